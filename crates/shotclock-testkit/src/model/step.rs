@@ -1,0 +1,134 @@
+//! What a script is made of.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+/// The model's answer to one request.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Step {
+    pub(super) answer: Answer,
+    pub(super) headers: Vec<(String, String)>,
+    pub(super) delay: Duration,
+    pub(super) gap: Duration,
+    pub(super) input_tokens: u64,
+    pub(super) times: usize,
+    pub(super) when: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Answer {
+    Message(Content),
+    Error { status: u16, kind: String, message: String },
+    Hang,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Content {
+    Text(String),
+    Tool { name: String, input: Value },
+    Thinking(Duration),
+    Stall,
+}
+
+impl Step {
+    fn new(answer: Answer) -> Self {
+        Self {
+            answer,
+            headers: Vec::new(),
+            delay: Duration::ZERO,
+            gap: Duration::ZERO,
+            input_tokens: 100,
+            times: 1,
+            when: None,
+        }
+    }
+
+    /// Text that ends the turn, streamed a word at a time.
+    pub fn text(text: impl Into<String>) -> Self {
+        Self::new(Answer::Message(Content::Text(text.into())))
+    }
+
+    /// One tool call.
+    pub fn tool(name: impl Into<String>, input: Value) -> Self {
+        Self::new(Answer::Message(Content::Tool { name: name.into(), input }))
+    }
+
+    /// A call of Claude Code's shell tool.
+    pub fn bash(command: impl Into<String>) -> Self {
+        Self::tool("Bash", json!({"command": command.into()}))
+    }
+
+    /// A shell command that Claude Code runs as a background task.
+    pub fn background(command: impl Into<String>, description: impl Into<String>) -> Self {
+        let (command, description) = (command.into(), description.into());
+        Self::tool("Bash", json!({"command": command, "description": description, "run_in_background": true}))
+    }
+
+    /// An HTTP error, of the type that the real API gives with that status.
+    pub fn status(status: u16) -> Self {
+        let kind = match status {
+            400 => "invalid_request_error",
+            401 => "authentication_error",
+            403 => "permission_error",
+            404 => "not_found_error",
+            429 => "rate_limit_error",
+            529 => "overloaded_error",
+            _ => "api_error",
+        };
+        Self::new(Answer::Error { status, kind: kind.into(), message: "scripted failure".into() })
+    }
+
+    /// No response at all, not even headers.
+    pub fn hang() -> Self {
+        Self::new(Answer::Hang)
+    }
+
+    /// One text delta, then silence on an open connection.
+    pub fn stall() -> Self {
+        Self::new(Answer::Message(Content::Stall))
+    }
+
+    /// A thinking delta every 100 ms for `duration`, then the text "done".
+    pub fn thinking(duration: Duration) -> Self {
+        Self::new(Answer::Message(Content::Thinking(duration)))
+    }
+
+    /// Adds a response header.
+    pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.headers.push((name.into(), value.into()));
+        self
+    }
+
+    /// Sets the error in the body of a [`Step::status`], and panics on any other step.
+    pub fn error(self, kind: impl Into<String>, message: impl Into<String>) -> Self {
+        let Answer::Error { status, .. } = self.answer else { panic!("`error` needs a `Step::status`") };
+        Self { answer: Answer::Error { status, kind: kind.into(), message: message.into() }, ..self }
+    }
+
+    /// Waits before the response headers.
+    pub fn delay(self, delay: Duration) -> Self {
+        Self { delay, ..self }
+    }
+
+    /// Waits between text deltas.
+    pub fn gap(self, gap: Duration) -> Self {
+        Self { gap, ..self }
+    }
+
+    /// Reports this many input tokens instead of 100, beside 20 read from the cache and 10 of output.
+    pub fn input_tokens(self, input_tokens: u64) -> Self {
+        Self { input_tokens, ..self }
+    }
+
+    /// Answers this many requests instead of one.
+    pub fn times(self, times: usize) -> Self {
+        Self { times, ..self }
+    }
+
+    /// Keeps the step for a conversation whose first user message contains `text`, such as a subagent's.
+    pub fn when(self, text: impl Into<String>) -> Self {
+        Self { when: Some(text.into()), ..self }
+    }
+}
