@@ -1,0 +1,14 @@
+//! The job, the events, the outcomes, and the state machine that holds every rule of a run.
+//!
+//! Nothing here reads a clock or does I/O.
+
+pub mod agent;
+pub mod event;
+pub mod hooks;
+pub mod job;
+pub mod machine;
+pub mod outcome;
+pub mod record;
+pub mod text;
+pub mod time;
+pub mod usage;

@@ -1,0 +1,165 @@
+//! What an agent does, in terms that are the same for every kind.
+
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::value::RawValue;
+
+use crate::outcome::{Ending, Outcome, Reason};
+use crate::text::one_line;
+use crate::usage::Usage;
+
+/// What an adapter makes of an agent's output.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AgentEvent {
+    Session {
+        id: String,
+    },
+    /// The session that the agent was asked to resume does not exist.
+    SessionMissing,
+    /// A turn is under way, whether or not a message asked for it.
+    TurnStarted,
+    Text {
+        text: String,
+        parent: Option<String>,
+    },
+    /// Model output that is not kept, such as thinking, or tool arguments as they stream.
+    Progress {
+        parent: Option<String>,
+    },
+    ToolStarted(Call),
+    ToolEnded(CallResult),
+    /// The agent waits for an answer before it makes a call.
+    Asked(Request),
+    /// The agent's own settings refused a call.
+    Denied {
+        tool: String,
+    },
+    /// Every background task that is running now.
+    Tasks(Vec<Task>),
+    /// Usage that has not been reported before.
+    Usage(Usage),
+    /// The agent is retrying a model request.
+    ProviderWait {
+        notice: String,
+    },
+    /// A sign-in or quota failure, which no retry will mend.
+    Refused(Failure),
+    TurnEnded(Turn),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Call {
+    pub id: String,
+    pub tool: String,
+    pub input: Json,
+    /// The call that started the subagent which makes this one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CallResult {
+    pub id: String,
+    pub failed: bool,
+    pub output: String,
+    /// Stands for the parts of the result that `output` leaves out, such as images.
+    #[serde(skip)]
+    pub digest: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Request {
+    pub id: String,
+    pub call: Option<String>,
+    /// A question for a person, as opposed to a request for permission.
+    pub is_question: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Reply {
+    Allow,
+    Answer(&'static str),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Task {
+    pub id: String,
+    pub description: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Turn {
+    /// The agent's final text, where its protocol states one.
+    pub text: Option<String>,
+    pub failure: Option<Failure>,
+    /// A message that was sent has yet to have its turn.
+    pub message_pending: bool,
+}
+
+/// A failure that the agent's protocol or its exit shows. What the model writes is never one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    pub reason: Reason,
+    pub message: String,
+}
+
+impl Failure {
+    pub fn new(reason: Reason, message: impl Into<String>) -> Self {
+        Self { reason, message: message.into() }
+    }
+
+    pub fn is_refusal(&self) -> bool {
+        matches!(self.reason, Reason::Auth | Reason::Quota)
+    }
+
+    pub fn ending(&self) -> Ending {
+        Ending::new(Outcome::AgentError, self.reason, &self.message)
+    }
+}
+
+/// A JSON value, kept as the text that it arrived in.
+#[derive(Clone, Debug, Serialize)]
+pub struct Json(pub Box<RawValue>);
+
+impl Json {
+    pub fn of(value: &serde_json::Value) -> Self {
+        Self(serde_json::value::to_raw_value(value).unwrap_or_default())
+    }
+
+    pub fn as_str(&self) -> &str {
+        self.0.get()
+    }
+}
+
+impl PartialEq for Json {
+    fn eq(&self, other: &Self) -> bool {
+        self.as_str() == other.as_str()
+    }
+}
+
+impl<'de> Deserialize<'de> for Json {
+    // By way of `Value`, since serde cannot read a `RawValue` inside a tagged enum.
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self::of(&serde_json::Value::deserialize(deserializer)?))
+    }
+}
+
+/// A call as a person would name it: `Bash: cargo test`.
+pub fn describe_call(tool: &str, input: &str) -> String {
+    #[derive(Deserialize)]
+    struct Subjects {
+        command: Option<String>,
+        file_path: Option<String>,
+        pattern: Option<String>,
+        url: Option<String>,
+        query: Option<String>,
+        description: Option<String>,
+    }
+    let subject = serde_json::from_str::<Subjects>(input)
+        .ok()
+        .and_then(|s| s.command.or(s.file_path).or(s.pattern).or(s.url).or(s.query).or(s.description));
+    match subject.as_deref().unwrap_or(input) {
+        "{}" | "null" => one_line(tool, 80),
+        subject => format!("{}: {}", one_line(tool, 80), one_line(subject, 200)),
+    }
+}

@@ -1,0 +1,201 @@
+//! The lines of a run's journal.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::agent::{Call, CallResult, Failure, Task};
+use crate::hooks::Hook;
+use crate::job::{Kind, Login};
+use crate::outcome::{Ending, Exit, Reason, display_as_serialized};
+use crate::usage::Usage;
+
+/// The version of the run folder's layout and of its journal.
+pub const FORMAT: u32 = 1;
+
+/// One line of the journal.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub struct Entry {
+    pub seq: u64,
+    pub time: Timestamp,
+    #[serde(flatten)]
+    pub event: Event,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Event {
+    RunStarted(Box<RunStart>),
+    /// A hook has finished. `exit` is absent when it could not start or was stopped.
+    Hook {
+        hook: Hook,
+        exit: Option<Exit>,
+        output: String,
+    },
+    /// An iteration begins, and is told when it must end.
+    Deadline {
+        iteration: u32,
+        deadline: i64,
+        timeout_seconds: u64,
+        limit: Reason,
+    },
+    AgentStarted {
+        pid: u32,
+        resumed: bool,
+    },
+    Session {
+        session_id: String,
+    },
+    MessageSent {
+        purpose: Purpose,
+        text: String,
+    },
+    Text {
+        text: String,
+        /// The call that started the subagent which speaks.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        parent: Option<String>,
+    },
+    ToolStarted(Call),
+    ToolEnded(CallResult),
+    ToolDenied {
+        tool: String,
+    },
+    Tasks {
+        tasks: Vec<Task>,
+    },
+    /// Usage since the last such event.
+    Usage(Usage),
+    ProviderWait {
+        notice: String,
+    },
+    TurnEnded {
+        text: Option<String>,
+        failure: Option<Failure>,
+    },
+    Activity {
+        activity: Activity,
+    },
+    /// A limit has stopped the agent.
+    Stopped(Box<Stop>),
+    AgentExited {
+        exit: Exit,
+    },
+    Validation(Box<Validation>),
+    Warning {
+        message: String,
+    },
+    RunEnded(Ending),
+    /// An event of a later release.
+    #[serde(other)]
+    Unknown,
+}
+
+impl Event {
+    pub fn warning(message: impl Into<String>) -> Self {
+        Self::Warning { message: message.into() }
+    }
+
+    /// Whether this event must be on the disk, and not only in its cache, before the run goes on.
+    pub fn is_decision(&self) -> bool {
+        matches!(self, Self::RunStarted(_) | Self::Stopped(_) | Self::Validation(_) | Self::RunEnded(_))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunStart {
+    pub format: u32,
+    pub version: String,
+    pub run: String,
+    pub name: Option<String>,
+    pub agent: Kind,
+    pub login: Option<Login>,
+    pub workspace: PathBuf,
+    pub max_iterations: u32,
+}
+
+/// Why the runner wrote to the agent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Purpose {
+    Prompt,
+    Feedback,
+    WrapUp,
+    ReportRequest,
+    TaskEnded,
+    LastCall,
+}
+
+/// What the run is waiting for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Activity {
+    /// The model or, while a call is open, a tool.
+    Working,
+    Background,
+    Provider,
+    Validation,
+    Stopping,
+}
+
+/// What was going on at the moment when a limit stopped the agent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stop {
+    pub limit: Reason,
+    pub open_calls: Vec<OpenCall>,
+    pub last_progress: Option<LastProgress>,
+    pub processes: Vec<Process>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OpenCall {
+    pub id: String,
+    pub call: String,
+    pub seconds: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LastProgress {
+    pub what: String,
+    pub seconds_ago: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Process {
+    pub pid: u32,
+    pub command: String,
+}
+
+/// The steps of a judgement, in their order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Check {
+    Output,
+    Protect,
+    Report,
+    Schema,
+    Command,
+    Script,
+}
+
+display_as_serialized!(Activity, Check, Purpose);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Validation {
+    pub iteration: u32,
+    pub passed: bool,
+    /// The check that failed, and what it said.
+    pub check: Option<Check>,
+    pub message: Option<String>,
+    #[serde(flatten)]
+    pub report: Option<ValidReport>,
+}
+
+/// A report that passed every check.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ValidReport {
+    /// The copy's path within the run's folder.
+    pub report: PathBuf,
+    pub summary: Option<String>,
+}

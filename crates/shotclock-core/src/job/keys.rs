@@ -1,0 +1,138 @@
+//! Every key of a job, and which agents can honour it.
+
+use super::{Abilities, Kind};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Key {
+    pub name: &'static str,
+    pub(super) form: Form,
+    pub(super) honoured_by: fn(Kind, Abilities) -> bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Form {
+    /// A string, which `--set` takes as it is typed.
+    Text,
+    /// One of a few words, in any letter case.
+    Word,
+    /// A number, a boolean or a list, which `--set` reads as TOML.
+    Value,
+    /// A table of strings under names of the user's choice.
+    Map,
+    /// A key of a feature that this release lacks. Only `harmless`, which asks for nothing, is accepted.
+    Planned { harmless: Option<&'static str> },
+}
+
+const fn key(name: &'static str, form: Form) -> Key {
+    Key { name, form, honoured_by: |_, _| true }
+}
+
+const fn planned(name: &'static str, harmless: Option<&'static str>) -> Key {
+    key(name, Form::Planned { harmless })
+}
+
+impl Key {
+    const fn needs(self, honoured_by: fn(Kind, Abilities) -> bool) -> Self {
+        Self { honoured_by, ..self }
+    }
+
+    pub fn is_planned(&self) -> bool {
+        matches!(self.form, Form::Planned { .. })
+    }
+}
+
+pub const KEYS: &[Key] = &[
+    key("name", Form::Text),
+    key("prompt", Form::Text),
+    key("prompt_file", Form::Text),
+    key("workspace", Form::Text),
+    key("briefing", Form::Value),
+    key("checkout.url", Form::Text),
+    key("checkout.ref", Form::Text),
+    key("agent.kind", Form::Word),
+    key("agent.command", Form::Value).needs(|kind, _| kind != Kind::Script),
+    key("agent.args", Form::Value).needs(|kind, _| kind != Kind::Script),
+    key("agent.model", Form::Text).needs(|_, can| can.model),
+    key("agent.base_url", Form::Text).needs(|_, can| can.model),
+    key("agent.api_key_env", Form::Text).needs(|_, can| can.model),
+    key("agent.login", Form::Word).needs(|_, can| can.model),
+    key("agent.script", Form::Text).needs(|kind, _| kind == Kind::Script),
+    planned("agent.instructions", None),
+    planned("agent.skills", Some("[]")),
+    planned("agent.mcp", Some("{}")),
+    planned("agent.project_config", Some("\"instructions\"")),
+    planned("agent.prices", None),
+    planned("agent.url", None),
+    key("limits.total", Form::Word),
+    key("limits.iteration", Form::Word),
+    key("limits.first_byte", Form::Word),
+    key("limits.idle", Form::Word),
+    key("limits.tool", Form::Word).needs(|_, can| can.tools),
+    key("limits.background", Form::Word).needs(|_, can| can.tools),
+    key("limits.provider", Form::Word).needs(|_, can| can.session),
+    key("limits.wrap_up", Form::Word).needs(|_, can| can.session),
+    key("limits.grace", Form::Word),
+    key("limits.cost_usd", Form::Value).needs(|_, can| can.usage),
+    key("limits.tokens", Form::Value).needs(|_, can| can.usage),
+    key("limits.repeats", Form::Value).needs(|_, can| can.tools),
+    key("limits.output", Form::Text),
+    planned("limits.recoveries", Some("0")),
+    planned("limits.wait_for_quota", Some("\"off\"")),
+    key("report.file", Form::Text),
+    key("report.schema", Form::Text),
+    key("validate.command", Form::Text),
+    key("validate.script", Form::Text),
+    key("validate.protect", Form::Value),
+    key("validate.max_iterations", Form::Value),
+    key("validate.timeout", Form::Word),
+    key("validate.min_remaining", Form::Word),
+    planned("steer.max", Some("0")),
+    planned("approvals.default", Some("\"allow\"")),
+    planned("approvals.allow", Some("[]")),
+    planned("approvals.ask", Some("[]")),
+    planned("approvals.deny", Some("[]")),
+    planned("approvals.park_after", None),
+    planned("approvals.expires", None),
+    key("sandbox.mode", Form::Word),
+    planned("sandbox.allow_hosts", Some("[]")),
+    planned("sandbox.forward", Some("[]")),
+    planned("sandbox.read", Some("[]")),
+    planned("sandbox.write", Some("[]")),
+    planned("sandbox.read_only_workspace", Some("false")),
+    key("env.agent", Form::Map),
+    key("env.host", Form::Map),
+    key("env.pass", Form::Value),
+    planned("env.secrets", Some("[]")),
+    key("hooks.before", Form::Text),
+    key("hooks.on_success", Form::Text),
+    planned("hooks.on_approval", None),
+    key("hooks.on_end", Form::Text),
+    key("hooks.timeout", Form::Word),
+];
+
+pub(super) fn find(name: &str) -> Option<&'static Key> {
+    KEYS.iter().find(|key| key.name == name)
+}
+
+pub(super) fn is_section(name: &str) -> bool {
+    KEYS.iter().any(|key| key.name.split_once('.').is_some_and(|(section, _)| section == name))
+}
+
+/// The real key or section that `name` was most likely meant to be.
+pub(super) fn nearest(name: &str) -> &'static str {
+    fn leaf(name: &str) -> &str {
+        name.rsplit('.').next().unwrap_or(name)
+    }
+    let name = crate::text::head(name, 100).to_lowercase();
+    if matches!(name.as_str(), "timeout" | "limits.timeout") {
+        return "limits.total";
+    }
+    let section = |name: &str| name.split_once('.').map(|(section, _)| section.to_owned());
+    let likeness = |candidate: &str| {
+        let same_section = if section(candidate) == section(&name) { 0.2 } else { 0.0 };
+        strsim::normalized_damerau_levenshtein(leaf(&name), leaf(candidate)) + same_section
+    };
+    let sections = KEYS.iter().filter_map(|key| Some(key.name.split_once('.')?.0));
+    let candidates = KEYS.iter().map(|key| key.name).chain(sections);
+    candidates.max_by(|a, b| likeness(a).total_cmp(&likeness(b))).unwrap_or("prompt")
+}

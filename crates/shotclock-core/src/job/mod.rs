@@ -1,0 +1,255 @@
+//! The job: what to run, within which limits, and how to judge it.
+
+mod draft;
+mod keys;
+mod limits;
+mod mistake;
+mod settle;
+pub mod template;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::draft::{Draft, Override};
+pub use self::keys::{KEYS, Key};
+pub use self::limits::Limits;
+pub use self::mistake::{Mistake, Place};
+use crate::hooks::Hook;
+use crate::outcome::display_as_serialized;
+use crate::time::{Allowance, Period};
+
+/// The most that a prompt may hold.
+pub const PROMPT_BYTES: usize = 16 << 20;
+
+/// A job with every default filled in. [`Draft::settle`] makes one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Job {
+    pub name: Option<String>,
+    #[serde(default)]
+    pub prompt: String,
+    #[serde(skip_serializing)]
+    pub prompt_file: Option<PathBuf>,
+    pub workspace: Option<PathBuf>,
+    #[serde(default = "yes")]
+    pub briefing: bool,
+    pub checkout: Option<Checkout>,
+    pub agent: Agent,
+    #[serde(default)]
+    pub limits: Limits,
+    pub report: Option<Report>,
+    #[serde(default)]
+    pub validate: Validate,
+    #[serde(default)]
+    pub sandbox: Sandbox,
+    #[serde(default)]
+    pub env: Env,
+    #[serde(default)]
+    pub hooks: Hooks,
+}
+
+fn yes() -> bool {
+    true
+}
+
+impl Job {
+    /// Whether anything stands between the end of the agent's turn and success.
+    pub fn has_checks(&self) -> bool {
+        let Validate { command, script, protect, .. } = &self.validate;
+        self.report.is_some() || command.is_some() || script.is_some() || !protect.is_empty()
+    }
+
+    /// The report's name within the output folder, whether or not one is required.
+    pub fn report_file(&self) -> PathBuf {
+        self.report.as_ref().map_or_else(|| Report::default_file(false), |report| report.file.clone())
+    }
+
+    /// The longest that a run can take, part by part.
+    pub fn worst_case(&self) -> Vec<(String, Duration)> {
+        let mut parts = vec![("total".into(), self.limits.total.0), ("grace".into(), self.limits.grace.0)];
+        if self.has_checks() {
+            parts.push(("one judgement".into(), self.validate.timeout.0));
+        }
+        if self.checkout.is_some() {
+            parts.push(("checkout".into(), self.hooks.timeout.0));
+        }
+        let hooks = Hooks::ALL.into_iter().filter(|hook| self.hooks.program(*hook).is_some());
+        parts.extend(hooks.map(|hook| (format!("hooks.{hook}"), self.hooks.timeout.0)));
+        parts
+    }
+
+    /// The job as a file that runs it again. `${VARIABLE}`s stay unexpanded.
+    pub fn to_toml(&self) -> Result<String, toml::ser::Error> {
+        toml::to_string(self)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Checkout {
+    pub url: String,
+    #[serde(rename = "ref")]
+    pub reference: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Agent {
+    pub kind: Kind,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub command: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub args: Vec<String>,
+    pub model: Option<String>,
+    pub base_url: Option<String>,
+    pub api_key_env: Option<String>,
+    pub login: Option<Login>,
+    pub script: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    Claude,
+    Command,
+    Script,
+}
+
+/// What a kind of agent can do. The refusals, the state machine and `doctor` all read this.
+#[derive(Clone, Copy, Debug)]
+pub struct Abilities {
+    /// It stays up between turns, takes messages after the prompt, and can resume its session.
+    pub session: bool,
+    /// It reports its tool calls and background tasks.
+    pub tools: bool,
+    /// It reports tokens and cost.
+    pub usage: bool,
+    /// It talks to a model that the job can choose and sign in to.
+    pub model: bool,
+    /// It opens a turn by itself when a background task ends.
+    pub wakes_itself: bool,
+}
+
+impl Kind {
+    pub const ALL: [Self; 3] = [Self::Claude, Self::Command, Self::Script];
+
+    pub fn abilities(self) -> Abilities {
+        match self {
+            Self::Claude => {
+                Abilities { session: true, tools: true, usage: true, model: true, wakes_itself: true }
+            }
+            Self::Command => {
+                Abilities { session: false, tools: false, usage: false, model: false, wakes_itself: false }
+            }
+            Self::Script => {
+                Abilities { session: true, tools: true, usage: true, model: false, wakes_itself: false }
+            }
+        }
+    }
+}
+
+/// How the agent signs in to its model.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Login {
+    Auto,
+    Key,
+    Host,
+    None,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Report {
+    #[serde(default)]
+    pub file: PathBuf,
+    pub schema: Option<PathBuf>,
+}
+
+impl Report {
+    fn default_file(has_schema: bool) -> PathBuf {
+        if has_schema { "report.json" } else { "report.md" }.into()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Validate {
+    pub command: Option<String>,
+    pub script: Option<PathBuf>,
+    pub protect: Vec<PathBuf>,
+    pub max_iterations: u32,
+    pub timeout: Period,
+    pub min_remaining: Allowance,
+}
+
+impl Default for Validate {
+    fn default() -> Self {
+        Self {
+            command: None,
+            script: None,
+            protect: Vec::new(),
+            max_iterations: 3,
+            timeout: Period(Duration::from_mins(10)),
+            min_remaining: Allowance(None),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Sandbox {
+    pub mode: Mode,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Mode {
+    #[default]
+    None,
+}
+
+display_as_serialized!(Kind, Login, Mode);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Env {
+    pub pass: Vec<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub agent: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub host: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Hooks {
+    pub before: Option<PathBuf>,
+    pub on_success: Option<PathBuf>,
+    pub on_end: Option<PathBuf>,
+    pub timeout: Period,
+}
+
+impl Default for Hooks {
+    fn default() -> Self {
+        Self { before: None, on_success: None, on_end: None, timeout: Period(Duration::from_mins(5)) }
+    }
+}
+
+impl Hooks {
+    pub const ALL: [Hook; 3] = [Hook::Before, Hook::OnSuccess, Hook::OnEnd];
+
+    pub fn program(&self, hook: Hook) -> Option<&PathBuf> {
+        match hook {
+            Hook::Before => self.before.as_ref(),
+            Hook::OnSuccess => self.on_success.as_ref(),
+            Hook::OnEnd => self.on_end.as_ref(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,150 @@
+//! Every way a run can end.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Succeeded,
+    Skipped,
+    Invalid,
+    AgentError,
+    OverBudget,
+    Blocked,
+    TimedOut,
+    RunnerError,
+    Cancelled,
+}
+
+impl Outcome {
+    pub fn exit_code(self) -> u8 {
+        match self {
+            Self::Succeeded | Self::Skipped => 0,
+            Self::Invalid => 1,
+            Self::AgentError => 3,
+            Self::OverBudget => 4,
+            Self::Blocked => 5,
+            Self::TimedOut => 124,
+            Self::RunnerError => 125,
+            Self::Cancelled => 130,
+        }
+    }
+}
+
+/// Why a run did not succeed. Recorded when the ending is decided, never inferred from an exit status.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    Attempts,
+    NoTimeLeft,
+    Tampered,
+
+    Auth,
+    Quota,
+    /// The provider failed for good, or, in a timeout, kept the agent waiting too long.
+    Provider,
+    Crashed,
+    Protocol,
+    GaveUp,
+    Failed,
+
+    Cost,
+    Tokens,
+    Repeats,
+    Output,
+
+    Denied,
+
+    Total,
+    Iteration,
+    FirstByte,
+    Idle,
+    Tool,
+    Background,
+
+    Spawn,
+    Sandbox,
+    Validator,
+    Hook,
+    Storage,
+    Audit,
+    Lost,
+}
+
+impl Reason {
+    /// The job's key for a reason that is a limit.
+    pub fn limit_key(self) -> String {
+        if self == Self::Cost { "limits.cost_usd".into() } else { format!("limits.{self}") }
+    }
+}
+
+/// Makes a unit enum print as the name that it has in JSON.
+macro_rules! display_as_serialized {
+    ($($name:ty),*) => {$(
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                serde::Serialize::serialize(self, f)
+            }
+        }
+    )*};
+}
+pub(crate) use display_as_serialized;
+
+display_as_serialized!(Outcome, Reason);
+
+/// How a run ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ending {
+    pub outcome: Outcome,
+    pub reason: Option<Reason>,
+    pub message: String,
+    /// The limit that stopped the agent or made it wrap up.
+    pub stopped_by: Option<Reason>,
+}
+
+impl Ending {
+    pub fn new(outcome: Outcome, reason: impl Into<Option<Reason>>, message: impl Into<String>) -> Self {
+        Self { outcome, reason: reason.into(), message: message.into(), stopped_by: None }
+    }
+
+    /// An ending that a limit brought about.
+    pub fn at_limit(outcome: Outcome, limit: Reason, message: impl Into<String>) -> Self {
+        Self { stopped_by: Some(limit), ..Self::new(outcome, limit, message) }
+    }
+
+    pub fn runner_error(reason: Reason, message: impl Into<String>) -> Self {
+        Self::new(Outcome::RunnerError, reason, message)
+    }
+
+    pub fn cancelled(why: &str) -> Self {
+        Self::new(Outcome::Cancelled, None, format!("cancelled {why}"))
+    }
+
+    pub fn tampered(what: &str) -> Self {
+        let message = format!("files that the job relies on changed during the run: {what}");
+        Self::new(Outcome::Invalid, Reason::Tampered, message)
+    }
+}
+
+/// How a process ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Exit {
+    Code(i32),
+    Signal(i32),
+}
+
+impl Exit {
+    pub const SUCCESS: Self = Self::Code(0);
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Code(code) => write!(f, "exited with code {code}"),
+            Self::Signal(signal) => write!(f, "was killed by signal {signal}"),
+        }
+    }
+}

@@ -1,0 +1,314 @@
+//! The run record: a fold over the journal.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::agent::Json;
+use crate::event::{Activity, Entry, Event, RunStart, Stop, ValidReport};
+use crate::job::{Kind, Login};
+use crate::outcome::{Outcome, Reason, display_as_serialized};
+use crate::text::tail;
+use crate::usage::Usage;
+
+/// The record keeps this much of the final text. The journal has all of it.
+const SUMMARY_BYTES: usize = 1 << 20;
+const SUMMARY_CUT: &str = "[the start of this text is left out; `shotclock logs` has it]\n";
+/// The record keeps this many turns and warnings.
+const LIST_LENGTH: usize = 1000;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    #[default]
+    Running,
+    Ended,
+}
+
+display_as_serialized!(State);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Record {
+    pub run: String,
+    pub name: Option<String>,
+    pub state: State,
+    pub outcome: Option<Outcome>,
+    pub reason: Option<Reason>,
+    pub message: Option<String>,
+    pub stopped_by: Option<Reason>,
+    pub iterations: u32,
+    pub max_iterations: u32,
+    pub session_id: Option<String>,
+    pub summary: Option<String>,
+    pub report: Option<PathBuf>,
+    pub usage: Usage,
+    pub turns: Vec<TurnUsage>,
+    pub seconds: Seconds,
+    pub approvals: Vec<Json>,
+    pub denials: u32,
+    pub warnings: Vec<String>,
+    pub at_stop: Option<Stop>,
+    pub activity: Option<Activity>,
+    /// Unix seconds.
+    pub deadline: Option<i64>,
+    pub agent: Option<Kind>,
+    pub login: Option<Login>,
+    pub workspace: PathBuf,
+    pub started: Timestamp,
+    pub ended: Option<Timestamp>,
+    pub format: u32,
+    pub dir: PathBuf,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TurnUsage {
+    pub iteration: u32,
+    pub usage: Usage,
+}
+
+/// Where the time went. `active` is the whole; the others do not overlap.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Seconds {
+    pub active: f64,
+    pub model: f64,
+    pub tools: f64,
+    pub background: f64,
+    pub provider: f64,
+    pub validation: f64,
+    pub paused: f64,
+}
+
+impl Record {
+    /// From the start to the end, hooks included, or to `now` while it runs.
+    pub fn duration(&self, now: Timestamp) -> Duration {
+        self.ended.unwrap_or(now).duration_since(self.started).try_into().unwrap_or_default()
+    }
+
+    /// How long until the deadline of a live run.
+    pub fn time_left(&self, now: Timestamp) -> Option<Duration> {
+        let deadline = self.deadline.filter(|_| self.state != State::Ended)?;
+        Some(Duration::from_secs(deadline.saturating_sub(now.as_second()).try_into().unwrap_or(0)))
+    }
+}
+
+/// Builds a [`Record`] from a journal's entries.
+#[derive(Clone, Debug, Default)]
+pub struct Fold {
+    record: Record,
+    last_time: Timestamp,
+    open_calls: u64,
+    turn_usage: Usage,
+    /// The last thing that the agent said, and whether it has done anything since.
+    text: String,
+    text_is_finished: bool,
+    text_was_cut: bool,
+    report: Option<ValidReport>,
+}
+
+impl Fold {
+    pub fn new(dir: PathBuf) -> Self {
+        Self { record: Record { dir, ..Record::default() }, ..Self::default() }
+    }
+
+    /// The fields that need no work to read. `summary`, `report` and `seconds` are in [`Self::record`].
+    pub fn so_far(&self) -> &Record {
+        &self.record
+    }
+
+    pub fn last_time(&self) -> Timestamp {
+        self.last_time
+    }
+
+    /// The record, with the time since the last entry counted up to `now`.
+    pub fn record(&self, now: Timestamp) -> Record {
+        let mut fold = self.clone();
+        fold.spend_until(now);
+        let Self { mut record, text, text_was_cut, report, .. } = fold;
+        let text = match tail(&text, SUMMARY_BYTES) {
+            kept if text_was_cut || kept.len() < text.len() => format!("{SUMMARY_CUT}{kept}"),
+            _ => text,
+        };
+        record.report = report.as_ref().map(|valid| record.dir.join(&valid.report));
+        record.summary = report.and_then(|valid| valid.summary).or((!text.is_empty()).then_some(text));
+        let Seconds { active, model, tools, background, provider, validation, paused } = &mut record.seconds;
+        for seconds in [active, model, tools, background, provider, validation, paused] {
+            *seconds = (*seconds * 1000.0).round() / 1000.0;
+        }
+        record
+    }
+
+    pub fn apply(&mut self, entry: &Entry) {
+        if entry.time != self.last_time {
+            self.spend_until(entry.time);
+        }
+        let record = &mut self.record;
+        match &entry.event {
+            Event::RunStarted(start) => self.start(start, entry.time),
+            Event::Deadline { iteration, deadline, .. } => {
+                record.iterations = *iteration;
+                record.deadline = Some(*deadline);
+                self.text_is_finished = true;
+            }
+            Event::Session { session_id } => record.session_id = Some(session_id.clone()),
+            Event::Text { text, parent: None } => self.say(text),
+            Event::ToolStarted(call) => {
+                self.open_calls += 1;
+                self.text_is_finished |= call.parent.is_none();
+            }
+            Event::ToolEnded(_) => self.open_calls = self.open_calls.saturating_sub(1),
+            Event::ToolDenied { .. } => record.denials = record.denials.saturating_add(1),
+            Event::Usage(usage) => {
+                record.usage = record.usage.plus(*usage);
+                self.turn_usage = self.turn_usage.plus(*usage);
+            }
+            Event::TurnEnded { text, .. } => self.end_turn(text.as_deref()),
+            Event::Activity { activity } => record.activity = Some(*activity),
+            Event::Stopped(stop) => record.at_stop = Some(Stop::clone(stop)),
+            Event::Validation(validation) => self.report.clone_from(&validation.report),
+            Event::Warning { message } => {
+                if record.warnings.len() < LIST_LENGTH && !record.warnings.contains(message) {
+                    record.warnings.push(message.clone());
+                }
+            }
+            Event::RunEnded(ending) => {
+                record.state = State::Ended;
+                record.outcome = Some(ending.outcome);
+                record.reason = ending.reason;
+                record.message = Some(ending.message.clone());
+                record.stopped_by = ending.stopped_by;
+                record.activity = None;
+                record.ended = Some(entry.time);
+                if self.turn_usage != Usage::default() {
+                    self.end_turn(None);
+                }
+            }
+            Event::Text { .. }
+            | Event::Hook { .. }
+            | Event::AgentStarted { .. }
+            | Event::MessageSent { .. }
+            | Event::Tasks { .. }
+            | Event::ProviderWait { .. }
+            | Event::AgentExited { .. }
+            | Event::Unknown => {}
+        }
+    }
+
+    fn start(&mut self, start: &RunStart, time: Timestamp) {
+        let RunStart { format, run, name, agent, login, workspace, max_iterations, version: _ } =
+            start.clone();
+        let (agent, dir) = (Some(agent), std::mem::take(&mut self.record.dir));
+        self.record = Record {
+            format,
+            run,
+            name,
+            agent,
+            login,
+            workspace,
+            max_iterations,
+            started: time,
+            dir,
+            ..Record::default()
+        };
+    }
+
+    fn say(&mut self, text: &str) {
+        if std::mem::take(&mut self.text_is_finished) {
+            self.text.clear();
+            self.text_was_cut = false;
+        }
+        self.text.push_str(text);
+        if self.text.len() > 4 * SUMMARY_BYTES {
+            self.text.drain(..self.text.len() - tail(&self.text, SUMMARY_BYTES).len());
+            self.text_was_cut = true;
+        }
+    }
+
+    fn end_turn(&mut self, text: Option<&str>) {
+        if let Some(text) = text.filter(|text| !text.is_empty()) {
+            self.text_is_finished = true;
+            self.say(text);
+        }
+        self.text_is_finished = true;
+        let usage = std::mem::take(&mut self.turn_usage);
+        if self.record.turns.len() < LIST_LENGTH {
+            self.record.turns.push(TurnUsage { iteration: self.record.iterations, usage });
+        }
+    }
+
+    fn spend_until(&mut self, time: Timestamp) {
+        let spent = time.duration_since(self.last_time).as_secs_f64().max(0.0);
+        self.last_time = time;
+        let Some(activity) = self.record.activity else { return };
+        let seconds = &mut self.record.seconds;
+        seconds.active += spent;
+        match activity {
+            Activity::Working if self.open_calls > 0 => seconds.tools += spent,
+            Activity::Working => seconds.model += spent,
+            Activity::Background => seconds.background += spent,
+            Activity::Provider => seconds.provider += spent,
+            Activity::Validation => seconds.validation += spent,
+            Activity::Stopping => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn fold(lines: &[(i64, &str)]) -> Record {
+        let mut fold = Fold::new("/runs/a".into());
+        for (second, line) in lines {
+            let event = serde_json::from_str(line).unwrap();
+            fold.apply(&Entry { seq: 1, time: Timestamp::from_second(*second).unwrap(), event });
+        }
+        fold.record(fold.last_time())
+    }
+
+    #[test]
+    fn time_goes_to_one_activity_at_a_time() {
+        let record = fold(&[
+            (0, r#"{"type":"activity","activity":"working"}"#),
+            (1, r#"{"type":"tool_started","id":"a","tool":"Bash","input":{}}"#),
+            (3, r#"{"type":"tool_ended","id":"a","failed":false,"output":""}"#),
+            (3, r#"{"type":"activity","activity":"provider"}"#),
+            (7, r#"{"type":"activity","activity":"background"}"#),
+            (15, r#"{"type":"activity","activity":"validation"}"#),
+            (31, r#"{"type":"an_event_of_a_later_release"}"#),
+        ]);
+        let expected = Seconds {
+            active: 31.0,
+            model: 1.0,
+            tools: 2.0,
+            provider: 4.0,
+            background: 8.0,
+            validation: 16.0,
+            paused: 0.0,
+        };
+        assert_eq!(record.seconds, expected);
+    }
+
+    #[test]
+    fn the_summary_is_the_last_text_unless_a_valid_report_has_one() {
+        let mut lines = vec![
+            (0, r#"{"type":"text","text":"Looking."}"#),
+            (0, r#"{"type":"tool_started","id":"a","tool":"Bash","input":{}}"#),
+            (0, r#"{"type":"text","text":"All "}"#),
+            (0, r#"{"type":"text","text":"subagent","parent":"a"}"#),
+            (0, r#"{"type":"text","text":"done."}"#),
+        ];
+        assert_eq!(fold(&lines).summary.unwrap(), "All done.");
+        lines.push((
+            0,
+            r#"{"type":"validation","iteration":1,"passed":true,"report":"r.json","summary":"Fixed."}"#,
+        ));
+        let record = fold(&lines);
+        assert_eq!(
+            (record.summary.unwrap(), record.report.unwrap()),
+            ("Fixed.".into(), "/runs/a/r.json".into())
+        );
+    }
+}

@@ -1,0 +1,93 @@
+//! Making untrusted text safe to show, to store and to quote.
+
+use std::borrow::Cow;
+
+/// Drops terminal sequences, control characters and invisible ones. Keeps newlines and tabs.
+pub fn printable(text: &str) -> String {
+    // Line by line, so that an unterminated sequence cannot swallow what follows it.
+    text.split('\n')
+        .map(|line| {
+            anstream::adapter::strip_str(line).flat_map(str::chars).filter(|c| is_visible(*c)).collect()
+        })
+        .collect::<Vec<String>>()
+        .join("\n")
+}
+
+fn is_visible(c: char) -> bool {
+    let ignorable = matches!(c,
+        '\u{ad}' | '\u{34f}' | '\u{61c}' | '\u{115f}' | '\u{1160}' | '\u{17b4}' | '\u{17b5}'
+        | '\u{180b}'..='\u{180f}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{206f}'
+        | '\u{3164}' | '\u{fe00}'..='\u{fe0f}' | '\u{feff}' | '\u{ffa0}' | '\u{fff0}'..='\u{fffb}'
+        | '\u{1bca0}'..='\u{1bca3}' | '\u{1d173}'..='\u{1d17a}' | '\u{e0000}'..='\u{e0fff}');
+    c == '\t' || !(c.is_control() || ignorable)
+}
+
+/// The start of `text`, at most `bytes` long.
+pub fn head(text: &str, bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(bytes)]
+}
+
+/// The end of `text`, at most `bytes` long.
+pub fn tail(text: &str, bytes: usize) -> &str {
+    &text[text.ceil_char_boundary(text.len().saturating_sub(bytes))..]
+}
+
+/// What stands where [`cut_middle`] took text out.
+pub const GAP: &str = "\n[... cut ...]\n";
+
+/// `text` in at most `bytes`, keeping its head and its tail.
+pub fn cut_middle(text: &str, bytes: usize) -> Cow<'_, str> {
+    if text.len() <= bytes {
+        return text.into();
+    }
+    let half = bytes.saturating_sub(GAP.len()) / 2;
+    format!("{}{GAP}{}", head(text, half), tail(text, half)).into()
+}
+
+/// `text` as one printable line of about `bytes` at most.
+pub fn one_line(text: &str, bytes: usize) -> String {
+    let kept = head(text, bytes);
+    let line = printable(kept).split_whitespace().collect::<Vec<_>>().join(" ");
+    if kept.len() < text.len() { line + "…" } else { line }
+}
+
+/// `text` in a Markdown fence that nothing inside it can close.
+pub fn fenced(text: &str) -> String {
+    let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest_run.max(2) + 1);
+    format!("{fence}\n{}\n{fence}", text.trim_end())
+}
+
+/// The first few of `items`, and how many more there are.
+pub fn list_some(items: impl IntoIterator<Item = String>) -> String {
+    let mut items = items.into_iter();
+    let shown = items.by_ref().take(10).collect::<Vec<_>>().join(", ");
+    match items.count() {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_can_be_seen_is_printable() {
+        let hostile =
+            "\x1b[31mred\x1b[0m\x1b]0;title\x07 a\u{202e}b\u{200b}c\u{e0041}\r\0\n\tnaïve \x1b]0;open\nnext";
+        assert_eq!(printable(hostile), "red abc\n\tnaïve \nnext");
+    }
+
+    #[test]
+    fn a_cut_keeps_both_ends_on_character_boundaries() {
+        let text = format!("first{}last", "é".repeat(1000));
+        let cut = cut_middle(&text, 100);
+        assert!(cut.len() <= 100 && cut.starts_with("first") && cut.ends_with("last"), "{cut}");
+    }
+
+    #[test]
+    fn fenced_text_cannot_close_its_fence() {
+        assert_eq!(fenced("a\n````\nb"), "`````\na\n````\nb\n`````");
+    }
+}

@@ -1,0 +1,57 @@
+//! Tokens and money.
+
+use serde::{Deserialize, Serialize};
+
+/// What the model was asked for and what it cost.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Usage {
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+    pub cache_read_tokens: u64,
+    pub cache_write_tokens: u64,
+    /// `None` when the agent reports no cost, which is not the same as free.
+    pub cost_usd: Option<f64>,
+}
+
+impl Usage {
+    /// The tokens that `limits.tokens` counts: all but cache reads.
+    pub fn counted_tokens(&self) -> u64 {
+        self.input_tokens.saturating_add(self.output_tokens).saturating_add(self.cache_write_tokens)
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        self.combine(other, u64::saturating_add, |a, b| a + b)
+    }
+
+    /// What was added since `earlier`. No figure goes below zero.
+    pub fn since(self, earlier: Self) -> Self {
+        let growth = self.combine(earlier, u64::saturating_sub, |a, b| (a - b).max(0.0));
+        Self { cost_usd: self.cost_usd.and(growth.cost_usd), ..growth }
+    }
+
+    /// The larger of each figure.
+    pub fn max(self, other: Self) -> Self {
+        self.combine(other, u64::max, f64::max)
+    }
+
+    fn combine(self, other: Self, tokens: fn(u64, u64) -> u64, cost: fn(f64, f64) -> f64) -> Self {
+        // Rounding keeps 0.25 - 0.1 from reading 0.15000000000000002.
+        let rounded = |dollars: f64| (dollars.clamp(0.0, 1e9) * 1e9).round() / 1e9;
+        Self {
+            input_tokens: tokens(self.input_tokens, other.input_tokens),
+            output_tokens: tokens(self.output_tokens, other.output_tokens),
+            cache_read_tokens: tokens(self.cache_read_tokens, other.cache_read_tokens),
+            cache_write_tokens: tokens(self.cache_write_tokens, other.cache_write_tokens),
+            cost_usd: match (self.cost_usd, other.cost_usd) {
+                (Some(a), Some(b)) => Some(rounded(cost(a, b))),
+                (a, b) => a.or(b).map(rounded),
+            },
+        }
+    }
+}
+
+/// Dollars, with enough digits to tell a small sum from nothing.
+pub fn dollars(amount: f64) -> String {
+    if amount > 0.0 && amount < 0.1 { format!("${amount:.4}") } else { format!("${amount:.2}") }
+}
