@@ -1,0 +1,142 @@
+//! Reading untrusted JSON without holding much more than the line that it came in.
+
+use std::marker::PhantomData;
+
+use serde::de::{Deserialize, Deserializer, IgnoredAny, SeqAccess, Visitor};
+use serde_json::value::RawValue;
+use shotclock_core::agent::Json;
+use shotclock_core::text::head;
+
+/// Long text is handed on in pieces of this size, and a tool's output is cut to it.
+const PIECE_BYTES: usize = 256 << 10;
+const INPUT_BYTES: usize = 4 << 20;
+const NAME_BYTES: usize = 256;
+const MOST_ITEMS: usize = 256;
+
+/// A JSON string, decoded piece by piece. Any other value has no pieces.
+pub(crate) fn pieces(value: &RawValue) -> impl Iterator<Item = String> {
+    let whole = value.get();
+    let mut rest = whole.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or_default();
+    std::iter::from_fn(move || {
+        if rest.is_empty() {
+            return None;
+        }
+        if whole.len() <= PIECE_BYTES {
+            rest = "";
+            return serde_json::from_str(whole).ok();
+        }
+        // A cut inside an escape does not parse, and the longest escape is a pair of six bytes each.
+        (0..12).find_map(|back| {
+            let piece = head(rest, PIECE_BYTES - back);
+            let decoded = serde_json::from_str(&format!("\"{piece}\"")).ok()?;
+            rest = &rest[piece.len()..];
+            Some(decoded)
+        })
+    })
+}
+
+/// The first piece of a JSON string, with a note if there are more.
+pub(crate) fn clipped(value: &RawValue) -> String {
+    let text = pieces(value).next().unwrap_or_default();
+    match value.get().len() {
+        bytes if bytes > PIECE_BYTES + 2 => format!("{text}\n[cut; {bytes} bytes in all]"),
+        _ => text,
+    }
+}
+
+/// A call's input, or the start of its text if it is larger than any model writes.
+pub(crate) fn call_input(value: &RawValue) -> Json {
+    match value.get() {
+        text if text.len() > INPUT_BYTES => {
+            Json::of(&serde_json::json!({ "cut": head(text, PIECE_BYTES), "bytes": text.len() }))
+        }
+        _ => Json(value.to_owned()),
+    }
+}
+
+/// An id or another short string, cut to a length that no honest one has.
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Name(pub String);
+
+impl<'de> Deserialize<'de> for Name {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Short;
+        impl Visitor<'_> for Short {
+            type Value = Name;
+
+            fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str("a string")
+            }
+
+            fn visit_str<E>(self, text: &str) -> Result<Name, E> {
+                Ok(Name(head(text, NAME_BYTES).to_owned()))
+            }
+
+            fn visit_unit<E>(self) -> Result<Name, E> {
+                Ok(Name::default())
+            }
+        }
+        deserializer.deserialize_any(Short)
+    }
+}
+
+/// The first items of an array. A string or a null in its place has none.
+#[derive(Debug)]
+pub(crate) struct Few<T>(pub Vec<T>);
+
+impl<T> Default for Few<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Few<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct First<T>(PhantomData<T>);
+        impl<'de, T: Deserialize<'de>> Visitor<'de> for First<T> {
+            type Value = Few<T>;
+
+            fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str("an array")
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, mut seq: A) -> Result<Few<T>, A::Error> {
+                let mut items = Vec::new();
+                while items.len() < MOST_ITEMS {
+                    let Some(item) = seq.next_element()? else { return Ok(Few(items)) };
+                    items.push(item);
+                }
+                while seq.next_element::<IgnoredAny>()?.is_some() {}
+                Ok(Few(items))
+            }
+
+            fn visit_str<E>(self, _: &str) -> Result<Few<T>, E> {
+                Ok(Few::default())
+            }
+
+            fn visit_unit<E>(self) -> Result<Few<T>, E> {
+                Ok(Few::default())
+            }
+        }
+        deserializer.deserialize_any(First(PhantomData))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_string_survives_a_cut_anywhere_in_an_escape() {
+        for padding in 0..24 {
+            let json =
+                format!("\"{}{}\"", "x".repeat(PIECE_BYTES - padding), r#"\ud83d\ude00\\\"é\n"#.repeat(3));
+            let raw = RawValue::from_string(json.clone()).unwrap();
+            assert_eq!(
+                pieces(&raw).collect::<String>(),
+                serde_json::from_str::<String>(&json).unwrap(),
+                "{padding}"
+            );
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! Framing for protocols that put one JSON message on a line.
+
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
+use memchr::{memchr, memchr_iter, memrchr};
+use serde::Serialize;
+use shotclock_core::agent::Reply;
+
+use crate::{Adapter, Emit, Output};
+
+/// The longest line that is read.
+pub const LINE_BYTES: usize = 64 << 20;
+/// A buffer that has grown past this is given back after use.
+const KEPT_CAPACITY: usize = 1 << 20;
+
+pub(crate) trait Protocol {
+    /// Translates one line. An error means that it is no part of the protocol.
+    fn read_line(&mut self, line: &str, input: &mut Input, emit: Emit<'_>) -> serde_json::Result<()>;
+    fn send(&mut self, id: &str, text: &str, input: &mut Input);
+    fn reply(&mut self, request: &str, reply: &Reply, input: &mut Input);
+}
+
+/// Lines on their way to the agent.
+#[derive(Debug, Default)]
+pub(crate) struct Input(Vec<u8>);
+
+impl Input {
+    pub fn push(&mut self, message: &impl Serialize) {
+        serde_json::to_writer(&mut self.0, message)
+            .expect("our messages are JSON, and a Vec takes every write");
+        self.0.push(b'\n');
+    }
+}
+
+pub(crate) struct Lines<P> {
+    protocol: P,
+    input: Input,
+    /// The start of a line whose end has not arrived.
+    partial: Vec<u8>,
+    skipping: bool,
+}
+
+impl<P: Protocol> Lines<P> {
+    pub fn new(protocol: P, input: Input) -> Self {
+        Self { protocol, input, partial: Vec::new(), skipping: false }
+    }
+
+    fn hold(&mut self, bytes: &[u8], emit: Emit<'_>) {
+        if !self.skipping && self.partial.len() + bytes.len() > LINE_BYTES {
+            (self.skipping, self.partial) = (true, Vec::new());
+            emit(Output::Overlong);
+        }
+        if !self.skipping {
+            self.partial.extend_from_slice(bytes);
+        }
+    }
+
+    fn read_held(&mut self, emit: Emit<'_>) {
+        let mut line = std::mem::take(&mut self.partial);
+        self.skipping = false;
+        self.read_whole(&mut line, emit);
+        if line.capacity() <= KEPT_CAPACITY {
+            line.clear();
+            self.partial = line;
+        }
+    }
+
+    /// Translates any number of whole lines.
+    fn read_whole(&mut self, bytes: &mut [u8], emit: Emit<'_>) {
+        mend_lone_surrogates(bytes);
+        let (text, _) = encoding_rs::UTF_8.decode_with_bom_removal(bytes);
+        let mut start = 0;
+        for end in memchr_iter(b'\n', text.as_bytes()).chain([text.len()]) {
+            let line = text[start..end].trim_ascii();
+            start = end + 1;
+            if !line.is_empty()
+                && (!line.starts_with('{') || self.protocol.read_line(line, &mut self.input, emit).is_err())
+            {
+                emit(Output::Stray(line));
+            }
+        }
+    }
+}
+
+impl<P: Protocol> Adapter for Lines<P> {
+    fn read(&mut self, bytes: &mut [u8], emit: Emit<'_>) {
+        let (Some(first), Some(last)) = (memchr(b'\n', bytes), memrchr(b'\n', bytes)) else {
+            return self.hold(bytes, emit);
+        };
+        self.hold(&bytes[..first], emit);
+        self.read_held(emit);
+        self.read_whole(&mut bytes[first..last], emit);
+        self.hold(&bytes[last + 1..], emit);
+    }
+
+    fn read_end(&mut self, emit: Emit<'_>) {
+        self.read_held(emit);
+    }
+
+    fn send(&mut self, id: &str, text: &str) {
+        self.protocol.send(id, text, &mut self.input);
+    }
+
+    fn reply(&mut self, request: &str, reply: &Reply) {
+        self.protocol.reply(request, reply, &mut self.input);
+    }
+
+    fn take_input(&mut self) -> Vec<u8> {
+        std::mem::take(&mut self.input.0)
+    }
+}
+
+/// Turns half of a surrogate pair, which JavaScript leaves when it cuts an emoji, into `\ufffd`.
+fn mend_lone_surrogates(bytes: &mut [u8]) {
+    static ESCAPE: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(br"\u"));
+    let unit = |bytes: &[u8], at: usize| {
+        let digits = bytes.get(at..at + 6)?.strip_prefix(br"\u")?;
+        u16::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
+    };
+    let mut from = 0;
+    while let Some(at) = ESCAPE.find(&bytes[from..]).map(|found| from + found) {
+        from = at + 2;
+        let is_escaped = bytes[..at].iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 1;
+        match unit(bytes, at).filter(|_| !is_escaped) {
+            Some(0xd800..=0xdbff) if matches!(unit(bytes, at + 6), Some(0xdc00..=0xdfff)) => from = at + 12,
+            Some(0xd800..=0xdfff) => bytes[at + 2..at + 6].copy_from_slice(b"fffd"),
+            _ => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_lone_surrogates_are_mended() {
+        let mut text = *br"\ud83d\ude00 \ud83d. \uDE00 \\ud83d \\\ud83d \u00e9 \ud8";
+        mend_lone_surrogates(&mut text);
+        assert_eq!(&text, br"\ud83d\ude00 \ufffd. \ufffd \\ud83d \\\ufffd \u00e9 \ud8");
+    }
+}

@@ -1,0 +1,101 @@
+//! The file that tells the script agent what to do.
+
+use std::path::Path;
+
+use serde::Deserialize;
+use shotclock_core::job::Mistake;
+use shotclock_core::outcome::Reason;
+use shotclock_core::time::Period;
+use shotclock_core::usage::Usage;
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Script {
+    /// Each message from the runner plays the next turn.
+    #[serde(rename = "turn")]
+    pub turns: Vec<Turn>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Turn {
+    pub steps: Vec<Step>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Step {
+    Say(String),
+    /// Shell text, run as a tool call.
+    Run(String),
+    /// The text of the report.
+    Report(String),
+    Background(Background),
+    /// Steady progress with nothing to show.
+    Think(Period),
+    /// Silence.
+    Sleep(Period),
+    /// Silence for ever.
+    Hang(bool),
+    /// Silence until the runner's next message, which joins this turn.
+    Listen(bool),
+    Usage(Usage),
+    /// A notice that the provider is failing.
+    ProviderWait(String),
+    /// The name of a tool that the agent's own settings refuse.
+    Denied(String),
+    /// Ends the turn with an error.
+    Fail(Fail),
+    /// Ends the process.
+    Exit(u8),
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a table such as { run = \"make serve\", description = \"server\" }"
+)]
+pub struct Background {
+    pub run: String,
+    pub description: Option<String>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a table such as { message = \"overloaded\", reason = \"provider\" }"
+)]
+pub struct Fail {
+    pub message: String,
+    #[serde(default)]
+    reason: FailReason,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum FailReason {
+    Auth,
+    Quota,
+    Provider,
+    Protocol,
+    #[default]
+    Failed,
+}
+
+impl Fail {
+    pub fn reason(&self) -> Reason {
+        match self.reason {
+            FailReason::Auth => Reason::Auth,
+            FailReason::Quota => Reason::Quota,
+            FailReason::Provider => Reason::Provider,
+            FailReason::Protocol => Reason::Protocol,
+            FailReason::Failed => Reason::Failed,
+        }
+    }
+}
+
+impl Script {
+    pub fn parse(path: &Path, source: &str) -> Result<Self, Mistake> {
+        toml::from_str(source).map_err(|error| Mistake::in_toml(path, source, &error))
+    }
+}

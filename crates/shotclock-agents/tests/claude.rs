@@ -1,0 +1,257 @@
+//! The Claude Code adapter, on streams recorded from version 2.1.358 with a scripted model.
+
+use std::path::Path;
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use serde_json::{Value, json};
+use shotclock_agents::{Adapter, LINE_BYTES, Output, Setup, profile};
+use shotclock_core::agent::{AgentEvent, Reply, Turn};
+use shotclock_core::job::{Draft, Kind};
+use shotclock_core::outcome::Reason;
+use shotclock_core::usage::Usage;
+
+fn adapter(resume: Option<&str>) -> Box<dyn Adapter> {
+    let path = Path::new("/x");
+    let (job, _) =
+        Draft::from_file(path, "prompt = 'p'\nagent.kind = 'claude'".into()).unwrap().settle().unwrap();
+    let setup = Setup {
+        job: &job,
+        workspace: path,
+        home: path,
+        task_logs: path,
+        shell_hook: path,
+        own_program: path,
+        sign_in: None,
+        resume,
+    };
+    (profile(Kind::Claude).launch)(&setup).adapter
+}
+
+fn read(adapter: &mut dyn Adapter, bytes: impl Into<Vec<u8>>) -> Vec<AgentEvent> {
+    let mut events = Vec::new();
+    adapter.read(&mut bytes.into(), &mut |output| {
+        if let Output::Event(event) = output {
+            events.push(event);
+        }
+    });
+    events
+}
+
+/// Each line of a capture, and whether the agent printed it.
+fn capture(name: &str) -> Vec<(bool, Value)> {
+    let text = std::fs::read_to_string(format!("{}/tests/captures/{name}.jsonl", env!("CARGO_MANIFEST_DIR")))
+        .unwrap();
+    let entries = text.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    entries.map(|entry| (entry["dir"] == "out", entry["line"].clone())).collect()
+}
+
+fn replay_on(adapter: &mut dyn Adapter, name: &str) -> Vec<AgentEvent> {
+    let mut events = Vec::new();
+    for (printed, line) in capture(name) {
+        if printed {
+            events.extend(read(adapter, format!("{line}\n")));
+        } else if let Some(id) = line["uuid"].as_str() {
+            adapter.send(id, "text");
+        }
+    }
+    events
+}
+
+fn replay(name: &str) -> Vec<AgentEvent> {
+    replay_on(&mut *adapter(None), name)
+}
+
+fn turns(events: &[AgentEvent]) -> Vec<&Turn> {
+    events
+        .iter()
+        .filter_map(|event| if let AgentEvent::TurnEnded(turn) = event { Some(turn) } else { None })
+        .collect()
+}
+
+fn usage(events: &[AgentEvent]) -> Usage {
+    let reports = events
+        .iter()
+        .filter_map(|event| if let AgentEvent::Usage(usage) = event { Some(*usage) } else { None });
+    reports.fold(Usage::default(), Usage::plus)
+}
+
+fn story(events: &[AgentEvent]) -> Vec<String> {
+    let told = events.iter().filter_map(|event| match event {
+        AgentEvent::Text { text, parent } => {
+            Some(format!("{}{text}", if parent.is_some() { "subagent: " } else { "" }))
+        }
+        AgentEvent::ToolStarted(call) => Some(format!("call {}", call.tool)),
+        AgentEvent::ToolEnded(_) => Some("result".into()),
+        AgentEvent::Tasks(tasks) => Some(format!("{} tasks", tasks.len())),
+        AgentEvent::TurnEnded(_) => Some("end".into()),
+        _ => None,
+    });
+    told.collect()
+}
+
+#[test]
+fn text_is_told_once_and_totals_are_differenced() {
+    let events = replay("two_turns");
+    assert_eq!(story(&events), ["Looking.", "call Bash", "result", "done", "end", "ok", "end"]);
+    assert_eq!(
+        usage(&events),
+        Usage { input_tokens: 3000, output_tokens: 300, cost_usd: Some(0.018), ..Usage::default() }
+    );
+}
+
+#[test]
+fn background_work_is_listed_and_a_subagents_usage_counts() {
+    assert_eq!(
+        story(&replay("background_bash")),
+        ["call Bash", "1 tasks", "result", "started", "end", "0 tasks", "saw it", "end"]
+    );
+    let events = replay("background_subagent");
+    assert!(story(&events).contains(&"subagent: sub done".into()));
+    assert_eq!(
+        usage(&events),
+        Usage { input_tokens: 5000, output_tokens: 500, cost_usd: Some(0.03), ..Usage::default() }
+    );
+}
+
+#[test]
+fn failures_are_named_from_the_protocol() {
+    for (name, reason) in [
+        ("api_401", Reason::Auth),
+        ("api_429_long", Reason::Quota),
+        ("api_500", Reason::Provider),
+        ("max_turns", Reason::Failed),
+    ] {
+        let events = replay(name);
+        assert_eq!(turns(&events)[0].failure.as_ref().map(|failure| failure.reason), Some(reason), "{name}");
+        assert!(
+            !events.iter().any(|event| matches!(event, AgentEvent::Text { .. })),
+            "{name}: an error is not the model's text"
+        );
+    }
+    assert_eq!(replay("resume_missing"), [AgentEvent::SessionMissing]);
+}
+
+#[test]
+fn the_first_401_is_a_refusal() {
+    let first = replay("api_401")
+        .into_iter()
+        .find(|event| matches!(event, AgentEvent::Refused(_) | AgentEvent::ProviderWait { .. }));
+    assert!(matches!(first, Some(AgentEvent::Refused(failure)) if failure.reason == Reason::Auth));
+}
+
+#[test]
+fn a_message_is_pending_until_a_turn_has_taken_it() {
+    let pending =
+        |events: &[AgentEvent]| turns(events).iter().map(|turn| turn.message_pending).collect::<Vec<_>>();
+    assert_eq!(pending(&replay("midturn_during_text")), [true, false]);
+    assert_eq!(pending(&replay("midturn_during_tool")), [false]);
+
+    // The empty turn that opens a resumed session answers nothing.
+    let mut resumed = adapter(Some("id"));
+    resumed.send("00000000-0000-4000-8000-000000000002", "feedback");
+    assert_eq!(pending(&replay_on(&mut *resumed, "sigterm_resumed")), [true, false]);
+}
+
+#[test]
+fn a_resumed_session_is_not_charged_for_its_past() {
+    let mut resumed = adapter(Some("id"));
+    let request: Value = serde_json::from_slice(&resumed.take_input()).unwrap();
+    let before = json!({ "session": { "total_cost_usd": 0.018 } });
+    read(
+        &mut *resumed,
+        format!(
+            "{}\n",
+            json!({ "type": "control_response", "response": { "request_id": request["request_id"], "response": before } })
+        ),
+    );
+    assert_eq!(usage(&replay_on(&mut *resumed, "sigterm_resumed")).cost_usd, Some(0.006));
+}
+
+#[test]
+fn pings_and_invented_stops_are_not_progress() {
+    let quiet = |line: &Value| {
+        matches!(line["event"]["type"].as_str(), Some("ping" | "content_block_stop" | "message_stop"))
+    };
+    let lines: String = capture("api_stall_ping")
+        .iter()
+        .filter(|(_, line)| quiet(line))
+        .map(|(_, line)| format!("{line}\n"))
+        .collect();
+    assert!(lines.contains("ping"));
+    assert_eq!(read(&mut *adapter(None), lines), []);
+}
+
+#[test]
+fn denials_are_counted() {
+    assert_eq!(
+        replay("approval_allow_deny")
+            .iter()
+            .filter(|event| matches!(event, AgentEvent::Denied { .. }))
+            .count(),
+        2
+    );
+}
+
+#[test]
+fn an_answer_restates_its_question() {
+    let mut claude = adapter(None);
+    let asked = replay_on(&mut *claude, "ask_user_question").into_iter().find_map(|event| match event {
+        AgentEvent::Asked(request) if request.is_question => Some(request.id),
+        _ => None,
+    });
+    claude.take_input();
+    claude.reply(&asked.unwrap(), &Reply::Answer("B"));
+    let recorded = capture("ask_user_question")
+        .into_iter()
+        .find(|(_, line)| line["type"] == "control_response")
+        .unwrap()
+        .1;
+    assert_eq!(serde_json::from_slice::<Value>(&claude.take_input()).unwrap(), recorded);
+}
+
+#[test]
+fn damage_stays_within_its_line() {
+    let mut bytes = b"banner\n\n[1]\n{\"type\":\"new\",\"message\":7}\n{\"type\":\n".to_vec();
+    bytes.extend(b"{\"type\":\"result\",\"result\":\"a\xffb\xe2\x80\xa8\\ud83d\"}\r\n");
+    let events = read(&mut *adapter(None), bytes);
+    assert_eq!(turns(&events)[0].text.as_deref(), Some("a\u{fffd}b\u{2028}\u{fffd}"));
+}
+
+#[test]
+fn a_line_past_the_limit_is_skipped_once_and_the_next_is_read() {
+    let mut claude = adapter(None);
+    let mut overlong = 0;
+    for _ in 0..(LINE_BYTES >> 20) + 2 {
+        claude.read(&mut vec![b'x'; 1 << 20], &mut |output| {
+            overlong += usize::from(output == Output::Overlong)
+        });
+    }
+    assert_eq!((overlong, turns(&read(&mut *claude, "x\n{\"type\":\"result\"}\n")).len()), (1, 1));
+}
+
+fn printed(name: &str) -> Vec<u8> {
+    capture(name)
+        .iter()
+        .filter(|(printed, _)| *printed)
+        .flat_map(|(_, line)| format!("{line}\n").into_bytes())
+        .collect()
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(24), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn events_do_not_depend_on_where_reads_end_even_in_a_damaged_stream(
+        size in 1..3000usize,
+        damage in prop::collection::vec((any::<prop::sample::Index>(), any::<u8>()), 0..20),
+    ) {
+        let mut bytes = printed("background_subagent");
+        for (index, byte) in damage {
+            *index.get_mut(&mut bytes) = byte;
+        }
+        let mut claude = adapter(None);
+        let in_pieces: Vec<_> = bytes.chunks(size).flat_map(|piece| read(&mut *claude, piece)).collect();
+        prop_assert_eq!(in_pieces, read(&mut *adapter(None), bytes));
+    }
+}
