@@ -1,0 +1,17 @@
+//! Where runs are kept: the home, each run's folder, and its journal.
+
+mod error;
+mod files;
+mod folder;
+mod home;
+mod journal;
+pub mod output;
+mod reader;
+pub mod transcript;
+
+pub use self::error::{At, Error, Result};
+pub use self::files::{open_regular, remove_tree, write_atomically};
+pub use self::folder::RunFolder;
+pub use self::home::Home;
+pub use self::journal::Journal;
+pub use self::reader::Reader;

@@ -1,0 +1,147 @@
+//! The folder that holds every run.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
+
+use rustix::fs::{CWD, RenameFlags, renameat_with};
+use rustix::io::Errno;
+use shotclock_core::text::list_some;
+
+use crate::files::create_private_dir;
+use crate::{At, Error, Journal, Result, RunFolder, remove_tree};
+
+const LAST: &str = "last";
+
+#[derive(Clone, Debug)]
+pub struct Home {
+    root: PathBuf,
+}
+
+impl Home {
+    /// `SHOTCLOCK_HOME`, or `shotclock` in the user's state folder.
+    pub fn locate() -> Result<Self> {
+        let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let state = || variable("XDG_STATE_HOME").or_else(|| Some(env::home_dir()?.join(".local/state")));
+        Self::at(
+            &variable("SHOTCLOCK_HOME").or_else(|| Some(state()?.join("shotclock"))).ok_or(Error::NoHome)?,
+        )
+    }
+
+    pub fn at(root: &Path) -> Result<Self> {
+        Ok(Self { root: root.canonicalize().or_else(|_| std::path::absolute(root)).at("find", root)? })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.root
+    }
+
+    fn runs_dir(&self) -> PathBuf {
+        self.root.join("runs")
+    }
+
+    fn folder(&self, id: &str) -> RunFolder {
+        RunFolder {
+            id: id.into(),
+            dir: self.runs_dir().join(id),
+            private: self.root.join("private").join(id),
+        }
+    }
+
+    /// The folder that a new run would have, under `name` or an id that is not in use.
+    pub fn plan(&self, name: Option<&str>) -> Result<RunFolder> {
+        match name {
+            Some(name) if !is_id(name) => Err(Error::BadId(name.into())),
+            Some(name) if self.folder(name).dir.exists() => Err(Error::IdInUse(name.into())),
+            Some(name) => Ok(self.folder(name)),
+            None => loop {
+                let folder = self.folder(&uuid::Uuid::new_v4().simple().to_string()[..8]);
+                if !folder.dir.exists() {
+                    return Ok(folder);
+                }
+            },
+        }
+    }
+
+    /// Makes a run's folder. It appears whole: with its job, and with a locked journal that holds
+    /// what `begin` wrote.
+    pub fn create(
+        &self,
+        folder: &RunFolder,
+        job: &str,
+        begin: impl FnOnce(&mut Journal) -> Result<()>,
+    ) -> Result<Journal> {
+        let staged =
+            RunFolder { dir: self.runs_dir().join(format!(".{}", uuid::Uuid::new_v4())), ..folder.clone() };
+        let stage = || {
+            create_private_dir(&staged.dir)?;
+            fs::write(staged.job(), job).at("write", &staged.job())?;
+            let mut journal = Journal::create(&staged.journal(), folder)?;
+            begin(&mut journal)?;
+            // Some network file systems lack the flag. A folder that holds a run is not replaced without it either.
+            let renamed =
+                renameat_with(CWD, &staged.dir, CWD, &folder.dir, RenameFlags::NOREPLACE).or_else(|error| {
+                    if error == Errno::INVAL {
+                        rustix::fs::rename(&staged.dir, &folder.dir)
+                    } else {
+                        Err(error)
+                    }
+                });
+            match renamed {
+                Err(Errno::EXIST | Errno::NOTEMPTY) => Err(Error::IdInUse(folder.id.clone())),
+                other => other.at("create", &folder.dir).map(|()| journal),
+            }
+        };
+        let journal = stage().inspect_err(|_| _ = remove_tree(&staged.dir))?;
+        remove_tree(&folder.private)?;
+        create_private_dir(&folder.private)?;
+        Ok(journal)
+    }
+
+    /// Every run, in no order.
+    pub fn runs(&self) -> Result<Vec<RunFolder>> {
+        let entries = match fs::read_dir(self.runs_dir()) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+            entries => entries.at("list", &self.runs_dir())?.flatten(),
+        };
+        let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_file()));
+        Ok(folders
+            .filter_map(|entry| entry.file_name().to_str().filter(|id| is_id(id)).map(|id| self.folder(id)))
+            .collect())
+    }
+
+    /// Every run, the newest first, without reading any of them.
+    pub fn newest_runs(&self) -> Result<Vec<RunFolder>> {
+        let mut runs = self.runs()?;
+        runs.sort_by_cached_key(|run| {
+            std::cmp::Reverse(run.job().metadata().and_then(|job| job.modified()).ok())
+        });
+        Ok(runs)
+    }
+
+    /// The run that an id, a unique prefix or `last` stands for.
+    pub fn find(&self, wanted: &str) -> Result<RunFolder> {
+        if is_id(wanted) && self.folder(wanted).dir.exists() {
+            return Ok(self.folder(wanted));
+        }
+        let mut matches = match wanted {
+            LAST => self.newest_runs()?.into_iter().take(1).collect(),
+            "" => Vec::new(),
+            prefix => self.runs()?.into_iter().filter(|run| run.id.starts_with(prefix)).collect(),
+        };
+        if matches.len() > 1 {
+            return Err(Error::Ambiguous {
+                prefix: wanted.into(),
+                matches: list_some(matches.into_iter().map(|run| run.id)),
+            });
+        }
+        matches.pop().ok_or_else(|| Error::NoSuchRun(wanted.into()))
+    }
+}
+
+fn is_id(id: &str) -> bool {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+    id.len() <= 64
+        && id != LAST
+        && id.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && id.chars().all(allowed)
+}
