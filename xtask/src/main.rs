@@ -1,1 +1,62 @@
-fn main() {}
+//! The project's own tasks: test suites that install things, linters and benchmarks.
+
+mod bench;
+mod isolation;
+mod lint;
+mod shell;
+mod tools;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+
+use crate::shell::{CommandExt, cargo_build, root};
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask", about = "Test suites that install things, linters and benchmarks")]
+enum Task {
+    /// Test shotclock with the real agents and a scripted model
+    TestAgents {
+        /// Arguments for the test executable, such as a name to filter by
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<OsString>,
+    },
+    /// Measure shotclock beside its peers
+    Bench(bench::Options),
+    /// The half of `bench` that runs inside the network namespace
+    #[command(hide = true)]
+    BenchIsolated {
+        #[command(flatten)]
+        options: bench::Options,
+        #[command(flatten)]
+        programs: bench::Programs,
+    },
+    /// Lint the shell scripts and the JavaScript
+    Lint,
+}
+
+fn main() -> ExitCode {
+    let result = match Task::parse() {
+        Task::TestAgents { args } => test_agents(&args),
+        Task::Bench(options) => bench::prepare_and_run(&options),
+        Task::BenchIsolated { options, programs } => bench::run(&options, programs),
+        Task::Lint => lint::run(),
+    };
+    result
+        .inspect_err(|error| eprintln!("error: {error:#}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+fn test_agents(args: &[OsString]) -> Result<()> {
+    let path = [tools::claude()?, tools::node()?];
+    let shotclock = cargo_build(&["--package", "shotclock", "--bin"], "shotclock")?;
+    let tests = cargo_build(&["--package", "xtask", "--test"], "agents")?;
+    let home = tempfile::tempdir()?;
+    isolation::command(&tests, home.path(), &path)?
+        .args(args)
+        .env("SHOTCLOCK_BIN", shotclock)
+        .current_dir(root().join("xtask"))
+        .run()
+}

@@ -1,0 +1,93 @@
+//! Measures shotclock beside its peers, in one run on one machine.
+//!
+//! A new measure is a variant of [`Measure`] and a function that returns rows. A new peer implements
+//! [`contestants::Contestant`] and joins the list in [`run`].
+
+mod contestants;
+mod measures;
+mod processes;
+mod table;
+mod trial;
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use clap::{Args, ValueEnum};
+
+use self::contestants::{Acpx, Contestant, SandboxAgent, Sdk, Shotclock};
+use self::measures::Measure;
+use crate::shell::{CommandExt, cargo_build};
+use crate::{isolation, tools};
+
+#[derive(Args)]
+pub struct Options {
+    /// One small run of each measure, to show that the benchmark works
+    #[arg(long)]
+    quick: bool,
+    /// Take this measure alone
+    #[arg(long, value_name = "MEASURE")]
+    only: Option<Measure>,
+}
+
+/// What was built and installed outside the namespace. `node` and `claude` are on `PATH`.
+#[derive(Args)]
+pub struct Programs {
+    shotclock: PathBuf,
+    fake_agent: PathBuf,
+    peers: PathBuf,
+}
+
+/// Does what needs the network, then carries on in [`run`], isolated.
+pub fn prepare_and_run(options: &Options) -> Result<()> {
+    let path = [tools::claude()?, tools::node()?];
+    let peers = tools::npm("peers")?;
+    let release = |package, name| cargo_build(&["--release", "--package", package, "--bin"], name);
+    let shotclock = release("shotclock", "shotclock")?;
+    let fake_agent = release("xtask", "fake-agent")?;
+    // The benchmark reads the peers' output, and unoptimised it would slow them down.
+    let xtask = release("xtask", "xtask")?;
+    let home = tempfile::tempdir()?;
+    let only = options.only.and_then(|measure| measure.to_possible_value());
+    isolation::command(&xtask, home.path(), &path)?
+        .arg("bench-isolated")
+        .args(options.quick.then_some("--quick"))
+        .args(only.map(|measure| format!("--only={}", measure.get_name())))
+        .args([shotclock, fake_agent, peers])
+        .run()
+}
+
+pub fn run(options: &Options, programs: Programs) -> Result<()> {
+    isolation::ensure_inside()?;
+    processes::adopt_orphans()?;
+    let Programs { shotclock, fake_agent, peers } = programs;
+    let bench = Bench {
+        quick: options.quick,
+        fake_agent,
+        shotclock: Shotclock::new(shotclock),
+        peers: vec![
+            Box::new(Sdk::new(&peers)),
+            Box::new(Acpx::new(&peers)),
+            Box::new(SandboxAgent::new(&peers)?),
+        ],
+    };
+    let mut rows = Vec::new();
+    for measure in
+        Measure::value_variants().iter().filter(|&&each| options.only.is_none_or(|only| only == each))
+    {
+        eprintln!("measuring {measure:?}");
+        rows.extend(measure.take(&bench));
+    }
+    let peers: Vec<_> = bench.peers.iter().map(|peer| peer.name()).collect();
+    println!("{}\n{}", table::render(&peers, &rows, bench.quick), table::hardware()?);
+    let failures: Vec<_> = rows.iter().flat_map(table::Row::failures).collect();
+    ensure!(failures.is_empty(), "some runs failed:\n{}", failures.join("\n"));
+    Ok(())
+}
+
+/// What every measure works with.
+struct Bench {
+    quick: bool,
+    fake_agent: PathBuf,
+    shotclock: Shotclock,
+    peers: Vec<Box<dyn Contestant>>,
+}

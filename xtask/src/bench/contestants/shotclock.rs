@@ -1,0 +1,106 @@
+//! shotclock itself. Its consumer has everything when it exits, with the journal on disk.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+use super::{Contestant, Delivery, Tally};
+use crate::bench::trial::{Scratch, Trial};
+use crate::shell::CommandExt;
+
+pub struct Shotclock {
+    program: PathBuf,
+    in_repository: bool,
+}
+
+impl Shotclock {
+    pub fn new(program: PathBuf) -> Self {
+        Self { program, in_repository: false }
+    }
+
+    /// The same, working in a small git repository, where it also has changes to record.
+    pub fn in_repository(&self) -> Self {
+        Self { program: self.program.clone(), in_repository: true }
+    }
+
+    /// The job that every measure starts from.
+    pub fn job(scratch: &Scratch, prompt: &str) -> Value {
+        json!({
+            "prompt": prompt, "workspace": scratch.workspace(), "briefing": false,
+            "agent": {"kind": "claude"}, "sandbox": {"mode": "none"},
+        })
+    }
+
+    /// Runs a job, which must end with `outcome`. Returns its record and the time of the exit.
+    pub fn run_job(&self, scratch: &Scratch, job: &Value, outcome: &str) -> Result<(Value, SystemTime)> {
+        let file = scratch.path("job.toml");
+        fs::write(&file, toml::to_string(job)?)?;
+        let mut command = Command::new(&self.program);
+        command.arg("run").arg(file).arg("--json").env("SHOTCLOCK_HOME", scratch.path("state"));
+        let output = scratch.launch(&mut command)?.wait_with_output()?;
+        let exited = SystemTime::now();
+        let record: Value = serde_json::from_slice(&output.stdout)
+            .with_context(|| format!("shotclock printed no record ({})", output.status))?;
+        ensure!(record["outcome"] == outcome, "expected the outcome {outcome}, got {record}");
+        Ok((record, exited))
+    }
+}
+
+impl Contestant for Shotclock {
+    fn name(&self) -> &'static str {
+        "shotclock"
+    }
+
+    fn run(&self, trial: &Trial) -> Result<Delivery> {
+        if self.in_repository {
+            make_repository(&trial.scratch.workspace())?;
+        }
+        let mut job = Self::job(&trial.scratch, &trial.script.to_prompt()?);
+        job["agent"]["command"] = json!([trial.agent]);
+        if let Some(limit) = trial.limit {
+            job["limits"] = json!({"total": format!("{}ms", limit.as_millis()), "wrap_up": "off"});
+        }
+        let (record, at) =
+            self.run_job(&trial.scratch, &job, trial.limit.map_or("succeeded", |_| "timed_out"))?;
+        let dir = record["dir"].as_str().context("the record names no folder")?;
+        Ok(Delivery { at, tally: tally(&Path::new(dir).join("events.jsonl"))? })
+    }
+
+    /// Its clock starts with the agent, before the prompt arrives. The launch is earlier still, so the error
+    /// counts against shotclock.
+    fn clock_started(&self, trial: &Trial) -> Result<SystemTime> {
+        trial.scratch.launched()
+    }
+}
+
+fn make_repository(dir: &Path) -> Result<()> {
+    for number in 0..20 {
+        fs::write(dir.join(format!("file{number}.txt")), format!("This is file {number}.\n").repeat(100))?;
+    }
+    let git = |args: &[&str]| {
+        let identity = ["-c", "user.name=Bench", "-c", "user.email=bench@example.com"];
+        Command::new("git").args(identity).args(args).current_dir(dir).run()
+    };
+    git(&["init", "--quiet", "--initial-branch=main"])?;
+    git(&["add", "."])?;
+    git(&["commit", "--quiet", "--message=Start"])
+}
+
+fn tally(journal: &Path) -> Result<Tally> {
+    let mut tally = Tally::default();
+    for line in BufReader::new(File::open(journal)?).lines() {
+        let event: Value = serde_json::from_str(&line?)?;
+        match event["type"].as_str() {
+            Some("text") => tally.add_text(event["text"].as_str().unwrap_or_default()),
+            Some("tool_started") => tally.calls += 1,
+            Some("tool_ended") => tally.results += 1,
+            _ => {}
+        }
+    }
+    Ok(tally)
+}

@@ -1,0 +1,104 @@
+//! What is measured, and the target for each: how many times better than the best peer.
+
+mod deadline;
+mod memory;
+mod retry;
+mod speed;
+
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
+use xtask::{Load, Style};
+
+use super::Bench;
+use super::contestants::{Contestant, Delivery, Tally};
+use super::table::{Entry, Figure, Row};
+
+const ONE_WORD: Load = Load::Text { deltas: 1, bytes: 4, style: Style::Plain };
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum Measure {
+    /// A trivial run from cold
+    Cold,
+    /// Small events a second
+    Small,
+    /// Large events, in bytes a second
+    Large,
+    /// Time and peak memory for one huge line
+    Line,
+    /// Memory of one waiting run
+    Waiting,
+    /// From a deadline to an empty tree
+    Deadline,
+    /// From a failed check to the next model request
+    Retry,
+}
+
+impl Measure {
+    pub(super) fn take(self, bench: &Bench) -> Vec<Row> {
+        match self {
+            Self::Cold => speed::cold(bench),
+            Self::Small => speed::small_events(bench),
+            Self::Large => speed::large_events(bench),
+            Self::Line => vec![speed::huge_line(bench), memory::huge_line(bench)],
+            Self::Waiting => vec![memory::waiting(bench)],
+            Self::Deadline => vec![deadline::lateness(bench)],
+            Self::Retry => vec![retry::live_against_fresh(bench)],
+        }
+    }
+}
+
+impl Bench {
+    /// A load's size, which is a fiftieth in a quick run.
+    fn scaled(&self, full: usize) -> usize {
+        if self.quick { full / 50 } else { full }
+    }
+
+    /// The size of the huge line's text, and the load that sends it.
+    fn huge_line(&self) -> (usize, Load) {
+        let bytes = self.scaled(64_000_000);
+        (bytes, Load::Text { deltas: 1, bytes, style: Style::Plain })
+    }
+
+    /// The median of `runs` samples for each subject. They take turns, so that a busy spell hits all alike.
+    fn medians<S: Copy>(
+        &self,
+        runs: usize,
+        subjects: &[(&'static str, S)],
+        sample: impl Fn(S) -> Result<Figure>,
+    ) -> Vec<Entry> {
+        let mut samples: Vec<Result<Vec<Figure>>> = subjects.iter().map(|_| Ok(Vec::new())).collect();
+        for _ in 0..if self.quick { 1 } else { runs } {
+            for (&(_, subject), slot) in subjects.iter().zip(&mut samples) {
+                let Ok(figures) = slot else { continue };
+                match sample(subject) {
+                    Ok(figure) => figures.push(figure),
+                    Err(error) => *slot = Err(error),
+                }
+            }
+        }
+        let entry = |(&(name, _), figures): (&(_, S), Result<_>)| Entry {
+            name,
+            figure: figures.map(Figure::median).map_err(|error| format!("{error:#}")),
+        };
+        subjects.iter().zip(samples).map(entry).collect()
+    }
+
+    /// Medians for shotclock, then for each peer.
+    fn race(&self, runs: usize, sample: impl Fn(&dyn Contestant) -> Result<Figure>) -> Vec<Entry> {
+        self.medians(runs, &self.contestants(), sample)
+    }
+
+    fn contestants(&self) -> Vec<(&'static str, &dyn Contestant)> {
+        let ours: &dyn Contestant = &self.shotclock;
+        let peers = self.peers.iter().map(Box::as_ref);
+        std::iter::once(ours).chain(peers).map(|each| (each.name(), each)).collect()
+    }
+}
+
+/// The share of the load that arrived. Anything but all of it is an error, unless the contestant is lossy.
+fn delivered(contestant: &dyn Contestant, load: Load, delivery: &Delivery) -> Result<f64> {
+    let (sent, arrived) = (Tally::of(load), &delivery.tally);
+    let excused = contestant.is_lossy() && (1..sent.total()).contains(&arrived.total());
+    ensure!(*arrived == sent || excused, "sent {sent:?}, but {arrived:?} arrived");
+    Ok(arrived.total() as f64 / sent.total() as f64)
+}

@@ -1,0 +1,179 @@
+//! The results, as Markdown.
+
+use anyhow::Result;
+use procfs::{CpuInfo, Current, LoadAverage, Meminfo};
+
+const BLANK: &str = "–";
+const MIB: f64 = 1024.0 * 1024.0;
+
+#[derive(Clone, Copy)]
+pub enum Unit {
+    /// Seconds; infinite for what never happened.
+    Time,
+    /// Bytes.
+    Memory,
+    EventRate,
+    ByteRate,
+}
+
+impl Unit {
+    fn format(self, value: f64) -> String {
+        match self {
+            Self::Time if value.is_infinite() => "never".into(),
+            Self::Time => format!("{:.1} ms", value * 1e3),
+            Self::Memory => format!("{:.1} MiB", value / MIB),
+            Self::EventRate => format!("{:.0}k/s", value / 1e3),
+            Self::ByteRate => format!("{:.0} MB/s", value / 1e6),
+        }
+    }
+
+    /// How many times better `ours` is than `theirs`.
+    fn advantage(self, ours: f64, theirs: f64) -> f64 {
+        match self {
+            Self::Time | Self::Memory => theirs / ours,
+            Self::EventRate | Self::ByteRate => ours / theirs,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Figure {
+    pub value: f64,
+    /// The share of events that never arrived.
+    pub lost: f64,
+    pub survivors: usize,
+}
+
+impl Figure {
+    pub fn of(value: f64) -> Self {
+        Self { value, lost: 0.0, survivors: 0 }
+    }
+
+    /// The middle run, but with the most survivors of any: one leak is one too many.
+    pub fn median(mut figures: Vec<Self>) -> Self {
+        figures.sort_by(|a, b| a.value.total_cmp(&b.value));
+        let survivors = figures.iter().map(|figure| figure.survivors).max().unwrap_or_default();
+        Self { survivors, ..figures[figures.len() / 2] }
+    }
+
+    fn format(self, unit: Unit) -> String {
+        let mut text = unit.format(self.value);
+        if self.lost > 0.0 {
+            text += &format!(", {:.1}% lost", self.lost * 100.0);
+        }
+        if self.survivors > 0 {
+            text += &format!(", {} left alive", self.survivors);
+        }
+        text
+    }
+}
+
+#[derive(Clone)]
+pub struct Entry {
+    pub name: &'static str,
+    pub figure: Result<Figure, String>,
+}
+
+pub struct Row {
+    label: String,
+    unit: Unit,
+    ours: Entry,
+    rivals: Vec<Entry>,
+    target: Option<f64>,
+}
+
+impl Row {
+    /// The first entry is shotclock's. A rival that has no column can still be the best peer.
+    pub fn new(label: impl Into<String>, unit: Unit, mut entries: Vec<Entry>) -> Self {
+        let ours = entries.remove(0);
+        Self { label: label.into(), unit, ours, rivals: entries, target: None }
+    }
+
+    pub fn target(self, ratio: f64) -> Self {
+        Self { target: Some(ratio), ..self }
+    }
+
+    pub fn failures(&self) -> impl Iterator<Item = String> {
+        std::iter::once(&self.ours).chain(&self.rivals).filter_map(|entry| {
+            let error = entry.figure.as_ref().err()?;
+            Some(format!("{}: {}: {error}", self.label, entry.name))
+        })
+    }
+
+    fn best_rival(&self) -> Option<(&'static str, f64)> {
+        let values =
+            self.rivals.iter().filter_map(|rival| Some((rival.name, rival.figure.as_ref().ok()?.value)));
+        values.reduce(|best, next| if self.unit.advantage(next.1, best.1) > 1.0 { next } else { best })
+    }
+
+    fn cells(&self, peers: &[&str], quick: bool) -> Vec<String> {
+        let figure = |entry: &Entry| entry.figure.as_ref().map_or("failed".into(), |it| it.format(self.unit));
+        let (ours, best) = (self.ours.figure.as_ref().ok(), self.best_rival());
+        let ratio = ours.zip(best).map(|(ours, (_, theirs))| self.unit.advantage(ours.value, theirs));
+        let is_clean = ours.is_some_and(|ours| ours.survivors == 0);
+        // A quick run's loads are too small to say anything about speed.
+        let met =
+            ratio.zip(self.target).filter(|_| !quick).map(|(ratio, target)| ratio >= target && is_clean);
+
+        let mut cells = vec![Some(self.label.clone()), Some(figure(&self.ours))];
+        cells.extend(
+            peers.iter().map(|&peer| self.rivals.iter().find(|rival| rival.name == peer).map(figure)),
+        );
+        cells.extend([
+            best.map(|(name, value)| format!("{name}, {}", self.unit.format(value))),
+            ratio.map(|ratio| format!("{ratio:.2}x")),
+            self.target.map(|target| format!("{target}x")),
+            met.map(|met| if met { "yes" } else { "no" }.into()),
+        ]);
+        cells.into_iter().map(|cell| cell.unwrap_or_else(|| BLANK.into())).collect()
+    }
+}
+
+pub fn render(peers: &[&str], rows: &[Row], quick: bool) -> String {
+    let head = [&["Measure", "shotclock"], peers, &["Best peer", "Ratio", "Target", "Met"]].concat();
+    let mut table = format!("| {} |\n|{}\n", head.join(" | "), "---|".repeat(head.len()));
+    for row in rows {
+        table += &format!("| {} |\n", row.cells(peers, quick).join(" | "));
+    }
+    table
+}
+
+pub fn hardware() -> Result<String> {
+    Ok(format!(
+        "Measured on {} cores of {}, {:.0} GiB, Linux {}, at a load average of {:.1}.",
+        std::thread::available_parallelism()?,
+        CpuInfo::current()?.model_name(0).unwrap_or(std::env::consts::ARCH),
+        Meminfo::current()?.mem_total as f64 / MIB / 1024.0,
+        std::fs::read_to_string("/proc/sys/kernel/osrelease")?.trim(),
+        LoadAverage::current()?.five,
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn verdict(unit: Unit, figures: [Figure; 3]) -> Vec<String> {
+        let entries = ["ours", "a", "b"].into_iter().zip(figures);
+        let entries = entries.map(|(name, figure)| Entry { name, figure: Ok(figure) }).collect();
+        Row::new("row", unit, entries).target(3.0).cells(&[], false).split_off(2)
+    }
+
+    #[test]
+    fn the_best_peer_has_the_least_time_or_the_highest_rate() {
+        let times = [1.0, f64::INFINITY, 4.0].map(Figure::of);
+        assert_eq!(verdict(Unit::Time, times), ["b, 4000.0 ms", "4.00x", "3x", "yes"]);
+        let rates = [8e3, 4e3, 1e3].map(Figure::of);
+        assert_eq!(verdict(Unit::EventRate, rates), ["a, 4k/s", "2.00x", "3x", "no"]);
+    }
+
+    #[test]
+    fn a_survivor_in_any_run_misses_the_target() {
+        let ours = Figure::median(vec![
+            Figure::of(1.0),
+            Figure::of(1.0),
+            Figure { survivors: 1, ..Figure::of(2.0) },
+        ]);
+        assert_eq!(verdict(Unit::Time, [ours, Figure::of(9.0), Figure::of(9.0)])[3], "no");
+    }
+}

@@ -1,0 +1,39 @@
+//! An agent that costs next to nothing, so that a benchmark measures the program that runs it.
+//!
+//! It speaks Claude Code's stream-json or ACP, whichever it is spoken to in, and ignores its arguments.
+
+mod acp;
+mod claude;
+mod turn;
+
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::os::fd::AsFd;
+
+use anyhow::Result;
+use serde_json::Value;
+
+fn main() -> Result<()> {
+    // `Stdout` would make a system call for every line.
+    let stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    let mut out = BufWriter::with_capacity(64 * 1024, stdout);
+    for line in io::stdin().lines() {
+        let message: Value = serde_json::from_str(&line?)?;
+        if message.get("jsonrpc").is_some() {
+            acp::handle(&message, &mut out)?;
+        } else {
+            claude::handle(&message, &mut out)?;
+        }
+        out.flush()?;
+    }
+    Ok(())
+}
+
+fn send(out: &mut impl Write, message: &Value) -> Result<()> {
+    Ok(writeln!(out, "{message}")?)
+}
+
+/// The text of a prompt, which is a string or a list of content blocks.
+fn prompt_text(content: &Value) -> &str {
+    content.as_str().or(content[0]["text"].as_str()).unwrap_or_default()
+}

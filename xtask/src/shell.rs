@@ -1,0 +1,50 @@
+//! Running other programs, with errors that name them.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+/// The repository's top folder.
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask lies inside the repository")
+}
+
+pub trait CommandExt {
+    /// Runs to the end, and fails unless the program succeeds.
+    fn run(&mut self) -> Result<()>;
+
+    /// The same, and returns its stdout.
+    fn read(&mut self) -> Result<String>;
+}
+
+impl CommandExt for Command {
+    fn run(&mut self) -> Result<()> {
+        self.stdout(Stdio::inherit()).read().map(drop)
+    }
+
+    fn read(&mut self) -> Result<String> {
+        let output = self.stderr(Stdio::inherit()).output();
+        let program = self.get_program().display();
+        let output = output.with_context(|| format!("cannot start {program}"))?;
+        ensure!(output.status.success(), "{program} failed ({})", output.status);
+        Ok(String::from_utf8(output.stdout)?)
+    }
+}
+
+/// Builds the target `name`, which follows `args`, and returns its executable wherever Cargo put it.
+pub fn cargo_build(args: &[&str], name: &str) -> Result<PathBuf> {
+    let messages = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
+        .args(["build", "--message-format=json-render-diagnostics"])
+        .args(args)
+        .arg(name)
+        .current_dir(root())
+        .read()?;
+    messages
+        .lines()
+        .filter_map(|line| serde_json::from_str::<Value>(line).ok())
+        .filter(|message| message["target"]["name"] == name)
+        .find_map(|message| message["executable"].as_str().map(PathBuf::from))
+        .with_context(|| format!("cargo built no executable named {name}"))
+}

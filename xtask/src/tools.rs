@@ -1,0 +1,125 @@
+//! Installs pinned tools into `target/tools`. Each function is cheap once its tool is there.
+
+use std::env;
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use crate::shell::{CommandExt, root};
+
+const NODE_MAJOR: u32 = 22;
+
+/// Node, with `npm` beside it.
+pub fn node() -> Result<PathBuf> {
+    match which::which("node") {
+        Ok(node) if major_version(&node).is_some_and(|major| major >= NODE_MAJOR) => Ok(node),
+        _ => conda("node", &format!("nodejs={NODE_MAJOR}")),
+    }
+}
+
+fn major_version(node: &Path) -> Option<u32> {
+    let version = Command::new(node).arg("--version").read().ok()?;
+    version.strip_prefix('v')?.split('.').next()?.parse().ok()
+}
+
+pub fn shellcheck() -> Result<PathBuf> {
+    which::which("shellcheck").or_else(|_| conda("shellcheck", "shellcheck=0.11"))
+}
+
+pub fn claude() -> Result<PathBuf> {
+    native_program(&npm("claude")?, "@anthropic-ai/claude-code", "claude")
+}
+
+/// A program from a package's build for this processor, without the Node launcher around it.
+pub fn native_program(project: &Path, package: &str, file: &str) -> Result<PathBuf> {
+    let arch = if env::consts::ARCH == "aarch64" { "arm64" } else { "x64" };
+    let program = project.join(format!("node_modules/{package}-linux-{arch}/{file}"));
+    // Some packages leave this to an install script, and none of those is run.
+    fs::set_permissions(&program, Permissions::from_mode(0o755))
+        .with_context(|| format!("cannot use {}", program.display()))?;
+    Ok(program)
+}
+
+/// Installs a copy of the npm project `xtask/tools/<name>`, and returns its folder.
+pub fn npm(name: &str) -> Result<PathBuf> {
+    let source = root().join("xtask/tools").join(name);
+    let pins = ["package.json", "package-lock.json"].map(|file| fs::read_to_string(source.join(file)));
+    let pins = pins.into_iter().collect::<Result<String, _>>()?;
+    let copy_sources = |dir: &Path| -> Result<()> {
+        for file in fs::read_dir(&source)? {
+            let file = file?;
+            fs::copy(file.path(), dir.join(file.file_name()))?;
+        }
+        Ok(())
+    };
+    let dir = install(name, &pins, |dir| {
+        fs::create_dir(dir)?;
+        copy_sources(dir)?;
+        with_node("npm")?
+            .args(["ci", "--ignore-scripts", "--no-audit", "--no-fund"])
+            .current_dir(dir)
+            .read()
+            .map(drop)
+    })?;
+    // Scripts and settings change without the pins changing.
+    copy_sources(&dir)?;
+    Ok(dir)
+}
+
+/// A command that finds the right Node first on its `PATH`.
+pub fn with_node(program: impl AsRef<Path>) -> Result<Command> {
+    let node = node()?;
+    let inherited = env::var_os("PATH").unwrap_or_default();
+    let path = node.parent().map(Path::to_owned).into_iter().chain(env::split_paths(&inherited));
+    let mut command = Command::new(program.as_ref());
+    command.env("PATH", env::join_paths(path)?);
+    Ok(command)
+}
+
+fn conda(program: &str, package: &str) -> Result<PathBuf> {
+    let dir = install(program, package, |dir| {
+        let micromamba = which::which("micromamba").with_context(|| {
+            format!(
+                "{package} is needed: put it on PATH, or install micromamba so that this task can fetch it"
+            )
+        })?;
+        Command::new(micromamba)
+            .args([
+                "create",
+                "--yes",
+                "--quiet",
+                "--override-channels",
+                "--channel",
+                "conda-forge",
+                "--prefix",
+            ])
+            .arg(dir)
+            .arg(package)
+            .read()
+            .map(drop)
+    })?;
+    Ok(dir.join("bin").join(program))
+}
+
+/// Calls `create` on an absent folder, unless an installation of the same `pins` was completed there.
+fn install(name: &str, pins: &str, create: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+    let tools = root().join("target/tools");
+    fs::create_dir_all(&tools)?;
+    // Two tasks may run at once.
+    let lock = File::create(tools.join(format!("{name}.lock")))?;
+    lock.lock()?;
+    let dir = tools.join(name);
+    let stamp = dir.join(".installed");
+    if !fs::read_to_string(&stamp).is_ok_and(|installed| installed == pins) {
+        eprintln!("installing {name} into {}", dir.display());
+        if dir.exists() {
+            fs::remove_dir_all(&dir)?;
+        }
+        create(&dir).with_context(|| format!("cannot install {name}"))?;
+        fs::write(stamp, pins)?;
+    }
+    Ok(dir)
+}
