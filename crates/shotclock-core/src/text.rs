@@ -4,22 +4,29 @@ use std::borrow::Cow;
 
 /// Drops terminal sequences, control characters and invisible ones. Keeps newlines and tabs.
 pub fn printable(text: &str) -> String {
+    let mut text = inert(text);
+    text.retain(|c| !is_invisible(c));
+    text
+}
+
+/// Drops only what a terminal would act on, and so keeps the joiners that some scripts and emoji need.
+pub fn inert(text: &str) -> String {
+    let acts = |c: char| {
+        c.is_control() && c != '\t' || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
     // Line by line, so that an unterminated sequence cannot swallow what follows it.
     text.split('\n')
-        .map(|line| {
-            anstream::adapter::strip_str(line).flat_map(str::chars).filter(|c| is_visible(*c)).collect()
-        })
+        .map(|line| anstream::adapter::strip_str(line).flat_map(str::chars).filter(|c| !acts(*c)).collect())
         .collect::<Vec<String>>()
         .join("\n")
 }
 
-fn is_visible(c: char) -> bool {
-    let ignorable = matches!(c,
+fn is_invisible(c: char) -> bool {
+    matches!(c,
         '\u{ad}' | '\u{34f}' | '\u{61c}' | '\u{115f}' | '\u{1160}' | '\u{17b4}' | '\u{17b5}'
-        | '\u{180b}'..='\u{180f}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{206f}'
+        | '\u{180b}'..='\u{180f}' | '\u{200b}'..='\u{200f}' | '\u{2028}' | '\u{2029}' | '\u{2060}'..='\u{206f}'
         | '\u{3164}' | '\u{fe00}'..='\u{fe0f}' | '\u{feff}' | '\u{ffa0}' | '\u{fff0}'..='\u{fffb}'
-        | '\u{1bca0}'..='\u{1bca3}' | '\u{1d173}'..='\u{1d17a}' | '\u{e0000}'..='\u{e0fff}');
-    c == '\t' || !(c.is_control() || ignorable)
+        | '\u{1bca0}'..='\u{1bca3}' | '\u{1d173}'..='\u{1d17a}' | '\u{e0000}'..='\u{e0fff}')
 }
 
 /// The start of `text`, at most `bytes` long.

@@ -1,0 +1,26 @@
+//! The driver: it carries out what the state machine decides, and decides nothing itself.
+//!
+//! A [`Plan`] is a job whose files and variables have been checked. [`Run::create`] gives it a folder,
+//! and [`Run::execute`] takes it to its ending on one thread.
+
+mod agent;
+mod context;
+pub mod control;
+pub mod desk;
+mod env;
+mod git;
+mod hooks;
+mod judge;
+mod plan;
+mod process;
+mod protect;
+pub mod rehearsal;
+mod report;
+mod run;
+mod scribe;
+mod supervisor;
+pub mod text_file;
+
+pub use self::plan::{Plan, host_login, is_on_path};
+pub use self::run::{Run, StartError};
+pub use self::scribe::Observer;

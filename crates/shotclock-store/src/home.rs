@@ -35,6 +35,11 @@ impl Home {
         &self.root
     }
 
+    pub fn check_writable(&self) -> Result<()> {
+        create_private_dir(&self.runs_dir())?;
+        rustix::fs::access(self.runs_dir(), rustix::fs::Access::WRITE_OK).at("write to", &self.runs_dir())
+    }
+
     fn runs_dir(&self) -> PathBuf {
         self.root.join("runs")
     }

@@ -1,1 +1,23 @@
+//! What the tests and benchmarks share: a scratch machine to run the binary on, and a scripted model.
+
 pub mod model;
+mod ran;
+mod scratch;
+
+use std::time::{Duration, Instant};
+
+pub use self::ran::Ran;
+pub use self::scratch::{Running, Scratch};
+
+/// Only a hang takes this long, even on a loaded machine.
+const PATIENCE: Duration = Duration::from_secs(90);
+
+/// Waits for a condition, and fails the test if it never comes.
+#[track_caller]
+pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !condition() {
+        assert!(started.elapsed() < PATIENCE, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}

@@ -65,6 +65,15 @@ impl Draft {
         self.overridden.push((key, source));
     }
 
+    /// Adds the values of a repeatable flag to the list under `key`.
+    pub fn append(&mut self, flag: &str, key: &str, items: &[String]) {
+        if !items.is_empty() {
+            let listed = self.get(key).and_then(Value::as_array).into_iter().flatten().cloned();
+            let value = Value::Array(listed.chain(items.iter().cloned().map(Value::String)).collect());
+            self.set(Override { source: flag.into(), key: key.into(), value });
+        }
+    }
+
     /// Takes the defaults that `SHOTCLOCK_LIMITS_IDLE` and its like give to limits that are not set.
     pub fn default_limits_from(&mut self, variables: impl Iterator<Item = (String, String)>) {
         let kind = self.kind();
@@ -79,6 +88,10 @@ impl Draft {
                 self.set(Override::assignment(&name, &key, &text));
             }
         }
+    }
+
+    pub fn file(&self) -> Option<&Path> {
+        self.file.as_ref().map(|(path, _)| path.as_path())
     }
 
     pub fn has(&self, key: &str) -> bool {
@@ -98,8 +111,7 @@ impl Draft {
 
     /// The folder that a relative path under `key` starts from: the file's, or for a flag the current one.
     pub fn base(&self, key: &str) -> &Path {
-        let file = self.file.as_ref().filter(|_| self.flag_for(key).is_none());
-        file.and_then(|(path, _)| path.parent()).unwrap_or(Path::new(""))
+        self.file().filter(|_| self.flag_for(key).is_none()).and_then(Path::parent).unwrap_or(Path::new(""))
     }
 
     /// A mistake in `key`, pointing at the flag or the line that set it.

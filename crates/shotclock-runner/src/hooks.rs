@@ -1,0 +1,48 @@
+//! Running a hook on the host.
+
+use std::time::Duration;
+
+use shotclock_core::event::Event;
+use shotclock_core::hooks::Hook;
+use shotclock_core::outcome::Ending;
+use shotclock_core::record::Record;
+use shotclock_core::time::exact;
+
+use crate::context::Context;
+use crate::process::{Finish, Printed, run_to_end};
+
+/// What a hook did.
+pub(crate) struct Ran {
+    pub event: Event,
+    /// The ending that it calls for, unless the run carries on.
+    pub ending: Option<Ending>,
+}
+
+/// Runs `hook` with `record` on its stdin, if the job has one.
+pub(crate) async fn run(context: &Context, hook: Hook, record: &Record) -> Option<Ran> {
+    let hooks = &context.plan.job.hooks;
+    let program = context.host_script(hooks.program(hook)?, context.folder.dir.clone());
+    // `on_end` runs for a cancelled run too, so only a further cancel stops it.
+    let cancels = if hook == Hook::OnEnd { context.cancels.count() } else { 0 };
+    let input = serde_json::to_string(record).unwrap_or_default() + "\n";
+    let mut printed = Printed::default();
+    let interrupt = timeout_or_cancel(context, hooks.timeout.0, cancels);
+    let finish =
+        run_to_end(context.spawn(&program, true), input.into(), interrupt, |_, bytes| printed.push(bytes))
+            .await;
+
+    let ending = match &finish {
+        Finish::Exited(exit) => hook.ending_after(*exit, &printed.last_words()),
+        Finish::Interrupted if context.cancels.count() > cancels => context.cancels.ending(),
+        Finish::Interrupted => {
+            Some(hook.failure(&format!("did not finish within {} (hooks.timeout)", exact(hooks.timeout.0))))
+        }
+        Finish::NotStarted(error) => Some(hook.failure(&format!("could not start: {error}"))),
+    };
+    let exit = if let Finish::Exited(exit) = finish { Some(exit) } else { None };
+    Some(Ran { event: Event::Hook { hook, exit, output: printed.text() }, ending })
+}
+
+pub(crate) async fn timeout_or_cancel(context: &Context, timeout: Duration, cancels_seen: usize) {
+    _ = tokio::time::timeout(timeout, context.cancels.beyond(cancels_seen)).await;
+}

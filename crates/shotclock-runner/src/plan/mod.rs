@@ -1,0 +1,66 @@
+//! From a draft to something that can start: everything a job names is found and read here, once.
+
+mod paths;
+mod sign_in;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use shotclock_agents::SignIn;
+use shotclock_agents::script::Script;
+use shotclock_core::job::{Draft, Job, Mistake, PROMPT_BYTES};
+
+pub use self::paths::is_on_path;
+pub use self::sign_in::host_login;
+use crate::report::{ReportRules, SCHEMA_BYTES};
+use crate::{env, text_file};
+
+#[derive(Debug)]
+pub struct Plan {
+    /// With absolute paths, and with the prompt's text in it.
+    pub job: Job,
+    pub warnings: Vec<String>,
+    pub sign_in: Option<SignIn>,
+    pub(crate) job_file: Option<PathBuf>,
+    pub(crate) report: Option<Arc<ReportRules>>,
+}
+
+impl Plan {
+    pub fn new(draft: &Draft) -> Result<Self, Mistake> {
+        let (mut job, warnings) = draft.settle()?;
+        paths::resolve(draft, &mut job)?;
+        let read = |key, path: &PathBuf, most| {
+            text_file::read(path, most)
+                .map_err(|error| draft.mistake(key, format!("cannot read {}: {error}", path.display())))
+        };
+
+        let prompt_key = if job.prompt_file.is_some() { "prompt_file" } else { "prompt" };
+        if let Some(path) = job.prompt_file.take() {
+            job.prompt = read(prompt_key, &path, PROMPT_BYTES)?;
+        }
+        if job.prompt.trim().is_empty() {
+            return Err(draft.mistake(prompt_key, "the prompt is empty; say what the agent is to do"));
+        }
+        if job.prompt.len() > PROMPT_BYTES {
+            return Err(draft.mistake(
+                prompt_key,
+                "the prompt is larger than 16 MiB; put the bulk in a file in the workspace",
+            ));
+        }
+        if let Some(path) = &job.agent.script {
+            Script::parse(path, &read("agent.script", path, text_file::JOB_BYTES)?)?;
+        }
+        let mut report = None;
+        if let Some(wanted) = &job.report {
+            let schema =
+                wanted.schema.as_ref().map(|path| read("report.schema", path, SCHEMA_BYTES)).transpose()?;
+            report = Some(Arc::new(
+                ReportRules::new(schema).map_err(|problem| draft.mistake("report.schema", problem))?,
+            ));
+        }
+        env::check(draft, &job)?;
+        let sign_in = sign_in::resolve(draft, &job)?;
+        let job_file = draft.file().and_then(|path| paths::locate(path).ok());
+        Ok(Self { job, warnings, sign_in, job_file, report })
+    }
+}

@@ -1,0 +1,114 @@
+//! Finding the files, folders and programs that a job names.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{Access, access};
+use shotclock_core::job::{Draft, Job, Mistake};
+
+/// Makes every path of `job` absolute, and refuses those that lead nowhere.
+pub(super) fn resolve(draft: &Draft, job: &mut Job) -> Result<(), Mistake> {
+    let find = |key: &str, path: &Path, check: fn(&Path) -> io::Result<PathBuf>| {
+        let written = draft.base(key).join(path);
+        let found = check(&written).and_then(|found| match found.to_str() {
+            Some(_) => Ok(found),
+            None => Err(io::Error::other("its path is not UTF-8; rename it")),
+        });
+        found.map_err(|error| draft.mistake(key, format!("cannot use {}: {error}", written.display())))
+    };
+    let files = [
+        ("prompt_file", job.prompt_file.as_mut()),
+        ("agent.script", job.agent.script.as_mut()),
+        ("report.schema", job.report.as_mut().and_then(|report| report.schema.as_mut())),
+    ];
+    for (key, path) in files.into_iter().filter_map(|(key, path)| Some((key, path?))) {
+        *path = find(key, path, locate)?;
+    }
+    let programs = [
+        ("validate.script", &mut job.validate.script),
+        ("hooks.before", &mut job.hooks.before),
+        ("hooks.on_success", &mut job.hooks.on_success),
+        ("hooks.on_end", &mut job.hooks.on_end),
+    ];
+    for (key, path) in programs.into_iter().filter_map(|(key, path)| Some((key, path.as_mut()?))) {
+        *path = find(key, path, program)?;
+    }
+    // A missing agent is the machine's fault and not the job's, so it is left for the run to report.
+    if let Some(name) = job.agent.command.first_mut().filter(|name| name.contains('/')) {
+        *name =
+            find("agent.command", Path::new(name), |path| std::path::absolute(path))?.display().to_string();
+    }
+
+    if let Some(checkout) = &mut job.checkout {
+        if !checkout.url.contains(':') {
+            checkout.url = find("checkout.url", Path::new(&checkout.url), |path| path.canonicalize())?
+                .display()
+                .to_string();
+        }
+        if checkout
+            .reference
+            .as_ref()
+            .is_some_and(|reference| reference.is_empty() || reference.starts_with('-'))
+        {
+            return Err(draft.mistake("checkout.ref", "give a branch, a tag or a commit"));
+        }
+        return Ok(());
+    }
+    let workspace = match &job.workspace {
+        Some(path) => find("workspace", path, folder)?,
+        None => find("workspace", &std::env::current_dir().unwrap_or_default(), folder)?,
+    };
+    // A misspelt path would protect nothing. A `before` hook may yet make it.
+    let missing = job.validate.protect.iter().find(|path| workspace.join(path).symlink_metadata().is_err());
+    if let Some(path) = missing.filter(|_| job.hooks.before.is_none()) {
+        return Err(draft.mistake(
+            "validate.protect",
+            format!("there is no {path:?} in {}; give paths, not patterns", workspace.display()),
+        ));
+    }
+    job.workspace = Some(workspace);
+    Ok(())
+}
+
+/// The real folder and the name as it was written, which a program may go by.
+pub(super) fn locate(path: &Path) -> io::Result<PathBuf> {
+    path.metadata()?;
+    let absolute = std::path::absolute(path)?;
+    match absolute.parent().zip(absolute.file_name()) {
+        Some((parent, name)) => Ok(parent.canonicalize()?.join(name)),
+        None => absolute.canonicalize(),
+    }
+}
+
+fn folder(path: &Path) -> io::Result<PathBuf> {
+    if path.metadata()?.is_dir() { path.canonicalize() } else { Err(io::ErrorKind::NotADirectory.into()) }
+}
+
+fn program(path: &Path) -> io::Result<PathBuf> {
+    let found = locate(path)?;
+    if !is_executable(&found) {
+        return Err(io::Error::other("it is not an executable file; run `chmod +x` on it"));
+    }
+    // The kernel would report either of these as a missing file, and only once the agent had done its work.
+    let mut start = Vec::new();
+    _ = File::open(&found).and_then(|file| file.take(256).read_to_end(&mut start));
+    let first_line = start.split(|byte| *byte == b'\n').next().unwrap_or_default();
+    if first_line.starts_with(b"\xef\xbb\xbf#!")
+        || (first_line.starts_with(b"#!") && first_line.ends_with(b"\r"))
+    {
+        return Err(io::Error::other(
+            "it has Windows line endings or a byte order mark; save it as plain UTF-8 with LF",
+        ));
+    }
+    Ok(found)
+}
+
+fn is_executable(path: &Path) -> bool {
+    path.is_file() && access(path, Access::EXEC_OK).is_ok()
+}
+
+pub fn is_on_path(program: &str) -> bool {
+    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
+        .any(|dir| is_executable(&dir.join(program)))
+}

@@ -1,0 +1,151 @@
+//! Paths that must not change: what they held at the start, and what differs now.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::{self, Read};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use sha2::{Digest, Sha256};
+use shotclock_core::job::Hooks;
+use shotclock_core::text::list_some;
+use shotclock_store::open_regular;
+use walkdir::{DirEntry, WalkDir};
+
+use crate::plan::Plan;
+
+/// Running Python tests writes these beside them.
+const CACHES: [&str; 2] = ["__pycache__", ".pytest_cache"];
+
+#[derive(Debug, Default)]
+pub(crate) struct Guarded {
+    /// The job file, the schema and the host scripts. A change is tampering.
+    pub fixed: Snapshot,
+    /// `validate.protect`. A change is a failed check.
+    pub protected: Snapshot,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Snapshot {
+    roots: Vec<PathBuf>,
+    workspace: PathBuf,
+    /// Where runs are kept, which may be inside the workspace.
+    home: PathBuf,
+    states: BTreeMap<PathBuf, State>,
+}
+
+#[derive(Debug, PartialEq)]
+enum State {
+    File { bytes: u64, executable: bool, digest: Option<[u8; 32]> },
+    Link(Option<PathBuf>),
+    Folder,
+    Other,
+}
+
+impl Guarded {
+    /// The paths to guard, not yet read.
+    pub fn of(plan: &Plan, workspace: &Path, home: &Path) -> Self {
+        let job = &plan.job;
+        let scripts =
+            Hooks::ALL.iter().filter_map(|hook| job.hooks.program(*hook)).chain(&job.validate.script);
+        // These two are already in memory, so outside the workspace their owner may edit them.
+        let inputs = plan.job_file.iter().chain(job.report.iter().flat_map(|report| &report.schema));
+        let fixed = with_targets(scripts.cloned())
+            .chain(with_targets(inputs.cloned()).filter(|path| path.starts_with(workspace)));
+        let with_folder = |path: PathBuf| match path.parent() {
+            Some(folder) if folder.starts_with(workspace) && folder != workspace => folder.to_owned(),
+            _ => path,
+        };
+        let protected = job.validate.protect.iter().map(|path| workspace.join(path).components().collect());
+        let snapshot = |roots| Snapshot {
+            roots,
+            workspace: workspace.into(),
+            home: home.into(),
+            states: BTreeMap::new(),
+        };
+        Self {
+            fixed: snapshot(fixed.map(with_folder).collect()),
+            protected: snapshot(with_targets(protected).collect()),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.fixed.roots.is_empty() && self.protected.roots.is_empty()
+    }
+
+    pub fn read(mut self) -> Self {
+        for snapshot in [&mut self.fixed, &mut self.protected] {
+            snapshot.states =
+                snapshot.walk().map(|entry| (entry.path().to_owned(), State::of(&entry, |_| true))).collect();
+        }
+        self
+    }
+}
+
+/// Each path, and what it leads to if it is a link.
+fn with_targets(paths: impl Iterator<Item = PathBuf>) -> impl Iterator<Item = PathBuf> {
+    paths.flat_map(|path| path.canonicalize().ok().filter(|target| *target != path).into_iter().chain([path]))
+}
+
+impl Snapshot {
+    fn walk(&self) -> impl Iterator<Item = DirEntry> {
+        let counts = |entry: &DirEntry| {
+            entry.path() != self.home && !CACHES.iter().any(|cache| entry.file_name() == *cache)
+        };
+        self.roots.iter().flat_map(move |root| {
+            WalkDir::new(root).follow_root_links(false).into_iter().filter_entry(counts).flatten()
+        })
+    }
+
+    /// The roots that did not exist at the start.
+    pub fn missing(&self) -> impl Iterator<Item = &PathBuf> {
+        self.roots.iter().filter(|root| !self.states.contains_key(*root))
+    }
+
+    /// Names what differs from the start, if anything does.
+    pub fn changes(&self) -> Option<String> {
+        let mut found: BTreeMap<PathBuf, Option<&str>> =
+            self.states.keys().map(|path| (path.clone(), Some("removed"))).collect();
+        for entry in self.walk() {
+            let change = match self.states.get(entry.path()) {
+                None => Some("added"),
+                // A file of another size need not be read, and the agent chooses that size.
+                Some(before) => {
+                    let now = State::of(
+                        &entry,
+                        |size| matches!(before, State::File { bytes, .. } if *bytes == size),
+                    );
+                    (now != *before).then_some("changed")
+                }
+            };
+            found.insert(entry.into_path(), change);
+        }
+        let describe = |(path, change): (PathBuf, Option<&str>)| {
+            Some(format!("{} ({})", path.strip_prefix(&self.workspace).unwrap_or(&path).display(), change?))
+        };
+        Some(list_some(found.into_iter().filter_map(describe))).filter(|changes| !changes.is_empty())
+    }
+}
+
+impl State {
+    fn of(entry: &DirEntry, worth_reading: impl Fn(u64) -> bool) -> Self {
+        match entry.metadata() {
+            Ok(found) if found.is_file() => Self::File {
+                bytes: found.len(),
+                executable: found.permissions().mode() & 0o100 != 0,
+                digest: worth_reading(found.len()).then(|| digest(entry.path(), found.len()).ok()).flatten(),
+            },
+            Ok(found) if found.is_symlink() => Self::Link(fs::read_link(entry.path()).ok()),
+            Ok(found) if found.is_dir() => Self::Folder,
+            _ => Self::Other,
+        }
+    }
+}
+
+fn digest(path: &Path, bytes: u64) -> io::Result<[u8; 32]> {
+    let (mut file, mut hasher, mut buffer) = (open_regular(path)?.take(bytes), Sha256::new(), [0; 32 << 10]);
+    while let count @ 1.. = file.read(&mut buffer)? {
+        hasher.update(&buffer[..count]);
+    }
+    Ok(hasher.finalize().into())
+}

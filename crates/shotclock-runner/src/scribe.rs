@@ -1,0 +1,153 @@
+//! The one way in which a live run writes its journal and its log.
+
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use shotclock_core::event::{Entry, Event};
+use shotclock_core::outcome::{Ending, Reason};
+use shotclock_core::record::{Fold, Record};
+use shotclock_store::{At, Journal, RunFolder};
+
+/// How long text waits for more to merge with.
+const MERGE_WINDOW: Duration = Duration::from_millis(40);
+/// Text as long as this is written at once, so that the pieces of a huge line are never held together.
+const LONG_TEXT_BYTES: usize = 128 << 10;
+
+/// Sees entries once they are in the journal, and the record so far. It must not block.
+pub type Observer = Box<dyn FnMut(&[Entry], &Record)>;
+
+pub(crate) struct Scribe {
+    journal: Journal,
+    fold: Fold,
+    observer: Observer,
+    folder: RunFolder,
+    log: BufWriter<File>,
+    log_bytes: u64,
+    /// The journal's times follow the monotonic clock from here, so that they agree with the limits.
+    origin: (Timestamp, Instant),
+    now: Timestamp,
+    fault: Option<Ending>,
+}
+
+/// To the millisecond, so that the live record is the one that a replay gives.
+pub(crate) fn as_journaled(time: Timestamp) -> Timestamp {
+    Timestamp::from_millisecond(time.as_millisecond()).unwrap_or(time)
+}
+
+pub(crate) fn storage_fault(error: &shotclock_store::Error) -> Ending {
+    Ending::runner_error(Reason::Storage, error.to_string())
+}
+
+impl Scribe {
+    pub fn new(journal: Journal, fold: Fold, folder: RunFolder) -> shotclock_store::Result<Self> {
+        journal.reserve_space();
+        let log = BufWriter::new(File::create(folder.agent_log()).at("create", &folder.agent_log())?);
+        let (now, observer) = (Timestamp::now(), Box::new(|_: &[Entry], _: &Record| {}));
+        Ok(Self {
+            journal,
+            fold,
+            observer,
+            folder,
+            log,
+            log_bytes: 0,
+            origin: (now, Instant::now()),
+            now,
+            fault: None,
+        })
+    }
+
+    pub fn observe(&mut self, observer: Observer) {
+        self.observer = observer;
+    }
+
+    /// Reads the clock for the events that follow.
+    pub fn tick(&mut self) -> Timestamp {
+        self.now = as_journaled(self.origin.0 + self.origin.1.elapsed());
+        self.now
+    }
+
+    pub fn push(&mut self, event: Event) {
+        let is_long = matches!(&event, Event::Text { text, .. } if text.len() >= LONG_TEXT_BYTES);
+        self.journal.push(self.now, event);
+        if is_long {
+            self.write(true);
+        }
+    }
+
+    /// Records one event on its own.
+    pub fn note(&mut self, event: Event) {
+        self.tick();
+        self.push(event);
+        self.write(true);
+    }
+
+    /// Adds to `agent.log`: the agent's stderr, and lines that are no part of its protocol.
+    pub fn log(&mut self, bytes: &[u8]) {
+        self.log_bytes += bytes.len() as u64;
+        let written = self.log.write_all(bytes).at("write", &self.folder.agent_log());
+        self.check(written);
+    }
+
+    /// Writes what is due. Returns how long it is until text that was kept back is due too.
+    pub fn flush(&mut self) -> Option<Duration> {
+        if !self.log.buffer().is_empty() {
+            let flushed = self.log.flush().at("write", &self.folder.agent_log());
+            self.check(flushed);
+        }
+        let waited = self.write(false)?.duration_until(self.tick()).unsigned_abs();
+        let left = MERGE_WINDOW.checked_sub(waited).filter(|left| !left.is_zero());
+        if left.is_none() {
+            self.write(true);
+        }
+        left
+    }
+
+    fn write(&mut self, everything: bool) -> Option<Timestamp> {
+        let mut show = |entries: &[Entry]| {
+            entries.iter().for_each(|entry| self.fold.apply(entry));
+            (self.observer)(entries, self.fold.so_far());
+        };
+        let held = if everything {
+            self.journal.flush(&mut show).map(|()| None)
+        } else {
+            self.journal.flush_finished(&mut show)
+        };
+        let synced = self.journal.sync();
+        self.check(synced);
+        self.check(held).flatten()
+    }
+
+    /// Keeps the first failure to write, which ends the run.
+    pub fn check<T>(&mut self, result: shotclock_store::Result<T>) -> Option<T> {
+        result.inspect_err(|error| _ = self.fault.get_or_insert_with(|| storage_fault(error))).ok()
+    }
+
+    pub fn fault(&self) -> Option<&Ending> {
+        self.fault.as_ref()
+    }
+
+    /// What counts against `limits.output`.
+    pub fn bytes(&self) -> u64 {
+        self.journal.bytes() + self.log_bytes
+    }
+
+    pub fn record(&mut self) -> Record {
+        let now = self.tick();
+        self.fold.record(now)
+    }
+
+    /// The record as it will be if the run ends so.
+    pub fn preview(&mut self, ending: &Ending) -> Record {
+        let mut fold = self.fold.clone();
+        fold.apply(&Entry { seq: 0, time: self.tick(), event: Event::RunEnded(ending.clone()) });
+        fold.record(self.now)
+    }
+
+    pub fn end(&mut self, ending: Ending) -> Record {
+        self.journal.release_space();
+        self.note(Event::RunEnded(ending));
+        self.record()
+    }
+}

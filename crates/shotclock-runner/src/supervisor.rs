@@ -1,0 +1,306 @@
+//! The loop between the state machine and the world.
+
+use std::collections::VecDeque;
+use std::fs;
+use std::ops::ControlFlow;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use shotclock_core::agent::Reply;
+use shotclock_core::event::{Event, Process as LiveProcess, Purpose, Stop};
+use shotclock_core::machine::{Action, Briefing, CONFIRMATION, Input, Machine, Scope, Verdict};
+use shotclock_core::outcome::{Ending, Reason};
+use shotclock_core::text::{cut_middle, one_line};
+use shotclock_sandbox::{Order, procs};
+use shotclock_store::transcript::Start;
+use shotclock_store::{At, output};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep_until, timeout};
+
+use crate::agent::Agent;
+use crate::context::Context;
+use crate::env::Announcement;
+use crate::judge::Judge;
+use crate::protect::Guarded;
+use crate::scribe::storage_fault;
+
+/// `job.toml` has all of a longer prompt.
+const JOURNALED_MESSAGE_BYTES: usize = 64 << 10;
+const MOST_LISTED_PROCESSES: usize = 50;
+
+/// A session, and where in it each of its iterations began.
+#[derive(Debug, Default)]
+pub(crate) struct Session {
+    pub id: Option<String>,
+    pub starts: Vec<Start>,
+}
+
+/// The state machine, with its records going straight to the journal and its other actions kept for later.
+pub(crate) struct Rules<'a> {
+    context: &'a Context,
+    machine: Machine,
+    started: Instant,
+    now: Duration,
+    deferred: VecDeque<Action>,
+    pub sessions: Vec<Session>,
+    /// The size of the background tasks' own logs when last seen, and of everything when last reported.
+    pub task_log_bytes: u64,
+    reported_bytes: u64,
+}
+
+impl Rules<'_> {
+    fn tick(&mut self) {
+        self.now = self.started.elapsed();
+        self.context.scribe.borrow_mut().tick();
+    }
+
+    pub fn input(&mut self, input: Input) {
+        self.machine.handle_input(self.now, input);
+        self.collect();
+    }
+
+    fn collect(&mut self) {
+        while let Some(action) = self.machine.poll_action() {
+            match action {
+                Action::Record(event) if self.deferred.is_empty() => self.record(event),
+                action => self.deferred.push_back(action),
+            }
+        }
+    }
+
+    fn record(&mut self, event: Event) {
+        let mut scribe = self.context.scribe.borrow_mut();
+        match (&event, self.sessions.last_mut()) {
+            (Event::Session { session_id }, Some(session)) => session.id = Some(session_id.clone()),
+            (Event::Validation(validation), _) => {
+                let path = self.context.folder.feedback(validation.iteration);
+                scribe.check(
+                    validation
+                        .message
+                        .iter()
+                        .try_for_each(|text| fs::write(&path, format!("{text}\n")))
+                        .at("write", &path),
+                );
+            }
+            _ => {}
+        }
+        scribe.push(event);
+    }
+
+    /// Tells the machine how much has been written. Returns how much more may be.
+    pub fn account(&mut self) -> u64 {
+        let bytes = self.context.scribe.borrow().bytes() + self.task_log_bytes;
+        if std::mem::replace(&mut self.reported_bytes, bytes) != bytes {
+            self.input(Input::Wrote { bytes });
+        }
+        self.context.plan.job.limits.output.0.saturating_add(1).saturating_sub(bytes)
+    }
+}
+
+struct Judgement<'a> {
+    verdict: Pin<Box<dyn Future<Output = Verdict> + 'a>>,
+    interrupt: watch::Sender<bool>,
+}
+
+struct Supervisor<'a> {
+    context: &'a Context,
+    guarded: Arc<Guarded>,
+    rules: Rules<'a>,
+    agent: Option<Agent>,
+    judgement: Option<Judgement<'a>>,
+    cancels_seen: usize,
+    fault_seen: bool,
+}
+
+/// Runs the agent until the machine names an ending, by which time its tree is gone.
+pub(crate) async fn supervise(context: &Context, guarded: Arc<Guarded>) -> (Ending, Vec<Session>) {
+    let schema = context.plan.report.as_ref().and_then(|rules| Some(rules.schema_text()?.to_owned()));
+    let machine =
+        Machine::start(context.plan.job.clone(), Briefing { report: context.desk.report().into(), schema });
+    let (now, deferred, sessions) = Default::default();
+    let rules = Rules {
+        context,
+        machine,
+        started: Instant::now(),
+        now,
+        deferred,
+        sessions,
+        task_log_bytes: 0,
+        reported_bytes: 0,
+    };
+    let mut supervisor = Supervisor {
+        context,
+        guarded,
+        rules,
+        agent: None,
+        judgement: None,
+        cancels_seen: 0,
+        fault_seen: false,
+    };
+    let ending = supervisor.run().await;
+    // An interrupted check has a tree of its own to end.
+    if let Some(judgement) = supervisor.judgement {
+        _ = timeout(CONFIRMATION, judgement.verdict).await;
+    }
+    (ending, supervisor.rules.sessions)
+}
+
+impl Supervisor<'_> {
+    async fn run(&mut self) -> Ending {
+        let mut alarm = pin!(sleep_until(self.rules.started));
+        loop {
+            // On every round, so that a flood of output cannot starve a deadline.
+            self.rules.tick();
+            self.rules.machine.handle_timeout(self.rules.now);
+            self.rules.collect();
+            while let Some(action) = self.rules.deferred.pop_front() {
+                if let ControlFlow::Break(ending) = self.act(action) {
+                    return ending;
+                }
+            }
+            let text_due = self.context.scribe.borrow_mut().flush().map(|left| Instant::now() + left);
+            self.rules.account();
+            self.pass_on_fault();
+            if !self.rules.deferred.is_empty() {
+                continue;
+            }
+
+            let timer = self.rules.started + self.rules.machine.poll_timeout().unwrap_or_default();
+            alarm.as_mut().reset(text_due.map_or(timer, |due| due.min(timer)));
+            tokio::select! {
+                biased;
+                () = self.context.cancels.beyond(self.cancels_seen) => self.on_cancel(),
+                Some(verdict) = async { Some(self.judgement.as_mut()?.verdict.as_mut().await) } => {
+                    self.judgement = None;
+                    self.rules.tick();
+                    self.rules.input(Input::Judged(verdict));
+                }
+                Some(news) = async { Some(self.agent.as_mut()?.process.next().await) } => {
+                    self.rules.tick();
+                    self.agent = self.agent.take().and_then(|agent| agent.on_news(news, self.context, &mut self.rules));
+                    // Lets signals, the socket and the check be heard while the pipe is never empty.
+                    tokio::task::yield_now().await;
+                }
+                () = &mut alarm => {}
+            }
+        }
+    }
+
+    fn on_cancel(&mut self) {
+        self.cancels_seen += 1;
+        self.rules.tick();
+        let first = self.context.cancels.ending().filter(|_| self.cancels_seen == 1);
+        self.rules.input(first.map_or(Input::Hurry, Input::Abort));
+    }
+
+    fn pass_on_fault(&mut self) {
+        let fault = self.context.scribe.borrow().fault().filter(|_| !self.fault_seen).cloned();
+        if let Some(ending) = fault {
+            self.fault_seen = true;
+            self.rules.input(Input::Abort(ending));
+        }
+    }
+
+    fn act(&mut self, action: Action) -> ControlFlow<Ending> {
+        match action {
+            Action::Record(event) => self.rules.record(event),
+            Action::RecordStop(stop) => self.record_stop(stop),
+            Action::Begin { iteration, deadline, budget, limit } => {
+                if let Err(error) = self.begin(iteration, deadline, budget, limit) {
+                    self.rules.input(Input::Abort(storage_fault(&error)));
+                }
+            }
+            Action::Launch { resume } => self.launch(resume.as_deref()),
+            Action::Send { purpose, text } => self.send(purpose, &text),
+            Action::Reply { request, reply } => self.reply(&request, &reply),
+            Action::Sample => {
+                if let Some(agent) = &self.agent {
+                    agent.sample(self.context, &mut self.rules);
+                }
+            }
+            Action::Judge { iteration, scope } => self.judge(iteration, scope),
+            Action::InterruptJudge => {
+                self.judgement.iter().for_each(|judgement| _ = judgement.interrupt.send(true))
+            }
+            Action::Terminate => {
+                self.agent.iter_mut().for_each(|agent| agent.process.order(Order::Terminate))
+            }
+            Action::Kill => self.agent.iter_mut().for_each(|agent| agent.process.order(Order::Kill)),
+            Action::Finish(ending) => return ControlFlow::Break(ending),
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn record_stop(&mut self, stop: Stop) {
+        let live =
+            self.agent.iter().flat_map(|agent| procs::list(agent.process.keeper(), MOST_LISTED_PROCESSES));
+        let processes =
+            live.map(|(pid, command)| LiveProcess { pid, command: one_line(&command, 200) }).collect();
+        self.rules.record(Event::Stopped(Box::new(Stop { processes, ..stop })));
+    }
+
+    fn begin(
+        &mut self,
+        iteration: u32,
+        deadline: Duration,
+        budget: Duration,
+        limit: Reason,
+    ) -> shotclock_store::Result<()> {
+        // Read in this order and rounded down, so that the kill never comes before the announced second.
+        let deadline = (Timestamp::now() + deadline.saturating_sub(self.rules.started.elapsed())).as_second();
+        let timeout_seconds = budget.as_secs();
+        let Context { desk, plan, announced, .. } = self.context;
+        announced.set(Announcement { iteration, deadline, timeout_seconds });
+        self.rules.record(Event::Deadline { iteration, deadline, timeout_seconds, limit });
+        output::empty(&desk.output())?;
+        if let Some(warning) =
+            desk.announce(&self.context.facts(&desk.output()).moving(&plan.job.env.agent))?
+        {
+            self.rules.record(Event::warning(warning));
+        }
+        Ok(())
+    }
+
+    fn launch(&mut self, resume: Option<&str>) {
+        if resume.is_none() {
+            self.rules.sessions.push(Session::default());
+        }
+        match Agent::launch(self.context, resume) {
+            Ok(agent) => self.agent = Some(agent),
+            Err(ending) => {
+                self.rules.input(Input::Abort(ending));
+                self.rules.input(Input::TreeGone);
+            }
+        }
+    }
+
+    fn send(&mut self, purpose: Purpose, text: &str) {
+        let message_id = uuid::Uuid::new_v4().to_string();
+        self.rules.record(Event::MessageSent {
+            purpose,
+            text: cut_middle(text, JOURNALED_MESSAGE_BYTES).into_owned(),
+        });
+        if let Some(agent) = &mut self.agent {
+            agent.speak(|adapter| adapter.send(&message_id, text));
+        }
+        if let (Purpose::Prompt | Purpose::Feedback, Some(session)) =
+            (purpose, self.rules.sessions.last_mut())
+        {
+            session.starts.push(Start { iteration: self.context.announced.get().iteration, message_id });
+        }
+    }
+
+    fn reply(&mut self, request: &str, reply: &Reply) {
+        if let Some(agent) = &mut self.agent {
+            agent.speak(|adapter| adapter.reply(request, reply));
+        }
+    }
+
+    fn judge(&mut self, iteration: u32, scope: Scope) {
+        let (interrupt, interrupted) = watch::channel(false);
+        let judge = Judge { context: self.context, guarded: self.guarded.clone(), iteration, interrupted };
+        self.judgement = Some(Judgement { verdict: Box::pin(judge.judge(scope)), interrupt });
+    }
+}

@@ -1,0 +1,196 @@
+//! A folder that stands in for a user's machine.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use tempfile::TempDir;
+
+use crate::{Ran, eventually};
+
+/// Holds `job.toml`, the workspace `work`, the user's `home`, and shotclock's own `state`.
+pub struct Scratch {
+    binary: PathBuf,
+    dir: Arc<TempDir>,
+    env: Vec<(String, OsString)>,
+    commands: AtomicU32,
+}
+
+impl Scratch {
+    pub fn new(binary: impl Into<PathBuf>) -> Self {
+        let dir = tempfile::Builder::new().prefix("sc").tempdir().unwrap().into();
+        let scratch = Self { binary: binary.into(), dir, env: Vec::new(), commands: AtomicU32::new(0) };
+        for folder in ["work", "home"] {
+            fs::create_dir(scratch.path(folder)).unwrap();
+        }
+        let (home, state) = (scratch.path("home"), scratch.path("state"));
+        scratch.env("HOME", home).env("SHOTCLOCK_HOME", state).env("PATH", std::env::var_os("PATH").unwrap())
+    }
+
+    /// Sets a variable of the host's, whose environment is otherwise all but empty.
+    pub fn env(mut self, name: &str, value: impl Into<OsString>) -> Self {
+        self.env.push((name.into(), value.into()));
+        self
+    }
+
+    /// Writes `job.toml`. Sections in `settings` come after any dotted keys.
+    pub fn job(self, settings: &str) -> Self {
+        let workspace = if settings.contains("checkout.") { "" } else { "workspace = 'work'" };
+        self.file("job.toml", format!("prompt = 'the task'\n{workspace}\n{settings}\n"))
+    }
+
+    pub fn file(self, path: &str, content: impl AsRef<[u8]>) -> Self {
+        self.write(path, content);
+        self
+    }
+
+    /// Writes an executable shell script.
+    pub fn program(self, path: &str, body: &str) -> Self {
+        // By another process: while this one had the file open, a fork by a parallel test would make it busy.
+        self.write(&format!("{path}.text"), format!("#!/bin/sh\n{body}\n"));
+        self.sh(&format!("cp {path}.text {path} && rm {path}.text"));
+        fs::set_permissions(self.path(path), fs::Permissions::from_mode(0o755)).unwrap();
+        self
+    }
+
+    pub fn write(&self, path: &str, content: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(path).parent().unwrap()).unwrap();
+        fs::write(self.path(path), content).unwrap();
+    }
+
+    pub fn path(&self, path: &str) -> PathBuf {
+        self.dir.path().join(path)
+    }
+
+    pub fn has(&self, path: &str) -> bool {
+        self.path(path).exists()
+    }
+
+    #[track_caller]
+    pub fn read(&self, path: &str) -> String {
+        fs::read_to_string(self.path(path)).unwrap_or_else(|error| panic!("cannot read {path}: {error}"))
+    }
+
+    #[track_caller]
+    pub fn await_file(&self, path: &str) {
+        eventually(&format!("{path} exists"), || self.has(path));
+    }
+
+    /// Runs shell text as the user would, and returns what it printed.
+    #[track_caller]
+    pub fn sh(&self, text: &str) -> String {
+        let output = self.shell(text).output().unwrap();
+        assert!(output.status.success(), "`{text}` failed: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    /// Shell text, in which `$0` is the binary.
+    pub fn shell(&self, text: &str) -> Command {
+        let mut command = self.on_this_machine(Path::new("sh"));
+        command.args(["-c", text]).arg(&self.binary);
+        command
+    }
+
+    pub fn command(&self, args: &[&str]) -> Command {
+        let mut command = self.on_this_machine(&self.binary);
+        command.args(args);
+        command
+    }
+
+    fn on_this_machine(&self, program: &Path) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().envs(self.env.iter().cloned()).current_dir(self.dir.path()).stdin(Stdio::null());
+        command
+    }
+
+    /// Starts `command` in a process group of its own, with its output going to files.
+    pub fn spawn(&self, mut command: Command) -> Running<'_> {
+        let log = self.path(&format!("command-{}", self.commands.fetch_add(1, Ordering::Relaxed)));
+        let [stdout, stderr] =
+            ["stdout", "stderr"].map(|stream| File::create(log.with_extension(stream)).unwrap());
+        Running {
+            scratch: self,
+            child: command.stdout(stdout).stderr(stderr).process_group(0).spawn().unwrap(),
+            log,
+        }
+    }
+
+    /// Runs any command of the binary to its end.
+    pub fn shotclock(&self, args: &[&str]) -> Ran {
+        self.spawn(self.command(args)).output()
+    }
+
+    /// Starts the job.
+    pub fn start(&self) -> Running<'_> {
+        self.spawn(self.command(&["run", "job.toml", "--json"]))
+    }
+
+    /// Runs the job to its end, and checks that nothing of it survives.
+    #[track_caller]
+    pub fn run(&self) -> Ran {
+        self.start().finish()
+    }
+
+    /// The processes that were started from this folder, known by their directory or their environment.
+    pub fn processes(&self) -> Vec<(Pid, String)> {
+        let root = self.dir.path();
+        let ours = |entry: fs::DirEntry| {
+            let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
+            let text = |name| {
+                String::from_utf8_lossy(&fs::read(entry.path().join(name)).unwrap_or_default())
+                    .replace('\0', " ")
+            };
+            let is_here = fs::read_link(entry.path().join("cwd")).is_ok_and(|cwd| cwd.starts_with(root));
+            (is_here || text("environ").contains(root.to_str()?)).then(|| (pid, text("cmdline")))
+        };
+        fs::read_dir("/proc").unwrap().flatten().filter_map(ours).collect()
+    }
+}
+
+impl Drop for Scratch {
+    /// So that a failing test leaves nothing behind either.
+    fn drop(&mut self) {
+        for (pid, _) in self.processes() {
+            _ = kill_process(pid, Signal::KILL);
+        }
+    }
+}
+
+pub struct Running<'a> {
+    scratch: &'a Scratch,
+    child: Child,
+    log: PathBuf,
+}
+
+impl Running<'_> {
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    pub fn signal_group(&self, signal: Signal) {
+        kill_process_group(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    #[track_caller]
+    pub fn output(mut self) -> Ran {
+        eventually("the command has exited", || self.child.try_wait().unwrap().is_some());
+        let [stdout, stderr] =
+            ["stdout", "stderr"].map(|stream| fs::read_to_string(self.log.with_extension(stream)).unwrap());
+        Ran::new(self.child.wait().unwrap().code(), stdout, stderr, self.scratch.dir.clone())
+    }
+
+    /// As [`Self::output`], for a run: by the time that it exits, nothing of it may be left.
+    #[track_caller]
+    pub fn finish(self) -> Ran {
+        let scratch = self.scratch;
+        let ran = self.output();
+        assert_eq!(scratch.processes(), [], "survivors of {ran:?}");
+        ran
+    }
+}

@@ -1,0 +1,156 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+use shotclock_core::time::Period;
+
+const EXAMPLE: &str = "Example:\n  shotclock run --agent claude -p \"fix the failing test\" --check \"cargo test\" --timeout 20m";
+
+#[derive(Debug, Parser)]
+#[command(name = "shotclock", version, about, after_help = EXAMPLE)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Run an agent on a job, and exit with the outcome's code
+    #[command(after_help = EXAMPLE)]
+    Run(RunArgs),
+    /// List runs, the newest first
+    Ls {
+        /// List every run, not only the newest 20
+        #[arg(long, short)]
+        all: bool,
+        /// Print an array of every run's record
+        #[arg(long)]
+        json: bool,
+    },
+    /// Say how a run ended and where its time went
+    Show {
+        #[command(flatten)]
+        which: Which,
+        /// Print the run's record
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print what happened in a run
+    Logs {
+        #[command(flatten)]
+        which: Which,
+        /// Keep printing until the run ends
+        #[arg(long, short)]
+        follow: bool,
+        /// Print the journal's own lines
+        #[arg(long)]
+        json: bool,
+    },
+    /// Wait for a run to end, print its result, and exit with the outcome's code
+    Wait {
+        #[command(flatten)]
+        which: Which,
+        /// Print the run's record
+        #[arg(long)]
+        json: bool,
+    },
+    /// End a run, and return once nothing of it is running
+    Cancel(Which),
+    /// Sum up outcomes, durations, cost and retries for each job name
+    Stats {
+        /// Print an array with one object for each name
+        #[arg(long)]
+        json: bool,
+    },
+    /// Delete runs that ended long ago
+    Prune {
+        /// How long ago, such as 30d
+        #[arg(long, value_name = "DUR")]
+        older_than: Period,
+    },
+    /// Write a job file and a rehearsal script to start from
+    Init,
+    /// Check this machine, and show what each kind of agent can do
+    Doctor,
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Inside a run: print the whole seconds left
+    Left,
+    /// Inside a run: check the report against the job's schema
+    Check,
+    /// Inside a run: say that the task cannot be done
+    GiveUp {
+        #[arg(required = true, allow_hyphen_values = true)]
+        reason: Vec<String>,
+    },
+    #[command(name = shotclock_agents::script::SUBCOMMAND, hide = true)]
+    PlayScript(StageArgs),
+}
+
+#[derive(Debug, Args)]
+pub struct Which {
+    /// A run's id, a unique prefix of it, or `last`
+    pub run: String,
+}
+
+#[derive(Debug, Args)]
+pub struct RunArgs {
+    /// The job file; flags override it
+    #[arg(value_name = "JOB.toml")]
+    pub job: Option<PathBuf>,
+    /// claude, command or script
+    #[arg(long, value_name = "KIND")]
+    pub agent: Option<String>,
+    /// What the agent is to do
+    #[arg(long, short, value_name = "TEXT", allow_hyphen_values = true)]
+    pub prompt: Option<String>,
+    /// Read the prompt from a file, or with `-` from stdin
+    #[arg(long, value_name = "FILE", conflicts_with = "prompt")]
+    pub prompt_file: Option<String>,
+    /// The workspace [default: the current directory]
+    #[arg(short = 'C', value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
+    pub workspace: Option<String>,
+    /// The limit for the whole run, such as 90s or 1h30m [default: 45m]
+    #[arg(long, value_name = "DUR", allow_hyphen_values = true)]
+    pub timeout: Option<String>,
+    /// A shell command that must pass; its output is the feedback for a retry
+    #[arg(long, value_name = "CMD")]
+    pub check: Option<String>,
+    /// Let the agent reach a host from inside the sandbox
+    #[arg(long, value_name = "HOST", hide = true)]
+    pub allow_host: Vec<String>,
+    /// Set any key of the job, such as limits.idle=5m
+    #[arg(long, value_name = "KEY=VALUE", value_parser = assignment)]
+    pub set: Vec<(String, String)>,
+    /// The run's id
+    #[arg(long, value_name = "ID")]
+    pub name: Option<String>,
+    /// Print the id and leave the run going in the background
+    #[arg(long)]
+    pub detach: bool,
+    /// Print the run's record in place of the agent's final text
+    #[arg(long)]
+    pub json: bool,
+    /// Print the resolved job and the longest that it can take, and start nothing
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+#[derive(Debug, Args)]
+pub struct StageArgs {
+    pub script: PathBuf,
+    #[arg(long)]
+    pub sessions: PathBuf,
+    #[arg(long)]
+    pub task_logs: PathBuf,
+    #[arg(long)]
+    pub shell_hook: PathBuf,
+    #[arg(long)]
+    pub resume: Option<String>,
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').ok_or("write KEY=VALUE, such as limits.idle=5m")?;
+    Ok((key.into(), value.into()))
+}

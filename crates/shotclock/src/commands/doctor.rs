@@ -1,0 +1,104 @@
+//! `shotclock doctor`.
+
+use std::io::{self, Write};
+use std::process::{Command, ExitCode, Stdio};
+
+use anyhow::Result;
+use shotclock_agents::{Vendor, profile};
+use shotclock_core::job::{Abilities, Kind};
+use shotclock_core::text::one_line;
+use shotclock_runner::{host_login, is_on_path};
+use shotclock_store::Home;
+
+use crate::view::style::{BAD, BOLD, DIM, GOOD, PLAIN, WARN, paint};
+use crate::view::table::Table;
+use crate::view::width_of;
+
+type Ability = (&'static str, fn(Abilities) -> bool);
+
+const ABILITIES: [Ability; 4] = [
+    ("live retry, resume, wrap-up", |can| can.session),
+    ("tool calls, background tasks", |can| can.tools),
+    ("tokens and cost", |can| can.usage),
+    ("choice of model and login", |can| can.model),
+];
+
+enum Finding {
+    Fine(String),
+    /// Some jobs cannot run.
+    Lacking(String),
+    /// No job can run.
+    Broken(String),
+}
+
+pub fn doctor() -> Result<ExitCode> {
+    let mut findings = vec![("runs", home()), ("git", git())];
+    for vendor in Kind::ALL.into_iter().filter_map(|kind| profile(kind).vendor) {
+        findings.extend([(vendor.program, installed(&vendor)), ("  login", login(&vendor))]);
+    }
+    let mut stdout = anstream::stdout();
+    writeln!(stdout, "{}", paint(BOLD, "This machine"))?;
+    for (subject, finding) in &findings {
+        let (style, mark, text) = match finding {
+            Finding::Fine(text) => (GOOD, "✓", text),
+            Finding::Lacking(text) => (WARN, "!", text),
+            Finding::Broken(text) => (BAD, "✗", text),
+        };
+        writeln!(stdout, "{} {subject:<9} {text}", paint(style, mark))?;
+    }
+
+    let mut table =
+        Table::new(["AGENT".to_owned()].into_iter().chain(Kind::ALL.map(|kind| kind.to_string())));
+    for (ability, has) in ABILITIES {
+        let cells = Kind::ALL
+            .map(|kind| if has(kind.abilities()) { (GOOD, "yes".into()) } else { (DIM, "no".into()) });
+        table.row([(PLAIN, ability.to_owned())].into_iter().chain(cells));
+    }
+    write!(stdout, "\n{}", table.render(width_of(io::stdout())))?;
+    Ok(ExitCode::from(u8::from(findings.iter().any(|(_, finding)| matches!(finding, Finding::Broken(_))))))
+}
+
+fn home() -> Finding {
+    match Home::locate().and_then(|home| home.check_writable().map(|()| home)) {
+        Ok(home) => Finding::Fine(format!("kept in {}", home.path().display())),
+        Err(error) => {
+            Finding::Broken(format!("{error}; point SHOTCLOCK_HOME at a folder that you can write to"))
+        }
+    }
+}
+
+fn version_of(program: &str) -> Option<String> {
+    let output = Command::new(program).arg("--version").stdin(Stdio::null()).output().ok()?;
+    output.status.success().then(|| one_line(&String::from_utf8_lossy(&output.stdout), 80))
+}
+
+fn git() -> Finding {
+    version_of("git")
+        .map_or(Finding::Lacking("not found; [checkout] and changes.patch need it".into()), Finding::Fine)
+}
+
+fn installed(vendor: &Vendor) -> Finding {
+    match version_of(vendor.program) {
+        Some(version) if version.contains(vendor.tested_version) => Finding::Fine(version),
+        Some(version) => {
+            Finding::Lacking(format!("{version}; shotclock was tested with {}", vendor.tested_version))
+        }
+        None if is_on_path(vendor.program) => {
+            Finding::Lacking(format!("`{} --version` fails", vendor.program))
+        }
+        None => Finding::Lacking(format!("not found; install it with `{}`", vendor.install)),
+    }
+}
+
+fn login(vendor: &Vendor) -> Finding {
+    let key =
+        vendor.key_variables.iter().find(|name| std::env::var_os(name).is_some_and(|key| !key.is_empty()));
+    match (key, host_login(vendor)) {
+        (Some(name), _) => Finding::Fine(format!("the key in {name}")),
+        (None, Some(folder)) => Finding::Fine(format!("your own, from {}", folder.display())),
+        (None, None) => Finding::Lacking(format!(
+            "none; export {}, or run `{}` and sign in",
+            vendor.key_variables[0], vendor.program
+        )),
+    }
+}

@@ -1,0 +1,248 @@
+//! Progress on stderr while a run is going.
+//!
+//! A thread of its own paints, so that a stderr which nobody reads holds up no deadline. The runner only
+//! leaves entries on a board, and a flood that outruns the painter is left to the journal.
+
+use std::io::{self, IsTerminal, Write};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use shotclock_core::agent::describe_call;
+use shotclock_core::event::{Activity, Entry, Event};
+use shotclock_core::job::Login;
+use shotclock_core::record::Record;
+use shotclock_core::text::tail;
+use shotclock_core::usage::dollars;
+use shotclock_runner::Observer;
+
+use super::style::{BOLD, DIM, PLAIN, WARN, paint};
+use super::transcript::{Detail, Transcript};
+use super::{as_text, clock, fit, width_of};
+
+const HEARTBEAT: Duration = Duration::from_secs(30);
+const FRAME: Duration = Duration::from_millis(50);
+/// The most of the agent's output that one frame shows.
+const FRAME_ENTRIES: usize = 100;
+const FRAME_BYTES: usize = 64 << 10;
+const ERASE_LINE: &str = "\r\x1b[2K";
+
+#[derive(Default)]
+struct Board {
+    entries: Vec<Entry>,
+    bytes: usize,
+    overflowed: bool,
+    status: Status,
+    finished: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Status {
+    iteration: u32,
+    deadline: Option<i64>,
+    cost_usd: Option<f64>,
+    activity: Option<Activity>,
+}
+
+#[derive(Default)]
+struct Shared {
+    board: Mutex<Board>,
+    changed: Condvar,
+}
+
+impl Shared {
+    fn board(&self) -> MutexGuard<'_, Board> {
+        self.board.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Waits until `ready`, for at most `patience`.
+    fn wait(&self, patience: Duration, ready: impl Fn(&Board) -> bool) -> MutexGuard<'_, Board> {
+        self.changed
+            .wait_timeout_while(self.board(), patience, |board| !ready(board))
+            .unwrap_or_else(PoisonError::into_inner)
+            .0
+    }
+}
+
+pub struct Live {
+    shared: Arc<Shared>,
+    painter: JoinHandle<()>,
+}
+
+impl Live {
+    pub fn start(record: &Record) -> Self {
+        let shared = Arc::new(Shared::default());
+        let (theirs, record) = (shared.clone(), record.clone());
+        Self { shared, painter: thread::spawn(move || Painter::new(&record).paint(&theirs)) }
+    }
+
+    pub fn observer(&self) -> Observer {
+        let shared = self.shared.clone();
+        Box::new(move |entries, record| {
+            let mut board = shared.board();
+            let was_empty = board.entries.is_empty();
+            entries.iter().for_each(|entry| board.post(entry));
+            let Record { iterations: iteration, deadline, activity, .. } = *record;
+            board.status = Status { iteration, deadline, cost_usd: record.usage.cost_usd, activity };
+            if was_empty {
+                shared.changed.notify_one();
+            }
+        })
+    }
+
+    pub fn finish(self) {
+        self.shared.board().finished = true;
+        self.shared.changed.notify_one();
+        _ = self.painter.join();
+    }
+}
+
+impl Board {
+    fn post(&mut self, entry: &Entry) {
+        let is_the_agents =
+            matches!(entry.event, Event::Text { .. } | Event::ToolStarted(_) | Event::ToolEnded(_));
+        self.overflowed |= is_the_agents && (self.entries.len() >= FRAME_ENTRIES || self.bytes > FRAME_BYTES);
+        // The runner's own events may go past the limit, though not without end.
+        if (is_the_agents && self.overflowed) || self.entries.len() >= 2 * FRAME_ENTRIES {
+            return;
+        }
+        let mut entry = entry.clone();
+        match &mut entry.event {
+            Event::Text { text, .. } => self.bytes += text.len(),
+            Event::ToolStarted(call) => self.bytes += call.input.as_str().len().min(FRAME_BYTES / 8),
+            // Only its last line is ever shown.
+            Event::ToolEnded(result) => result.output = tail(&result.output, 1000).to_owned(),
+            _ => {}
+        }
+        self.entries.push(entry);
+    }
+}
+
+struct Painter {
+    transcript: Transcript,
+    is_terminal: bool,
+    header: String,
+    max_iterations: u32,
+    /// Each open call's id, description and start.
+    calls: Vec<(String, String, Instant)>,
+    skipping: bool,
+}
+
+impl Painter {
+    fn new(record: &Record) -> Self {
+        let login = match record.login {
+            Some(Login::Key) => " (login: API key)",
+            Some(Login::Host) => " (login: the host's)",
+            Some(_) => " (login: none)",
+            None => "",
+        };
+        let agent = record.agent.map(|kind| kind.to_string()).unwrap_or_default();
+        let place = as_text(&format!("{agent}{login} in {}", record.workspace.display()));
+        Self {
+            transcript: Transcript::new(
+                Detail::Brief { width: width_of(io::stderr()) },
+                Some(record.started),
+            ),
+            is_terminal: io::stderr().is_terminal()
+                && std::env::var_os("TERM").is_none_or(|term| term != "dumb"),
+            header: format!("{} {}\n", paint(BOLD, format!("run {}", record.run)), paint(DIM, place)),
+            max_iterations: record.max_iterations,
+            calls: Vec::new(),
+            skipping: false,
+        }
+    }
+
+    fn paint(mut self, shared: &Shared) {
+        _ = write!(anstream::stderr(), "{}", self.header);
+        let mut heartbeat = Instant::now() + HEARTBEAT;
+        loop {
+            let to_next_second =
+                Duration::from_millis(1000 - Timestamp::now().subsec_millisecond().unsigned_abs() as u64);
+            let patience = if self.is_terminal {
+                to_next_second
+            } else {
+                heartbeat.saturating_duration_since(Instant::now())
+            };
+            let board = {
+                let mut board = shared
+                    .wait(patience, |board| board.finished || board.overflowed || !board.entries.is_empty());
+                let fresh = Board { status: board.status, finished: board.finished, ..Board::default() };
+                std::mem::replace(&mut *board, fresh)
+            };
+
+            let mut frame = self.lines(&board);
+            if self.is_terminal {
+                // Past `anstream`, which takes this for colour and would strip it under NO_COLOR.
+                _ = write!(io::stderr(), "{ERASE_LINE}");
+                if !board.finished {
+                    frame += &self.status_line(board.status, width_of(io::stderr()).saturating_sub(1));
+                }
+            } else if Instant::now() >= heartbeat {
+                heartbeat = Instant::now() + HEARTBEAT;
+                frame += &(self.status_line(board.status, usize::MAX) + "\n");
+            }
+            _ = anstream::stderr().write_all(frame.as_bytes());
+            if board.finished {
+                return;
+            }
+            drop(shared.wait(FRAME, |board| board.finished));
+        }
+    }
+
+    fn lines(&mut self, board: &Board) -> String {
+        let mut lines = String::new();
+        for entry in &board.entries {
+            match &entry.event {
+                Event::ToolStarted(call) => self.calls.push((
+                    call.id.clone(),
+                    describe_call(&call.tool, call.input.as_str()),
+                    Instant::now(),
+                )),
+                Event::ToolEnded(result) => self.calls.retain(|(id, ..)| *id != result.id),
+                _ => {}
+            }
+            lines += &self.transcript.tell(entry);
+        }
+        if board.overflowed || board.finished {
+            self.calls.clear();
+            lines += &self.transcript.finish_line();
+        }
+        if board.overflowed && !self.skipping {
+            lines += &paint(DIM, "       · too much to show here; `shotclock logs` has all of it\n");
+        }
+        self.skipping = board.overflowed;
+        lines
+    }
+
+    /// `18:42 left · iteration 1/3 · $0.12 · Bash: cargo test (0:07)`, less whatever does not fit.
+    fn status_line(&self, status: Status, width: usize) -> String {
+        let left = status
+            .deadline
+            .map(|deadline| deadline.saturating_sub(Timestamp::now().as_second()).max(0).unsigned_abs());
+        let countdown =
+            left.map_or("starting".into(), |left| format!("{} left", clock(Duration::from_secs(left))));
+        let countdown = fit(&format!("{countdown:>11}"), width);
+        let doing = match (status.activity, self.calls.last()) {
+            (None, _) => None,
+            (Some(Activity::Working), Some((_, call, since))) => {
+                Some(format!("{} in {call}", clock(since.elapsed())))
+            }
+            (Some(Activity::Working), None) => Some("waiting for the model".into()),
+            (Some(Activity::Background), _) => Some("waiting for background tasks".into()),
+            (Some(Activity::Provider), _) => Some("waiting for the provider".into()),
+            (Some(Activity::Validation), _) => Some("checking the output".into()),
+            (Some(Activity::Stopping), _) => Some("finishing".into()),
+        };
+        let word = if width < 60 { "" } else { "iteration " };
+        let iteration =
+            (status.iteration > 0).then(|| format!("{word}{}/{}", status.iteration, self.max_iterations));
+        let rest: String = [iteration, status.cost_usd.map(dollars), doing]
+            .into_iter()
+            .flatten()
+            .map(|part| format!(" · {part}"))
+            .collect();
+        let urgency = if left.is_some_and(|left| left < 60) { WARN } else { PLAIN };
+        paint(urgency.bold(), &countdown) + &fit(&as_text(&rest), width.saturating_sub(countdown.len()))
+    }
+}

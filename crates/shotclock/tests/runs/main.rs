@@ -1,0 +1,51 @@
+//! Whole runs: the real binary and real processes, with the script agent or a shell that stands in for
+//! Claude Code. One test binary, because linking is slow.
+
+mod background;
+mod bad_input;
+mod clocks;
+mod commands;
+mod docs;
+mod field_faults;
+mod hooks;
+mod judging;
+mod survivors;
+mod workspace;
+
+use shotclock_testkit::Scratch;
+
+const BINARY: &str = env!("CARGO_BIN_EXE_shotclock");
+
+/// Shell text that leaves a double-forked process in a session of its own, deaf to SIGTERM, and returns
+/// once that is so.
+const DAEMON: &str = "(setsid sh -c 'trap \"\" TERM; touch daemon; exec sleep 600' >/dev/null 2>&1 &); until [ -e daemon ]; do sleep 0.01; done";
+
+fn scratch() -> Scratch {
+    Scratch::new(BINARY)
+}
+
+/// A job for the script agent. Each of `turns` is the inside of a list of steps.
+fn script(settings: &str, turns: &[&str]) -> Scratch {
+    let turns: String = turns.iter().map(|steps| format!("[[turn]]\nsteps = [{steps}]\n")).collect();
+    scratch()
+        .file("agent.toml", turns)
+        .job(&format!("agent.kind = 'script'\nagent.script = 'agent.toml'\n{settings}"))
+}
+
+/// The step that runs shell text.
+fn run(text: &str) -> String {
+    format!("{{ run = {text:?} }}")
+}
+
+/// A job whose `command` agent is shell text.
+fn command(settings: &str, text: &str) -> Scratch {
+    scratch().job(&format!("agent.kind = 'command'\nagent.command = ['sh', '-c', {text:?}]\n{settings}"))
+}
+
+/// A job whose Claude Code is shell text, with the functions of `stand_in.sh` to print its lines.
+fn stand_in(settings: &str, text: &str) -> Scratch {
+    let program = format!("{}\n{text}\n", include_str!("stand_in.sh"));
+    scratch()
+        .file("work/claude.sh", program)
+        .job(&format!("agent.kind = 'claude'\nagent.command = ['sh', 'claude.sh']\n{settings}"))
+}

@@ -1,0 +1,143 @@
+use std::process::Stdio;
+use std::time::Duration;
+
+use rustix::process::{Signal, kill_process};
+use shotclock_testkit::{Scratch, eventually};
+
+use crate::{DAEMON, command, run, script};
+
+const GRACE: &str = "limits.grace = '200ms'";
+
+fn hanging(settings: &str) -> Scratch {
+    script(settings, &[&format!("{}, {{ run = 'sleep 600' }}", run(DAEMON))])
+}
+
+fn await_empty(scratch: &Scratch) {
+    eventually("no process is left", || scratch.processes().is_empty());
+}
+
+#[test]
+fn nothing_survives_a_success_or_a_timeout() {
+    assert!(script(GRACE, &[&run(DAEMON)]).run().ended("succeeded").warned("were killed"));
+    let scratch = hanging(&format!("{GRACE}\nlimits.total = '2s'"));
+    scratch.run().ended("timed_out/total");
+    assert!(scratch.has("work/daemon"));
+}
+
+#[test]
+fn nothing_survives_a_check() {
+    script(&format!("validate.command = {DAEMON:?}"), &[""]).run().ended("succeeded");
+}
+
+#[test]
+fn nothing_survives_a_signal_and_the_run_is_not_judged() {
+    for signal in [Signal::INT, Signal::TERM, Signal::HUP] {
+        let scratch = hanging(&format!("{GRACE}\nvalidate.command = 'touch judged'"));
+        let running = scratch.start();
+        scratch.await_file("work/daemon");
+        running.signal_group(signal);
+        running.finish().ended("cancelled");
+        assert!(!scratch.has("work/judged"));
+    }
+}
+
+#[test]
+fn a_second_signal_skips_the_grace() {
+    let scratch = hanging("limits.grace = '1h'");
+    let running = scratch.start();
+    scratch.await_file("work/daemon");
+    running.signal(Signal::INT);
+    running.signal(Signal::TERM);
+    running.finish().ended("cancelled");
+}
+
+#[test]
+fn a_cancel_stops_a_check() {
+    let scratch = script("validate.command = 'touch checking; sleep 600'", &[""]);
+    let running = scratch.start();
+    scratch.await_file("work/checking");
+    assert_eq!(scratch.shotclock(&["cancel", "last"]).code, Some(0));
+    running.finish().ended("cancelled");
+}
+
+#[test]
+fn under_nohup_a_hangup_is_ignored() {
+    let scratch = command("", "touch started; until [ -e go ]; do sleep 0.01; done");
+    let running = scratch.spawn(scratch.shell("exec nohup $0 run job.toml --json"));
+    scratch.await_file("work/started");
+    running.signal(Signal::HUP);
+    scratch.write("work/go", "");
+    running.finish().ended("succeeded");
+}
+
+#[test]
+fn nothing_survives_sigkill_of_the_runner_and_the_run_reads_lost() {
+    let scratch = hanging("limits.grace = '1h'");
+    let running = scratch.start();
+    scratch.await_file("work/daemon");
+    running.signal(Signal::KILL);
+    await_empty(&scratch);
+    let ran = scratch.shotclock(&["wait", "last", "--json"]).ended("runner_error/lost");
+    assert_eq!(ran.journal().last().unwrap()["type"], "run_ended");
+}
+
+/// The delays sweep the start-up, from before the folder exists until the agent has forked.
+#[test]
+fn nothing_survives_sigkill_at_any_moment() {
+    for step in 0..80 {
+        let scratch = command("hooks.before = 'before.sh'", "setsid sleep 600 & exec sleep 600")
+            .program("before.sh", "setsid sleep 600 &");
+        let running = scratch.start();
+        std::thread::sleep(Duration::from_micros(step * step * 15));
+        if step % 2 == 0 {
+            running.signal(Signal::KILL)
+        } else {
+            running.signal_group(Signal::KILL)
+        }
+        running.output();
+        await_empty(&scratch);
+        let listed = scratch.shotclock(&["ls", "--json"]);
+        assert!(
+            listed.stderr.is_empty()
+                && listed.record.as_array().unwrap().iter().all(|run| run["reason"] == "lost"),
+            "{listed:?}"
+        );
+    }
+}
+
+#[test]
+fn nothing_survives_sigkill_of_the_keeper() {
+    let scratch = hanging("");
+    let running = scratch.start();
+    scratch.await_file("work/daemon");
+    let (keeper, _) =
+        scratch.processes().into_iter().find(|(_, command)| command.starts_with("run-keeper")).unwrap();
+    kill_process(keeper, Signal::KILL).unwrap();
+    running.finish().ended("agent_error/crashed");
+}
+
+#[test]
+fn an_orphan_that_holds_the_pipes_does_not_hold_the_run() {
+    assert_eq!(command("", "echo bye; setsid sleep 600 &").run().ended("succeeded").text("summary"), "bye\n");
+}
+
+#[test]
+fn a_chain_that_keeps_moving_is_caught() {
+    let hop = "trap '' TERM; touch moving; [ $1 -gt 0 ] && setsid sh hop.sh $(($1 - 1)) &";
+    command("limits.grace = '50ms'", "sh hop.sh 5000; until [ -e moving ]; do sleep 0.01; done")
+        .file("work/hop.sh", hop)
+        .run()
+        .ended("succeeded");
+}
+
+#[test]
+fn a_closed_stdout_ends_the_tree_and_leaves_a_readable_journal() {
+    let scratch = hanging(GRACE);
+    let mut runner =
+        scratch.command(&["run", "job.toml"]).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    scratch.await_file("work/daemon");
+    drop(runner.stdout.take());
+    assert_eq!((runner.wait().unwrap().code(), scratch.processes()), (Some(130), vec![]));
+    let ran = scratch.shotclock(&["wait", "last", "--json"]).ended("cancelled");
+    assert!(ran.journal().last().unwrap()["message"].as_str().unwrap().contains("stdout was closed"));
+}
