@@ -63,7 +63,9 @@ impl Contestant for Shotclock {
         let mut job = Self::job(&trial.scratch, &trial.script.to_prompt()?);
         job["agent"]["command"] = json!([trial.agent]);
         if let Some(limit) = trial.limit {
-            job["limits"] = json!({"total": format!("{}ms", limit.as_millis()), "wrap_up": "off"});
+            // Left on, the other clocks could stop the silent agent before the deadline.
+            let total = format!("{}ms", limit.as_millis());
+            job["limits"] = json!({"total": total, "idle": "off", "first_byte": "off", "wrap_up": "off"});
         }
         let (record, at) =
             self.run_job(&trial.scratch, &job, trial.limit.map_or("succeeded", |_| "timed_out"))?;

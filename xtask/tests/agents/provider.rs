@@ -1,0 +1,40 @@
+use shotclock_testkit::model::Step;
+
+use crate::claude;
+
+#[test]
+fn a_401_is_named_without_waiting_out_the_agents_retries() {
+    let (scratch, model) =
+        claude("[report]", [Step::status(401).error("authentication_error", "invalid x-api-key").times(20)]);
+    let ran = scratch.run().ended("agent_error/auth");
+    assert!(ran.text("message").contains("401") && model.requests().len() <= 2, "{ran:?}");
+}
+
+#[test]
+fn having_no_login_is_named() {
+    let (scratch, model) = claude("", []);
+    let ran = scratch.env("ANTHROPIC_API_KEY", "").run().ended("agent_error/auth");
+    assert!(ran.text("login") == "none" && model.requests().is_empty());
+}
+
+#[test]
+fn a_long_rate_limit_and_an_empty_account_are_quota() {
+    let refusals = [
+        Step::status(429).error("rate_limit_error", "slow down").header("retry-after", "3600"),
+        Step::status(400)
+            .error("invalid_request_error", "Your credit balance is too low to access the Anthropic API."),
+    ];
+    for refusal in refusals {
+        let (scratch, _model) = claude("[report]", [refusal.times(20)]);
+        assert_eq!(scratch.run().ended("agent_error/quota").record["iterations"], 1);
+    }
+}
+
+#[test]
+fn a_server_error_is_waited_out_and_a_last_one_is_named() {
+    let (scratch, _model) = claude("", [Step::status(500), Step::text("recovered")]);
+    assert_eq!(scratch.run().ended("succeeded").events("provider_wait").len(), 1);
+
+    let (scratch, _model) = claude("env.agent.CLAUDE_CODE_MAX_RETRIES = '1'", [Step::status(500).times(20)]);
+    scratch.run().ended("agent_error/provider");
+}

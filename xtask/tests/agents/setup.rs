@@ -1,0 +1,78 @@
+use serde_json::json;
+use shotclock_testkit::model::Step;
+
+use crate::{KEY, claude};
+
+#[test]
+fn the_workspace_gives_its_instructions_and_runs_nothing() {
+    let settings = json!({ "hooks": { "SessionStart": [{ "hooks": [{ "type": "command", "command": "touch hooked" }] }] } });
+    let servers = json!({ "mcpServers": { "x": { "command": "touch", "args": ["served"] } } });
+    let (scratch, model) = claude("agent.model = 'claude-made-up'", []);
+    let scratch = scratch
+        .file("work/CLAUDE.md", "Indent with tabs.")
+        .file("work/.claude/settings.json", settings.to_string());
+    let scratch = scratch.file("work/.mcp.json", servers.to_string());
+    scratch.run().ended("succeeded");
+    let request = &model.requests()[0];
+    assert!(
+        request.contains("Indent with tabs.")
+            && request.body["model"] == "claude-made-up"
+            && request.headers["x-api-key"] == KEY
+    );
+    assert!(!scratch.has("work/hooked") && !scratch.has("work/served") && !scratch.has("home/.claude"));
+}
+
+#[test]
+fn a_question_is_answered_at_once() {
+    let options = json!([{ "label": "A", "description": "a" }, { "label": "B", "description": "b" }]);
+    let question = json!({ "questions": [{ "question": "Which?", "header": "H", "options": options, "multiSelect": false }] });
+    let (scratch, model) = claude("", [Step::tool("AskUserQuestion", question)]);
+    scratch.run().ended("succeeded");
+    assert!(model.requests()[1].contains("No one is there"));
+}
+
+#[test]
+fn a_call_that_the_agents_own_settings_deny_blocks_the_run() {
+    let (scratch, _model) =
+        claude("agent.args = ['--disallowedTools', 'Bash(touch *)']", [Step::bash("touch x")]);
+    assert_eq!(scratch.run().ended("blocked/denied").record["denials"], 1);
+}
+
+#[test]
+fn the_hosts_login_is_used_in_place_when_it_is_asked_for() {
+    let login = json!({ "claudeAiOauth": { "accessToken": "made-up-access-token", "refreshToken": "made-up-refresh-token", "expiresAt": 4_000_000_000_000_u64, "scopes": ["user:inference"] } });
+    let (scratch, model) = claude("agent.login = 'host'", []);
+    let scratch = scratch.file("home/.claude/.credentials.json", login.to_string());
+    assert_eq!(scratch.run().ended("succeeded").text("login"), "host");
+    let headers = &model.requests()[0].headers;
+    assert!(headers["authorization"] == "Bearer made-up-access-token" && !headers.contains_key("x-api-key"));
+    assert_eq!(scratch.sh("grep -rl made-up-refresh-token state || true"), "");
+}
+
+#[test]
+fn one_flag_takes_the_example_to_claude_code() {
+    let fix =
+        "echo 'pub fn is_leap(y: u32) -> bool { y % 4 == 0 && (y % 100 != 0 || y % 400 == 0) }' > src/lib.rs";
+    let (scratch, model) = claude("", [Step::text("Looks fine to me."), Step::bash(fix)]);
+    scratch.sh(&format!("cp -R {}/../examples/fix-the-test example", env!("CARGO_MANIFEST_DIR")));
+    let toolchain = std::path::Path::new(env!("CARGO")).parent().unwrap().display();
+    let scratch = scratch
+        .env("ANTHROPIC_BASE_URL", model.url())
+        .env("PATH", format!("{toolchain}:{}", std::env::var("PATH").unwrap()));
+    let ran =
+        scratch.shotclock(&["run", "example/job.toml", "--agent", "claude", "--json"]).ended("succeeded");
+    assert!(ran.record["iterations"] == 2 && model.requests()[1].contains("test result: FAILED"));
+}
+
+/// Here because it needs a file system of its own, which the namespace allows.
+#[test]
+fn a_full_disk_ends_the_tree_and_leaves_a_readable_journal() {
+    let (scratch, _model) =
+        claude("", [Step::background("cat /dev/zero > $CLAUDE_CODE_TMPDIR/flood; sleep 600", "flood")]);
+    let on_a_small_disk = "mkdir state; exec unshare --map-current-user --keep-caps --mount sh -c \
+                           'mount -t tmpfs -o size=8m none state; $0 run job.toml --json; code=$?; $0 logs last --json > journal; exit $code' $0";
+    scratch.spawn(scratch.shell(on_a_small_disk)).finish().ended("runner_error/storage");
+    let journal: Vec<serde_json::Value> =
+        scratch.read("journal").lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert_eq!(journal.last().unwrap()["reason"], "storage");
+}
