@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use serde::de::{Deserialize, Deserializer, IgnoredAny, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 use shotclock_core::agent::Json;
-use shotclock_core::text::head;
+use shotclock_core::text::{ELLIPSIS, head};
 
 /// Long text is handed on in pieces of this size, and a tool's output is cut to it.
 const PIECE_BYTES: usize = 256 << 10;
@@ -39,7 +39,7 @@ pub(crate) fn pieces(value: &RawValue) -> impl Iterator<Item = String> {
 pub(crate) fn clipped(value: &RawValue) -> String {
     let text = pieces(value).next().unwrap_or_default();
     match value.get().len() {
-        bytes if bytes > PIECE_BYTES + 2 => format!("{text}\n[cut; {bytes} bytes in all]"),
+        bytes if bytes > PIECE_BYTES + 2 => format!("{text}{ELLIPSIS}\n[cut; {bytes} bytes in all]"),
         _ => text,
     }
 }
@@ -47,9 +47,9 @@ pub(crate) fn clipped(value: &RawValue) -> String {
 /// A call's input, or the start of its text if it is larger than any model writes.
 pub(crate) fn call_input(value: &RawValue) -> Json {
     match value.get() {
-        text if text.len() > INPUT_BYTES => {
-            Json::of(&serde_json::json!({ "cut": head(text, PIECE_BYTES), "bytes": text.len() }))
-        }
+        text if text.len() > INPUT_BYTES => Json::of(
+            &serde_json::json!({ "cut": head(text, PIECE_BYTES).to_owned() + ELLIPSIS, "bytes": text.len() }),
+        ),
         _ => Json(value.to_owned()),
     }
 }
@@ -69,7 +69,11 @@ impl<'de> Deserialize<'de> for Name {
             }
 
             fn visit_str<E>(self, text: &str) -> Result<Name, E> {
-                Ok(Name(head(text, NAME_BYTES).to_owned()))
+                Ok(Name(if text.len() > NAME_BYTES {
+                    head(text, NAME_BYTES).to_owned() + ELLIPSIS
+                } else {
+                    text.into()
+                }))
             }
 
             fn visit_unit<E>(self) -> Result<Name, E> {

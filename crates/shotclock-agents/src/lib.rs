@@ -122,6 +122,9 @@ pub struct Vendor {
     /// The variables that can hold a key, the usual one first.
     pub key_variables: &'static [&'static str],
     pub base_url_variable: &'static str,
+    pub api_host: &'static str,
+    /// Where a login's token is renewed.
+    pub login_hosts: &'static [&'static str],
     /// The variable that moves the folder of the host's login, and that folder's usual place in the home.
     pub login_folder: (&'static str, &'static str),
     pub login_file: &'static str,

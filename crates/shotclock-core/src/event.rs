@@ -1,5 +1,6 @@
 //! The lines of a run's journal.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
@@ -7,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::agent::{Call, CallResult, Failure, Task};
 use crate::hooks::Hook;
-use crate::job::{Kind, Login};
+use crate::job::{Kind, Login, Mode};
 use crate::outcome::{Ending, Exit, Reason, display_as_serialized};
 use crate::usage::Usage;
 
@@ -83,6 +84,12 @@ pub enum Event {
         exit: Exit,
     },
     Validation(Box<Validation>),
+    Refused(Refusal),
+    /// The SHA-256 of files in the run's folder, by path. They replace all that were listed `under` a folder.
+    Files {
+        under: Option<String>,
+        files: BTreeMap<String, String>,
+    },
     Warning {
         message: String,
     },
@@ -111,8 +118,20 @@ pub struct RunStart {
     pub name: Option<String>,
     pub agent: Kind,
     pub login: Option<Login>,
+    pub sandbox: Mode,
     pub workspace: PathBuf,
     pub max_iterations: u32,
+}
+
+/// Something that the sandbox kept from the agent or its check.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Refusal {
+    /// A host, a port or a path.
+    pub what: String,
+    /// The line of a job file that would allow it.
+    pub allow: String,
+    /// The same as a flag, where it has one of its own.
+    pub flag: Option<String>,
 }
 
 /// Why the runner wrote to the agent.

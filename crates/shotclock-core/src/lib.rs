@@ -4,6 +4,7 @@
 
 pub mod agent;
 pub mod event;
+pub mod fields;
 pub mod hooks;
 pub mod job;
 pub mod machine;

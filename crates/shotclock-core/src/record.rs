@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::agent::Json;
-use crate::event::{Activity, Entry, Event, RunStart, Stop, ValidReport};
-use crate::job::{Kind, Login};
+use crate::event::{Activity, Entry, Event, Refusal, RunStart, Stop, ValidReport};
+use crate::job::{Kind, Login, Mode};
 use crate::outcome::{Outcome, Reason, display_as_serialized};
 use crate::text::tail;
 use crate::usage::Usage;
@@ -49,6 +49,7 @@ pub struct Record {
     pub seconds: Seconds,
     pub approvals: Vec<Json>,
     pub denials: u32,
+    pub refused: Vec<Refusal>,
     pub warnings: Vec<String>,
     pub at_stop: Option<Stop>,
     pub activity: Option<Activity>,
@@ -56,9 +57,12 @@ pub struct Record {
     pub deadline: Option<i64>,
     pub agent: Option<Kind>,
     pub login: Option<Login>,
+    pub sandbox: Mode,
     pub workspace: PathBuf,
     pub started: Timestamp,
     pub ended: Option<Timestamp>,
+    /// The SHA-256 of the journal's last line, which vouches for all before it.
+    pub chain_head: Option<String>,
     pub format: u32,
     pub dir: PathBuf,
 }
@@ -118,6 +122,11 @@ impl Fold {
         &self.record
     }
 
+    /// The journal's reader or writer knows its last line's hash; the entries do not.
+    pub fn set_chain_head(&mut self, head: String) {
+        self.record.chain_head = Some(head);
+    }
+
     pub fn last_time(&self) -> Timestamp {
         self.last_time
     }
@@ -168,6 +177,7 @@ impl Fold {
             Event::Activity { activity } => record.activity = Some(*activity),
             Event::Stopped(stop) => record.at_stop = Some(Stop::clone(stop)),
             Event::Validation(validation) => self.report.clone_from(&validation.report),
+            Event::Refused(refusal) => record.refused.push(refusal.clone()),
             Event::Warning { message } => {
                 if record.warnings.len() < LIST_LENGTH && !record.warnings.contains(message) {
                     record.warnings.push(message.clone());
@@ -187,6 +197,7 @@ impl Fold {
             }
             Event::Text { .. }
             | Event::Hook { .. }
+            | Event::Files { .. }
             | Event::AgentStarted { .. }
             | Event::MessageSent { .. }
             | Event::Tasks { .. }
@@ -197,7 +208,7 @@ impl Fold {
     }
 
     fn start(&mut self, start: &RunStart, time: Timestamp) {
-        let RunStart { format, run, name, agent, login, workspace, max_iterations, version: _ } =
+        let RunStart { format, run, name, agent, login, sandbox, workspace, max_iterations, version: _ } =
             start.clone();
         let (agent, dir) = (Some(agent), std::mem::take(&mut self.record.dir));
         self.record = Record {
@@ -206,6 +217,7 @@ impl Fold {
             name,
             agent,
             login,
+            sandbox,
             workspace,
             max_iterations,
             started: time,

@@ -42,6 +42,9 @@ pub fn tail(text: &str, bytes: usize) -> &str {
 /// What stands where [`cut_middle`] took text out.
 pub const GAP: &str = "\n[... cut ...]\n";
 
+/// What ends a text whose rest was cut off.
+pub const ELLIPSIS: &str = "…";
+
 /// `text` in at most `bytes`, keeping its head and its tail.
 pub fn cut_middle(text: &str, bytes: usize) -> Cow<'_, str> {
     if text.len() <= bytes {
@@ -55,7 +58,7 @@ pub fn cut_middle(text: &str, bytes: usize) -> Cow<'_, str> {
 pub fn one_line(text: &str, bytes: usize) -> String {
     let kept = head(text, bytes);
     let line = printable(kept).split_whitespace().collect::<Vec<_>>().join(" ");
-    if kept.len() < text.len() { line + "…" } else { line }
+    if kept.len() < text.len() { line + ELLIPSIS } else { line }
 }
 
 /// `text` in a Markdown fence that nothing inside it can close.

@@ -1,7 +1,7 @@
 //! One run on disk.
 
 use std::fs::{self, File, TryLockError};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use shotclock_core::event::{Event, FORMAT};
 use shotclock_core::outcome::{Ending, Reason};
@@ -55,6 +55,11 @@ impl RunFolder {
         self.iteration(iteration).join("transcript.jsonl")
     }
 
+    /// A path inside the folder, as the journal names it.
+    pub fn name_of(&self, path: &Path) -> String {
+        path.strip_prefix(&self.dir).unwrap_or(path).to_string_lossy().into_owned()
+    }
+
     /// Disk space that is set aside for recording the end of a run that has filled the disk.
     pub(crate) fn reserve(&self) -> PathBuf {
         self.private.join("reserve")
@@ -100,21 +105,23 @@ impl RunFolder {
         if fold.so_far().state != State::Ended {
             let message =
                 "the runner died without recording an ending: it was killed, or the machine went down";
-            let mut journal = Journal::reopen(self, &reader);
+            let mut journal = Journal::reopen(self, reader.tip());
             journal.push(fold.last_time(), Event::RunEnded(Ending::runner_error(Reason::Lost, message)));
             // A read-only copy of a run still reads as lost.
             _ = journal.flush(&mut |entries| entries.iter().for_each(|entry| fold.apply(entry)));
+            fold.set_chain_head(journal.tip().head.to_string());
         }
         let record = fold.record(fold.last_time());
         _ = self.write_result(&record);
         Ok(record)
     }
 
-    fn fold(&self) -> Result<(Fold, Reader)> {
+    pub(crate) fn fold(&self) -> Result<(Fold, Reader)> {
         let (mut fold, mut reader) = (Fold::new(self.dir.clone()), Reader::open(self)?);
         while let Some(entry) = reader.next_entry()? {
             fold.apply(&entry);
         }
+        fold.set_chain_head(reader.tip().head.to_string());
         match fold.so_far().format {
             0 => {
                 Err(std::io::Error::other("it does not begin with a run's start")).at("read", &self.journal())

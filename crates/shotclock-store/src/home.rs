@@ -1,6 +1,7 @@
 //! The folder that holds every run.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::{env, fs, io};
 
 use rustix::fs::{CWD, RenameFlags, renameat_with};
@@ -8,6 +9,7 @@ use rustix::io::Errno;
 use shotclock_core::text::list_some;
 
 use crate::files::create_private_dir;
+use crate::redact::Redactor;
 use crate::{At, Error, Journal, Result, RunFolder, remove_tree};
 
 const LAST: &str = "last";
@@ -44,12 +46,14 @@ impl Home {
         self.root.join("runs")
     }
 
+    /// The folders that hold every run's record, and every run's private files.
+    pub fn folders(&self) -> [PathBuf; 2] {
+        [self.runs_dir(), self.root.join("private")]
+    }
+
     fn folder(&self, id: &str) -> RunFolder {
-        RunFolder {
-            id: id.into(),
-            dir: self.runs_dir().join(id),
-            private: self.root.join("private").join(id),
-        }
+        let [dir, private] = self.folders().map(|all| all.join(id));
+        RunFolder { id: id.into(), dir, private }
     }
 
     /// The folder that a new run would have, under `name` or an id that is not in use.
@@ -73,14 +77,15 @@ impl Home {
         &self,
         folder: &RunFolder,
         job: &str,
+        redactor: &Arc<Redactor>,
         begin: impl FnOnce(&mut Journal) -> Result<()>,
     ) -> Result<Journal> {
         let staged =
             RunFolder { dir: self.runs_dir().join(format!(".{}", uuid::Uuid::new_v4())), ..folder.clone() };
         let stage = || {
             create_private_dir(&staged.dir)?;
-            fs::write(staged.job(), job).at("write", &staged.job())?;
-            let mut journal = Journal::create(&staged.journal(), folder)?;
+            fs::write(staged.job(), redactor.text(job).as_bytes()).at("write", &staged.job())?;
+            let mut journal = Journal::create(&staged.journal(), folder, redactor.clone())?;
             begin(&mut journal)?;
             // Some network file systems lack the flag. A folder that holds a run is not replaced without it either.
             let renamed =

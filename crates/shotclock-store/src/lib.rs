@@ -1,5 +1,7 @@
 //! Where runs are kept: the home, each run's folder, and its journal.
 
+pub mod audit;
+mod chain;
 mod error;
 mod files;
 mod folder;
@@ -7,8 +9,10 @@ mod home;
 mod journal;
 pub mod output;
 mod reader;
+pub mod redact;
 pub mod transcript;
 
+pub use self::chain::{Hash, Tip};
 pub use self::error::{At, Error, Result};
 pub use self::files::{open_regular, remove_tree, write_atomically};
 pub use self::folder::RunFolder;

@@ -1,15 +1,18 @@
 //! The agent's output folder, which is read as the hostile thing that it may be.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::{self, BufReader, Read};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
 use cap_std::fs::{Dir, OpenOptions, PermissionsExt};
 
+use crate::chain::Hashing;
 use crate::files::create_private_dir;
-use crate::{At, Error, Result, remove_tree};
+use crate::redact::{Redacting, Redactor};
+use crate::{At, Error, Hash, Result, remove_tree};
 
 const MOST_FILES: usize = 10_000;
 const MOST_BYTES: u64 = 256 << 20;
@@ -28,17 +31,25 @@ impl From<Error> for CopyError {
     }
 }
 
-/// Copies the regular files of `from` into a new folder `to`. Returns what was left out for not being one.
-pub fn copy(from: &Path, to: &Path) -> std::result::Result<Vec<PathBuf>, CopyError> {
+#[derive(Debug, Default)]
+pub struct Copied {
+    /// The hash of each copy, by its path.
+    pub files: BTreeMap<PathBuf, Hash>,
+    /// What was not a regular file.
+    pub left_out: Vec<PathBuf>,
+}
+
+/// Copies the regular files of `from`, redacted, into a new folder `to`.
+pub fn copy(from: &Path, to: &Path, redactor: &Redactor) -> std::result::Result<Copied, CopyError> {
     remove_tree(to)?;
     create_private_dir(to)?;
-    let mut copy = Copy { to, files: 0, folders: 0, bytes: 0, left_out: Vec::new() };
+    let mut copy = Copy { to, redactor, files: 0, folders: 0, bytes: 0, done: Copied::default() };
     match open_folder(from) {
         Ok(folder) => copy.folder(&folder, Path::new(""))?,
         Err(error) if error.kind() == io::ErrorKind::NotFound => {}
         Err(error) => return Err(unreadable(Path::new("."), &error)),
     }
-    Ok(copy.left_out)
+    Ok(copy.done)
 }
 
 /// Leaves an empty folder at `path`. The folder itself stays, since a shell may be standing in it.
@@ -60,17 +71,18 @@ fn open_folder(path: &Path) -> io::Result<Dir> {
 
 struct Copy<'a> {
     to: &'a Path,
+    redactor: &'a Redactor,
     files: usize,
     folders: usize,
     bytes: u64,
-    left_out: Vec<PathBuf>,
+    done: Copied,
 }
 
 impl Copy<'_> {
     fn folder(&mut self, folder: &Dir, relative: &Path) -> std::result::Result<(), CopyError> {
         for entry in folder.entries().map_err(|error| unreadable(relative, &error))? {
             let entry = entry.map_err(|error| unreadable(relative, &error))?;
-            let path = relative.join(entry.file_name());
+            let path = relative.join(&*self.redactor.text(&entry.file_name().to_string_lossy()));
             let kind = entry.file_type().map_err(|error| unreadable(&path, &error))?;
             *(if kind.is_dir() { &mut self.folders } else { &mut self.files }) += 1;
             if self.files.max(self.folders) > MOST_FILES || path.components().count() > MOST_DEPTH {
@@ -86,7 +98,7 @@ impl Copy<'_> {
                     entry.open_with(OpenOptions::new().read(true).follow(FollowSymlinks::No).nonblock(true));
                 self.file(file.map_err(|error| unreadable(&path, &error))?, path)?;
             } else {
-                self.left_out.push(path);
+                self.done.left_out.push(path);
             }
         }
         Ok(())
@@ -96,7 +108,7 @@ impl Copy<'_> {
         // Asked of the open file, since the agent may have swapped it after it was listed.
         let metadata = source.metadata().map_err(|error| unreadable(&relative, &error))?;
         if !metadata.is_file() {
-            self.left_out.push(relative);
+            self.done.left_out.push(relative);
             return Ok(());
         }
         self.bytes = self.bytes.saturating_add(metadata.len());
@@ -104,9 +116,19 @@ impl Copy<'_> {
             return Err(too_much());
         }
         let (path, mode) = (self.to.join(relative), 0o644 | (metadata.permissions().mode() & 0o111));
-        let mut target =
-            File::options().write(true).create_new(true).mode(mode).open(&path).at("create", &path)?;
-        io::copy(&mut source.into_std().take(metadata.len()), &mut target).at("write", &path)?;
+        let target = match File::options().write(true).create_new(true).mode(mode).open(&path) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+                return Err(CopyError::Defect(format!(
+                    "two files in the output folder would both be stored as {path:?}"
+                )));
+            }
+            target => target.at("create", &path)?,
+        };
+        let mut hashing = Hashing::new(target);
+        let mut redacting = Redacting::new(self.redactor, &mut hashing);
+        let mut source = BufReader::with_capacity(64 << 10, source.into_std().take(metadata.len()));
+        io::copy(&mut source, &mut redacting).and_then(|_| redacting.finish()).at("write", &path)?;
+        self.done.files.insert(path, hashing.finish());
         Ok(())
     }
 }

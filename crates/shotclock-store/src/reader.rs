@@ -6,13 +6,15 @@ use std::path::PathBuf;
 
 use shotclock_core::event::Entry;
 
-use crate::{At, Result, RunFolder};
+use crate::{At, Hash, Result, RunFolder, Tip};
 
 #[derive(Debug)]
 pub struct Reader {
     file: BufReader<File>,
     path: PathBuf,
     line: Vec<u8>,
+    /// The last line that was whole.
+    last: Vec<u8>,
     bytes: u64,
     lines: u64,
 }
@@ -21,7 +23,7 @@ impl Reader {
     pub fn open(folder: &RunFolder) -> Result<Self> {
         let path = folder.journal();
         let file = BufReader::with_capacity(128 << 10, File::open(&path).at("open", &path)?);
-        Ok(Self { file, path, line: Vec::new(), bytes: 0, lines: 0 })
+        Ok(Self { file, path, line: Vec::new(), last: Vec::new(), bytes: 0, lines: 0 })
     }
 
     /// The next whole line, with its newline. After `None`, a later call sees what has been added.
@@ -35,7 +37,8 @@ impl Reader {
         }
         self.bytes += self.line.len() as u64;
         self.lines += 1;
-        Ok(Some(&self.line))
+        std::mem::swap(&mut self.line, &mut self.last);
+        Ok(Some(&self.last))
     }
 
     /// The next entry. A damaged line is passed over, so that the rest of the run still opens.
@@ -48,11 +51,8 @@ impl Reader {
         Ok(None)
     }
 
-    pub(crate) fn bytes(&self) -> u64 {
-        self.bytes
-    }
-
-    pub(crate) fn lines(&self) -> u64 {
-        self.lines
+    /// How far this has read.
+    pub(crate) fn tip(&self) -> Tip {
+        Tip { lines: self.lines, bytes: self.bytes, head: Hash::of(&self.last) }
     }
 }

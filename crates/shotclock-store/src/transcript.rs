@@ -7,6 +7,7 @@ use std::path::Path;
 use memchr::memmem;
 
 use crate::files::create_private_dir;
+use crate::redact::{Redacting, Redactor};
 use crate::{At, Result, RunFolder, open_regular};
 
 /// A longer line is copied in pieces.
@@ -21,7 +22,14 @@ pub struct Start {
 
 /// Splits up to `most` bytes of the file of `session`, somewhere in `agent_home`, among the iterations
 /// that it served.
-pub fn save(agent_home: &Path, session: &str, starts: &[Start], most: u64, folder: &RunFolder) -> Result<()> {
+pub fn save(
+    agent_home: &Path,
+    session: &str,
+    starts: &[Start],
+    most: u64,
+    folder: &RunFolder,
+    redactor: &Redactor,
+) -> Result<()> {
     let name = format!("{session}.jsonl");
     let mut files = walkdir::WalkDir::new(agent_home).max_depth(4).into_iter().flatten();
     let (Some(found), Some((first, mut later))) =
@@ -34,7 +42,7 @@ pub fn save(agent_home: &Path, session: &str, starts: &[Start], most: u64, folde
         create_private_dir(&folder.iteration(start.iteration))?;
         let path = folder.transcript(start.iteration);
         let file = File::options().append(true).create(true).open(&path).at("create", &path)?;
-        Ok((BufWriter::new(file), path))
+        Ok((Redacting::new(redactor, BufWriter::new(file)), path))
     };
     let (mut part, mut path) = open(first)?;
     let mut line = Vec::new();
@@ -42,12 +50,12 @@ pub fn save(agent_home: &Path, session: &str, starts: &[Start], most: u64, folde
         if let Some(index) =
             later.iter().position(|start| memmem::find(&line, start.message_id.as_bytes()).is_some())
         {
-            part.flush().at("write", &path)?;
+            part.finish().at("write", &path)?;
             (part, path) = open(&later[index])?;
             later = &later[index + 1..];
         }
         part.write_all(&line).at("write", &path)?;
         line.clear();
     }
-    part.flush().at("write", &path)
+    part.finish().map(drop).at("write", &path)
 }

@@ -37,7 +37,7 @@ fn each_clock_fires_under_its_own_name() {
         ("first_byte", vec![Step::hang()]),
         ("idle", vec![Step::stall()]),
         ("tool", vec![Step::bash("sleep 600")]),
-        ("provider", vec![Step::status(529).times(20)]),
+        ("provider", vec![Step::status(500).times(20)]),
         ("background", vec![Step::background("sleep 600", "server")]),
     ] {
         let (scratch, _model) = claude(&format!("limits.{limit} = '2s'\n[report]"), steps);

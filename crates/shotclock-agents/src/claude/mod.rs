@@ -16,6 +16,8 @@ pub(crate) const VENDOR: Vendor = Vendor {
     tested_version: "2.1.358",
     key_variables: &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"],
     base_url_variable: "ANTHROPIC_BASE_URL",
+    api_host: "api.anthropic.com",
+    login_hosts: &["platform.claude.com"],
     login_folder: ("CLAUDE_CONFIG_DIR", ".claude"),
     login_file: ".credentials.json",
 };

@@ -203,12 +203,19 @@ impl Default for Validate {
 #[serde(default, deny_unknown_fields)]
 pub struct Sandbox {
     pub mode: Mode,
+    pub allow_hosts: Vec<String>,
+    pub forward: Vec<u16>,
+    pub read: Vec<PathBuf>,
+    pub write: Vec<PathBuf>,
+    pub read_only_workspace: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Mode {
     #[default]
+    Full,
+    Files,
     None,
 }
 
@@ -218,6 +225,7 @@ display_as_serialized!(Kind, Login, Mode);
 #[serde(default, deny_unknown_fields)]
 pub struct Env {
     pub pass: Vec<String>,
+    pub secrets: Vec<String>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub agent: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]

@@ -7,7 +7,7 @@ use toml::{Table, Value};
 
 use super::keys::{self, Form};
 use super::template::{self, RUNNER_PREFIX};
-use super::{Draft, Job, KEYS, Kind, Mistake, Report};
+use super::{Draft, Job, KEYS, Kind, Mistake, Mode, Report};
 use crate::time::{Allowance, Period};
 
 impl Draft {
@@ -23,6 +23,12 @@ impl Draft {
         self.check_limits(&job)?;
         self.check_paths(&job)?;
         self.check_env(&job)?;
+        if job.sandbox.read_only_workspace && job.sandbox.mode == Mode::None {
+            return Err(self.mistake(
+                "sandbox.read_only_workspace",
+                "this takes a sandbox; remove it or `sandbox.mode`",
+            ));
+        }
         let warnings = self.fill_defaults(&mut job);
         Ok((job, warnings))
     }
@@ -219,6 +225,12 @@ impl Draft {
         }
 
         let mut warnings = Vec::new();
+        if job.sandbox.mode != Mode::Full && !job.sandbox.allow_hosts.is_empty() {
+            warnings.push(format!(
+                "sandbox.allow_hosts limits nothing: in mode `{}` the network is open",
+                job.sandbox.mode
+            ));
+        }
         if limits.idle.0.is_some_and(|idle| idle >= total) {
             let halved = Allowance(Some(total / 2));
             if self.has("limits.idle") {

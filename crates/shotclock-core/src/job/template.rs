@@ -9,7 +9,7 @@ pub fn is_name(name: &str) -> bool {
 }
 
 /// Replaces each `${NAME}` with its value. `$${` stands for a literal `${`.
-pub fn expand(template: &str, lookup: impl Fn(&str) -> Option<String>) -> Result<String, String> {
+pub fn expand(template: &str, mut lookup: impl FnMut(&str) -> Option<String>) -> Result<String, String> {
     let mut expanded = String::new();
     let mut rest = template;
     while let Some((before, after)) = rest.split_once("${") {

@@ -1,0 +1,136 @@
+//! Whether a run's folder is as its runner left it.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::Path;
+
+use shotclock_core::event::{Entry, Event};
+use shotclock_core::record::{Fold, Record, State};
+use shotclock_core::text::list_some;
+use walkdir::WalkDir;
+
+use crate::chain::{Hash, Tip};
+use crate::{Reader, RunFolder, open_regular};
+
+/// What has changed, as a sentence.
+pub type Finding = String;
+
+/// The files that a journal vouches for: their hashes, by their paths in the run's folder.
+#[derive(Clone, Debug, Default)]
+pub struct Manifest(BTreeMap<String, String>);
+
+impl Manifest {
+    pub fn apply(&mut self, event: &Event) {
+        if let Event::Files { under, files } = event {
+            self.0.retain(|path, _| under.as_ref().is_none_or(|under| !Path::new(path).starts_with(under)));
+            self.0.extend(files.clone());
+        }
+    }
+
+    /// The event that vouches for the files which are not listed yet.
+    pub fn complete(&self, folder: &RunFolder) -> Event {
+        let hashed = self.unlisted(folder).filter_map(|path| Some((path.clone(), hash(folder, &path).ok()?)));
+        Event::Files { under: None, files: hashed.collect() }
+    }
+
+    fn unlisted(&self, folder: &RunFolder) -> impl Iterator<Item = String> {
+        let entries =
+            WalkDir::new(&folder.dir).into_iter().flatten().filter(|entry| !entry.file_type().is_dir());
+        let paths =
+            entries.filter(|entry| entry.path() != folder.journal() && entry.path() != folder.result());
+        paths.map(|entry| folder.name_of(entry.path())).filter(|path| !self.0.contains_key(path))
+    }
+
+    pub fn check(&self, folder: &RunFolder) -> Result<(), Finding> {
+        let changed = self.0.iter().filter_map(|(path, expected)| match hash(folder, path) {
+            Ok(found) => (found != *expected).then(|| format!("{path} has changed")),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Some(format!("{path} is missing")),
+            Err(error) => Some(format!("{path} cannot be read ({error})")),
+        });
+        unless_any(changed)
+    }
+}
+
+fn hash(folder: &RunFolder, path: &str) -> io::Result<String> {
+    Ok(Hash::of_file(open_regular(&folder.dir.join(path))?, u64::MAX)?.to_string())
+}
+
+fn unless_any(findings: impl Iterator<Item = Finding>) -> Result<(), Finding> {
+    Some(list_some(findings)).filter(|findings| !findings.is_empty()).map_or(Ok(()), Err)
+}
+
+/// Follows the chain over every whole line, and shows each to `visit`.
+pub fn follow_chain(folder: &RunFolder, mut visit: impl FnMut(&[u8])) -> Result<Tip, Finding> {
+    let mut reader = Reader::open(folder).map_err(|error| error.to_string())?;
+    let (mut tip, mut expected) = (Tip::START, Vec::new());
+    while let Some(line) = reader.next_line().map_err(|error| error.to_string())? {
+        expected.clear();
+        tip.open_line(&mut expected);
+        if !line.starts_with(&expected) {
+            let line = tip.lines + 1;
+            return Err(format!(
+                "the chain breaks at line {line} of events.jsonl: that line or the one before it was edited, removed or moved"
+            ));
+        }
+        tip.pass(line);
+        visit(line);
+    }
+    Ok(tip)
+}
+
+#[derive(Debug)]
+pub struct Verified {
+    pub record: Record,
+    pub tip: Tip,
+    pub files: usize,
+}
+
+pub fn verify(folder: &RunFolder) -> Result<Verified, Finding> {
+    let is_live = folder.is_live();
+    if !is_live && folder.result().symlink_metadata().is_err() {
+        // A runner that was killed has left no record. This ends its run as lost.
+        follow_chain(folder, |_| {})?;
+        if folder.fold().is_ok_and(|(fold, _)| fold.so_far().state == State::Ended) && !folder.is_live() {
+            return Err("result.json is missing, so nothing vouches for the end of the journal".into());
+        }
+        folder.replay().map_err(|error| error.to_string())?;
+    }
+    let (mut fold, mut manifest) = (Fold::new(folder.dir.clone()), Manifest::default());
+    let tip = follow_chain(folder, |line| {
+        if let Ok(entry) = serde_json::from_slice::<Entry>(line) {
+            manifest.apply(&entry.event);
+            fold.apply(&entry);
+        }
+    })?;
+    fold.set_chain_head(tip.head.to_string());
+    let record = fold.record(fold.last_time());
+    // The files of a live run are still being written.
+    if is_live {
+        return Ok(Verified { record, tip, files: 0 });
+    }
+
+    let mut stored = folder.read_result().ok_or("result.json is not the record of an ended run")?;
+    if stored.chain_head != record.chain_head {
+        return Err("events.jsonl does not end as result.json says: lines were cut off or added, or the last was edited".into());
+    }
+    if folder.journal().metadata().is_ok_and(|found| found.len() != tip.bytes) {
+        return Err("events.jsonl has something after its last line".into());
+    }
+    // What goes wrong with `on_end` comes after the journal's end.
+    stored.warnings.truncate(record.warnings.len());
+    if serde_json::to_string(&stored).ok() != serde_json::to_string(&record).ok() {
+        return Err("result.json does not say what the journal says".into());
+    }
+    manifest.check(folder)?;
+    let is_sealed = manifest.0.contains_key(&folder.name_of(&folder.job()));
+    let is_output = |path: &String| {
+        (1..=record.iterations).any(|number| folder.dir.join(path).starts_with(folder.output(number)))
+    };
+    unless_any(
+        manifest
+            .unlisted(folder)
+            .filter(|path| is_sealed && is_output(path))
+            .map(|path| format!("{path} was added")),
+    )?;
+    Ok(Verified { record, tip, files: manifest.0.len() })
+}

@@ -1,0 +1,94 @@
+//! Redacting what arrives in pieces.
+
+use std::io::{self, Write};
+
+use aho_corasick::Input;
+
+use super::shapes::CONTEXT_BYTES;
+use super::{ANCHOR_BYTES, Found, MASK, Redactor};
+
+/// Holds back what may be the start of a secret, until more input settles it.
+#[derive(Debug, Default)]
+pub struct Stream {
+    /// A little of what has been passed on, and then what has not.
+    held: Vec<u8>,
+    passed_on: usize,
+    /// Where in `held` the last secret ends. One that overlaps it shares its mask.
+    masked_until: usize,
+    masks: u64,
+}
+
+impl Stream {
+    /// What can be passed on now.
+    pub fn push(&mut self, redactor: &Redactor, bytes: &[u8]) -> Vec<u8> {
+        self.advance(redactor, bytes, false)
+    }
+
+    /// All that is left, with `bytes` as the end of the input.
+    pub fn finish(&mut self, redactor: &Redactor, bytes: &[u8]) -> Vec<u8> {
+        self.advance(redactor, bytes, true)
+    }
+
+    fn advance(&mut self, redactor: &Redactor, bytes: &[u8], is_last: bool) -> Vec<u8> {
+        self.held.extend_from_slice(bytes);
+        let (held, mut out) = (&self.held, Vec::with_capacity(self.held.len()));
+        // An anchor that starts from here on may be incomplete.
+        let edge = held.len().saturating_sub(ANCHOR_BYTES - 1);
+        let (mut from, mut settled) = (self.passed_on, held.len());
+        while from < held.len() {
+            let anchor = redactor.anchors.find(Input::new(held).range(from..)).map(|anchor| anchor.start());
+            let opener = || (from.max(edge)..held.len()).find(|at| redactor.openers[usize::from(held[*at])]);
+            let Some(at) = anchor.filter(|at| *at < edge).or_else(opener) else { break };
+            from = at + 1;
+            match redactor.look_at(held, at, at < self.masked_until, is_last) {
+                Found::Nothing => {}
+                Found::Undecided => (from, settled) = (held.len(), at),
+                Found::Secret { bytes } => {
+                    if at >= self.masked_until {
+                        out.extend_from_slice(&held[self.passed_on.max(self.masked_until)..at]);
+                        out.extend_from_slice(MASK.as_bytes());
+                        self.masks += 1;
+                    }
+                    self.masked_until = self.masked_until.max(at + bytes);
+                }
+            }
+        }
+        out.extend_from_slice(held.get(self.passed_on.max(self.masked_until)..settled).unwrap_or_default());
+
+        let forgotten = if is_last { settled } else { settled.saturating_sub(CONTEXT_BYTES) };
+        self.held.drain(..forgotten);
+        self.passed_on = settled - forgotten;
+        self.masked_until = self.masked_until.saturating_sub(forgotten);
+        out
+    }
+}
+
+/// Redacts all that is written to `sink`. It must be finished.
+#[derive(Debug)]
+pub struct Redacting<'a, W> {
+    redactor: &'a Redactor,
+    stream: Stream,
+    sink: W,
+}
+
+impl<'a, W: Write> Redacting<'a, W> {
+    pub fn new(redactor: &'a Redactor, sink: W) -> Self {
+        Self { redactor, stream: Stream::default(), sink }
+    }
+
+    /// Returns whether anything was masked.
+    pub fn finish(mut self) -> io::Result<bool> {
+        self.sink.write_all(&self.stream.finish(self.redactor, &[]))?;
+        self.sink.flush().map(|()| self.stream.masks > 0)
+    }
+}
+
+impl<W: Write> Write for Redacting<'_, W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.sink.write_all(&self.stream.push(self.redactor, bytes)).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.sink.flush()
+    }
+}
