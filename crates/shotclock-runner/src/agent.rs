@@ -9,7 +9,8 @@ use shotclock_sandbox::procs;
 use walkdir::WalkDir;
 
 use crate::context::Context;
-use crate::process::{News, Printed, Process, Stream};
+use crate::process::{News, NotStarted, Printed, Process, Stream};
+use crate::sandbox::{self, Guest, as_the_agent_sees, no_gateway};
 use crate::supervisor::Rules;
 
 /// With less than this free, the disk counts as full.
@@ -29,6 +30,8 @@ impl Agent {
     pub fn launch(context: &Context, resume: Option<&str>) -> Result<Self, Ending> {
         let Context { plan, desk, workspace, own_program, .. } = context;
         let (home, task_logs, shell_hook) = (&desk.home(), &desk.task_logs(), &desk.shell_hook());
+        let passage = context.network.open(plan, Guest::Agent).map_err(|error| no_gateway(&error))?;
+        let sign_in = plan.sign_in.as_ref().map(|sign_in| as_the_agent_sees(sign_in, plan, passage.as_ref()));
         let setup = Setup {
             job: &plan.job,
             workspace,
@@ -36,12 +39,12 @@ impl Agent {
             task_logs,
             shell_hook,
             own_program,
-            sign_in: plan.sign_in.as_ref(),
+            sign_in: sign_in.as_ref(),
             resume,
         };
         let Launch { argv, env, adapter } = (profile(plan.job.agent.kind).launch)(&setup);
         let program = argv.first().cloned().unwrap_or_default();
-        match context.spawn(&context.confined(argv, &env, &desk.output()), false) {
+        match context.spawn_guest(Guest::Agent, argv, env, passage) {
             Ok(process) => Ok(Self {
                 process,
                 adapter,
@@ -50,7 +53,7 @@ impl Agent {
                 pid: 0,
                 stderr: Printed::default(),
             }),
-            Err(error) => Err(not_started(context, &program, &error.to_string())),
+            Err(error) => Err(not_started(context, &program, &error.into())),
         }
     }
 
@@ -78,13 +81,14 @@ impl Agent {
             }
             News::Output(Stream::Stderr, count) => {
                 self.stderr.push(&self.process.buffer[..count]);
-                log(&self.process.buffer[..count], context, rules);
+                log(Stream::Stderr, &self.process.buffer[..count], context, rules);
                 if self.adapter.stderr_is_progress() {
                     rules.input(Input::Agent(AgentEvent::Progress { parent: None }));
                 }
             }
             News::Exited(exit) => {
                 self.adapter.read_end(&mut |output| pass_on(output, context, rules));
+                sandbox::note_refusals_in(&self.stderr.text(), context);
                 rules.input(Input::AgentExited { exit, last_words: self.stderr.last_words() });
             }
             News::Gone => {
@@ -97,7 +101,8 @@ impl Agent {
 
     /// Measures what the agent's tools and tasks do without a word on the stream.
     pub fn sample(&self, context: &Context, rules: &mut Rules<'_>) {
-        rules.input(Input::Sampled { cpu: procs::cpu_of_tasks(self.process.keeper(), self.pid) });
+        let cpu = self.process.reaper().map(|reaper| procs::cpu_of_tasks(reaper, self.pid));
+        rules.input(Input::Sampled { cpu: cpu.unwrap_or_default() });
 
         let entries =
             WalkDir::new(context.desk.task_logs()).max_depth(6).into_iter().take(MOST_TASK_LOGS).flatten();
@@ -125,23 +130,31 @@ fn pass_on(output: Output<'_>, context: &Context, rules: &mut Rules<'_>) {
             rules.input(Input::TurnEnded { turn, concluded: context.desk.is_concluded() })
         }
         Output::Event(event) => {
+            if let AgentEvent::ToolEnded(result) = &event
+                && result.failed
+            {
+                sandbox::note_refusals_in(&result.output, context);
+            }
             rules.input(Input::Agent(event));
             rules.account();
         }
         Output::Stray(line) => {
-            [line.as_bytes(), b"\n"].into_iter().for_each(|bytes| log(bytes, context, rules))
+            [line.as_bytes(), b"\n"].into_iter().for_each(|bytes| log(Stream::Stdout, bytes, context, rules))
         }
         Output::Overlong => context
             .warn(format!("skipped a line of the agent's that was longer than {} MiB", LINE_BYTES >> 20)),
     }
 }
 
-fn log(bytes: &[u8], context: &Context, rules: &mut Rules<'_>) {
+fn log(stream: Stream, bytes: &[u8], context: &Context, rules: &mut Rules<'_>) {
     let room = usize::try_from(rules.account()).unwrap_or(usize::MAX);
-    context.scribe.borrow_mut().log(&bytes[..bytes.len().min(room)]);
+    context.scribe.borrow_mut().log(stream, &bytes[..bytes.len().min(room)]);
 }
 
-fn not_started(context: &Context, program: &str, error: &str) -> Ending {
+fn not_started(context: &Context, program: &str, error: &NotStarted) -> Ending {
+    if let NotStarted::Sandbox(error) = error {
+        return sandbox::unavailable(context.plan.job.sandbox.mode, error);
+    }
     let remedy = match profile(context.plan.job.agent.kind).vendor {
         Some(vendor) if vendor.program == program => {
             format!("install it with `{}`, or set agent.command", vendor.install)

@@ -1,32 +1,39 @@
 //! What every part of a live run shares.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::fs::File;
 use std::io;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use shotclock_core::event::Event;
 use shotclock_sandbox::Program;
-use shotclock_store::RunFolder;
+use shotclock_store::{Home, RunFolder};
 
 use crate::control::Cancels;
 use crate::desk::Desk;
 use crate::env::{self, Announcement, Facts};
+use crate::git;
 use crate::plan::Plan;
-use crate::process::Process;
+use crate::process::{Passage, Process};
+use crate::sandbox::{Guest, Network, Sandbox};
 use crate::scribe::Scribe;
 
 pub(crate) struct Context {
     pub plan: Plan,
     /// Where all runs are kept.
-    pub home: PathBuf,
+    pub home: Home,
     pub folder: RunFolder,
     pub desk: Desk,
     pub workspace: PathBuf,
     /// Each keeper holds this too, so that no run starts in the workspace while an old tree is dying.
     pub workspace_lock: Option<File>,
     pub own_program: PathBuf,
+    pub network: Network,
+    /// Set once the workspace is ready, unless the mode is `none`.
+    pub sandbox: OnceCell<Sandbox>,
+    pub git_guard: OnceCell<Arc<git::Guard>>,
     pub cancels: Cancels,
     pub announced: Cell<Announcement>,
     /// Never borrowed across an `await`.
@@ -53,10 +60,22 @@ impl Context {
         )
     }
 
-    /// The agent, or something that runs the agent's code.
-    pub fn confined(&self, argv: Vec<String>, defaults: &[(&str, String)], output: &Path) -> Program {
-        let env = env::confined(&self.plan.job, &self.facts(output), defaults, &self.desk.tools());
-        Program { argv, env, dir: self.workspace.clone() }
+    /// Starts the agent, or something that runs the agent's code.
+    pub fn spawn_guest(
+        &self,
+        guest: Guest<'_>,
+        argv: Vec<String>,
+        defaults: Vec<(&'static str, String)>,
+        passage: Option<Passage>,
+    ) -> io::Result<Process> {
+        let sandbox = self.sandbox.get();
+        let mut variables = sandbox.map(Sandbox::variables).unwrap_or_default();
+        variables.extend(passage.iter().flat_map(Passage::variables).chain(defaults));
+        let output = if let Guest::Check { copy } = guest { copy.into() } else { self.desk.output() };
+        let env = env::confined(&self.plan.job, &self.facts(&output), &variables, &self.desk.tools());
+        let confinement = sandbox.map(|sandbox| sandbox.around(guest, self));
+        let program = Program { argv, env, dir: self.workspace.clone(), confinement };
+        Process::spawn(&program, guest != Guest::Agent, self.lock(), passage)
     }
 
     /// A hook or the validator script, which sees the copy of the output.
@@ -65,11 +84,15 @@ impl Context {
         let mut env = env::trusted(&self.plan.job, &self.facts(&copy));
         // Bytecode caches are not protected, so Python must not load one that the agent has planted.
         env.push(("PYTHONPYCACHEPREFIX".into(), self.folder.private.join("pycache").into()));
-        Program { argv: vec![program.display().to_string()], env, dir }
+        Program { argv: vec![program.display().to_string()], env, dir, confinement: None }
     }
 
     pub fn spawn(&self, program: &Program, merge_streams: bool) -> io::Result<Process> {
-        Process::spawn(program, merge_streams, self.workspace_lock.as_ref().map(AsFd::as_fd))
+        Process::spawn(program, merge_streams, self.lock(), None)
+    }
+
+    fn lock(&self) -> Option<BorrowedFd<'_>> {
+        self.workspace_lock.as_ref().map(AsFd::as_fd)
     }
 }
 

@@ -52,7 +52,7 @@ impl Desk {
     }
 
     /// What the runner writes for the agent.
-    fn notices(&self) -> PathBuf {
+    pub(crate) fn notices(&self) -> PathBuf {
         self.private.join("notices")
     }
 

@@ -1,7 +1,7 @@
 //! The environments of the agent, its check and the host scripts.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use shotclock_core::job::template::{self, RUNNER_PREFIX};
@@ -16,7 +16,7 @@ pub(crate) const DEADLINE: &str = "SHOTCLOCK_DEADLINE";
 /// What the agent inherits from the host: who and where it is, how to reach the network, and where the
 /// toolchains are.
 #[rustfmt::skip]
-const INHERITED: &[&str] = &[
+pub(crate) const INHERITED: &[&str] = &[
     "PATH", "HOME", "USER", "LOGNAME", "SHELL", "TMPDIR", "TZ", "LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "CI",
     "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy",
     "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO",
@@ -24,6 +24,11 @@ const INHERITED: &[&str] = &[
     "PYENV_ROOT", "PYENV_VERSION", "VIRTUAL_ENV", "CONDA_PREFIX", "RBENV_ROOT", "GEM_HOME", "GEM_PATH", "DOTNET_ROOT",
     "LD_LIBRARY_PATH", "PKG_CONFIG_PATH",
 ];
+
+/// The value that holds.
+pub(crate) fn lookup<'a>(env: &'a Env, name: &str) -> Option<&'a OsStr> {
+    env.iter().rfind(|(set, _)| set == name).map(|(_, value)| value.as_os_str())
+}
 
 pub(crate) fn host_variable(name: &str) -> Option<String> {
     std::env::var(name).ok()
@@ -107,11 +112,8 @@ pub(crate) fn confined(job: &Job, facts: &Facts, defaults: &[(&str, String)], to
     env.extend(job.env.pass.iter().filter_map(|name| from_host(name)));
     env.extend(facts.with(&job.env.agent).into_iter().map(|(name, value)| (name.into(), value.into())));
 
-    let rest = env
-        .iter()
-        .rfind(|(name, _)| name == "PATH")
-        .map_or("/usr/local/bin:/usr/bin:/bin".into(), |(_, path)| path.clone());
-    env.push(("PATH".into(), [tools.as_os_str(), &rest].join(":".as_ref())));
+    let rest = lookup(&env, "PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin".as_ref());
+    env.push(("PATH".into(), [tools.as_os_str(), rest].join(":".as_ref())));
     env
 }
 

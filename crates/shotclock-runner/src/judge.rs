@@ -1,19 +1,21 @@
 //! One judgement: the checks in their order, up to the first that fails.
 
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use shotclock_core::event::{Check, ValidReport};
+use shotclock_core::event::{Check, Event, ValidReport};
 use shotclock_core::machine::{Scope, Verdict};
 use shotclock_core::outcome::{Ending, Exit, Reason};
-use shotclock_core::text::{list_some, one_line};
-use shotclock_sandbox::Program;
+use shotclock_core::text::{list_some, one_line, printable};
 use shotclock_store::output::{self, CopyError};
 use tokio::sync::watch;
 
 use crate::context::{Context, off_thread};
-use crate::process::{Finish, Printed, run_to_end};
+use crate::git;
+use crate::process::{Finish, NotStarted, Printed, Process, run_to_end};
 use crate::protect::Guarded;
+use crate::sandbox::{self, Guest};
 use crate::scribe::storage_fault;
 
 pub(crate) struct Judge<'a> {
@@ -25,7 +27,14 @@ pub(crate) struct Judge<'a> {
 
 impl Judge<'_> {
     pub async fn judge(mut self, scope: Scope) -> Verdict {
-        self.check(scope).await.map_or_else(|verdict| verdict, Verdict::Passed)
+        let mut verdict = self.check(scope).await.map_or_else(|verdict| verdict, Verdict::Passed);
+        if let Verdict::Failed { message: text, .. } | Verdict::Interrupted { output: text, .. } =
+            &mut verdict
+        {
+            // In this order, since taking out invisible characters can put a secret together.
+            *text = self.context.plan.redactor.text(&printable(text)).into_owned();
+        }
+        verdict
     }
 
     async fn check(&mut self, scope: Scope) -> Result<Option<ValidReport>, Verdict> {
@@ -51,18 +60,18 @@ impl Judge<'_> {
         let copy = context.folder.output(self.iteration);
         let report = self.check_report(&copy).await?;
         if let Some(command) = &job.validate.command {
-            let program = context.confined(vec!["sh".into(), "-c".into(), command.clone()], &[], &copy);
-            self.run(Check::Command, &format!("`{}`", one_line(command, 200)), &program).await?;
+            let (guest, argv) =
+                (Guest::Check { copy: &copy }, vec!["sh".into(), "-c".into(), command.clone()]);
+            let spawn =
+                || context.spawn_guest(guest, argv, Vec::new(), context.network.open(&context.plan, guest)?);
+            self.run(Check::Command, &format!("`{}`", one_line(command, 200)), spawn).await?;
         }
         if let Some(script) = &job.validate.script {
             // The command has run the agent's code since the last look.
             self.check_fixed().await?;
-            self.run(
-                Check::Script,
-                "validate.script",
-                &context.host_script(script, context.folder.iteration(self.iteration)),
-            )
-            .await?;
+            git::disarm(context).await.map_err(Verdict::Tampered)?;
+            let program = context.host_script(script, context.folder.iteration(self.iteration));
+            self.run(Check::Script, "validate.script", || context.spawn(&program, true)).await?;
         }
         Ok(report)
     }
@@ -82,27 +91,35 @@ impl Judge<'_> {
         }
     }
 
-    async fn run(&mut self, check: Check, name: &str, program: &Program) -> Result<(), Verdict> {
+    async fn run(
+        &mut self,
+        check: Check,
+        name: &str,
+        spawn: impl FnOnce() -> io::Result<Process>,
+    ) -> Result<(), Verdict> {
         let mut printed = Printed::default();
         let finish = if *self.interrupted.borrow() {
             Finish::Interrupted
         } else {
             let interrupt = self.interrupted.wait_for(|interrupted| *interrupted);
-            run_to_end(self.context.spawn(program, true), Vec::new(), interrupt, |_, bytes| {
-                printed.push(bytes)
-            })
-            .await
-        };
-        let broken = |why: String| {
-            Verdict::Broken(Ending::runner_error(Reason::Validator, format!("could not start {name}: {why}")))
+            run_to_end(spawn(), Vec::new(), interrupt, |_, bytes| printed.push(bytes)).await
         };
         match finish {
             Finish::Exited(Exit::SUCCESS) => Ok(()),
             Finish::Exited(exit) => {
+                if check == Check::Command {
+                    sandbox::note_refusals_in(&printed.text(), self.context);
+                }
                 Err(Verdict::Failed { check, message: format!("{name} {exit}\n{}", printed.text()) })
             }
             Finish::Interrupted => Err(Verdict::Interrupted { check, output: printed.text() }),
-            Finish::NotStarted(error) => Err(broken(error)),
+            Finish::NotStarted(NotStarted::Sandbox(error)) => {
+                Err(Verdict::Broken(sandbox::unavailable(self.context.plan.job.sandbox.mode, &error)))
+            }
+            Finish::NotStarted(error) => Err(Verdict::Broken(Ending::runner_error(
+                Reason::Validator,
+                format!("could not start {name}: {error}"),
+            ))),
         }
     }
 }
@@ -123,7 +140,12 @@ async fn compare(guarded: &Arc<Guarded>, changes: fn(&Guarded) -> Option<String>
 /// Copies the output folder into the run's record.
 pub(crate) async fn keep_output(context: &Context, iteration: u32) -> Result<(), Verdict> {
     let (from, to) = (context.desk.output(), context.folder.output(iteration));
-    match off_thread(move || output::copy(&from, &to)).await {
+    let (under, redactor) = (Some(context.folder.name_of(&to)), context.plan.redactor.clone());
+    let copied = off_thread(move || output::copy(&from, &to, &redactor)).await;
+    let files = copied.iter().flat_map(|copied| &copied.files);
+    let files = files.map(|(path, hash)| (context.folder.name_of(path), hash.to_string())).collect();
+    context.note(Event::Files { under, files });
+    match copied.map(|copied| copied.left_out) {
         Ok(left_out) if left_out.is_empty() => {}
         Ok(left_out) => {
             let names = list_some(left_out.iter().map(|path| format!("{path:?}")));

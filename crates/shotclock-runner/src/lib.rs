@@ -17,10 +17,12 @@ mod protect;
 pub mod rehearsal;
 mod report;
 mod run;
+mod sandbox;
 mod scribe;
 mod supervisor;
 pub mod text_file;
 
 pub use self::plan::{Plan, host_login, is_on_path};
 pub use self::run::{Run, StartError};
+pub use self::sandbox::try_mode;
 pub use self::scribe::Observer;

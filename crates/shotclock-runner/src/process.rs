@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::os::fd::BorrowedFd;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::pin::pin;
 use std::process::ExitStatus;
@@ -11,6 +11,7 @@ use std::time::Duration;
 use shotclock_core::machine::CONFIRMATION;
 use shotclock_core::outcome::Exit;
 use shotclock_core::text::GAP;
+use shotclock_sandbox::gateway::Door;
 use shotclock_sandbox::procs::Pid;
 use shotclock_sandbox::{Keeper, Order, Program, Report, Streams};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Lines};
@@ -36,7 +37,7 @@ pub(crate) enum News {
     Started {
         pid: u32,
     },
-    Failed(String),
+    Failed(NotStarted),
     /// This many bytes are in [`Process::buffer`].
     Output(Stream, usize),
     /// Comes after everything that the program itself wrote.
@@ -44,12 +45,36 @@ pub(crate) enum News {
     Gone,
 }
 
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub(crate) enum NotStarted {
+    #[error("{0}")]
+    Sandbox(String),
+    #[error("{0}")]
+    Program(String),
+}
+
+impl From<io::Error> for NotStarted {
+    fn from(error: io::Error) -> Self {
+        Self::Program(error.to_string())
+    }
+}
+
+/// A program's way through the gateway, which closes when its tree is gone.
+#[derive(Debug)]
+pub(crate) struct Passage {
+    pub door: Door,
+    pub port: u16,
+    pub porter: Option<OwnedFd>,
+}
+
 #[derive(Debug)]
 pub(crate) struct Process {
     keeper: Keeper,
+    _door: Option<Door>,
+    /// What the tree descends from, once it has started.
+    reaper: Option<Pid>,
     /// `None` once the keeper has died.
     reports: Option<Lines<BufReader<UnixStream>>>,
-    started: bool,
     exited: bool,
     stdin: Option<pipe::Sender>,
     unsent: VecDeque<u8>,
@@ -62,15 +87,25 @@ pub(crate) struct Process {
 
 impl Process {
     /// With `merge`, stderr goes to stdout in the order of writing.
-    pub fn spawn(program: &Program, merge: bool, lock: Option<BorrowedFd<'_>>) -> io::Result<Self> {
+    pub fn spawn(
+        program: &Program,
+        merge: bool,
+        lock: Option<BorrowedFd<'_>>,
+        passage: Option<Passage>,
+    ) -> io::Result<Self> {
+        let (door, porter) = passage.map_or((None, None), |passage| (Some(passage.door), passage.porter));
         let ((their_stdin, stdin), (stdout, their_stdout)) = (io::pipe()?, io::pipe()?);
         let (stderr, their_stderr) = if merge {
             (None, their_stdout.try_clone()?)
         } else {
             io::pipe().map(|(ours, theirs)| (Some(ours), theirs))?
         };
-        let streams =
-            Streams { stdin: their_stdin.into(), stdout: their_stdout.into(), stderr: their_stderr.into() };
+        let streams = Streams {
+            stdin: their_stdin.into(),
+            stdout: their_stdout.into(),
+            stderr: their_stderr.into(),
+            porter,
+        };
         let receiver = |pipe: io::PipeReader| pipe::Receiver::from_owned_fd(pipe.into());
         let (stdin, outputs) = (
             Some(pipe::Sender::from_owned_fd(stdin.into())?),
@@ -82,8 +117,9 @@ impl Process {
         reports.set_nonblocking(true)?;
         Ok(Self {
             keeper,
+            _door: door,
+            reaper: None,
             reports: Some(BufReader::with_capacity(512, UnixStream::from_std(reports)?).lines()),
-            started: false,
             exited: false,
             stdin,
             unsent: VecDeque::new(),
@@ -94,8 +130,8 @@ impl Process {
         })
     }
 
-    pub fn keeper(&self) -> Pid {
-        self.keeper.pid()
+    pub fn reaper(&self) -> Option<Pid> {
+        self.reaper
     }
 
     pub fn order(&mut self, order: Order) {
@@ -136,12 +172,12 @@ impl Process {
                     Ok(count) => drop(self.unsent.drain(..count)),
                     Err(_) => self.stdin = None,
                 },
-                Some(read) = async { Some(stdout.as_mut()?.read(&mut self.buffer).await) }, if self.started => {
+                Some(read) = async { Some(stdout.as_mut()?.read(&mut self.buffer).await) }, if self.reaper.is_some() => {
                     if let Some(news) = self.on_read(Stream::Stdout, read) {
                         return news;
                     }
                 }
-                Some(_) = async { Some(stderr.as_ref()?.readable().await) }, if self.started => {
+                Some(_) = async { Some(stderr.as_ref()?.readable().await) }, if self.reaper.is_some() => {
                     let read = self.outputs[1].as_ref().map_or(Ok(0), |stderr| stderr.try_read(&mut self.buffer));
                     if let Some(news) = self.on_read(Stream::Stderr, read) {
                         return news;
@@ -169,10 +205,14 @@ impl Process {
 
     fn on_report(&mut self, report: Report) {
         let news = match report {
-            Report::Started { pid } => {
-                return (self.started, self.held) = (true, Some((News::Started { pid }, [0; 2])));
+            Report::Started { pid, reaper } => {
+                self.reaper = Pid::from_raw(reaper.cast_signed());
+                return self.held = Some((News::Started { pid }, [0; 2]));
             }
-            Report::Failed { error } => News::Failed(error),
+            Report::Unconfined { error } => News::Failed(NotStarted::Sandbox(error)),
+            Report::Failed { error } => News::Failed(NotStarted::Program(error)),
+            // A sandbox that is killed says so whether or not its program had exited.
+            Report::Exited { .. } if self.exited => return,
             Report::Exited { status } => {
                 let status = ExitStatus::from_raw(status);
                 News::Exited(
@@ -222,7 +262,7 @@ impl Process {
 pub(crate) enum Finish {
     Exited(Exit),
     Interrupted,
-    NotStarted(String),
+    NotStarted(NotStarted),
 }
 
 /// Runs a program to its end or until `interrupt`, and then ends whatever it has left running.
@@ -234,7 +274,7 @@ pub(crate) async fn run_to_end(
 ) -> Finish {
     let mut process = match spawned {
         Ok(process) => process,
-        Err(error) => return Finish::NotStarted(error.to_string()),
+        Err(error) => return Finish::NotStarted(error.into()),
     };
     process.send(input, true);
     let mut interrupt = pin!(interrupt);

@@ -2,14 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::{self, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use sha2::{Digest, Sha256};
 use shotclock_core::job::Hooks;
 use shotclock_core::text::list_some;
-use shotclock_store::open_regular;
+use shotclock_store::{Hash, open_regular};
 use walkdir::{DirEntry, WalkDir};
 
 use crate::plan::Plan;
@@ -36,7 +34,7 @@ pub(crate) struct Snapshot {
 
 #[derive(Debug, PartialEq)]
 enum State {
-    File { bytes: u64, executable: bool, digest: Option<[u8; 32]> },
+    File { bytes: u64, executable: bool, digest: Option<Hash> },
     Link(Option<PathBuf>),
     Folder,
     Other,
@@ -73,6 +71,10 @@ impl Guarded {
         self.fixed.roots.is_empty() && self.protected.roots.is_empty()
     }
 
+    pub fn roots(&self) -> impl Iterator<Item = &PathBuf> {
+        self.fixed.roots.iter().chain(&self.protected.roots)
+    }
+
     pub fn read(mut self) -> Self {
         for snapshot in [&mut self.fixed, &mut self.protected] {
             snapshot.states =
@@ -83,7 +85,7 @@ impl Guarded {
 }
 
 /// Each path, and what it leads to if it is a link.
-fn with_targets(paths: impl Iterator<Item = PathBuf>) -> impl Iterator<Item = PathBuf> {
+pub(crate) fn with_targets(paths: impl Iterator<Item = PathBuf>) -> impl Iterator<Item = PathBuf> {
     paths.flat_map(|path| path.canonicalize().ok().filter(|target| *target != path).into_iter().chain([path]))
 }
 
@@ -133,19 +135,13 @@ impl State {
             Ok(found) if found.is_file() => Self::File {
                 bytes: found.len(),
                 executable: found.permissions().mode() & 0o100 != 0,
-                digest: worth_reading(found.len()).then(|| digest(entry.path(), found.len()).ok()).flatten(),
+                digest: worth_reading(found.len())
+                    .then(|| Hash::of_file(open_regular(entry.path()).ok()?, found.len()).ok())
+                    .flatten(),
             },
             Ok(found) if found.is_symlink() => Self::Link(fs::read_link(entry.path()).ok()),
             Ok(found) if found.is_dir() => Self::Folder,
             _ => Self::Other,
         }
     }
-}
-
-fn digest(path: &Path, bytes: u64) -> io::Result<[u8; 32]> {
-    let (mut file, mut hasher, mut buffer) = (open_regular(path)?.take(bytes), Sha256::new(), [0; 32 << 10]);
-    while let count @ 1.. = file.read(&mut buffer)? {
-        hasher.update(&buffer[..count]);
-    }
-    Ok(hasher.finalize().into())
 }

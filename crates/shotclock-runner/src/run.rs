@@ -17,13 +17,13 @@ use shotclock_store::{At, Home, RunFolder, transcript};
 
 use crate::context::{Context, off_thread};
 use crate::desk::Desk;
-use crate::git::{self, Baseline};
+use crate::git::{self, Baseline, Repository, Settings};
 use crate::judge::{keep_output, tampering};
 use crate::plan::Plan;
 use crate::protect::Guarded;
 use crate::scribe::{Observer, Scribe, as_journaled, storage_fault};
 use crate::supervisor::{Session, supervise};
-use crate::{control, hooks};
+use crate::{control, hooks, sandbox};
 
 /// How long the keeper of a killed runner may take to free the workspace.
 const DYING_TREE: Duration = Duration::from_secs(1);
@@ -46,8 +46,12 @@ impl Run {
     pub fn create(home: &Home, plan: Plan, name: Option<&str>) -> Result<Self, StartError> {
         let folder = home.plan(name)?;
         let job = &plan.job;
-        let workspace_lock =
-            job.workspace.as_deref().map(|workspace| lock_workspace(home, workspace)).transpose()?;
+        let workspace_lock = job
+            .workspace
+            .as_deref()
+            .filter(|_| !job.sandbox.read_only_workspace)
+            .map(|workspace| lock_workspace(home, workspace))
+            .transpose()?;
         let workspace = job.workspace.clone().unwrap_or_else(|| folder.private.join("workspace"));
         let own_program = std::env::current_exe().at("find", Path::new("the shotclock binary"))?;
 
@@ -58,6 +62,7 @@ impl Run {
             name: job.name.clone(),
             agent: job.agent.kind,
             login: plan.sign_in.as_ref().map(SignIn::login),
+            sandbox: job.sandbox.mode,
             workspace: workspace.clone(),
             max_iterations: job.validate.max_iterations,
         };
@@ -65,23 +70,27 @@ impl Run {
         let journal = home.create(
             &folder,
             &job.to_toml().map_err(io::Error::other).at("write", &folder.job())?,
+            &plan.redactor,
             |journal| {
                 journal.push(as_journaled(Timestamp::now()), Event::RunStarted(Box::new(start)));
                 journal.flush(&mut |entries| entries.iter().for_each(|entry| fold.apply(entry)))
             },
         )?;
         let listener = control::bind(&folder.private).at("listen in", &folder.private)?;
-        let scribe = Scribe::new(journal, fold, folder.clone())?.into();
+        let scribe = Scribe::new(journal, fold, folder.clone(), plan.redactor.clone())?.into();
         let desk = Desk::new(&folder.private, &job.report_file());
-        let (home, cancels, announced) = (home.path().into(), Default::default(), Default::default());
+        let (network, sandbox, git_guard, cancels, announced) = Default::default();
         let context = Context {
             plan,
-            home,
+            home: home.clone(),
             folder,
             desk,
             workspace,
             workspace_lock,
             own_program,
+            network,
+            sandbox,
+            git_guard,
             cancels,
             announced,
             scribe,
@@ -112,6 +121,7 @@ impl Run {
             tokio::select! {
                 biased;
                 never = listening => match never {},
+                never = context.network.report(&context) => match never {},
                 record = conduct(&context) => Ok(record),
             }
         });
@@ -148,6 +158,7 @@ async fn conduct(context: &Context) -> Record {
         Ok(()) => work(context).await,
         Err(ending) => (ending, Arc::default()),
     };
+    ending = audit(context).unwrap_or(ending);
     if ending.outcome == Outcome::Succeeded {
         ending = confirm_success(context, ending).await;
     }
@@ -155,7 +166,7 @@ async fn conduct(context: &Context) -> Record {
     let mut stored = context.folder.write_result(&record);
     // The journal has ended, so what goes wrong from here on is in `result.json` alone.
     if let Some(warning) = announce_end(context, &guarded, &record).await {
-        record.warnings.push(warning);
+        record.warnings.push(context.plan.redactor.text(&warning).into_owned());
         stored = context.folder.write_result(&record);
     }
     record.warnings.extend(stored.err().map(|error| error.to_string()));
@@ -168,6 +179,11 @@ async fn prepare(context: &Context) -> Result<(), Ending> {
         .desk
         .set_up(&context.own_program, plan.report.as_deref())
         .map_err(|error| storage_fault(&error))?;
+    // Otherwise the agent's own start is the first thing to happen, and tells as much.
+    if plan.job.checkout.is_some() || plan.job.hooks.before.is_some() {
+        sandbox::try_mode(plan.job.sandbox.mode)
+            .map_err(|problem| Ending::runner_error(Reason::Sandbox, problem))?;
+    }
     if let Some(checkout) = &plan.job.checkout {
         let failed = |problem| Ending::runner_error(Reason::Spawn, format!("the checkout failed: {problem}"));
         git::check_out(context, checkout)
@@ -186,21 +202,34 @@ async fn run_hook(context: &Context, hook: Hook, record: &Record) -> Option<Endi
 
 /// Runs the agent, and keeps what it did, whatever the ending.
 async fn work(context: &Context) -> (Ending, Arc<Guarded>) {
-    let guarded = Guarded::of(&context.plan, &context.workspace, &context.home);
+    let guarded = Guarded::of(&context.plan, &context.workspace, context.home.path());
     let guarded = Arc::new(if guarded.is_empty() { guarded } else { off_thread(|| guarded.read()).await });
     for path in guarded.protected.missing() {
         context.warn(format!("validate.protect names {}, which does not exist", path.display()));
     }
+    let repository = Repository::around(&context.workspace);
+    let settings = Settings::read(context, repository.as_ref()).await;
+    if let Err(error) = sandbox::build(context, &guarded, repository.as_ref(), &settings) {
+        return (storage_fault(&error), guarded);
+    }
+    git::arm(context, repository.as_ref(), &settings).await;
     let no_patch = |problem| context.warn(format!("there is no changes.patch: {problem}"));
-    let baseline = Baseline::take(context).await.map_err(no_patch).ok().flatten();
+    let baseline = match &repository {
+        Some(repository) => Baseline::take(context, repository, &settings).await.map_err(no_patch).ok(),
+        None => None,
+    };
     if let Some(ending) = context.cancels.ending() {
         return (ending, guarded);
     }
 
-    let (ending, sessions) = supervise(context, guarded.clone()).await;
+    let (mut ending, sessions) = supervise(context, guarded.clone()).await;
 
     // First, since a flood of them may be what has filled the disk.
     _ = shotclock_store::remove_tree(&context.desk.task_logs());
+    context.scribe.borrow_mut().finish_log();
+    if let Err(problem) = git::disarm(context).await {
+        ending = Ending::tampered(&problem);
+    }
     let iteration = context.announced.get().iteration;
     if !context.folder.output(iteration).exists() {
         _ = keep_output(context, iteration).await;
@@ -208,7 +237,7 @@ async fn work(context: &Context) -> (Ending, Arc<Guarded>) {
     if let Err(error) = save_transcripts(context, sessions).await {
         context.warn(format!("the transcript was not saved: {error}"));
     }
-    if let Some(baseline) = baseline {
+    if let Some(baseline) = baseline.filter(|_| ending.reason != Some(Reason::Sandbox)) {
         _ = baseline.write_patch(context).await.map_err(no_patch);
     }
     (ending, guarded)
@@ -217,11 +246,22 @@ async fn work(context: &Context) -> (Ending, Arc<Guarded>) {
 async fn save_transcripts(context: &Context, sessions: Vec<Session>) -> shotclock_store::Result<()> {
     let (home, folder, most) =
         (context.desk.home(), context.folder.clone(), context.plan.job.limits.output.0);
+    let redactor = context.plan.redactor.clone();
     off_thread(move || {
         let mut named = sessions.iter().filter_map(|session| Some((session.id.as_ref()?, &session.starts)));
-        named.try_for_each(|(id, starts)| transcript::save(&home, id, starts, most, &folder))
+        named.try_for_each(|(id, starts)| transcript::save(&home, id, starts, most, &folder, &redactor))
     })
     .await
+}
+
+/// A journal that could not be written is that fault, and not a forgery.
+fn audit(context: &Context) -> Option<Ending> {
+    let mut scribe = context.scribe.borrow_mut();
+    let finding = scribe.audit().err().filter(|_| scribe.fault().is_none())?;
+    Some(Ending::runner_error(
+        Reason::Audit,
+        format!("something changed the run's record while it ran: {finding}"),
+    ))
 }
 
 /// A success stands only if its journal is whole, nobody has cancelled it, and `on_success` succeeds.

@@ -2,18 +2,26 @@
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use shotclock_core::event::{Entry, Event};
 use shotclock_core::outcome::{Ending, Reason};
 use shotclock_core::record::{Fold, Record};
+use shotclock_store::audit::{self, Finding, Manifest};
+use shotclock_store::redact::{self, Redactor};
 use shotclock_store::{At, Journal, RunFolder};
+
+use crate::process::Stream;
 
 /// How long text waits for more to merge with.
 const MERGE_WINDOW: Duration = Duration::from_millis(40);
 /// Text as long as this is written at once, so that the pieces of a huge line are never held together.
 const LONG_TEXT_BYTES: usize = 128 << 10;
+
+/// A longer journal is read again at the end only if the file system shows that something else wrote to it.
+const ALWAYS_AUDITED_BYTES: u64 = 16 << 20;
 
 /// Sees entries once they are in the journal, and the record so far. It must not block.
 pub type Observer = Box<dyn FnMut(&[Entry], &Record)>;
@@ -25,6 +33,10 @@ pub(crate) struct Scribe {
     folder: RunFolder,
     log: BufWriter<File>,
     log_bytes: u64,
+    redactor: Arc<Redactor>,
+    /// One for each of the agent's streams, since a secret on one may be interrupted by the other.
+    log_streams: [redact::Stream; 2],
+    manifest: Manifest,
     /// The journal's times follow the monotonic clock from here, so that they agree with the limits.
     origin: (Timestamp, Instant),
     now: Timestamp,
@@ -41,7 +53,12 @@ pub(crate) fn storage_fault(error: &shotclock_store::Error) -> Ending {
 }
 
 impl Scribe {
-    pub fn new(journal: Journal, fold: Fold, folder: RunFolder) -> shotclock_store::Result<Self> {
+    pub fn new(
+        journal: Journal,
+        fold: Fold,
+        folder: RunFolder,
+        redactor: Arc<Redactor>,
+    ) -> shotclock_store::Result<Self> {
         journal.reserve_space();
         let log = BufWriter::new(File::create(folder.agent_log()).at("create", &folder.agent_log())?);
         let (now, observer) = (Timestamp::now(), Box::new(|_: &[Entry], _: &Record| {}));
@@ -52,6 +69,9 @@ impl Scribe {
             folder,
             log,
             log_bytes: 0,
+            redactor,
+            log_streams: Default::default(),
+            manifest: Manifest::default(),
             origin: (now, Instant::now()),
             now,
             fault: None,
@@ -84,10 +104,18 @@ impl Scribe {
     }
 
     /// Adds to `agent.log`: the agent's stderr, and lines that are no part of its protocol.
-    pub fn log(&mut self, bytes: &[u8]) {
+    pub fn log(&mut self, stream: Stream, bytes: &[u8]) {
         self.log_bytes += bytes.len() as u64;
-        let written = self.log.write_all(bytes).at("write", &self.folder.agent_log());
+        let redacted = self.log_streams[stream as usize].push(&self.redactor, bytes);
+        let written = self.log.write_all(&redacted).at("write", &self.folder.agent_log());
         self.check(written);
+    }
+
+    /// Writes what was held back as the possible start of a secret.
+    pub fn finish_log(&mut self) {
+        let rest = self.log_streams.each_mut().map(|stream| stream.finish(&self.redactor, &[])).concat();
+        let written = self.log.write_all(&rest).and_then(|()| self.log.flush());
+        self.check(written.at("write", &self.folder.agent_log()));
     }
 
     /// Writes what is due. Returns how long it is until text that was kept back is due too.
@@ -106,7 +134,10 @@ impl Scribe {
 
     fn write(&mut self, everything: bool) -> Option<Timestamp> {
         let mut show = |entries: &[Entry]| {
-            entries.iter().for_each(|entry| self.fold.apply(entry));
+            for entry in entries {
+                self.fold.apply(entry);
+                self.manifest.apply(&entry.event);
+            }
             (self.observer)(entries, self.fold.so_far());
         };
         let held = if everything {
@@ -130,11 +161,28 @@ impl Scribe {
 
     /// What counts against `limits.output`.
     pub fn bytes(&self) -> u64 {
-        self.journal.bytes() + self.log_bytes
+        self.journal.tip().bytes + self.log_bytes
+    }
+
+    pub fn so_far(&self) -> &Record {
+        self.fold.so_far()
+    }
+
+    /// Whether the journal, and the files that it vouches for, are as they were written.
+    pub fn audit(&mut self) -> Result<(), Finding> {
+        self.write(true);
+        let tip = self.journal.tip();
+        if (tip.bytes <= ALWAYS_AUDITED_BYTES || !self.journal.seems_untouched())
+            && audit::follow_chain(&self.folder, |_| {})? != tip
+        {
+            return Err("events.jsonl does not end with the last line that was written".into());
+        }
+        self.manifest.check(&self.folder)
     }
 
     pub fn record(&mut self) -> Record {
         let now = self.tick();
+        self.fold.set_chain_head(self.journal.tip().head.to_string());
         self.fold.record(now)
     }
 
@@ -147,6 +195,7 @@ impl Scribe {
 
     pub fn end(&mut self, ending: Ending) -> Record {
         self.journal.release_space();
+        self.push(self.manifest.complete(&self.folder));
         self.note(Event::RunEnded(ending));
         self.record()
     }

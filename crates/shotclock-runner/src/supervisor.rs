@@ -234,8 +234,11 @@ impl Supervisor<'_> {
     }
 
     fn record_stop(&mut self, stop: Stop) {
-        let live =
-            self.agent.iter().flat_map(|agent| procs::list(agent.process.keeper(), MOST_LISTED_PROCESSES));
+        let live = self
+            .agent
+            .iter()
+            .filter_map(|agent| agent.process.reaper())
+            .flat_map(|reaper| procs::list(reaper, MOST_LISTED_PROCESSES));
         let processes =
             live.map(|(pid, command)| LiveProcess { pid, command: one_line(&command, 200) }).collect();
         self.rules.record(Event::Stopped(Box::new(Stop { processes, ..stop })));

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::ffi::CStr;
+use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
@@ -10,8 +11,11 @@ use std::process::Command;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
-use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, set_child_subreaper, setsid, wait};
+use rustix::process::{
+    Pid, Signal, WaitOptions, getpid, kill_process, set_child_subreaper, setsid, wait, waitpid,
+};
 
+use crate::confine::{self, Entered, Restraints, Walls};
 use crate::lifeline::{self, Order, Program, Report};
 use crate::{procs, sys};
 
@@ -38,41 +42,55 @@ fn keep() -> io::Result<()> {
     rustix::thread::set_name(NAME)?;
 
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let mut fds = lifeline::receive_fds(&socket)?.into_iter();
+    let mut fds = lifeline::receive_fds(&socket)?;
+    let lock = fds.split_off(fds.len().min(4));
+    let [stdin, stdout, stderr, porter] = fds.try_into().map_err(|_| io::ErrorKind::InvalidInput)?;
     let mut lifeline = BufReader::new(socket);
     let mut line = String::new();
     lifeline.read_line(&mut line)?;
+    let (program, streams): (Program, _) = (serde_json::from_str(&line)?, [stdin, stdout, stderr]);
+    let mut tree = Tree { lifeline, child_signals, main: None, order: None, asked: HashSet::new() };
 
-    let started = start(&serde_json::from_str(&line)?, &mut fds);
-    let mut tree = Tree {
-        lifeline,
-        child_signals,
-        main: started.as_ref().ok().copied(),
-        order: None,
-        asked: HashSet::new(),
-    };
-    tree.report(&match started {
-        Ok(pid) => Report::Started { pid: pid.as_raw_pid().cast_unsigned() },
-        Err(error) => Report::Failed { error: error.to_string() },
-    });
-    tree.watch();
-    // What is left is the lock, which must be free by the time that anyone is told.
-    drop(fds);
+    let full = program.confinement.as_ref().filter(|confinement| confinement.walls == Walls::Full);
+    let (keeper, porter) = (getpid(), UnixStream::from(porter));
+    let entered = full.map(|confinement| confine::enter(confinement, &porter)).transpose();
+    drop(porter);
+    match entered {
+        Ok(None) => tree.keep(&program, streams, None),
+        Ok(Some(Entered::Inside(host_proc))) => {
+            // The lock is a folder of the host's, and so a way out.
+            drop(lock);
+            tree.keep(&program, streams, Some(host_proc));
+            return Ok(());
+        }
+        Ok(Some(Entered::Outside(init))) => {
+            drop(streams);
+            tree.outwait(init);
+        }
+        Err(error) => {
+            tree.report(&Report::Unconfined { error: error.to_string() });
+            if getpid() != keeper {
+                return Ok(());
+            }
+        }
+    }
+    // It must be free by the time that anyone is told.
+    drop(lock);
     tree.report(&Report::Gone);
     Ok(())
 }
 
-fn start(program: &Program, fds: &mut impl Iterator<Item = OwnedFd>) -> io::Result<Pid> {
-    let (Some((name, args)), Some(stdin), Some(stdout), Some(stderr)) =
-        (program.argv.split_first(), fds.next(), fds.next(), fds.next())
-    else {
-        return Err(io::ErrorKind::InvalidInput.into());
-    };
+fn start(program: &Program, [stdin, stdout, stderr]: [OwnedFd; 3]) -> Result<Pid, Report> {
+    let restraints = program.confinement.as_ref().map(Restraints::prepare).transpose();
+    let restraints = restraints.map_err(|error| Report::Unconfined { error: error.to_string() })?;
+    let (name, args) =
+        program.argv.split_first().ok_or(Report::Failed { error: "no program is named".into() })?;
     let mut command = Command::new(name);
     command.args(args).env_clear().envs(program.env.iter().cloned()).current_dir(&program.dir);
     command.stdin(stdin).stdout(stdout).stderr(stderr);
-    sys::start_in_own_session(&mut command);
-    Ok(Pid::from_child(&command.spawn()?))
+    sys::start_in_own_session(&mut command, restraints);
+    let child = command.spawn().map_err(|error| Report::Failed { error: error.to_string() })?;
+    Ok(Pid::from_child(&child))
 }
 
 struct Tree {
@@ -85,7 +103,30 @@ struct Tree {
 }
 
 impl Tree {
-    /// Returns when no descendant is left. It has no way to fail, since that would leave the tree behind.
+    /// Starts the program, and returns when no descendant is left.
+    fn keep(&mut self, program: &Program, streams: [OwnedFd; 3], host_proc: Option<File>) {
+        let started = start(program, streams).map(|main| {
+            self.main = Some(main);
+            let (reaper, pid) = host_proc.and_then(procs::self_and_child).unwrap_or((getpid(), main));
+            Report::Started {
+                pid: pid.as_raw_pid().cast_unsigned(),
+                reaper: reaper.as_raw_pid().cast_unsigned(),
+            }
+        });
+        self.report(&started.unwrap_or_else(|failure| failure));
+        self.watch();
+    }
+
+    /// The kernel lets a namespace's PID 1 be collected only once everything in it is gone.
+    fn outwait(&self, init: Pid) {
+        if let Ok(Some((_, status))) = waitpid(Some(init), WaitOptions::empty())
+            && status.exit_status() != Some(0)
+        {
+            self.report(&Report::Exited { status: Signal::KILL.as_raw() });
+        }
+    }
+
+    /// It has no way to fail, since that would leave the tree behind.
     fn watch(&mut self) {
         while self.reap() {
             match self.order {

@@ -6,7 +6,7 @@
 use std::ffi::OsString;
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 
@@ -16,7 +16,9 @@ use rustix::net::{
 };
 use serde::{Deserialize, Serialize};
 
-const SPACE: usize = rustix::cmsg_space!(ScmRights(8));
+use crate::{Confinement, MOST_PORTS};
+
+const SPACE: usize = rustix::cmsg_space!(ScmRights(MOST_PORTS));
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Program {
@@ -24,6 +26,7 @@ pub struct Program {
     /// The whole environment. Of two values for one name, the later holds.
     pub env: Vec<(OsString, OsString)>,
     pub dir: PathBuf,
+    pub confinement: Option<Confinement>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,11 +38,17 @@ pub enum Order {
     Kill = b'K',
 }
 
-/// In order: `Started` and `Exited`, or else `Failed`; and then `Gone`.
+/// In order: `Started` and `Exited`, or else `Unconfined` or `Failed`; and then `Gone`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Report {
+    /// The ids that the host has for the program, and for the process that its tree descends from.
     Started {
         pid: u32,
+        reaper: u32,
+    },
+    /// The walls could not be built, so nothing was started.
+    Unconfined {
+        error: String,
     },
     Failed {
         error: String,
@@ -59,7 +68,7 @@ pub(crate) fn send_fds(socket: &UnixStream, fds: &[BorrowedFd<'_>]) -> io::Resul
     Ok(())
 }
 
-pub(crate) fn receive_fds(socket: &UnixStream) -> io::Result<Vec<OwnedFd>> {
+pub(crate) fn receive_fds(socket: impl AsFd) -> io::Result<Vec<OwnedFd>> {
     let mut space = [MaybeUninit::uninit(); SPACE];
     let mut control = RecvAncillaryBuffer::new(&mut space);
     rustix::net::recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::CMSG_CLOEXEC)?;

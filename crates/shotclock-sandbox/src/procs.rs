@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use rustix::fs::{Mode, OFlags, openat, readlinkat};
 pub use rustix::process::Pid;
 
 /// A walk stops here, so that a fork bomb cannot keep it going.
@@ -29,6 +30,14 @@ fn scanned_children(parent: Pid) -> Vec<Pid> {
         .flatten()
         .filter_map(|entry| parse_pid(entry.file_name().to_str()?));
     everyone.filter(|pid| Stat::of(*pid).is_some_and(|stat| stat.parent == Some(parent))).collect()
+}
+
+/// This process and its one child, as the PID namespace of `proc` knows them.
+pub(crate) fn self_and_child(proc: fs::File) -> Option<(Pid, Pid)> {
+    let own = parse_pid(readlinkat(&proc, "self", Vec::new()).ok()?.to_str().ok()?)?;
+    let list = openat(&proc, "thread-self/children", OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty()).ok();
+    let child = list.and_then(|list| parse_pid(std::io::read_to_string(fs::File::from(list)).ok()?.trim()));
+    Some((own, child.unwrap_or(own)))
 }
 
 fn parse_pid(text: &str) -> Option<Pid> {

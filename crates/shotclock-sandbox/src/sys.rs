@@ -1,17 +1,19 @@
 //! The system calls that have no safe wrapper.
 
-#![expect(unsafe_code, reason = "forks and signal masks")]
+#![expect(unsafe_code, reason = "forks, signal masks and mounts")]
 
 use std::io;
 use std::mem::MaybeUninit;
-use std::os::fd::{FromRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::ptr;
 
-use rustix::process::{Signal, set_parent_process_death_signal, setsid};
+use rustix::process::{Pid, Signal, set_parent_process_death_signal, setsid};
 
-pub(crate) fn check<T: PartialEq + From<i8>>(result: T) -> io::Result<T> {
+use crate::confine::Restraints;
+
+fn check<T: PartialEq + From<i8>>(result: T) -> io::Result<T> {
     if result == T::from(-1) { Err(io::Error::last_os_error()) } else { Ok(result) }
 }
 
@@ -44,15 +46,56 @@ pub(crate) fn close_inherited_fds() {
 }
 
 /// Keeps `kill 0` in the tree from reaching the keeper, and takes the program along if the keeper dies.
-pub(crate) fn start_in_own_session(command: &mut Command) {
+pub(crate) fn start_in_own_session(command: &mut Command, mut restraints: Option<Restraints>) {
     let unblocked = signal_set(libc::sigemptyset);
-    // SAFETY: the closure only makes system calls.
+    // SAFETY: a keeper has one thread, so after its fork no lock is held.
     unsafe {
         command.pre_exec(move || {
             setsid()?;
             set_parent_process_death_signal(Some(Signal::KILL))?;
+            restraints.as_mut().map_or(Ok(()), Restraints::apply)?;
             check(libc::sigprocmask(libc::SIG_SETMASK, &unblocked, ptr::null_mut())).map(drop)
         });
+    }
+}
+
+/// For a keeper alone: forks into new namespaces. Returns the copy's id, or in the copy `None`.
+pub(crate) fn fork_into(namespaces: libc::c_int) -> io::Result<Option<Pid>> {
+    let flags = libc::c_long::from(namespaces | libc::SIGCHLD);
+    // SAFETY: with no new stack this is `fork`, and a keeper has one thread.
+    let pid = check(unsafe { libc::syscall(libc::SYS_clone, flags, 0_usize, 0_usize, 0_usize, 0_usize) })?;
+    Ok(Pid::from_raw(pid as libc::pid_t))
+}
+
+/// Sets `attributes` on every mount of a tree, and cuts it off from the mounts that it was copied from.
+pub(crate) fn restrict_mounts(
+    tree: BorrowedFd<'_>,
+    attributes: u64,
+    mapping: Option<BorrowedFd<'_>>,
+) -> io::Result<()> {
+    let settings = libc::mount_attr {
+        attr_set: attributes | mapping.map_or(0, |_| libc::MOUNT_ATTR_IDMAP),
+        attr_clr: 0,
+        propagation: libc::MS_PRIVATE as _,
+        userns_fd: mapping.map_or(0, |mapping| mapping.as_raw_fd() as u64),
+    };
+    let (flags, size) = (libc::AT_EMPTY_PATH | libc::AT_RECURSIVE, size_of_val(&settings));
+    // SAFETY: the path and the settings outlive the call, which only reads them.
+    check(unsafe {
+        libc::syscall(libc::SYS_mount_setattr, tree.as_raw_fd(), c"".as_ptr(), flags, &settings, size)
+    })
+    .map(drop)
+}
+
+/// A new network namespace has its loopback down.
+pub(crate) fn raise_loopback() -> io::Result<()> {
+    let socket = rustix::net::socket(rustix::net::AddressFamily::INET, rustix::net::SocketType::DGRAM, None)?;
+    // SAFETY: all zeroes is a valid `ifreq`, and it outlives the call.
+    unsafe {
+        let mut request: libc::ifreq = std::mem::zeroed();
+        request.ifr_name[..2].copy_from_slice(&b"lo".map(|letter| letter as libc::c_char));
+        request.ifr_ifru.ifru_flags = (libc::IFF_UP | libc::IFF_RUNNING) as libc::c_short;
+        check(libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &request)).map(drop)
     }
 }
 

@@ -57,6 +57,14 @@ pub enum Command {
     },
     /// End a run, and return once nothing of it is running
     Cancel(Which),
+    /// Check that a run's journal, record and files are as the runner left them
+    Verify {
+        #[command(flatten)]
+        which: Which,
+        /// The record's chain_head, as you kept it somewhere else
+        #[arg(long, value_name = "HASH")]
+        head: Option<String>,
+    },
     /// Sum up outcomes, durations, cost and retries for each job name
     Stats {
         /// Print an array with one object for each name
@@ -118,7 +126,7 @@ pub struct RunArgs {
     #[arg(long, value_name = "CMD")]
     pub check: Option<String>,
     /// Let the agent reach a host from inside the sandbox
-    #[arg(long, value_name = "HOST", hide = true)]
+    #[arg(long, value_name = "HOST")]
     pub allow_host: Vec<String>,
     /// Set any key of the job, such as limits.idle=5m
     #[arg(long, value_name = "KEY=VALUE", value_parser = assignment)]

@@ -1,6 +1,8 @@
 //! From a draft to something that can start: everything a job names is found and read here, once.
 
+mod network;
 mod paths;
+mod secrets;
 mod sign_in;
 
 use std::path::PathBuf;
@@ -9,8 +11,12 @@ use std::sync::Arc;
 use shotclock_agents::SignIn;
 use shotclock_agents::script::Script;
 use shotclock_core::job::{Draft, Job, Mistake, PROMPT_BYTES};
+use shotclock_store::redact::Redactor;
 
+pub(crate) use self::network::{GATEWAY_PORT, Reach};
 pub use self::paths::is_on_path;
+pub(crate) use self::paths::{is_executable, with_home};
+pub(crate) use self::secrets::url_password;
 pub use self::sign_in::host_login;
 use crate::report::{ReportRules, SCHEMA_BYTES};
 use crate::{env, text_file};
@@ -21,13 +27,15 @@ pub struct Plan {
     pub job: Job,
     pub warnings: Vec<String>,
     pub sign_in: Option<SignIn>,
+    pub redactor: Arc<Redactor>,
+    pub(crate) reach: Reach,
     pub(crate) job_file: Option<PathBuf>,
     pub(crate) report: Option<Arc<ReportRules>>,
 }
 
 impl Plan {
     pub fn new(draft: &Draft) -> Result<Self, Mistake> {
-        let (mut job, warnings) = draft.settle()?;
+        let (mut job, mut warnings) = draft.settle()?;
         paths::resolve(draft, &mut job)?;
         let read = |key, path: &PathBuf, most| {
             text_file::read(path, most)
@@ -60,7 +68,9 @@ impl Plan {
         }
         env::check(draft, &job)?;
         let sign_in = sign_in::resolve(draft, &job)?;
+        let reach = Reach::of(draft, &job, sign_in.as_ref())?;
+        let redactor = Redactor::new(&secrets::gather(draft, &job, sign_in.as_ref(), &mut warnings)?).into();
         let job_file = draft.file().and_then(|path| paths::locate(path).ok());
-        Ok(Self { job, warnings, sign_in, job_file, report })
+        Ok(Self { job, warnings, sign_in, redactor, reach, job_file, report })
     }
 }

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{Access, access};
-use shotclock_core::job::{Draft, Job, Mistake};
+use shotclock_core::job::{Draft, Job, Mistake, Mode};
 
 /// Makes every path of `job` absolute, and refuses those that lead nowhere.
 pub(super) fn resolve(draft: &Draft, job: &mut Job) -> Result<(), Mistake> {
@@ -34,6 +34,11 @@ pub(super) fn resolve(draft: &Draft, job: &mut Job) -> Result<(), Mistake> {
     for (key, path) in programs.into_iter().filter_map(|(key, path)| Some((key, path.as_mut()?))) {
         *path = find(key, path, program)?;
     }
+    for (key, paths) in [("sandbox.read", &mut job.sandbox.read), ("sandbox.write", &mut job.sandbox.write)] {
+        for path in paths {
+            *path = find(key, &with_home(path), shareable)?;
+        }
+    }
     // A missing agent is the machine's fault and not the job's, so it is left for the run to report.
     if let Some(name) = job.agent.command.first_mut().filter(|name| name.contains('/')) {
         *name =
@@ -59,6 +64,9 @@ pub(super) fn resolve(draft: &Draft, job: &mut Job) -> Result<(), Mistake> {
         Some(path) => find("workspace", path, folder)?,
         None => find("workspace", &std::env::current_dir().unwrap_or_default(), folder)?,
     };
+    if job.sandbox.mode != Mode::None {
+        find("workspace", &workspace, shareable)?;
+    }
     // A misspelt path would protect nothing. A `before` hook may yet make it.
     let missing = job.validate.protect.iter().find(|path| workspace.join(path).symlink_metadata().is_err());
     if let Some(path) = missing.filter(|_| job.hooks.before.is_none()) {
@@ -79,6 +87,19 @@ pub(super) fn locate(path: &Path) -> io::Result<PathBuf> {
         Some((parent, name)) => Ok(parent.canonicalize()?.join(name)),
         None => absolute.canonicalize(),
     }
+}
+
+/// With the user's home in place of a leading `~`.
+pub(crate) fn with_home(path: &Path) -> PathBuf {
+    path.strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest))).unwrap_or(path.into())
+}
+
+fn shareable(path: &Path) -> io::Result<PathBuf> {
+    let real = path.canonicalize()?;
+    if real.parent().is_none() || real.starts_with("/proc") {
+        return Err(io::Error::other("that would leave nothing of the sandbox; name a smaller folder"));
+    }
+    locate(path)
 }
 
 fn folder(path: &Path) -> io::Result<PathBuf> {
@@ -104,7 +125,7 @@ fn program(path: &Path) -> io::Result<PathBuf> {
     Ok(found)
 }
 
-fn is_executable(path: &Path) -> bool {
+pub(crate) fn is_executable(path: &Path) -> bool {
     path.is_file() && access(path, Access::EXEC_OK).is_ok()
 }
 

@@ -10,7 +10,9 @@ use crate::env::host_variable;
 pub(super) fn resolve(draft: &Draft, job: &Job) -> Result<Option<SignIn>, Mistake> {
     let agent = &job.agent;
     let Some(vendor) = profile(agent.kind).vendor else { return Ok(None) };
-    let set = |name: &str| host_variable(name).filter(|value| !value.is_empty());
+    let set = |name: &str| {
+        host_variable(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+    };
     let usual = vendor.key_variables[0];
     let key = match &agent.api_key_env {
         Some(name) => set(name)
@@ -35,10 +37,6 @@ pub(super) fn resolve(draft: &Draft, job: &Job) -> Result<Option<SignIn>, Mistak
             )
         })?),
     };
-    if agent.base_url.as_ref().is_some_and(|url| !url.starts_with("http://") && !url.starts_with("https://"))
-    {
-        return Err(draft.mistake("agent.base_url", "must start with https:// or http://"));
-    }
     // A key that goes with the host's base URL must not be sent to the vendor instead.
     Ok(Some(SignIn {
         base_url: agent.base_url.clone().or_else(|| set(vendor.base_url_variable)),

@@ -5,9 +5,9 @@ use std::process::{Command, ExitCode, Stdio};
 
 use anyhow::Result;
 use shotclock_agents::{Vendor, profile};
-use shotclock_core::job::{Abilities, Kind};
+use shotclock_core::job::{Abilities, Kind, Mode};
 use shotclock_core::text::one_line;
-use shotclock_runner::{host_login, is_on_path};
+use shotclock_runner::{host_login, is_on_path, try_mode};
 use shotclock_store::Home;
 
 use crate::view::style::{BAD, BOLD, DIM, GOOD, PLAIN, WARN, paint};
@@ -33,6 +33,7 @@ enum Finding {
 
 pub fn doctor() -> Result<ExitCode> {
     let mut findings = vec![("runs", home()), ("git", git())];
+    findings.extend([("sandbox", sandbox(Mode::Full)), ("", sandbox(Mode::Files))]);
     for vendor in Kind::ALL.into_iter().filter_map(|kind| profile(kind).vendor) {
         findings.extend([(vendor.program, installed(&vendor)), ("  login", login(&vendor))]);
     }
@@ -64,6 +65,15 @@ fn home() -> Finding {
         Err(error) => {
             Finding::Broken(format!("{error}; point SHOTCLOCK_HOME at a folder that you can write to"))
         }
+    }
+}
+
+fn sandbox(mode: Mode) -> Finding {
+    let gaps = if mode == Mode::Files { shotclock_sandbox::landlock_gaps() } else { Vec::new() };
+    match try_mode(mode) {
+        Ok(()) if gaps.is_empty() => Finding::Fine(format!("`{mode}` works")),
+        Ok(()) => Finding::Lacking(format!("`{mode}` works, but {}", gaps.join(", and "))),
+        Err(problem) => Finding::Lacking(problem),
     }
 }
 

@@ -17,6 +17,7 @@ use serde::Serialize;
 use shotclock_core::record::{Record, State};
 use shotclock_runner::control;
 use shotclock_runner::rehearsal::{self, Stage};
+use shotclock_store::audit::{self, Verified};
 use shotclock_store::{Home, RunFolder};
 
 use crate::args::{Cli, Command, StageArgs, Which};
@@ -27,6 +28,7 @@ pub fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Run(args) => return run::run(args),
         Command::Wait { which, json } => return run::hand_over(&wait(&find(&which)?)?, json),
         Command::Doctor => return doctor::doctor(),
+        Command::Verify { which, head } => return verify(&find(&which)?, head.as_deref()),
         Command::Check => return inside::check(),
         Command::PlayScript(StageArgs { script, sessions, task_logs, shell_hook, resume }) => {
             return Ok(rehearsal::play(Stage { script, sessions, task_logs, shell_hook, resume })?);
@@ -72,6 +74,32 @@ fn cancel(folder: &RunFolder) -> Result<()> {
             .context(format!("the runner of {} does not answer; it may be stopped (Ctrl-Z)", folder.id));
     }
     Ok(writeln!(anstream::stderr(), "run {} ended: {}", folder.id, view::verdict(&wait(folder)?))?)
+}
+
+fn verify(folder: &RunFolder, head: Option<&str>) -> Result<ExitCode> {
+    let verified = audit::verify(folder).and_then(|verified| match head {
+        Some(head) if !head.trim().eq_ignore_ascii_case(&verified.tip.head.to_string()) => {
+            Err(format!("its chain ends in {}, which is not the head that you gave", verified.tip.head))
+        }
+        _ => Ok(verified),
+    });
+    match verified {
+        Ok(Verified { record, tip, files }) => {
+            let (events, files) = (view::count(tip.lines as usize, "event"), view::count(files, "file"));
+            let whole = if record.state == State::Ended { "" } else { " so far" };
+            writeln!(
+                io::stdout(),
+                "run {} is intact{whole}: {events}, {files}, head {}",
+                folder.id,
+                tip.head
+            )?;
+            Ok(ExitCode::SUCCESS)
+        }
+        Err(finding) => {
+            writeln!(io::stderr(), "run {} fails its audit: {}", folder.id, view::as_text(&finding))?;
+            Ok(ExitCode::FAILURE)
+        }
+    }
 }
 
 fn completions(shell: clap_complete::Shell) -> Result<()> {

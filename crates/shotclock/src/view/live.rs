@@ -138,7 +138,7 @@ impl Painter {
             None => "",
         };
         let agent = record.agent.map(|kind| kind.to_string()).unwrap_or_default();
-        let place = as_text(&format!("{agent}{login} in {}", record.workspace.display()));
+        let place = as_text(&format!("{agent}{login} in {}, sandbox {}", record.workspace.display(), record.sandbox));
         Self {
             transcript: Transcript::new(
                 Detail::Brief { width: width_of(io::stderr()) },

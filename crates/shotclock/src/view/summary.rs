@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anstyle::Style;
 use jiff::Timestamp;
-use shotclock_core::event::Stop;
+use shotclock_core::event::{Refusal, Stop};
 use shotclock_core::outcome::{Outcome, Reason};
 use shotclock_core::record::{Record, Seconds};
 use shotclock_core::text::one_line;
@@ -43,6 +43,14 @@ impl Summary<'_> {
         }
         if record.denials > 0 {
             text += &self.row("denied", WARN, &count(record.denials as usize, "call"));
+        }
+        for Refusal { what, allow, flag } in &record.refused {
+            text += &self.row("refused", WARN, &one_line(what, 300));
+            text += &self.unbroken(
+                "",
+                PLAIN,
+                &format!("allow it with {}", one_line(flag.as_ref().unwrap_or(allow), 400)),
+            );
         }
         for warning in &record.warnings {
             text += &self.row("warning", WARN, &one_line(warning, 1000));
@@ -150,6 +158,7 @@ impl Summary<'_> {
             ("name", record.name.clone()),
             ("agent", record.agent.map(|kind| kind.to_string())),
             ("login", record.login.map(|login| login.to_string())),
+            ("sandbox", Some(record.sandbox.to_string())),
             ("session", record.session_id.clone()),
             ("started", Some(format!("{:.0}", record.started))),
             ("workspace", Some(record.workspace.display().to_string())),

@@ -86,7 +86,14 @@ impl Transcript {
             Event::RunStarted(start) => self.line(
                 DIM,
                 "·",
-                &format!("run {}: {} in {}", start.run, start.agent, start.workspace.display()),
+                &format!(
+                    "run {}: {} in {}, sandbox {}{}",
+                    start.run,
+                    start.agent,
+                    start.workspace.display(),
+                    start.sandbox,
+                    start.login.map(|login| format!(", login {login}")).unwrap_or_default()
+                ),
             ),
             Event::Hook { hook, exit, output } => {
                 self.line(
@@ -127,6 +134,9 @@ impl Transcript {
             Event::Tasks { tasks } => {
                 let names = list_some(tasks.iter().map(|task| one_line(&task.description, 80)));
                 self.clipped(DIM, "·", &format!("background tasks: {names}"));
+            }
+            Event::Refused(refusal) => {
+                self.line(WARN, "!", &format!("the sandbox refused {}", one_line(&refusal.what, 200)))
             }
             Event::ProviderWait { notice } => self.line(WARN, "!", &one_line(notice, 200)),
             Event::TurnEnded { failure: Some(failure), .. } => {

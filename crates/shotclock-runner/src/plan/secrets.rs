@@ -1,0 +1,125 @@
+//! The values that must not be stored.
+
+use serde_json::Value;
+use shotclock_agents::{Credential, SignIn, profile};
+use shotclock_core::job::{Draft, Hooks, Job, Mistake, template};
+use shotclock_store::redact::SHORTEST_SECRET;
+
+use crate::env::{self, host_variable};
+use crate::text_file;
+
+/// A name that ends in one of these words holds a secret. `TOKEN_FILE` and `MAX_TOKENS` do not.
+#[rustfmt::skip]
+const SECRET_WORDS: [&str; 12] = [
+    "KEY", "APIKEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASS", "PASSPHRASE", "CREDENTIALS", "AUTH", "PAT", "COOKIE",
+];
+
+pub(super) fn gather(
+    draft: &Draft,
+    job: &Job,
+    sign_in: Option<&SignIn>,
+    warnings: &mut Vec<String>,
+) -> Result<Vec<String>, Mistake> {
+    let mut secrets = Vec::new();
+    for name in &job.env.secrets {
+        let unset =
+            || draft.mistake("env.secrets", format!("the variable {name} is not set; export it first"));
+        let value = host_variable(name).ok_or_else(unset)?;
+        if (1..SHORTEST_SECRET).contains(&value.trim().len()) {
+            warnings
+                .push(format!("{name} is not redacted: a secret must have at least {SHORTEST_SECRET} bytes"));
+        }
+        secrets.push(value);
+    }
+    for (name, value) in handed_on(job) {
+        secrets.extend(url_password(&value).map(String::from));
+        secrets.extend(is_named_like_a_secret(&name, &value).then_some(value));
+    }
+    match sign_in.map(|sign_in| &sign_in.credential).zip(profile(job.agent.kind).vendor) {
+        Some((Credential::Key { value, .. }, _)) => secrets.push(value.clone()),
+        Some((Credential::Host(folder), vendor)) => {
+            let text =
+                text_file::read(&folder.join(vendor.login_file), text_file::JOB_BYTES).unwrap_or_default();
+            tokens_in(&serde_json::from_str(&text).unwrap_or_default(), &mut secrets);
+        }
+        _ => {}
+    }
+    Ok(secrets)
+}
+
+/// The variables that some program of the job will see, and those that they are made from.
+fn handed_on(job: &Job) -> Vec<(String, String)> {
+    let mut names: Vec<String> = env::INHERITED.iter().map(|name| name.to_string()).collect();
+    names.extend(job.env.pass.iter().cloned());
+    if job.validate.script.is_some()
+        || job.checkout.is_some()
+        || Hooks::ALL.iter().any(|hook| job.hooks.program(*hook).is_some())
+    {
+        names.extend(std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()));
+    }
+    let mut variables =
+        vec![(String::new(), job.checkout.as_ref().map(|checkout| checkout.url.clone()).unwrap_or_default())];
+    for (name, text) in job.env.agent.iter().chain(&job.env.host) {
+        let value = template::expand(text, |source| {
+            names.push(source.into());
+            host_variable(source)
+        });
+        variables.extend(value.ok().map(|value| (name.clone(), value)));
+    }
+    variables.extend(names.into_iter().filter_map(|name| host_variable(&name).map(|value| (name, value))));
+    variables
+}
+
+fn is_named_like_a_secret(name: &str, value: &str) -> bool {
+    let name = name.to_ascii_uppercase();
+    let last = name
+        .trim_end_matches(|c: char| c.is_ascii_digit() || c == '_')
+        .rsplit('_')
+        .next()
+        .unwrap_or_default();
+    let is_named = SECRET_WORDS.contains(&last)
+        || last.ends_with("PASSWORD")
+        || last.ends_with("TOKEN")
+        || name.starts_with("SECRET_");
+    // The path of a key's file is no secret.
+    is_named && !(value.starts_with('/') && std::path::Path::new(value).exists())
+}
+
+pub(crate) fn url_password(text: &str) -> Option<&str> {
+    let authority = text.split_once("://")?.1.split('/').next()?;
+    Some(authority.rsplit_once('@')?.0.split_once(':')?.1)
+}
+
+fn tokens_in(login: &Value, secrets: &mut Vec<String>) {
+    for (name, value) in login.as_object().into_iter().flatten() {
+        let name = name.to_ascii_lowercase();
+        match value.as_str() {
+            Some(token) if ["token", "secret", "key"].iter().any(|word| name.ends_with(word)) => {
+                secrets.push(token.into())
+            }
+            _ => tokens_in(value, secrets),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_counts_by_its_last_word() {
+        for name in ["GH_TOKEN", "aws_secret_access_key", "PGPASSWORD", "API_KEY_2", "SECRET_KEY_BASE"] {
+            assert!(is_named_like_a_secret(name, "value"), "{name}");
+        }
+        for name in ["MAX_TOKENS", "TOKEN_FILE", "GIT_AUTHOR_NAME", "KEYBOARD", "PATH", "MONKEY"] {
+            assert!(!is_named_like_a_secret(name, "value"), "{name}");
+        }
+        assert!(!is_named_like_a_secret("SSH_KEY", "/dev/null"));
+    }
+
+    #[test]
+    fn only_a_login_in_the_authority_is_a_password() {
+        assert_eq!(url_password("postgres://app:p@ss@db:5432/x"), Some("p@ss"));
+        assert_eq!(url_password("https://host:8080/@scope"), None);
+    }
+}
