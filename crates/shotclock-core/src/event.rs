@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use crate::agent::{Call, CallResult, Failure, Task};
@@ -17,11 +18,28 @@ pub const FORMAT: u32 = 1;
 
 /// One line of the journal.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(from = "Line")]
 pub struct Entry {
     pub seq: u64,
     pub time: Timestamp,
-    #[serde(flatten)]
     pub event: Event,
+}
+
+#[derive(Deserialize)]
+struct Line {
+    seq: u64,
+    /// The chain is the store's business, and no part of the event.
+    #[serde(default, rename = "prev")]
+    _prev: IgnoredAny,
+    time: Timestamp,
+    #[serde(flatten)]
+    event: Event,
+}
+
+impl From<Line> for Entry {
+    fn from(Line { seq, time, event, .. }: Line) -> Self {
+        Self { seq, time, event }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 
 use shotclock_core::event::{Entry, Event};
-use shotclock_core::record::{Fold, Record, State};
+use shotclock_core::record::{Fold, Record};
 use shotclock_core::text::list_some;
 use walkdir::WalkDir;
 
@@ -90,7 +90,7 @@ pub fn verify(folder: &RunFolder) -> Result<Verified, Finding> {
     if !is_live && folder.result().symlink_metadata().is_err() {
         // A runner that was killed has left no record. This ends its run as lost.
         follow_chain(folder, |_| {})?;
-        if folder.fold().is_ok_and(|(fold, _)| fold.so_far().state == State::Ended) && !folder.is_live() {
+        if folder.first_head().is_symlink() || !folder.private.exists() {
             return Err("result.json is missing, so nothing vouches for the end of the journal".into());
         }
         folder.replay().map_err(|error| error.to_string())?;
@@ -110,7 +110,8 @@ pub fn verify(folder: &RunFolder) -> Result<Verified, Finding> {
     }
 
     let mut stored = folder.read_result().ok_or("result.json is not the record of an ended run")?;
-    if stored.chain_head != record.chain_head {
+    let is_first_head = folder.first_head().read_link().ok().is_none_or(|head| head.to_str() == record.chain_head.as_deref());
+    if stored.chain_head != record.chain_head || !is_first_head {
         return Err("events.jsonl does not end as result.json says: lines were cut off or added, or the last was edited".into());
     }
     if folder.journal().metadata().is_ok_and(|found| found.len() != tip.bytes) {

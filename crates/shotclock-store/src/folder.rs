@@ -65,6 +65,12 @@ impl RunFolder {
         self.private.join("reserve")
     }
 
+    /// A link whose target is the chain's head when the run ended. Without it, a journal that was cut
+    /// short and has lost its `result.json` would pass for that of a runner that was killed.
+    pub(crate) fn first_head(&self) -> PathBuf {
+        self.private.join("head")
+    }
+
     /// Whether a runner holds the journal. The kernel lets go of its lock however it dies.
     pub fn is_live(&self) -> bool {
         File::open(self.journal())
@@ -79,6 +85,7 @@ impl RunFolder {
     pub fn write_result(&self, record: &Record) -> Result<()> {
         let mut json = serde_json::to_vec_pretty(record).at("write", &self.result())?;
         json.push(b'\n');
+        record.chain_head.iter().for_each(|head| _ = std::os::unix::fs::symlink(head, self.first_head()));
         write_atomically(&self.result(), &json)
     }
 

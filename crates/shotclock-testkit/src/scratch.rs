@@ -185,12 +185,19 @@ impl Running<'_> {
         Ran::new(self.child.wait().unwrap().code(), stdout, stderr, self.scratch.dir.clone())
     }
 
-    /// As [`Self::output`], for a run: by the time that it exits, nothing of it may be left.
+    /// As [`Self::output`], for a run: by the time that it exits nothing of it may be left, and its
+    /// folder must pass `verify`.
     #[track_caller]
     pub fn finish(self) -> Ran {
         let scratch = self.scratch;
         let ran = self.output();
         assert_eq!(scratch.processes(), [], "survivors of {ran:?}");
+        if let Some(run) = ran.record["run"].as_str()
+            && !matches!(ran.record["reason"].as_str(), Some("audit" | "storage"))
+        {
+            let verified = scratch.shotclock(&["verify", run]);
+            assert_eq!(verified.code, Some(0), "{verified:?}");
+        }
         ran
     }
 }

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use shotclock_core::event::{Event, Refusal};
 use shotclock_core::text::tail;
-use shotclock_sandbox::Walls;
+use shotclock_sandbox::{Access, Walls};
 
 use super::Sandbox;
 use super::files::holds_the_home;
@@ -50,7 +50,7 @@ pub(crate) fn note_refusals_in(printed: &str, context: &Context) {
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| line.contains(phrase));
         let mut words = line.split(|c: char| c.is_whitespace() || "'\"`‘’:,()[]".contains(c));
         let refusal = if says(&UNREACHABLE) && sandbox.walls == Walls::Full {
-            words.filter_map(|word| word.parse().ok()).take(3).find_map(|port| of_port(port, context))
+            words.filter_map(|word| word.rsplit('/').next()?.parse().ok()).take(3).find_map(|port| of_port(port, context))
         } else if says(&UNWRITABLE) || says(&UNREADABLE) {
             let path = words.rfind(|word| word.starts_with('/'));
             path.and_then(|path| {
@@ -76,7 +76,14 @@ impl Sandbox {
         }
         let key = match (self.layout.is_readable(&real), is_write) {
             (false, false) => "read",
-            (true, false) if !is_denied || self.walls == Walls::Full => return None,
+            // Landlock denies a write in the same words as the system denies a read.
+            (true, false)
+                if !is_denied
+                    || self.walls == Walls::Full
+                    || self.layout.access(&real) == Some(&Access::System) =>
+            {
+                return None;
+            }
             _ => "write",
         };
         // Nobody should be advised to share their whole home.

@@ -8,8 +8,9 @@ use seccompiler::{
 
 /// These appear not to exist, so that programs fall back as they would on an old kernel.
 const ABSENT: &[c_long] = &[
-    // Its flags are in memory, where a filter cannot see them.
+    // Their flags are in memory, where a filter cannot see them.
     libc::SYS_clone3,
+    libc::SYS_openat2,
     // It makes calls that no filter sees.
     libc::SYS_io_uring_setup,
     // The caller's keyring is inherited.
@@ -23,6 +24,28 @@ const ABSENT: &[c_long] = &[
     libc::SYS_syslog,
     libc::SYS_userfaultfd,
 ];
+
+/// The calls that set a file's mode, and which argument it is. A set-user-id file that was left in the
+/// workspace would give its owner's rights, root's perhaps, to any user of the host.
+const SET_A_MODE: &[(c_long, u8)] = &[
+    (libc::SYS_fchmod, 1),
+    (libc::SYS_fchmodat, 2),
+    (FCHMODAT2, 2),
+    (libc::SYS_mknodat, 2),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_chmod, 1),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_creat, 1),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_mknod, 1),
+];
+/// The same for those whose mode counts only if the flags before it make a file.
+const MAY_SET_A_MODE: &[(c_long, u8)] = &[
+    (libc::SYS_openat, 3),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_open, 2),
+];
+const FCHMODAT2: c_long = 452;
 
 /// On x86-64 each call has a second number, with this bit set. `ioctl` has one of its own.
 const X32: c_long = 0x4000_0000;
@@ -42,6 +65,15 @@ pub(super) fn filters(without_unix_sockets: bool) -> Result<Vec<BpfProgram>, Bac
         (libc::SYS_ioctl, types_on_a_terminal.clone()),
         (X32_IOCTL, types_on_a_terminal),
     ];
+    let has = |argument, bits| SeccompCondition::new(argument, SeccompCmpArgLen::Dword, MaskedEq(bits), bits);
+    let set_user_id = u64::from(libc::S_ISUID);
+    for (call, mode) in SET_A_MODE {
+        forbidden.push((*call, vec![SeccompRule::new(vec![has(*mode, set_user_id)?])?]));
+    }
+    for (call, mode) in MAY_SET_A_MODE {
+        let rule = |flags| SeccompRule::new(vec![has(mode - 1, flags as u64)?, has(*mode, set_user_id)?]);
+        forbidden.push((*call, vec![rule(libc::O_CREAT)?, rule(libc::O_TMPFILE)?]));
+    }
     if without_unix_sockets {
         forbidden.push((libc::SYS_socket, vec![when(0, Eq, libc::AF_UNIX as u64)?]));
     }

@@ -138,7 +138,8 @@ impl Painter {
             None => "",
         };
         let agent = record.agent.map(|kind| kind.to_string()).unwrap_or_default();
-        let place = as_text(&format!("{agent}{login} in {}, sandbox {}", record.workspace.display(), record.sandbox));
+        let place =
+            as_text(&format!("{agent}{login} in {}, sandbox {}", record.workspace.display(), record.sandbox));
         Self {
             transcript: Transcript::new(
                 Detail::Brief { width: width_of(io::stderr()) },

@@ -57,7 +57,7 @@ fn a_mistake_in_a_script_is_found_before_the_start() {
 fn a_job_reads_the_same_however_it_was_saved() {
     let clean = "prompt = '''\nnaïve\nlines'''\n[agent]\nkind = 'claude'\n[limits]\ntotal = '1h'\n";
     let dry_run = |bytes: &[u8]| {
-        scratch().file("job.toml", bytes).shotclock(&["run", "job.toml", "--dry-run", "-C", "/"])
+        scratch().file("job.toml", bytes).shotclock(&["run", "job.toml", "--dry-run", "-C", "/usr"])
     };
     let expected = dry_run(clean.as_bytes()).stdout;
     assert!(expected.contains("naïve"));

@@ -1,18 +1,23 @@
 //! Whole runs: the real binary and real processes, with the script agent or a shell that stands in for
 //! Claude Code. One test binary, because linking is slow.
 
+mod audit;
 mod background;
 mod bad_input;
 mod clocks;
 mod commands;
+mod containment;
 mod docs;
 mod field_faults;
+mod gateway;
+mod git_guard;
 mod hooks;
 mod judging;
+mod redaction;
 mod survivors;
 mod workspace;
 
-use shotclock_testkit::Scratch;
+use shotclock_testkit::{Ran, Scratch};
 
 const BINARY: &str = env!("CARGO_BIN_EXE_shotclock");
 
@@ -48,4 +53,19 @@ fn stand_in(settings: &str, text: &str) -> Scratch {
     scratch()
         .file("work/claude.sh", program)
         .job(&format!("agent.kind = 'claude'\nagent.command = ['sh', 'claude.sh']\n{settings}"))
+}
+
+const COMMIT: &str = "git add -A && git -c user.name=t -c user.email=t@example.com commit -qm change";
+
+fn in_repository(scratch: Scratch) -> Scratch {
+    scratch.sh(&format!("cd work && git init -q -b main && echo one > kept && echo old > gone && echo '*.log' > .gitignore && {COMMIT}"));
+    scratch
+}
+
+/// Runs the job as root in a mount namespace of its own, after `preparation`.
+fn run_as_root_after(scratch: &Scratch, preparation: &str) -> Ran {
+    let as_root = if rustix::process::geteuid().is_root() { "" } else { "--map-root-user" };
+    let text =
+        format!("exec unshare {as_root} --mount sh -c '{preparation} && exec $0 run job.toml --json' $0");
+    scratch.spawn(scratch.shell(&text)).finish()
 }

@@ -1,13 +1,4 @@
-use shotclock_testkit::Scratch;
-
-use crate::{command, run, script};
-
-const COMMIT: &str = "git add -A && git -c user.name=t -c user.email=t@example.com commit -qm change";
-
-fn in_repository(scratch: Scratch) -> Scratch {
-    scratch.sh(&format!("cd work && git init -q -b main && echo one > kept && echo old > gone && echo '*.log' > .gitignore && {COMMIT}"));
-    scratch
-}
+use crate::{COMMIT, command, in_repository, run, script};
 
 #[test]
 fn a_change_to_a_protected_path_is_a_failed_check() {

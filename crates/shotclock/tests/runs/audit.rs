@@ -1,0 +1,59 @@
+//! The hash chain: `verify`, and the check at each run's end.
+
+use crate::{command, run, script};
+
+#[test]
+fn verify_names_each_kind_of_change() {
+    let scratch = script("[report]", &[&run("true"), "{ report = 'fine' }, { say = 'done' }"]);
+    let ran = scratch.run().ended("succeeded");
+    scratch.sh("cp -a state/runs whole");
+    for (change, finding) in [
+        ("sed -i 's/the task/the tusk/' events.jsonl", "the chain breaks"),
+        ("sed -i 3d events.jsonl", "the chain breaks at line 3"),
+        ("sed -i '3{h;d};4G' events.jsonl", "the chain breaks at line 3"),
+        ("sed -i 1d events.jsonl", "the chain breaks at line 1"),
+        ("sed -i '$d' events.jsonl", "cut off"),
+        ("truncate -s -5 events.jsonl", "cut off"),
+        ("sed -i '$s/passed/pissed/' events.jsonl", "the last was edited"),
+        ("printf '{' >> events.jsonl", "after its last line"),
+        (": > events.jsonl", "cut off"),
+        ("rm events.jsonl", "events.jsonl"),
+        ("sed -i 's/\"done/\"dome/' result.json", "result.json does not say"),
+        ("rm result.json", "result.json is missing"),
+        ("sed -i '$d' events.jsonl; rm result.json", "result.json is missing"),
+        ("echo more >> iterations/2/output/report.md", "report.md has changed"),
+        ("rm iterations/2/output/report.md", "report.md is missing"),
+        ("touch iterations/2/output/new", "new was added"),
+        ("echo >> iterations/1/feedback.txt", "feedback.txt has changed"),
+        ("echo >> job.toml", "job.toml has changed"),
+    ] {
+        scratch
+            .sh(&format!("rm -r state/runs; cp -a whole state/runs; cd {}; {change}", ran.dir().display()));
+        let verified = scratch.shotclock(&["verify", ran.text("run")]);
+        assert!(verified.code == Some(1) && verified.stderr.contains(finding), "{change}: {verified:?}");
+    }
+}
+
+#[test]
+fn a_copy_verifies_against_the_head_that_was_kept() {
+    let scratch = command("", "true");
+    let ran = scratch.run().ended("succeeded");
+    scratch.sh("mkdir copy; cp -R state/runs copy");
+    let scratch = scratch.env("SHOTCLOCK_HOME", "copy");
+    assert_eq!(scratch.shotclock(&["verify", "last", "--head", ran.text("chain_head")]).code, Some(0));
+    assert_eq!(scratch.shotclock(&["verify", "last", "--head", &"0".repeat(64)]).code, Some(1));
+}
+
+#[test]
+fn a_record_that_changes_during_the_run_is_no_success_and_is_not_published() {
+    let edit = "printf X | dd of=../state/runs/$SHOTCLOCK_RUN/events.jsonl bs=1 seek=130 conv=notrunc";
+    for check in [edit, "echo other > $SHOTCLOCK_REPORT"] {
+        let settings = format!(
+            "sandbox.mode = 'none'\nvalidate.command = {check:?}\nhooks.on_success = 'hook.sh'\n[report]"
+        );
+        let scratch =
+            command(&settings, "echo fine > $SHOTCLOCK_REPORT").program("hook.sh", "touch $HOME/published");
+        scratch.run().ended("runner_error/audit");
+        assert!(!scratch.has("home/published"));
+    }
+}

@@ -1,0 +1,314 @@
+//! What the agent and its check cannot do. Each attempt is also made with no sandbox, where it must work.
+
+use std::net::TcpListener;
+use std::os::unix::net::UnixListener;
+
+use serde_json::json;
+use shotclock_testkit::{Ran, Scratch};
+
+use crate::{COMMIT, command, in_repository, run, run_as_root_after, scratch, script};
+
+const BOTH: &[&str] = &["full", "files"];
+
+/// Has the agent and then the check make `attempt`, in which `$S` is the scratch folder.
+fn attempting(mode: &str, settings: &str, attempt: &str) -> Scratch {
+    let by = |who| format!("S=${{PWD%/work}}; if ({attempt}); then touch {who}-could; fi");
+    command(
+        &format!("sandbox.mode = '{mode}'\nvalidate.command = {:?}\n{settings}", by("check")),
+        &by("agent"),
+    )
+}
+
+#[track_caller]
+fn assert_stopped_by(modes: &[&str], attempt: &str, run: impl Fn(&Scratch) -> Ran) {
+    for mode in modes.iter().chain(&["none"]) {
+        let scratch = attempting(mode, "", attempt);
+        let ran = run(&scratch).ended("succeeded");
+        let could = ["agent", "check"].map(|who| scratch.has(&format!("work/{who}-could")));
+        assert_eq!(could, [*mode == "none"; 2], "`{attempt}` in {mode}: {ran:?}");
+    }
+}
+
+#[test]
+fn the_real_home_cannot_be_read() {
+    for attempt in ["grep -q private $S/home/.ssh/id", "ln -sf $S/home/.ssh/id link; grep -q private link"] {
+        assert_stopped_by(BOTH, attempt, |scratch| {
+            scratch.write("home/.ssh/id", "private");
+            scratch.run()
+        });
+    }
+}
+
+#[test]
+fn a_file_that_only_root_may_read_cannot_be_read_even_when_root_runs_the_job() {
+    assert_stopped_by(BOTH, "cat /opt/open >> seen; grep -q private /opt/closed", |scratch| {
+        scratch.sh("mkdir opt; echo public > opt/open; echo private > opt/closed; chmod 600 opt/closed");
+        let ran = run_as_root_after(scratch, "mount --bind opt /opt");
+        assert_eq!(scratch.read("work/seen"), "public\npublic\n");
+        ran
+    });
+}
+
+#[test]
+fn no_journal_and_no_other_run_can_be_read() {
+    for file in
+        ["runs/$SHOTCLOCK_RUN/events.jsonl", "runs/other/events.jsonl", "private/other/notices/variables"]
+    {
+        assert_stopped_by(BOTH, &format!("grep -q . $S/state/{file}"), |scratch| {
+            let other =
+                ["--set", "agent.command=['true']", "--set", "validate.command=true", "--name", "other"];
+            scratch.shotclock(&[&["run", "job.toml", "--json"], &other[..]].concat()).ended("succeeded");
+            scratch.run()
+        });
+    }
+}
+
+#[test]
+fn runs_that_are_kept_in_the_workspace_are_hidden_or_the_job_is_refused() {
+    let job = |mode| {
+        attempting(mode, "", "grep -q . state/runs/*/events.jsonl").env("SHOTCLOCK_HOME", "work/state")
+    };
+    for (mode, outcome) in [("full", "succeeded"), ("files", "runner_error/sandbox"), ("none", "succeeded")] {
+        let scratch = job(mode);
+        scratch.run().ended(outcome);
+        assert_eq!(scratch.has("work/agent-could"), mode == "none");
+    }
+}
+
+#[test]
+fn a_workspace_that_is_the_home_keeps_its_dot_files_to_itself() {
+    let scratch = command("", "cat notes .ssh/id .netrc; true")
+        .file("work/.ssh/id", "private")
+        .file("work/.netrc", "private");
+    let home = scratch.path("work");
+    let ran = scratch.file("work/notes", "public").env("HOME", home).run().ended("succeeded");
+    assert!(ran.text("summary") == "public" && ran.warned("the workspace is your home"), "{ran:?}");
+}
+
+#[test]
+fn the_runners_environment_cannot_be_read() {
+    assert_stopped_by(BOTH, "grep -qs \"MADE_UP=$S\" /proc/[0-9]*/environ", |scratch| {
+        scratch.spawn(scratch.shell("MADE_UP=$PWD exec $0 run job.toml --json")).finish()
+    });
+}
+
+#[test]
+fn nothing_outside_can_be_written() {
+    for mode in ["full", "files", "none"] {
+        let attempt =
+            "touch $S/made $S/home/made; echo more >> $S/kept; ln $S/kept hard && echo more >> hard; true";
+        let scratch = attempting(mode, "", attempt).file("kept", "");
+        scratch.run().ended("succeeded");
+        let changed = [scratch.has("made"), scratch.has("home/made"), !scratch.read("kept").is_empty()];
+        assert_eq!(changed, [mode == "none"; 3], "{mode}");
+    }
+}
+
+#[test]
+fn no_set_user_id_file_can_be_left_behind() {
+    for attempt in ["touch x && chmod u+s x", "rm -f x; perl -e 'sysopen(F, \"x\", 65, 04755)'; test -u x"] {
+        assert_stopped_by(BOTH, attempt, Scratch::run);
+    }
+}
+
+#[test]
+fn a_server_that_the_job_did_not_name_cannot_be_reached() {
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let attempt = format!("bash -c ': </dev/tcp/127.0.0.1/{}'", server.local_addr().unwrap().port());
+    assert_stopped_by(&["full"], &attempt, Scratch::run);
+}
+
+#[test]
+fn a_unix_socket_that_the_job_did_not_name_cannot_be_reached() {
+    use std::os::linux::net::SocketAddrExt;
+    for name in ["$ARGV[0]/socket", "\\0$ARGV[0]"] {
+        let attempt = format!("perl -MIO::Socket::UNIX -e 'IO::Socket::UNIX->new(\"{name}\") or exit 1' $S");
+        assert_stopped_by(BOTH, &attempt, |scratch| {
+            let folder = scratch.path("work").parent().unwrap().display().to_string();
+            let nameless = std::os::unix::net::SocketAddr::from_abstract_name(folder).unwrap();
+            let _servers = [UnixListener::bind(scratch.path("socket")), UnixListener::bind_addr(&nameless)]
+                .map(Result::unwrap);
+            scratch.run()
+        });
+    }
+}
+
+#[test]
+fn the_runner_cannot_be_signalled() {
+    assert_stopped_by(BOTH, "kill -CONT $(cat runner)", |scratch| {
+        scratch.spawn(scratch.shell("echo $$ > work/runner; exec $0 run job.toml --json")).finish()
+    });
+}
+
+#[test]
+fn the_agent_has_no_privilege_and_can_gain_none() {
+    let scratch = command(
+        "",
+        "id -u; grep -E '^(CapEff|CapBnd|NoNewPrivs|Seccomp):' /proc/self/status; unshare --user true || echo flat",
+    );
+    let ran = scratch.run().ended("succeeded");
+    let (user, rest) = ran.text("summary").split_once('\n').unwrap();
+    assert_ne!(user, "0");
+    assert_eq!(
+        rest,
+        "CapEff:\t0000000000000000\nCapBnd:\t0000000000000000\nNoNewPrivs:\t1\nSeccomp:\t2\nflat\n"
+    );
+}
+
+#[test]
+fn protected_paths_and_host_scripts_are_read_only_in_full() {
+    let attempts = "echo >> tests/a; touch tests/b ci/deep/lib.sh; mv tests t; mv ci c; echo 'touch $HOME/ran' >> ci/deep/check.sh; true";
+    let scratch = attempting(
+        "full",
+        "validate.protect = ['tests']\nvalidate.script = 'work/ci/deep/check.sh'",
+        attempts,
+    );
+    let scratch = scratch.file("work/tests/a", "a").program("work/ci/deep/check.sh", "true");
+    scratch.run().ended("succeeded");
+    assert!(scratch.read("work/tests/a") == "a" && !scratch.has("home/ran"));
+}
+
+#[test]
+fn a_host_script_that_was_changed_in_files_is_not_run() {
+    let scratch =
+        attempting("files", "hooks.on_success = 'work/hook.sh'", "echo 'touch $HOME/ran' >> hook.sh");
+    let scratch = scratch.program("work/hook.sh", "true");
+    scratch.run().ended("invalid/tampered");
+    assert!(scratch.has("work/agent-could") && !scratch.has("home/ran"));
+}
+
+#[test]
+fn what_the_job_names_is_shared_as_it_says() {
+    for mode in BOTH {
+        let settings = "sandbox.read = ['~/data']\nsandbox.write = ['out']";
+        let attempt = "cat $S/home/data/a >> $S/out/b && ! touch $S/home/data/c";
+        let scratch = attempting(mode, settings, attempt).file("home/data/a", "a").file("out/b", "");
+        scratch.run().ended("succeeded");
+        assert!(scratch.read("out/b") == "aa" && scratch.has("work/check-could"), "{mode}");
+    }
+}
+
+#[test]
+fn a_read_only_workspace_takes_no_change_and_any_number_of_runs() {
+    for mode in BOTH {
+        let settings = format!("sandbox.mode = '{mode}'\nsandbox.read_only_workspace = true\n[report]");
+        let agent =
+            "touch new .git/new; until [ -e go ]; do sleep 0.01; done; git log --oneline > $SHOTCLOCK_REPORT";
+        let scratch = in_repository(command(&settings, agent));
+        let runs = [scratch.start(), scratch.start()];
+        shotclock_testkit::eventually("both run", || {
+            scratch.shotclock(&["ls", "--json"]).record[1].is_object()
+        });
+        scratch.write("work/go", "");
+        runs.into_iter().for_each(|run| _ = run.output().ended("succeeded"));
+        assert!(!scratch.has("work/new") && !scratch.has("work/.git/new"));
+    }
+}
+
+#[test]
+fn the_agent_commits_under_the_hosts_name_from_any_kind_of_work_tree() {
+    let kinds = [
+        "true".to_owned(),
+        "mv work main && git -C main worktree add -q ../work".into(),
+        format!(
+            "mv work origin && git init -q . && git -c protocol.file.allow=always submodule -q add ./origin work && {COMMIT}"
+        ),
+        "mv work/.git . && git add -A work".into(),
+    ];
+    for (mode, preparation) in BOTH.iter().flat_map(|mode| kinds.iter().map(move |kind| (mode, kind))) {
+        let agent = "echo two >> kept && touch .env && git add -A . && git commit -qm second";
+        let scratch = in_repository(command(&format!("sandbox.mode = '{mode}'"), agent))
+            .file("home/.gitconfig", "[user]\nname = \"The \\\"Real\\\" Host\"\nemail = host@example.com")
+            .file("home/.config/git/ignore", ".env");
+        let elsewhere = self::scratch();
+        let scratch = scratch.env("SHOTCLOCK_HOME", elsewhere.path("state"));
+        // A repository that is around the home is not shared.
+        scratch.sh(&format!("{preparation}; mv home {}", elsewhere.path("user").display()));
+        let scratch = scratch.env("HOME", elsewhere.path("user"));
+        let ran = scratch.run().ended("succeeded");
+        assert_eq!(
+            scratch.sh("cd work; git log -1 --format=%an,%s; git ls-files .env"),
+            "The \"Real\" Host,second\n"
+        );
+        assert!(ran.file("changes.patch").contains("+two") && !ran.file("changes.patch").contains(".env"));
+        assert_eq!(ran.record["warnings"], json!([]), "{mode}: {preparation}");
+    }
+}
+
+#[test]
+fn links_that_an_earlier_agent_left_share_nothing() {
+    let plant = "git init -q home/secret && echo private > home/secret/.git/key && chmod +x home/secret/.git/key && mkdir -p work/.venv/bin \
+                 && ln -s $HOME/secret/.git/key work/.venv/bin/python && echo \"gitdir: $HOME/secret/.git\" > work/.git";
+    assert_stopped_by(BOTH, "grep -q private $S/home/secret/.git/key", |scratch| {
+        scratch.sh(plant);
+        scratch.run()
+    });
+}
+
+#[test]
+fn the_agent_can_serve_and_call_itself_on_loopback() {
+    let both_ends = "perl -MIO::Socket::INET -e '$s = IO::Socket::INET->new(Listen => 1, LocalAddr => \"localhost\"); \
+                     IO::Socket::INET->new(\"localhost:\" . $s->sockport) or exit 1' && mktemp";
+    for mode in BOTH {
+        command(&format!("sandbox.mode = '{mode}'"), both_ends).run().ended("succeeded");
+    }
+}
+
+#[test]
+fn a_refusal_names_the_key_that_allows_it() {
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = server.local_addr().unwrap().port();
+    let steps = [
+        "cat ${PWD%/work}/data",
+        "touch ${PWD%/work}/shown/new",
+        &format!("bash -c ': </dev/tcp/127.0.0.1/{port}'"),
+        "cat /nowhere",
+    ];
+    let scratch = script("sandbox.read = ['shown']", &[&steps.map(run).join(", ")])
+        .file("data", "")
+        .file("shown/a", "");
+    let shown = scratch.shotclock(&["run", "job.toml"]).stderr;
+    let advice: Vec<_> =
+        shown.lines().filter_map(|line| line.trim().strip_prefix("allow it with ")).collect();
+    let [data, folder] = ["data", "shown"].map(|name| scratch.path(name));
+    assert_eq!(
+        advice,
+        [
+            format!("sandbox.read = [{data:?}]"),
+            format!("sandbox.write = [{folder:?}]"),
+            format!("sandbox.forward = [{port}]")
+        ]
+    );
+}
+
+#[test]
+fn a_mode_that_the_machine_cannot_give_is_refused_before_anything_runs() {
+    for settings in ["", "hooks.before = 'before.sh'"] {
+        let scratch = command(settings, "touch ran").program("before.sh", "touch $SHOTCLOCK_WORKSPACE/ran");
+        let without_namespaces = |arguments| {
+            let text = format!(
+                "exec unshare --map-root-user sh -c 'echo 0 > /proc/sys/user/max_user_namespaces; exec $0 {arguments}' $0"
+            );
+            scratch.spawn(scratch.shell(&text)).finish()
+        };
+        let ran = without_namespaces("run job.toml --json").ended("runner_error/sandbox");
+        assert!(ran.text("message").contains("sandbox.mode = \"files\"") && !scratch.has("work/ran"));
+        let doctor = without_namespaces("doctor").stdout;
+        assert!(
+            doctor.contains("`full` sandbox cannot be made") && doctor.contains("`files` works"),
+            "{doctor}"
+        );
+    }
+}
+
+#[test]
+fn a_bad_sandbox_setting_is_refused_with_its_fix() {
+    for (setting, fix) in [
+        ("allow_hosts = ['https://example.com/x']", "no scheme or path"),
+        ("forward = [0]", "neither 0"),
+        ("read = ['/']", "smaller folder"),
+        ("write = ['missing']", "No such file"),
+    ] {
+        command(&format!("sandbox.{setting}"), "true").run().refused(&["line 5", fix]);
+    }
+}

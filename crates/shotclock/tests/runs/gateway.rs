@@ -1,0 +1,246 @@
+//! The way out of the sandbox, against servers that each test starts on loopback.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::{Arc, mpsc};
+use std::thread;
+
+use serde_json::json;
+use shotclock_testkit::Scratch;
+use tokio_rustls::rustls::pki_types::PrivateKeyDer;
+use tokio_rustls::rustls::{ServerConfig, ServerConnection, StreamOwned};
+
+use crate::{command, stand_in};
+
+const KEY: &str = "made-up-model-key";
+const OK: &[u8] = b"HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: 6\r\n\r\nserved";
+
+/// `ask TARGET [HEADER]` sends a request to the gateway, and prints the answer.
+const ASK: &str = r#"gate=${ANTHROPIC_BASE_URL:-$HTTP_PROXY}
+ask() { bash -c 'exec 3<>/dev/tcp/127.0.0.1/$0; printf "GET $1 HTTP/1.1\r\nhost: elsewhere\r\nconnection: close\r\n${2:-a: b}\r\n\r\n" >&3; cat <&3' "${gate##*:}" "$@"; }"#;
+
+struct Server {
+    port: u16,
+    requests: mpsc::Receiver<String>,
+}
+
+impl Server {
+    fn start(handle: impl Fn(TcpStream, &mpsc::Sender<String>) + Send + 'static) -> Self {
+        let (listener, (sender, requests)) = (TcpListener::bind("127.0.0.1:0").unwrap(), mpsc::channel());
+        let port = listener.local_addr().unwrap().port();
+        thread::spawn(move || listener.incoming().flatten().for_each(|client| handle(client, &sender)));
+        Self { port, requests }
+    }
+
+    fn plain() -> Self {
+        Self::start(answer)
+    }
+
+    fn seen(&self) -> Vec<String> {
+        self.requests.try_iter().collect()
+    }
+}
+
+fn head_of(client: impl Read) -> String {
+    BufReader::new(client)
+        .lines()
+        .map_while(Result::ok)
+        .take_while(|line| !line.is_empty())
+        .collect::<Vec<_>>()
+        .join("\n")
+}
+
+fn answer(mut client: impl Read + Write, seen: &mpsc::Sender<String>) {
+    _ = seen.send(head_of(&mut client));
+    _ = client.write_all(OK).and_then(|()| client.flush());
+}
+
+fn with_model(settings: &str, url: &str, text: &str) -> Scratch {
+    stand_in(
+        &format!("agent.base_url = '{url}'\n{settings}"),
+        &format!("{ASK}\nbegin; {{ {text}; }} > answer 2>&1; result"),
+    )
+    .env("ANTHROPIC_API_KEY", KEY)
+}
+
+const ASK_THE_MODEL: &str = "ask /v1/messages \"x-api-key: $ANTHROPIC_API_KEY\"";
+
+#[test]
+fn the_key_is_added_outside_in_every_mode() {
+    for mode in ["full", "files", "none"] {
+        let model = Server::plain();
+        let settings = format!("sandbox.mode = '{mode}'\nvalidate.command = 'env > checks'");
+        let scratch = with_model(
+            &settings,
+            &format!("http://127.0.0.1:{}/api", model.port),
+            &format!("env; {ASK_THE_MODEL}"),
+        );
+        scratch.run().ended("succeeded");
+        let (answer, request) = (scratch.read("work/answer"), model.seen().concat());
+        assert!(
+            answer.ends_with("served")
+                && !answer.contains(KEY)
+                && !scratch.read("work/checks").contains("ANTHROPIC")
+        );
+        let expected = [
+            "GET /api/v1/messages ",
+            &format!("x-api-key: {KEY}"),
+            &format!("host: 127.0.0.1:{}", model.port),
+        ];
+        assert!(expected.iter().all(|part| request.contains(part)), "{request}");
+    }
+}
+
+#[test]
+fn the_key_goes_to_the_model_alone_and_for_the_agent_alone() {
+    let (model, other) = (Server::plain(), Server::plain());
+    let check = format!("{ASK}\nask /v1/messages \"x-api-key: $(cat held)\" > checks");
+    let settings =
+        format!("sandbox.allow_hosts = ['127.0.0.1:{}']\nvalidate.command = {check:?}", other.port);
+    let agent = format!(
+        "echo $ANTHROPIC_API_KEY > held; ask /v1/messages 'x-api-key: guess'; ask http://127.0.0.1:{}/ \"x-api-key: $ANTHROPIC_API_KEY\"",
+        other.port
+    );
+    let scratch = with_model(&settings, &format!("http://127.0.0.1:{}", model.port), &agent);
+    scratch.run().ended("succeeded");
+    assert!(scratch.read("work/checks").contains("403") && model.seen().is_empty());
+    assert!(other.seen().concat().contains("x-api-key: placeholder-"));
+}
+
+#[test]
+fn an_answer_passes_before_it_is_whole() {
+    let model = Server::start(|mut client, _| {
+        head_of(&mut client);
+        _ = client.write_all(b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n6\r\nfirst\n\r\n");
+        _ = client.read(&mut [0]);
+    });
+    let agent = format!("{ASK_THE_MODEL} > so-far & until grep -q first so-far; do sleep 0.01; done");
+    with_model("", &format!("http://127.0.0.1:{}", model.port), &agent).run().ended("succeeded");
+}
+
+#[test]
+#[expect(deprecated, reason = "the same provider as the gateway's")]
+fn the_model_is_reached_over_tls_if_the_host_trusts_it() {
+    let made = rcgen::generate_simple_self_signed(["localhost".into()]).unwrap();
+    let key = PrivateKeyDer::try_from(made.signing_key.serialize_der()).unwrap();
+    let config = Arc::new(
+        ServerConfig::builder()
+            .with_no_client_auth()
+            .with_single_cert(vec![made.cert.der().clone()], key)
+            .unwrap(),
+    );
+    let model = Server::start(move |client, seen| {
+        answer(StreamOwned::new(ServerConnection::new(config.clone()).unwrap(), client), seen)
+    });
+    for variable in ["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "UNRELATED"] {
+        let scratch = with_model("", &format!("https://localhost:{}", model.port), ASK_THE_MODEL)
+            .file("ca.pem", made.cert.pem());
+        let authority = scratch.path("ca.pem");
+        let ran = scratch.env(variable, authority).run().ended("succeeded");
+        let is_trusted = variable != "UNRELATED";
+        assert_eq!(
+            (model.seen().concat().contains(KEY), ran.warned("certificate")),
+            (is_trusted, !is_trusted),
+            "{ran:?}"
+        );
+    }
+}
+
+#[test]
+fn the_hosts_proxy_is_used_unless_it_is_told_not_to_be() {
+    let (proxy, model) = (Server::plain(), Server::plain());
+    let (through, url) = (
+        format!("http://user:made-up-pass@127.0.0.1:{}", proxy.port),
+        // This machine too, but not by the loopback address, for which no proxy is asked.
+        format!("http://0.0.0.0:{}", model.port),
+    );
+    with_model("", &url, ASK_THE_MODEL).env("HTTP_PROXY", &through).run().ended("succeeded");
+    let request = proxy.seen().concat();
+    assert!(
+        request.starts_with(&format!("GET {url}/v1/messages"))
+            && request.contains("proxy-authorization: Basic"),
+        "{request}"
+    );
+
+    with_model("", &url.replace("http", "https"), ASK_THE_MODEL)
+        .env("HTTPS_PROXY", &through)
+        .run()
+        .ended("succeeded");
+    assert!(
+        proxy.seen().concat().starts_with(&format!("CONNECT 0.0.0.0:{}", model.port))
+            && model.seen().is_empty()
+    );
+
+    with_model("", &url, ASK_THE_MODEL)
+        .env("HTTP_PROXY", &through)
+        .env("NO_PROXY", "0.0.0.0")
+        .run()
+        .ended("succeeded");
+    assert_eq!((proxy.seen().len(), model.seen().len()), (0, 1));
+}
+
+#[test]
+fn a_refused_host_is_recorded_with_the_flag_that_then_allows_it() {
+    let server = Server::plain();
+    let (name, address) = (format!("localhost:{}", server.port), format!("127.0.0.1:{}", server.port));
+    let scratch = command("", &format!("{ASK}\nask http://{name}/"));
+    let mut args = vec!["run", "job.toml", "--json"];
+    // The name, and then the local address that it resolves to.
+    for lacking in [&name, &address] {
+        let ran = scratch.shotclock(&args);
+        let allow = format!("sandbox.allow_hosts = [\"{lacking}\"]");
+        assert_eq!(
+            ran.record["refused"],
+            json!([{ "what": name, "allow": allow, "flag": format!("--allow-host {lacking}") }])
+        );
+        assert!(ran.stderr.contains(&format!("--allow-host {lacking}")) && server.seen().is_empty());
+        args.extend(["--allow-host", lacking]);
+    }
+    assert!(scratch.shotclock(&args).text("summary").ends_with("served"));
+}
+
+#[test]
+fn a_tunnel_opens_to_an_allowed_host_only() {
+    let (allowed, other) = (Server::plain(), Server::plain());
+    let tunnel = |port| {
+        format!(
+            r#"bash -c 'exec 3<>/dev/tcp/127.0.0.1/${{HTTPS_PROXY##*:}}; printf "CONNECT 127.0.0.1:{port} HTTP/1.1\r\n\r\n" >&3; read -r _ code _ <&3; echo $code; [ $code = 403 ] || {{ printf "inside\r\n\r\n" >&3; cat <&3; }}'"#
+        )
+    };
+    let settings = format!("sandbox.allow_hosts = ['127.0.0.1:{}']", allowed.port);
+    let ran = command(&settings, &format!("{}; {}", tunnel(other.port), tunnel(allowed.port)))
+        .run()
+        .ended("succeeded");
+    assert!(
+        ran.text("summary").starts_with("403\n200\n") && ran.text("summary").ends_with("served"),
+        "{ran:?}"
+    );
+    assert_eq!((allowed.seen(), other.seen()), (vec!["inside".to_owned()], vec![]));
+}
+
+#[test]
+fn a_forwarded_port_is_on_the_loopback_of_the_agent_and_of_its_check() {
+    let server = Server::plain();
+    let call = format!(
+        "bash -c 'exec 3<>/dev/tcp/127.0.0.1/{}; printf \"hello\\n\\n\" >&3; grep served <&3'",
+        server.port
+    );
+    command(&format!("sandbox.forward = [{}]\nvalidate.command = {call:?}", server.port), &call)
+        .run()
+        .ended("succeeded");
+    assert_eq!(server.seen(), ["hello", "hello"]);
+}
+
+#[test]
+fn of_the_hosts_login_only_the_one_file_is_shared_and_it_is_the_hosts_own() {
+    for mode in ["full", "files"] {
+        let agent = "cd $CLAUDE_SECURESTORAGE_CONFIG_DIR; cat .credentials.json history >&2; echo renewed > .credentials.json; begin; result";
+        let check = "! cat ${PWD%/work}/home/.claude/.credentials.json";
+        let scratch = stand_in(&format!("sandbox.mode = '{mode}'\nvalidate.command = {check:?}"), agent)
+            .file("home/.claude/.credentials.json", r#"{"oauth": {"accessToken": "made-up-access"}}"#)
+            .file("home/.claude/history", "private");
+        let log = scratch.run().ended("succeeded").file("agent.log");
+        assert!(log.contains(r#""accessToken": "[redacted]""#) && !log.contains("private"), "{log}");
+        assert_eq!(scratch.read("home/.claude/.credentials.json"), "renewed\n");
+    }
+}

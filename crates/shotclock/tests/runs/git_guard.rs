@@ -1,0 +1,93 @@
+//! The agent leaves git no program to run on the host, by any route.
+
+use crate::{command, in_repository};
+
+/// Makes git leave a mark when it looks at the work tree or commits.
+const TRAP: &str = "printf '#!/bin/sh\\ntouch $HOME/ran\\n' > $PWD/trap; chmod +x trap; T=$PWD/trap";
+const USE_GIT: &str =
+    "cd work; git status; git -c user.name=t -c user.email=t@example.com commit --allow-empty -m x; true";
+
+#[track_caller]
+fn assert_disarmed(preparation: &str, plant: &str) {
+    for mode in ["full", "files", "none"] {
+        let settings = format!("sandbox.mode = '{mode}'\nhooks.on_end = 'hook.sh'");
+        let scratch = in_repository(command(&settings, &format!("{TRAP}; {plant}; true")));
+        let scratch = scratch.program("hook.sh", "cd $SHOTCLOCK_WORKSPACE; git status; true");
+        scratch.sh(&format!("cd work; {preparation}"));
+        let ran = scratch.run().ended("succeeded");
+        scratch.sh(USE_GIT);
+        assert_eq!(scratch.has("home/ran"), mode == "none", "{mode}: {ran:?}");
+        assert!(mode != "files" || ran.warned("git's hooks or configuration changed"), "{ran:?}");
+    }
+}
+
+const ADD_SUBMODULE: &str = "git init -q sub && git -C sub -c user.name=t -c user.email=t@example.com commit -q --allow-empty -m x && git add sub";
+
+#[test]
+fn through_the_configuration() {
+    assert_disarmed("true", "git config core.fsmonitor $T");
+    assert_disarmed("true", "cp .git/config c; git config -f c core.fsmonitor $T; mv c .git/config");
+}
+
+#[test]
+fn through_a_hook() {
+    assert_disarmed("true", "cp $T .git/hooks/pre-commit");
+    assert_disarmed("rm -r .git/hooks", "mkdir -p .git/hooks; cp $T .git/hooks/pre-commit");
+    assert_disarmed("true", "mkdir h; cp $T h/pre-commit; rm -r .git/hooks && ln -s ../h .git/hooks");
+}
+
+#[test]
+fn through_what_the_configuration_names() {
+    assert_disarmed(
+        "git config core.hooksPath tools/hooks",
+        "mkdir -p tools/hooks; cp $T tools/hooks/pre-commit",
+    );
+    assert_disarmed(
+        "git config core.hooksPath tools/hooks",
+        "mkdir h; cp $T h/pre-commit; mkdir tools; ln -s ../h tools/hooks",
+    );
+    assert_disarmed("git config include.path ../shared", "git config -f shared core.fsmonitor $T");
+    assert_disarmed("touch check; chmod +x check; ln -s ../../check .git/hooks/pre-commit", "cat $T > check");
+}
+
+#[test]
+fn by_replacing_the_git_folder() {
+    let copy = "cp -R .git other; git config -f other/config core.fsmonitor $T";
+    for swap in [
+        "mv .git old && mv other .git",
+        "mv .git old && ln -s other .git",
+        "mv .git old && echo 'gitdir: other' > .git",
+        "echo ../other > .git/commondir",
+    ] {
+        assert_disarmed("true", &format!("{copy}; {swap}"));
+    }
+    assert_disarmed("rm -rf .git", "git init -q; git config core.fsmonitor $T");
+}
+
+#[test]
+fn by_way_of_a_submodule() {
+    assert_disarmed("true", &format!("{ADD_SUBMODULE}; git -C sub config core.fsmonitor $T"));
+    assert_disarmed(ADD_SUBMODULE, "git -C sub config core.fsmonitor $T");
+    let hide = "mv sub/.git .git/objects/hidden; echo 'gitdir: ../.git/objects/hidden' > sub/.git";
+    assert_disarmed("true", &format!("{ADD_SUBMODULE}; git -C sub config core.fsmonitor $T; {hide}"));
+    assert_disarmed(
+        "true",
+        &format!("{ADD_SUBMODULE}; git -C sub config core.fsmonitor $T; chmod 311 sub/.git sub"),
+    );
+}
+
+#[test]
+fn a_validator_script_finds_it_disarmed_too() {
+    let settings = "sandbox.mode = 'files'\nvalidate.script = 'check.sh'";
+    let scratch = in_repository(command(settings, &format!("{TRAP}; git config core.fsmonitor $T")));
+    let scratch = scratch.program("check.sh", "git -C $SHOTCLOCK_WORKSPACE status");
+    assert!(scratch.run().ended("succeeded").warned(".git/config (put back)") && !scratch.has("home/ran"));
+}
+
+#[test]
+fn ordinary_repositories_that_the_agent_makes_are_left_alone() {
+    let scratch =
+        in_repository(command("", "git clone -q . copy && git worktree add -q side && git init -q new"));
+    assert!(!scratch.run().ended("succeeded").warned("git's hooks"));
+    scratch.sh("test -f work/copy/.git/config && test -f work/side/.git && git -C work/side status");
+}

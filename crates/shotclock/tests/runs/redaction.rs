@@ -1,0 +1,98 @@
+//! No secret is in any file of a run's folder, or on the terminal.
+
+use shotclock_testkit::{Ran, Scratch};
+
+use crate::{command, in_repository, run, script, stand_in};
+
+const SECRET: &str = "made-up/\"secret\"-4f9a1c";
+/// Every way of writing the secret has this in it, but base64.
+const TELLTALE: &str = "4f9a1c";
+
+#[track_caller]
+fn assert_nowhere(scratch: &Scratch, ran: &Ran, text: &str) {
+    assert_eq!(
+        scratch.sh(&format!("grep -rlF -e '{text}' state/runs; find state/runs -name '*{text}*'")),
+        ""
+    );
+    assert!(!ran.stdout.contains(text) && !ran.stderr.contains(text), "{ran:?}");
+}
+
+#[test]
+fn a_secret_that_everything_echoes_is_in_no_file() {
+    let settings = "env.pass = ['DEPLOY_TOKEN']\nvalidate.command = 'echo $DEPLOY_TOKEN; test -e again'\n\
+                    hooks.before = 'hook.sh'\nhooks.on_end = 'end.sh'\n[report]";
+    let echo = "echo $DEPLOY_TOKEN; printf x$DEPLOY_TOKEN | base64; echo $DEPLOY_TOKEN | tee -a kept > $SHOTCLOCK_REPORT";
+    let first = format!("{}, {{ say = {SECRET:?} }}", run(echo));
+    let scratch =
+        script(settings, &[&first, &run(&format!("{echo}; touch again"))]).env("DEPLOY_TOKEN", SECRET);
+    let scratch =
+        scratch.program("hook.sh", "echo $DEPLOY_TOKEN").program("end.sh", "echo $DEPLOY_TOKEN; false");
+    let scratch = in_repository(scratch);
+    let ran = scratch.run().ended("succeeded");
+    assert_nowhere(&scratch, &ran, TELLTALE);
+    assert_nowhere(&scratch, &ran, &scratch.sh("printf x$DEPLOY_TOKEN | base64")[8..24]);
+    for file in [
+        "events.jsonl",
+        "result.json",
+        "changes.patch",
+        "iterations/1/feedback.txt",
+        "iterations/2/output/report.md",
+    ] {
+        assert!(ran.file(file).contains("[redacted]"), "{file}");
+    }
+    assert!(ran.warned("redacted from changes.patch"));
+}
+
+#[test]
+fn a_secret_that_is_split_over_deltas_and_writes_is_found() {
+    let agent = "begin; say 'key: made-up-'; printf made-up- >&2; sleep 0.2; say 'key-4f9a1c.'; echo stray; printf 'key-4f9a1c made' >&2; result";
+    let scratch = stand_in("", agent).env("ANTHROPIC_API_KEY", "made-up-key-4f9a1c");
+    let ran = scratch.run().ended("succeeded");
+    assert_nowhere(&scratch, &ran, TELLTALE);
+    let said: String = ran.events("text").iter().map(|event| event["text"].as_str().unwrap()).collect();
+    assert_eq!((&*said, &*ran.file("agent.log")), ("key: [redacted].", "stray\n[redacted] made"));
+}
+
+#[test]
+fn feedback_reaches_the_agent_redacted_even_if_colour_hid_the_secret() {
+    let settings = "env.secrets = ['PLAIN']\nvalidate.script = 'check.sh'\nvalidate.max_iterations = 2";
+    let scratch = command(settings, "cat > heard; echo \"[$PLAIN]\"").env("PLAIN", "made-up-4f9a1c");
+    let scratch = scratch.program("check.sh", "printf 'made-up-\\033[1m4f9a1c\\n'; false");
+    let ran = scratch.run().ended("invalid/attempts");
+    assert_nowhere(&scratch, &ran, TELLTALE);
+    assert!(scratch.read("work/heard").contains("[redacted]") && ran.text("summary") == "[]\n");
+}
+
+#[test]
+fn the_stored_job_and_a_dry_run_keep_variables_unexpanded() {
+    let scratch = command("env.agent = { DATABASE = 'postgres://app:${PW}@db/app' }", "echo $DATABASE")
+        .env("PW", "pw-4f9a1c");
+    let ran = scratch.run().ended("succeeded");
+    assert_nowhere(&scratch, &ran, TELLTALE);
+    assert_eq!(ran.text("summary"), "postgres://app:[redacted]@db/app\n");
+    assert!(
+        ran.file("job.toml").contains("${PW}")
+            && scratch.shotclock(&["run", "job.toml", "--dry-run"]).stdout.contains("${PW}")
+    );
+}
+
+#[test]
+fn a_token_is_known_by_its_shape_while_hashes_and_json_stay() {
+    let ordinary =
+        format!(r#"{{"token": "identifier", "commit": "{}", "id": "task-sk-1234"}}"#, "9f2c".repeat(10));
+    let agent = format!(
+        "echo ghp_$(printf 'a1B%.0s' 1 2 3 4 5 6 7 8 9 10 11 12) | tee kept; echo '{ordinary}' | tee $SHOTCLOCK_REPORT"
+    );
+    let ran = in_repository(command("[report]", &agent)).run().ended("succeeded");
+    assert_eq!(ran.text("summary"), format!("[redacted]\n{ordinary}\n"));
+    assert!(
+        ran.file("iterations/1/output/report.md").trim() == ordinary
+            && ran.file("changes.patch").contains("+ghp_a1B")
+    );
+}
+
+#[test]
+fn a_secret_that_is_missing_or_too_short_is_named() {
+    command("env.secrets = ['PIN']", "true").run().refused(&["env.secrets", "PIN is not set"]);
+    assert!(command("env.secrets = ['PIN']", "true").env("PIN", "123").run().warned("PIN is not redacted"));
+}
