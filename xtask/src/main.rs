@@ -4,20 +4,18 @@ mod bench;
 mod isolation;
 mod lint;
 mod shell;
+mod suites;
 mod tools;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use anyhow::Result;
 use clap::Parser;
-
-use crate::shell::{CommandExt, cargo_build, root};
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask", about = "Test suites that install things, linters and benchmarks")]
 enum Task {
-    /// Test shotclock with the real agents and a scripted model
+    /// Test shotclock with the real agents and a scripted model, as root and as an ordinary user
     TestAgents {
         /// Arguments for the test executable, such as a name to filter by
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
@@ -39,7 +37,7 @@ enum Task {
 
 fn main() -> ExitCode {
     let result = match Task::parse() {
-        Task::TestAgents { args } => test_agents(&args),
+        Task::TestAgents { args } => suites::test_agents(&args),
         Task::Bench(options) => bench::prepare_and_run(&options),
         Task::BenchIsolated { options, programs } => bench::run(&options, programs),
         Task::Lint => lint::run(),
@@ -47,16 +45,4 @@ fn main() -> ExitCode {
     result
         .inspect_err(|error| eprintln!("error: {error:#}"))
         .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
-}
-
-fn test_agents(args: &[OsString]) -> Result<()> {
-    let path = [tools::claude()?, tools::node()?];
-    let shotclock = cargo_build(&["--package", "shotclock", "--bin"], "shotclock")?;
-    let tests = cargo_build(&["--package", "xtask", "--test"], "agents")?;
-    let home = tempfile::tempdir()?;
-    isolation::command(&tests, home.path(), &path)?
-        .args(args)
-        .env("SHOTCLOCK_BIN", shotclock)
-        .current_dir(root().join("xtask"))
-        .run()
 }

@@ -29,6 +29,11 @@ pub fn shellcheck() -> Result<PathBuf> {
     which::which("shellcheck").or_else(|_| conda("shellcheck", "shellcheck=0.11"))
 }
 
+/// A Python that has pytest.
+pub fn python() -> Result<PathBuf> {
+    conda("python", "pytest=8")
+}
+
 pub fn claude() -> Result<PathBuf> {
     native_program(&npm("claude")?, "@anthropic-ai/claude-code", "claude")
 }

@@ -123,7 +123,7 @@ pub struct Vendor {
     pub key_variables: &'static [&'static str],
     pub base_url_variable: &'static str,
     pub api_host: &'static str,
-    /// Where a login's token is renewed.
+    /// Where a login's token is renewed, and its account looked up.
     pub login_hosts: &'static [&'static str],
     /// The variable that moves the folder of the host's login, and that folder's usual place in the home.
     pub login_folder: (&'static str, &'static str),

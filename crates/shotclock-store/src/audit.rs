@@ -110,7 +110,8 @@ pub fn verify(folder: &RunFolder) -> Result<Verified, Finding> {
     }
 
     let mut stored = folder.read_result().ok_or("result.json is not the record of an ended run")?;
-    let is_first_head = folder.first_head().read_link().ok().is_none_or(|head| head.to_str() == record.chain_head.as_deref());
+    let is_first_head =
+        folder.first_head().read_link().ok().is_none_or(|head| head.to_str() == record.chain_head.as_deref());
     if stored.chain_head != record.chain_head || !is_first_head {
         return Err("events.jsonl does not end as result.json says: lines were cut off or added, or the last was edited".into());
     }

@@ -3,6 +3,7 @@
 pub mod model;
 mod ran;
 mod scratch;
+pub mod server;
 
 use std::time::{Duration, Instant};
 

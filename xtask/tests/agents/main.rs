@@ -3,10 +3,12 @@
 //! `cargo xtask test-agents` installs the agents and runs this in a network namespace.
 
 mod clocks;
+mod login;
 mod provider;
 mod retries;
 mod setup;
 mod tasks;
+mod toolchains;
 
 use shotclock_testkit::Scratch;
 use shotclock_testkit::model::{Model, Step};

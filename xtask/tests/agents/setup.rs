@@ -39,17 +39,6 @@ fn a_call_that_the_agents_own_settings_deny_blocks_the_run() {
 }
 
 #[test]
-fn the_hosts_login_is_used_in_place_when_it_is_asked_for() {
-    let login = json!({ "claudeAiOauth": { "accessToken": "made-up-access-token", "refreshToken": "made-up-refresh-token", "expiresAt": 4_000_000_000_000_u64, "scopes": ["user:inference"] } });
-    let (scratch, model) = claude("agent.login = 'host'", []);
-    let scratch = scratch.file("home/.claude/.credentials.json", login.to_string());
-    assert_eq!(scratch.run().ended("succeeded").text("login"), "host");
-    let headers = &model.requests()[0].headers;
-    assert!(headers["authorization"] == "Bearer made-up-access-token" && !headers.contains_key("x-api-key"));
-    assert_eq!(scratch.sh("grep -rl made-up-refresh-token state || true"), "");
-}
-
-#[test]
 fn one_flag_takes_the_example_to_claude_code() {
     let fix =
         "echo 'pub fn is_leap(y: u32) -> bool { y % 4 == 0 && (y % 100 != 0 || y % 400 == 0) }' > src/lib.rs";

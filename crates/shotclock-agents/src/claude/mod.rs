@@ -17,7 +17,7 @@ pub(crate) const VENDOR: Vendor = Vendor {
     key_variables: &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"],
     base_url_variable: "ANTHROPIC_BASE_URL",
     api_host: "api.anthropic.com",
-    login_hosts: &["platform.claude.com"],
+    login_hosts: &["platform.claude.com", "api.anthropic.com"],
     login_folder: ("CLAUDE_CONFIG_DIR", ".claude"),
     login_file: ".credentials.json",
 };

@@ -8,6 +8,8 @@ use toml::{Table, Value};
 use super::keys::{self, Form};
 use super::{Mistake, Place};
 
+const DEFAULTS_PREFIX: &str = "SHOTCLOCK_LIMITS_";
+
 /// Keys that say the same thing in two ways. A flag that gives one drops the other from the file.
 const ALTERNATIVES: [(&str, &str); 3] =
     [("prompt", "prompt_file"), ("prompt_file", "prompt"), ("workspace", "checkout")];
@@ -78,7 +80,7 @@ impl Draft {
     pub fn default_limits_from(&mut self, variables: impl Iterator<Item = (String, String)>) {
         let kind = self.kind();
         for (name, text) in variables {
-            let Some(limit) = name.strip_prefix("SHOTCLOCK_LIMITS_") else { continue };
+            let Some(limit) = name.strip_prefix(DEFAULTS_PREFIX) else { continue };
             let key = format!("limits.{}", limit.to_lowercase());
             // A machine's default for a clock that this agent lacks is no mistake of the job's.
             let applies = kind
@@ -96,6 +98,11 @@ impl Draft {
 
     pub fn has(&self, key: &str) -> bool {
         self.get(key).is_some()
+    }
+
+    /// Whether the job itself sets `key`, and not the machine's default for every job.
+    pub(super) fn has_own(&self, key: &str) -> bool {
+        self.has(key) && !self.flag_for(key).is_some_and(|source| source.starts_with(DEFAULTS_PREFIX))
     }
 
     pub(super) fn get(&self, key: &str) -> Option<&Value> {

@@ -50,6 +50,10 @@ impl Default for Limits {
 }
 
 impl Limits {
+    pub(super) fn wraps_up_at_once(&self) -> bool {
+        self.wrap_up.0.is_some_and(|wrap_up| wrap_up >= self.budget())
+    }
+
     /// The time that the first iteration has.
     pub fn budget(&self) -> Duration {
         self.iteration.0.map_or(self.total.0, |iteration| iteration.min(self.total.0))

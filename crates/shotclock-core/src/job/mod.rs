@@ -58,8 +58,12 @@ fn yes() -> bool {
 impl Job {
     /// Whether anything stands between the end of the agent's turn and success.
     pub fn has_checks(&self) -> bool {
-        let Validate { command, script, protect, .. } = &self.validate;
-        self.report.is_some() || command.is_some() || script.is_some() || !protect.is_empty()
+        self.checks_the_work() || !self.validate.protect.is_empty()
+    }
+
+    /// Protected paths do not count here, since an agent that does nothing leaves them as they were.
+    pub fn checks_the_work(&self) -> bool {
+        self.report.is_some() || self.validate.command.is_some() || self.validate.script.is_some()
     }
 
     /// The report's name within the output folder, whether or not one is required.

@@ -142,7 +142,7 @@ impl Draft {
                 "1 would stop the first call; give 2 or more, or 0 for no limit",
             ));
         }
-        if limits.wrap_up.0.is_some_and(|wrap_up| wrap_up >= limits.budget()) {
+        if limits.wraps_up_at_once() && self.has_own("limits.wrap_up") {
             let problem =
                 format!("leaves no time to work in a budget of {}; shorten it", Period(limits.budget()));
             return Err(self.mistake("limits.wrap_up", problem));
@@ -203,7 +203,7 @@ impl Draft {
         if !self.has("validate.min_remaining") {
             job.validate.min_remaining = tenth(total);
         }
-        if !self.has("limits.wrap_up") {
+        if !self.has("limits.wrap_up") || limits.wraps_up_at_once() {
             limits.wrap_up = tenth(limits.budget());
         }
         if job.agent.kind == Kind::Command {

@@ -91,6 +91,9 @@ fn flags_beat_the_file_which_beats_the_machines_defaults() {
     assert_eq!((job.env.agent["CI"].as_str(), job.limits.tokens), ("1", Some(5)));
     assert_eq!([draft.base("limits.idle"), draft.base("limits.tool")], [Path::new(""), Path::new("jobs")]);
 
+    draft.default_limits_from([("SHOTCLOCK_LIMITS_WRAP_UP".into(), "2h".into())].into_iter());
+    assert_eq!(draft.settle().unwrap().0.limits.wrap_up, job.limits.wrap_up);
+
     draft.set(Override::text("--timeout", "limits.total", "20"));
     assert!(draft.settle().unwrap_err().to_string().starts_with("--timeout: `limits.total`: a bare number"));
 }

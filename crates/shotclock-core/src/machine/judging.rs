@@ -113,8 +113,8 @@ impl Machine {
             (_, Some(failure)) if !has_report => {
                 return Next::Finish(Ending { stopped_by: self.stopped_by(), ..failure.ending() });
             }
-            _ if !has_checks && *wrapped_up => return Next::Finish(self.out_of_time(None)),
-            _ if !has_checks && !denied.is_empty() => {
+            _ if !self.job.checks_the_work() && *wrapped_up => return Next::Finish(self.out_of_time(None)),
+            _ if !self.job.checks_the_work() && !denied.is_empty() => {
                 let message = format!(
                     "calls were denied ({denied}), and the job has no check to show that the work was done"
                 );

@@ -50,7 +50,10 @@ pub(crate) fn note_refusals_in(printed: &str, context: &Context) {
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| line.contains(phrase));
         let mut words = line.split(|c: char| c.is_whitespace() || "'\"`‘’:,()[]".contains(c));
         let refusal = if says(&UNREACHABLE) && sandbox.walls == Walls::Full {
-            words.filter_map(|word| word.rsplit('/').next()?.parse().ok()).take(3).find_map(|port| of_port(port, context))
+            words
+                .filter_map(|word| word.rsplit('/').next()?.parse().ok())
+                .take(3)
+                .find_map(|port| of_port(port, context))
         } else if says(&UNWRITABLE) || says(&UNREADABLE) {
             let path = words.rfind(|word| word.starts_with('/'));
             path.and_then(|path| {

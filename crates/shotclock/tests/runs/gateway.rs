@@ -1,59 +1,18 @@
 //! The way out of the sandbox, against servers that each test starts on loopback.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
-use std::sync::{Arc, mpsc};
-use std::thread;
+use std::io::{Read, Write};
 
 use serde_json::json;
 use shotclock_testkit::Scratch;
-use tokio_rustls::rustls::pki_types::PrivateKeyDer;
-use tokio_rustls::rustls::{ServerConfig, ServerConnection, StreamOwned};
+use shotclock_testkit::server::{Identity, Server, answer, head_of};
 
 use crate::{command, stand_in};
 
 const KEY: &str = "made-up-model-key";
-const OK: &[u8] = b"HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: 6\r\n\r\nserved";
 
 /// `ask TARGET [HEADER]` sends a request to the gateway, and prints the answer.
 const ASK: &str = r#"gate=${ANTHROPIC_BASE_URL:-$HTTP_PROXY}
 ask() { bash -c 'exec 3<>/dev/tcp/127.0.0.1/$0; printf "GET $1 HTTP/1.1\r\nhost: elsewhere\r\nconnection: close\r\n${2:-a: b}\r\n\r\n" >&3; cat <&3' "${gate##*:}" "$@"; }"#;
-
-struct Server {
-    port: u16,
-    requests: mpsc::Receiver<String>,
-}
-
-impl Server {
-    fn start(handle: impl Fn(TcpStream, &mpsc::Sender<String>) + Send + 'static) -> Self {
-        let (listener, (sender, requests)) = (TcpListener::bind("127.0.0.1:0").unwrap(), mpsc::channel());
-        let port = listener.local_addr().unwrap().port();
-        thread::spawn(move || listener.incoming().flatten().for_each(|client| handle(client, &sender)));
-        Self { port, requests }
-    }
-
-    fn plain() -> Self {
-        Self::start(answer)
-    }
-
-    fn seen(&self) -> Vec<String> {
-        self.requests.try_iter().collect()
-    }
-}
-
-fn head_of(client: impl Read) -> String {
-    BufReader::new(client)
-        .lines()
-        .map_while(Result::ok)
-        .take_while(|line| !line.is_empty())
-        .collect::<Vec<_>>()
-        .join("\n")
-}
-
-fn answer(mut client: impl Read + Write, seen: &mpsc::Sender<String>) {
-    _ = seen.send(head_of(&mut client));
-    _ = client.write_all(OK).and_then(|()| client.flush());
-}
 
 fn with_model(settings: &str, url: &str, text: &str) -> Scratch {
     stand_in(
@@ -109,32 +68,24 @@ fn the_key_goes_to_the_model_alone_and_for_the_agent_alone() {
 
 #[test]
 fn an_answer_passes_before_it_is_whole() {
-    let model = Server::start(|mut client, _| {
+    let model = Server::start(|mut client| {
         head_of(&mut client);
         _ = client.write_all(b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n6\r\nfirst\n\r\n");
         _ = client.read(&mut [0]);
+        String::new()
     });
     let agent = format!("{ASK_THE_MODEL} > so-far & until grep -q first so-far; do sleep 0.01; done");
     with_model("", &format!("http://127.0.0.1:{}", model.port), &agent).run().ended("succeeded");
 }
 
 #[test]
-#[expect(deprecated, reason = "the same provider as the gateway's")]
 fn the_model_is_reached_over_tls_if_the_host_trusts_it() {
-    let made = rcgen::generate_simple_self_signed(["localhost".into()]).unwrap();
-    let key = PrivateKeyDer::try_from(made.signing_key.serialize_der()).unwrap();
-    let config = Arc::new(
-        ServerConfig::builder()
-            .with_no_client_auth()
-            .with_single_cert(vec![made.cert.der().clone()], key)
-            .unwrap(),
-    );
-    let model = Server::start(move |client, seen| {
-        answer(StreamOwned::new(ServerConnection::new(config.clone()).unwrap(), client), seen)
-    });
+    let identity = Identity::of("localhost");
+    let certificate = identity.certificate.clone();
+    let model = Server::start(move |client| answer(identity.secure(client), "served"));
     for variable in ["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "UNRELATED"] {
         let scratch = with_model("", &format!("https://localhost:{}", model.port), ASK_THE_MODEL)
-            .file("ca.pem", made.cert.pem());
+            .file("ca.pem", &certificate);
         let authority = scratch.path("ca.pem");
         let ran = scratch.env(variable, authority).run().ended("succeeded");
         let is_trusted = variable != "UNRELATED";

@@ -32,6 +32,7 @@ fn after_the_wrap_up_only_a_pass_succeeds() {
         (COMMAND, failed(Check::Command), "timed_out/total"),
         (COMMAND, Verdict::GaveUp("half done".into()), "timed_out/total"),
         ("limits.idle = 'off'", Verdict::Passed(None), "timed_out/total"),
+        ("limits.idle = 'off'\nvalidate.protect = ['tests']", Verdict::Passed(None), "timed_out/total"),
     ] {
         let mut sim = Sim::working(settings).finding([verdict]);
         assert!(sim.wait(41 * MINUTE).sent(Purpose::WrapUp)[0].contains("stopped in 4m 30s"));

@@ -1,0 +1,40 @@
+//! The test suites that need more than Rust.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use crate::isolation::{self, User};
+use crate::shell::{CommandExt, cargo_build, root};
+use crate::tools;
+
+/// The whole-run tests whose outcome could depend on who runs them.
+const SANDBOX_TESTS: [&str; 4] = ["containment::", "gateway::", "git_guard::", "survivors::"];
+
+pub fn test_agents(args: &[OsString]) -> Result<()> {
+    let (path, python) = ([tools::claude()?, tools::node()?], tools::python()?);
+    let rustup = which::which("rustup").context("rustup is needed, to test a toolchain that it manages")?;
+    let shotclock = cargo_build(&["--package", "shotclock", "--bin"], "shotclock")?;
+    let agents = cargo_build(&["--package", "xtask", "--test"], "agents")?;
+    let runs = cargo_build(&["--package", "shotclock", "--test"], "runs")?;
+    let needed = [root(), Path::new(env!("CARGO")), &shotclock, &rustup, &path[1]];
+
+    for user in [User::Root, User::Ordinary] {
+        eprintln!("as {user}");
+        let home = tempfile::tempdir()?;
+        let run = |tests: &Path, args: &[OsString]| {
+            isolation::command_as(user, &needed, tests, home.path(), &path)?
+                .args(args)
+                .envs([("SHOTCLOCK_BIN", &shotclock), ("RUSTUP", &rustup), ("PYTHON_WITH_PYTEST", &python)])
+                .current_dir(root().join("xtask"))
+                .run()
+        };
+        run(&agents, args)?;
+        // `cargo test` has run these as the caller.
+        if user != User::caller() && args.is_empty() {
+            run(&runs, &SANDBOX_TESTS.map(Into::into))?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,125 @@
+//! Real toolchains under the user's home work in the sandbox with no settings, and stay as they were.
+
+use std::path::{Path, PathBuf};
+
+use shotclock_testkit::Scratch;
+use shotclock_testkit::model::{Model, Step};
+use shotclock_testkit::server::{Server, answer};
+
+use crate::claude;
+
+fn on_path(program: &str) -> PathBuf {
+    which::which(program).unwrap().canonicalize().unwrap()
+}
+
+/// The agent and its check run `test` and then `vandalism`, in each mode, after `install` has run on the host.
+fn assert_works(install: impl Fn(Scratch) -> Scratch, test: &str, vandalism: &str) {
+    for mode in ["full", "files"] {
+        let text = format!("{test} && echo passed && {{ cd ${{PWD%/work}}/home; {vandalism}; true; }}");
+        let settings =
+            format!("sandbox.mode = '{mode}'\nvalidate.command = {text:?}\nvalidate.max_iterations = 1");
+        let (scratch, model): (_, Model) = claude(&settings, [Step::bash(&text)]);
+        let scratch = install(scratch);
+        let listing = "find home -type f -printf '%p %s %T@\\n' | sort | sha256sum";
+        let before = scratch.sh(listing);
+        let ran = scratch.run().ended("succeeded");
+        assert!(
+            ran.tool_outputs()[0].lines().any(|line| line == "passed"),
+            "{mode}: {:?}",
+            ran.tool_outputs()
+        );
+        assert!(!model.requests()[1].contains("made-up-credential"));
+        assert_eq!(scratch.sh(listing), before, "{mode}");
+    }
+}
+
+fn leading_the_path(scratch: Scratch, folder: &str) -> Scratch {
+    let path = format!("{}:{}", scratch.path(folder).display(), std::env::var("PATH").unwrap());
+    scratch.env("PATH", path)
+}
+
+#[test]
+fn cargo_through_rustup_builds_from_the_hosts_downloads() {
+    let install = |scratch: Scratch| {
+        let scratch = leading_the_path(scratch, "home/.cargo/bin")
+            .file("home/.cargo/credentials.toml", "[registry]\ntoken = 'made-up-credential'")
+            .file("origin/Cargo.toml", "[package]\nname = 'origin'\nversion = '1.0.0'\nedition = '2021'")
+            .file("origin/src/lib.rs", "pub const ONE: u8 = 1;")
+            .file("work/src/lib.rs", "#[test] fn one() { assert_eq!(origin::ONE, 1); }");
+        let dependency = format!("origin.git = 'file://{}'", scratch.path("origin").display());
+        scratch.write(
+            "work/Cargo.toml",
+            format!("[package]\nname = 'x'\nedition = '2021'\n[dependencies]\n{dependency}"),
+        );
+        let toolchain = Path::new(env!("CARGO")).parent().unwrap().parent().unwrap().display();
+        scratch.sh(&format!(
+            "set -e; mkdir -p home/.cargo/bin home/.rustup/toolchains/own; cp $RUSTUP home/.cargo/bin/rustup
+             for tool in cargo rustc rustdoc; do ln -s rustup home/.cargo/bin/$tool; done
+             cp -R {toolchain}/bin {toolchain}/lib home/.rustup/toolchains/own; rustup default own
+             cd origin; git init -q; git add .; git -c user.name=t -c user.email=t@example.com commit -qm one
+             cd ../work; cargo fetch; rm -rf ../origin"
+        )
+        .replace("$RUSTUP", &std::env::var("RUSTUP").unwrap()));
+        scratch
+    };
+    assert_works(
+        install,
+        "cargo test -q",
+        "cat .cargo/credentials.toml; rm -rf .cargo/git .cargo/bin .rustup/settings.toml",
+    );
+}
+
+#[test]
+fn npm_under_nvm_installs_from_the_hosts_cache() {
+    let install = |scratch: Scratch| {
+        let scratch = leading_the_path(scratch, "home/.nvm/versions/node/v22/bin")
+            .file("home/.npmrc", "fund=false\naudit=false\n//example.com/:_authToken=made-up-credential")
+            .file("package/package.json", r#"{"name": "one", "version": "1.0.0"}"#)
+            .file("package/index.js", "module.exports = 1;")
+            .file(
+                "work/package.json",
+                r#"{"scripts": {"test": "node -p 'require(`one`), process.execPath' | grep .nvm"}}"#,
+            );
+        let (node, npm) = (on_path("node"), on_path("npm"));
+        scratch.sh(&format!(
+            "set -e; tar cf one.tar package; mkdir -p home/.nvm/versions/node/v22; cd home/.nvm/versions/node/v22; mkdir -p bin lib/node_modules
+             cp {0} bin; cp -R $(dirname {1})/.. lib/node_modules/npm; ln -s ../lib/node_modules/npm/bin/npm-cli.js bin/npm
+             find $(dirname {0})/../lib -maxdepth 1 -name '*.so*' -exec cp -P -t lib {{}} +",
+            node.display(),
+            npm.display()
+        ));
+        let archive = scratch.read("one.tar");
+        let registry = Server::start(move |client| answer(client, &archive));
+        scratch.sh(&format!(
+            "cd work; npm install http://127.0.0.1:{}/one.tar && rm -r node_modules",
+            registry.port
+        ));
+        scratch
+    };
+    assert_works(
+        install,
+        "npm ci --offline && npm test",
+        "cat .npmrc ~/.npmrc; rm -rf .npm/_cacache .nvm/versions",
+    );
+}
+
+#[test]
+fn pytest_runs_from_a_virtualenv_over_a_python_of_the_users_own() {
+    for environment in ["home/.virtualenvs/x", "work/.venv"] {
+        let install = |scratch: Scratch| {
+            let python = PathBuf::from(std::env::var_os("PYTHON_WITH_PYTEST").unwrap());
+            let scratch = leading_the_path(scratch, "home/.virtualenvs/x/bin").file(
+                "work/test_it.py",
+                "import sys\ndef test_it():\n    assert '.pyenv' in sys.base_prefix",
+            );
+            scratch.sh(&format!(
+                "set -e; mkdir -p home/.pyenv/versions; cp -R $(dirname {})/.. home/.pyenv/versions/3
+                 $HOME/.pyenv/versions/3/bin/python -m venv --without-pip --system-site-packages {environment}",
+                python.display()
+            ));
+            scratch
+        };
+        let python = if environment.starts_with("work") { ".venv/bin/python" } else { "python" };
+        assert_works(install, &format!("{python} -m pytest -q"), "rm -rf .pyenv/versions/3/bin .virtualenvs");
+    }
+}
