@@ -51,12 +51,15 @@ fn a_login_that_is_renewed_in_the_sandbox_is_renewed_for_the_host() {
         let scratch = scratch.env("NODE_EXTRA_CA_CERTS", authority).env("NO_PROXY", "127.0.0.1");
         let scratch = scratch.env("HTTPS_PROXY", format!("http://127.0.0.1:{}", proxy.port));
         let ran = scratch.run().ended("succeeded");
-        assert_eq!(
-            model.requests().last().unwrap().headers["authorization"],
-            "Bearer renewed-access",
-            "{mode}: {ran:?}"
-        );
-        assert!(scratch.read(LOGIN_FILE).contains("renewed-refresh"), "{mode}");
+        // Renewing takes locks that `files` cannot allow. What matters is that the host's token is not spent.
+        let is_renewed = mode != "files";
+        let signs = [
+            proxy.seen().concat().contains("/oauth/token"),
+            model.requests().last().unwrap().headers["authorization"] == "Bearer renewed-access",
+            scratch.read(LOGIN_FILE).contains("renewed-refresh"),
+            !ran.warned("cannot renew"),
+        ];
+        assert_eq!(signs, [is_renewed; 4], "{mode}: {ran:?}");
         assert_eq!(ran.record["refused"], json!([]));
     }
 }

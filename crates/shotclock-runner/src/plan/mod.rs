@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use shotclock_agents::SignIn;
 use shotclock_agents::script::Script;
-use shotclock_core::job::{Draft, Job, Mistake, PROMPT_BYTES};
+use shotclock_core::job::{Draft, Job, Login, Mistake, Mode, PROMPT_BYTES};
 use shotclock_store::redact::Redactor;
 
 pub(crate) use self::network::{GATEWAY_PORT, Reach};
@@ -68,6 +68,11 @@ impl Plan {
         }
         env::check(draft, &job)?;
         let sign_in = sign_in::resolve(draft, &job)?;
+        if job.sandbox.mode == Mode::Files
+            && sign_in.as_ref().is_some_and(|sign_in| sign_in.login() == Login::Host)
+        {
+            warnings.push("in sandbox mode `files` the agent cannot renew the host's login when it expires; prefer a key".into());
+        }
         let reach = Reach::of(draft, &job, sign_in.as_ref())?;
         let redactor = Redactor::new(&secrets::gather(draft, &job, sign_in.as_ref(), &mut warnings)?).into();
         let job_file = draft.file().and_then(|path| paths::locate(path).ok());

@@ -79,9 +79,11 @@ pub(super) fn add_agents_own(layout: &mut Layout, context: &Context) {
     if let Some(Credential::Host(folder)) = plan.sign_in.as_ref().map(|sign_in| &sign_in.credential)
         && let Some(vendor) = profile(plan.job.agent.kind).vendor
     {
-        // The agent takes a lock beside the file before it renews the token.
-        if !layout.is_readable(folder) {
-            layout.grant(folder, Access::Scratch);
+        // The agent takes locks in the folder and beside it before it renews the token.
+        for around in folder.ancestors().take(2).filter(|around| around.parent().is_some()) {
+            if !layout.is_readable(around) {
+                layout.grant(around, Access::Scratch);
+            }
         }
         layout.grant(&folder.join(vendor.login_file), Access::Write);
     }
