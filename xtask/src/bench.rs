@@ -39,7 +39,7 @@ pub struct Programs {
 
 /// Does what needs the network, then carries on in [`run`], isolated.
 pub fn prepare_and_run(options: &Options) -> Result<()> {
-    let path = [tools::claude()?, tools::node()?];
+    let path = [tools::claude()?, tools::node()?, tools::bubblewrap()?];
     let peers = tools::npm("peers")?;
     let release = |package, name| cargo_build(&["--release", "--package", package, "--bin"], name);
     let shotclock = release("shotclock", "shotclock")?;
@@ -63,6 +63,7 @@ pub fn run(options: &Options, programs: Programs) -> Result<()> {
     let bench = Bench {
         quick: options.quick,
         fake_agent,
+        srt: peers.join("node_modules/.bin/srt"),
         shotclock: Shotclock::new(shotclock),
         peers: vec![
             Box::new(Sdk::new(&peers)),
@@ -88,6 +89,7 @@ pub fn run(options: &Options, programs: Programs) -> Result<()> {
 struct Bench {
     quick: bool,
     fake_agent: PathBuf,
+    srt: PathBuf,
     shotclock: Shotclock,
     peers: Vec<Box<dyn Contestant>>,
 }

@@ -29,6 +29,11 @@ pub fn shellcheck() -> Result<PathBuf> {
     which::which("shellcheck").or_else(|_| conda("shellcheck", "shellcheck=0.11"))
 }
 
+/// With the other programs that `srt` needs beside it.
+pub fn bubblewrap() -> Result<PathBuf> {
+    conda("bwrap", "bubblewrap=0.11 socat ripgrep")
+}
+
 /// A Python that has pytest.
 pub fn python() -> Result<PathBuf> {
     conda("python", "pytest=8")
@@ -102,7 +107,7 @@ fn conda(program: &str, package: &str) -> Result<PathBuf> {
                 "--prefix",
             ])
             .arg(dir)
-            .arg(package)
+            .args(package.split(' '))
             .read()
             .map(drop)
     })?;

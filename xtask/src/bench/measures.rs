@@ -3,6 +3,7 @@
 mod deadline;
 mod memory;
 mod retry;
+mod sandbox;
 mod speed;
 
 use anyhow::{Result, ensure};
@@ -19,6 +20,10 @@ const ONE_WORD: Load = Load::Text { deltas: 1, bytes: 4, style: Style::Plain };
 pub enum Measure {
     /// A trivial run from cold
     Cold,
+    /// The same in the full sandbox
+    Sandbox,
+    /// A model request through the gateway
+    Gateway,
     /// Small events a second
     Small,
     /// Large events, in bytes a second
@@ -37,6 +42,8 @@ impl Measure {
     pub(super) fn take(self, bench: &Bench) -> Vec<Row> {
         match self {
             Self::Cold => speed::cold(bench),
+            Self::Sandbox => sandbox::start(bench),
+            Self::Gateway => vec![sandbox::gateway(bench)],
             Self::Small => speed::small_events(bench),
             Self::Large => speed::large_events(bench),
             Self::Line => vec![speed::huge_line(bench), memory::huge_line(bench)],

@@ -20,6 +20,7 @@ impl Unit {
     fn format(self, value: f64) -> String {
         match self {
             Self::Time if value.is_infinite() => "never".into(),
+            Self::Time if value < 1e-3 => format!("{:.0} µs", value * 1e6),
             Self::Time => format!("{:.1} ms", value * 1e3),
             Self::Memory => format!("{:.1} MiB", value / MIB),
             Self::EventRate => format!("{:.0}k/s", value / 1e3),

@@ -68,7 +68,7 @@ fn a_login_that_is_renewed_in_the_sandbox_is_renewed_for_the_host() {
 fn the_agent_holds_a_placeholder_and_its_transcript_is_redacted() {
     let steps = [
         Step::bash("env; cat /proc/*/environ"),
-        Step::text(&format!("I would guess {KEY} and made-up-deploy-token.")),
+        Step::text(format!("I would guess {KEY} and made-up-deploy-token.")),
     ];
     let (scratch, model) = claude("env.pass = ['DEPLOY_TOKEN']", steps);
     let scratch = scratch.env("DEPLOY_TOKEN", "made-up-deploy-token");

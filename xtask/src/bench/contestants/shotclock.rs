@@ -13,19 +13,25 @@ use super::{Contestant, Delivery, Tally};
 use crate::bench::trial::{Scratch, Trial};
 use crate::shell::CommandExt;
 
+#[derive(Clone)]
 pub struct Shotclock {
     program: PathBuf,
     in_repository: bool,
+    mode: &'static str,
 }
 
 impl Shotclock {
     pub fn new(program: PathBuf) -> Self {
-        Self { program, in_repository: false }
+        Self { program, in_repository: false, mode: "none" }
     }
 
     /// The same, working in a small git repository, where it also has changes to record.
     pub fn in_repository(&self) -> Self {
-        Self { program: self.program.clone(), in_repository: true }
+        Self { in_repository: true, ..self.clone() }
+    }
+
+    pub fn sandboxed(&self) -> Self {
+        Self { mode: "full", ..self.clone() }
     }
 
     /// The job that every measure starts from.
@@ -62,6 +68,7 @@ impl Contestant for Shotclock {
         }
         let mut job = Self::job(&trial.scratch, &trial.script.to_prompt()?);
         job["agent"]["command"] = json!([trial.agent]);
+        job["sandbox"] = json!({"mode": self.mode, "write": [trial.script.dir]});
         if let Some(limit) = trial.limit {
             // Left on, the other clocks could stop the silent agent before the deadline.
             let total = format!("{}ms", limit.as_millis());

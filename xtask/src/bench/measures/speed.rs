@@ -10,16 +10,18 @@ use crate::bench::table::{Entry, Figure, Row, Unit};
 use crate::bench::trial::Trial;
 
 /// Counts from the launch of the contestant.
+pub fn from_cold(bench: &Bench, contestant: &dyn Contestant) -> Result<Figure> {
+    let trial = Trial::new(&bench.fake_agent, ONE_WORD)?;
+    let delivery = trial.run(contestant)?;
+    delivered(contestant, ONE_WORD, &delivery)?;
+    Ok(Figure::of(delivery.at.duration_since(trial.scratch.launched()?)?.as_secs_f64()))
+}
+
 pub fn cold(bench: &Bench) -> Vec<Row> {
     let in_repository = bench.shotclock.in_repository();
     let mut contestants = bench.contestants();
     contestants.insert(1, (in_repository.name(), &in_repository));
-    let mut plain = bench.medians(11, &contestants, |contestant| {
-        let trial = Trial::new(&bench.fake_agent, ONE_WORD)?;
-        let delivery = trial.run(contestant)?;
-        delivered(contestant, ONE_WORD, &delivery)?;
-        Ok(Figure::of(delivery.at.duration_since(trial.scratch.launched()?)?.as_secs_f64()))
-    });
+    let mut plain = bench.medians(11, &contestants, |contestant| from_cold(bench, contestant));
     // A repository makes no difference to the peers, so both rows share their figures.
     let git = plain[1..].to_vec();
     plain.remove(1);

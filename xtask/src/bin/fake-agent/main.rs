@@ -1,9 +1,10 @@
 //! An agent that costs next to nothing, so that a benchmark measures the program that runs it.
 //!
-//! It speaks Claude Code's stream-json or ACP, whichever it is spoken to in, and ignores its arguments.
+//! It speaks Claude Code's stream-json or ACP, whichever it is spoken to in.
 
 mod acp;
 mod claude;
+mod round_trip;
 mod turn;
 
 use std::fs::File;
@@ -14,6 +15,9 @@ use anyhow::Result;
 use serde_json::Value;
 
 fn main() -> Result<()> {
+    if std::env::args().nth(1).is_some_and(|task| task == "time-the-model") {
+        return round_trip::time();
+    }
     // `Stdout` would make a system call for every line.
     let stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
     let mut out = BufWriter::with_capacity(64 * 1024, stdout);
