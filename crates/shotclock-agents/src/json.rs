@@ -22,8 +22,9 @@ pub(crate) fn pieces(value: &RawValue) -> impl Iterator<Item = String> {
             return None;
         }
         if whole.len() <= PIECE_BYTES {
-            rest = "";
-            return serde_json::from_str(whole).ok();
+            let text = std::mem::take(&mut rest);
+            let has_escapes = memchr::memchr(b'\\', text.as_bytes()).is_some();
+            return if has_escapes { serde_json::from_str(whole).ok() } else { Some(text.into()) };
         }
         // A cut inside an escape does not parse, and the longest escape is a pair of six bytes each.
         (0..12).find_map(|back| {

@@ -92,7 +92,7 @@ impl Scribe {
         let is_long = matches!(&event, Event::Text { text, .. } if text.len() >= LONG_TEXT_BYTES);
         self.journal.push(self.now, event);
         if is_long {
-            self.write(true);
+            self.write(false);
         }
     }
 

@@ -15,12 +15,11 @@ use crate::context::Context;
 use crate::env::Env;
 use crate::sandbox::Guest;
 
-/// The workspace as it was before the agent started, uncommitted changes included.
+/// The workspace as it was before the agent started, uncommitted changes included: our index.
 #[derive(Debug)]
 pub(crate) struct Baseline {
     folder: PathBuf,
     env: Env,
-    tree: String,
 }
 
 impl Baseline {
@@ -42,9 +41,8 @@ impl Baseline {
         env.push(("GIT_CONFIG_NOSYSTEM".into(), "1".into()));
 
         let git = Git::new(context, env, &context.workspace, 0);
-        stage_everything(&git).await?;
-        let tree = git.text(&["write-tree", "--missing-ok"]).await?;
-        Ok(Self { folder, env: git.env, tree })
+        stage(&git, changed_files(&git).await?).await?;
+        Ok(Self { folder, env: git.env })
     }
 
     /// Writes `changes.patch`. To be called once the tree is gone.
@@ -52,8 +50,13 @@ impl Baseline {
         let mut git = Git::new(context, self.env, &context.workspace, context.cancels.count());
         git.confinement =
             context.sandbox.get().map(|sandbox| sandbox.around(Guest::Git { folder: &self.folder }, context));
-        stage_everything(&git).await?;
         let (path, most) = (context.folder.patch(), context.plan.job.limits.output);
+        let changed = changed_files(&git).await?;
+        if changed.is_empty() {
+            return fs::write(&path, "").map_err(|error| error.to_string());
+        }
+        let before = git.text(&["write-tree", "--missing-ok"]).await?;
+        stage(&git, changed).await?;
         let redactor = context.plan.redactor.without_shapes();
         let (mut patch, mut bytes) = (File::create(&path).map(|file| Redacting::new(&redactor, file)), 0);
         let write = |piece: &[u8]| {
@@ -77,7 +80,7 @@ impl Baseline {
             "--find-renames",
             "--no-ext-diff",
             "--no-textconv",
-            &self.tree,
+            &before,
             "--",
         ];
         let diffed = git.stream(&diff, Vec::new(), write).await;
@@ -120,8 +123,7 @@ fn borrow_repository(ours: &Path, repository: &Repository, settings: &Settings) 
     Ok(())
 }
 
-/// As `git add --all`, which would run git in each submodule, under that submodule's configuration.
-async fn stage_everything(git: &Git<'_>) -> Result<(), String> {
+async fn changed_files(git: &Git<'_>) -> Result<Vec<u8>, String> {
     let mut args = vec!["ls-files", "-z", "--modified", "--others", "--exclude-standard", "--", "."];
     let runs = git
         .context
@@ -130,7 +132,11 @@ async fn stage_everything(git: &Git<'_>) -> Result<(), String> {
         .strip_prefix(&git.dir)
         .map(|inside| format!(":(exclude,literal){}", inside.display()));
     args.extend(runs.as_deref());
-    let changed = git.output(&args, Vec::new()).await?;
+    git.output(&args, Vec::new()).await
+}
+
+/// As `git add`, which would run git in each submodule, under that submodule's configuration.
+async fn stage(git: &Git<'_>, changed: Vec<u8>) -> Result<(), String> {
     if !changed.is_empty() {
         git.output(&["update-index", "-z", "--add", "--remove", "--replace", "--stdin"], changed).await?;
     }

@@ -1,6 +1,7 @@
 //! The system's folders, the workspace, and what must stay out of sight.
 
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use shotclock_agents::{Credential, profile};
 use shotclock_sandbox::{Access, Layout, Walls};
@@ -26,8 +27,10 @@ pub(super) fn of_the_system(walls: Walls) -> Layout {
     layout
 }
 
-pub(super) fn real_home() -> Option<PathBuf> {
-    std::env::home_dir()?.canonicalize().ok().filter(|home| home.parent().is_some())
+pub(super) fn real_home() -> Option<&'static Path> {
+    static HOME: LazyLock<Option<PathBuf>> =
+        LazyLock::new(|| std::env::home_dir()?.canonicalize().ok().filter(|home| home.parent().is_some()));
+    HOME.as_deref()
 }
 
 /// Whether sharing `folder` would share the whole home.
@@ -55,7 +58,7 @@ impl Sandbox {
 
     /// These may lie inside something that is shared.
     pub(super) fn hide_the_rest(&mut self, context: &Context) {
-        let home = real_home();
+        let home = real_home().map(PathBuf::from);
         for folder in context.home.folders().iter().chain(&home) {
             self.layout.grant(folder, Access::Hidden);
         }

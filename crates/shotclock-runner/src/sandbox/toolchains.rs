@@ -120,9 +120,15 @@ impl Sandbox {
 
     /// Whether an agent, this one or an earlier, could have made `path` lead where it does.
     fn is_the_agents(&self, path: &Path) -> bool {
-        path.ancestors()
-            .skip(1)
-            .any(|folder| folder.canonicalize().is_ok_and(|real| self.layout.is_writable(&real)))
+        for folder in path.ancestors().skip(1) {
+            match folder.canonicalize() {
+                Ok(real) if self.layout.is_writable(&real) => return true,
+                // There is no link from here up.
+                Ok(real) if real == folder => break,
+                _ => {}
+            }
+        }
+        false
     }
 
     fn share(&mut self, path: &Path) {
@@ -177,6 +183,9 @@ impl Sandbox {
         let Some(real) = program.canonicalize().ok().filter(|real| is_executable(real)) else { return };
         if !self.layout.is_readable(&real) {
             self.add_toolchain_of(real.parent().unwrap_or(&real));
+        }
+        if self.layout.access(&real) == Some(&Access::System) && self.layout.is_readable(program) {
+            return;
         }
         if self.layout.is_readable(&real) || !self.is_the_agents(program) {
             self.share_wherever(program);

@@ -1,0 +1,112 @@
+//! The journal's file: entries become chained lines here.
+
+use std::fs::{self, File, Metadata};
+use std::io;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::PathBuf;
+
+use rustix::fs::{Advice, fadvise};
+use shotclock_core::event::{Entry, Event};
+
+use crate::{At, Result, RunFolder, Tip};
+
+/// The disk is kept this close behind, so that a sync never has much to wait for.
+const WRITE_BEHIND_BYTES: u64 = 8 << 20;
+
+#[derive(Debug)]
+pub(super) struct ChainedFile {
+    file: io::Result<File>,
+    path: PathBuf,
+    reserve: PathBuf,
+    pub tip: Tip,
+    /// The file as the last write left it, unless it has ever been found otherwise.
+    left_as: Option<Stamp>,
+    written_behind: u64,
+    buffer: Vec<u8>,
+    /// A write has failed. From then on only what is needed to end the run is kept.
+    is_full: bool,
+}
+
+/// A file's identity, size and time of last change, which no program can set.
+type Stamp = (u64, u64, i64, i64);
+
+fn stamp(found: io::Result<Metadata>) -> Option<Stamp> {
+    found.ok().map(|found| (found.ino(), found.len(), found.ctime(), found.ctime_nsec()))
+}
+
+impl ChainedFile {
+    pub fn new(file: io::Result<File>, folder: &RunFolder, tip: Tip) -> Self {
+        Self {
+            left_as: file.as_ref().ok().and_then(|file| stamp(file.metadata())),
+            file,
+            path: folder.journal(),
+            reserve: folder.reserve(),
+            tip,
+            written_behind: tip.bytes,
+            buffer: Vec::new(),
+            is_full: false,
+        }
+    }
+
+    pub fn seems_untouched(&self) -> bool {
+        self.left_as.is_some() && self.left_as == stamp(self.path.symlink_metadata())
+    }
+
+    /// Numbers and writes `entries`. After a failure the file still ends with a whole line, and `entries`
+    /// holds only those that are needed to end the run.
+    pub fn append(&mut self, entries: &mut Vec<Entry>) -> Result<()> {
+        let result = self.write(entries);
+        if result.is_err() && !std::mem::replace(&mut self.is_full, true) {
+            _ = fs::remove_file(&self.reserve);
+            _ = self.write(entries);
+        }
+        result.at("write", &self.path)
+    }
+
+    fn write(&mut self, entries: &mut Vec<Entry>) -> io::Result<()> {
+        if self.is_full {
+            entries.retain(|entry| !is_bulk(&entry.event));
+        }
+        self.buffer.clear();
+        let (mut tip, mut time) = (self.tip, (None, String::new()));
+        for entry in entries {
+            if time.0.replace(entry.time) != Some(entry.time) {
+                time.1 = format!(",\"time\":\"{:.3}\"", entry.time);
+            }
+            let start = self.buffer.len();
+            tip.open_line(&mut self.buffer);
+            self.buffer.extend_from_slice(time.1.as_bytes());
+            // The event's own opening brace becomes the comma that joins it on.
+            let joint = self.buffer.len();
+            serde_json::to_writer(&mut self.buffer, &entry.event)?;
+            self.buffer[joint] = b',';
+            self.buffer.push(b'\n');
+            tip.pass(&self.buffer[start..]);
+            entry.seq = tip.lines;
+        }
+        let file = self.file.as_ref().map_err(io::Error::kind)?;
+        let was_untouched = self.left_as.take() == stamp(file.metadata());
+        file.write_all_at(&self.buffer, self.tip.bytes).inspect_err(|_| _ = file.set_len(self.tip.bytes))?;
+        (self.tip, self.left_as) = (tip, stamp(file.metadata()).filter(|_| was_untouched));
+        if tip.bytes - self.written_behind >= WRITE_BEHIND_BYTES {
+            // Starts the write-back of dirty pages without waiting for it.
+            _ = fadvise(file, std::mem::replace(&mut self.written_behind, tip.bytes), None, Advice::DontNeed);
+        }
+        Ok(())
+    }
+
+    pub fn sync(&self) -> Result<()> {
+        self.file.as_ref().map_or(Ok(()), File::sync_data).at("sync", &self.path)
+    }
+}
+
+fn is_bulk(event: &Event) -> bool {
+    matches!(
+        event,
+        Event::Text { .. }
+            | Event::ToolStarted(_)
+            | Event::ToolEnded(_)
+            | Event::MessageSent { .. }
+            | Event::TurnEnded { .. }
+    )
+}

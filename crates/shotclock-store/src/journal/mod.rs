@@ -1,0 +1,197 @@
+//! Writing `events.jsonl`.
+
+mod file;
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::thread;
+
+use jiff::Timestamp;
+use rustix::fs::{FallocateFlags, fallocate};
+use shotclock_core::event::{Entry, Event};
+
+use self::file::ChainedFile;
+use crate::redact::{Redactor, Speech};
+use crate::{At, Result, RunFolder, Tip};
+
+/// Text is merged into one entry up to this size.
+const MERGED_TEXT_BYTES: usize = 32 << 10;
+const RESERVE_BYTES: u64 = 256 << 10;
+/// With more entries than this at once, or a full one of text, the agent is flooding.
+const FLOOD_ENTRIES: usize = 32;
+
+/// Sees entries once they are in the file.
+type Written<'a> = &'a mut dyn FnMut(&[Entry]);
+
+/// An append-only journal. Entries are pushed, and then redacted, chained and flushed together.
+#[derive(Debug)]
+pub struct Journal {
+    file: Arc<Mutex<ChainedFile>>,
+    reserve: PathBuf,
+    redactor: Arc<Redactor>,
+    speech: Speech,
+    /// Up to what has been shown.
+    tip: Tip,
+    pending: Vec<Entry>,
+    needs_sync: bool,
+    helper: Option<Helper>,
+}
+
+/// A thread that writes one batch of a flood while the next is being parsed. Few runs ever start it.
+#[derive(Debug)]
+struct Helper {
+    batches: mpsc::Sender<Vec<Entry>>,
+    done: mpsc::Receiver<Appended>,
+    busy_since: Option<Timestamp>,
+}
+
+type Appended = (Vec<Entry>, Tip, Result<()>);
+
+fn lock(file: &Mutex<ChainedFile>) -> MutexGuard<'_, ChainedFile> {
+    file.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn append(file: &Mutex<ChainedFile>, mut batch: Vec<Entry>) -> Appended {
+    let mut file = lock(file);
+    let result = file.append(&mut batch);
+    (batch, file.tip, result)
+}
+
+impl Helper {
+    fn start(file: &Arc<Mutex<ChainedFile>>) -> Option<Self> {
+        let (file, (batches, to_write), (finished, done)) =
+            (Arc::downgrade(file), mpsc::channel(), mpsc::channel());
+        let work = move || {
+            to_write.iter().try_for_each(|batch| finished.send(append(&*file.upgrade()?, batch)).ok())
+        };
+        thread::Builder::new().name("journal".into()).spawn(work).ok()?;
+        Some(Self { batches, done, busy_since: None })
+    }
+}
+
+impl Journal {
+    /// Creates the file at `path`, from where it will be moved into `folder`, and locks it.
+    pub(crate) fn create(path: &Path, folder: &RunFolder, redactor: Arc<Redactor>) -> Result<Self> {
+        let file = File::create_new(path).at("create", path)?;
+        file.lock().at("lock", path)?;
+        Ok(Self::new(Ok(file), folder, Tip::START, redactor))
+    }
+
+    /// Carries on from `tip`, dropping a torn line after it.
+    pub(crate) fn reopen(folder: &RunFolder, tip: Tip) -> Self {
+        let file = File::options().write(true).open(folder.journal());
+        Self::new(
+            file.and_then(|file| file.set_len(tip.bytes).map(|()| file)),
+            folder,
+            tip,
+            Redactor::new(&[]).into(),
+        )
+    }
+
+    fn new(file: io::Result<File>, folder: &RunFolder, tip: Tip, redactor: Arc<Redactor>) -> Self {
+        Self {
+            file: Arc::new(ChainedFile::new(file, folder, tip).into()),
+            reserve: folder.reserve(),
+            redactor,
+            speech: Speech::default(),
+            tip,
+            pending: Vec::new(),
+            needs_sync: false,
+            helper: None,
+        }
+    }
+
+    /// Sets space aside for the run's last events. Not every file system can.
+    pub fn reserve_space(&self) {
+        if let Ok(reserve) = File::create(&self.reserve) {
+            _ = fallocate(&reserve, FallocateFlags::empty(), 0, RESERVE_BYTES);
+        }
+    }
+
+    pub fn release_space(&self) {
+        _ = fs::remove_file(&self.reserve);
+    }
+
+    pub fn tip(&self) -> Tip {
+        self.tip
+    }
+
+    /// Whether the file system says that nothing else has ever written to the file, or replaced it.
+    pub fn seems_untouched(&self) -> bool {
+        lock(&self.file).seems_untouched()
+    }
+
+    pub fn push(&mut self, time: Timestamp, event: Event) {
+        if let (Some((text, parent)), Event::Text { text: more, parent: speaker }) =
+            (self.open_text(), &event)
+            && parent == speaker
+        {
+            return text.push_str(more);
+        }
+        self.needs_sync |= event.is_decision();
+        self.pending.push(Entry { seq: 0, time, event });
+    }
+
+    /// The last pending entry, if it is text with room for more.
+    fn open_text(&mut self) -> Option<(&mut String, &Option<String>)> {
+        match &mut self.pending.last_mut()?.event {
+            Event::Text { text, parent } if text.len() < MERGED_TEXT_BYTES => Some((text, parent)),
+            _ => None,
+        }
+    }
+
+    /// As [`Self::flush`], but keeps back text that more may join, and does not wait for the last of a
+    /// flood to be written. Returns since when either has waited.
+    pub fn flush_finished(&mut self, written: Written<'_>) -> Result<Option<Timestamp>> {
+        let open = if self.open_text().is_some() { self.pending.pop() } else { None };
+        let is_full_text = |entry: &Entry| matches!(&entry.event, Event::Text { text, .. } if text.len() >= MERGED_TEXT_BYTES);
+        let is_flood = self.pending.len() > FLOOD_ENTRIES || self.pending.iter().any(is_full_text);
+        let flushed =
+            if self.pending.is_empty() { Ok(()) } else { self.write(is_flood && !self.needs_sync, written) };
+        self.pending.extend(open);
+        let unseen = self.helper.as_ref().and_then(|helper| helper.busy_since);
+        flushed.map(|()| unseen.or(self.pending.first().map(|entry| entry.time)))
+    }
+
+    /// Writes the pending entries, and then shows them to `written`.
+    ///
+    /// After a failure `written` still sees the entries that are needed to end the run.
+    pub fn flush(&mut self, written: Written<'_>) -> Result<()> {
+        self.write(false, written)
+    }
+
+    fn write(&mut self, with_help: bool, written: Written<'_>) -> Result<()> {
+        let mut batch = Vec::with_capacity(self.pending.len());
+        for Entry { seq, time, event } in self.pending.drain(..) {
+            self.speech.redact(&self.redactor, event, |event| batch.push(Entry { seq, time, event }));
+        }
+        if with_help && self.helper.is_none() {
+            self.helper = Helper::start(&self.file);
+        }
+        let earlier = self
+            .helper
+            .as_mut()
+            .and_then(|helper| helper.busy_since.take().and_then(|_| helper.done.recv().ok()));
+        let own = match (&mut self.helper, batch.first()) {
+            (_, None) => None,
+            (Some(helper), Some(first)) if with_help => {
+                helper.busy_since = Some(first.time);
+                helper.batches.send(batch).err().map(|unsent| append(&self.file, unsent.0))
+            }
+            _ => Some(append(&self.file, batch)),
+        };
+        let mut outcome = Ok(());
+        for (entries, tip, result) in earlier.into_iter().chain(own) {
+            written(&entries);
+            (self.tip, outcome) = (tip, outcome.and(result));
+        }
+        outcome
+    }
+
+    /// Waits for the disk, if a decision has been written since the last time.
+    pub fn sync(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.needs_sync) { lock(&self.file).sync() } else { Ok(()) }
+    }
+}
