@@ -55,6 +55,13 @@ pub(crate) fn call_input(value: &RawValue) -> Json {
     }
 }
 
+/// For a field that is not worth losing its whole line over.
+pub(crate) fn or_default<'de, T: Deserialize<'de> + Default, D: Deserializer<'de>>(
+    field: D,
+) -> Result<T, D::Error> {
+    Ok(serde_json::from_str(<&RawValue>::deserialize(field)?.get()).unwrap_or_default())
+}
+
 /// An id or another short string, cut to a length that no honest one has.
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Name(pub String);

@@ -81,9 +81,13 @@ impl Context {
     /// A hook or the validator script, which sees the copy of the output.
     pub fn host_script(&self, program: &Path, dir: PathBuf) -> Program {
         let copy = self.folder.output(self.announced.get().iteration.max(1));
-        let mut env = env::trusted(&self.plan.job, &self.facts(&copy));
+        let mut env = env::trusted(self, &self.facts(&copy));
         // Bytecode caches are not protected, so Python must not load one that the agent has planted.
         env.push(("PYTHONPYCACHEPREFIX".into(), self.folder.private.join("pycache").into()));
+        // Nor the agent's modules from beside a script whose folder cannot be protected.
+        if program.parent() == Some(&self.workspace) {
+            env.push(("PYTHONSAFEPATH".into(), "1".into()));
+        }
         Program { argv: vec![program.display().to_string()], env, dir, confinement: None }
     }
 

@@ -119,10 +119,19 @@ pub(crate) fn listen(
     // A limit on file size then fails the write, as a full disk does, where it would have killed the runner.
     drop(signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?);
 
+    // Suspended, the runner would keep no clock, while the agent went on.
+    let mut suspend = signal(SignalKind::from_raw(Signal::TSTP.as_raw()))?;
+
     let signals = async move {
         loop {
             context.cancels.add(tokio::select! {
                 _ = interrupt.recv() => "by SIGINT",
+                _ = suspend.recv() => {
+                    if context.scribe.borrow().so_far().ended.is_none() {
+                        context.warn("a run cannot be suspended; cancel it with Ctrl-C, or start it with --detach");
+                    }
+                    continue;
+                }
                 _ = terminate.recv() => "by SIGTERM",
                 Some(()) = async { hangup.as_mut()?.recv().await } => "by SIGHUP",
             });

@@ -5,13 +5,16 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use shotclock_core::job::template::{self, RUNNER_PREFIX};
-use shotclock_core::job::{Draft, Job, Mistake};
+use shotclock_core::job::{Draft, Job, Mistake, Mode};
+
+use crate::context::Context;
 
 pub(crate) type Env = Vec<(OsString, OsString)>;
 
 pub(crate) const OUTPUT_DIR: &str = "SHOTCLOCK_OUTPUT_DIR";
 pub(crate) const REPORT: &str = "SHOTCLOCK_REPORT";
 pub(crate) const DEADLINE: &str = "SHOTCLOCK_DEADLINE";
+const USUAL_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
 /// What the agent inherits from the host: who and where it is, how to reach the network, and where the
 /// toolchains are.
@@ -112,14 +115,32 @@ pub(crate) fn confined(job: &Job, facts: &Facts, defaults: &[(&str, String)], to
     env.extend(job.env.pass.iter().filter_map(|name| from_host(name)));
     env.extend(facts.with(&job.env.agent).into_iter().map(|(name, value)| (name.into(), value.into())));
 
-    let rest = lookup(&env, "PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin".as_ref());
+    let rest = lookup(&env, "PATH").unwrap_or(USUAL_PATH.as_ref());
     env.push(("PATH".into(), [tools.as_os_str(), rest].join(":".as_ref())));
     env
 }
 
-/// The host's whole environment, `env.host` and the runner's variables.
-pub(crate) fn trusted(job: &Job, facts: &Facts) -> Env {
-    std::env::vars_os()
-        .chain(facts.with(&job.env.host).into_iter().map(|(name, value)| (name.into(), value.into())))
-        .collect()
+/// The host's environment, less the folders on its `PATH` where a confined agent could put a program,
+/// such as those of a virtualenv in the workspace.
+pub(crate) fn of_the_host(context: &Context) -> Env {
+    let (mut env, sandbox): (Env, _) = (std::env::vars_os().collect(), &context.plan.job.sandbox);
+    let writable: Vec<_> =
+        sandbox.write.iter().chain([&context.workspace]).flat_map(|path| path.canonicalize()).collect();
+    let is_the_agents = |folder: &Path| {
+        let mut existing = folder.ancestors().flat_map(Path::canonicalize);
+        folder.is_relative() || existing.any(|real| writable.iter().any(|root| real.starts_with(root)))
+    };
+    if let Some((_, path)) = env.iter_mut().find(|(name, _)| name == "PATH" && sandbox.mode != Mode::None) {
+        let kept = std::env::split_paths(path).filter(|folder| !is_the_agents(folder));
+        // An empty one would stand for the current folder.
+        *path = std::env::join_paths(kept).ok().filter(|kept| !kept.is_empty()).unwrap_or(USUAL_PATH.into());
+    }
+    env
+}
+
+/// That, `env.host` and the runner's variables.
+pub(crate) fn trusted(context: &Context, facts: &Facts) -> Env {
+    let own =
+        facts.with(&context.plan.job.env.host).into_iter().map(|(name, value)| (name.into(), value.into()));
+    of_the_host(context).into_iter().chain(own).collect()
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use shotclock_core::event::{Check, Event, ValidReport};
+use shotclock_core::job::Mode;
 use shotclock_core::machine::{Scope, Verdict};
 use shotclock_core::outcome::{Ending, Exit, Reason};
 use shotclock_core::text::{list_some, one_line, printable};
@@ -62,8 +63,11 @@ impl Judge<'_> {
         if let Some(command) = &job.validate.command {
             let (guest, argv) =
                 (Guest::Check { copy: &copy }, vec!["sh".into(), "-c".into(), command.clone()]);
+            // Where protected paths are not read-only, bytecode that was planted there would stand in for them.
+            let is_plantable = !job.validate.protect.is_empty() && job.sandbox.mode != Mode::Full;
+            let defaults = Vec::from_iter(is_plantable.then(|| ("PYTHONPYCACHEPREFIX", "/dev/null".into())));
             let spawn =
-                || context.spawn_guest(guest, argv, Vec::new(), context.network.open(&context.plan, guest)?);
+                || context.spawn_guest(guest, argv, defaults, context.network.open(&context.plan, guest)?);
             self.run(Check::Command, &format!("`{}`", one_line(command, 200)), spawn).await?;
         }
         if let Some(script) = &job.validate.script {

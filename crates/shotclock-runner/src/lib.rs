@@ -6,6 +6,7 @@
 mod agent;
 mod context;
 pub mod control;
+mod credentials;
 pub mod desk;
 mod env;
 mod git;

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::pin::pin;
 use std::process::ExitStatus;
@@ -100,6 +100,12 @@ impl Process {
         } else {
             io::pipe().map(|(ours, theirs)| (Some(ours), theirs))?
         };
+        // Opening `/dev/stderr` checks the pipe's mode, and root's sandbox runs as another user.
+        for pipe in [their_stdin.as_fd(), their_stdout.as_fd(), their_stderr.as_fd()] {
+            if program.confinement.is_some() {
+                rustix::fs::fchmod(pipe, rustix::fs::Mode::from(0o666))?;
+            }
+        }
         let streams = Streams {
             stdin: their_stdin.into(),
             stdout: their_stdout.into(),

@@ -207,7 +207,13 @@ async fn work(context: &Context) -> (Ending, Arc<Guarded>) {
     for path in guarded.protected.missing() {
         context.warn(format!("validate.protect names {}, which does not exist", path.display()));
     }
-    let repository = Repository::around(&context.workspace);
+    let repository =
+        Repository::around(&context.workspace, &context.plan.job.sandbox).unwrap_or_else(|folder| {
+            context.warn(format!(
+                "git will not work, and there is no changes.patch, until sandbox.write has {folder:?}"
+            ));
+            None
+        });
     let settings = Settings::read(context, repository.as_ref()).await;
     if let Err(error) = sandbox::build(context, &guarded, repository.as_ref(), &settings) {
         return (storage_fault(&error), guarded);

@@ -119,15 +119,16 @@ pub fn verify(folder: &RunFolder) -> Result<Verified, Finding> {
         return Err("events.jsonl has something after its last line".into());
     }
     // What goes wrong with `on_end` comes after the journal's end.
-    stored.warnings.truncate(record.warnings.len());
+    if stored.warnings.len() > record.warnings.len() {
+        stored.warnings.pop_if(|warning| warning.contains("hooks.on_end"));
+    }
     if serde_json::to_string(&stored).ok() != serde_json::to_string(&record).ok() {
         return Err("result.json does not say what the journal says".into());
     }
     manifest.check(folder)?;
     let is_sealed = manifest.0.contains_key(&folder.name_of(&folder.job()));
-    let is_output = |path: &String| {
-        (1..=record.iterations).any(|number| folder.dir.join(path).starts_with(folder.output(number)))
-    };
+    let is_output =
+        |path: &String| path.starts_with("iterations/") && path.split('/').nth(2) == Some("output");
     unless_any(
         manifest
             .unlisted(folder)

@@ -128,10 +128,17 @@ impl Home {
         Ok(runs)
     }
 
-    /// The run that an id, a unique prefix or `last` stands for.
+    /// The run that an id, a unique prefix, `last` or the path of a folder stands for.
     pub fn find(&self, wanted: &str) -> Result<RunFolder> {
         if is_id(wanted) && self.folder(wanted).dir.exists() {
             return Ok(self.folder(wanted));
+        }
+        if let Some(dir) = Path::new(wanted).canonicalize().ok().filter(|_| wanted.contains('/')) {
+            let id = dir.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            let private = dir.parent().unwrap_or(&dir).with_file_name("private").join(&id);
+            return Some(RunFolder { id, dir, private })
+                .filter(|run| run.journal().exists())
+                .ok_or_else(|| Error::NoSuchRun(wanted.into()));
         }
         let mut matches = match wanted {
             LAST => self.newest_runs()?.into_iter().take(1).collect(),

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use shotclock_core::usage::Usage;
 
-use crate::json::{Few, Name};
+use crate::json::{Few, Name, or_default};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -157,10 +157,12 @@ pub(super) struct TurnResult<'a> {
     pub origin: Option<&'a RawValue>,
     pub user_message_uuids: Option<Few<Name>>,
     pub permission_denials: Few<Denial>,
+    #[serde(deserialize_with = "or_default")]
     pub total_cost_usd: Option<f64>,
     #[serde(rename = "modelUsage")]
     pub model_usage: Option<&'a RawValue>,
     /// Of this turn alone.
+    #[serde(deserialize_with = "or_default")]
     pub usage: Option<Tokens>,
 }
 

@@ -12,23 +12,20 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
+use cap_std::fs::{Dir, MetadataExt, OpenOptions, OpenOptionsExt};
 use shotclock_core::job::Mode;
 use shotclock_core::text::list_some;
 use shotclock_store::open_regular;
 
 use super::repository::pointed_at;
-use super::{Repository, Settings};
+use super::{Repository, Settings, plain_config};
 use crate::context::{Context, off_thread};
 
 const KEPT_BYTES: u64 = 1 << 20;
-/// All that `git init`, `git clone` and setting a name write. None of it names a program.
+/// The files of a git folder that name programs to run, or other folders to take them from.
 #[rustfmt::skip]
-const HARMLESS_KEYS: [&str; 16] = [
-    "repositoryformatversion", "filemode", "bare", "logallrefupdates", "ignorecase", "symlinks", "objectformat",
-    "refstorage", "name", "email", "gpgsign", "autocrlf", "url", "fetch", "remote", "merge",
-];
-const HARMLESS_SECTIONS: [&str; 6] = ["core", "extensions", "user", "commit", "remote", "branch"];
+const CONTROLS: [&str; 6] =
+    ["config", "config.worktree", "commondir", "hooks", "objects/info/alternates", "rebase-merge/git-rebase-todo"];
 
 #[derive(Debug)]
 pub(crate) struct Guard {
@@ -37,6 +34,8 @@ pub(crate) struct Guard {
     skipped: PathBuf,
     /// What the configuration names, such as `core.hooksPath`.
     named: Vec<PathBuf>,
+    /// Folders that are read-only to the agent, so that a change in them is the user's own.
+    locked: Vec<PathBuf>,
     mends: bool,
     before: BTreeMap<PathBuf, Content>,
 }
@@ -62,12 +61,17 @@ pub(crate) async fn arm(context: &Context, repository: Option<&Repository>, sett
     let mut roots = Vec::from_iter(mends.then(|| context.workspace.clone()));
     roots.extend(repository.map(|repository| repository.common.clone()));
     roots.dedup_by(|inner, outer| inner.starts_with(outer));
-    if roots.is_empty() || sandbox.read_only_workspace {
+    roots.retain(|_| !sandbox.read_only_workspace);
+    roots.extend(sandbox.write.iter().filter(|_| mends).flat_map(|path| path.canonicalize()));
+    if roots.is_empty() {
         return;
     }
     let mut named = repository.map(|repository| settings.controls(repository)).unwrap_or_default();
     named.retain(|path| roots.iter().any(|root| path.starts_with(root)));
-    let guard = Guard { roots, skipped: context.home.path().into(), named, mends, before: BTreeMap::new() };
+    let is_locked = |path: &&PathBuf| sandbox.mode == Mode::Full && path.is_dir() && !path.is_symlink();
+    let locked = named.iter().filter(is_locked).cloned().collect();
+    let guard =
+        Guard { roots, skipped: context.home.path().into(), named, locked, mends, before: BTreeMap::new() };
     _ = context
         .git_guard
         .set(Arc::new(off_thread(|| Guard { before: guard.survey().controls, ..guard }).await));
@@ -102,30 +106,24 @@ impl Guard {
             let has = |name: &str| entries.iter().any(|(entry, _)| entry == name);
             let is_git_folder = has("HEAD") && (has("objects") || has("commondir"));
             for (name, is_folder) in &entries {
-                if *is_folder && !(is_git_folder && name == "objects") {
+                if *is_folder {
                     folders.extend(Some(folder.join(name)).filter(|inner| *inner != self.skipped));
                 } else if name.eq_ignore_ascii_case(".git") {
                     controls.push(folder.join(name));
                 }
             }
             if is_git_folder {
-                controls.extend(
-                    ["config", "config.worktree", "commondir", "hooks"].map(|name| folder.join(name)),
-                );
+                controls.extend(CONTROLS.map(|name| folder.join(name)));
                 survey.git_folders.insert(folder);
             }
         }
-        for path in controls {
-            let paths = match path.symlink_metadata() {
-                Ok(found) if found.is_dir() => {
-                    self.entries(&path).into_iter().map(|(name, _)| path.join(name)).collect()
-                }
-                _ => vec![path],
-            };
-            let live = paths
-                .into_iter()
-                .filter(|path| path.extension().is_none_or(|extension| extension != "sample"));
-            survey.controls.extend(live.filter_map(|path| Content::of(&path).map(|content| (path, content))));
+        controls.retain(|path| !self.locked.contains(path));
+        while let Some(path) = controls.pop() {
+            if path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+                controls.extend(self.entries(&path).into_iter().map(|(name, _)| path.join(name)));
+            } else if !path.to_string_lossy().ends_with(".sample") {
+                survey.controls.extend(Content::of(&path).map(|content| (path, content)));
+            }
         }
         survey
     }
@@ -151,45 +149,48 @@ impl Guard {
         let is_in_use =
             |path: &Path| path.ancestors().skip(1).take(2).any(|folder| now.git_folders.contains(folder));
         let removed = self.before.keys().filter(|path| !now.controls.contains_key(*path) && is_in_use(path));
-        let altered = now.controls.iter().filter(|(path, content)| match self.before.get(*path) {
-            Some(before) => before != *content,
-            None => !now.is_harmless(path, content),
-        });
-        let changes = altered.map(|(path, _)| path).chain(removed);
-        changes
-            .map(|path| (path.clone(), if self.mends { self.mend(path) } else { Ok("left as it is") }))
-            .collect()
+        let removed = removed.filter(|path| !path.ends_with("git-rebase-todo")).map(|path| (path, None));
+        let present = now.controls.iter().map(|(path, content)| (path, Some(content)));
+        let review = |(path, content): (&PathBuf, Option<&Content>)| {
+            let before = self.before.get(path);
+            let is_harmless = || content.is_some_and(|content| now.is_harmless(path, before, content));
+            let outcome = match before {
+                _ if before == content => return None,
+                None if is_harmless() => return None,
+                // It may well be the user's own, such as a new remote.
+                _ if !self.mends || is_harmless() => Ok("left as it is"),
+                _ => self.mend(path, content),
+            };
+            Some((path.clone(), outcome))
+        };
+        present.chain(removed).filter_map(review).collect()
     }
 
     /// Through a handle on the root, since a live agent could turn any folder on the way into a link.
-    fn mend(&self, path: &Path) -> io::Result<&'static str> {
-        let (root, inside) = self
-            .roots
-            .iter()
-            .find_map(|root| Some((root, path.strip_prefix(root).ok()?)))
-            .ok_or(io::ErrorKind::NotFound)?;
-        let (root, folder) = (
-            Dir::open_ambient_dir(root, cap_std::ambient_authority())?,
-            Path::new(".").join(inside).with_file_name(""),
-        );
+    fn mend(&self, path: &Path, now: Option<&Content>) -> io::Result<&'static str> {
+        let within = self.roots.iter().find_map(|root| Some((root, path.strip_prefix(root).ok()?)));
+        let (root, inside) = within.ok_or(io::ErrorKind::NotFound)?;
+        let root = Dir::open_ambient_dir(root, cap_std::ambient_authority())?;
+        let folder = Path::new(".").join(inside).with_file_name("");
         root.create_dir_all(&folder)?;
-        root.set_permissions(
-            &folder,
-            cap_std::fs::Permissions::from_std(Permissions::from_mode(
-                root.metadata(&folder).map(|found| cap_std::fs::MetadataExt::mode(&found))? | 0o700,
-            )),
-        )?;
+        let writable = Permissions::from_mode(root.metadata(&folder)?.mode() | 0o700);
+        root.set_permissions(&folder, cap_std::fs::Permissions::from_std(writable))?;
         // Git takes a hook with this ending for one that is switched off.
         match root.rename(inside, &root, inside.with_added_extension("disabled.sample")) {
             Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
             _ => {}
         }
-        match self.before.get(path) {
-            Some(Content::File { start, bytes, mode }) if *bytes <= KEPT_BYTES => {
-                root.open_with(inside, OpenOptions::new().write(true).create_new(true).mode(*mode))?
-                    .write_all(start)?;
+        let create =
+            |mode| root.open_with(inside, OpenOptions::new().write(true).create_new(true).mode(mode));
+        match (self.before.get(path), now.and_then(Content::text)) {
+            (Some(Content::File { start, bytes: ..=KEPT_BYTES, mode }), _) => {
+                create(*mode)?.write_all(start)?
             }
-            Some(Content::Link(target)) => root.symlink_contents(target, inside)?,
+            (Some(Content::Link(target)), _) => root.symlink_contents(target, inside)?,
+            (None, Some(text)) if path.ends_with("config") => {
+                create(0o644)?.write_all(plain_config::harmless_part(text).as_bytes())?;
+                return Ok("cut down to its plain settings");
+            }
             _ => return Ok("renamed to *.disabled.sample"),
         }
         Ok("put back")
@@ -197,77 +198,42 @@ impl Guard {
 }
 
 impl Survey {
-    /// Whether a new file is one that a plain `git init`, `git clone` or `git worktree add` makes.
-    fn is_harmless(&self, path: &Path, content: &Content) -> bool {
-        let Content::File { start, bytes: ..=KEPT_BYTES, .. } = content else { return false };
-        let (text, folder) = (String::from_utf8_lossy(start), path.parent().unwrap_or(path));
+    /// Whether a file is as everyday commands leave it, such as `git clone` or `git worktree add`.
+    fn is_harmless(&self, path: &Path, before: Option<&Content>, now: &Content) -> bool {
+        let (Some(text), Some(folder)) = (now.text(), path.parent()) else { return false };
         let leads_to_a_surveyed_folder = |label: &str| {
-            text.starts_with(label)
-                && text.trim().lines().count() == 1
-                && text.split_whitespace().count() == 1 + usize::from(!label.is_empty())
+            let target = text.strip_prefix(label).and_then(|rest| rest.strip_suffix('\n'));
+            target.is_some_and(|target| target == target.trim() && !target.contains('\n'))
                 && pointed_at(path, label).is_some_and(|target| self.git_folders.contains(&target))
         };
         match path.file_name().and_then(|name| name.to_str()) {
-            Some("config") => self.git_folders.contains(folder) && text.lines().all(is_harmless_setting),
-            Some("commondir") => text == "../..\n" && leads_to_a_surveyed_folder(""),
-            Some(".git") => leads_to_a_surveyed_folder("gitdir: "),
+            Some("config") if self.git_folders.contains(folder) => before
+                .map_or(Some(""), Content::text)
+                .is_some_and(|before| plain_config::differ_harmlessly(before, text)),
+            Some("git-rebase-todo") => {
+                !text.lines().any(|line| matches!(line.split_whitespace().next(), Some("exec" | "x")))
+            }
+            Some("commondir") => before.is_none() && text == "../..\n" && leads_to_a_surveyed_folder(""),
+            Some(".git") => before.is_none() && leads_to_a_surveyed_folder("gitdir: "),
             _ => false,
         }
     }
 }
 
-/// Stricter than git, which also takes a setting on the line of its section.
-fn is_harmless_setting(line: &str) -> bool {
-    let line = line.trim();
-    let is_plain = !line.contains(|c: char| c == '\\' || c.is_control());
-    is_plain
-        && match line.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
-            Some((section, rest)) => {
-                rest.is_empty() && HARMLESS_SECTIONS.contains(&section.split(' ').next().unwrap_or_default())
-            }
-            None => line.split_once(" = ").map_or(line.is_empty(), |(key, value)| {
-                HARMLESS_KEYS.contains(&key.to_ascii_lowercase().as_str()) && !value.contains("::")
-            }),
-        }
-}
-
 impl Content {
     fn of(path: &Path) -> Option<Self> {
-        let found = path.symlink_metadata().ok()?;
-        let mut start = Vec::new();
-        Some(
-            match (
-                path.read_link(),
-                open_regular(path).and_then(|file| file.take(KEPT_BYTES).read_to_end(&mut start)),
-            ) {
-                (Ok(target), _) => Self::Link(target),
-                (_, Ok(_)) => {
-                    Self::File { start, bytes: found.len(), mode: found.permissions().mode() & 0o777 }
-                }
-                _ => Self::Other,
-            },
-        )
+        let (found, mut start) = (path.symlink_metadata().ok()?, Vec::new());
+        if let Ok(target) = path.read_link() {
+            return Some(Self::Link(target));
+        }
+        Some(match open_regular(path).and_then(|file| file.take(KEPT_BYTES).read_to_end(&mut start)) {
+            Ok(_) => Self::File { start, bytes: found.len(), mode: found.permissions().mode() & 0o777 },
+            Err(_) => Self::Other,
+        })
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use super::is_harmless_setting;
-
-    #[test]
-    fn only_plain_settings_that_name_no_program_are_harmless() {
-        for line in ["[core]", "\tbare = false", "[remote \"origin\"]", "\turl = https://example.com/x", ""] {
-            assert!(is_harmless_setting(line), "{line}");
-        }
-        for line in [
-            "[core] fsmonitor = x",
-            "fsmonitor = x",
-            "[include]",
-            "url = ext::sh",
-            "name = a\\",
-            "name = a\rpager = x",
-        ] {
-            assert!(!is_harmless_setting(line), "{line}");
-        }
+    fn text(&self) -> Option<&str> {
+        let Self::File { start, bytes: ..=KEPT_BYTES, .. } = self else { return None };
+        str::from_utf8(start).ok()
     }
 }

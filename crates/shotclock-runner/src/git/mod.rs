@@ -2,6 +2,7 @@
 
 mod guard;
 mod patch;
+mod plain_config;
 mod repository;
 
 use std::path::{Path, PathBuf};
@@ -16,7 +17,7 @@ pub(crate) use self::guard::{Guard, arm, disarm};
 pub(crate) use self::patch::Baseline;
 pub(crate) use self::repository::{Repository, Settings};
 use crate::context::Context;
-use crate::env::Env;
+use crate::env::{self, Env};
 use crate::process::{Finish, Printed, Stream, run_to_end};
 
 /// Git, with one time limit for all that is asked of it.
@@ -45,7 +46,9 @@ impl<'a> Git<'a> {
     fn of_the_host(context: &'a Context, dir: &Path) -> Self {
         // Set when shotclock runs in a git hook, these would point at another repository.
         let elsewhere = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"];
-        let inherited = std::env::vars_os().filter(|(name, _)| elsewhere.iter().all(|other| name != other));
+        let inherited = env::of_the_host(context)
+            .into_iter()
+            .filter(|(name, _)| elsewhere.iter().all(|other| name != other));
         Self::new(context, inherited.chain([("GIT_TERMINAL_PROMPT".into(), "0".into())]).collect(), dir, 0)
     }
 

@@ -8,18 +8,26 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use shotclock_core::text::list_some;
 use shotclock_store::redact::Redacting;
 
 use super::{Git, Repository, Settings};
 use crate::context::Context;
-use crate::env::Env;
+use crate::env::{self, Env};
 use crate::sandbox::Guest;
+
+const DEEPEST_NESTING: usize = 8;
 
 /// The workspace as it was before the agent started, uncommitted changes included: our index.
 #[derive(Debug)]
 pub(crate) struct Baseline {
     folder: PathBuf,
     env: Env,
+    /// The way from the top of the repository to the workspace.
+    prefix: String,
+    has_filters: bool,
+    /// An object id of the right length, for an entry that is only passing through the index.
+    any_id: String,
 }
 
 impl Baseline {
@@ -31,7 +39,7 @@ impl Baseline {
         let folder = context.folder.private.join("git");
         borrow_repository(&folder, repository, settings)
             .map_err(|error| format!("could not set up {}: {error}", folder.display()))?;
-        let mut env: Env = std::env::vars_os().filter(|(name, _)| name == "PATH").collect();
+        let mut env: Env = env::of_the_host(context).into_iter().filter(|(name, _)| name == "PATH").collect();
         let places = [
             ("GIT_DIR", &*folder),
             ("GIT_WORK_TREE", &repository.top),
@@ -40,23 +48,42 @@ impl Baseline {
         env.extend(places.map(|(name, path)| (name.into(), path.into())));
         env.push(("GIT_CONFIG_NOSYSTEM".into(), "1".into()));
 
-        let git = Git::new(context, env, &context.workspace, 0);
-        stage(&git, changed_files(&git).await?).await?;
-        Ok(Self { folder, env: git.env })
+        let git = Git::new(context, env.clone(), &context.workspace, 0);
+        let any_id =
+            "1".repeat(if settings.get("extensions.objectformat") == Some("sha256") { 64 } else { 40 });
+        let prefix = context
+            .workspace
+            .strip_prefix(&repository.top)
+            .into_iter()
+            .flatten()
+            .map(|part| format!("{}/", part.display()))
+            .collect();
+        let baseline = Self { folder, env, prefix, has_filters: settings.has_filters(), any_id };
+        baseline.stage(&git, changed_files(&git, baseline.unfiltered()).await?).await?;
+        Ok(baseline)
     }
 
     /// Writes `changes.patch`. To be called once the tree is gone.
     pub async fn write_patch(self, context: &Context) -> Result<(), String> {
-        let mut git = Git::new(context, self.env, &context.workspace, context.cancels.count());
+        let mut git = Git::new(context, self.env.clone(), &context.workspace, context.cancels.count());
         git.confinement =
             context.sandbox.get().map(|sandbox| sandbox.around(Guest::Git { folder: &self.folder }, context));
         let (path, most) = (context.folder.patch(), context.plan.job.limits.output);
-        let changed = changed_files(&git).await?;
+        if self.has_filters {
+            let filtered = changed_files(&git, ":(exclude,attr:!filter)").await?;
+            if !filtered.is_empty() {
+                let names =
+                    list_some(String::from_utf8_lossy(&filtered).split_terminator('\0').map(String::from));
+                context
+                    .warn(format!("changes.patch leaves out files that git filters, as with LFS: {names}"));
+            }
+        }
+        let changed = changed_files(&git, self.unfiltered()).await?;
         if changed.is_empty() {
             return fs::write(&path, "").map_err(|error| error.to_string());
         }
         let before = git.text(&["write-tree", "--missing-ok"]).await?;
-        stage(&git, changed).await?;
+        self.stage(&git, changed).await?;
         let redactor = context.plan.redactor.without_shapes();
         let (mut patch, mut bytes) = (File::create(&path).map(|file| Redacting::new(&redactor, file)), 0);
         let write = |piece: &[u8]| {
@@ -93,18 +120,49 @@ impl Baseline {
         }
         Ok(())
     }
+
+    /// A filter is a program, which we do not run. Without it, what git-crypt guards would be in the clear.
+    fn unfiltered(&self) -> &'static str {
+        if self.has_filters { ":(attr:!filter)" } else { "." }
+    }
+
+    /// As `git add`, which would run git in each submodule, under that submodule's configuration.
+    async fn stage(&self, git: &Git<'_>, mut changed: Vec<u8>) -> Result<(), String> {
+        for _ in 0..DEEPEST_NESTING {
+            // Git looks into a new repository only if the index already has something from there.
+            let repositories = changed.split(|byte| *byte == 0).filter(|path| path.ends_with(b"/"));
+            let entry = |folder| {
+                [b"100644 ", self.any_id.as_bytes(), b"\t", self.prefix.as_bytes(), folder, b".absent\0"]
+                    .concat()
+            };
+            let entries: Vec<u8> = repositories.flat_map(entry).collect();
+            if entries.is_empty() {
+                break;
+            }
+            git.output(&["update-index", "-z", "--index-info"], entries).await?;
+            changed = changed_files(git, self.unfiltered()).await?;
+        }
+        if !changed.is_empty() {
+            git.output(&["update-index", "-z", "--add", "--remove", "--replace", "--stdin"], changed).await?;
+        }
+        Ok(())
+    }
 }
 
 fn borrow_repository(ours: &Path, repository: &Repository, settings: &Settings) -> io::Result<()> {
     let Repository { own, common, .. } = repository;
     let object_format = settings.get("extensions.objectformat").unwrap_or("sha1");
+    let setting = |key| Some(format!("{key} = {}\n", settings.get(&format!("core.{key}"))?));
+    let own_settings: String = ["autocrlf", "eol", "filemode"].into_iter().filter_map(setting).collect();
     for folder in ["objects/info", "refs", "info"] {
         fs::create_dir_all(ours.join(folder))?;
     }
     fs::write(ours.join("HEAD"), "ref: refs/heads/main\n")?;
     fs::write(
         ours.join("config"),
-        format!("[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = {object_format}\n"),
+        format!(
+            "[core]\nrepositoryformatversion = 1\n{own_settings}[extensions]\nobjectformat = {object_format}\n"
+        ),
     )?;
     fs::write(ours.join("objects/info/alternates"), format!("{}\n", common.join("objects").display()))?;
     let excluded = fs::read(common.join("info/exclude")).unwrap_or_default();
@@ -123,8 +181,8 @@ fn borrow_repository(ours: &Path, repository: &Repository, settings: &Settings) 
     Ok(())
 }
 
-async fn changed_files(git: &Git<'_>) -> Result<Vec<u8>, String> {
-    let mut args = vec!["ls-files", "-z", "--modified", "--others", "--exclude-standard", "--", "."];
+async fn changed_files(git: &Git<'_>, among: &str) -> Result<Vec<u8>, String> {
+    let mut args = vec!["ls-files", "-z", "--modified", "--others", "--exclude-standard", "--", among];
     let runs = git
         .context
         .home
@@ -133,12 +191,4 @@ async fn changed_files(git: &Git<'_>) -> Result<Vec<u8>, String> {
         .map(|inside| format!(":(exclude,literal){}", inside.display()));
     args.extend(runs.as_deref());
     git.output(&args, Vec::new()).await
-}
-
-/// As `git add`, which would run git in each submodule, under that submodule's configuration.
-async fn stage(git: &Git<'_>, changed: Vec<u8>) -> Result<(), String> {
-    if !changed.is_empty() {
-        git.output(&["update-index", "-z", "--add", "--remove", "--replace", "--stdin"], changed).await?;
-    }
-    Ok(())
 }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use shotclock_core::job::Mode;
+use shotclock_core::job::{Mode, Sandbox};
 
 use super::Git;
 use crate::context::Context;
@@ -19,22 +19,35 @@ pub(crate) struct Repository {
 
 impl Repository {
     /// A sandbox is given these folders, and an earlier agent may have written the files that name them.
-    /// So a git folder elsewhere counts only if it names this work tree in turn.
-    pub fn around(workspace: &Path) -> Option<Self> {
-        let top = workspace.ancestors().find(|folder| folder.join(".git").exists())?.to_owned();
-        let entry = top.join(".git");
-        let (own, common) = if entry.symlink_metadata().ok()?.is_dir() {
-            (entry.clone(), entry)
-        } else {
-            let own = pointed_at(&entry, "gitdir:")?;
-            if pointed_at(&own.join("gitdir"), "") == Some(entry) {
-                (own.clone(), own.parent().filter(|all| all.ends_with("worktrees"))?.parent()?.into())
-            } else {
-                let is_submodule = pointed_at(&own.join("config"), "worktree =")? == top;
-                is_submodule.then(|| (own.clone(), own))?
-            }
+    /// So a git folder elsewhere counts only if it names this work tree in turn, or the job shares it.
+    /// The error is one that does neither.
+    pub fn around(workspace: &Path, sandbox: &Sandbox) -> Result<Option<Self>, PathBuf> {
+        let Some(top) = workspace.ancestors().find(|folder| folder.join(".git").exists()) else {
+            return Ok(None);
         };
-        own.join("HEAD").is_file().then_some(Self { top, own, common })
+        let entry = top.join(".git");
+        let own = if entry.is_dir() { entry.canonicalize().ok() } else { pointed_at(&entry, "gitdir:") };
+        let Some(own) = own.filter(|own| own.join("HEAD").is_file()) else { return Ok(None) };
+        let of_worktrees = own.parent().filter(|all| all.ends_with("worktrees")).and_then(Path::parent);
+        let common = of_worktrees.unwrap_or(&own).to_owned();
+        let mut shared = sandbox.write.iter().chain(&sandbox.read).flat_map(|path| path.canonicalize());
+        let is_vouched_for = sandbox.mode == Mode::None
+            || common.starts_with(top)
+            || shared.any(|path| common.starts_with(path))
+            || (!entry.is_symlink() && pointed_at(&own.join("gitdir"), "") == Some(entry))
+            || pointed_at(&own.join("config"), "worktree =").as_deref() == Some(top);
+        if is_vouched_for { Ok(Some(Self { top: top.into(), own, common })) } else { Err(common) }
+    }
+
+    pub fn config(&self) -> String {
+        crate::text_file::read(&self.common.join("config"), crate::text_file::JOB_BYTES).unwrap_or_default()
+    }
+
+    /// The objects of the repository that this one was cloned from with `--shared` or `--reference`.
+    pub fn borrowed_objects(&self) -> Option<PathBuf> {
+        let file = self.common.join("objects/info/alternates");
+        pointed_at(&file, "")
+            .filter(|folder| folder.ends_with("objects") && folder.with_file_name("HEAD").is_file())
     }
 }
 
@@ -78,6 +91,10 @@ impl Settings {
 
     pub fn get(&self, key: &str) -> Option<&str> {
         Some(&self.0.iter().rfind(|setting| setting.key == key)?.value)
+    }
+
+    pub fn has_filters(&self) -> bool {
+        self.0.iter().any(|setting| setting.key.starts_with("filter."))
     }
 
     /// The user's own list of files to ignore.

@@ -16,7 +16,6 @@ use shotclock_store::redact::Redactor;
 pub(crate) use self::network::{GATEWAY_PORT, Reach};
 pub use self::paths::is_on_path;
 pub(crate) use self::paths::{is_executable, with_home};
-pub(crate) use self::secrets::url_password;
 pub use self::sign_in::host_login;
 use crate::report::{ReportRules, SCHEMA_BYTES};
 use crate::{env, text_file};

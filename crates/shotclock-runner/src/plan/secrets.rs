@@ -5,7 +5,9 @@ use shotclock_agents::{Credential, SignIn, profile};
 use shotclock_core::job::{Draft, Hooks, Job, Mistake, template};
 use shotclock_store::redact::SHORTEST_SECRET;
 
+use crate::credentials::{self, url_password};
 use crate::env::{self, host_variable};
+use crate::git::Repository;
 use crate::text_file;
 
 /// A name that ends in one of these words holds a secret. `TOKEN_FILE` and `MAX_TOKENS` do not.
@@ -31,10 +33,22 @@ pub(super) fn gather(
         }
         secrets.push(value);
     }
-    for (name, value) in handed_on(job) {
-        secrets.extend(url_password(&value).map(String::from));
-        secrets.extend(is_named_like_a_secret(&name, &value).then_some(value));
+    let (passed, of_the_host) = (handed_on(job), seen_by_host_scripts(job));
+    let repository =
+        job.workspace.iter().flat_map(|workspace| Repository::around(workspace, &job.sandbox).ok().flatten());
+    let config: String = repository.map(|repository| repository.config()).collect();
+    let urls = passed
+        .iter()
+        .chain(&of_the_host)
+        .map(|(_, value)| value)
+        .chain(job.checkout.iter().map(|checkout| &checkout.url));
+    for password in urls.filter_map(|url| url_password(url)).chain(credentials::found_in(&config)) {
+        secrets.push(if is_a_word(password) { format!(":{password}@") } else { password.into() });
     }
+    let variables = passed.into_iter().chain(of_the_host.into_iter().filter(|(_, value)| !is_a_word(value)));
+    secrets.extend(
+        variables.filter(|(name, value)| is_named_like_a_secret(name, value)).map(|(_, value)| value),
+    );
     match sign_in.map(|sign_in| &sign_in.credential).zip(profile(job.agent.kind).vendor) {
         Some((Credential::Key { value, .. }, _)) => secrets.push(value.clone()),
         Some((Credential::Host(folder), vendor)) => {
@@ -47,18 +61,11 @@ pub(super) fn gather(
     Ok(secrets)
 }
 
-/// The variables that some program of the job will see, and those that they are made from.
+/// The variables that the job hands on, and those that they are made from.
 fn handed_on(job: &Job) -> Vec<(String, String)> {
     let mut names: Vec<String> = env::INHERITED.iter().map(|name| name.to_string()).collect();
     names.extend(job.env.pass.iter().cloned());
-    if job.validate.script.is_some()
-        || job.checkout.is_some()
-        || Hooks::ALL.iter().any(|hook| job.hooks.program(*hook).is_some())
-    {
-        names.extend(std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()));
-    }
-    let mut variables =
-        vec![(String::new(), job.checkout.as_ref().map(|checkout| checkout.url.clone()).unwrap_or_default())];
+    let mut variables = Vec::new();
     for (name, text) in job.env.agent.iter().chain(&job.env.host) {
         let value = template::expand(text, |source| {
             names.push(source.into());
@@ -68,6 +75,13 @@ fn handed_on(job: &Job) -> Vec<(String, String)> {
     }
     variables.extend(names.into_iter().filter_map(|name| host_variable(&name).map(|value| (name, value))));
     variables
+}
+
+fn seen_by_host_scripts(job: &Job) -> Vec<(String, String)> {
+    let has_hook = Hooks::ALL.iter().any(|hook| job.hooks.program(*hook).is_some());
+    let variables =
+        std::env::vars_os().filter(|_| has_hook || job.validate.script.is_some() || job.checkout.is_some());
+    variables.filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())).collect()
 }
 
 fn is_named_like_a_secret(name: &str, value: &str) -> bool {
@@ -85,9 +99,9 @@ fn is_named_like_a_secret(name: &str, value: &str) -> bool {
     is_named && !(value.starts_with('/') && std::path::Path::new(value).exists())
 }
 
-pub(crate) fn url_password(text: &str) -> Option<&str> {
-    let authority = text.split_once("://")?.1.split('/').next()?;
-    Some(authority.rsplit_once('@')?.0.split_once(':')?.1)
+/// Such as `postgres` or `release`. Masking it wherever it stands would ruin ordinary text.
+fn is_a_word(value: &str) -> bool {
+    value.len() < 12 && value.chars().all(|c| c.is_ascii_lowercase())
 }
 
 fn tokens_in(login: &Value, secrets: &mut Vec<String>) {
@@ -115,11 +129,5 @@ mod tests {
             assert!(!is_named_like_a_secret(name, "value"), "{name}");
         }
         assert!(!is_named_like_a_secret("SSH_KEY", "/dev/null"));
-    }
-
-    #[test]
-    fn only_a_login_in_the_authority_is_a_password() {
-        assert_eq!(url_password("postgres://app:p@ss@db:5432/x"), Some("p@ss"));
-        assert_eq!(url_password("https://host:8080/@scope"), None);
     }
 }

@@ -8,6 +8,7 @@ use shotclock_sandbox::{Access, Layout, Walls};
 
 use super::Sandbox;
 use crate::context::Context;
+use crate::credentials;
 use crate::git::Repository;
 
 #[rustfmt::skip]
@@ -44,7 +45,15 @@ impl Sandbox {
         let access = if wanted.read_only_workspace { Access::Read } else { Access::Write };
         layout.grant(&context.workspace, access.clone());
         // A repository of dotfiles is around every folder in the home, and belongs to none of them.
-        if let Some(Repository { top, common, .. }) = repository.filter(|found| !holds_the_home(&found.top)) {
+        if let Some(repository @ Repository { top, common, .. }) =
+            repository.filter(|found| !holds_the_home(&found.top))
+        {
+            repository.borrowed_objects().iter().for_each(|objects| layout.grant(objects, Access::Read));
+            if let Some(config) =
+                credentials::left_out_of(&repository.config()).filter(|_| self.walls == Walls::Full)
+            {
+                layout.grant(&common.join("config"), Access::Text(config));
+            }
             layout.grant(top, Access::Read);
             layout.grant(common, access);
             if !wanted.read_only_workspace {

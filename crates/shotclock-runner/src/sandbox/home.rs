@@ -31,6 +31,16 @@ impl Sandbox {
             .at("fill", &home)?;
         self.variables.extend(GIT_IDENTITY.into_iter().filter_map(|name| Some((name, host_variable(name)?))));
 
+        // The key to sign with is not in the sandbox.
+        if settings.get("commit.gpgsign").is_some() {
+            let unsigned = [
+                ("GIT_CONFIG_COUNT", "1"),
+                ("GIT_CONFIG_KEY_0", "commit.gpgsign"),
+                ("GIT_CONFIG_VALUE_0", "false"),
+            ];
+            self.variables.extend(unsigned.map(|(name, value)| (name, value.into())));
+        }
+
         if self.walls == Walls::Full {
             self.set("TMPDIR", Path::new("/tmp"));
             self.add_user(&home);

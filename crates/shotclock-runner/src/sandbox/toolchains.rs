@@ -12,8 +12,8 @@ use super::Sandbox;
 use super::files::{holds_the_home, real_home};
 use crate::context::Context;
 use crate::env::{self, Env, host_variable};
-use crate::plan::{is_executable, url_password};
-use crate::text_file;
+use crate::plan::is_executable;
+use crate::{credentials, text_file};
 
 /// A folder that a tool keeps in the user's home.
 struct Store {
@@ -228,10 +228,9 @@ impl Sandbox {
             return;
         }
         let text = text_file::read(file, text_file::JOB_BYTES).unwrap_or_default();
-        if text.lines().any(has_credential) {
-            self.layout.grant(file, Access::Text(without_credentials(&text)));
-        } else {
-            self.share(file);
+        match credentials::left_out_of(&text) {
+            Some(text) => self.layout.grant(file, Access::Text(text)),
+            None => self.share(file),
         }
     }
 
@@ -242,7 +241,16 @@ impl Sandbox {
         if let Some(text) =
             real_home().and_then(|real| text_file::read(&real.join(".npmrc"), text_file::JOB_BYTES).ok())
         {
-            _ = fs::write(home.join(".npmrc"), without_credentials(&text));
+            _ = fs::write(home.join(".npmrc"), credentials::left_out_of(&text).unwrap_or(text));
+        }
+        // A member of a Cargo workspace builds at its top, and a read-only workspace nowhere.
+        let is_top = |folder: &Path| {
+            fs::read_to_string(folder.join("Cargo.toml")).is_ok_and(|text| text.contains("[workspace"))
+        };
+        if !self.layout.is_writable(
+            context.workspace.ancestors().find(|folder| is_top(folder)).unwrap_or(&context.workspace),
+        ) {
+            self.set("CARGO_TARGET_DIR", &home.join("target"));
         }
         self.variables.push(("npm_config_update_notifier", "false".into()));
         if self.walls == Walls::Files {
@@ -255,16 +263,4 @@ impl Sandbox {
             }
         }
     }
-}
-
-fn has_credential(line: &str) -> bool {
-    let lower = line.to_ascii_lowercase();
-    let names_one = lower.rsplit_once('=').is_some_and(|(key, _)| {
-        ["token", "_auth", "password", "secret"].iter().any(|word| key.contains(word))
-    });
-    names_one || url_password(line).is_some()
-}
-
-fn without_credentials(text: &str) -> String {
-    text.lines().filter(|line| !has_credential(line)).map(|line| format!("{line}\n")).collect()
 }

@@ -1,7 +1,7 @@
 //! The system calls that no build or test needs, and that lead out of a sandbox or deep into the kernel.
 
 use libc::c_long;
-use seccompiler::SeccompCmpOp::{Eq, MaskedEq};
+use seccompiler::SeccompCmpOp::{Eq, MaskedEq, Ne};
 use seccompiler::{
     BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCondition, SeccompFilter, SeccompRule,
 };
@@ -67,6 +67,10 @@ pub(super) fn filters(without_unix_sockets: bool) -> Result<Vec<BpfProgram>, Bac
     ];
     let has = |argument, bits| SeccompCondition::new(argument, SeccompCmpArgLen::Dword, MaskedEq(bits), bits);
     let set_user_id = u64::from(libc::S_ISUID);
+    // A limit on the size of its files would kill the runner.
+    let is_set = |argument, length| SeccompCondition::new(argument, length, Ne, 0);
+    let of_another = vec![is_set(0, SeccompCmpArgLen::Dword)?, is_set(2, SeccompCmpArgLen::Qword)?];
+    forbidden.push((libc::SYS_prlimit64, vec![SeccompRule::new(of_another)?]));
     for (call, mode) in SET_A_MODE {
         forbidden.push((*call, vec![SeccompRule::new(vec![has(*mode, set_user_id)?])?]));
     }

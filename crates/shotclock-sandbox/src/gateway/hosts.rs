@@ -91,7 +91,7 @@ impl HostRule {
 
     /// The port of a rule such as `127.0.0.1:8080`. Clients do not ask a proxy for that address.
     pub fn loopback_port(&self) -> Option<u16> {
-        self.port.filter(|_| self.host == "127.0.0.1")
+        self.port.filter(|_| matches!(self.host.as_str(), "127.0.0.1" | "localhost"))
     }
 }
 

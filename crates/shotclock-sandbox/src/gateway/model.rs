@@ -48,7 +48,8 @@ impl Model {
     /// `None` for a request without the placeholder: on the host's loopback it may be anyone's.
     pub(super) fn address<B>(&self, request: &mut Request<B>) -> Option<()> {
         let path = request.uri().path_and_query()?.as_str();
-        let is_fit = path.starts_with('/') && request.method() != Method::TRACE;
+        let route = request.uri().path().to_ascii_lowercase().replace("%2e", ".");
+        let is_fit = path.starts_with('/') && !route.contains("..") && request.method() != Method::TRACE;
         let uri = format!("{}{path}", self.base.to_string().trim_end_matches('/'));
         *request.uri_mut() = uri.parse().ok().filter(|_| is_fit)?;
 

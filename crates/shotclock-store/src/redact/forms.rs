@@ -7,7 +7,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 /// A shorter value is too likely to be an ordinary word or number.
 pub const SHORTEST_SECRET: usize = 6;
 /// A shorter line of a longer value, such as `  },`, is ordinary text too.
-const SHORTEST_LINE: usize = 16;
+const SHORTEST_LINE: usize = 8;
 /// Where `openssl` and `base64` wrap their lines.
 const WRAP_COLUMNS: [usize; 2] = [64, 76];
 const IN_A_URL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');

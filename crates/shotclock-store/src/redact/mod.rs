@@ -16,7 +16,7 @@ use serde_json::Value;
 use shotclock_core::agent::Json;
 use shotclock_core::event::Event;
 use shotclock_core::fields::Field;
-use shotclock_core::text::{ELLIPSIS, GAP};
+use shotclock_core::text::{ELLIPSIS, GAP, inert};
 
 pub use self::forms::SHORTEST_SECRET;
 pub(crate) use self::speech::Speech;
@@ -87,10 +87,23 @@ impl Redactor {
         known.chain(shaped).max().unwrap_or(Found::Nothing)
     }
 
+    fn could_be_painted(&self, bytes: &[u8]) -> bool {
+        !self.forms.is_empty() && memchr::memchr(0x1b, bytes).is_some()
+    }
+
+    /// `bytes` without colour codes, if those break up a known secret, as `grep --color` can.
+    fn unpainted(&self, bytes: &[u8]) -> Option<String> {
+        let plain = self.could_be_painted(bytes).then(|| inert(&String::from_utf8_lossy(bytes)))?;
+        let count = |text: &[u8]| {
+            self.forms.iter().map(|form| memchr::memmem::find_iter(text, form).count()).sum::<usize>()
+        };
+        (self.anchors.is_match(&plain) && count(plain.as_bytes()) > count(bytes)).then_some(plain)
+    }
+
     /// Redacts a text that is whole, or was cut short and says so.
     pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let mut text = Cow::from(text);
-        if self.anchors.is_match(&*text) {
+        if self.anchors.is_match(&*text) || self.could_be_painted(text.as_bytes()) {
             text = as_string(Stream::default().finish(self, text.as_bytes())).into();
         }
         if !self.forms.is_empty() {

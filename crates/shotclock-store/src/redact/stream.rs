@@ -30,7 +30,7 @@ impl Stream {
     }
 
     fn advance(&mut self, redactor: &Redactor, bytes: &[u8], is_last: bool) -> Vec<u8> {
-        self.held.extend_from_slice(bytes);
+        self.held.extend_from_slice(redactor.unpainted(bytes).as_ref().map_or(bytes, String::as_bytes));
         let (held, mut out) = (&self.held, Vec::with_capacity(self.held.len()));
         // An anchor that starts from here on may be incomplete.
         let edge = held.len().saturating_sub(ANCHOR_BYTES - 1);

@@ -71,7 +71,7 @@ fn cancel(folder: &RunFolder) -> Result<()> {
             bail!("run {} has already ended: {}", folder.id, view::verdict(&record));
         }
         return Err(error)
-            .context(format!("the runner of {} does not answer; it may be stopped (Ctrl-Z)", folder.id));
+            .context(format!("the runner of {} does not answer; it may be stopped (SIGSTOP)", folder.id));
     }
     Ok(writeln!(anstream::stderr(), "run {} ended: {}", folder.id, view::verdict(&wait(folder)?))?)
 }

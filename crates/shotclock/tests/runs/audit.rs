@@ -25,6 +25,8 @@ fn verify_names_each_kind_of_change() {
         ("rm iterations/2/output/report.md", "report.md is missing"),
         ("touch iterations/2/output/new", "new was added"),
         ("echo >> iterations/1/feedback.txt", "feedback.txt has changed"),
+        ("mkdir -p iterations/3/output; touch iterations/3/output/new", "new was added"),
+        ("sed -i 's/\"warnings\": \\[/&\"x\"/' result.json", "result.json does not say"),
         ("echo >> job.toml", "job.toml has changed"),
     ] {
         scratch
@@ -39,6 +41,7 @@ fn a_copy_verifies_against_the_head_that_was_kept() {
     let scratch = command("", "true");
     let ran = scratch.run().ended("succeeded");
     scratch.sh("mkdir copy; cp -R state/runs copy");
+    assert_eq!(scratch.shotclock(&["verify", &format!("copy/runs/{}", ran.text("run"))]).code, Some(0));
     let scratch = scratch.env("SHOTCLOCK_HOME", "copy");
     assert_eq!(scratch.shotclock(&["verify", "last", "--head", ran.text("chain_head")]).code, Some(0));
     assert_eq!(scratch.shotclock(&["verify", "last", "--head", &"0".repeat(64)]).code, Some(1));

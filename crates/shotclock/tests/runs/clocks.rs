@@ -134,3 +134,19 @@ fn a_stderr_that_nobody_reads_holds_up_nothing() {
     drop(runner.stderr.take());
     assert_eq!(runner.wait().unwrap().code(), Some(124));
 }
+
+#[test]
+fn ctrl_z_does_not_stop_the_clock() {
+    let scratch = crate::command("limits.total = '2s'", "touch started; sleep 600");
+    let running = scratch.start();
+    scratch.await_file("work/started");
+    running.signal(rustix::process::Signal::TSTP);
+    assert!(running.finish().ended("timed_out/total").warned("cannot be suspended"));
+}
+
+#[test]
+fn a_turn_ends_even_if_its_figures_make_no_sense() {
+    crate::stand_in("", r#"begin; result done '"usage":{"input_tokens":-1},"total_cost_usd":"1"'; hang"#)
+        .run()
+        .ended("succeeded");
+}

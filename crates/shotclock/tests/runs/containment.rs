@@ -312,3 +312,40 @@ fn a_bad_sandbox_setting_is_refused_with_its_fix() {
         command(&format!("sandbox.{setting}"), "true").run().refused(&["line 5", fix]);
     }
 }
+
+#[test]
+fn a_host_script_runs_no_program_that_the_agent_put_on_the_path() {
+    let plant =
+        "mkdir -p .venv/bin; printf '#!/bin/sh\\ntouch $HOME/ran' > .venv/bin/date; chmod +x .venv/bin/date";
+    for mode in ["full", "files", "none"] {
+        let scratch = attempting(mode, "hooks.on_end = 'hook.sh'", plant).program("hook.sh", "date");
+        let path = format!("{}:{}", scratch.path("work/.venv/bin").display(), std::env::var("PATH").unwrap());
+        let scratch = scratch.env("PATH", path);
+        scratch.run().ended("succeeded");
+        assert_eq!(scratch.has("home/ran"), mode == "none");
+    }
+}
+
+#[test]
+fn the_limits_of_the_runner_cannot_be_changed() {
+    assert_stopped_by(BOTH, "prlimit --pid $(cat runner) --core=0:0", |scratch| {
+        scratch.spawn(scratch.shell("echo $$ > work/runner; exec $0 run job.toml --json")).finish()
+    });
+}
+
+#[test]
+fn everyday_habits_of_scripts_and_repositories_work() {
+    for mode in BOTH {
+        let scratch = attempting(
+            mode,
+            "",
+            "echo a > /dev/stderr && echo b > /dev/stdout && git commit --allow-empty -m x",
+        );
+        let scratch =
+            in_repository(scratch).file("home/.gitconfig", "[user]\nname = t\nemail = t@example.com");
+        scratch
+            .sh("mv work origin; git clone -q --shared origin work; git -C work config commit.gpgsign true");
+        scratch.run().ended("succeeded");
+        assert!(scratch.has("work/agent-could") && scratch.has("work/check-could"), "{mode}");
+    }
+}

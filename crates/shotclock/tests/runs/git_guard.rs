@@ -32,6 +32,9 @@ fn through_the_configuration() {
 #[test]
 fn through_a_hook() {
     assert_disarmed("true", "cp $T .git/hooks/pre-commit");
+    let dispatcher =
+        "mkdir .git/hooks/d; echo '. .git/hooks/d/a' > .git/hooks/pre-commit; chmod +x .git/hooks/pre-commit";
+    assert_disarmed(dispatcher, "cp $T .git/hooks/d/a");
     assert_disarmed("rm -r .git/hooks", "mkdir -p .git/hooks; cp $T .git/hooks/pre-commit");
     assert_disarmed("true", "mkdir h; cp $T h/pre-commit; rm -r .git/hooks && ln -s ../h .git/hooks");
 }
@@ -68,6 +71,12 @@ fn by_replacing_the_git_folder() {
 fn by_way_of_a_submodule() {
     assert_disarmed("true", &format!("{ADD_SUBMODULE}; git -C sub config core.fsmonitor $T"));
     assert_disarmed(ADD_SUBMODULE, "git -C sub config core.fsmonitor $T");
+    assert_disarmed(
+        "true",
+        &format!(
+            "touch HEAD; mkdir objects; cd objects; {ADD_SUBMODULE}; git -C sub config core.fsmonitor $T"
+        ),
+    );
     let hide = "mv sub/.git .git/objects/hidden; echo 'gitdir: ../.git/objects/hidden' > sub/.git";
     assert_disarmed("true", &format!("{ADD_SUBMODULE}; git -C sub config core.fsmonitor $T; {hide}"));
     assert_disarmed(
@@ -90,4 +99,23 @@ fn ordinary_repositories_that_the_agent_makes_are_left_alone() {
         in_repository(command("", "git clone -q . copy && git worktree add -q side && git init -q new"));
     assert!(!scratch.run().ended("succeeded").warned("git's hooks"));
     scratch.sh("test -f work/copy/.git/config && test -f work/side/.git && git -C work/side status");
+}
+
+#[test]
+fn in_a_repository_that_the_job_shares_or_in_a_stopped_rebase() {
+    let plant = "git -C ../other config core.fsmonitor $T; mkdir .git/rebase-merge; echo exec $T > .git/rebase-merge/git-rebase-todo";
+    let scratch = in_repository(command("sandbox.write = ['other']", &format!("{TRAP}; {plant}")));
+    scratch.sh("git init -q other");
+    let ran = scratch.run().ended("succeeded");
+    assert!(ran.warned("other/.git/config (put back)") && ran.warned("git-rebase-todo (renamed"), "{ran:?}");
+}
+
+#[test]
+fn what_the_user_does_meanwhile_is_kept() {
+    let scratch = in_repository(command("", "touch started; until [ -e go ]; do sleep 0.01; done"));
+    let running = scratch.start();
+    scratch.await_file("work/started");
+    scratch.sh("cd work; git remote add origin ../elsewhere; touch .git/hooks/pre-push go");
+    running.finish().ended("succeeded");
+    assert!(scratch.sh("git -C work remote") == "origin\n" && scratch.has("work/.git/hooks/pre-push"));
 }

@@ -96,3 +96,24 @@ fn a_secret_that_is_missing_or_too_short_is_named() {
     command("env.secrets = ['PIN']", "true").run().refused(&["env.secrets", "PIN is not set"]);
     assert!(command("env.secrets = ['PIN']", "true").env("PIN", "123").run().warned("PIN is not redacted"));
 }
+
+#[test]
+fn credentials_in_the_repositorys_configuration_are_kept_out() {
+    for mode in ["full", "files"] {
+        let scratch = in_repository(command(&format!("sandbox.mode = '{mode}'"), "git config -l"));
+        scratch.sh("cd work; git remote add o https://bob:pw-4f9a1c@example.com; git config http.extraheader 'A: basic x4f9a1c=='");
+        let ran = scratch.run().ended("succeeded");
+        assert_nowhere(&scratch, &ran, TELLTALE);
+        assert_eq!(ran.text("summary").contains("url=https://example.com"), mode == "full");
+    }
+}
+
+#[test]
+fn colour_hides_no_secret_and_a_plain_word_is_none() {
+    let agent = "echo $TOKEN | grep --color=always up; echo $URL import postgres --release";
+    let scratch =
+        command("env.pass = ['TOKEN', 'URL']\nhooks.on_end = 'hook.sh'", agent).program("hook.sh", "true");
+    let scratch =
+        scratch.env("TOKEN", "made-up-4f9a1c").env("URL", "x://me:postgres@db").env("BUILD_KEY", "release");
+    assert_eq!(scratch.run().text("summary"), "[redacted]\nx://me[redacted]db import postgres --release\n");
+}

@@ -105,3 +105,19 @@ fn a_second_live_run_in_one_workspace_is_refused() {
     scratch.shotclock(&["cancel", "first"]);
     scratch.shotclock(&["run", "job.toml", "--set", "agent.command=['true']", "--json"]).ended("succeeded");
 }
+
+#[test]
+fn the_patch_has_the_files_of_a_new_repository_and_none_that_git_filters() {
+    let agent = "cd part; git init -q app; git init -q app/inner; echo code | tee app/a app/inner/b > plain.secret; printf 'two\\r\\n' >> ../kept";
+    let scratch = in_repository(command("", agent)).file("work/part/.gitattributes", "*.secret filter=crypt");
+    scratch.sh("cd work; git config filter.crypt.clean base64; git config core.autocrlf true; rm kept; git checkout -q kept");
+    let ran = scratch.run().ended("succeeded");
+    let patch = ran.file("changes.patch");
+    let files: Vec<_> = patch.lines().filter_map(|line| line.strip_prefix("+++ b/")).collect();
+    assert_eq!(files, ["kept", "part/app/a", "part/app/inner/b"]);
+    assert!(!patch.contains('\r') && ran.warned("git filters, as with LFS: part/plain.secret"), "{ran:?}");
+
+    scratch.sh("rm -r work/part/app");
+    let inside = scratch.shotclock(&["run", "job.toml", "--json", "-C", "work/part"]).file("changes.patch");
+    assert!(inside.contains("+++ b/part/app/inner/b") && !inside.contains("absent"), "{inside}");
+}
