@@ -13,7 +13,14 @@ use crate::tools;
 const SANDBOX_TESTS: [&str; 4] = ["containment::", "gateway::", "git_guard::", "survivors::"];
 
 pub fn test_agents(args: &[OsString]) -> Result<()> {
-    let (path, python) = ([tools::claude()?, tools::node()?], tools::python()?);
+    let (others, python) = (tools::npm("agents")?, tools::python()?);
+    let path = [
+        tools::claude()?,
+        tools::node()?,
+        tools::native_program(&others, "opencode", "bin/opencode")?,
+        tools::native_program(&others, "@sandbox-agent/cli", "bin/sandbox-agent")?,
+        others.join("node_modules/.bin/codex"),
+    ];
     let rustup = which::which("rustup").context("rustup is needed, to test a toolchain that it manages")?;
     let shotclock = cargo_build(&["--package", "shotclock", "--bin"], "shotclock")?;
     let agents = cargo_build(&["--package", "xtask", "--test"], "agents")?;

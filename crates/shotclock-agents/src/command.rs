@@ -6,12 +6,8 @@ use shotclock_core::agent::{AgentEvent, Reply};
 use crate::{Adapter, Emit, Launch, Output, Setup};
 
 pub(crate) fn launch(setup: &Setup<'_>) -> Launch {
-    let agent = &setup.job.agent;
-    Launch {
-        argv: agent.command.iter().chain(&agent.args).cloned().collect(),
-        env: Vec::new(),
-        adapter: Box::new(Command { decoder: UTF_8.new_decoder_with_bom_removal(), input: Vec::new() }),
-    }
+    let command = Command { decoder: UTF_8.new_decoder_with_bom_removal(), input: Vec::new() };
+    Launch::new(setup.job.agent.command.clone(), command).finish(setup)
 }
 
 struct Command {

@@ -62,6 +62,15 @@ pub(crate) fn or_default<'de, T: Deserialize<'de> + Default, D: Deserializer<'de
     Ok(serde_json::from_str(<&RawValue>::deserialize(field)?.get()).unwrap_or_default())
 }
 
+/// The id of a request of the agent's, as the JSON that its answer must repeat.
+pub(crate) fn request_id(id: &RawValue) -> String {
+    head(id.get(), NAME_BYTES).into()
+}
+
+pub(crate) fn as_id(request: &str) -> serde_json::Value {
+    serde_json::from_str(request).unwrap_or_default()
+}
+
 /// An id or another short string, cut to a length that no honest one has.
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Name(pub String);

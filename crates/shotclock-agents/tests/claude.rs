@@ -23,7 +23,9 @@ fn adapter(resume: Option<&str>) -> Box<dyn Adapter> {
         shell_hook: path,
         own_program: path,
         sign_in: None,
+        instructions: None,
         resume,
+        cost_before: 0.0,
     };
     (profile(Kind::Claude).launch)(&setup).adapter
 }

@@ -42,8 +42,9 @@ pub enum AgentEvent {
     ProviderWait {
         notice: String,
     },
-    /// A sign-in or quota failure, which no retry will mend.
+    /// A failure that no retry will mend, such as of sign-in or quota.
     Refused(Failure),
+    Warning(String),
     TurnEnded(Turn),
 }
 
@@ -113,7 +114,10 @@ impl Failure {
     }
 
     pub fn ending(&self) -> Ending {
-        Ending::new(Outcome::AgentError, self.reason, &self.message)
+        match self.reason {
+            Reason::Transport => Ending::at_limit(Outcome::TimedOut, self.reason, self.message.clone()),
+            reason => Ending::new(Outcome::AgentError, reason, &self.message),
+        }
     }
 }
 
@@ -149,6 +153,7 @@ pub fn describe_call(tool: &str, input: &str) -> String {
     #[derive(Deserialize)]
     struct Subjects {
         command: Option<String>,
+        #[serde(alias = "filePath", alias = "path")]
         file_path: Option<String>,
         pattern: Option<String>,
         url: Option<String>,

@@ -63,6 +63,7 @@ pub enum Reason {
     Idle,
     Tool,
     Background,
+    Transport,
 
     Spawn,
     Sandbox,

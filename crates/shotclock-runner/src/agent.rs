@@ -1,17 +1,27 @@
 //! The agent's process and its adapter: what it prints becomes the state machine's input here.
 
-use shotclock_agents::{Adapter, LINE_BYTES, Launch, Output, Setup, profile};
+use std::sync::Arc;
+
+use shotclock_agents::wiretap::{Heard, Witness};
+use shotclock_agents::{Adapter, LINE_BYTES, Launch, Output, Setup, Vendor, profile};
 use shotclock_core::agent::AgentEvent;
 use shotclock_core::event::Event;
+use shotclock_core::job::Ability;
 use shotclock_core::machine::Input;
-use shotclock_core::outcome::{Ending, Reason};
+use shotclock_core::outcome::{Ending, Exit, Reason};
+use shotclock_core::text::one_line;
 use shotclock_sandbox::procs;
+use tokio::sync::mpsc;
 use walkdir::WalkDir;
 
 use crate::context::Context;
+use crate::plan::find_on_path;
 use crate::process::{News, NotStarted, Printed, Process, Stream};
 use crate::sandbox::{self, Guest, as_the_agent_sees, no_gateway};
+use crate::scribe::storage_fault;
 use crate::supervisor::Rules;
+use crate::text_file;
+use crate::wiretap::Wiretap;
 
 /// With less than this free, the disk counts as full.
 const LEAST_FREE_BYTES: u64 = 64 << 10;
@@ -20,40 +30,77 @@ const MOST_TASK_LOGS: usize = 2000;
 pub(crate) struct Agent {
     pub process: Process,
     adapter: Box<dyn Adapter>,
+    heard: mpsc::UnboundedReceiver<Heard>,
+    reading: Reading,
     program: String,
     resumed: bool,
     pid: u32,
     stderr: Printed,
 }
 
+/// What stands between the adapter and the state machine.
+struct Reading {
+    /// For an agent whose model is listened to.
+    witness: Option<Witness>,
+    knows_version: bool,
+}
+
+pub(crate) enum Tidings {
+    OfTheProcess(News),
+    OfTheModel(Heard),
+}
+
 impl Agent {
-    pub fn launch(context: &Context, resume: Option<&str>) -> Result<Self, Ending> {
+    /// `resume` is a session, and what it has cost.
+    pub fn launch(context: &Context, resume: Option<(&str, f64)>) -> Result<Self, Ending> {
         let Context { plan, desk, workspace, own_program, .. } = context;
-        let (home, task_logs, shell_hook) = (&desk.home(), &desk.task_logs(), &desk.shell_hook());
-        let passage = context.network.open(plan, Guest::Agent).map_err(|error| no_gateway(&error))?;
+        let (profile, (sender, heard)) = (profile(plan.job.agent.kind), mpsc::unbounded_channel());
+        // An agent that knows its cost at every moment tells all that the gateway could.
+        let is_tapped = profile.vendor.is_some() && !plan.job.agent.kind.can(Ability::Cost);
+        let listener = is_tapped.then(|| Arc::new(Wiretap(sender)) as _);
+        let passage =
+            context.network.open(plan, Guest::Agent, listener).map_err(|error| no_gateway(&error))?;
         let sign_in = plan.sign_in.as_ref().map(|sign_in| as_the_agent_sees(sign_in, plan, passage.as_ref()));
-        let setup = Setup {
+        let Launch { argv, env, files, adapter } = (profile.launch)(&Setup {
             job: &plan.job,
             workspace,
-            home,
-            task_logs,
-            shell_hook,
+            home: &desk.home(),
+            task_logs: &desk.task_logs(),
+            shell_hook: &desk.shell_hook(),
             own_program,
             sign_in: sign_in.as_ref(),
-            resume,
-        };
-        let Launch { argv, env, adapter } = (profile(plan.job.agent.kind).launch)(&setup);
+            instructions: plan.instructions.as_deref(),
+            resume: resume.map(|(session, _)| session),
+            cost_before: resume.map_or(0.0, |(_, cost)| cost),
+        });
+        desk.furnish_home(&files).map_err(|error| storage_fault(&error))?;
         let program = argv.first().cloned().unwrap_or_default();
-        match context.spawn_guest(Guest::Agent, argv, env, passage) {
-            Ok(process) => Ok(Self {
-                process,
-                adapter,
-                program,
-                resumed: resume.is_some(),
-                pid: 0,
-                stderr: Printed::default(),
-            }),
-            Err(error) => Err(not_started(context, &program, &error.into())),
+        let process = context.spawn_guest(Guest::Agent, argv, env, passage);
+        let mut reading = Reading {
+            witness: is_tapped.then(|| Witness::new(plan.login_file().is_some())),
+            knows_version: false,
+        };
+        if let Some(version) = profile.vendor.and_then(|vendor| installed_version(vendor, &program)) {
+            reading.on_version(&version, context);
+        }
+        Ok(Self {
+            process: process.map_err(|error| not_started(context, &program, &error.into()))?,
+            adapter,
+            heard,
+            reading,
+            program,
+            resumed: resume.is_some(),
+            pid: 0,
+            stderr: Printed::default(),
+        })
+    }
+
+    /// Safe to cancel. The model's answer comes before what the agent makes of it.
+    pub async fn next(&mut self) -> Tidings {
+        tokio::select! {
+            biased;
+            Some(heard) = self.heard.recv() => Tidings::OfTheModel(heard),
+            news = self.process.next() => Tidings::OfTheProcess(news),
         }
     }
 
@@ -67,7 +114,21 @@ impl Agent {
     }
 
     /// Returns the agent unless its tree is gone.
-    pub fn on_news(mut self, news: News, context: &Context, rules: &mut Rules<'_>) -> Option<Self> {
+    pub fn on_tidings(mut self, tidings: Tidings, context: &Context, rules: &mut Rules<'_>) -> Option<Self> {
+        let earlier = std::iter::from_fn(|| self.heard.try_recv().ok());
+        let (first, news) = match tidings {
+            Tidings::OfTheModel(heard) => (Some(heard), None),
+            Tidings::OfTheProcess(news) => (None, Some(news)),
+        };
+        for heard in first.into_iter().chain(earlier) {
+            self.reading
+                .witness
+                .as_mut()
+                .and_then(|witness| witness.on_heard(heard))
+                .into_iter()
+                .for_each(|event| rules.input(Input::Agent(event)));
+        }
+        let Some(news) = news else { return Some(self) };
         match news {
             News::Started { pid } => {
                 self.pid = pid;
@@ -75,8 +136,9 @@ impl Agent {
             }
             News::Failed(error) => rules.input(Input::Abort(not_started(context, &self.program, &error))),
             News::Output(Stream::Stdout, count) => {
-                self.adapter
-                    .read(&mut self.process.buffer[..count], &mut |output| pass_on(output, context, rules));
+                self.adapter.read(&mut self.process.buffer[..count], &mut |output| {
+                    self.reading.pass_on(output, context, rules)
+                });
                 self.speak(|_| {});
             }
             News::Output(Stream::Stderr, count) => {
@@ -87,8 +149,11 @@ impl Agent {
                 }
             }
             News::Exited(exit) => {
-                self.adapter.read_end(&mut |output| pass_on(output, context, rules));
+                self.adapter.read_end(&mut |output| self.reading.pass_on(output, context, rules));
                 sandbox::note_refusals_in(&self.stderr.text(), context);
+                if context.plan.job.agent.url.is_some() && exit != Exit::SUCCESS {
+                    context.warn("the remote agent was not confirmed stopped, and may still be running");
+                }
                 rules.input(Input::AgentExited { exit, last_words: self.stderr.last_words() });
             }
             News::Gone => {
@@ -124,26 +189,61 @@ impl Agent {
     }
 }
 
-fn pass_on(output: Output<'_>, context: &Context, rules: &mut Rules<'_>) {
-    match output {
-        Output::Event(AgentEvent::TurnEnded(turn)) => {
-            rules.input(Input::TurnEnded { turn, concluded: context.desk.is_concluded() })
-        }
-        Output::Event(event) => {
-            if let AgentEvent::ToolEnded(result) = &event
-                && result.failed
-            {
-                sandbox::note_refusals_in(&result.output, context);
+impl Reading {
+    fn pass_on(&mut self, output: Output<'_>, context: &Context, rules: &mut Rules<'_>) {
+        let event = match (output, &mut self.witness) {
+            (Output::Event(event), None) => Some(event),
+            (Output::Event(event), Some(witness)) => witness.on_said(event),
+            (Output::Version(version), _) => return self.on_version(version, context),
+            (Output::Stray(line), _) => {
+                return [line.as_bytes(), b"\n"]
+                    .into_iter()
+                    .for_each(|bytes| log(Stream::Stdout, bytes, context, rules));
             }
-            rules.input(Input::Agent(event));
-            rules.account();
+            (Output::Overlong, _) => {
+                return context.warn(format!(
+                    "skipped a line of the agent's that was longer than {} MiB",
+                    LINE_BYTES >> 20
+                ));
+            }
+        };
+        match event {
+            Some(AgentEvent::TurnEnded(turn)) => {
+                rules.input(Input::TurnEnded { turn, concluded: context.desk.is_concluded() })
+            }
+            Some(event) => {
+                if let AgentEvent::ToolEnded(result) = &event
+                    && result.failed
+                {
+                    sandbox::note_refusals_in(&result.output, context);
+                }
+                rules.input(Input::Agent(event));
+                rules.account();
+            }
+            None => {}
         }
-        Output::Stray(line) => {
-            [line.as_bytes(), b"\n"].into_iter().for_each(|bytes| log(Stream::Stdout, bytes, context, rules))
-        }
-        Output::Overlong => context
-            .warn(format!("skipped a line of the agent's that was longer than {} MiB", LINE_BYTES >> 20)),
     }
+
+    fn on_version(&mut self, version: &str, context: &Context) {
+        if let Some(Vendor { program, tested_version, .. }) = profile(context.plan.job.agent.kind).vendor
+            && !std::mem::replace(&mut self.knows_version, true)
+            && version != *tested_version
+        {
+            context.warn(format!(
+                "{program} is version {}; shotclock was tested with {tested_version}",
+                one_line(version, 40)
+            ));
+        }
+    }
+}
+
+/// The version of the npm package that `program` is from. Not every protocol tells it.
+fn installed_version(vendor: &Vendor, program: &str) -> Option<String> {
+    let real = find_on_path(program)?.canonicalize().ok()?;
+    let manifest = real.ancestors().find(|folder| folder.ends_with(vendor.package))?.join("package.json");
+    let manifest: serde_json::Value =
+        serde_json::from_str(&text_file::read(&manifest, text_file::JOB_BYTES).ok()?).ok()?;
+    Some(manifest["version"].as_str()?.into())
 }
 
 fn log(stream: Stream, bytes: &[u8], context: &Context, rules: &mut Rules<'_>) {
@@ -157,7 +257,7 @@ fn not_started(context: &Context, program: &str, error: &NotStarted) -> Ending {
     }
     let remedy = match profile(context.plan.job.agent.kind).vendor {
         Some(vendor) if vendor.program == program => {
-            format!("install it with `{}`, or set agent.command", vendor.install)
+            format!("install it with `{}`, or set agent.command", vendor.install())
         }
         _ => "check agent.command".into(),
     };

@@ -7,7 +7,9 @@ use std::fs;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use cap_std::fs::Dir;
 use jiff::Timestamp;
+use shotclock_agents::Content;
 use shotclock_core::text::one_line;
 use shotclock_store::{At, open_regular, output, write_atomically};
 
@@ -93,6 +95,20 @@ impl Desk {
         rules
             .map_or(Ok(()), |rules| fs::write(self.report_rules(), rules.schema_text().unwrap_or_default()))
             .at("write", &self.report_rules())
+    }
+
+    /// Through a handle on the home, where an earlier process of the agent's may have left links.
+    pub(crate) fn furnish_home(&self, files: &[(PathBuf, Content)]) -> shotclock_store::Result<()> {
+        let put = |path: &Path, content: &Content| {
+            let home = Dir::open_ambient_dir(self.home(), cap_std::ambient_authority())?;
+            home.create_dir_all(Path::new(".").join(path).with_file_name(""))?;
+            _ = home.remove_file(path).or_else(|_| home.remove_dir_all(path));
+            match content {
+                Content::Text(text) => home.write(path, text),
+                Content::Link(target) => home.symlink_contents(target, path),
+            }
+        };
+        files.iter().try_for_each(|(path, content)| put(path, content).at("write", &self.home().join(path)))
     }
 
     /// Rewrites the variables that later shells see. If that fails, returns a warning, unless the stale

@@ -20,13 +20,21 @@ const USUAL_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 /// toolchains are.
 #[rustfmt::skip]
 pub(crate) const INHERITED: &[&str] = &[
-    "PATH", "HOME", "USER", "LOGNAME", "SHELL", "TMPDIR", "TZ", "LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "CI",
+    "PATH", "HOME", "USER", "LOGNAME", "TMPDIR", "TZ", "LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "CI",
     "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy",
     "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO",
     "CARGO_HOME", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "GOROOT", "GOPATH", "GOMODCACHE", "JAVA_HOME", "NVM_DIR",
     "PYENV_ROOT", "PYENV_VERSION", "VIRTUAL_ENV", "CONDA_PREFIX", "RBENV_ROOT", "GEM_HOME", "GEM_PATH", "DOTNET_ROOT",
     "LD_LIBRARY_PATH", "PKG_CONFIG_PATH",
 ];
+
+/// Only bash and zsh can be made to read the new deadline, and cron sets `SHELL` to neither.
+pub(crate) fn shell() -> String {
+    let is_fit = |shell: &String| {
+        ["/bash", "/zsh"].iter().any(|name| shell.ends_with(name)) && Path::new(shell).exists()
+    };
+    host_variable("SHELL").into_iter().chain(["/bin/bash".into()]).find(is_fit).unwrap_or("/bin/sh".into())
+}
 
 /// The value that holds.
 pub(crate) fn lookup<'a>(env: &'a Env, name: &str) -> Option<&'a OsStr> {
@@ -111,6 +119,7 @@ pub(crate) fn check(draft: &Draft, job: &Job) -> Result<(), Mistake> {
 pub(crate) fn confined(job: &Job, facts: &Facts, defaults: &[(&str, String)], tools: &Path) -> Env {
     let from_host = |name: &str| Some((OsString::from(name), std::env::var_os(name)?));
     let mut env: Env = INHERITED.iter().copied().filter_map(from_host).collect();
+    env.push(("SHELL".into(), shell().into()));
     env.extend(defaults.iter().map(|(name, value)| (name.into(), value.into())));
     env.extend(job.env.pass.iter().filter_map(|name| from_host(name)));
     env.extend(facts.with(&job.env.agent).into_iter().map(|(name, value)| (name.into(), value.into())));

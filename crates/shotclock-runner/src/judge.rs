@@ -66,8 +66,9 @@ impl Judge<'_> {
             // Where protected paths are not read-only, bytecode that was planted there would stand in for them.
             let is_plantable = !job.validate.protect.is_empty() && job.sandbox.mode != Mode::Full;
             let defaults = Vec::from_iter(is_plantable.then(|| ("PYTHONPYCACHEPREFIX", "/dev/null".into())));
-            let spawn =
-                || context.spawn_guest(guest, argv, defaults, context.network.open(&context.plan, guest)?);
+            let spawn = || {
+                context.spawn_guest(guest, argv, defaults, context.network.open(&context.plan, guest, None)?)
+            };
             self.run(Check::Command, &format!("`{}`", one_line(command, 200)), spawn).await?;
         }
         if let Some(script) = &job.validate.script {

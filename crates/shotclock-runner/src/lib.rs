@@ -4,6 +4,7 @@
 //! and [`Run::execute`] takes it to its ending on one thread.
 
 mod agent;
+pub mod bridge;
 mod context;
 pub mod control;
 mod credentials;
@@ -22,8 +23,9 @@ mod sandbox;
 mod scribe;
 mod supervisor;
 pub mod text_file;
+mod wiretap;
 
-pub use self::plan::{Plan, host_login, is_on_path};
+pub use self::plan::{Plan, find_on_path, host_key, host_login, usual_provider};
 pub use self::run::{Run, StartError};
 pub use self::sandbox::try_mode;
 pub use self::scribe::Observer;

@@ -12,7 +12,7 @@ use shotclock_core::agent::Reply;
 use shotclock_core::event::{Event, Process as LiveProcess, Purpose, Stop};
 use shotclock_core::machine::{Action, Briefing, CONFIRMATION, Input, Machine, Scope, Verdict};
 use shotclock_core::outcome::{Ending, Reason};
-use shotclock_core::text::{cut_middle, one_line};
+use shotclock_core::text::{cut_middle, head, one_line};
 use shotclock_sandbox::{Order, procs};
 use shotclock_store::transcript::Start;
 use shotclock_store::{At, output};
@@ -28,6 +28,8 @@ use crate::scribe::storage_fault;
 
 /// `job.toml` has all of a longer prompt.
 const JOURNALED_MESSAGE_BYTES: usize = 64 << 10;
+/// Enough of a piece of feedback to hold its number, and none of what the check said.
+const OPENING_BYTES: usize = 36;
 const MOST_LISTED_PROCESSES: usize = 50;
 
 /// A session, and where in it each of its iterations began.
@@ -35,6 +37,8 @@ const MOST_LISTED_PROCESSES: usize = 50;
 pub(crate) struct Session {
     pub id: Option<String>,
     pub starts: Vec<Start>,
+    /// What the run had cost before it.
+    cost_before: f64,
 }
 
 /// The state machine, with its records going straight to the journal and its other actions kept for later.
@@ -177,9 +181,9 @@ impl Supervisor<'_> {
                     self.rules.tick();
                     self.rules.input(Input::Judged(verdict));
                 }
-                Some(news) = async { Some(self.agent.as_mut()?.process.next().await) } => {
+                Some(tidings) = async { Some(self.agent.as_mut()?.next().await) } => {
                     self.rules.tick();
-                    self.agent = self.agent.take().and_then(|agent| agent.on_news(news, self.context, &mut self.rules));
+                    self.agent = self.agent.take().and_then(|agent| agent.on_tidings(tidings, self.context, &mut self.rules));
                     // Lets signals, the socket and the check be heard while the pipe is never empty.
                     tokio::task::yield_now().await;
                 }
@@ -267,10 +271,12 @@ impl Supervisor<'_> {
     }
 
     fn launch(&mut self, resume: Option<&str>) {
+        let cost = self.context.scribe.borrow().so_far().usage.cost_usd.unwrap_or_default();
         if resume.is_none() {
-            self.rules.sessions.push(Session::default());
+            self.rules.sessions.push(Session { cost_before: cost, ..Session::default() });
         }
-        match Agent::launch(self.context, resume) {
+        let of_the_session = self.rules.sessions.last().map(|session| cost - session.cost_before);
+        match Agent::launch(self.context, resume.zip(of_the_session)) {
             Ok(agent) => self.agent = Some(agent),
             Err(ending) => {
                 self.rules.input(Input::Abort(ending));
@@ -291,7 +297,10 @@ impl Supervisor<'_> {
         if let (Purpose::Prompt | Purpose::Feedback, Some(session)) =
             (purpose, self.rules.sessions.last_mut())
         {
-            session.starts.push(Start { iteration: self.context.announced.get().iteration, message_id });
+            session.starts.push(Start {
+                iteration: self.context.announced.get().iteration,
+                opening: head(text, OPENING_BYTES).into(),
+            });
         }
     }
 

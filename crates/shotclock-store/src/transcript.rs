@@ -13,11 +13,11 @@ use crate::{At, Result, RunFolder, open_regular};
 /// A longer line is copied in pieces.
 const PIECE_BYTES: u64 = 1 << 20;
 
-/// Where an iteration begins in a session: at the first line that holds its first message's id.
+/// Where an iteration begins in a session: at the first line that holds the opening of its first message.
 #[derive(Clone, Debug)]
 pub struct Start {
     pub iteration: u32,
-    pub message_id: String,
+    pub opening: String,
 }
 
 /// Splits up to `most` bytes of the file of `session`, somewhere in `agent_home`, among the iterations
@@ -31,10 +31,11 @@ pub fn save(
     redactor: &Redactor,
 ) -> Result<()> {
     let name = format!("{session}.jsonl");
-    let mut files = walkdir::WalkDir::new(agent_home).max_depth(4).into_iter().flatten();
-    let (Some(found), Some((first, mut later))) =
-        (files.find(|entry| *entry.file_name() == *name), starts.split_first())
-    else {
+    let mut files = walkdir::WalkDir::new(agent_home).max_depth(6).into_iter().flatten();
+    let (Some(found), Some((first, mut later))) = (
+        files.find(|entry| entry.file_name().as_encoded_bytes().ends_with(name.as_bytes())),
+        starts.split_first(),
+    ) else {
         return Ok(());
     };
     let mut source = BufReader::new(open_regular(found.path()).at("open", found.path())?.take(most));
@@ -48,7 +49,7 @@ pub fn save(
     let mut line = Vec::new();
     while source.by_ref().take(PIECE_BYTES).read_until(b'\n', &mut line).at("read", found.path())? > 0 {
         if let Some(index) =
-            later.iter().position(|start| memmem::find(&line, start.message_id.as_bytes()).is_some())
+            later.iter().position(|start| memmem::find(&line, start.opening.as_bytes()).is_some())
         {
             part.finish().at("write", &path)?;
             (part, path) = open(&later[index])?;

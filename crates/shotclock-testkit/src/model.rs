@@ -1,7 +1,10 @@
-//! A scripted Anthropic Messages API on loopback, for driving real agents without a real model.
+//! A scripted model on loopback, for driving real agents. It speaks the APIs of Anthropic, OpenAI and Google.
 //!
 //! Each request for a message takes the next [`Step`]. With none left, the answer is the text "done".
 
+mod anthropic;
+mod google;
+mod openai;
 mod reply;
 mod step;
 
@@ -147,15 +150,17 @@ async fn answer(State(script): State<Shared>, uri: Uri, headers: HeaderMap, body
             .collect(),
         body: serde_json::from_slice(&body).unwrap_or_default(),
     };
-    let step = {
+    // A request on the side, as for the session's title, is no part of the script.
+    if request.body.get("system").is_some() && request.body["tools"][0].is_null() {
+        return StatusCode::NOT_FOUND.into_response();
+    }
+    let (step, api) = {
         let mut script = script.lock();
         script.requests.push(request.clone());
-        if !uri.path().ends_with("/v1/messages") {
-            return StatusCode::NOT_FOUND.into_response();
-        }
-        script.take_step(&request)
+        let Some(api) = reply::Api::at(uri.path()) else { return StatusCode::NOT_FOUND.into_response() };
+        (script.take_step(&request), api)
     };
-    reply::respond(step, &request.body).await
+    reply::respond(step, api, &request.body).await
 }
 
 #[cfg(test)]

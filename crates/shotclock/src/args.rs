@@ -94,6 +94,8 @@ pub enum Command {
     },
     #[command(name = shotclock_agents::script::SUBCOMMAND, hide = true)]
     PlayScript(StageArgs),
+    #[command(name = shotclock_agents::acp::BRIDGE, hide = true)]
+    Bridge { seconds: u64 },
 }
 
 #[derive(Debug, Args)]
@@ -107,7 +109,7 @@ pub struct RunArgs {
     /// The job file; flags override it
     #[arg(value_name = "JOB.toml")]
     pub job: Option<PathBuf>,
-    /// claude, command or script
+    /// claude, codex, pi, opencode, gemini, claude-acp, acp, command or script
     #[arg(long, value_name = "KIND")]
     pub agent: Option<String>,
     /// What the agent is to do

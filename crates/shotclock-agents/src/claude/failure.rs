@@ -3,12 +3,10 @@
 use jiff::Timestamp;
 use shotclock_core::agent::Failure;
 use shotclock_core::outcome::Reason;
-use shotclock_core::text::one_line;
 
 use super::wire::TurnResult;
 use crate::json::clipped;
-
-const MESSAGE_BYTES: usize = 2000;
+use crate::translate::{failure, reason_of};
 
 /// What earlier lines of the turn have said about an API error.
 #[derive(Debug, Default)]
@@ -51,9 +49,7 @@ pub(super) fn of_result(result: &TurnResult<'_>, trouble: &ApiTrouble) -> Option
     let status = result.api_error_status;
     let reason = refusal(&trouble.error, status).unwrap_or(match status {
         _ if trouble.limit_reached.is_some() => Reason::Quota,
-        // Claude Code retries a 429 unless the wait that it is given is a long one.
-        Some(429) if !trouble.was_retried => Reason::Quota,
-        Some(408 | 429 | 500..) => Reason::Provider,
+        Some(status) => reason_of(status, trouble.was_retried),
         None if result.terminal_reason.0 == "api_error" && trouble.error != "max_output_tokens" => {
             Reason::Provider
         }
@@ -65,10 +61,10 @@ pub(super) fn of_result(result: &TurnResult<'_>, trouble: &ApiTrouble) -> Option
         .chain(result.errors.0.iter().copied())
         .map(clipped)
         .find(|words| !words.is_empty());
-    let mut message =
-        one_line(&words.unwrap_or_else(|| format!("the turn failed ({})", result.subtype.0)), MESSAGE_BYTES);
+    let mut failure =
+        failure(reason, &words.unwrap_or_else(|| format!("the turn failed ({})", result.subtype.0)));
     if let Some(Some(reset)) = trouble.limit_reached {
-        message += &format!(" (the limit resets at {reset})");
+        failure.message += &format!(" (the limit resets at {reset})");
     }
-    Some(Failure::new(reason, message))
+    Some(failure)
 }

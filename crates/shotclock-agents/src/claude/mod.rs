@@ -6,20 +6,27 @@ mod model;
 mod protocol;
 mod wire;
 
+use serde_json::json;
+use shotclock_core::job::ProjectConfig;
+
 use self::protocol::Claude;
 use crate::lines::{Input, Lines};
-use crate::{Credential, Launch, Setup, Vendor, text_of};
+use crate::vendor::ANTHROPIC;
+use crate::{Credential, HostLogin, Launch, Provider, Setup, Vendor};
 
 pub(crate) const VENDOR: Vendor = Vendor {
     program: "claude",
-    install: "npm install -g @anthropic-ai/claude-code",
+    package: "@anthropic-ai/claude-code",
     tested_version: "2.1.358",
-    key_variables: &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"],
-    base_url_variable: "ANTHROPIC_BASE_URL",
-    api_host: "api.anthropic.com",
-    login_hosts: &["platform.claude.com", "api.anthropic.com"],
-    login_folder: ("CLAUDE_CONFIG_DIR", ".claude"),
-    login_file: ".credentials.json",
+    provider: Some(&Provider {
+        key_variables: &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"],
+        ..ANTHROPIC
+    }),
+    login: Some(HostLogin {
+        variable: Some("CLAUDE_CONFIG_DIR"),
+        folder: ".claude",
+        file: ".credentials.json",
+    }),
 };
 
 #[rustfmt::skip]
@@ -29,47 +36,49 @@ const FLAGS: &[&str] = &[
     "--include-partial-messages",
     // `bypassPermissions` is refused for root. This way the runner answers each request.
     "--permission-mode", "manual", "--permission-prompt-tool", "stdio",
-    // The workspace's own hooks and MCP servers would otherwise run unasked.
-    "--setting-sources", "user", "--strict-mcp-config",
     // These promise a later turn without listing a task, so the run would end before it.
     "--disallowedTools=ScheduleWakeup,CronCreate",
 ];
 
 pub(crate) fn launch(setup: &Setup<'_>) -> Launch {
-    let agent = &setup.job.agent;
-    let mut argv = if agent.command.is_empty() { vec![VENDOR.program.into()] } else { agent.command.clone() };
-    argv.extend(FLAGS.iter().map(|flag| flag.to_string()));
-    let valued = [
-        // Shutting out the workspace's settings also drops its CLAUDE.md. As an added folder, it keeps it.
-        ("--add-dir", Some(text_of(setup.workspace))),
-        ("--model", agent.model.clone()),
-        // A backstop, should the running total not be given in mid-turn.
-        ("--max-budget-usd", setup.job.limits.cost_usd.map(|cap| cap.to_string())),
-        ("--resume", setup.resume.map(Into::into)),
-    ];
-    argv.extend(valued.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?])).flatten());
-    argv.extend(agent.args.iter().cloned());
-
-    let mut env = vec![
-        ("CLAUDE_CONFIG_DIR", text_of(&setup.home.join(".claude"))),
-        ("CLAUDE_CODE_TMPDIR", text_of(setup.task_logs)),
-        ("CLAUDE_ENV_FILE", text_of(setup.shell_hook)),
-        ("CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD", "1".into()),
-        ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1".into()),
-        // A bad request would otherwise be tried on older models without a word.
-        ("CLAUDE_CODE_NO_MODEL_FALLBACK", "1".into()),
-    ];
-    let credential = setup.sign_in.map(|sign_in| &sign_in.credential);
-    env.extend(setup.sign_in.and_then(|sign_in| Some((VENDOR.base_url_variable, sign_in.base_url.clone()?))));
-    env.extend(match credential {
-        Some(Credential::Key { variable, value }) => Some((*variable, value.clone())),
-        // The login's token rotates, so its store is shared and never copied.
-        Some(Credential::Host(folder)) => Some(("CLAUDE_SECURESTORAGE_CONFIG_DIR", text_of(folder))),
-        Some(Credential::None) | None => None,
-    });
-
     let mut input = Input::default();
     let claude =
-        Claude::new(setup.resume.is_some(), matches!(credential, Some(Credential::Host(_))), &mut input);
-    Launch { argv, env, adapter: Box::new(Lines::new(claude, input)) }
+        Claude::new(setup.resume.is_some(), matches!(setup.credential(), Credential::Host(_)), &mut input);
+    let mut launch = Launch::of(&VENDOR, setup, &[], Lines::new(claude, input));
+    launch.args(FLAGS.iter().copied());
+    if setup.project_config() != ProjectConfig::All {
+        // The workspace's own hooks and MCP servers would otherwise run unasked.
+        launch.args(["--setting-sources", "user", "--strict-mcp-config"]);
+    }
+    if setup.project_config() == ProjectConfig::Instructions {
+        // Shutting out the workspace's settings also drops its CLAUDE.md. As an added folder, it keeps it.
+        launch.option("--add-dir", Some(setup.workspace.display()));
+        launch.set("CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD", 1);
+    }
+    let servers = Some(setup.mcp_servers()).filter(|servers| !servers.is_empty());
+    let servers = servers.map(|servers| launch.write(setup, "mcp.json", json!({ "mcpServers": servers })));
+    launch.option("--mcp-config", servers);
+    let instructions = setup.instructions.map(|text| launch.write(setup, "instructions.md", text));
+    launch.option("--append-system-prompt-file", instructions);
+    launch.option("--model", setup.job.agent.model.as_ref());
+    // A backstop, should the running total not be given in mid-turn.
+    launch.option("--max-budget-usd", setup.job.limits.cost_usd.filter(|_| setup.job.agent.prices.is_none()));
+    launch.option("--resume", setup.resume);
+    configure(&mut launch, setup);
+    launch.finish(setup)
+}
+
+/// What Claude Code needs whichever protocol it is driven by.
+pub(crate) fn configure(launch: &mut Launch, setup: &Setup<'_>) {
+    launch.set("CLAUDE_CONFIG_DIR", setup.home.join(".claude").display());
+    launch.set("CLAUDE_CODE_TMPDIR", setup.task_logs.display());
+    launch.set("CLAUDE_ENV_FILE", setup.shell_hook.display());
+    launch.set("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", 1);
+    // A bad request would otherwise be tried on older models without a word.
+    launch.set("CLAUDE_CODE_NO_MODEL_FALLBACK", 1);
+    setup.base_url().into_iter().for_each(|url| launch.set("ANTHROPIC_BASE_URL", url));
+    if let Credential::Host(folder) = setup.credential() {
+        launch.set("CLAUDE_SECURESTORAGE_CONFIG_DIR", folder.display());
+    }
+    launch.link_skills(setup, ".claude/skills");
 }

@@ -1,14 +1,13 @@
 //! The lines that carry the model's work: its text, its calls and their results.
 
-use std::hash::BuildHasher;
-
 use serde_json::value::RawValue;
-use shotclock_core::agent::{AgentEvent, Call, CallResult};
+use shotclock_core::agent::{AgentEvent, Call};
 
 use super::protocol::Claude;
-use super::wire::{Block, Message, ModelLine, StreamEvent, Type};
-use crate::json::{Few, call_input, clipped, pieces};
+use super::wire::{Message, ModelLine, StreamEvent, Type};
+use crate::json::call_input;
 use crate::lines::Input;
+use crate::translate::{call_result, say, tell};
 use crate::{Emit, Output};
 
 impl Claude {
@@ -27,7 +26,7 @@ impl Claude {
                 for block in
                     line.message.content.0.into_iter().filter(|block| block.r#type == Type::ToolResult)
                 {
-                    emit(Output::Event(AgentEvent::ToolEnded(call_result(block))));
+                    tell(emit, call_result(block.id.0, block.is_error.unwrap_or(false), block.content));
                 }
                 if parent.is_some() {
                     self.meter.ask(input);
@@ -96,23 +95,4 @@ impl Claude {
             self.meter.ask(input);
         }
     }
-}
-
-fn say(text: &RawValue, parent: Option<String>, emit: Emit<'_>) {
-    for text in pieces(text) {
-        emit(Output::Event(AgentEvent::Text { text, parent: parent.clone() }));
-    }
-}
-
-fn call_result(block: Block<'_>) -> CallResult {
-    let content = block.content.unwrap_or(RawValue::NULL);
-    let output = if content.get().starts_with('[') {
-        let parts: Few<Block<'_>> = serde_json::from_str(content.get()).unwrap_or_default();
-        let texts = parts.0.iter().take(8).map(|part| part.text.map_or_else(|| "[not text]".into(), clipped));
-        texts.collect::<Vec<_>>().join("\n")
-    } else {
-        clipped(content)
-    };
-    let digest = foldhash::fast::FixedState::default().hash_one(content.get());
-    CallResult { id: block.id.0, failed: block.is_error.unwrap_or(false), output, digest }
 }

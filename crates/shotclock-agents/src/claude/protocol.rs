@@ -2,16 +2,16 @@
 
 use jiff::Timestamp;
 use serde_json::{Value, from_str, json};
-use shotclock_core::agent::{AgentEvent, Call, CallResult, Failure, Json, Reply, Request, Task, Turn};
+use shotclock_core::agent::{AgentEvent, Failure, Json, Reply, Request, Task, Turn};
 
 use super::failure::{self, ApiTrouble};
 use super::meter::Meter;
 use super::wire::{self, ModelLine, Type};
 use crate::json::{call_input, pieces};
 use crate::lines::{Input, Protocol};
+use crate::translate::compaction;
 use crate::{Emit, Output};
 
-const COMPACTION: &str = "compaction";
 const MOST_QUESTIONS: usize = 16;
 
 #[derive(Debug, Default)]
@@ -37,6 +37,9 @@ impl Claude {
     }
 
     fn on_system(&mut self, line: wire::System, emit: Emit<'_>) {
+        if !line.claude_code_version.0.is_empty() {
+            emit(Output::Version(&line.claude_code_version.0));
+        }
         let mut event = |event| emit(Output::Event(event));
         match line.subtype.0.as_str() {
             // Printed at the start of every turn.
@@ -48,21 +51,9 @@ impl Claude {
             }
             "thinking_tokens" => event(AgentEvent::Progress { parent: None }),
             "status" | "compact_boundary" => {
-                let (id, compacting) = (COMPACTION.to_owned(), line.status.0 == "compacting");
-                match (std::mem::replace(&mut self.compacting, compacting), compacting) {
-                    (false, true) => event(AgentEvent::ToolStarted(Call {
-                        tool: id.clone(),
-                        id,
-                        input: Json::of(&json!({})),
-                        parent: None,
-                    })),
-                    (true, false) => event(AgentEvent::ToolEnded(CallResult {
-                        id,
-                        failed: false,
-                        output: String::new(),
-                        digest: 0,
-                    })),
-                    _ => {}
+                let compacting = line.status.0 == "compacting";
+                if std::mem::replace(&mut self.compacting, compacting) != compacting {
+                    event(compaction(compacting));
                 }
             }
             "background_tasks_changed" => {

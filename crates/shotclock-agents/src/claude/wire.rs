@@ -128,6 +128,7 @@ pub(super) struct Head {
 pub(super) struct System {
     pub subtype: Name,
     pub session_id: Name,
+    pub claude_code_version: Name,
     pub status: Name,
     pub tasks: Few<Task>,
     pub attempt: u32,

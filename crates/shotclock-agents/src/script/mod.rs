@@ -7,7 +7,7 @@ use shotclock_core::agent::{AgentEvent, Reply};
 
 pub use self::file::{Background, Fail, Script, Step};
 use crate::lines::{Input, Lines, Protocol};
-use crate::{Emit, Launch, Output, Setup, text_of};
+use crate::{Emit, Launch, Output, Setup};
 
 /// The hidden subcommand that plays a script.
 pub const SUBCOMMAND: &str = "play-script";
@@ -29,19 +29,16 @@ pub enum Line {
 }
 
 pub(crate) fn launch(setup: &Setup<'_>) -> Launch {
-    let mut argv = vec![text_of(setup.own_program), SUBCOMMAND.into()];
-    argv.extend(setup.job.agent.script.as_deref().map(text_of));
+    let argv = vec![setup.own_program.display().to_string(), SUBCOMMAND.into()];
+    let mut launch = Launch::new(argv, Lines::new(Rehearsal { unheard: 0 }, Input::default()));
+    launch.argv.extend(setup.job.agent.script.iter().map(|script| script.display().to_string()));
     for (flag, path) in
         [("--sessions", setup.home), ("--task-logs", setup.task_logs), ("--shell-hook", setup.shell_hook)]
     {
-        argv.extend([flag.into(), text_of(path)]);
+        launch.option(flag, Some(path.display()));
     }
-    argv.extend(setup.resume.map(|id| format!("--resume={id}")));
-    Launch {
-        argv,
-        env: Vec::new(),
-        adapter: Box::new(Lines::new(Rehearsal { unheard: 0 }, Input::default())),
-    }
+    launch.argv.extend(setup.resume.map(|id| format!("--resume={id}")));
+    launch
 }
 
 struct Rehearsal {

@@ -83,9 +83,7 @@ impl Draft {
             let Some(limit) = name.strip_prefix(DEFAULTS_PREFIX) else { continue };
             let key = format!("limits.{}", limit.to_lowercase());
             // A machine's default for a clock that this agent lacks is no mistake of the job's.
-            let applies = kind
-                .zip(keys::find(&key))
-                .is_none_or(|(kind, key)| (key.honoured_by)(kind, kind.abilities()));
+            let applies = kind.zip(keys::find(&key)).is_none_or(|(kind, key)| (key.honoured_by)(kind));
             if applies && !text.is_empty() && !self.has(&key) {
                 self.set(Override::assignment(&name, &key, &text));
             }

@@ -1,12 +1,12 @@
 //! Every key of a job, and which agents can honour it.
 
-use super::{Abilities, Kind};
+use super::{Ability, Kind};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Key {
     pub name: &'static str,
     pub(super) form: Form,
-    pub(super) honoured_by: fn(Kind, Abilities) -> bool,
+    pub(super) honoured_by: fn(Kind) -> bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -24,7 +24,7 @@ pub(super) enum Form {
 }
 
 const fn key(name: &'static str, form: Form) -> Key {
-    Key { name, form, honoured_by: |_, _| true }
+    Key { name, form, honoured_by: |_| true }
 }
 
 const fn planned(name: &'static str, harmless: Option<&'static str>) -> Key {
@@ -32,7 +32,7 @@ const fn planned(name: &'static str, harmless: Option<&'static str>) -> Key {
 }
 
 impl Key {
-    const fn needs(self, honoured_by: fn(Kind, Abilities) -> bool) -> Self {
+    const fn needs(self, honoured_by: fn(Kind) -> bool) -> Self {
         Self { honoured_by, ..self }
     }
 
@@ -50,31 +50,31 @@ pub const KEYS: &[Key] = &[
     key("checkout.url", Form::Text),
     key("checkout.ref", Form::Text),
     key("agent.kind", Form::Word),
-    key("agent.command", Form::Value).needs(|kind, _| kind != Kind::Script),
-    key("agent.args", Form::Value).needs(|kind, _| kind != Kind::Script),
-    key("agent.model", Form::Text).needs(|_, can| can.model),
-    key("agent.base_url", Form::Text).needs(|_, can| can.model),
-    key("agent.api_key_env", Form::Text).needs(|_, can| can.model),
-    key("agent.login", Form::Word).needs(|_, can| can.model),
-    key("agent.script", Form::Text).needs(|kind, _| kind == Kind::Script),
-    planned("agent.instructions", None),
-    planned("agent.skills", Some("[]")),
-    planned("agent.mcp", Some("{}")),
-    planned("agent.project_config", Some("\"instructions\"")),
-    planned("agent.prices", None),
-    planned("agent.url", None),
+    key("agent.command", Form::Value).needs(|kind| kind != Kind::Script),
+    key("agent.args", Form::Value).needs(|kind| kind != Kind::Script),
+    key("agent.model", Form::Text).needs(|kind| kind.can(Ability::Model)),
+    key("agent.base_url", Form::Text).needs(|kind| kind.can(Ability::Model)),
+    key("agent.api_key_env", Form::Text).needs(|kind| kind.can(Ability::Model) || kind == Kind::Acp),
+    key("agent.login", Form::Word).needs(|kind| kind.can(Ability::Model)),
+    key("agent.script", Form::Text).needs(|kind| kind == Kind::Script),
+    key("agent.instructions", Form::Text).needs(|kind| kind.can(Ability::Instructions)),
+    key("agent.skills", Form::Value).needs(|kind| kind.can(Ability::Instructions)),
+    key("agent.mcp", Form::Value).needs(|kind| kind.can(Ability::Mcp)),
+    key("agent.project_config", Form::Word).needs(|kind| kind.can(Ability::ProjectConfig)),
+    key("agent.prices", Form::Value).needs(|kind| kind.can(Ability::Session)),
+    key("agent.url", Form::Text).needs(|kind| kind == Kind::Acp),
     key("limits.total", Form::Word),
     key("limits.iteration", Form::Word),
     key("limits.first_byte", Form::Word),
     key("limits.idle", Form::Word),
-    key("limits.tool", Form::Word).needs(|_, can| can.tools),
-    key("limits.background", Form::Word).needs(|_, can| can.tools),
-    key("limits.provider", Form::Word).needs(|_, can| can.session),
-    key("limits.wrap_up", Form::Word).needs(|_, can| can.session),
+    key("limits.tool", Form::Word).needs(|kind| kind.can(Ability::Tools)),
+    key("limits.background", Form::Word).needs(|kind| kind.can(Ability::Tools)),
+    key("limits.provider", Form::Word).needs(|kind| kind.can(Ability::Session)),
+    key("limits.wrap_up", Form::Word).needs(|kind| kind.can(Ability::Session)),
     key("limits.grace", Form::Word),
-    key("limits.cost_usd", Form::Value).needs(|_, can| can.usage),
-    key("limits.tokens", Form::Value).needs(|_, can| can.usage),
-    key("limits.repeats", Form::Value).needs(|_, can| can.tools),
+    key("limits.cost_usd", Form::Value).needs(|kind| kind.can(Ability::Tokens)),
+    key("limits.tokens", Form::Value).needs(|kind| kind.can(Ability::Tokens)),
+    key("limits.repeats", Form::Value).needs(|kind| kind.can(Ability::Tools)),
     key("limits.output", Form::Text),
     planned("limits.recoveries", Some("0")),
     planned("limits.wait_for_quota", Some("\"off\"")),

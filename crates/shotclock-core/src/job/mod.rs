@@ -1,7 +1,9 @@
 //! The job: what to run, within which limits, and how to judge it.
 
+mod agent;
 mod draft;
 mod keys;
+mod kind;
 mod limits;
 mod mistake;
 mod settle;
@@ -13,8 +15,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::agent::{Agent, Login, McpServer, Prices, ProjectConfig};
 pub use self::draft::{Draft, Override};
 pub use self::keys::{KEYS, Key};
+pub use self::kind::{Ability, Kind};
 pub use self::limits::Limits;
 pub use self::mistake::{Mistake, Place};
 use crate::hooks::Hook;
@@ -85,6 +89,11 @@ impl Job {
         parts
     }
 
+    /// For each request to `agent.url`. It is longer than a run can be, so every other limit comes first.
+    pub fn transport_limit(&self) -> Duration {
+        self.limits.total.0 + self.limits.grace.0 + self.validate.timeout.0 + Duration::from_secs(60)
+    }
+
     /// The job as a file that runs it again. `${VARIABLE}`s stay unexpanded.
     pub fn to_toml(&self) -> Result<String, toml::ser::Error> {
         toml::to_string(self)
@@ -97,72 +106,6 @@ pub struct Checkout {
     pub url: String,
     #[serde(rename = "ref")]
     pub reference: Option<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Agent {
-    pub kind: Kind,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub command: Vec<String>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub args: Vec<String>,
-    pub model: Option<String>,
-    pub base_url: Option<String>,
-    pub api_key_env: Option<String>,
-    pub login: Option<Login>,
-    pub script: Option<PathBuf>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Kind {
-    Claude,
-    Command,
-    Script,
-}
-
-/// What a kind of agent can do. The refusals, the state machine and `doctor` all read this.
-#[derive(Clone, Copy, Debug)]
-pub struct Abilities {
-    /// It stays up between turns, takes messages after the prompt, and can resume its session.
-    pub session: bool,
-    /// It reports its tool calls and background tasks.
-    pub tools: bool,
-    /// It reports tokens and cost.
-    pub usage: bool,
-    /// It talks to a model that the job can choose and sign in to.
-    pub model: bool,
-    /// It opens a turn by itself when a background task ends.
-    pub wakes_itself: bool,
-}
-
-impl Kind {
-    pub const ALL: [Self; 3] = [Self::Claude, Self::Command, Self::Script];
-
-    pub fn abilities(self) -> Abilities {
-        match self {
-            Self::Claude => {
-                Abilities { session: true, tools: true, usage: true, model: true, wakes_itself: true }
-            }
-            Self::Command => {
-                Abilities { session: false, tools: false, usage: false, model: false, wakes_itself: false }
-            }
-            Self::Script => {
-                Abilities { session: true, tools: true, usage: true, model: false, wakes_itself: false }
-            }
-        }
-    }
-}
-
-/// How the agent signs in to its model.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Login {
-    Auto,
-    Key,
-    Host,
-    None,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -7,7 +7,7 @@ use toml::{Table, Value};
 
 use super::keys::{self, Form};
 use super::template::{self, RUNNER_PREFIX};
-use super::{Draft, Job, KEYS, Kind, Mistake, Mode, Report};
+use super::{Ability, Draft, Job, KEYS, Kind, McpServer, Mistake, Mode, Report};
 use crate::time::{Allowance, Period};
 
 impl Draft {
@@ -19,7 +19,15 @@ impl Draft {
             let path = error.path().to_string();
             self.mistake(path.split('[').next().unwrap_or_default(), error.inner().message())
         })?;
+        // An ACP agent that has a preset can honour more with it.
+        let preset = job.agent.command.first().and_then(|program| Kind::preset_for(program));
+        if let (Kind::Acp, Some(preset)) = (job.agent.kind, preset)
+            && (self.check_abilities(Kind::Acp).is_err() || job.agent.api_key_env.is_some())
+        {
+            job.agent.kind = preset;
+        }
         self.check_abilities(job.agent.kind)?;
+        self.check_agent(&job)?;
         self.check_limits(&job)?;
         self.check_paths(&job)?;
         self.check_env(&job)?;
@@ -93,6 +101,10 @@ impl Draft {
                     "a `command` agent needs a program; set it to a list such as [\"my-agent\"]".into(),
                 )
             }
+            (Some(Kind::Acp), _) if self.has("agent.command") == self.has("agent.url") => (
+                "agent.command",
+                "an `acp` agent needs either this or `agent.url`; opencode, gemini and claude-acp are kinds of their own".into(),
+            ),
             (Some(Kind::Script), _) if !self.has("agent.script") => {
                 ("agent.script", "a `script` agent needs a file of steps; `shotclock init` writes one".into())
             }
@@ -105,14 +117,55 @@ impl Draft {
         let turned_off = |value: &Value| {
             value.as_str().is_some_and(|word| word.eq_ignore_ascii_case("off"))
                 || value.as_integer() == Some(0)
+                || value.as_array().is_some_and(Vec::is_empty)
+                || value.as_table().is_some_and(Table::is_empty)
         };
         let asked_for = |name| self.get(name).is_some_and(|value| !turned_off(value));
-        match KEYS.iter().find(|key| asked_for(key.name) && !(key.honoured_by)(kind, kind.abilities())) {
+        match KEYS.iter().find(|key| asked_for(key.name) && !(key.honoured_by)(kind)) {
             Some(key) => {
                 Err(self.mistake(key.name, format!("a `{kind}` agent cannot honour this; remove it")))
             }
             None => Ok(()),
         }
+    }
+
+    fn check_agent(&self, Job { agent, limits, .. }: &Job) -> Result<(), Mistake> {
+        let is_fit = |(name, server): (&String, &McpServer)| {
+            let is_named =
+                !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+            is_named && *server != McpServer::Command(Vec::new())
+        };
+        let (key, problem) =
+            if limits.cost_usd.is_some() && agent.prices.is_none() && !agent.kind.can(Ability::Cost) {
+                (
+                    "limits.cost_usd",
+                    format!("a `{}` agent reports no cost while it works; set agent.prices too", agent.kind),
+                )
+            } else if agent.prices.is_some_and(|prices| !prices.are_valid()) {
+                (
+                    "agent.prices",
+                    "give dollars for a million tokens, such as { input = 3.0, output = 15.0 }".into(),
+                )
+            } else if !agent.mcp.iter().all(is_fit) {
+                (
+                    "agent.mcp",
+                    "give each server a name of letters, digits, `-` and `_`, and a command or a url".into(),
+                )
+            } else if agent.kind == Kind::Acp
+                && agent.url.is_none()
+                && (agent.api_key_env.is_some() || agent.command.is_empty())
+            {
+                (
+                    "agent.command",
+                    "name a program, and give it its key with env.pass; agent.api_key_env is for agent.url"
+                        .into(),
+                )
+            } else if agent.url.is_some() && !agent.args.is_empty() {
+                ("agent.args", "a remote agent takes none; remove it".into())
+            } else {
+                return Ok(());
+            };
+        Err(self.mistake(key, problem))
     }
 
     fn check_limits(&self, job: &Job) -> Result<(), Mistake> {

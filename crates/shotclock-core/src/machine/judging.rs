@@ -4,6 +4,7 @@ use super::budget::Budget;
 use super::tree::{CONFIRMATION, Tree};
 use super::{Action, Iteration, Machine, Next, Phase, Scope, Verdict, feedback_text, messages};
 use crate::event::{Check, Event, Purpose, ValidReport, Validation};
+use crate::job::Ability;
 use crate::outcome::{Ending, Outcome, Reason};
 use crate::text::cut_middle;
 use crate::time::{exact, rough};
@@ -196,7 +197,7 @@ impl Machine {
             }
             None => {
                 let kind = self.job.agent.kind;
-                self.warn_of_fresh_start(&match kind.abilities().session {
+                self.warn_of_fresh_start(&match kind.can(Ability::Session) {
                     true => "the agent exited before it had a session".into(),
                     false => format!("a `{kind}` agent cannot resume"),
                 });

@@ -34,17 +34,20 @@ pub(super) fn prompt(job: &Job, briefing: &Briefing, left: Duration, defect: Opt
 }
 
 fn brief(job: &Job, briefing: &Briefing, left: Duration) -> String {
+    // A remote agent has neither the runner's variables nor its commands.
+    let if_local = |text| if job.agent.url.is_none() { text } else { "" };
     let mut notes = vec![format!(
-        "[shotclock] You are running unattended: no one can answer a question.\n\
-         - You will be stopped in {}. `shotclock left` prints the seconds that remain, and $SHOTCLOCK_DEADLINE is \
-         the deadline in Unix seconds.",
-        rough(left)
+        "[shotclock] You are running unattended: no one can answer a question.\n- You will be stopped in {}.{}",
+        rough(left),
+        if_local(
+            " `shotclock left` prints the seconds that remain, and $SHOTCLOCK_DEADLINE is the deadline in Unix seconds."
+        )
     )];
     if job.report.is_some() {
         notes.push(format!(
-            "- Before you end your turn, write your report to {} ($SHOTCLOCK_REPORT). `shotclock check` tells you \
-             whether it is acceptable.",
-            briefing.report.display()
+            "- Before you end your turn, write your report to {}{}",
+            briefing.report.display(),
+            if_local(" ($SHOTCLOCK_REPORT). `shotclock check` tells you whether it is acceptable.")
         ));
     }
     if let Some(schema) = &briefing.schema {
@@ -58,7 +61,8 @@ fn brief(job: &Job, briefing: &Briefing, left: Duration) -> String {
         notes.push(format!("- Leave these paths as they are: {}", paths.join(", ")));
     }
     notes.push(
-        "- If the task cannot be done, run `shotclock give-up \"the reason\"` and end your turn.".into(),
+        if_local("- If the task cannot be done, run `shotclock give-up \"the reason\"` and end your turn.")
+            .into(),
     );
     notes.join("\n")
 }
@@ -83,8 +87,9 @@ pub(super) fn feedback(
         None => String::new(),
     };
     format!(
-        "[shotclock] Your work did not pass its checks. {}\nFix the cause{report} and end your turn. This is attempt \
+        "[shotclock] Attempt {} did not pass its checks. {}\nFix the cause{report} and end your turn. This is attempt \
          {iteration} of {}, and you will be stopped in {}.",
+        iteration - 1,
         quote(defect),
         job.validate.max_iterations,
         rough(left)

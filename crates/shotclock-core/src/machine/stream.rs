@@ -42,6 +42,7 @@ impl Machine {
                     self.abort(failure.ending());
                 }
             }
+            AgentEvent::Warning(message) => self.warn(message),
             AgentEvent::TurnEnded(turn) => self.on_turn_end(turn, false),
         }
     }
@@ -118,6 +119,7 @@ impl Machine {
     }
 
     fn on_usage(&mut self, usage: Usage) {
+        let usage = self.job.agent.prices.map_or(usage, |prices| prices.apply(usage));
         self.usage = self.usage.plus(usage);
         self.record(Event::Usage(usage));
         let (limits, tokens) = (&self.job.limits, self.usage.counted_tokens());

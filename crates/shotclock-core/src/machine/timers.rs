@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::tree::Tree;
 use super::{Machine, Phase};
+use crate::job::Ability;
 use crate::outcome::{Ending, Outcome, Reason};
 use crate::time::exact;
 
@@ -51,7 +52,7 @@ impl Machine {
                 let excused = awaiting || self.calls.any_open() || self.background.any_running();
                 let only_tasks = awaiting && !self.calls.any_open() && !self.progress.awaits_provider();
                 let wake_up =
-                    if self.job.agent.kind.abilities().wakes_itself { WAKE_UP } else { Duration::ZERO };
+                    if self.job.agent.kind.can(Ability::WakesItself) { WAKE_UP } else { Duration::ZERO };
                 let wrap_up = limits.wrap_up.0.filter(|lead| !lead.is_zero() && !self.iteration.wrapped_up);
                 earliest(&[
                     (Some(deadline), Timer::Budget),
@@ -106,7 +107,7 @@ impl Machine {
 
     fn awaited_first(&self) -> &'static str {
         match (
-            self.job.agent.kind.abilities().session,
+            self.job.agent.kind.can(Ability::Session),
             self.session.id.is_some() && !self.session.unconfirmed,
         ) {
             (false, _) => "its first output",

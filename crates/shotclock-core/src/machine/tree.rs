@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::{Action, Background, Machine, Next, Phase, Progress, Scope, Session, messages};
 use crate::agent::Failure;
 use crate::event::{Event, Purpose};
+use crate::job::Ability;
 use crate::outcome::{Ending, Exit, Reason};
 use crate::time::exact;
 
@@ -75,7 +76,7 @@ impl Machine {
             Phase::Working if self.session.unconfirmed => {
                 return self.resume_failed(&format!("the agent {exit} before it had resumed its session"));
             }
-            Phase::Working if !self.job.agent.kind.abilities().session => "",
+            Phase::Working if !self.job.agent.kind.can(Ability::Session) => "",
             Phase::Working => " before its turn ended",
             Phase::Awaiting => " while its background tasks were awaited",
             _ => return,

@@ -10,13 +10,14 @@ use std::sync::Arc;
 
 use shotclock_agents::SignIn;
 use shotclock_agents::script::Script;
-use shotclock_core::job::{Draft, Job, Login, Mistake, Mode, PROMPT_BYTES};
+use shotclock_core::job::{Draft, Job, Kind, Login, Mistake, Mode, PROMPT_BYTES};
 use shotclock_store::redact::Redactor;
 
 pub(crate) use self::network::{GATEWAY_PORT, Reach};
-pub use self::paths::is_on_path;
+pub use self::paths::find_on_path;
 pub(crate) use self::paths::{is_executable, with_home};
-pub use self::sign_in::host_login;
+use self::sign_in::login_file;
+pub use self::sign_in::{host_key, host_login, usual_provider};
 use crate::report::{ReportRules, SCHEMA_BYTES};
 use crate::{env, text_file};
 
@@ -28,11 +29,18 @@ pub struct Plan {
     pub sign_in: Option<SignIn>,
     pub redactor: Arc<Redactor>,
     pub(crate) reach: Reach,
+    /// The text of `agent.instructions`.
+    pub(crate) instructions: Option<String>,
     pub(crate) job_file: Option<PathBuf>,
     pub(crate) report: Option<Arc<ReportRules>>,
 }
 
 impl Plan {
+    /// The file that holds the host's login, if the agent uses that.
+    pub(crate) fn login_file(&self) -> Option<PathBuf> {
+        login_file(&self.job, self.sign_in.as_ref()?)
+    }
+
     pub fn new(draft: &Draft) -> Result<Self, Mistake> {
         let (mut job, mut warnings) = draft.settle()?;
         paths::resolve(draft, &mut job)?;
@@ -57,6 +65,12 @@ impl Plan {
         if let Some(path) = &job.agent.script {
             Script::parse(path, &read("agent.script", path, text_file::JOB_BYTES)?)?;
         }
+        let instructions = job
+            .agent
+            .instructions
+            .as_ref()
+            .map(|path| read("agent.instructions", path, text_file::JOB_BYTES))
+            .transpose()?;
         let mut report = None;
         if let Some(wanted) = &job.report {
             let schema =
@@ -68,6 +82,7 @@ impl Plan {
         env::check(draft, &job)?;
         let sign_in = sign_in::resolve(draft, &job)?;
         if job.sandbox.mode == Mode::Files
+            && job.agent.kind != Kind::Codex
             && sign_in.as_ref().is_some_and(|sign_in| sign_in.login() == Login::Host)
         {
             warnings.push("in sandbox mode `files` the agent cannot renew the host's login when it expires; prefer a key".into());
@@ -75,6 +90,6 @@ impl Plan {
         let reach = Reach::of(draft, &job, sign_in.as_ref())?;
         let redactor = Redactor::new(&secrets::gather(draft, &job, sign_in.as_ref(), &mut warnings)?).into();
         let job_file = draft.file().and_then(|path| paths::locate(path).ok());
-        Ok(Self { job, warnings, sign_in, redactor, reach, job_file, report })
+        Ok(Self { job, warnings, sign_in, redactor, reach, instructions, job_file, report })
     }
 }

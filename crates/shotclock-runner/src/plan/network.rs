@@ -1,7 +1,7 @@
 //! Where a job's programs may connect.
 
-use shotclock_agents::{Credential, SignIn, profile};
-use shotclock_core::job::{Draft, Job, Mistake};
+use shotclock_agents::{Credential, SignIn};
+use shotclock_core::job::{Draft, Job, McpServer, Mistake};
 use shotclock_sandbox::MOST_PORTS;
 use shotclock_sandbox::gateway::{HostRule, Model, Routes, Swap};
 
@@ -22,28 +22,40 @@ impl Reach {
         let check = named_by(draft, job)?;
         let (mut agent, placeholder) =
             (check.clone(), format!("placeholder-{}", uuid::Uuid::new_v4().simple()));
-        if let Some((SignIn { base_url, credential }, vendor)) = sign_in.zip(profile(job.agent.kind).vendor) {
+        for server in job.agent.mcp.values() {
+            if let McpServer::Url(url) = server {
+                let rule = HostRule::for_url(url).ok_or_else(|| {
+                    draft.mistake("agent.mcp", format!("{url:?} is not an http or https URL"))
+                })?;
+                agent.forward.extend(rule.loopback_port().filter(|port| !agent.forward.contains(port)));
+                agent.hosts.push(rule);
+            }
+        }
+        if let Some(SignIn { provider, base_url, credential }) = sign_in {
             let swap = match credential {
                 Credential::Key { value, .. } => {
                     Some(Swap { placeholder: placeholder.clone(), key: value.clone() })
                 }
                 Credential::Host(_) | Credential::None => None,
             };
-            let mut hosts = if matches!(credential, Credential::Host(_)) {
-                vendor.login_hosts.to_vec()
-            } else {
-                Vec::new()
-            };
-            // With nothing to add to its requests, the agent keeps its own connection to the vendor.
-            if swap.is_none() && base_url.is_none() {
-                hosts.push(vendor.api_host);
-            } else {
-                let url = base_url.clone().unwrap_or_else(|| format!("https://{}", vendor.api_host));
-                let source = if job.agent.base_url.is_some() { "this" } else { vendor.base_url_variable };
-                let refuse = |fix| draft.mistake("agent.base_url", format!("{source} cannot be used; {fix}"));
-                agent.model = Some(Model::new(&url, swap).map_err(refuse)?);
+            if matches!(credential, Credential::Host(_)) {
+                agent.hosts.extend(provider.login_hosts.iter().flat_map(|host| host.parse()));
             }
-            agent.hosts.extend(hosts.iter().flat_map(|host| host.parse::<HostRule>()));
+            // With nothing to add to its requests, the agent keeps its own connection to the provider.
+            if swap.is_none() && base_url.is_none() {
+                agent.hosts.extend(provider.base_url.and_then(HostRule::for_url));
+            } else {
+                let key = if job.agent.url.is_some() { "agent.url" } else { "agent.base_url" };
+                let source = provider
+                    .base_url_variable
+                    .filter(|_| !draft.has(key))
+                    .map(|name| format!("{name} cannot be used; "));
+                let url = base_url.as_deref().or(provider.base_url).unwrap_or_default();
+                agent.model = Some(
+                    Model::new(url, swap)
+                        .map_err(|fix| draft.mistake(key, source.unwrap_or_default() + fix))?,
+                );
+            }
         }
         Ok(Self { agent, check, placeholder })
     }

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{Access, access};
-use shotclock_core::job::{Draft, Job, Mistake, Mode};
+use shotclock_core::job::{Draft, Job, McpServer, Mistake, Mode};
 
 /// Makes every path of `job` absolute, and refuses those that lead nowhere.
 pub(super) fn resolve(draft: &Draft, job: &mut Job) -> Result<(), Mistake> {
@@ -20,6 +20,7 @@ pub(super) fn resolve(draft: &Draft, job: &mut Job) -> Result<(), Mistake> {
     let files = [
         ("prompt_file", job.prompt_file.as_mut()),
         ("agent.script", job.agent.script.as_mut()),
+        ("agent.instructions", job.agent.instructions.as_mut()),
         ("report.schema", job.report.as_mut().and_then(|report| report.schema.as_mut())),
     ];
     for (key, path) in files.into_iter().filter_map(|(key, path)| Some((key, path?))) {
@@ -37,6 +38,16 @@ pub(super) fn resolve(draft: &Draft, job: &mut Job) -> Result<(), Mistake> {
     for (key, paths) in [("sandbox.read", &mut job.sandbox.read), ("sandbox.write", &mut job.sandbox.write)] {
         for path in paths {
             *path = find(key, &with_home(path), shareable)?;
+        }
+    }
+    for path in &mut job.agent.skills {
+        *path = find("agent.skills", &with_home(path), skill)?;
+    }
+    for server in job.agent.mcp.values_mut() {
+        if let McpServer::Command(argv) = server
+            && argv[0].contains('/')
+        {
+            argv[0] = find("agent.mcp", Path::new(&argv[0]), program)?.display().to_string();
         }
     }
     // A missing agent is the machine's fault and not the job's, so it is left for the run to report.
@@ -106,6 +117,15 @@ fn folder(path: &Path) -> io::Result<PathBuf> {
     if path.metadata()?.is_dir() { path.canonicalize() } else { Err(io::ErrorKind::NotADirectory.into()) }
 }
 
+fn skill(path: &Path) -> io::Result<PathBuf> {
+    let found = folder(path)?;
+    found
+        .join("SKILL.md")
+        .is_file()
+        .then_some(found)
+        .ok_or(io::Error::other("it has no SKILL.md; name the skill's own folder"))
+}
+
 fn program(path: &Path) -> io::Result<PathBuf> {
     let found = locate(path)?;
     if !is_executable(&found) {
@@ -129,7 +149,8 @@ pub(crate) fn is_executable(path: &Path) -> bool {
     path.is_file() && access(path, Access::EXEC_OK).is_ok()
 }
 
-pub fn is_on_path(program: &str) -> bool {
-    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
-        .any(|dir| is_executable(&dir.join(program)))
+pub fn find_on_path(program: &str) -> Option<PathBuf> {
+    std::env::split_paths(&std::env::var_os("PATH")?)
+        .map(|dir| dir.join(program))
+        .find(|path| is_executable(path))
 }

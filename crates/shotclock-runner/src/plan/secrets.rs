@@ -1,7 +1,7 @@
 //! The values that must not be stored.
 
 use serde_json::Value;
-use shotclock_agents::{Credential, SignIn, profile};
+use shotclock_agents::{Credential, SignIn};
 use shotclock_core::job::{Draft, Hooks, Job, Mistake, template};
 use shotclock_store::redact::SHORTEST_SECRET;
 
@@ -49,15 +49,12 @@ pub(super) fn gather(
     secrets.extend(
         variables.filter(|(name, value)| is_named_like_a_secret(name, value)).map(|(_, value)| value),
     );
-    match sign_in.map(|sign_in| &sign_in.credential).zip(profile(job.agent.kind).vendor) {
-        Some((Credential::Key { value, .. }, _)) => secrets.push(value.clone()),
-        Some((Credential::Host(folder), vendor)) => {
-            let text =
-                text_file::read(&folder.join(vendor.login_file), text_file::JOB_BYTES).unwrap_or_default();
-            tokens_in(&serde_json::from_str(&text).unwrap_or_default(), &mut secrets);
-        }
-        _ => {}
+    if let Some(SignIn { credential: Credential::Key { value, .. }, .. }) = sign_in {
+        secrets.push(value.clone());
     }
+    let login = sign_in
+        .and_then(|sign_in| text_file::read(&super::login_file(job, sign_in)?, text_file::JOB_BYTES).ok());
+    tokens_in(&serde_json::from_str(&login.unwrap_or_default()).unwrap_or_default(), &mut secrets);
     Ok(secrets)
 }
 
@@ -108,7 +105,11 @@ fn tokens_in(login: &Value, secrets: &mut Vec<String>) {
     for (name, value) in login.as_object().into_iter().flatten() {
         let name = name.to_ascii_lowercase();
         match value.as_str() {
-            Some(token) if ["token", "secret", "key"].iter().any(|word| name.ends_with(word)) => {
+            Some(token)
+                if ["token", "secret", "key", "access", "refresh"]
+                    .iter()
+                    .any(|word| name.ends_with(word)) =>
+            {
                 secrets.push(token.into())
             }
             _ => tokens_in(value, secrets),

@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use shotclock_agents::{Credential, profile};
 use shotclock_sandbox::{Access, Layout, Walls};
 
 use super::Sandbox;
@@ -88,15 +87,13 @@ impl Sandbox {
 pub(super) fn add_agents_own(layout: &mut Layout, context: &Context) {
     let Context { desk, plan, .. } = context;
     [desk.output(), desk.task_logs()].iter().for_each(|folder| layout.grant(folder, Access::Write));
-    if let Some(Credential::Host(folder)) = plan.sign_in.as_ref().map(|sign_in| &sign_in.credential)
-        && let Some(vendor) = profile(plan.job.agent.kind).vendor
-    {
+    if let Some(file) = plan.login_file() {
         // The agent takes locks in the folder and beside it before it renews the token.
-        for around in folder.ancestors().take(2).filter(|around| around.parent().is_some()) {
+        for around in file.ancestors().skip(1).take(2).filter(|around| around.parent().is_some()) {
             if !layout.is_readable(around) {
                 layout.grant(around, Access::Scratch);
             }
         }
-        layout.grant(&folder.join(vendor.login_file), Access::Write);
+        layout.grant(&file, Access::Write);
     }
 }

@@ -8,7 +8,7 @@ use shotclock_store::At;
 
 use super::Sandbox;
 use crate::context::Context;
-use crate::env::host_variable;
+use crate::env::{self, host_variable};
 use crate::git::Settings;
 
 /// The host's other settings for git may hold credentials, or name programs that are not in the sandbox.
@@ -59,8 +59,9 @@ impl Sandbox {
         let name =
             host_variable("USER").filter(|name| name != "root" && !name.is_empty()).unwrap_or("agent".into());
         let users = format!(
-            "{name}:x:{user}:{group}::{}:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n",
-            home.display()
+            "{name}:x:{user}:{group}::{}:{}\nnobody:x:65534:65534::/:/bin/false\n",
+            home.display(),
+            env::shell()
         );
         self.layout.grant(Path::new("/etc/passwd"), Access::Text(users));
         self.layout

@@ -3,12 +3,13 @@
 use std::cell::RefCell;
 use std::convert::Infallible;
 use std::io;
+use std::sync::Arc;
 
 use shotclock_agents::{Credential, SignIn};
 use shotclock_core::event::Refusal;
 use shotclock_core::job::Mode;
 use shotclock_core::outcome::{Ending, Reason};
-use shotclock_sandbox::gateway::{Gateway, Notice, Routes};
+use shotclock_sandbox::gateway::{Gateway, Listener, Notice, Routes};
 use tokio::sync::{Mutex, mpsc};
 
 use super::{Guest, hints};
@@ -50,25 +51,30 @@ pub(super) fn ports(plan: &Plan, guest: Guest<'_>) -> Vec<u16> {
 }
 
 impl Network {
-    /// Where the network is open, the gateway is needed only to add a key.
-    pub fn open(&self, plan: &Plan, guest: Guest<'_>) -> io::Result<Option<Passage>> {
+    /// Where the network is open, the gateway is needed only for the model.
+    pub fn open(
+        &self,
+        plan: &Plan,
+        guest: Guest<'_>,
+        listener: Option<Arc<dyn Listener>>,
+    ) -> io::Result<Option<Passage>> {
         let is_full = plan.job.sandbox.mode == Mode::Full;
-        let has_key = matches!(plan.sign_in, Some(SignIn { credential: Credential::Key { .. }, .. }));
-        let Some(routes) = routes(plan, guest).filter(|_| is_full || (has_key && guest == Guest::Agent))
+        let Some(mut routes) =
+            routes(plan, guest).filter(|routes| is_full || routes.model.is_some()).cloned()
         else {
             return Ok(None);
         };
+        routes.model.iter_mut().for_each(|model| model.listener.clone_from(&listener));
         let mut started = self.gateway.borrow_mut();
         let gateway = match &mut *started {
             Some(gateway) => gateway,
             none => none.insert(Gateway::start(self.sender.clone())?),
         };
         Ok(Some(if is_full {
-            let (door, porter) = gateway.open_in_sandbox(routes.clone())?;
+            let (door, porter) = gateway.open_in_sandbox(routes)?;
             Passage { door, port: GATEWAY_PORT, porter: Some(porter.into()) }
         } else {
-            let (door, port) =
-                gateway.open_on_host(Routes { model: routes.model.clone(), ..Routes::default() })?;
+            let (door, port) = gateway.open_on_host(Routes { model: routes.model, ..Routes::default() })?;
             Passage { door, port, porter: None }
         }))
     }

@@ -6,6 +6,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use shotclock_agents::profile;
+use shotclock_core::job::McpServer;
 use shotclock_sandbox::{Access, Walls};
 
 use super::Sandbox;
@@ -99,17 +100,18 @@ impl Sandbox {
             .first()
             .map(String::as_str)
             .or(profile(agent.kind).vendor.map(|vendor| vendor.program));
+        let servers = agent
+            .mcp
+            .values()
+            .flat_map(|server| if let McpServer::Command(argv) = server { &argv[..] } else { &[] });
         program.and_then(find).iter().for_each(|program| self.add_program(program));
         // Such as the script that an interpreter is to run.
-        let named = agent
-            .command
-            .iter()
-            .chain(&agent.args)
-            .map(PathBuf::from)
-            .filter(|path| path.is_absolute() && path.is_file());
+        let named = agent.command.iter().chain(&agent.args).chain(servers).map(PathBuf::from);
+        let named = named.filter(|path| path.is_absolute() && path.is_file()).chain(agent.skills.clone());
         let others = CERTIFICATES.into_iter().chain(["LD_LIBRARY_PATH", "PKG_CONFIG_PATH"]).flat_map(listed);
         for path in named.chain(agent.script.clone()).chain(others).chain([context.own_program.clone()]) {
             self.share(&path);
+            self.share_packages_of(&path);
         }
         for root in ["JAVA_HOME", "GOROOT", "VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().flat_map(listed) {
             self.add_toolchain_of(&root.join("bin"));
@@ -189,9 +191,17 @@ impl Sandbox {
         }
         if self.layout.is_readable(&real) || !self.is_the_agents(program) {
             self.share_wherever(program);
-            let packages = real.ancestors().filter(|folder| folder.ends_with("node_modules")).last();
-            packages.iter().for_each(|packages| self.share(packages));
+            self.share_packages_of(&real);
         }
+    }
+
+    fn share_packages_of(&mut self, script: &Path) {
+        script
+            .ancestors()
+            .filter(|folder| folder.ends_with("node_modules"))
+            .last()
+            .iter()
+            .for_each(|packages| self.share(packages));
     }
 
     fn add_toolchain_of(&mut self, programs: &Path) {

@@ -81,6 +81,13 @@ impl FromStr for HostRule {
 }
 
 impl HostRule {
+    /// The rule that allows an `http` or `https` URL.
+    pub fn for_url(url: &str) -> Option<Self> {
+        let uri = url.parse::<Uri>().ok().filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")))?;
+        let Target { host, port } = Target::of(&uri)?;
+        Some(Self { host, is_wildcard: false, port: Some(port) })
+    }
+
     pub(super) fn allows(&self, target: &Target) -> bool {
         let is_host = match target.host.strip_suffix(&self.host) {
             Some(rest) if self.is_wildcard => rest.ends_with('.') && target.host.parse::<IpAddr>().is_err(),

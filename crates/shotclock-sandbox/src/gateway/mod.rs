@@ -20,7 +20,7 @@ use tokio::task::{AbortHandle, JoinSet};
 
 use self::dial::Dialer;
 pub use self::hosts::{HostRule, Target};
-pub use self::model::{Model, Swap};
+pub use self::model::{Listener, Model, Swap};
 use crate::lifeline;
 
 /// Each costs two of the runner's descriptors. Any more wait their turn.

@@ -1,6 +1,8 @@
 //! Requests for the model API, and the key that is added to them.
 
 use std::fmt;
+use std::io::Write;
+use std::sync::Arc;
 
 use hyper::header::HeaderValue;
 use hyper::{Method, Request, Uri};
@@ -12,6 +14,13 @@ const KEY_HEADERS: [&str; 4] = ["x-api-key", "authorization", "api-key", "x-goog
 pub struct Model {
     base: Uri,
     swap: Option<Swap>,
+    pub listener: Option<Arc<dyn Listener>>,
+}
+
+/// Hears the model's answers before the agent does. It must not block.
+pub trait Listener: fmt::Debug + Send + Sync {
+    /// Returns where to copy the body of an answer that has this status.
+    fn on_answer(&self, status: u16) -> Box<dyn Write + Send>;
 }
 
 /// What the agent holds, and the key that it stands for.
@@ -40,6 +49,7 @@ impl Model {
         Ok(Self {
             base: base.ok_or("give a URL that starts with https:// or http://, with no login or query")?,
             swap,
+            listener: None,
         })
     }
 

@@ -3,8 +3,8 @@
 
 use std::convert::Infallible;
 
-use http_body_util::Either;
-use hyper::body::Incoming;
+use http_body_util::{BodyExt, Either};
+use hyper::body::{Body, Bytes, Incoming};
 use hyper::client::conn::http1::{SendRequest, handshake};
 use hyper::header::{self, HeaderMap, HeaderValue};
 use hyper::server::conn::http1;
@@ -69,22 +69,39 @@ pub(super) async fn serve(client: TcpStream, shared: &Shared, routes: &Routes) {
 }
 
 impl Relay<'_> {
-    async fn answer(&mut self, request: Request<Incoming>) -> Response {
+    async fn answer(
+        &mut self,
+        mut request: Request<Incoming>,
+    ) -> hyper::Response<impl Body<Data = Bytes, Error = dial::Error> + use<>> {
         let is_for_model = request.uri().authority().is_none();
-        let (status, text) = match self.pass_on(request, is_for_model).await {
-            Ok(response) => return response,
-            Err(Problem::Refused(why)) => (StatusCode::FORBIDDEN, why),
-            Err(Problem::Unreachable(error)) => {
+        let listener = self.routes.model.as_ref().and_then(|model| model.listener.clone());
+        let mut listener = listener.filter(|_| is_for_model && request.method() == Method::POST);
+        if listener.is_some() {
+            request.headers_mut().remove(header::ACCEPT_ENCODING);
+        }
+        let response = self.pass_on(request, is_for_model).await.unwrap_or_else(|problem| match problem {
+            Problem::Refused(why) => {
+                listener = None;
+                own_answer(StatusCode::FORBIDDEN, &why)
+            }
+            Problem::Unreachable(error) => {
                 let why = dial::explain(&*error);
                 if is_for_model {
                     _ = self.shared.notices.try_send(Notice::ModelUnreachable(why.clone()));
                 }
-                (StatusCode::BAD_GATEWAY, why)
+                own_answer(StatusCode::BAD_GATEWAY, &why)
             }
-        };
-        let mut response = Response::new(Either::Right(format!("shotclock: {text}\n")));
-        *response.status_mut() = status;
-        response
+        });
+        let mut copy = listener.map(|listener| listener.on_answer(response.status().as_u16()));
+        response.map(|body| {
+            body.map_frame(move |frame| {
+                copy.as_mut()
+                    .zip(frame.data_ref())
+                    .into_iter()
+                    .for_each(|(copy, bytes)| _ = copy.write_all(bytes));
+                frame
+            })
+        })
     }
 
     async fn pass_on(
@@ -181,4 +198,10 @@ impl Upstream {
 
 fn drop_hop_by_hop(headers: &mut HeaderMap) {
     HOP_BY_HOP.into_iter().for_each(|name| _ = headers.remove(name));
+}
+
+fn own_answer(status: StatusCode, text: &str) -> Response {
+    let mut response = Response::new(Either::Right(format!("shotclock: {text}\n")));
+    *response.status_mut() = status;
+    response
 }

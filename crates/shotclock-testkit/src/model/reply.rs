@@ -13,16 +13,41 @@ use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 
 use super::step::{Answer, Content, Step};
+use super::{anthropic, google, openai};
 
-const CACHE_READ_TOKENS: u64 = 20;
-const OUTPUT_TOKENS: u64 = 10;
+pub(super) const CACHE_READ_TOKENS: u64 = 20;
+pub(super) const OUTPUT_TOKENS: u64 = 10;
 const THINKING_GAP: Duration = Duration::from_millis(100);
 const FOREVER: Duration = Duration::MAX;
 
 /// A value, and how long to wait before it is sent.
-type Timed = (Duration, Value);
+pub(super) type Timed = (Duration, Value);
 
-pub(super) async fn respond(step: Step, request: &Value) -> Response {
+pub(super) fn now(event: Value) -> Timed {
+    (Duration::ZERO, event)
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Api {
+    Messages,
+    Responses,
+    Chat,
+    Gemini,
+}
+
+impl Api {
+    pub fn at(path: &str) -> Option<Self> {
+        let endings = [
+            ("/v1/messages", Self::Messages),
+            ("/responses", Self::Responses),
+            ("/chat/completions", Self::Chat),
+            (":streamGenerateContent", Self::Gemini),
+        ];
+        endings.into_iter().find_map(|(ending, api)| path.ends_with(ending).then_some(api))
+    }
+}
+
+pub(super) async fn respond(step: Step, api: Api, request: &Value) -> Response {
     pause(step.delay).await;
     let response = match &step.answer {
         Answer::Hang => pending().await,
@@ -32,8 +57,20 @@ pub(super) async fn respond(step: Step, request: &Value) -> Response {
                 .into_response()
         }
         Answer::Message(content) => {
-            let message = Message::new(content, &step, &request["model"]);
-            if request["stream"] == true { message.streamed() } else { message.whole().await }
+            let message = Message::new(content, &step, request);
+            match api {
+                Api::Messages if request["stream"] != true => {
+                    // It takes as long as the stream would have.
+                    for (wait, _) in anthropic::events(&message) {
+                        pause(wait).await;
+                    }
+                    Json(anthropic::whole(&message)).into_response()
+                }
+                Api::Messages => streamed(anthropic::events(&message)),
+                Api::Responses => streamed(openai::responses(&message)),
+                Api::Chat => streamed(openai::chat(&message)),
+                Api::Gemini => streamed(google::events(&message)),
+            }
         }
     };
     (AppendHeaders(step.headers), response).into_response()
@@ -47,114 +84,100 @@ async fn pause(duration: Duration) {
 }
 
 /// Unique across servers too, since one session may be resumed against a second script.
-fn fresh_id(prefix: &str) -> String {
+pub(super) fn fresh_id(prefix: &str) -> String {
     static NEXT: AtomicU64 = AtomicU64::new(1);
     format!("{prefix}_{:06}", NEXT.fetch_add(1, Ordering::Relaxed))
 }
 
-struct Message {
-    /// The message before any content.
-    head: Value,
-    blocks: Vec<Block>,
-    stop_reason: &'static str,
+pub(super) struct Message {
+    pub model: Value,
+    pub input_tokens: u64,
+    pub parts: Vec<Part>,
+}
+
+/// Text comes in pieces, each after its wait.
+pub(super) enum Part {
+    Text(Vec<(Duration, String)>),
+    Thinking(Vec<(Duration, String)>),
+    Call { id: String, name: String, input: Value },
 }
 
 impl Message {
-    fn new(content: &Content, step: &Step, model: &Value) -> Self {
-        let blocks = match content {
-            Content::Text(text) => vec![Block::text(text, step.gap)],
-            Content::Tool { name, input } => vec![Block::tool(name, input)],
-            Content::Thinking(duration) => vec![Block::thinking(*duration), Block::text("done", step.gap)],
-            Content::Stall => vec![Block::text("Working forever", FOREVER)],
+    fn new(content: &Content, step: &Step, request: &Value) -> Self {
+        let text = |text: &str, gap| {
+            let waits = std::iter::once(Duration::ZERO).chain(std::iter::repeat(gap));
+            Part::Text(waits.zip(text.split_inclusive(' ').map(String::from)).collect())
         };
-        let head = json!({
-            "id": fresh_id("msg"), "type": "message", "role": "assistant", "model": model, "content": [],
-            "stop_reason": null, "stop_sequence": null,
-            "usage": {
-                "input_tokens": step.input_tokens, "cache_read_input_tokens": CACHE_READ_TOKENS,
-                "cache_creation_input_tokens": 0, "output_tokens": 1,
-            },
-        });
-        let stop_reason = if matches!(content, Content::Tool { .. }) { "tool_use" } else { "end_turn" };
-        Self { head, blocks, stop_reason }
-    }
-
-    fn streamed(self) -> Response {
-        let now = |event| (Duration::ZERO, event);
-        let mut events = vec![now(json!({"type": "message_start", "message": self.head}))];
-        for (index, block) in self.blocks.into_iter().enumerate() {
-            events.push(now(
-                json!({"type": "content_block_start", "index": index, "content_block": block.empty}),
-            ));
-            for (wait, delta) in block.deltas {
-                events.push((wait, json!({"type": "content_block_delta", "index": index, "delta": delta})));
+        let call =
+            |(name, input): (&str, Value)| Part::Call { id: fresh_id("toolu"), name: name.into(), input };
+        let parts = match content {
+            Content::Text(words) => vec![text(words, step.gap)],
+            Content::Tool { name, input } => vec![call((name, input.clone()))],
+            Content::Shell { command, background } => {
+                vec![call(shell_call(command, background.as_deref(), request))]
             }
-            events.push(now(json!({"type": "content_block_stop", "index": index})));
-        }
-        events.push(now(json!({
-            "type": "message_delta",
-            "delta": {"stop_reason": self.stop_reason, "stop_sequence": null},
-            "usage": {"output_tokens": OUTPUT_TOKENS},
-        })));
-        events.push(now(json!({"type": "message_stop"})));
-        Sse::new(stream::iter(events).then(send)).into_response()
+            Content::Poll => {
+                let history = request["input"].to_string();
+                let after = history.rsplit("session ID ").next().unwrap_or_default();
+                let session =
+                    after.split(|c: char| !c.is_ascii_digit()).next().and_then(|id| id.parse::<u64>().ok());
+                vec![call((
+                    "write_stdin",
+                    json!({"session_id": session, "chars": "", "yield_time_ms": 30_000}),
+                ))]
+            }
+            Content::Thinking(duration) => {
+                let count = duration.div_duration_f64(THINKING_GAP).round() as usize;
+                vec![Part::Thinking(vec![(THINKING_GAP, "hmm ".into()); count]), text("done", step.gap)]
+            }
+            Content::Stall => vec![text("Working forever", FOREVER)],
+        };
+        Self { model: request["model"].clone(), input_tokens: step.input_tokens, parts }
     }
 
-    /// Takes as long as the stream would have.
-    async fn whole(self) -> Response {
-        for (wait, _) in self.blocks.iter().flat_map(|block| &block.deltas) {
-            pause(*wait).await;
-        }
-        let mut message = self.head;
-        message["content"] = self.blocks.into_iter().map(|block| block.full).collect();
-        message["stop_reason"] = self.stop_reason.into();
-        message["usage"]["output_tokens"] = OUTPUT_TOKENS.into();
-        Json(message).into_response()
+    pub fn has_call(&self) -> bool {
+        self.parts.iter().any(|part| matches!(part, Part::Call { .. }))
     }
 }
 
-async fn send((wait, event): Timed) -> Result<Event, Infallible> {
+impl Part {
+    pub fn pieces(&self) -> Vec<(Duration, String)> {
+        match self {
+            Self::Text(pieces) | Self::Thinking(pieces) => pieces.clone(),
+            Self::Call { input, .. } => vec![(Duration::ZERO, input.to_string())],
+        }
+    }
+
+    pub fn text(&self) -> String {
+        self.pieces().into_iter().map(|(_, piece)| piece).collect()
+    }
+}
+
+fn shell_call(command: &str, background: Option<&str>, request: &Value) -> (&'static str, Value) {
+    let tools = request["tools"].to_string();
+    let offered = ["exec_command", "bash", "run_shell_command"]
+        .into_iter()
+        .find(|name| tools.contains(&format!("\"name\":\"{name}\"")));
+    let name = offered.unwrap_or("Bash");
+    let input = match (name, background) {
+        ("exec_command", _) => {
+            json!({"cmd": command, "yield_time_ms": if background.is_some() { 250 } else { 30_000 }})
+        }
+        ("Bash", Some(description)) => {
+            json!({"command": command, "description": description, "run_in_background": true})
+        }
+        _ => json!({"command": command}),
+    };
+    (name, input)
+}
+
+fn streamed(events: Vec<Timed>) -> Response {
+    Sse::new(stream::iter(events).then(send)).into_response()
+}
+
+async fn send((wait, data): Timed) -> Result<Event, Infallible> {
     // The connection flushes whenever the body is not ready, so this sends the previous event off.
     tokio::task::yield_now().await;
     pause(wait).await;
-    Ok(Event::default().event(event["type"].as_str().unwrap_or_default()).data(event.to_string()))
-}
-
-/// A content block: `deltas` turn `empty` into `full`.
-struct Block {
-    empty: Value,
-    deltas: Vec<Timed>,
-    full: Value,
-}
-
-impl Block {
-    fn text(text: &str, gap: Duration) -> Self {
-        let waits = std::iter::once(Duration::ZERO).chain(std::iter::repeat(gap));
-        let words = text.split_inclusive(' ').map(|word| json!({"type": "text_delta", "text": word}));
-        Self {
-            empty: json!({"type": "text", "text": ""}),
-            deltas: waits.zip(words).collect(),
-            full: json!({"type": "text", "text": text}),
-        }
-    }
-
-    fn tool(name: &str, input: &Value) -> Self {
-        let id = fresh_id("toolu");
-        let call = |input: &Value| json!({"type": "tool_use", "id": id, "name": name, "input": input});
-        let delta = json!({"type": "input_json_delta", "partial_json": input.to_string()});
-        Self { empty: call(&json!({})), deltas: vec![(Duration::ZERO, delta)], full: call(input) }
-    }
-
-    fn thinking(duration: Duration) -> Self {
-        const THOUGHT: &str = "hmm ";
-        const SIGNATURE: &str = "scripted";
-        let count = duration.div_duration_f64(THINKING_GAP).round() as usize;
-        let mut deltas = vec![(THINKING_GAP, json!({"type": "thinking_delta", "thinking": THOUGHT})); count];
-        deltas.push((Duration::ZERO, json!({"type": "signature_delta", "signature": SIGNATURE})));
-        Self {
-            empty: json!({"type": "thinking", "thinking": "", "signature": ""}),
-            deltas,
-            full: json!({"type": "thinking", "thinking": THOUGHT.repeat(count), "signature": SIGNATURE}),
-        }
-    }
+    Ok(data["type"].as_str().into_iter().fold(Event::default(), Event::event).data(data.to_string()))
 }

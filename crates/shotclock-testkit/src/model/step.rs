@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 /// The model's answer to one request.
 #[derive(Clone, Debug)]
@@ -27,7 +27,16 @@ pub(super) enum Answer {
 #[derive(Clone, Debug)]
 pub(super) enum Content {
     Text(String),
-    Tool { name: String, input: Value },
+    Tool {
+        name: String,
+        input: Value,
+    },
+    /// A call of whichever shell tool the request offers.
+    Shell {
+        command: String,
+        background: Option<String>,
+    },
+    Poll,
     Thinking(Duration),
     Stall,
 }
@@ -55,15 +64,22 @@ impl Step {
         Self::new(Answer::Message(Content::Tool { name: name.into(), input }))
     }
 
-    /// A call of Claude Code's shell tool.
+    /// A call of the agent's shell tool.
     pub fn bash(command: impl Into<String>) -> Self {
-        Self::tool("Bash", json!({"command": command.into()}))
+        Self::new(Answer::Message(Content::Shell { command: command.into(), background: None }))
     }
 
-    /// A shell command that Claude Code runs as a background task.
+    /// A shell command that is left running as a background task.
     pub fn background(command: impl Into<String>, description: impl Into<String>) -> Self {
-        let (command, description) = (command.into(), description.into());
-        Self::tool("Bash", json!({"command": command, "description": description, "run_in_background": true}))
+        Self::new(Answer::Message(Content::Shell {
+            command: command.into(),
+            background: Some(description.into()),
+        }))
+    }
+
+    /// Codex's call that waits for the command which it last left running.
+    pub fn poll() -> Self {
+        Self::new(Answer::Message(Content::Poll))
     }
 
     /// An HTTP error, of the type that the real API gives with that status.

@@ -5,23 +5,14 @@ use std::process::{Command, ExitCode, Stdio};
 
 use anyhow::Result;
 use shotclock_agents::{Vendor, profile};
-use shotclock_core::job::{Abilities, Kind, Mode};
+use shotclock_core::job::{Ability, Kind, Mode};
 use shotclock_core::text::one_line;
-use shotclock_runner::{host_login, is_on_path, try_mode};
+use shotclock_runner::{find_on_path, host_key, host_login, try_mode, usual_provider};
 use shotclock_store::Home;
 
 use crate::view::style::{BAD, BOLD, DIM, GOOD, PLAIN, WARN, paint};
 use crate::view::table::Table;
 use crate::view::width_of;
-
-type Ability = (&'static str, fn(Abilities) -> bool);
-
-const ABILITIES: [Ability; 4] = [
-    ("live retry, resume, wrap-up", |can| can.session),
-    ("tool calls, background tasks", |can| can.tools),
-    ("tokens and cost", |can| can.usage),
-    ("choice of model and login", |can| can.model),
-];
 
 enum Finding {
     Fine(String),
@@ -34,9 +25,18 @@ enum Finding {
 pub fn doctor() -> Result<ExitCode> {
     let mut findings = vec![("runs", home()), ("git", git())];
     findings.extend([("sandbox", sandbox(Mode::Full)), ("", sandbox(Mode::Files))]);
-    for vendor in Kind::ALL.into_iter().filter_map(|kind| profile(kind).vendor) {
-        findings.extend([(vendor.program, installed(&vendor)), ("  login", login(&vendor))]);
-    }
+    let vendors = Kind::ALL
+        .into_iter()
+        .filter_map(|kind| Some((kind.to_string(), profile(kind).vendor?)))
+        .collect::<Vec<_>>();
+    // Together, since some take seconds to print their version.
+    std::thread::scope(|scope| {
+        let looks: Vec<_> = vendors.iter().map(|(_, vendor)| scope.spawn(|| installed(vendor))).collect();
+        for ((kind, vendor), look) in vendors.iter().zip(looks) {
+            findings.extend(look.join().map(|finding| (kind.as_str(), finding)));
+            findings.extend(find_on_path(vendor.program).map(|_| ("  login", login(vendor))));
+        }
+    });
     let mut stdout = anstream::stdout();
     writeln!(stdout, "{}", paint(BOLD, "This machine"))?;
     for (subject, finding) in &findings {
@@ -45,15 +45,15 @@ pub fn doctor() -> Result<ExitCode> {
             Finding::Lacking(text) => (WARN, "!", text),
             Finding::Broken(text) => (BAD, "✗", text),
         };
-        writeln!(stdout, "{} {subject:<9} {text}", paint(style, mark))?;
+        writeln!(stdout, "{} {subject:<10} {text}", paint(style, mark))?;
     }
 
     let mut table =
         Table::new(["AGENT".to_owned()].into_iter().chain(Kind::ALL.map(|kind| kind.to_string())));
-    for (ability, has) in ABILITIES {
-        let cells = Kind::ALL
-            .map(|kind| if has(kind.abilities()) { (GOOD, "yes".into()) } else { (DIM, "no".into()) });
-        table.row([(PLAIN, ability.to_owned())].into_iter().chain(cells));
+    for (ability, name) in Ability::ALL {
+        let cells =
+            Kind::ALL.map(|kind| if kind.can(ability) { (GOOD, "yes".into()) } else { (DIM, "no".into()) });
+        table.row([(PLAIN, name.to_owned())].into_iter().chain(cells));
     }
     write!(stdout, "\n{}", table.render(width_of(io::stdout())))?;
     Ok(ExitCode::from(u8::from(findings.iter().any(|(_, finding)| matches!(finding, Finding::Broken(_))))))
@@ -93,22 +93,26 @@ fn installed(vendor: &Vendor) -> Finding {
         Some(version) => {
             Finding::Lacking(format!("{version}; shotclock was tested with {}", vendor.tested_version))
         }
-        None if is_on_path(vendor.program) => {
+        None if find_on_path(vendor.program).is_some() => {
             Finding::Lacking(format!("`{} --version` fails", vendor.program))
         }
-        None => Finding::Lacking(format!("not found; install it with `{}`", vendor.install)),
+        None => Finding::Lacking(format!("not found; install it with `{}`", vendor.install())),
     }
 }
 
 fn login(vendor: &Vendor) -> Finding {
-    let key =
-        vendor.key_variables.iter().find(|name| std::env::var_os(name).is_some_and(|key| !key.is_empty()));
-    match (key, host_login(vendor)) {
-        (Some(name), _) => Finding::Fine(format!("the key in {name}")),
+    let provider = vendor.provider.unwrap_or_else(usual_provider);
+    match (host_key(provider), host_login(vendor)) {
+        (Some((name, _)), _) => Finding::Fine(format!("the key in {name}")),
         (None, Some(folder)) => Finding::Fine(format!("your own, from {}", folder.display())),
-        (None, None) => Finding::Lacking(format!(
-            "none; export {}, or run `{}` and sign in",
-            vendor.key_variables[0], vendor.program
-        )),
+        (None, None) => {
+            let or_sign_in =
+                vendor.login.as_ref().map(|_| format!(", or run `{}` and sign in", vendor.program));
+            Finding::Lacking(format!(
+                "none; export {}{}",
+                provider.key_variables[0],
+                or_sign_in.unwrap_or_default()
+            ))
+        }
     }
 }

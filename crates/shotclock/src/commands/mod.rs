@@ -10,13 +10,14 @@ mod stats;
 
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use clap::CommandFactory;
 use serde::Serialize;
 use shotclock_core::record::{Record, State};
-use shotclock_runner::control;
 use shotclock_runner::rehearsal::{self, Stage};
+use shotclock_runner::{bridge, control};
 use shotclock_store::audit::{self, Verified};
 use shotclock_store::{Home, RunFolder};
 
@@ -33,6 +34,7 @@ pub fn dispatch(command: Command) -> Result<ExitCode> {
         Command::PlayScript(StageArgs { script, sessions, task_logs, shell_hook, resume }) => {
             return Ok(rehearsal::play(Stage { script, sessions, task_logs, shell_hook, resume })?);
         }
+        Command::Bridge { seconds } => return Ok(bridge::run(Duration::from_secs(seconds))?),
         Command::Ls { all, json } => list::ls(all, json),
         Command::Show { which, json } => show(&find(&which)?, json),
         Command::Logs { which, follow, json } => logs::logs(&find(&which)?, follow, json),

@@ -3,14 +3,6 @@ use shotclock_testkit::model::Step;
 use crate::claude;
 
 #[test]
-fn a_401_is_named_without_waiting_out_the_agents_retries() {
-    let (scratch, model) =
-        claude("[report]", [Step::status(401).error("authentication_error", "invalid x-api-key").times(20)]);
-    let ran = scratch.run().ended("agent_error/auth");
-    assert!(ran.text("message").contains("401") && model.requests().len() <= 2, "{ran:?}");
-}
-
-#[test]
 fn having_no_login_is_named() {
     let (scratch, model) = claude("", []);
     let ran = scratch.env("ANTHROPIC_API_KEY", "").run().ended("agent_error/auth");

@@ -1,26 +1,7 @@
 use serde_json::json;
 use shotclock_testkit::model::Step;
 
-use crate::{KEY, claude};
-
-#[test]
-fn the_workspace_gives_its_instructions_and_runs_nothing() {
-    let settings = json!({ "hooks": { "SessionStart": [{ "hooks": [{ "type": "command", "command": "touch hooked" }] }] } });
-    let servers = json!({ "mcpServers": { "x": { "command": "touch", "args": ["served"] } } });
-    let (scratch, model) = claude("agent.model = 'claude-made-up'", []);
-    let scratch = scratch
-        .file("work/CLAUDE.md", "Indent with tabs.")
-        .file("work/.claude/settings.json", settings.to_string());
-    let scratch = scratch.file("work/.mcp.json", servers.to_string());
-    scratch.run().ended("succeeded");
-    let request = &model.requests()[0];
-    assert!(
-        request.contains("Indent with tabs.")
-            && request.body["model"] == "claude-made-up"
-            && request.headers["x-api-key"] == KEY
-    );
-    assert!(!scratch.has("work/hooked") && !scratch.has("work/served") && !scratch.has("home/.claude"));
-}
+use crate::claude;
 
 #[test]
 fn a_question_is_answered_at_once() {

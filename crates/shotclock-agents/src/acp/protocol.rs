@@ -1,0 +1,244 @@
+//! The session around the model's work. One request of ours is open at a time.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::hash::BuildHasher;
+
+use serde_json::{Value, json};
+use shotclock_core::agent::{AgentEvent, Failure, Reply, Request, Turn};
+use shotclock_core::job::{Kind, McpServer};
+use shotclock_core::outcome::Reason;
+use shotclock_core::usage::Usage;
+
+use super::updates::Updates;
+use super::wire::{Answer, Error, Line, Params};
+use super::{BRIDGE_TIMEOUT, BRIDGE_WARNING};
+use crate::json::{as_id, clipped, request_id};
+use crate::lines::{Input, Protocol};
+use crate::translate::{failure, reason_of, tell, uninterpreted};
+use crate::{Emit, Output, Setup};
+
+const SIGN_IN_NEEDED: i64 = -32000;
+const ASKING_MODE: &str = "default";
+const MOST_REQUESTS: usize = 256;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Stage {
+    Unstarted,
+    Initializing,
+    /// What the agent says meanwhile is history.
+    Opening,
+    ChoosingMode,
+    Idle,
+    Prompting,
+}
+
+#[derive(Debug)]
+pub(super) struct Acp {
+    stage: Stage,
+    last_id: u32,
+    /// The parameters that open a session.
+    place: Value,
+    session: Option<String>,
+    /// A second prompt in mid-turn cancels the first for some agents, so messages wait here.
+    waiting: VecDeque<String>,
+    /// The choice that allows each open request.
+    grants: BTreeMap<String, Option<String>>,
+    updates: Updates,
+    /// It would take `@name` in what a check said for a file to read.
+    inlines_files: bool,
+}
+
+impl Acp {
+    pub fn new(setup: &Setup<'_>) -> Self {
+        let describe = |(name, server): (&String, &McpServer)| match server {
+            McpServer::Command(argv) => {
+                json!({ "name": name, "command": argv[0], "args": argv[1..], "env": [] })
+            }
+            McpServer::Url(url) => json!({ "name": name, "type": "http", "url": url, "headers": [] }),
+        };
+        Self {
+            stage: Stage::Unstarted,
+            last_id: 0,
+            place: json!({ "cwd": setup.workspace, "mcpServers": setup.job.agent.mcp.iter().map(describe).collect::<Value>() }),
+            session: setup.resume.map(Into::into),
+            waiting: VecDeque::new(),
+            grants: BTreeMap::new(),
+            inlines_files: setup.job.agent.kind == Kind::ClaudeAcp,
+            updates: Updates::after(setup.cost_before),
+        }
+    }
+
+    fn request(&mut self, stage: Stage, method: &str, params: Value, input: &mut Input) {
+        (self.stage, self.last_id) = (stage, self.last_id + 1);
+        input.push(&json!({ "jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params }));
+    }
+
+    fn prompt_if_any(&mut self, input: &mut Input) {
+        self.stage = Stage::Idle;
+        if let Some(text) = self.waiting.pop_front() {
+            let params = json!({ "sessionId": self.session, "prompt": [{ "type": "text", "text": text }] });
+            self.request(Stage::Prompting, "session/prompt", params, input);
+        }
+    }
+
+    fn on_answer(&mut self, answer: Answer, error: Option<Failure>, input: &mut Input, emit: Emit<'_>) {
+        match (self.stage, error) {
+            (Stage::Unstarted | Stage::Idle, _) => {}
+            (Stage::ChoosingMode, _) => self.prompt_if_any(input),
+            (Stage::Prompting, error) => {
+                if answer.usage.usage() != Usage::default() {
+                    tell(emit, AgentEvent::Usage(answer.usage.usage()));
+                }
+                let stopped = Some(&answer.stop_reason.0).filter(|reason| *reason != "end_turn");
+                let failure = error.or(stopped
+                    .map(|reason| failure(Reason::Failed, &format!("the turn stopped with `{reason}`"))));
+                self.prompt_if_any(input);
+                tell(
+                    emit,
+                    AgentEvent::TurnEnded(Turn {
+                        text: None,
+                        failure,
+                        message_pending: self.stage == Stage::Prompting,
+                    }),
+                );
+            }
+            (Stage::Opening, Some(error)) if self.session.is_some() && !error.is_refusal() => {
+                tell(emit, AgentEvent::SessionMissing)
+            }
+            (_, Some(error)) => tell(emit, AgentEvent::Refused(error)),
+            (Stage::Initializing, None) => self.open_session(answer, input, emit),
+            (Stage::Opening, None) => {
+                let id = self.session.get_or_insert(answer.session_id.0).clone();
+                tell(emit, AgentEvent::Session { id: id.clone() });
+                // In another mode the agent may decide for itself what is allowed.
+                if answer.modes.is_some_and(|modes| modes.offer_a_change_to(ASKING_MODE)) {
+                    self.request(
+                        Stage::ChoosingMode,
+                        "session/set_mode",
+                        json!({ "sessionId": id, "modeId": ASKING_MODE }),
+                        input,
+                    );
+                } else {
+                    self.prompt_if_any(input);
+                }
+            }
+        }
+    }
+
+    fn open_session(&mut self, greeting: Answer, input: &mut Input, emit: Emit<'_>) {
+        greeting.agent_info.iter().for_each(|info| emit(Output::Version(&info.version.0)));
+        if let Some(version) = greeting.protocol_version.filter(|version| *version != 1) {
+            let words = format!("the agent speaks version {version} of ACP, and shotclock version 1");
+            return tell(emit, AgentEvent::Refused(failure(Reason::Protocol, &words)));
+        }
+        let (can, mut params) = (greeting.agent_capabilities, self.place.clone());
+        let method = match &self.session {
+            None => "session/new",
+            Some(_) if can.session_capabilities.resume.is_some() => "session/resume",
+            Some(_) if can.load_session => "session/load",
+            Some(_) => return tell(emit, AgentEvent::SessionMissing),
+        };
+        self.session.iter().for_each(|session| params["sessionId"] = session.as_str().into());
+        self.request(Stage::Opening, method, params, input);
+    }
+
+    fn on_request(
+        &mut self,
+        id: String,
+        method: &str,
+        params: Params<'_>,
+        input: &mut Input,
+        emit: Emit<'_>,
+    ) {
+        // Left unanswered, it would hold the turn for ever.
+        if method != "session/request_permission" || self.grants.len() >= MOST_REQUESTS {
+            let error = json!({ "code": -32601, "message": "shotclock does not handle this" });
+            return input.push(&json!({ "jsonrpc": "2.0", "id": as_id(&id), "error": error }));
+        }
+        self.updates.start_if_untold(&params.update, emit);
+        let choice = |kind| {
+            params
+                .options
+                .0
+                .iter()
+                .find(|choice| choice.kind.0 == kind)
+                .map(|choice| choice.option_id.0.clone())
+        };
+        self.grants.insert(id.clone(), choice("allow_once").or_else(|| choice("allow_always")));
+        tell(
+            emit,
+            AgentEvent::Asked(Request { id, call: Some(params.update.tool_call_id.0), is_question: false }),
+        );
+    }
+}
+
+/// Some agents give the model's HTTP status as the code.
+fn failure_of(error: Error<'_>) -> Failure {
+    let reason = match error.code {
+        SIGN_IN_NEEDED => Reason::Auth,
+        status @ 400..600 => reason_of(status as u16, false),
+        -32700 | -32602..=-32600 => Reason::Protocol,
+        _ => Reason::Failed,
+    };
+    failure(reason, &error.message.map(clipped).unwrap_or_default())
+}
+
+impl Protocol for Acp {
+    fn read_line(&mut self, text: &str, input: &mut Input, emit: Emit<'_>) -> serde_json::Result<()> {
+        let Line { id, method, params, result, error } = serde_json::from_str(text)?;
+        let params = params.unwrap_or_default();
+        let message = || params.message.map(clipped).unwrap_or_default();
+        // Each side numbers its own requests, so only `method` tells a request from an answer.
+        match (method.as_ref().map(|method| method.0.as_str()), id) {
+            (Some("session/update"), _) => {
+                if matches!(self.stage, Stage::Idle | Stage::Prompting)
+                    && self.session.as_ref() == Some(&params.session_id.0)
+                {
+                    self.updates.on_update(params.update, emit)?;
+                }
+            }
+            (Some(BRIDGE_WARNING), _) => {
+                tell(emit, AgentEvent::Warning(failure(Reason::Failed, &message()).message))
+            }
+            (Some(BRIDGE_TIMEOUT), _) => {
+                tell(emit, AgentEvent::Refused(failure(Reason::Transport, &message())))
+            }
+            (Some(method), Some(id)) => self.on_request(request_id(id), method, params, input, emit),
+            (None, Some(id)) if id.get().parse() == Ok(self.last_id) => {
+                self.on_answer(*result, error.map(failure_of), input, emit)
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn send(&mut self, id: &str, text: &str, input: &mut Input) {
+        let is_first = self.stage == Stage::Unstarted && self.session.is_none();
+        let text = if self.inlines_files && !is_first {
+            text.replace("\n@", "\n\\@").replace(" @", " \\@")
+        } else {
+            text.into()
+        };
+        self.waiting.push_back(uninterpreted(&text));
+        match self.stage {
+            Stage::Unstarted => {
+                // A server replays the answers that an earlier run got, which must not pass for ours.
+                self.last_id =
+                    (foldhash::quality::FixedState::default().hash_one(id) % 1_000_000) as u32 * 1000;
+                let client = json!({ "name": "shotclock", "version": env!("CARGO_PKG_VERSION") });
+                let params = json!({ "protocolVersion": 1, "clientCapabilities": {}, "clientInfo": client });
+                self.request(Stage::Initializing, "initialize", params, input);
+            }
+            Stage::Idle => self.prompt_if_any(input),
+            _ => {}
+        }
+    }
+
+    fn reply(&mut self, request: &str, _: &Reply, input: &mut Input) {
+        let outcome = match self.grants.remove(request).flatten() {
+            Some(choice) => json!({ "outcome": "selected", "optionId": choice }),
+            None => json!({ "outcome": "cancelled" }),
+        };
+        input.push(&json!({ "jsonrpc": "2.0", "id": as_id(request), "result": { "outcome": outcome } }));
+    }
+}

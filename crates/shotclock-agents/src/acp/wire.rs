@@ -1,0 +1,143 @@
+//! The parts of an ACP agent's lines that are read. Text stays raw until it is wanted.
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use shotclock_core::usage::Usage;
+
+use crate::json::{Few, Name, or_default};
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+pub(super) struct Line<'a> {
+    pub id: Option<&'a RawValue>,
+    pub method: Option<Name>,
+    pub params: Option<Params<'a>>,
+    #[serde(deserialize_with = "or_default")]
+    pub result: Box<Answer>,
+    pub error: Option<Error<'a>>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+pub(super) struct Params<'a> {
+    pub session_id: Name,
+    #[serde(alias = "toolCall")]
+    pub update: Update<'a>,
+    pub options: Few<Choice>,
+    pub message: Option<&'a RawValue>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+pub(super) struct Update<'a> {
+    pub session_update: Name,
+    /// One block in a message's chunk, and a list of them in a call.
+    pub content: Option<&'a RawValue>,
+    pub tool_call_id: Name,
+    pub status: Name,
+    pub name: Name,
+    pub kind: Name,
+    pub title: Option<&'a RawValue>,
+    pub raw_input: Option<&'a RawValue>,
+    pub raw_output: Option<&'a RawValue>,
+    #[serde(deserialize_with = "or_default")]
+    pub cost: Option<Cost>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+pub(super) struct Block<'a> {
+    pub text: Option<&'a RawValue>,
+}
+
+/// Of the whole session.
+#[derive(Debug, Deserialize)]
+pub(super) struct Cost {
+    pub amount: f64,
+    pub currency: Name,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Choice {
+    pub option_id: Name,
+    pub kind: Name,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Answer {
+    pub protocol_version: Option<u32>,
+    pub agent_capabilities: Capabilities,
+    pub agent_info: Option<Info>,
+    pub session_id: Name,
+    pub modes: Option<Modes>,
+    pub stop_reason: Name,
+    #[serde(deserialize_with = "or_default")]
+    pub usage: Tokens,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Capabilities {
+    pub load_session: bool,
+    pub session_capabilities: SessionCapabilities,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct SessionCapabilities {
+    pub resume: Option<serde::de::IgnoredAny>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Info {
+    pub version: Name,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+pub(super) struct Error<'a> {
+    pub code: i64,
+    pub message: Option<&'a RawValue>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Tokens {
+    input_tokens: u64,
+    output_tokens: u64,
+    cached_read_tokens: Option<u64>,
+    cached_write_tokens: Option<u64>,
+}
+
+impl Tokens {
+    pub fn usage(&self) -> Usage {
+        Usage {
+            input_tokens: self.input_tokens,
+            output_tokens: self.output_tokens,
+            cache_read_tokens: self.cached_read_tokens.unwrap_or(0),
+            cache_write_tokens: self.cached_write_tokens.unwrap_or(0),
+            cost_usd: None,
+        }
+    }
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Modes {
+    current_mode_id: Name,
+    available_modes: Few<Mode>,
+}
+
+#[derive(Debug, Deserialize)]
+struct Mode {
+    id: Name,
+}
+
+impl Modes {
+    pub fn offer_a_change_to(&self, wanted: &str) -> bool {
+        self.current_mode_id.0 != wanted && self.available_modes.0.iter().any(|mode| mode.id.0 == wanted)
+    }
+}

@@ -1,0 +1,124 @@
+//! The model's work, and which of its commands have become background tasks.
+//!
+//! A command that takes more than some seconds is handed back to the model with its item still open, and
+//! no event says so. It counts as a task once the model has gone on without it.
+
+use serde_json::json;
+use serde_json::value::RawValue;
+use shotclock_core::agent::{AgentEvent, Call, CallResult, Json, Task};
+use shotclock_core::text::one_line;
+
+use super::wire::Item;
+use crate::Emit;
+use crate::json::{call_input, clipped};
+use crate::translate::{call_result, compaction, say, tell};
+
+const MOST_TRACKED: usize = 256;
+
+#[derive(Debug, Default)]
+pub(super) struct Items {
+    /// Commands that the model is waiting for, each with the subagent that ran it.
+    awaited: Vec<(Task, Option<String>)>,
+    tasks: Vec<Task>,
+    /// The message whose text has come in deltas.
+    streamed: String,
+}
+
+impl Items {
+    pub fn on_delta(&mut self, item: String, text: &RawValue, parent: Option<String>, emit: Emit<'_>) {
+        self.streamed = item;
+        say(text, parent, emit);
+    }
+
+    pub fn on_start(&mut self, item: Item<'_>, parent: Option<String>, emit: Emit<'_>) {
+        let wrapped = |key: &str, value: Option<&RawValue>| {
+            call_input(
+                &RawValue::from_string(format!("{{\"{key}\":{}}}", value.unwrap_or(RawValue::NULL)))
+                    .unwrap_or_default(),
+            )
+        };
+        let (tool, input) = match item.r#type.0.as_str() {
+            "commandExecution" => {
+                let command = without_its_shell(item.command.map(clipped).unwrap_or_default());
+                if self.awaited.len() < MOST_TRACKED {
+                    self.awaited.push((
+                        Task { id: item.id.0.clone(), description: one_line(&command, 200) },
+                        parent.clone(),
+                    ));
+                }
+                ("shell".into(), Json::of(&json!({ "command": command, "cwd": item.cwd.0 })))
+            }
+            "fileChange" => ("apply_patch".into(), wrapped("changes", item.changes)),
+            "webSearch" => ("web_search".into(), wrapped("query", item.query)),
+            "mcpToolCall" => (
+                format!("mcp__{}__{}", item.server.0, item.tool.0),
+                call_input(item.arguments.unwrap_or(RawValue::NULL)),
+            ),
+            "dynamicToolCall" | "collabAgentToolCall" => {
+                (item.tool.0, call_input(item.arguments.unwrap_or(RawValue::NULL)))
+            }
+            "contextCompaction" => return tell(emit, compaction(true)),
+            "agentMessage" | "reasoning" | "plan" => {
+                self.on_model_going_on(parent.as_deref(), emit);
+                return tell(emit, AgentEvent::Progress { parent });
+            }
+            _ => return,
+        };
+        tell(emit, AgentEvent::ToolStarted(Call { id: item.id.0, tool, input, parent }));
+    }
+
+    pub fn on_end(&mut self, item: Item<'_>, parent: Option<String>, emit: Emit<'_>) {
+        match item.r#type.0.as_str() {
+            "agentMessage" if item.id.0 != self.streamed => {
+                say(item.text.unwrap_or(RawValue::NULL), parent, emit)
+            }
+            "agentMessage" | "reasoning" | "plan" | "userMessage" => {}
+            "contextCompaction" => tell(emit, compaction(false)),
+            _ if self.end_task(&item.id.0, emit) => {}
+            _ => {
+                self.awaited.retain(|(task, _)| task.id != item.id.0);
+                let failed = matches!(item.status.0.as_str(), "failed" | "declined")
+                    || item.exit_code.is_some_and(|code| code != 0);
+                tell(emit, call_result(item.id.0, failed, item.aggregated_output));
+            }
+        }
+    }
+
+    pub fn on_model_going_on(&mut self, speaker: Option<&str>, emit: Emit<'_>) {
+        let left: Vec<_> = self.awaited.extract_if(.., |(_, parent)| parent.as_deref() == speaker).collect();
+        for (task, _) in left {
+            let output = "[still running, in the background]".into();
+            tell(
+                emit,
+                AgentEvent::ToolEnded(CallResult { id: task.id.clone(), failed: false, output, digest: 0 }),
+            );
+            self.start_task(task, emit);
+        }
+    }
+
+    pub fn start_task(&mut self, task: Task, emit: Emit<'_>) {
+        if self.tasks.len() < MOST_TRACKED && !self.tasks.contains(&task) {
+            self.tasks.push(task);
+            tell(emit, AgentEvent::Tasks(self.tasks.clone()));
+        }
+    }
+
+    /// Returns whether it was one.
+    pub fn end_task(&mut self, id: &str, emit: Emit<'_>) -> bool {
+        let was_running = self.tasks.extract_if(.., |task| task.id == id).count() > 0;
+        if was_running {
+            tell(emit, AgentEvent::Tasks(self.tasks.clone()));
+        }
+        was_running
+    }
+}
+
+/// What the model wrote, out of `/bin/bash -c '...'`.
+fn without_its_shell(command: String) -> String {
+    match shlex::split(&command).as_deref() {
+        Some([shell, flag, text]) if shell.ends_with("sh") && matches!(flag.as_str(), "-c" | "-lc") => {
+            text.clone()
+        }
+        _ => command,
+    }
+}

@@ -1,0 +1,264 @@
+//! The thread around the model's work: the handshake, turns, usage and requests.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+use shotclock_core::agent::{AgentEvent, Reply, Request, Task, Turn};
+use shotclock_core::outcome::Reason;
+use shotclock_core::usage::Usage;
+
+use super::items::Items;
+use super::wire::{self, Line, Params};
+use crate::json::{as_id, request_id};
+use crate::lines::{Input, Protocol};
+use crate::translate::{failure, retrying, tell};
+use crate::{Emit, Output, Setup};
+
+/// The ids of our requests. Each message takes the next one after these.
+const INITIALIZE: u64 = 1;
+const OPEN: u64 = 2;
+const MOST_TRACKED: usize = 256;
+
+#[derive(Debug)]
+pub(super) struct Codex {
+    /// The request that starts or resumes the thread.
+    open: Value,
+    is_resumed: bool,
+    thread: Option<String>,
+    last_id: u64,
+    /// Messages that the model has not been given yet.
+    unheard: Vec<Message>,
+    in_turn: bool,
+    has_had_a_turn: bool,
+    made_an_item: bool,
+    was_retried: bool,
+    /// The running total of each thread.
+    totals: BTreeMap<String, Usage>,
+    /// How to say yes to each open request. A question's answers are filled in later.
+    grants: BTreeMap<String, Value>,
+    items: Items,
+}
+
+#[derive(Debug)]
+struct Message {
+    text: String,
+    /// Our request, until it is answered.
+    request: Option<u64>,
+    joined_a_turn: bool,
+}
+
+impl Codex {
+    pub fn new(setup: &Setup<'_>, input: &mut Input) -> Self {
+        let client = json!({ "name": "shotclock", "version": env!("CARGO_PKG_VERSION") });
+        input.push(&json!({ "id": INITIALIZE, "method": "initialize", "params": { "clientInfo": client, "capabilities": { "experimentalApi": true } } }));
+        // Under `never` it refuses some commands, such as `rm -rf`, without a word.
+        let mut params = json!({ "cwd": setup.workspace, "approvalPolicy": "on-request", "sandbox": "danger-full-access" });
+        if let Some(thread) = setup.resume {
+            (params["threadId"], params["excludeTurns"]) = (thread.into(), true.into());
+        }
+        let method = if setup.resume.is_some() { "thread/resume" } else { "thread/start" };
+        Self {
+            open: json!({ "id": OPEN, "method": method, "params": params }),
+            is_resumed: setup.resume.is_some(),
+            thread: None,
+            last_id: OPEN,
+            unheard: Vec::new(),
+            in_turn: false,
+            has_had_a_turn: false,
+            made_an_item: false,
+            was_retried: false,
+            totals: BTreeMap::new(),
+            grants: BTreeMap::new(),
+            items: Items::default(),
+        }
+    }
+
+    /// In mid-turn this joins the turn, and so cannot lose a race with its end as `turn/steer` can.
+    fn start_turn(&mut self, text: String, input: &mut Input) {
+        let request = self.thread.as_ref().map(|thread| {
+            self.last_id += 1;
+            let params = json!({ "threadId": thread, "input": [{ "type": "text", "text": text }] });
+            input.push(&json!({ "id": self.last_id, "method": "turn/start", "params": params }));
+            self.last_id
+        });
+        self.unheard.push(Message { text, request, joined_a_turn: self.in_turn });
+    }
+
+    fn on_answer(
+        &mut self,
+        id: u64,
+        Line { result, error, .. }: Line<'_>,
+        input: &mut Input,
+        emit: Emit<'_>,
+    ) {
+        match (id, error) {
+            (OPEN, Some(_)) if self.is_resumed => tell(emit, AgentEvent::SessionMissing),
+            (_, Some(error)) => tell(emit, AgentEvent::Refused(failure(Reason::Protocol, &error.words()))),
+            (INITIALIZE, None) => {
+                result
+                    .user_agent
+                    .0
+                    .split(['/', ' '])
+                    .nth(1)
+                    .into_iter()
+                    .for_each(|version| emit(Output::Version(version)));
+                input.push(&json!({ "method": "initialized" }));
+                input.push(&self.open);
+            }
+            (OPEN, None) => {
+                self.thread = Some(result.thread.id.0.clone());
+                tell(emit, AgentEvent::Session { id: result.thread.id.0 });
+                std::mem::take(&mut self.unheard)
+                    .into_iter()
+                    .for_each(|message| self.start_turn(message.text, input));
+            }
+            _ => self
+                .unheard
+                .iter_mut()
+                .for_each(|message| _ = message.request.take_if(|request| *request == id)),
+        }
+    }
+
+    fn on_notice(&mut self, method: &str, params: Params<'_>, input: &mut Input, emit: Emit<'_>) {
+        // A subagent has a thread of its own, on the same stream.
+        let thread = params.thread_id.0;
+        let parent = (self.thread.as_ref().is_some_and(|own| *own != thread) && !thread.is_empty())
+            .then(|| thread.clone());
+        match (method, params.delta, params.item) {
+            ("item/agentMessage/delta", Some(text), _) => {
+                self.items.on_delta(params.item_id.0, text, parent, emit)
+            }
+            ("item/reasoning/textDelta" | "item/reasoning/summaryTextDelta" | "item/plan/delta", ..) => {
+                tell(emit, AgentEvent::Progress { parent });
+            }
+            ("item/started", _, Some(item)) if item.r#type.0 == "userMessage" => {
+                if parent.is_none() && !self.unheard.is_empty() {
+                    self.unheard.remove(0);
+                }
+            }
+            ("item/started", _, Some(item)) => {
+                self.made_an_item |= parent.is_none() && item.r#type.0 != "reasoning";
+                self.items.on_start(*item, parent, emit);
+            }
+            ("item/completed", _, Some(item)) => self.items.on_end(*item, parent, emit),
+            ("thread/tokenUsage/updated", ..) => {
+                // It comes once the calls of a response have returned. A response that made no item has
+                // polled a task, so the model knows if that has ended.
+                if parent.is_none() && self.in_turn && !std::mem::take(&mut self.made_an_item) {
+                    tell(emit, AgentEvent::TurnStarted);
+                }
+                self.items.on_model_going_on(parent.as_deref(), emit);
+                params
+                    .token_usage
+                    .into_iter()
+                    .for_each(|usage| self.on_total(&thread, usage.total.usage(), emit));
+            }
+            ("error", ..) if params.will_retry => {
+                self.was_retried = true;
+                params.error.into_iter().for_each(|error| tell(emit, retrying(error.failure(true))));
+            }
+            ("turn/started", ..) if parent.is_some() => {
+                self.items.start_task(Task { id: thread, description: "a subagent".into() }, emit);
+            }
+            ("turn/started", ..) => {
+                (self.in_turn, self.has_had_a_turn, self.was_retried) = (true, true, false);
+                tell(emit, AgentEvent::TurnStarted);
+            }
+            ("turn/completed", ..) => {
+                self.items.on_model_going_on(parent.as_deref(), emit);
+                match parent {
+                    Some(subagent) => _ = self.items.end_task(&subagent, emit),
+                    None => self.on_turn_end(*params.turn.unwrap_or_default(), input, emit),
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// A resumed thread first restates what it had used before.
+    fn on_total(&mut self, thread: &str, total: Usage, emit: Emit<'_>) {
+        if self.totals.len() < MOST_TRACKED || self.totals.contains_key(thread) {
+            let known = self.totals.entry(thread.into()).or_default();
+            let growth = total.since(std::mem::replace(known, known.max(total)));
+            if growth != Usage::default() && (self.has_had_a_turn || !self.is_resumed) {
+                tell(emit, AgentEvent::Usage(growth));
+            }
+        }
+    }
+
+    fn on_turn_end(&mut self, turn: wire::Turn<'_>, input: &mut Input, emit: Emit<'_>) {
+        self.in_turn = false;
+        let failure = match (turn.status.0.as_str(), turn.error) {
+            ("completed", _) => None,
+            (_, Some(error)) => Some(error.failure(self.was_retried)),
+            (status, None) => Some(failure(Reason::Failed, &format!("the turn ended as `{status}`"))),
+        };
+        // A turn that ends early drops the messages that had joined it.
+        let taken: Vec<_> = self.unheard.extract_if(.., |message| message.request.is_none()).collect();
+        for message in taken.into_iter().filter(|message| message.joined_a_turn && failure.is_some()) {
+            self.start_turn(message.text, input);
+        }
+        tell(
+            emit,
+            AgentEvent::TurnEnded(Turn { text: None, failure, message_pending: !self.unheard.is_empty() }),
+        );
+    }
+
+    fn on_request(
+        &mut self,
+        id: String,
+        method: &str,
+        params: Params<'_>,
+        input: &mut Input,
+        emit: Emit<'_>,
+    ) {
+        let grant = match method {
+            _ if self.grants.len() >= MOST_TRACKED => None,
+            "item/commandExecution/requestApproval" | "item/fileChange/requestApproval" => {
+                Some(json!({ "decision": "accept" }))
+            }
+            "item/permissions/requestApproval" => Some(json!({ "permissions": params.permissions })),
+            "mcpServer/elicitation/request" => Some(json!({ "action": "accept", "content": {} })),
+            "item/tool/requestUserInput" => Some(
+                json!({ "answers": params.questions.0.into_iter().map(|question| (question.id.0, Value::Null)).collect::<Value>() }),
+            ),
+            _ => None,
+        };
+        // Left unanswered, it would hold the turn for ever.
+        let Some(grant) = grant else {
+            return input.push(&json!({ "id": as_id(&id), "error": { "code": -32601, "message": "shotclock does not handle this" } }));
+        };
+        let is_question = grant.get("answers").is_some();
+        self.grants.insert(id.clone(), grant);
+        tell(emit, AgentEvent::Asked(Request { id, call: Some(params.item_id.0), is_question }));
+    }
+}
+
+impl Protocol for Codex {
+    fn read_line(&mut self, text: &str, input: &mut Input, emit: Emit<'_>) -> serde_json::Result<()> {
+        let mut line: Line<'_> = serde_json::from_str(text)?;
+        // Each side numbers its own requests, so only `method` tells a request from an answer.
+        match (line.method.take(), line.id) {
+            (Some(method), None) => self.on_notice(&method.0, line.params, input, emit),
+            (Some(method), Some(id)) => self.on_request(request_id(id), &method.0, line.params, input, emit),
+            (None, id) => {
+                self.on_answer(serde_json::from_str(id.map_or("", |id| id.get()))?, line, input, emit)
+            }
+        }
+        Ok(())
+    }
+
+    fn send(&mut self, _: &str, text: &str, input: &mut Input) {
+        self.start_turn(text.into(), input);
+    }
+
+    fn reply(&mut self, request: &str, reply: &Reply, input: &mut Input) {
+        let Some(mut result) = self.grants.remove(request) else { return };
+        if let (Reply::Answer(answer), Some(answers)) =
+            (reply, result.get_mut("answers").and_then(Value::as_object_mut))
+        {
+            answers.values_mut().for_each(|slot| *slot = json!({ "answers": [answer] }));
+        }
+        input.push(&json!({ "id": as_id(request), "result": result }));
+    }
+}

@@ -1,0 +1,87 @@
+//! What several protocols have in common.
+
+use std::hash::BuildHasher;
+
+use serde::Deserialize;
+use serde_json::json;
+use serde_json::value::RawValue;
+use shotclock_core::agent::{AgentEvent, Call, CallResult, Failure, Json};
+use shotclock_core::outcome::Reason;
+use shotclock_core::text::one_line;
+
+use crate::json::{Few, clipped, pieces};
+use crate::{Emit, Output};
+
+const COMPACTION: &str = "compaction";
+const MESSAGE_BYTES: usize = 2000;
+
+pub(crate) fn tell(emit: Emit<'_>, event: AgentEvent) {
+    emit(Output::Event(event));
+}
+
+pub(crate) fn say(text: &RawValue, parent: Option<String>, emit: Emit<'_>) {
+    for text in pieces(text) {
+        tell(emit, AgentEvent::Text { text, parent: parent.clone() });
+    }
+}
+
+/// `content` is a string, or a list of parts that have a `text`, some of them inside a `content` of their own.
+pub(crate) fn call_result(id: String, failed: bool, content: Option<&RawValue>) -> AgentEvent {
+    #[derive(Deserialize)]
+    struct Part<'a> {
+        #[serde(borrow)]
+        text: Option<&'a RawValue>,
+        content: Option<Box<Part<'a>>>,
+    }
+    let content = content.unwrap_or(RawValue::NULL);
+    let output = if content.get().starts_with('[') {
+        let parts: Few<Part<'_>> = serde_json::from_str(content.get()).unwrap_or_default();
+        let text = |part: &Part<'_>| {
+            part.text.or_else(|| part.content.as_ref()?.text).map_or("[not text]".into(), clipped)
+        };
+        parts.0.iter().take(8).map(text).collect::<Vec<_>>().join("\n")
+    } else {
+        clipped(content)
+    };
+    let digest = foldhash::fast::FixedState::default().hash_one(content.get());
+    AgentEvent::ToolEnded(CallResult { id, failed, output, digest })
+}
+
+/// Compaction counts as a call, since the model is at work and says nothing.
+pub(crate) fn compaction(has_begun: bool) -> AgentEvent {
+    let id = COMPACTION.to_owned();
+    if has_begun {
+        AgentEvent::ToolStarted(Call { tool: id.clone(), id, input: Json::of(&json!({})), parent: None })
+    } else {
+        call_result(id, false, None)
+    }
+}
+
+/// What the last answer of a model's API stands for. An agent retries a 429 unless the wait is a long one.
+pub(crate) fn reason_of(status: u16, was_retried: bool) -> Reason {
+    match status {
+        401 | 403 => Reason::Auth,
+        402 => Reason::Quota,
+        429 if !was_retried => Reason::Quota,
+        408 | 429 | 500.. => Reason::Provider,
+        _ => Reason::Failed,
+    }
+}
+
+pub(crate) fn failure(reason: Reason, words: &str) -> Failure {
+    Failure::new(reason, one_line(words, MESSAGE_BYTES))
+}
+
+/// The agent is about to try again after `failure`.
+pub(crate) fn retrying(failure: Failure) -> AgentEvent {
+    if failure.is_refusal() {
+        AgentEvent::Refused(failure)
+    } else {
+        AgentEvent::ProviderWait { notice: failure.message }
+    }
+}
+
+/// For an agent that takes text which begins with a slash for a command.
+pub(crate) fn uninterpreted(text: &str) -> String {
+    if text.trim_start().starts_with('/') { format!("The task:\n{text}") } else { text.into() }
+}

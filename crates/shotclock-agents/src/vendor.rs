@@ -1,0 +1,100 @@
+//! Where agents, their models and their credentials are usually found.
+
+use shotclock_core::job::Agent;
+
+#[derive(Debug)]
+pub struct Vendor {
+    pub program: &'static str,
+    /// Its name on npm.
+    pub package: &'static str,
+    pub tested_version: &'static str,
+    /// `None` for an agent that takes it from a model named `provider/model`.
+    pub provider: Option<&'static Provider>,
+    pub login: Option<HostLogin>,
+}
+
+/// Where an agent keeps the login that a person made with it.
+#[derive(Debug)]
+pub struct HostLogin {
+    /// The variable that moves the folder, and the folder's usual place in the home.
+    pub variable: Option<&'static str>,
+    pub folder: &'static str,
+    pub file: &'static str,
+}
+
+/// A model API.
+#[derive(Debug, PartialEq)]
+pub struct Provider {
+    pub name: &'static str,
+    /// The variables that can hold a key, the usual one first.
+    pub key_variables: &'static [&'static str],
+    pub base_url_variable: Option<&'static str>,
+    /// As the provider's own SDK takes it.
+    pub base_url: Option<&'static str>,
+    /// What other clients want after that.
+    pub(crate) version: &'static str,
+    /// Where a login's token is renewed, and its account looked up.
+    pub login_hosts: &'static [&'static str],
+}
+
+pub(crate) const ANTHROPIC: Provider = Provider {
+    name: "anthropic",
+    key_variables: &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"],
+    base_url_variable: Some("ANTHROPIC_BASE_URL"),
+    base_url: Some("https://api.anthropic.com"),
+    version: "/v1",
+    login_hosts: &["platform.claude.com", "api.anthropic.com"],
+};
+
+pub(crate) const OPENAI: Provider = Provider {
+    name: "openai",
+    key_variables: &["OPENAI_API_KEY", "CODEX_API_KEY"],
+    base_url_variable: Some("OPENAI_BASE_URL"),
+    base_url: Some("https://api.openai.com/v1"),
+    version: "",
+    login_hosts: &["auth.openai.com", "chatgpt.com"],
+};
+
+pub(crate) const GOOGLE: Provider = Provider {
+    name: "google",
+    key_variables: &["GEMINI_API_KEY"],
+    base_url_variable: Some("GOOGLE_GEMINI_BASE_URL"),
+    base_url: Some("https://generativelanguage.googleapis.com"),
+    version: "/v1beta",
+    login_hosts: &[],
+};
+
+const OPENROUTER: Provider = Provider {
+    name: "openrouter",
+    key_variables: &["OPENROUTER_API_KEY"],
+    base_url: Some("https://openrouter.ai/api/v1"),
+    ..Provider::OTHER
+};
+
+impl Provider {
+    /// Any other server, taken to speak OpenAI's chat completions, as most do.
+    pub const OTHER: Self = Self {
+        name: "other",
+        key_variables: &["MODEL_API_KEY"],
+        base_url_variable: None,
+        base_url: None,
+        version: "",
+        login_hosts: &[],
+    };
+
+    pub const KNOWN: [&Self; 4] = [&ANTHROPIC, &OPENAI, &GOOGLE, &OPENROUTER];
+}
+
+impl Vendor {
+    pub fn install(&self) -> String {
+        format!("npm install -g {}", self.package)
+    }
+
+    /// `None` if neither the agent nor the job's model says.
+    pub fn provider_of(&self, agent: &Agent) -> Option<&'static Provider> {
+        self.provider.or_else(|| {
+            let (name, _) = agent.model.as_ref()?.split_once('/')?;
+            Some(Provider::KNOWN.into_iter().find(|known| known.name == name).unwrap_or(&Provider::OTHER))
+        })
+    }
+}

@@ -1,0 +1,95 @@
+//! The kinds of agent, and what each can do. The refusals, the state machine, `doctor` and the manual
+//! all go by this one table.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    Claude,
+    Codex,
+    Pi,
+    Opencode,
+    Gemini,
+    ClaudeAcp,
+    /// Any other agent that speaks the Agent Client Protocol, as the three before it do.
+    Acp,
+    Command,
+    Script,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ability {
+    Session,
+    MidTurn,
+    Tools,
+    Tasks,
+    WakesItself,
+    Tokens,
+    Cost,
+    Model,
+    Instructions,
+    Mcp,
+    ProjectConfig,
+}
+
+impl Ability {
+    /// Each, and how it is described to users.
+    pub const ALL: [(Self, &str); 11] = [
+        (Self::Session, "live retry, resume"),
+        (Self::MidTurn, "messages in mid-turn"),
+        (Self::Tools, "tool calls"),
+        (Self::Tasks, "background tasks"),
+        (Self::WakesItself, "own turn after a task"),
+        (Self::Tokens, "tokens in mid-turn"),
+        (Self::Cost, "cost in mid-turn"),
+        (Self::Model, "model, login"),
+        (Self::Instructions, "instructions, skills"),
+        (Self::Mcp, "mcp"),
+        (Self::ProjectConfig, "project_config"),
+    ];
+}
+
+impl Kind {
+    #[rustfmt::skip]
+    pub const ALL: [Self; 9] = [
+        Self::Claude, Self::Codex, Self::Pi, Self::Opencode, Self::Gemini, Self::ClaudeAcp, Self::Acp, Self::Command, Self::Script,
+    ];
+
+    pub fn can(self, ability: Ability) -> bool {
+        use Ability::*;
+        let abilities: &[Ability] = match self {
+            Self::Claude => &[
+                Session,
+                MidTurn,
+                Tools,
+                Tasks,
+                WakesItself,
+                Tokens,
+                Cost,
+                Model,
+                Instructions,
+                Mcp,
+                ProjectConfig,
+            ],
+            Self::Codex => &[Session, MidTurn, Tools, Tasks, Tokens, Model, Instructions, Mcp, ProjectConfig],
+            Self::Pi => &[Session, MidTurn, Tools, Tokens, Cost, Model, Instructions, Mcp, ProjectConfig],
+            Self::Opencode => &[Session, Tools, Tokens, Model, Instructions, Mcp, ProjectConfig],
+            Self::Gemini | Self::ClaudeAcp => &[Session, Tools, Tokens, Model, Instructions, Mcp],
+            Self::Acp => &[Session, Tools, Mcp],
+            Self::Command => &[],
+            Self::Script => &[Session, MidTurn, Tools, Tasks, Tokens, Cost],
+        };
+        abilities.contains(&ability)
+    }
+
+    /// The preset for an ACP agent that is started as `program`.
+    pub(super) fn preset_for(program: &str) -> Option<Self> {
+        match program.rsplit('/').next()? {
+            "opencode" => Some(Self::Opencode),
+            "gemini" => Some(Self::Gemini),
+            "claude-agent-acp" => Some(Self::ClaudeAcp),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! One suite for every kind of agent, in the full sandbox. Each scenario takes the kind.
+
+mod clocks;
+mod equipment;
+mod sessions;
+mod tasks;
+
+/// The agent is the first process in its sandbox.
+const KILL_THE_AGENT: &str = "sleep 1; kill -KILL 2; sleep 600";
+
+macro_rules! suite {
+    ($($file:ident::$scenario:ident for $($kind:ident)*;)*) => {$(
+        mod $scenario {$(
+            #[test]
+            fn $kind() {
+                super::$file::$scenario(&stringify!($kind).replace('_', "-"));
+            }
+        )*}
+    )*};
+}
+
+suite! {
+    sessions::a_retry_is_the_next_turn_of_the_same_process_and_session for claude codex pi opencode gemini claude_acp;
+    sessions::a_process_that_has_died_is_resumed_and_charged_once for claude codex pi opencode gemini claude_acp;
+    sessions::a_deleted_session_gives_a_fresh_start_that_says_so for claude codex pi opencode;
+    sessions::a_long_prompt_is_in_no_argv_and_is_no_command for claude codex pi opencode;
+    sessions::a_sign_in_failure_is_named_at_once for claude codex pi opencode gemini claude_acp;
+    sessions::nothing_survives_sigkill_of_the_runner for claude codex pi opencode;
+    clocks::a_timeout_is_not_retried_and_a_valid_report_wins for claude codex pi opencode gemini claude_acp;
+    clocks::each_clock_fires_under_its_own_name for claude codex pi opencode;
+    clocks::a_silent_tool_and_long_thinking_outlive_idle for claude codex pi opencode;
+    clocks::the_wrap_up_reaches_the_model for claude codex pi opencode;
+    clocks::a_later_shell_sees_the_new_deadline_and_can_give_up for claude codex pi opencode gemini claude_acp;
+    clocks::spending_limits_stop_a_turn for claude codex pi opencode;
+    tasks::a_server_gets_one_request_for_the_report for claude codex;
+    tasks::a_silent_task_outlives_idle_and_its_end_opens_a_turn for claude codex;
+    tasks::the_background_clock_fires for claude codex;
+    equipment::instructions_skills_and_servers_reach_the_model for claude codex pi opencode gemini claude_acp;
+    equipment::the_workspace_gives_what_project_config_says for claude codex pi opencode;
+    equipment::each_provider_is_reached_with_its_key for pi opencode;
+    equipment::the_hosts_login_is_shared for codex pi opencode;
+}
