@@ -3,13 +3,15 @@
 use std::hash::BuildHasher;
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::json;
 use serde_json::value::RawValue;
 use shotclock_core::agent::{AgentEvent, Call, CallResult, Failure, Json};
 use shotclock_core::outcome::Reason;
 use shotclock_core::text::one_line;
 
-use crate::json::{Few, clipped, pieces};
+use crate::json::{Few, as_id, clipped, pieces, request_id};
+use crate::lines::Input;
 use crate::{Emit, Output};
 
 const COMPACTION: &str = "compaction";
@@ -79,6 +81,28 @@ pub(crate) fn retrying(failure: Failure) -> AgentEvent {
     } else {
         AgentEvent::ProviderWait { notice: failure.message }
     }
+}
+
+/// Parses a JSON-RPC line. A request whose parameters make no sense is refused, or it would hold the turn.
+pub(crate) fn rpc_line<'a, T: Deserialize<'a>>(text: &'a str, input: &mut Input) -> serde_json::Result<T> {
+    #[derive(Deserialize)]
+    struct Request<'a> {
+        #[serde(borrow)]
+        id: &'a RawValue,
+        #[serde(rename = "method")]
+        _method: IgnoredAny,
+    }
+    serde_json::from_str(text).inspect_err(|_| {
+        serde_json::from_str::<Request<'_>>(text)
+            .iter()
+            .for_each(|request| refuse(&request_id(request.id), input));
+    })
+}
+
+/// Left unanswered, a request would hold the turn for ever.
+pub(crate) fn refuse(request: &str, input: &mut Input) {
+    let error = json!({ "code": -32601, "message": "shotclock does not handle this" });
+    input.push(&json!({ "jsonrpc": "2.0", "id": as_id(request), "error": error }));
 }
 
 /// For an agent that takes text which begins with a slash for a command.

@@ -14,7 +14,7 @@ use super::wire::{Answer, Error, Line, Params};
 use super::{BRIDGE_TIMEOUT, BRIDGE_WARNING};
 use crate::json::{as_id, clipped, request_id};
 use crate::lines::{Input, Protocol};
-use crate::translate::{failure, reason_of, tell, uninterpreted};
+use crate::translate::{failure, reason_of, refuse, rpc_line, tell, uninterpreted};
 use crate::{Emit, Output, Setup};
 
 const SIGN_IN_NEEDED: i64 = -32000;
@@ -44,7 +44,7 @@ pub(super) struct Acp {
     /// The choice that allows each open request.
     grants: BTreeMap<String, Option<String>>,
     updates: Updates,
-    /// It would take `@name` in what a check said for a file to read.
+    /// It would take `@name`, as in what a check said, for a file to read.
     inlines_files: bool,
 }
 
@@ -71,6 +71,10 @@ impl Acp {
     fn request(&mut self, stage: Stage, method: &str, params: Value, input: &mut Input) {
         (self.stage, self.last_id) = (stage, self.last_id + 1);
         input.push(&json!({ "jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params }));
+    }
+
+    fn is_news_of(&self, session: &str) -> bool {
+        matches!(self.stage, Stage::Idle | Stage::Prompting) && self.session.as_deref() == Some(session)
     }
 
     fn prompt_if_any(&mut self, input: &mut Input) {
@@ -150,10 +154,8 @@ impl Acp {
         input: &mut Input,
         emit: Emit<'_>,
     ) {
-        // Left unanswered, it would hold the turn for ever.
         if method != "session/request_permission" || self.grants.len() >= MOST_REQUESTS {
-            let error = json!({ "code": -32601, "message": "shotclock does not handle this" });
-            return input.push(&json!({ "jsonrpc": "2.0", "id": as_id(&id), "error": error }));
+            return refuse(&id, input);
         }
         self.updates.start_if_untold(&params.update, emit);
         let choice = |kind| {
@@ -185,17 +187,13 @@ fn failure_of(error: Error<'_>) -> Failure {
 
 impl Protocol for Acp {
     fn read_line(&mut self, text: &str, input: &mut Input, emit: Emit<'_>) -> serde_json::Result<()> {
-        let Line { id, method, params, result, error } = serde_json::from_str(text)?;
+        let Line { id, method, params, result, error } = rpc_line(text, input)?;
         let params = params.unwrap_or_default();
         let message = || params.message.map(clipped).unwrap_or_default();
         // Each side numbers its own requests, so only `method` tells a request from an answer.
         match (method.as_ref().map(|method| method.0.as_str()), id) {
-            (Some("session/update"), _) => {
-                if matches!(self.stage, Stage::Idle | Stage::Prompting)
-                    && self.session.as_ref() == Some(&params.session_id.0)
-                {
-                    self.updates.on_update(params.update, emit)?;
-                }
+            (Some("session/update"), _) if self.is_news_of(&params.session_id.0) => {
+                self.updates.on_update(params.update, emit)?
             }
             (Some(BRIDGE_WARNING), _) => {
                 tell(emit, AgentEvent::Warning(failure(Reason::Failed, &message()).message))
@@ -213,12 +211,8 @@ impl Protocol for Acp {
     }
 
     fn send(&mut self, id: &str, text: &str, input: &mut Input) {
-        let is_first = self.stage == Stage::Unstarted && self.session.is_none();
-        let text = if self.inlines_files && !is_first {
-            text.replace("\n@", "\n\\@").replace(" @", " \\@")
-        } else {
-            text.into()
-        };
+        let text =
+            if self.inlines_files { text.replace("\n@", "\n\\@").replace(" @", " \\@") } else { text.into() };
         self.waiting.push_back(uninterpreted(&text));
         match self.stage {
             Stage::Unstarted => {

@@ -11,7 +11,7 @@ use super::items::Items;
 use super::wire::{self, Line, Params};
 use crate::json::{as_id, request_id};
 use crate::lines::{Input, Protocol};
-use crate::translate::{failure, retrying, tell};
+use crate::translate::{failure, refuse, retrying, rpc_line, tell};
 use crate::{Emit, Output, Setup};
 
 /// The ids of our requests. Each message takes the next one after these.
@@ -132,9 +132,7 @@ impl Codex {
                 tell(emit, AgentEvent::Progress { parent });
             }
             ("item/started", _, Some(item)) if item.r#type.0 == "userMessage" => {
-                if parent.is_none() && !self.unheard.is_empty() {
-                    self.unheard.remove(0);
-                }
+                self.unheard.drain(..self.unheard.len().min(parent.is_none().into()));
             }
             ("item/started", _, Some(item)) => {
                 self.made_an_item |= parent.is_none() && item.r#type.0 != "reasoning";
@@ -224,10 +222,7 @@ impl Codex {
             ),
             _ => None,
         };
-        // Left unanswered, it would hold the turn for ever.
-        let Some(grant) = grant else {
-            return input.push(&json!({ "id": as_id(&id), "error": { "code": -32601, "message": "shotclock does not handle this" } }));
-        };
+        let Some(grant) = grant else { return refuse(&id, input) };
         let is_question = grant.get("answers").is_some();
         self.grants.insert(id.clone(), grant);
         tell(emit, AgentEvent::Asked(Request { id, call: Some(params.item_id.0), is_question }));
@@ -236,7 +231,7 @@ impl Codex {
 
 impl Protocol for Codex {
     fn read_line(&mut self, text: &str, input: &mut Input, emit: Emit<'_>) -> serde_json::Result<()> {
-        let mut line: Line<'_> = serde_json::from_str(text)?;
+        let mut line: Line<'_> = rpc_line(text, input)?;
         // Each side numbers its own requests, so only `method` tells a request from an answer.
         match (line.method.take(), line.id) {
             (Some(method), None) => self.on_notice(&method.0, line.params, input, emit),

@@ -34,7 +34,9 @@ pub fn doctor() -> Result<ExitCode> {
         let looks: Vec<_> = vendors.iter().map(|(_, vendor)| scope.spawn(|| installed(vendor))).collect();
         for ((kind, vendor), look) in vendors.iter().zip(looks) {
             findings.extend(look.join().map(|finding| (kind.as_str(), finding)));
-            findings.extend(find_on_path(vendor.program).map(|_| ("  login", login(vendor))));
+            let is_of_interest =
+                |login: &Finding| matches!(login, Finding::Fine(_)) || find_on_path(vendor.program).is_some();
+            findings.extend(Some(login(vendor)).filter(is_of_interest).map(|login| ("  login", login)));
         }
     });
     let mut stdout = anstream::stdout();

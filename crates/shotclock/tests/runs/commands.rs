@@ -148,7 +148,7 @@ fn init_writes_a_job_that_runs_and_overwrites_nothing() {
 
 #[test]
 fn doctor_names_what_is_missing_and_fails_only_if_nothing_can_run() {
-    let scratch = scratch().env("PATH", "/nowhere");
+    let scratch = scratch().env("PATH", "/nowhere").env("ANTHROPIC_API_KEY", "made-up");
     let ran = scratch.shotclock(&["doctor"]);
     assert!(
         ran.code == Some(0)

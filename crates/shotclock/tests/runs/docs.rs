@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use shotclock_agents::script::Script;
-use shotclock_core::job::{Draft, KEYS, Override};
+use shotclock_core::job::{Ability, Draft, KEYS, Kind, Override};
 use shotclock_testkit::{Ran, Scratch};
 
 use crate::scratch;
@@ -167,4 +167,17 @@ fn the_readmes_example_needs_no_user_namespaces() {
         example_command()
     );
     assert_one_live_retry(scratch.spawn(scratch.shell(&text)).finish());
+}
+
+#[test]
+fn the_table_of_abilities_is_the_one_in_the_code() {
+    let row = |name: &str, cell: &dyn Fn(Kind) -> String| {
+        format!("| {name} | {} |\n", Kind::ALL.map(cell).join(" | "))
+    };
+    let mut table =
+        row("`agent.kind`", &|kind| format!("`{kind}`")) + &"|---".repeat(Kind::ALL.len() + 1) + "|\n";
+    for (ability, name) in Ability::ALL {
+        table += &row(name, &|kind| if kind.can(ability) { "yes" } else { "–" }.into());
+    }
+    assert!(read("docs/agents.md").contains(&table), "docs/agents.md should have:\n{table}");
 }

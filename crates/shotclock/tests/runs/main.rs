@@ -1,6 +1,7 @@
 //! Whole runs: the real binary and real processes, with the script agent or a shell that stands in for
 //! Claude Code. One test binary, because linking is slow.
 
+mod agents;
 mod audit;
 mod background;
 mod bad_input;

@@ -18,16 +18,21 @@ pub struct Shotclock {
     program: PathBuf,
     in_repository: bool,
     mode: &'static str,
+    kind: &'static str,
 }
 
 impl Shotclock {
     pub fn new(program: PathBuf) -> Self {
-        Self { program, in_repository: false, mode: "none" }
+        Self { program, in_repository: false, mode: "none", kind: "claude" }
     }
 
     /// The same, working in a small git repository, where it also has changes to record.
     pub fn in_repository(&self) -> Self {
         Self { in_repository: true, ..self.clone() }
+    }
+
+    pub fn driving(&self, kind: &'static str) -> Self {
+        Self { kind, ..self.clone() }
     }
 
     pub fn sandboxed(&self) -> Self {
@@ -67,7 +72,7 @@ impl Contestant for Shotclock {
             make_repository(&trial.scratch.workspace())?;
         }
         let mut job = Self::job(&trial.scratch, &trial.script.to_prompt()?);
-        job["agent"]["command"] = json!([trial.agent]);
+        job["agent"] = json!({"kind": self.kind, "command": [trial.agent]});
         job["sandbox"] = json!({"mode": self.mode, "write": [trial.script.dir]});
         if let Some(limit) = trial.limit {
             // Left on, the other clocks could stop the silent agent before the deadline.

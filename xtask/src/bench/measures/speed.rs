@@ -33,24 +33,25 @@ pub fn cold(bench: &Bench) -> Vec<Row> {
 
 pub fn small_events(bench: &Bench) -> Vec<Row> {
     let (events, bytes) = (bench.scaled(200_000), 200);
-    let row = |kind, load| {
-        let label = format!("{events} events of {bytes} B, {kind}");
-        Row::new(label, Unit::EventRate, rates(bench, load, events)).target(3.0)
+    let loads = [
+        ("text", Load::Text { deltas: events, bytes, style: Style::Plain }),
+        ("tool calls and results", Load::Tools { calls: events / 2, bytes }),
+    ];
+    let rows = |(what, load)| {
+        rates(bench, &format!("{events} events of {bytes} B, {what}"), Unit::EventRate, load, events)
     };
-    vec![
-        row("text", Load::Text { deltas: events, bytes, style: Style::Plain }),
-        row("tool calls and results", Load::Tools { calls: events / 2, bytes }),
-    ]
+    loads.into_iter().flat_map(rows).map(|row| row.target(3.0)).collect()
 }
 
 pub fn large_events(bench: &Bench) -> Vec<Row> {
     let (deltas, kib) = (bench.scaled(5_000), 64);
     let bytes = kib * 1024;
-    let row = |kind, style| {
-        let entries = rates(bench, Load::Text { deltas, bytes, style }, deltas * bytes);
-        Row::new(format!("{deltas} events of {kib} KiB, {kind}"), Unit::ByteRate, entries).target(2.0)
+    let rows = |(what, style)| {
+        let label = format!("{deltas} events of {kib} KiB, {what}");
+        rates(bench, &label, Unit::ByteRate, Load::Text { deltas, bytes, style }, deltas * bytes)
     };
-    vec![row("plain ASCII", Style::Plain), row("realistic text", Style::Realistic)]
+    let styles = [("plain ASCII", Style::Plain), ("realistic text", Style::Realistic)];
+    styles.into_iter().flat_map(rows).map(|row| row.target(2.0)).collect()
 }
 
 pub fn huge_line(bench: &Bench) -> Row {
@@ -59,12 +60,21 @@ pub fn huge_line(bench: &Bench) -> Row {
     Row::new(format!("One line of {bytes} B, time"), Unit::Time, entries)
 }
 
-/// How much of `amount` arrives in a second.
-fn rates(bench: &Bench, load: Load, amount: usize) -> Vec<Entry> {
-    bench.race(5, |contestant| {
+/// How much of `amount` arrives in a second: a row for each adapter, all beside the same peers.
+fn rates(bench: &Bench, label: &str, unit: Unit, load: Load, amount: usize) -> Vec<Row> {
+    const KINDS: [&str; 4] = ["claude", "codex", "pi", "acp"];
+    let ours = KINDS.map(|kind| bench.shotclock.driving(kind));
+    let ours = ours.iter().map(|each| (each.name(), each as &dyn Contestant));
+    let contestants: Vec<_> = ours.chain(bench.contestants().split_off(1)).collect();
+    let entries = bench.medians(5, &contestants, |contestant| {
         let time = relay(bench, contestant, load)?;
         Ok(Figure { value: amount as f64 * (1.0 - time.lost) / time.value, ..time })
-    })
+    });
+    let (ours, peers) = entries.split_at(KINDS.len());
+    let row = |(kind, own): (&str, &Entry)| {
+        Row::new(format!("{label} ({kind})"), unit, [std::slice::from_ref(own), peers].concat())
+    };
+    KINDS.into_iter().zip(ours).map(row).collect()
 }
 
 /// Seconds from the agent receiving the prompt, which leaves start-up out.

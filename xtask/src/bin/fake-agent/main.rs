@@ -1,9 +1,11 @@
 //! An agent that costs next to nothing, so that a benchmark measures the program that runs it.
 //!
-//! It speaks Claude Code's stream-json or ACP, whichever it is spoken to in.
+//! It speaks whichever protocol it is spoken to in.
 
 mod acp;
 mod claude;
+mod codex;
+mod pi;
 mod round_trip;
 mod turn;
 
@@ -25,6 +27,10 @@ fn main() -> Result<()> {
         let message: Value = serde_json::from_str(&line?)?;
         if message.get("jsonrpc").is_some() {
             acp::handle(&message, &mut out)?;
+        } else if message.get("method").is_some() {
+            codex::handle(&message, &mut out)?;
+        } else if message.get("id").is_some() {
+            pi::handle(&message, &mut out)?;
         } else {
             claude::handle(&message, &mut out)?;
         }

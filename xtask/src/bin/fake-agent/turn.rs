@@ -1,4 +1,4 @@
-//! Carries out a script, in either protocol.
+//! Carries out a script, in any protocol.
 
 use std::io::Write;
 use std::process::{self, Command, Stdio};

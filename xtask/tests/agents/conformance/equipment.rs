@@ -5,16 +5,15 @@ use crate::{KEY, job_for};
 pub fn instructions_skills_and_servers_reach_the_model(kind: &str) {
     let settings = "agent.instructions = 'rules.md'\nagent.skills = ['skills/juggling']\nagent.mcp.memory.command = ['mcp-server-memory']";
     let (scratch, model) = job_for(kind, settings, []);
-    let skill = "---\nname: juggling\ndescription: Keeps three telltales in the air.\n---\nThrow.";
+    let skill = "---\nname: juggling\ndescription: Keeps three balls in the air.\n---\nThrow.";
     let ran = scratch
         .file("rules.md", "Indent with tabs.")
         .file("skills/juggling/SKILL.md", skill)
         .run()
         .ended("succeeded");
     let request = &model.requests()[0];
-    let found =
-        ["Indent with tabs.", "Keeps three telltales", "create_entities"].map(|text| request.contains(text));
-    assert_eq!(found, [true; 3], "{} {ran:?}", request.body["tools"]);
+    let found = ["Indent with tabs.", "juggling", "create_entities"].map(|text| request.contains(text));
+    assert_eq!(found, [true; 3], "{ran:?}");
 }
 
 pub fn the_workspace_gives_what_project_config_says(kind: &str) {

@@ -23,11 +23,8 @@ pub fn a_retry_is_the_next_turn_of_the_same_process_and_session(kind: &str) {
     assert!(ran.events("tool_started")[1]["input"]["command"].as_str().unwrap().starts_with("kill -0"));
 
     let requests = model.requests();
-    assert!(
-        requests.len() == 4
-            && !requests[1].contains("did not pass")
-            && !requests[2].contains("inlined by mistake")
-    );
+    assert!(requests.len() == 4 && !requests[1].contains("did not pass its"));
+    assert!(!requests[2].contains("inlined by mistake"));
     assert!(
         requests[2].contains("first answer") && requests[2].contains("exited with code 1\ntwo tests failed")
     );

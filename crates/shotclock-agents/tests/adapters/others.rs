@@ -1,0 +1,196 @@
+//! Codex, pi and ACP.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+use shotclock_agents::Adapter;
+use shotclock_core::agent::{AgentEvent, Reply};
+use shotclock_core::job::Kind;
+use shotclock_core::outcome::Reason;
+
+use crate::{adapter_for, capture, read, turns, usage};
+
+fn sent(adapter: &mut dyn Adapter) -> Vec<Value> {
+    serde_json::Deserializer::from_slice(&adapter.take_input()).into_iter().map(Result::unwrap).collect()
+}
+
+/// Plays the agent's side, with each answer under the id that the adapter gave that kind of request.
+fn replay(kind: Kind, resume: Option<&str>, lines: Vec<(bool, Value)>) -> Vec<AgentEvent> {
+    let (mut adapter, mut events) = (adapter_for(kind, resume), Vec::new());
+    let (mut methods, mut ids, mut prompts) = (BTreeMap::new(), BTreeMap::new(), 0);
+    adapter.send("id", "the task");
+    for (is_printed, mut line) in lines {
+        ids.extend(
+            sent(&mut *adapter).iter().map(|request| (request["method"].to_string(), request["id"].clone())),
+        );
+        if !is_printed {
+            methods.insert(line["id"].to_string(), line["method"].to_string());
+            if line["type"] == "prompt"
+                || line["method"] == "turn/start"
+                || line["method"] == "session/prompt"
+            {
+                prompts += 1;
+                (prompts > 1).then(|| adapter.send("id", "more"));
+            }
+            continue;
+        }
+        if kind != Kind::Pi && line.get("method").is_none() {
+            let Some(id) = ids.get(&methods[&line["id"].to_string()]) else { continue };
+            line["id"] = id.clone();
+        }
+        events.extend(read(&mut *adapter, format!("{line}\n")));
+    }
+    events
+}
+
+fn said(events: &[AgentEvent]) -> String {
+    events
+        .iter()
+        .filter_map(
+            |event| if let AgentEvent::Text { text, parent: None } = event { Some(&**text) } else { None },
+        )
+        .collect()
+}
+
+fn reasons(events: &[AgentEvent]) -> Vec<Option<Reason>> {
+    turns(events).iter().map(|turn| turn.failure.as_ref().map(|failure| failure.reason)).collect()
+}
+
+fn task_counts(events: &[AgentEvent]) -> Vec<usize> {
+    events
+        .iter()
+        .filter_map(|event| if let AgentEvent::Tasks(tasks) = event { Some(tasks.len()) } else { None })
+        .collect()
+}
+
+fn inputs(events: &[AgentEvent]) -> Vec<Value> {
+    let calls = events
+        .iter()
+        .filter_map(|event| if let AgentEvent::ToolStarted(call) = event { Some(call) } else { None });
+    calls.map(|call| serde_json::from_str(call.input.as_str()).unwrap()).collect()
+}
+
+#[test]
+fn codex_usage_is_the_growth_of_its_total_and_a_resume_is_not_charged_again() {
+    let events = replay(Kind::Codex, None, capture("codex/two-turns"));
+    assert_eq!(
+        (reasons(&events), usage(&events).input_tokens, usage(&events).cache_read_tokens),
+        (vec![None, None], 240, 60)
+    );
+    assert!(
+        said(&events).starts_with("Let me look.All done here.")
+            && inputs(&events)[0]["command"] == "echo hi; sleep 1; echo there"
+    );
+
+    let events = replay(Kind::Codex, Some("thread"), capture("codex/resume"));
+    assert_eq!((&events[0], usage(&events).input_tokens), (&AgentEvent::SessionMissing, 80));
+}
+
+#[test]
+fn a_codex_subagent_is_a_task_that_is_paid_for_and_ends_no_turn() {
+    let events = replay(Kind::Codex, None, capture("codex/subagent"));
+    assert_eq!(
+        (turns(&events).len(), task_counts(&events), usage(&events).output_tokens),
+        (1, vec![1, 0], 30)
+    );
+    assert_eq!(said(&events), "Spawned it.");
+}
+
+#[test]
+fn a_command_that_codex_leaves_running_becomes_a_task() {
+    assert_eq!(task_counts(&replay(Kind::Codex, None, capture("codex/background"))), [1, 2, 3, 2, 1, 0]);
+}
+
+#[test]
+fn failures_are_named_from_the_protocol() {
+    use Reason::*;
+    let codex = replay(Kind::Codex, None, capture("codex/errors"));
+    assert_eq!(reasons(&codex).into_iter().flatten().collect::<Vec<_>>(), [Auth, Quota, Failed, Provider]);
+    assert_eq!(
+        reasons(&replay(Kind::Pi, None, capture("pi/errors")))[..4],
+        [Some(Provider), None, Some(Auth), None]
+    );
+}
+
+#[test]
+fn pi_settles_once_for_each_prompt_and_an_empty_session_is_not_the_one_to_resume() {
+    let events = replay(Kind::Pi, None, capture("pi/two-prompts"));
+    assert_eq!(
+        (reasons(&events), usage(&events).input_tokens, usage(&events).cost_usd),
+        (vec![None, None], 300, None)
+    );
+    assert_eq!(replay(Kind::Pi, Some("lost"), capture("pi/two-prompts"))[0], AgentEvent::SessionMissing);
+}
+
+#[test]
+fn pi_compacting_after_an_overflow_is_a_call_and_no_failure() {
+    let events = replay(Kind::Pi, None, capture("pi/compaction"));
+    let is_compaction =
+        |event: &&AgentEvent| matches!(event, AgentEvent::ToolStarted(call) if call.tool == "compaction");
+    assert_eq!((events.iter().filter(is_compaction).count(), reasons(&events).pop()), (2, Some(None)));
+}
+
+#[test]
+fn the_history_that_an_acp_agent_replays_is_not_new() {
+    let lines = capture("acp/gemini-load");
+    let session = lines[2].1["params"]["sessionId"].as_str().unwrap().to_owned();
+    let events = replay(Kind::Gemini, Some(&session), lines);
+    assert_eq!((&*said(&events), inputs(&events).len(), reasons(&events)), ("again", 0, vec![None]));
+}
+
+fn in_a_new_session(lines: Vec<(bool, Value)>) -> Vec<(bool, Value)> {
+    let session = &lines[0].1["params"]["sessionId"];
+    let opening = [
+        (false, json!({ "id": 1, "method": "initialize" })),
+        (true, json!({ "id": 1, "result": {} })),
+        (false, json!({ "id": 2, "method": "session/new" })),
+        (true, json!({ "id": 2, "result": { "sessionId": session } })),
+    ];
+    opening.into_iter().chain(lines).collect()
+}
+
+#[test]
+fn an_acp_call_is_told_once_its_input_is_there() {
+    for name in ["acp/opencode-permission-allow", "acp/claude-permission-allow"] {
+        let events = replay(Kind::Opencode, None, in_a_new_session(capture(name)));
+        assert_eq!(
+            inputs(&events).iter().map(|input| &input["command"]).collect::<Vec<_>>(),
+            ["touch made.txt && echo hi"]
+        );
+        assert!(
+            events
+                .iter()
+                .any(|event| matches!(event, AgentEvent::ToolEnded(result) if result.output.trim() == "hi")),
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn every_request_gets_an_answer_and_what_is_unknown_is_passed_over() {
+    let choices =
+        json!([{ "optionId": "no", "kind": "reject_once" }, { "optionId": "yes", "kind": "allow_once" }]);
+    for (kind, asking, params, yes) in [
+        (Kind::Codex, "item/fileChange/requestApproval", json!({}), json!({ "decision": "accept" })),
+        (
+            Kind::Opencode,
+            "session/request_permission",
+            json!({ "options": choices }),
+            json!({ "outcome": { "outcome": "selected", "optionId": "yes" } }),
+        ),
+    ] {
+        let mut adapter = adapter_for(kind, None);
+        sent(&mut *adapter);
+        let lines = [
+            json!({ "method": "new/notice", "params": { "other": 1 } }),
+            json!({ "id": "a", "method": "new/request", "params": { "message": 1, "options": 2, "item": 3 } }),
+            json!({ "id": 0, "method": asking, "params": params }),
+        ];
+        let events = read(&mut *adapter, lines.map(|line| format!("{line}\n")).concat());
+        let [AgentEvent::Asked(request)] = &events[..] else { panic!("{events:?}") };
+        adapter.reply(&request.id, &Reply::Allow);
+        let answers = sent(&mut *adapter);
+        assert_eq!((&answers[0]["id"], &answers[0]["error"]["code"]), (&json!("a"), &json!(-32601)));
+        assert_eq!((&answers[1]["id"], &answers[1]["result"]), (&json!(0), &yes));
+    }
+}
