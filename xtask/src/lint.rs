@@ -36,11 +36,18 @@ fn is_shell(path: &Path) -> bool {
 fn javascript() -> Result<()> {
     let linters = tools::npm("lint")?.join("node_modules/.bin");
     let peers = tools::npm("peers")?;
-    eprintln!("tsc, oxlint: xtask/tools/peers");
+    let extension = root().join("crates/shotclock-agents/src/pi/gate.ts");
+    eprintln!("tsc, oxlint: xtask/tools/peers and the extension for pi");
+    tools::with_node(linters.join("tsc"))?
+        .args(["--strict", "--noEmit"])
+        .arg(&extension)
+        .current_dir(root())
+        .run()?;
     tools::with_node(linters.join("tsc"))?.args(["--checkJs", "--noEmit"]).current_dir(peers).run()?;
     let sources = root().join("xtask/tools/peers");
     tools::with_node(linters.join("oxlint"))?
-        .args(["--deny-warnings", "-D", "suspicious"])
+        .args(["--deny-warnings", "-D", "suspicious", "."])
+        .arg(extension)
         .current_dir(sources)
         .run()
 }

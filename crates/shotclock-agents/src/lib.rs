@@ -41,6 +41,9 @@ pub trait Adapter {
 
     fn reply(&mut self, request: &str, reply: &Reply);
 
+    /// Asks it to end its turn and what that is running, and to stay up.
+    fn interrupt(&mut self) {}
+
     /// What is to be written to the agent's stdin.
     fn take_input(&mut self) -> Vec<u8>;
 

@@ -19,6 +19,7 @@ pub(crate) trait Protocol {
     fn read_line(&mut self, line: &str, input: &mut Input, emit: Emit<'_>) -> serde_json::Result<()>;
     fn send(&mut self, id: &str, text: &str, input: &mut Input);
     fn reply(&mut self, request: &str, reply: &Reply, input: &mut Input);
+    fn interrupt(&mut self, _: &mut Input) {}
 }
 
 /// Lines on their way to the agent.
@@ -104,6 +105,10 @@ impl<P: Protocol> Adapter for Lines<P> {
 
     fn reply(&mut self, request: &str, reply: &Reply) {
         self.protocol.reply(request, reply, &mut self.input);
+    }
+
+    fn interrupt(&mut self) {
+        self.protocol.interrupt(&mut self.input);
     }
 
     fn take_input(&mut self) -> Vec<u8> {

@@ -4,9 +4,10 @@ use std::hash::BuildHasher;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde_json::json;
 use serde_json::value::RawValue;
-use shotclock_core::agent::{AgentEvent, Call, CallResult, Failure, Json};
+use serde_json::{Value, json};
+use shotclock_core::agent::{AgentEvent, Call, CallResult, Failure, Json, Subject};
+use shotclock_core::approval::Scope;
 use shotclock_core::outcome::Reason;
 use shotclock_core::text::one_line;
 
@@ -47,6 +48,22 @@ pub(crate) fn call_result(id: String, failed: bool, content: Option<&RawValue>) 
     };
     let digest = foldhash::fast::FixedState::default().hash_one(content.get());
     AgentEvent::ToolEnded(CallResult { id, failed, output, digest })
+}
+
+/// What a call is about, given its `scope`. Agents agree closely enough on the names in a call's input.
+pub(crate) fn subject(scope: Scope, input: &Json) -> Subject {
+    let input: Value = serde_json::from_str(input.as_str()).unwrap_or_default();
+    let text = |names: &[&str]| names.iter().find_map(|name| Some(input.get(name)?.as_str()?.to_owned()));
+    let path = text(&["file_path", "filePath", "filepath", "notebook_path", "path"]);
+    match scope {
+        Scope::Shell => {
+            Subject::Shell { command: text(&["command"]).unwrap_or_default(), dir: text(&["cwd", "workdir"]) }
+        }
+        Scope::Edit => Subject::Edit(path.into_iter().collect()),
+        Scope::Read => Subject::Read(path.into_iter().collect()),
+        Scope::Fetch => Subject::Fetch(text(&["url", "query"]).into_iter().collect()),
+        Scope::Tool => Subject::Other,
+    }
 }
 
 /// Compaction counts as a call, since the model is at work and says nothing.

@@ -1,5 +1,6 @@
 //! What an agent does, in terms that are the same for every kind.
 
+use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 
@@ -30,18 +31,26 @@ pub enum AgentEvent {
     ToolEnded(CallResult),
     /// The agent waits for an answer before it makes a call.
     Asked(Request),
+    /// It no longer does.
+    Withdrawn {
+        request: String,
+    },
     /// The agent's own settings refused a call.
     Denied {
         tool: String,
     },
     /// Every background task that is running now.
     Tasks(Vec<Task>),
+    /// How a call that had become a task turned out.
+    TaskEnded(CallResult),
     /// Usage that has not been reported before.
     Usage(Usage),
     /// The agent is retrying a model request.
     ProviderWait {
         notice: String,
     },
+    /// The request has got through.
+    ProviderAnswered,
     /// A failure that no retry will mend, such as of sign-in or quota.
     Refused(Failure),
     Warning(String),
@@ -72,14 +81,36 @@ pub struct CallResult {
 pub struct Request {
     pub id: String,
     pub call: Option<String>,
-    /// A question for a person, as opposed to a request for permission.
-    pub is_question: bool,
+    pub tool: String,
+    pub input: Json,
+    pub subject: Subject,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+/// What a call is about, in the terms of the rules. What the agent does not say is empty.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Subject {
+    Shell {
+        command: String,
+        dir: Option<String>,
+    },
+    Edit(Vec<String>),
+    Read(Vec<String>),
+    Fetch(Vec<String>),
+    /// A question for a person, as opposed to a request for permission.
+    Question,
+    Other,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Reply {
     Allow,
-    Answer(&'static str),
+    /// With the words for the model.
+    Deny(String),
+    Answer(String),
+    /// End the turn, and ask again when the session is resumed.
+    Defer,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -102,11 +133,14 @@ pub struct Turn {
 pub struct Failure {
     pub reason: Reason,
     pub message: String,
+    /// When a usage limit says that it resets.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resets: Option<Timestamp>,
 }
 
 impl Failure {
     pub fn new(reason: Reason, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into() }
+        Self { reason, message: message.into(), resets: None }
     }
 
     pub fn is_refusal(&self) -> bool {
@@ -158,6 +192,7 @@ pub fn describe_call(tool: &str, input: &str) -> String {
         pattern: Option<String>,
         url: Option<String>,
         query: Option<String>,
+        #[serde(alias = "question")]
         description: Option<String>,
     }
     let subject = serde_json::from_str::<Subjects>(input)

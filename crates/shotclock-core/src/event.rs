@@ -8,6 +8,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use crate::agent::{Call, CallResult, Failure, Task};
+use crate::approval::{Approval, Decision};
 use crate::hooks::Hook;
 use crate::job::{Kind, Login, Mode};
 use crate::outcome::{Ending, Exit, Reason, display_as_serialized};
@@ -52,7 +53,7 @@ pub enum Event {
         exit: Option<Exit>,
         output: String,
     },
-    /// An iteration begins, and is told when it must end.
+    /// An iteration begins and is told when it must end, or a pause has moved that.
     Deadline {
         iteration: u32,
         deadline: i64,
@@ -84,6 +85,7 @@ pub enum Event {
     Tasks {
         tasks: Vec<Task>,
     },
+    TaskEnded(CallResult),
     /// Usage since the last such event.
     Usage(Usage),
     ProviderWait {
@@ -102,6 +104,40 @@ pub enum Event {
         exit: Exit,
     },
     Validation(Box<Validation>),
+    /// A message from outside has been stored.
+    MessageAccepted {
+        id: Option<String>,
+        text: String,
+    },
+    ApprovalRequested(Box<Approval>),
+    ApprovalResolved {
+        id: String,
+        #[serde(flatten)]
+        decision: Decision,
+        /// The process that asked is gone, so this waits for the agent to make the call again.
+        is_stored: bool,
+    },
+    /// A stored decision has answered a call.
+    ApprovalUsed {
+        id: String,
+    },
+    /// A clock has run out, and the agent is interrupted instead of stopped.
+    Recovery {
+        limit: Reason,
+        message: String,
+    },
+    QuotaWait {
+        until: Timestamp,
+    },
+    RunParked {
+        expires: Timestamp,
+        /// The agent has kept its call, and will make it again by itself.
+        is_deferred: bool,
+    },
+    RunResumed {
+        /// The keys that were set anew, as `KEY=VALUE`.
+        changes: Vec<String>,
+    },
     Refused(Refusal),
     /// The SHA-256 of files in the run's folder, by path. They replace all that were listed `under` a folder.
     Files {
@@ -124,7 +160,16 @@ impl Event {
 
     /// Whether this event must be on the disk, and not only in its cache, before the run goes on.
     pub fn is_decision(&self) -> bool {
-        matches!(self, Self::RunStarted(_) | Self::Stopped(_) | Self::Validation(_) | Self::RunEnded(_))
+        use Event::*;
+        let is_of_the_run = matches!(
+            self,
+            RunStarted(_) | Stopped(_) | Validation(_) | RunParked { .. } | RunResumed { .. } | RunEnded(_)
+        );
+        is_of_the_run
+            || matches!(
+                self,
+                MessageAccepted { .. } | ApprovalRequested(_) | ApprovalResolved { .. } | ApprovalUsed { .. }
+            )
     }
 }
 
@@ -162,6 +207,10 @@ pub enum Purpose {
     ReportRequest,
     TaskEnded,
     LastCall,
+    Steer,
+    Decision,
+    Recovery,
+    Resume,
 }
 
 /// What the run is waiting for.
@@ -173,6 +222,10 @@ pub enum Activity {
     Background,
     Provider,
     Validation,
+    /// The clocks stand still, for a person.
+    Waiting,
+    /// The same, for a usage limit to reset.
+    Quota,
     Stopping,
 }
 

@@ -1,6 +1,7 @@
 //! The parts of an event that come from outside the runner, and so may hold a secret.
 
 use crate::agent::{Call, CallResult, Json};
+use crate::approval::Decision;
 use crate::event::{Event, Refusal, Stop, Validation};
 
 pub enum Field<'a> {
@@ -11,8 +12,10 @@ pub enum Field<'a> {
 impl Event {
     /// Visits all but the words of [`Event::Text`], which only make sense together with their neighbours.
     pub fn for_each_field(&mut self, visit: &mut impl FnMut(Field<'_>)) {
-        if let Self::ToolStarted(call) = self {
-            visit(Field::Json(&mut call.input));
+        match self {
+            Self::ToolStarted(call) => visit(Field::Json(&mut call.input)),
+            Self::ApprovalRequested(approval) => visit(Field::Json(&mut approval.input)),
+            _ => {}
         }
         let mut text = |text: &mut String| visit(Field::Text(text));
         match self {
@@ -22,12 +25,19 @@ impl Event {
             | Self::MessageSent { text: words, .. }
             | Self::ToolDenied { tool: words }
             | Self::ProviderWait { notice: words }
+            | Self::MessageAccepted { text: words, .. }
+            | Self::Recovery { message: words, .. }
+            | Self::ApprovalResolved {
+                decision: Decision::Deny { reason: Some(words) } | Decision::Answer { answer: words },
+                ..
+            }
             | Self::Warning { message: words } => text(words),
             Self::Text { parent, text: _ } => parent.iter_mut().for_each(text),
             Self::ToolStarted(Call { id, tool, parent, input: _ }) => {
                 [id, tool].into_iter().chain(parent).for_each(text)
             }
-            Self::ToolEnded(CallResult { id, output, .. }) => [id, output].into_iter().for_each(text),
+            Self::ToolEnded(CallResult { id, output, .. })
+            | Self::TaskEnded(CallResult { id, output, .. }) => [id, output].into_iter().for_each(text),
             Self::Tasks { tasks } => {
                 tasks.iter_mut().flat_map(|task| [&mut task.id, &mut task.description]).for_each(text)
             }
@@ -49,6 +59,8 @@ impl Event {
                     .chain(report.iter_mut().flat_map(|valid| &mut valid.summary))
                     .for_each(text);
             }
+            Self::ApprovalRequested(approval) => text(&mut approval.tool),
+            Self::RunResumed { changes } => changes.iter_mut().for_each(text),
             Self::RunEnded(ending) => text(&mut ending.message),
             // The files' names were redacted when the files were made.
             Self::Files { .. }
@@ -57,6 +69,10 @@ impl Event {
             | Self::Usage(_)
             | Self::Activity { .. }
             | Self::AgentExited { .. }
+            | Self::ApprovalResolved { .. }
+            | Self::ApprovalUsed { .. }
+            | Self::QuotaWait { .. }
+            | Self::RunParked { .. }
             | Self::Unknown => {}
         }
     }

@@ -12,6 +12,7 @@ const SKIP: Exit = Exit::Code(78);
 pub enum Hook {
     Before,
     OnSuccess,
+    OnApproval,
     OnEnd,
 }
 

@@ -3,12 +3,14 @@
 //! Nothing here reads a clock or does I/O.
 
 pub mod agent;
+pub mod approval;
 pub mod event;
 pub mod fields;
 pub mod hooks;
 pub mod job;
 pub mod machine;
 pub mod outcome;
+pub mod past;
 pub mod record;
 pub mod text;
 pub mod time;

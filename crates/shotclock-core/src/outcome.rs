@@ -64,6 +64,7 @@ pub enum Reason {
     Tool,
     Background,
     Transport,
+    Approval,
 
     Spawn,
     Sandbox,
@@ -121,6 +122,10 @@ impl Ending {
 
     pub fn cancelled(why: &str) -> Self {
         Self::new(Outcome::Cancelled, None, format!("cancelled {why}"))
+    }
+
+    pub fn expired() -> Self {
+        Self::new(Outcome::TimedOut, Reason::Approval, "nobody decided in time (approvals.expires)")
     }
 
     pub fn tampered(what: &str) -> Self {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::agent::Json;
+use crate::approval::{Approval, Decision};
 use crate::event::{Activity, Entry, Event, Refusal, RunStart, Stop, ValidReport};
 use crate::job::{Kind, Login, Mode};
 use crate::outcome::{Outcome, Reason, display_as_serialized};
@@ -24,6 +24,10 @@ const LIST_LENGTH: usize = 1000;
 pub enum State {
     #[default]
     Running,
+    /// For a person, with the agent still up.
+    Waiting,
+    /// For a person, with nothing running.
+    Parked,
     Ended,
 }
 
@@ -47,7 +51,9 @@ pub struct Record {
     pub usage: Usage,
     pub turns: Vec<TurnUsage>,
     pub seconds: Seconds,
-    pub approvals: Vec<Json>,
+    pub approvals: Vec<Approval>,
+    /// When a parked run gives up waiting.
+    pub expires: Option<Timestamp>,
     pub denials: u32,
     pub refused: Vec<Refusal>,
     pub warnings: Vec<String>,
@@ -73,7 +79,7 @@ pub struct TurnUsage {
     pub usage: Usage,
 }
 
-/// Where the time went. `active` is the whole; the others do not overlap.
+/// Where the time went. `active` is all but `paused`; the others do not overlap.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Seconds {
     pub active: f64,
@@ -91,9 +97,20 @@ impl Record {
         self.ended.unwrap_or(now).duration_since(self.started).try_into().unwrap_or_default()
     }
 
-    /// How long until the deadline of a live run.
+    /// How much of `limits.total` has gone.
+    pub fn spent(&self) -> Duration {
+        Duration::try_from_secs_f64(self.seconds.active).unwrap_or_default()
+    }
+
+    pub fn has_a_runner(&self) -> bool {
+        matches!(self.state, State::Running | State::Waiting)
+    }
+
+    /// How long until the deadline of a run whose clocks are going.
     pub fn time_left(&self, now: Timestamp) -> Option<Duration> {
-        let deadline = self.deadline.filter(|_| self.state != State::Ended)?;
+        let deadline = self
+            .deadline
+            .filter(|_| self.state == State::Running && self.activity != Some(Activity::Quota))?;
         Some(Duration::from_secs(deadline.saturating_sub(now.as_second()).try_into().unwrap_or(0)))
     }
 }
@@ -157,9 +174,8 @@ impl Fold {
         match &entry.event {
             Event::RunStarted(start) => self.start(start, entry.time),
             Event::Deadline { iteration, deadline, .. } => {
-                record.iterations = *iteration;
+                self.text_is_finished |= std::mem::replace(&mut record.iterations, *iteration) != *iteration;
                 record.deadline = Some(*deadline);
-                self.text_is_finished = true;
             }
             Event::Session { session_id } => record.session_id = Some(session_id.clone()),
             Event::Text { text, parent: None } => self.say(text),
@@ -168,13 +184,45 @@ impl Fold {
                 self.text_is_finished |= call.parent.is_none();
             }
             Event::ToolEnded(_) => self.open_calls = self.open_calls.saturating_sub(1),
+            // A response that broke off starts again.
+            Event::ProviderWait { .. } => self.text_is_finished = true,
             Event::ToolDenied { .. } => record.denials = record.denials.saturating_add(1),
             Event::Usage(usage) => {
                 record.usage = record.usage.plus(*usage);
                 self.turn_usage = self.turn_usage.plus(*usage);
             }
             Event::TurnEnded { text, .. } => self.end_turn(text.as_deref()),
-            Event::Activity { activity } => record.activity = Some(*activity),
+            Event::Activity { activity } => {
+                record.activity = Some(*activity);
+                record.state = if *activity == Activity::Waiting { State::Waiting } else { State::Running };
+            }
+            Event::ApprovalRequested(approval) => record.approvals.push(Approval::clone(approval)),
+            Event::ApprovalResolved { id, decision, .. } => {
+                record.approvals.retain(|approval| approval.id != *id);
+                record.denials =
+                    record.denials.saturating_add(matches!(decision, Decision::Deny { .. }).into());
+            }
+            Event::RunParked { expires, .. } => {
+                (record.state, record.expires, record.activity) =
+                    (State::Parked, Some(*expires), Some(Activity::Waiting));
+            }
+            Event::RunResumed { .. } => {
+                let (outcome, reason, message, stopped_by, at_stop, ended, expires, activity) =
+                    Default::default();
+                *record = Record {
+                    state: State::Running,
+                    outcome,
+                    reason,
+                    message,
+                    stopped_by,
+                    at_stop,
+                    ended,
+                    expires,
+                    activity,
+                    ..std::mem::take(record)
+                };
+                (self.open_calls, self.report) = (0, None);
+            }
             Event::Stopped(stop) => record.at_stop = Some(Stop::clone(stop)),
             Event::Validation(validation) => self.report.clone_from(&validation.report),
             Event::Refused(refusal) => record.refused.push(refusal.clone()),
@@ -189,7 +237,8 @@ impl Fold {
                 record.reason = ending.reason;
                 record.message = Some(ending.message.clone());
                 record.stopped_by = ending.stopped_by;
-                record.activity = None;
+                (record.activity, record.expires) = (None, None);
+                record.approvals.clear();
                 record.ended = Some(entry.time);
                 if self.turn_usage != Usage::default() {
                     self.end_turn(None);
@@ -201,8 +250,12 @@ impl Fold {
             | Event::AgentStarted { .. }
             | Event::MessageSent { .. }
             | Event::Tasks { .. }
-            | Event::ProviderWait { .. }
+            | Event::TaskEnded(_)
             | Event::AgentExited { .. }
+            | Event::MessageAccepted { .. }
+            | Event::ApprovalUsed { .. }
+            | Event::Recovery { .. }
+            | Event::QuotaWait { .. }
             | Event::Unknown => {}
         }
     }
@@ -255,14 +308,15 @@ impl Fold {
         self.last_time = time;
         let Some(activity) = self.record.activity else { return };
         let seconds = &mut self.record.seconds;
-        seconds.active += spent;
+        let is_paused = matches!(activity, Activity::Waiting | Activity::Quota);
+        *(if is_paused { &mut seconds.paused } else { &mut seconds.active }) += spent;
         match activity {
             Activity::Working if self.open_calls > 0 => seconds.tools += spent,
             Activity::Working => seconds.model += spent,
             Activity::Background => seconds.background += spent,
             Activity::Provider => seconds.provider += spent,
             Activity::Validation => seconds.validation += spent,
-            Activity::Stopping => {}
+            Activity::Waiting | Activity::Quota | Activity::Stopping => {}
         }
     }
 }

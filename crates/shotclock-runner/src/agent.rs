@@ -55,9 +55,7 @@ impl Agent {
     pub fn launch(context: &Context, resume: Option<(&str, f64)>) -> Result<Self, Ending> {
         let Context { plan, desk, workspace, own_program, .. } = context;
         let (profile, (sender, heard)) = (profile(plan.job.agent.kind), mpsc::unbounded_channel());
-        // An agent that knows its cost at every moment tells all that the gateway could.
-        let is_tapped = profile.vendor.is_some() && !plan.job.agent.kind.can(Ability::Cost);
-        let listener = is_tapped.then(|| Arc::new(Wiretap(sender)) as _);
+        let listener = profile.vendor.map(|_| Arc::new(Wiretap(sender)) as _);
         let passage =
             context.network.open(plan, Guest::Agent, listener).map_err(|error| no_gateway(&error))?;
         let sign_in = plan.sign_in.as_ref().map(|sign_in| as_the_agent_sees(sign_in, plan, passage.as_ref()));
@@ -77,13 +75,15 @@ impl Agent {
         let program = argv.first().cloned().unwrap_or_default();
         let process = context.spawn_guest(Guest::Agent, argv, env, passage);
         let mut reading = Reading {
-            witness: is_tapped.then(|| Witness::new(plan.login_file().is_some())),
+            witness: profile
+                .vendor
+                .map(|_| Witness::new(plan.job.agent.kind.can(Ability::Cost), plan.login_file().is_some())),
             knows_version: false,
         };
         if let Some(version) = profile.vendor.and_then(|vendor| installed_version(vendor, &program)) {
             reading.on_version(&version, context);
         }
-        Ok(Self {
+        let mut agent = Self {
             process: process.map_err(|error| not_started(context, &program, &error.into()))?,
             adapter,
             heard,
@@ -92,7 +92,10 @@ impl Agent {
             resumed: resume.is_some(),
             pid: 0,
             stderr: Printed::default(),
-        })
+        };
+        // The adapter's greeting. An agent that resumes a deferred call gets no message to carry it.
+        agent.speak(|_| {});
+        Ok(agent)
     }
 
     /// Safe to cancel. The model's answer comes before what the agent makes of it.

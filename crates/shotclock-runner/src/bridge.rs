@@ -121,6 +121,7 @@ impl Bridge {
         if let Some(session) = sent["params"].get("sessionId") {
             self.session.replace(session.clone());
         }
+        let posted = Instant::now();
         let exchange = async {
             let (head, body) = self.request(Method::POST, line).await?.into_parts();
             Ok::<_, Problem>((head.status, Limited::new(body, LINE_BYTES).collect().await?.to_bytes()))
@@ -140,7 +141,11 @@ impl Bridge {
         let answer = match sent["method"].as_str() {
             _ if status.is_success() => serde_json::from_slice(&body).ok(),
             // The server or a proxy has tired of a long turn. Its answer still comes as an event.
-            Some("session/prompt") if matches!(status.as_u16(), 502 | 504) => None,
+            Some("session/prompt")
+                if matches!(status.as_u16(), 502 | 504) && self.last_heard.get() > posted =>
+            {
+                None
+            }
             Some(_) => Some(
                 json!({ "jsonrpc": "2.0", "id": sent["id"], "error": { "code": code, "message": message } }),
             ),
@@ -161,7 +166,7 @@ impl Bridge {
     async fn follow(&self, first: Incoming) -> Problem {
         let (mut events, mut failures) = (Ok(first), 0);
         loop {
-            let (before, mut line) = (self.last_id.get(), Vec::new());
+            let (mut has_spoken, mut line, mut id) = (false, Vec::new(), None);
             while let Ok(body) = &mut events
                 && let Some(Ok(frame)) = body.frame().await
             {
@@ -171,13 +176,16 @@ impl Bridge {
                     .flat_map(|bytes| bytes.split_inclusive(|byte| *byte == b'\n'))
                 {
                     line.extend_from_slice(if line.len() <= LINE_BYTES { piece } else { &[] });
-                    if piece.ends_with(b"\n") && !self.on_line(std::mem::take(&mut line).trim_ascii()) {
+                    if piece.ends_with(b"\n")
+                        && !self.on_line(std::mem::take(&mut line).trim_ascii(), &mut id)
+                    {
                         return "the remote agent exited".into();
                     }
                 }
+                has_spoken = true;
                 self.print(None);
             }
-            failures = if self.last_id.get() == before { failures + 1 } else { 1 };
+            failures = if has_spoken { 1 } else { failures + 1 };
             if failures > RECONNECTS {
                 return events.err().unwrap_or("the events of agent.url keep breaking off".into());
             }
@@ -187,10 +195,12 @@ impl Bridge {
     }
 
     /// Returns whether the remote agent is still there.
-    fn on_line(&self, line: &[u8]) -> bool {
-        if let Some(id) =
-            line.strip_prefix(b"id:").and_then(|id| str::from_utf8(id).ok()?.trim().parse::<u64>().ok())
-        {
+    fn on_line(&self, line: &[u8], id: &mut Option<u64>) -> bool {
+        if let Some(text) = line.strip_prefix(b"id:") {
+            *id = str::from_utf8(text).ok().and_then(|text| text.trim().parse().ok());
+        }
+        // Only at its end does an event count as had.
+        if let Some(id) = id.take_if(|_| line.is_empty()) {
             // A jump in the ids is the only sign.
             let missed =
                 self.last_id.replace(Some(id)).map_or(0, |last| id.saturating_sub(last).saturating_sub(1));

@@ -8,10 +8,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use shotclock_core::event::Event;
+use shotclock_core::record::Record;
 use shotclock_sandbox::Program;
 use shotclock_store::{Home, RunFolder};
 
-use crate::control::Cancels;
+use crate::control::{Cancels, Commands};
 use crate::desk::Desk;
 use crate::env::{self, Announcement, Facts};
 use crate::git;
@@ -19,6 +20,13 @@ use crate::plan::Plan;
 use crate::process::{Passage, Process};
 use crate::sandbox::{Guest, Network, Sandbox};
 use crate::scribe::Scribe;
+
+pub(crate) struct Resumption {
+    /// The run as it was left.
+    pub record: Record,
+    /// What the person who resumes it tells the agent.
+    pub words: Option<String>,
+}
 
 pub(crate) struct Context {
     pub plan: Plan,
@@ -35,6 +43,9 @@ pub(crate) struct Context {
     pub sandbox: OnceCell<Sandbox>,
     pub git_guard: OnceCell<Arc<git::Guard>>,
     pub cancels: Cancels,
+    pub commands: Commands,
+    /// Set for a run that is taken up again.
+    pub resumption: Option<Resumption>,
     pub announced: Cell<Announcement>,
     /// Never borrowed across an `await`.
     pub scribe: RefCell<Scribe>,

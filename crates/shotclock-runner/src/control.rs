@@ -1,7 +1,8 @@
 //! How the outside reaches a run: its control socket, signals, and a stdout that closes.
 //!
-//! On the socket, a client writes one [`Request`] as a line of JSON and reads the run's record back.
+//! On the socket, a client writes one [`Request`] as a line of JSON and reads the answer back.
 
+use std::cell::Cell;
 use std::convert::Infallible;
 use std::fs::File;
 use std::io::{self, BufReader, Write};
@@ -10,50 +11,101 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::Signal;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use shotclock_core::machine::Command;
 use shotclock_core::outcome::Ending;
 use shotclock_core::record::Record;
 use shotclock_store::RunFolder;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 
 use crate::context::Context;
+use crate::dormant;
 
 /// How long either side waits for the other.
 const PATIENCE: Duration = Duration::from_secs(2);
+pub const MESSAGE_BYTES: usize = 1 << 20;
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-#[serde(tag = "command", rename_all = "snake_case")]
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 enum Request {
     Record,
     Cancel,
+    Command(Command),
 }
+
+/// The id of the request that was decided, or why the command was refused.
+pub(crate) type Answer = Result<Option<String>, String>;
 
 /// The record of any run, in time that does not depend on the size of its journal. The exceptions are a
 /// runner that does not answer, and the first look at one that has died.
 pub fn record(folder: &RunFolder) -> shotclock_store::Result<Record> {
-    let quick =
-        folder.read_result().or_else(|| ask(folder, Request::Record).ok()).or_else(|| folder.read_result());
-    quick.map_or_else(|| folder.replay(), Ok)
+    let quick = folder.read_result().or_else(|| ask(folder, &Request::Record, Some(PATIENCE)).ok());
+    let record = quick.or_else(|| folder.read_result()).map_or_else(|| folder.replay(), Ok)?;
+    // Nothing runs for a parked run, so whoever looks at it is the one to see that its time is up.
+    if record.expires.is_some_and(|expires| expires <= Timestamp::now()) {
+        return Ok(dormant::end(folder, Ending::expired()).ok().flatten().unwrap_or(record));
+    }
+    Ok(record)
 }
 
 /// Asks a live run to end. Asked again, it skips the grace.
 pub fn cancel(folder: &RunFolder) -> io::Result<()> {
-    ask(folder, Request::Cancel).map(drop)
+    ask::<Record>(folder, &Request::Cancel, Some(PATIENCE)).map(drop)
 }
 
-fn ask(folder: &RunFolder, request: Request) -> io::Result<Record> {
+/// Waits for the answer, also while a hook holds up the agent's start. An error means that there is none.
+pub(crate) fn command(folder: &RunFolder, command: &Command) -> io::Result<Answer> {
+    ask(folder, &Request::Command(command.clone()), None)
+}
+
+fn ask<T: DeserializeOwned>(
+    folder: &RunFolder,
+    request: &Request,
+    patience: Option<Duration>,
+) -> io::Result<T> {
     let mut socket = at_socket(&folder.private, |path| UnixStream::connect(path))?;
-    socket.set_read_timeout(Some(PATIENCE))?;
-    socket.write_all(format!("{}\n", serde_json::to_string(&request)?).as_bytes())?;
+    socket.set_read_timeout(patience)?;
+    socket.write_all(format!("{}\n", serde_json::to_string(request)?).as_bytes())?;
     Ok(serde_json::from_reader(BufReader::new(socket))?)
 }
 
+/// A command that the supervisor has yet to answer. Dropping it tells the client to try again.
+pub(crate) struct Caller {
+    pub command: Command,
+    pub pid: Option<i32>,
+    client: UnixStream,
+}
+
+impl Caller {
+    pub fn answer(mut self, answer: &Answer) {
+        _ = self.client.write_all(&serde_json::to_vec(answer).unwrap_or_default());
+    }
+}
+
+pub(crate) struct Commands {
+    sender: mpsc::Sender<Caller>,
+    /// Taken by the supervisor, and dropped with it.
+    pub receiver: Cell<Option<mpsc::Receiver<Caller>>>,
+}
+
+impl Default for Commands {
+    fn default() -> Self {
+        let (sender, receiver) = mpsc::channel(64);
+        Self { sender, receiver: Some(receiver).into() }
+    }
+}
+
 pub(crate) fn bind(private: &Path) -> io::Result<UnixListener> {
-    let listener = at_socket(private, |path| UnixListener::bind(path))?;
+    let listener = at_socket(private, |path| {
+        _ = std::fs::remove_file(path);
+        UnixListener::bind(path)
+    })?;
     listener.set_nonblocking(true).map(|()| listener)
 }
 
@@ -156,9 +208,14 @@ pub(crate) fn listen(
 
 async fn serve(context: &Context, mut client: tokio::net::UnixStream) -> io::Result<()> {
     let mut line = String::new();
-    tokio::io::BufReader::new((&mut client).take(4096)).read_line(&mut line).await?;
+    tokio::io::BufReader::new((&mut client).take(8 * MESSAGE_BYTES as u64)).read_line(&mut line).await?;
     match serde_json::from_str(&line)? {
         Request::Record => {}
+        Request::Command(command) => {
+            let pid = client.peer_cred()?.pid();
+            _ = context.commands.sender.try_send(Caller { command, pid, client: client.into_std()? });
+            return Ok(());
+        }
         Request::Cancel => context.cancels.add("by `shotclock cancel`"),
     }
     let record = serde_json::to_vec(&context.scribe.borrow_mut().record())?;

@@ -85,6 +85,10 @@ impl Desk {
         own_program: &Path,
         rules: Option<&ReportRules>,
     ) -> shotclock_store::Result<()> {
+        // What an earlier runner has left.
+        [self.notices(), self.gave_up_note()]
+            .iter()
+            .try_for_each(|path| shotclock_store::remove_tree(path))?;
         for folder in [self.tools(), self.output(), self.home(), self.task_logs()] {
             fs::create_dir_all(&folder).at("create", &folder)?;
         }

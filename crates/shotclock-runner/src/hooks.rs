@@ -19,9 +19,15 @@ pub(crate) struct Ran {
 }
 
 /// Runs `hook` with `record` on its stdin, if the job has one.
-pub(crate) async fn run(context: &Context, hook: Hook, record: &Record) -> Option<Ran> {
+pub(crate) async fn run(
+    context: &Context,
+    hook: Hook,
+    record: &Record,
+    approval: Option<&str>,
+) -> Option<Ran> {
     let hooks = &context.plan.job.hooks;
-    let program = context.host_script(hooks.program(hook)?, context.folder.dir.clone());
+    let mut program = context.host_script(hooks.program(hook)?, context.folder.dir.clone());
+    program.env.extend(approval.map(|id| ("SHOTCLOCK_APPROVAL".into(), id.into())));
     // `on_end` runs for a cancelled run too, so only a further cancel stops it.
     let cancels = if hook == Hook::OnEnd { context.cancels.count() } else { 0 };
     let input = serde_json::to_string(record).unwrap_or_default() + "\n";

@@ -5,10 +5,12 @@
 
 mod agent;
 pub mod bridge;
+mod conduct;
 mod context;
 pub mod control;
 mod credentials;
 pub mod desk;
+pub mod dormant;
 mod env;
 mod git;
 mod hooks;

@@ -1,13 +1,15 @@
 //! Paths that must not change: what they held at the start, and what differs now.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
 use shotclock_core::job::Hooks;
 use shotclock_core::text::list_some;
-use shotclock_store::{Hash, open_regular};
+use shotclock_store::{At, Hash, open_regular, write_atomically};
 use walkdir::{DirEntry, WalkDir};
 
 use crate::plan::Plan;
@@ -15,7 +17,7 @@ use crate::plan::Plan;
 /// Running Python tests writes these beside them.
 const CACHES: [&str; 2] = ["__pycache__", ".pytest_cache"];
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Guarded {
     /// The job file, the schema and the host scripts. A change is tampering.
     pub fixed: Snapshot,
@@ -23,19 +25,20 @@ pub(crate) struct Guarded {
     pub protected: Snapshot,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Snapshot {
     roots: Vec<PathBuf>,
     workspace: PathBuf,
     /// Where runs are kept, which may be inside the workspace.
     home: PathBuf,
+    #[serde(with = "by_bytes")]
     states: BTreeMap<PathBuf, State>,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 enum State {
-    File { bytes: u64, executable: bool, digest: Option<Hash> },
-    Link(Option<PathBuf>),
+    File { bytes: u64, executable: bool, digest: Option<String> },
+    Link(Option<OsString>),
     Folder,
     Other,
 }
@@ -75,12 +78,31 @@ impl Guarded {
         self.fixed.roots.iter().chain(&self.protected.roots)
     }
 
-    pub fn read(mut self) -> Self {
-        for snapshot in [&mut self.fixed, &mut self.protected] {
-            snapshot.states =
-                snapshot.walk().map(|entry| (entry.path().to_owned(), State::of(&entry, |_| true))).collect();
+    /// Notes what the paths hold, in the file `kept` too. A run that `is_taken_up` goes by what was noted
+    /// at its start, and reads only the paths that are new.
+    pub fn read(mut self, kept: &Path, is_taken_up: bool) -> shotclock_store::Result<Self> {
+        let earlier = match fs::read(kept) {
+            Ok(json) if is_taken_up => serde_json::from_slice(&json).at("read", kept)?,
+            _ => Self::default(),
+        };
+        self.fixed.roots.extend(earlier.fixed.roots.iter().cloned());
+        for (snapshot, earlier) in
+            [(&mut self.fixed, earlier.fixed), (&mut self.protected, earlier.protected)]
+        {
+            snapshot.roots.sort();
+            snapshot.roots.dedup();
+            let is_under = |roots: &[PathBuf], path: &Path| roots.iter().any(|root| path.starts_with(root));
+            let new = snapshot.walk().filter(|entry| !is_under(&earlier.roots, entry.path()));
+            let new: Vec<_> =
+                new.map(|entry| (entry.path().to_owned(), State::of(&entry, |_| true))).collect();
+            snapshot.states = earlier
+                .states
+                .into_iter()
+                .filter(|(path, _)| is_under(&snapshot.roots, path))
+                .chain(new)
+                .collect();
         }
-        self
+        write_atomically(kept, &serde_json::to_vec(&self).at("write", kept)?).map(|()| self)
     }
 }
 
@@ -136,12 +158,37 @@ impl State {
                 bytes: found.len(),
                 executable: found.permissions().mode() & 0o100 != 0,
                 digest: worth_reading(found.len())
-                    .then(|| Hash::of_file(open_regular(entry.path()).ok()?, found.len()).ok())
+                    .then(|| {
+                        Hash::of_file(open_regular(entry.path()).ok()?, found.len())
+                            .ok()
+                            .map(|hash| hash.to_string())
+                    })
                     .flatten(),
             },
-            Ok(found) if found.is_symlink() => Self::Link(fs::read_link(entry.path()).ok()),
+            Ok(found) if found.is_symlink() => Self::Link(fs::read_link(entry.path()).ok().map(Into::into)),
             Ok(found) if found.is_dir() => Self::Folder,
             _ => Self::Other,
         }
+    }
+}
+
+/// A file's name need not be UTF-8, as a key in JSON must.
+mod by_bytes {
+    use super::*;
+
+    pub fn serialize<S: serde::Serializer>(
+        states: &BTreeMap<PathBuf, State>,
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(states.iter().map(|(path, state)| (path.as_os_str(), state)))
+    }
+
+    pub fn deserialize<'de, D: serde::Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<BTreeMap<PathBuf, State>, D::Error> {
+        Ok(Vec::<(OsString, State)>::deserialize(deserializer)?
+            .into_iter()
+            .map(|(path, state)| (path.into(), state))
+            .collect())
     }
 }

@@ -10,8 +10,10 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use serde_json::json;
-use shotclock_agents::script::{Background, Line, Message, Script, Step};
-use shotclock_core::agent::{AgentEvent, Call, CallResult, Failure, Json, Task, Turn};
+use shotclock_agents::script::{Background, Line, Message, Script, Step, Told};
+use shotclock_core::agent::{
+    AgentEvent, Call, CallResult, Failure, Json, Reply, Request, Subject, Task, Turn,
+};
 
 use crate::desk::quoted;
 use crate::{env, text_file};
@@ -45,7 +47,8 @@ pub fn play(stage: Stage) -> io::Result<ExitCode> {
         session: File::options().append(true).create(true).open(path)?,
         tasks: Vec::new(),
     }));
-    let mut player = Player { stage, voice, messages: listen(), calls: 0 };
+    let (messages, replies) = listen();
+    let mut player = Player { stage, voice, messages, replies, calls: 0 };
 
     let mut turns = script.turns.iter().skip(played);
     while player.hear()? {
@@ -57,7 +60,8 @@ pub fn play(stage: Stage) -> io::Result<ExitCode> {
             match step {
                 Step::Exit(code) => return Ok(ExitCode::from(*code)),
                 Step::Fail(fail) => {
-                    turn.failure = Some(Failure::new(fail.reason(), &fail.message));
+                    let resets = fail.resets_in.map(|period| jiff::Timestamp::now() + period.0);
+                    turn.failure = Some(Failure { resets, ..Failure::new(fail.reason(), &fail.message) });
                     break;
                 }
                 step => player.act(step)?,
@@ -68,13 +72,17 @@ pub fn play(stage: Stage) -> io::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn listen() -> Receiver<Message> {
-    let (sender, receiver) = mpsc::channel();
+fn listen() -> (Receiver<Message>, Receiver<Reply>) {
+    let ((messages, message_receiver), (replies, reply_receiver)) = (mpsc::channel(), mpsc::channel());
     thread::spawn(move || {
-        let messages = io::stdin().lock().lines().map_while(|line| serde_json::from_str(&line.ok()?).ok());
-        _ = messages.into_iter().try_for_each(|message| sender.send(message));
+        for told in io::stdin().lock().lines().map_while(|line| serde_json::from_str(&line.ok()?).ok()) {
+            match told {
+                Told::Message(message) => _ = messages.send(message),
+                Told::Reply { reply } => _ = replies.send(reply),
+            }
+        }
     });
-    receiver
+    (message_receiver, reply_receiver)
 }
 
 fn print(line: &Line) -> io::Result<String> {
@@ -107,6 +115,7 @@ struct Player {
     stage: Stage,
     voice: Arc<Mutex<Voice>>,
     messages: Receiver<Message>,
+    replies: Receiver<Reply>,
     calls: u32,
 }
 
@@ -144,6 +153,9 @@ impl Player {
             Step::Background(task) => {
                 self.call("background", json!({ "command": task.run }), |player, id| player.start(id, task))?
             }
+            Step::Ask(question) => {
+                self.call("ask", json!({ "question": question }), |_, _| Ok((true, String::new())))?
+            }
             Step::Think(period) => {
                 let until = Instant::now() + period.0;
                 while let Some(left) = until.checked_duration_since(Instant::now()) {
@@ -179,7 +191,25 @@ impl Player {
             input: Json::of(&input),
             parent: None,
         }))?;
-        let (succeeded, output) = work(self, &id).unwrap_or_else(|error| (false, error.to_string()));
+        let text = |key: &str| input[key].as_str().map(String::from);
+        let subject = match (text("command"), text("file_path")) {
+            (Some(command), _) => Subject::Shell { command, dir: None },
+            (_, Some(path)) => Subject::Edit(vec![path]),
+            _ => Subject::Question,
+        };
+        self.emit(AgentEvent::Asked(Request {
+            id: id.clone(),
+            call: Some(id.clone()),
+            tool: tool.into(),
+            input: Json::of(&input),
+            subject,
+        }))?;
+        let (succeeded, output) = match self.replies.recv().map_err(io::Error::other)? {
+            Reply::Allow => work(self, &id).unwrap_or_else(|error| (false, error.to_string())),
+            Reply::Answer(answer) => (true, answer),
+            Reply::Deny(words) => (false, words),
+            Reply::Defer => (false, String::new()),
+        };
         self.emit(AgentEvent::ToolEnded(CallResult { id, failed: !succeeded, output, digest: 0 }))
     }
 

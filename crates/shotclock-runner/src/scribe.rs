@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use shotclock_core::event::{Entry, Event};
 use shotclock_core::outcome::{Ending, Reason};
+use shotclock_core::past::{Past, Session};
 use shotclock_core::record::{Fold, Record};
 use shotclock_store::audit::{self, Finding, Manifest};
 use shotclock_store::redact::{self, Redactor};
@@ -26,9 +27,28 @@ const ALWAYS_AUDITED_BYTES: u64 = 16 << 20;
 /// Sees entries once they are in the journal, and the record so far. It must not block.
 pub type Observer = Box<dyn FnMut(&[Entry], &Record)>;
 
+/// Every fold over the journal that a runner needs.
+pub(crate) struct History {
+    fold: Fold,
+    past: Past,
+    manifest: Manifest,
+}
+
+impl History {
+    pub fn new(folder: &RunFolder) -> Self {
+        Self { fold: Fold::new(folder.dir.clone()), past: Past::default(), manifest: Manifest::default() }
+    }
+
+    pub fn apply(&mut self, entry: &Entry) {
+        self.fold.apply(entry);
+        self.past.apply(entry, self.fold.so_far());
+        self.manifest.apply(&entry.event);
+    }
+}
+
 pub(crate) struct Scribe {
     journal: Journal,
-    fold: Fold,
+    history: History,
     observer: Observer,
     folder: RunFolder,
     log: BufWriter<File>,
@@ -36,7 +56,6 @@ pub(crate) struct Scribe {
     redactor: Arc<Redactor>,
     /// One for each of the agent's streams, since a secret on one may be interrupted by the other.
     log_streams: [redact::Stream; 2],
-    manifest: Manifest,
     /// The journal's times follow the monotonic clock from here, so that they agree with the limits.
     origin: (Timestamp, Instant),
     now: Timestamp,
@@ -55,30 +74,59 @@ pub(crate) fn storage_fault(error: &shotclock_store::Error) -> Ending {
 impl Scribe {
     pub fn new(
         journal: Journal,
-        fold: Fold,
+        history: History,
         folder: RunFolder,
         redactor: Arc<Redactor>,
     ) -> shotclock_store::Result<Self> {
-        journal.reserve_space();
-        let log = BufWriter::new(File::create(folder.agent_log()).at("create", &folder.agent_log())?);
+        let log = BufWriter::new(
+            File::options()
+                .append(true)
+                .create(true)
+                .open(folder.agent_log())
+                .at("create", &folder.agent_log())?,
+        );
         let (now, observer) = (Timestamp::now(), Box::new(|_: &[Entry], _: &Record| {}));
         Ok(Self {
             journal,
-            fold,
+            history,
             observer,
             folder,
             log,
             log_bytes: 0,
             redactor,
             log_streams: Default::default(),
-            manifest: Manifest::default(),
             origin: (now, Instant::now()),
             now,
             fault: None,
         })
     }
 
-    pub fn observe(&mut self, observer: Observer) {
+    /// Takes the place of the runner of a run that has none. `None` if it has.
+    pub fn take_over(folder: &RunFolder, redactor: Arc<Redactor>) -> shotclock_store::Result<Option<Self>> {
+        let mut history = History::new(folder);
+        let journal = Journal::take_over(folder, redactor.clone(), |entry| history.apply(entry))?;
+        journal.map(|journal| Self::new(journal, history, folder.clone(), redactor)).transpose()
+    }
+
+    pub fn sessions(&mut self) -> Vec<Session> {
+        self.write(true);
+        self.history.past.sessions.clone()
+    }
+
+    pub fn past(&self) -> &Past {
+        &self.history.past
+    }
+
+    /// Puts any decision on the disk. Returns whether it is safe to act on.
+    pub fn commit(&mut self) -> bool {
+        if self.journal.needs_sync() {
+            self.write(true);
+        }
+        self.fault.is_none()
+    }
+
+    pub fn begin(&mut self, observer: Observer) {
+        self.journal.reserve_space();
         self.observer = observer;
     }
 
@@ -134,11 +182,8 @@ impl Scribe {
 
     fn write(&mut self, everything: bool) -> Option<Timestamp> {
         let mut show = |entries: &[Entry]| {
-            for entry in entries {
-                self.fold.apply(entry);
-                self.manifest.apply(&entry.event);
-            }
-            (self.observer)(entries, self.fold.so_far());
+            entries.iter().for_each(|entry| self.history.apply(entry));
+            (self.observer)(entries, self.history.fold.so_far());
         };
         let held = if everything {
             self.journal.flush(&mut show).map(|()| None)
@@ -165,7 +210,7 @@ impl Scribe {
     }
 
     pub fn so_far(&self) -> &Record {
-        self.fold.so_far()
+        self.history.fold.so_far()
     }
 
     /// Whether the journal, and the files that it vouches for, are as they were written.
@@ -177,26 +222,33 @@ impl Scribe {
         {
             return Err("events.jsonl does not end with the last line that was written".into());
         }
-        self.manifest.check(&self.folder)
+        self.history.manifest.check(&self.folder)
     }
 
     pub fn record(&mut self) -> Record {
         let now = self.tick();
-        self.fold.set_chain_head(self.journal.tip().head.to_string());
-        self.fold.record(now)
+        self.history.fold.set_chain_head(self.journal.tip().head.to_string());
+        self.history.fold.record(now)
+    }
+
+    /// As a replay of the journal gives it.
+    pub fn record_at_rest(&mut self) -> Record {
+        self.history.fold.set_chain_head(self.journal.tip().head.to_string());
+        self.history.fold.record(self.history.fold.last_time())
     }
 
     /// The record as it will be if the run ends so.
     pub fn preview(&mut self, ending: &Ending) -> Record {
-        let mut fold = self.fold.clone();
+        let mut fold = self.history.fold.clone();
         fold.apply(&Entry { seq: 0, time: self.tick(), event: Event::RunEnded(ending.clone()) });
         fold.record(self.now)
     }
 
-    pub fn end(&mut self, ending: Ending) -> Record {
+    /// `last` ends the run or parks it.
+    pub fn close(&mut self, last: Event) -> Record {
         self.journal.release_space();
-        self.push(self.manifest.complete(&self.folder));
-        self.note(Event::RunEnded(ending));
-        self.record()
+        self.push(self.history.manifest.complete(&self.folder));
+        self.note(last);
+        self.record_at_rest()
     }
 }

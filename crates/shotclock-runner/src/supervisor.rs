@@ -12,33 +12,29 @@ use shotclock_core::agent::Reply;
 use shotclock_core::event::{Event, Process as LiveProcess, Purpose, Stop};
 use shotclock_core::machine::{Action, Briefing, CONFIRMATION, Input, Machine, Scope, Verdict};
 use shotclock_core::outcome::{Ending, Reason};
-use shotclock_core::text::{cut_middle, head, one_line};
+use shotclock_core::text::{cut_middle, one_line};
 use shotclock_sandbox::{Order, procs};
-use shotclock_store::transcript::Start;
 use shotclock_store::{At, output};
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep_until, timeout};
 
 use crate::agent::Agent;
-use crate::context::Context;
+use crate::context::{Context, Resumption};
+use crate::control::{Answer, Caller};
 use crate::env::Announcement;
 use crate::judge::Judge;
 use crate::protect::Guarded;
-use crate::scribe::storage_fault;
+use crate::scribe::{as_journaled, storage_fault};
 
 /// `job.toml` has all of a longer prompt.
 const JOURNALED_MESSAGE_BYTES: usize = 64 << 10;
-/// Enough of a piece of feedback to hold its number, and none of what the check said.
-const OPENING_BYTES: usize = 36;
 const MOST_LISTED_PROCESSES: usize = 50;
 
-/// A session, and where in it each of its iterations began.
-#[derive(Debug, Default)]
-pub(crate) struct Session {
-    pub id: Option<String>,
-    pub starts: Vec<Start>,
-    /// What the run had cost before it.
-    cost_before: f64,
+/// Why the agent is no longer run.
+pub(crate) enum Halt {
+    Ended(Ending),
+    /// With the event that says so.
+    Parked(Event),
 }
 
 /// The state machine, with its records going straight to the journal and its other actions kept for later.
@@ -48,7 +44,6 @@ pub(crate) struct Rules<'a> {
     started: Instant,
     now: Duration,
     deferred: VecDeque<Action>,
-    pub sessions: Vec<Session>,
     /// The size of the background tasks' own logs when last seen, and of everything when last reported.
     pub task_log_bytes: u64,
     reported_bytes: u64,
@@ -76,19 +71,11 @@ impl Rules<'_> {
 
     fn record(&mut self, event: Event) {
         let mut scribe = self.context.scribe.borrow_mut();
-        match (&event, self.sessions.last_mut()) {
-            (Event::Session { session_id }, Some(session)) => session.id = Some(session_id.clone()),
-            (Event::Validation(validation), _) => {
-                let path = self.context.folder.feedback(validation.iteration);
-                scribe.check(
-                    validation
-                        .message
-                        .iter()
-                        .try_for_each(|text| fs::write(&path, format!("{text}\n")))
-                        .at("write", &path),
-                );
-            }
-            _ => {}
+        if let Event::Validation(validation) = &event {
+            let path = self.context.folder.feedback(validation.iteration);
+            let written =
+                validation.message.iter().try_for_each(|text| fs::write(&path, format!("{text}\n")));
+            scribe.check(written.at("write", &path));
         }
         scribe.push(event);
     }
@@ -114,56 +101,63 @@ struct Supervisor<'a> {
     rules: Rules<'a>,
     agent: Option<Agent>,
     judgement: Option<Judgement<'a>>,
+    /// Takes the id of each request that `on_approval` is to announce.
+    requests: mpsc::UnboundedSender<String>,
+    /// Commands that are answered once what they have changed is on the disk.
+    answers: Vec<(Caller, Answer)>,
     cancels_seen: usize,
     fault_seen: bool,
 }
 
-/// Runs the agent until the machine names an ending, by which time its tree is gone.
-pub(crate) async fn supervise(context: &Context, guarded: Arc<Guarded>) -> (Ending, Vec<Session>) {
+/// Runs the agent until the machine ends or parks the run, by which time its tree is gone.
+pub(crate) async fn supervise(
+    context: &Context,
+    guarded: Arc<Guarded>,
+    requests: mpsc::UnboundedSender<String>,
+) -> Halt {
+    let (job, epoch, started) = (context.plan.job.clone(), Timestamp::now(), Instant::now());
     let schema = context.plan.report.as_ref().and_then(|rules| Some(rules.schema_text()?.to_owned()));
-    let machine =
-        Machine::start(context.plan.job.clone(), Briefing { report: context.desk.report().into(), schema });
-    let (now, deferred, sessions) = Default::default();
-    let rules = Rules {
-        context,
-        machine,
-        started: Instant::now(),
-        now,
-        deferred,
-        sessions,
-        task_log_bytes: 0,
-        reported_bytes: 0,
+    let briefing = Briefing {
+        report: context.desk.report().into(),
+        schema,
+        workspace: context.workspace.clone(),
+        epoch,
     };
-    let mut supervisor = Supervisor {
-        context,
-        guarded,
-        rules,
-        agent: None,
-        judgement: None,
-        cancels_seen: 0,
-        fault_seen: false,
+    let machine = match &context.resumption {
+        Some(Resumption { record, words }) => {
+            Machine::resume(job, briefing, record, context.scribe.borrow().past(), words.as_deref())
+        }
+        None => Machine::start(job, briefing),
     };
-    let ending = supervisor.run().await;
+    let (now, deferred, task_log_bytes, reported_bytes) = Default::default();
+    let rules = Rules { context, machine, started, now, deferred, task_log_bytes, reported_bytes };
+    let (agent, judgement, answers, cancels_seen, fault_seen) = Default::default();
+    let mut supervisor =
+        Supervisor { context, guarded, rules, agent, judgement, requests, answers, cancels_seen, fault_seen };
+    let halt = supervisor.run().await;
+    supervisor.answer_callers();
     // An interrupted check has a tree of its own to end.
     if let Some(judgement) = supervisor.judgement {
         _ = timeout(CONFIRMATION, judgement.verdict).await;
     }
-    (ending, supervisor.rules.sessions)
+    halt
 }
 
 impl Supervisor<'_> {
-    async fn run(&mut self) -> Ending {
-        let mut alarm = pin!(sleep_until(self.rules.started));
+    async fn run(&mut self) -> Halt {
+        let (mut alarm, mut callers) =
+            (pin!(sleep_until(self.rules.started)), self.context.commands.receiver.take());
         loop {
             // On every round, so that a flood of output cannot starve a deadline.
             self.rules.tick();
             self.rules.machine.handle_timeout(self.rules.now);
             self.rules.collect();
             while let Some(action) = self.rules.deferred.pop_front() {
-                if let ControlFlow::Break(ending) = self.act(action) {
-                    return ending;
+                if let ControlFlow::Break(halt) = self.act(action) {
+                    return halt;
                 }
             }
+            self.answer_callers();
             let text_due = self.context.scribe.borrow_mut().flush().map(|left| Instant::now() + left);
             self.rules.account();
             self.pass_on_fault();
@@ -176,6 +170,7 @@ impl Supervisor<'_> {
             tokio::select! {
                 biased;
                 () = self.context.cancels.beyond(self.cancels_seen) => self.on_cancel(),
+                Some(caller) = async { callers.as_mut()?.recv().await } => self.on_command(caller),
                 Some(verdict) = async { Some(self.judgement.as_mut()?.verdict.as_mut().await) } => {
                     self.judgement = None;
                     self.rules.tick();
@@ -199,6 +194,29 @@ impl Supervisor<'_> {
         self.rules.input(first.map_or(Input::Hurry, Input::Abort));
     }
 
+    fn on_command(&mut self, caller: Caller) {
+        self.rules.tick();
+        // In a sandbox the agent cannot reach the socket at all.
+        let mut tree = self
+            .agent
+            .iter()
+            .filter_map(|agent| agent.process.reaper())
+            .flat_map(|reaper| procs::list(reaper, usize::MAX));
+        let answer = match tree.any(|(pid, _)| Some(pid.cast_signed()) == caller.pid) {
+            true => Err("an agent cannot command its own run".into()),
+            false => self.rules.machine.handle_command(self.rules.now, caller.command.clone()),
+        };
+        self.rules.collect();
+        self.answers.push((caller, answer));
+    }
+
+    fn answer_callers(&mut self) {
+        for (caller, answer) in self.answers.drain(..) {
+            let is_stored = self.context.scribe.borrow_mut().commit();
+            caller.answer(&if is_stored { answer } else { Err("the journal cannot be written".into()) });
+        }
+    }
+
     fn pass_on_fault(&mut self) {
         let fault = self.context.scribe.borrow().fault().filter(|_| !self.fault_seen).cloned();
         if let Some(ending) = fault {
@@ -207,12 +225,12 @@ impl Supervisor<'_> {
         }
     }
 
-    fn act(&mut self, action: Action) -> ControlFlow<Ending> {
+    fn act(&mut self, action: Action) -> ControlFlow<Halt> {
         match action {
             Action::Record(event) => self.rules.record(event),
             Action::RecordStop(stop) => self.record_stop(stop),
-            Action::Begin { iteration, deadline, budget, limit } => {
-                if let Err(error) = self.begin(iteration, deadline, budget, limit) {
+            Action::Announce { is_new, iteration, deadline, budget, limit } => {
+                if let Err(error) = self.announce(is_new, iteration, deadline, budget, limit) {
                     self.rules.input(Input::Abort(storage_fault(&error)));
                 }
             }
@@ -232,7 +250,18 @@ impl Supervisor<'_> {
                 self.agent.iter_mut().for_each(|agent| agent.process.order(Order::Terminate))
             }
             Action::Kill => self.agent.iter_mut().for_each(|agent| agent.process.order(Order::Kill)),
-            Action::Finish(ending) => return ControlFlow::Break(ending),
+            Action::Notify { approval } => {
+                self.context.scribe.borrow_mut().commit();
+                _ = self.requests.send(approval);
+            }
+            Action::Interrupt => {
+                self.agent.iter_mut().for_each(|agent| agent.speak(|adapter| adapter.interrupt()))
+            }
+            Action::Park { patience, is_deferred } => {
+                let expires = as_journaled(Timestamp::now() + patience);
+                return ControlFlow::Break(Halt::Parked(Event::RunParked { expires, is_deferred }));
+            }
+            Action::Finish(ending) => return ControlFlow::Break(Halt::Ended(ending)),
         }
         ControlFlow::Continue(())
     }
@@ -248,8 +277,9 @@ impl Supervisor<'_> {
         self.rules.record(Event::Stopped(Box::new(Stop { processes, ..stop })));
     }
 
-    fn begin(
+    fn announce(
         &mut self,
+        is_new: bool,
         iteration: u32,
         deadline: Duration,
         budget: Duration,
@@ -261,7 +291,9 @@ impl Supervisor<'_> {
         let Context { desk, plan, announced, .. } = self.context;
         announced.set(Announcement { iteration, deadline, timeout_seconds });
         self.rules.record(Event::Deadline { iteration, deadline, timeout_seconds, limit });
-        output::empty(&desk.output())?;
+        if is_new {
+            output::empty(&desk.output())?;
+        }
         if let Some(warning) =
             desk.announce(&self.context.facts(&desk.output()).moving(&plan.job.env.agent))?
         {
@@ -271,11 +303,11 @@ impl Supervisor<'_> {
     }
 
     fn launch(&mut self, resume: Option<&str>) {
-        let cost = self.context.scribe.borrow().so_far().usage.cost_usd.unwrap_or_default();
-        if resume.is_none() {
-            self.rules.sessions.push(Session { cost_before: cost, ..Session::default() });
-        }
-        let of_the_session = self.rules.sessions.last().map(|session| cost - session.cost_before);
+        let mut scribe = self.context.scribe.borrow_mut();
+        let before = resume.and_then(|_| scribe.sessions().pop()).map(|session| session.cost_before);
+        let of_the_session =
+            Some(scribe.so_far().usage.cost_usd.unwrap_or_default() - before.unwrap_or_default());
+        drop(scribe);
         match Agent::launch(self.context, resume.zip(of_the_session)) {
             Ok(agent) => self.agent = Some(agent),
             Err(ending) => {
@@ -294,18 +326,11 @@ impl Supervisor<'_> {
         if let Some(agent) = &mut self.agent {
             agent.speak(|adapter| adapter.send(&message_id, text));
         }
-        if let (Purpose::Prompt | Purpose::Feedback, Some(session)) =
-            (purpose, self.rules.sessions.last_mut())
-        {
-            session.starts.push(Start {
-                iteration: self.context.announced.get().iteration,
-                opening: head(text, OPENING_BYTES).into(),
-            });
-        }
     }
 
     fn reply(&mut self, request: &str, reply: &Reply) {
-        if let Some(agent) = &mut self.agent {
+        // A call must not run on a decision that a crash could forget.
+        if let Some(agent) = self.agent.as_mut().filter(|_| self.context.scribe.borrow_mut().commit()) {
             agent.speak(|adapter| adapter.reply(request, reply));
         }
     }

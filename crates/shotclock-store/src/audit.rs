@@ -21,6 +21,10 @@ pub struct Manifest(BTreeMap<String, String>);
 
 impl Manifest {
     pub fn apply(&mut self, event: &Event) {
+        // The logs, the patch and the transcripts are about to grow, and are listed again at the end.
+        if matches!(event, Event::RunResumed { .. }) {
+            self.0.retain(|path, _| is_output(path));
+        }
         if let Event::Files { under, files } = event {
             self.0.retain(|path, _| under.as_ref().is_none_or(|under| !Path::new(path).starts_with(under)));
             self.0.extend(files.clone());
@@ -110,9 +114,7 @@ pub fn verify(folder: &RunFolder) -> Result<Verified, Finding> {
     }
 
     let mut stored = folder.read_result().ok_or("result.json is not the record of an ended run")?;
-    let is_first_head =
-        folder.first_head().read_link().ok().is_none_or(|head| head.to_str() == record.chain_head.as_deref());
-    if stored.chain_head != record.chain_head || !is_first_head {
+    if stored.chain_head != record.chain_head || !folder.may_end_in(&tip.head.to_string()) {
         return Err("events.jsonl does not end as result.json says: lines were cut off or added, or the last was edited".into());
     }
     if folder.journal().metadata().is_ok_and(|found| found.len() != tip.bytes) {
@@ -127,8 +129,6 @@ pub fn verify(folder: &RunFolder) -> Result<Verified, Finding> {
     }
     manifest.check(folder)?;
     let is_sealed = manifest.0.contains_key(&folder.name_of(&folder.job()));
-    let is_output =
-        |path: &String| path.starts_with("iterations/") && path.split('/').nth(2) == Some("output");
     unless_any(
         manifest
             .unlisted(folder)
@@ -136,4 +136,8 @@ pub fn verify(folder: &RunFolder) -> Result<Verified, Finding> {
             .map(|path| format!("{path} was added")),
     )?;
     Ok(Verified { record, tip, files: manifest.0.len() })
+}
+
+fn is_output(path: &str) -> bool {
+    path.starts_with("iterations/") && path.split('/').nth(2) == Some("output")
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use shotclock_core::event::{Event, FORMAT};
 use shotclock_core::outcome::{Ending, Reason};
-use shotclock_core::record::{Fold, Record, State};
+use shotclock_core::record::{Fold, Record};
 
 use crate::{At, Error, Journal, Reader, Result, remove_tree, write_atomically};
 
@@ -21,6 +21,11 @@ pub struct RunFolder {
 impl RunFolder {
     pub fn job(&self) -> PathBuf {
         self.dir.join("job.toml")
+    }
+
+    /// The job without redaction, to resume the run from.
+    pub fn private_job(&self) -> PathBuf {
+        self.private.join("job.toml")
     }
 
     pub fn journal(&self) -> PathBuf {
@@ -71,6 +76,15 @@ impl RunFolder {
         self.private.join("head")
     }
 
+    pub(crate) fn may_end_in(&self, head: &str) -> bool {
+        self.first_head().read_link().ok().is_none_or(|kept| kept.to_str() == Some(head))
+    }
+
+    /// For one who holds the journal, and is about to add to it.
+    pub fn forget_result(&self) -> Result<()> {
+        [self.first_head(), self.result()].iter().try_for_each(|path| remove_tree(path))
+    }
+
     /// Whether a runner holds the journal. The kernel lets go of its lock however it dies.
     pub fn is_live(&self) -> bool {
         File::open(self.journal())
@@ -89,7 +103,7 @@ impl RunFolder {
         write_atomically(&self.result(), &json)
     }
 
-    /// The record of a run that has ended, without reading its journal.
+    /// The record of a run that has ended or is parked, without reading its journal.
     pub fn read_result(&self) -> Option<Record> {
         let mut record: Record = serde_json::from_slice(&fs::read(self.result()).ok()?).ok()?;
         // The folder may have been moved since.
@@ -97,19 +111,21 @@ impl RunFolder {
         record.report = record
             .report
             .map(|report| report.strip_prefix(then).map_or(report.clone(), |rest| self.dir.join(rest)));
-        (record.state == State::Ended && record.format <= FORMAT).then_some(record)
+        (!record.has_a_runner() && record.format <= FORMAT).then_some(record)
     }
 
     /// The record, from the journal. A run whose runner has died is ended here, as lost.
     pub fn replay(&self) -> Result<Record> {
-        if self.is_live() {
-            return Ok(self.fold()?.0.record(jiff::Timestamp::now()));
-        }
         // Of several commands that find the same lost run, one ends it.
         let turn = File::open(&self.dir).at("open", &self.dir)?;
         _ = turn.lock();
+        // Nor may anyone resume it meanwhile.
+        let held = File::open(self.journal()).at("open", &self.journal())?;
+        if held.try_lock_shared().is_err() {
+            return Ok(self.fold()?.0.record(jiff::Timestamp::now()));
+        }
         let (mut fold, reader) = self.fold()?;
-        if fold.so_far().state != State::Ended {
+        if fold.so_far().has_a_runner() {
             let message =
                 "the runner died without recording an ending: it was killed, or the machine went down";
             let mut journal = Journal::reopen(self, reader.tip());

@@ -13,19 +13,12 @@ use crate::{At, Result, RunFolder, open_regular};
 /// A longer line is copied in pieces.
 const PIECE_BYTES: u64 = 1 << 20;
 
-/// Where an iteration begins in a session: at the first line that holds the opening of its first message.
-#[derive(Clone, Debug)]
-pub struct Start {
-    pub iteration: u32,
-    pub opening: String,
-}
-
 /// Splits up to `most` bytes of the file of `session`, somewhere in `agent_home`, among the iterations
-/// that it served.
+/// that it served. Each begins at the first line that holds the opening words that `starts` gives it.
 pub fn save(
     agent_home: &Path,
     session: &str,
-    starts: &[Start],
+    starts: &[(u32, String)],
     most: u64,
     folder: &RunFolder,
     redactor: &Redactor,
@@ -39,17 +32,17 @@ pub fn save(
         return Ok(());
     };
     let mut source = BufReader::new(open_regular(found.path()).at("open", found.path())?.take(most));
-    let open = |start: &Start| {
-        create_private_dir(&folder.iteration(start.iteration))?;
-        let path = folder.transcript(start.iteration);
-        let file = File::options().append(true).create(true).open(&path).at("create", &path)?;
+    let open = |(iteration, _): &(u32, String)| {
+        create_private_dir(&folder.iteration(*iteration))?;
+        let path = folder.transcript(*iteration);
+        let file = File::create(&path).at("create", &path)?;
         Ok((Redacting::new(redactor, BufWriter::new(file)), path))
     };
     let (mut part, mut path) = open(first)?;
     let mut line = Vec::new();
     while source.by_ref().take(PIECE_BYTES).read_until(b'\n', &mut line).at("read", found.path())? > 0 {
         if let Some(index) =
-            later.iter().position(|start| memmem::find(&line, start.opening.as_bytes()).is_some())
+            later.iter().position(|(_, opening)| memmem::find(&line, opening.as_bytes()).is_some())
         {
             part.finish().at("write", &path)?;
             (part, path) = open(&later[index])?;

@@ -52,6 +52,12 @@ impl Ran {
         self
     }
 
+    #[track_caller]
+    pub fn parked(self) -> Self {
+        assert_eq!((self.record["state"].as_str(), self.code), (Some("parked"), Some(75)), "{self:?}");
+        self
+    }
+
     /// Asserts exit code 2, with each of `hints` on stderr.
     #[track_caller]
     pub fn refused(self, hints: &[&str]) {

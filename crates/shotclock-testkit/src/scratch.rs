@@ -137,6 +137,42 @@ impl Scratch {
         self.start().finish()
     }
 
+    /// Runs a command that must succeed.
+    #[track_caller]
+    pub fn must(&self, args: &[&str]) {
+        let ran = self.shotclock(args);
+        assert_eq!(ran.code, Some(0), "{args:?}: {ran:?}");
+    }
+
+    /// Waits until the last run has this request pending, and returns its record.
+    #[track_caller]
+    pub fn await_request(&self, id: &str) -> Ran {
+        let show = || self.shotclock(&["show", "last", "--json"]);
+        eventually(&format!("{id} is pending"), || {
+            let ran = show();
+            assert_ne!(ran.record["state"], "ended", "{ran:?}");
+            ran.record["approvals"]
+                .as_array()
+                .is_some_and(|pending| pending.iter().any(|one| one["id"] == id))
+        });
+        show()
+    }
+
+    /// Waits until the last run has ended or parked.
+    #[track_caller]
+    pub fn wait(&self) -> Ran {
+        let ran = self.shotclock(&["wait", "last", "--json"]);
+        eventually("its runner has exited", || self.processes().is_empty());
+        self.must(&["verify", "last"]);
+        ran
+    }
+
+    /// Resumes the last run, to its end.
+    #[track_caller]
+    pub fn resume(&self, flags: &[&str]) -> Ran {
+        self.spawn(self.command(&[&["resume", "last", "--json"], flags].concat())).finish()
+    }
+
     /// The processes that were started from this folder, known by their directory or their environment.
     pub fn processes(&self) -> Vec<(Pid, String)> {
         let root = self.dir.path();

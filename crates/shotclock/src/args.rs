@@ -55,6 +55,36 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Give the agent a message, also in mid-turn
+    Send {
+        #[command(flatten)]
+        which: Which,
+        /// The message, or - to read it from stdin
+        text: String,
+        /// A key that makes sending it again harmless
+        #[arg(long, value_name = "KEY")]
+        id: Option<String>,
+    },
+    /// Let a pending call run
+    Approve(Pending),
+    /// Refuse a pending call
+    Deny {
+        #[command(flatten)]
+        pending: Pending,
+        /// What to tell the agent
+        #[arg(long, value_name = "TEXT")]
+        reason: Option<String>,
+    },
+    /// Answer the agent's question
+    #[command(allow_missing_positional = true)]
+    Answer {
+        #[command(flatten)]
+        pending: Pending,
+        /// The answer
+        text: String,
+    },
+    /// Take up a parked or unsuccessful run again, in the same session
+    Resume(ResumeArgs),
     /// End a run, and return once nothing of it is running
     Cancel(Which),
     /// Check that a run's journal, record and files are as the runner left them
@@ -102,6 +132,35 @@ pub enum Command {
 pub struct Which {
     /// A run's id, a unique prefix of it, or `last`
     pub run: String,
+}
+
+#[derive(Debug, Args)]
+pub struct Pending {
+    #[command(flatten)]
+    pub which: Which,
+    /// The request, unless only one is pending
+    pub id: Option<String>,
+}
+
+#[derive(Debug, Args)]
+pub struct ResumeArgs {
+    #[command(flatten)]
+    pub which: Which,
+    /// Add this to the time that the run has left
+    #[arg(long, value_name = "DUR")]
+    pub extend: Option<Period>,
+    /// Tell the agent this too
+    #[arg(short, long, value_name = "TEXT")]
+    pub prompt: Option<String>,
+    /// Change a key of the job, such as limits.cost_usd=10
+    #[arg(long, value_name = "KEY=VALUE", value_parser = assignment)]
+    pub set: Vec<(String, String)>,
+    /// Print the run's id, and leave it running
+    #[arg(long)]
+    pub detach: bool,
+    /// Print the run's record
+    #[arg(long)]
+    pub json: bool,
 }
 
 #[derive(Debug, Args)]

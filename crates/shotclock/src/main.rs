@@ -32,5 +32,6 @@ fn is_the_machines_fault(error: &anyhow::Error) -> bool {
     use shotclock_store::Error::Io;
     error.is::<io::Error>()
         || matches!(error.downcast_ref(), Some(Io { .. }))
+        || matches!(error.downcast_ref(), Some(shotclock_runner::dormant::Refusal::Store(Io { .. })))
         || matches!(error.downcast_ref(), Some(StartError::Store(Io { .. })))
 }

@@ -1,5 +1,6 @@
 //! What is measured, and the target for each: how many times better than the best peer.
 
+mod approvals;
 mod deadline;
 mod memory;
 mod retry;
@@ -36,6 +37,8 @@ pub enum Measure {
     Deadline,
     /// From a failed check to the next model request
     Retry,
+    /// From an approval to the next model request, and the cost of a rule
+    Approvals,
 }
 
 impl Measure {
@@ -49,6 +52,11 @@ impl Measure {
             Self::Line => vec![speed::huge_line(bench), memory::huge_line(bench)],
             Self::Waiting => vec![memory::waiting(bench)],
             Self::Deadline => vec![deadline::lateness(bench)],
+            Self::Approvals => vec![
+                approvals::answer(bench, "waiting"),
+                approvals::answer(bench, "parked"),
+                approvals::ruling(bench),
+            ],
             Self::Retry => vec![retry::live_against_fresh(bench)],
         }
     }

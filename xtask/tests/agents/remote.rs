@@ -7,13 +7,23 @@ use shotclock_testkit::{Ran, Scratch, eventually};
 
 use crate::{KEY, scratch};
 
-/// The server has a machine of its own, which ends its processes when it is dropped.
 fn run_remotely(settings: &str, token: &str, steps: impl IntoIterator<Item = Step>) -> (Ran, Model) {
+    run_remotely_while(settings, token, steps, |_| {})
+}
+
+/// The server has a machine of its own, which ends its processes when it is dropped.
+fn run_remotely_while(
+    settings: &str,
+    token: &str,
+    steps: impl IntoIterator<Item = Step>,
+    meanwhile: impl FnOnce(&Scratch),
+) -> (Ran, Model) {
     let model = Model::start(steps);
     // It knows a fixed list of agents.
     let remote: Scratch = scratch()
         .program("home/.local/share/sandbox-agent/bin/agent_processes/pi-acp", "exec claude-agent-acp")
         .env("SANDBOX_AGENT_REQUIRE_PREINSTALL", "1")
+        .env("SANDBOX_AGENT_ACP_REQUEST_TIMEOUT_MS", "8000")
         .env("ANTHROPIC_BASE_URL", model.url())
         .env("ANTHROPIC_API_KEY", KEY);
     let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
@@ -27,9 +37,10 @@ fn run_remotely(settings: &str, token: &str, steps: impl IntoIterator<Item = Ste
         "agent.kind = 'acp'\nagent.url = 'http://{address}/v1/acp/a?agent=pi'\nagent.api_key_env = 'TOKEN'"
     );
     let local = scratch().env("TOKEN", token).job(&format!("{agent}\n{settings}"));
+    let running = local.start();
+    meanwhile(&local);
     // The remote agent works in the same folder, and so counts as a process of this machine's.
-    let ran = local.start().output();
-    (ran, model)
+    (running.output(), model)
 }
 
 #[test]
@@ -60,4 +71,17 @@ fn a_hung_tool_ends_on_time_and_the_record_says_what_may_be_left() {
 #[test]
 fn a_wrong_token_is_named() {
     run_remotely("", "wrong-token", []).0.ended("agent_error/auth");
+}
+
+#[test]
+fn a_wait_for_a_person_outlasts_the_http_requests() {
+    let settings =
+        "approvals.ask = ['shell(touch *)']\nlimits.tool = '3s'\nvalidate.command = 'test -e deployed'";
+    let (ran, _model) =
+        run_remotely_while(settings, "made-up-token", [Step::bash("touch deployed")], |local| {
+            local.await_request("a1");
+            std::thread::sleep(std::time::Duration::from_secs(10));
+            local.must(&["approve", "last"]);
+        });
+    assert_eq!(ran.ended("succeeded").record["iterations"], 1);
 }

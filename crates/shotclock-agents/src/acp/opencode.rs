@@ -54,6 +54,9 @@ pub(crate) fn launch(setup: &Setup<'_>) -> Launch {
         "agent": { "title": { "disable": true } },
         "snapshot": false,
     });
+    if setup.job.approvals.gates() {
+        config["permission"] = json!({ "*": "ask", "external_directory": "allow", "doom_loop": "allow" });
+    }
     let model = setup.job.agent.model.as_deref();
     model.into_iter().for_each(|model| config["model"] = model.into());
     if let Some(providers) = setup.sign_in.and_then(|sign_in| providers(sign_in, model)) {

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, VecDeque};
 use std::hash::BuildHasher;
 
 use serde_json::{Value, json};
-use shotclock_core::agent::{AgentEvent, Failure, Reply, Request, Turn};
+use shotclock_core::agent::{AgentEvent, Failure, Reply, Turn};
 use shotclock_core::job::{Kind, McpServer};
 use shotclock_core::outcome::Reason;
 use shotclock_core::usage::Usage;
 
-use super::updates::Updates;
+use super::updates::{self, Updates};
 use super::wire::{Answer, Error, Line, Params};
 use super::{BRIDGE_TIMEOUT, BRIDGE_WARNING};
 use crate::json::{as_id, clipped, request_id};
@@ -41,10 +41,9 @@ pub(super) struct Acp {
     session: Option<String>,
     /// A second prompt in mid-turn cancels the first for some agents, so messages wait here.
     waiting: VecDeque<String>,
-    /// The choice that allows each open request.
-    grants: BTreeMap<String, Option<String>>,
+    /// The choices that say yes and no to each open request.
+    grants: BTreeMap<String, [Option<String>; 2]>,
     updates: Updates,
-    /// It would take `@name`, as in what a check said, for a file to read.
     inlines_files: bool,
 }
 
@@ -166,12 +165,18 @@ impl Acp {
                 .find(|choice| choice.kind.0 == kind)
                 .map(|choice| choice.option_id.0.clone())
         };
-        self.grants.insert(id.clone(), choice("allow_once").or_else(|| choice("allow_always")));
-        tell(
-            emit,
-            AgentEvent::Asked(Request { id, call: Some(params.update.tool_call_id.0), is_question: false }),
-        );
+        let choices = [("allow_once", "allow_always"), ("reject_once", "reject_always")];
+        self.grants.insert(id.clone(), choices.map(|(once, always)| choice(once).or_else(|| choice(always))));
+        tell(emit, AgentEvent::Asked(updates::request(id, params.update)));
     }
+}
+
+/// Keeps `@name` in the runner's part of a message, which quotes checks, from being read as a file's name.
+fn without_mentions(text: &str) -> String {
+    let (own, runners) = text.split_at(text.find("[shotclock]").unwrap_or(text.len()));
+    let pieces = runners.split_inclusive(char::is_whitespace);
+    pieces
+        .fold(own.into(), |text: String, piece| text + if piece.starts_with('@') { "\\" } else { "" } + piece)
 }
 
 /// Some agents give the model's HTTP status as the code.
@@ -195,6 +200,12 @@ impl Protocol for Acp {
             (Some("session/update"), _) if self.is_news_of(&params.session_id.0) => {
                 self.updates.on_update(params.update, emit)?
             }
+            (Some("$/cancel_request"), _) => {
+                params
+                    .request_id
+                    .into_iter()
+                    .for_each(|id| tell(emit, AgentEvent::Withdrawn { request: request_id(id) }));
+            }
             (Some(BRIDGE_WARNING), _) => {
                 tell(emit, AgentEvent::Warning(failure(Reason::Failed, &message()).message))
             }
@@ -211,8 +222,7 @@ impl Protocol for Acp {
     }
 
     fn send(&mut self, id: &str, text: &str, input: &mut Input) {
-        let text =
-            if self.inlines_files { text.replace("\n@", "\n\\@").replace(" @", " \\@") } else { text.into() };
+        let text = if self.inlines_files { without_mentions(text) } else { text.into() };
         self.waiting.push_back(uninterpreted(&text));
         match self.stage {
             Stage::Unstarted => {
@@ -228,11 +238,24 @@ impl Protocol for Acp {
         }
     }
 
-    fn reply(&mut self, request: &str, _: &Reply, input: &mut Input) {
-        let outcome = match self.grants.remove(request).flatten() {
+    fn reply(&mut self, request: &str, reply: &Reply, input: &mut Input) {
+        let Some([yes, no]) = self.grants.remove(request) else { return };
+        let outcome = match if *reply == Reply::Allow { yes } else { no } {
             Some(choice) => json!({ "outcome": "selected", "optionId": choice }),
             None => json!({ "outcome": "cancelled" }),
         };
         input.push(&json!({ "jsonrpc": "2.0", "id": as_id(request), "result": { "outcome": outcome } }));
+        // A refusal has no room for its reason, and some agents end their turn on one.
+        if let Reply::Deny(words) = reply
+            && !self.waiting.contains(words)
+        {
+            self.send("", words, input);
+        }
+    }
+
+    fn interrupt(&mut self, input: &mut Input) {
+        input.push(
+            &json!({ "jsonrpc": "2.0", "method": "session/cancel", "params": { "sessionId": self.session } }),
+        );
     }
 }

@@ -4,26 +4,31 @@ use std::collections::BTreeMap;
 
 use serde_json::json;
 use serde_json::value::RawValue;
-use shotclock_core::agent::{AgentEvent, Call, Json};
+use shotclock_core::agent::{AgentEvent, Call, Json, Request, Subject};
+use shotclock_core::approval::Scope;
 use shotclock_core::usage::Usage;
 
 use super::wire::{Block, Update};
 use crate::Emit;
 use crate::json::{call_input, clipped};
-use crate::translate::{call_result, say, tell};
+use crate::translate::{call_result, say, subject, tell};
 
 const MOST_UNTOLD: usize = 256;
+const MOST_OUTPUTS: usize = 32;
+const OUTPUT_BYTES: usize = 256 << 10;
 
 #[derive(Debug)]
 pub(super) struct Updates {
     /// The tools of calls that were announced before the model had written their input.
     untold: BTreeMap<String, String>,
+    /// What open calls have put out so far, which their last update need not repeat.
+    outputs: BTreeMap<String, Box<RawValue>>,
     cost: f64,
 }
 
 impl Updates {
     pub fn after(cost: f64) -> Self {
-        Self { untold: BTreeMap::new(), cost }
+        Self { untold: BTreeMap::new(), outputs: BTreeMap::new(), cost }
     }
 
     pub fn on_update(&mut self, update: Update<'_>, emit: Emit<'_>) -> serde_json::Result<()> {
@@ -34,21 +39,20 @@ impl Updates {
             }
             "agent_thought_chunk" | "plan" => tell(emit, AgentEvent::Progress { parent: None }),
             "tool_call" => {
-                let tool = [&update.name.0, &update.kind.0].into_iter().find(|name| !name.is_empty());
-                let tool = tool.cloned().unwrap_or("other".into());
+                let tool = tool_of(&update);
                 if is_without_input(&update) && self.untold.len() < MOST_UNTOLD {
                     self.untold.insert(update.tool_call_id.0, tool);
                     tell(emit, AgentEvent::Progress { parent: None });
                 } else {
                     start(tool, &update, emit);
-                    end(update, emit);
+                    self.end_if_over(update, emit);
                 }
             }
             "tool_call_update" => {
                 if !is_without_input(&update) {
                     self.start_if_untold(&update, emit);
                 }
-                end(update, emit);
+                self.end_if_over(update, emit);
             }
             "usage_update" => {
                 if let Some(total) =
@@ -61,6 +65,27 @@ impl Updates {
             _ => {}
         }
         Ok(())
+    }
+
+    fn end_if_over(&mut self, update: Update<'_>, emit: Emit<'_>) {
+        let id = update.tool_call_id.0;
+        let output = update.raw_output.filter(|output| output.get().starts_with('"')).or(update.content);
+        if matches!(update.status.0.as_str(), "completed" | "failed") {
+            let earlier = self.outputs.remove(&id);
+            tell(
+                emit,
+                call_result(
+                    id,
+                    update.status.0 == "failed",
+                    output.or(earlier.as_deref()).or(update.raw_output),
+                ),
+            );
+        } else if let Some(output) = output.filter(|output| (3..OUTPUT_BYTES).contains(&output.get().len())) {
+            if self.outputs.len() == MOST_OUTPUTS {
+                self.outputs.pop_first();
+            }
+            self.outputs.insert(id, output.to_owned());
+        }
     }
 
     pub fn start_if_untold(&mut self, update: &Update<'_>, emit: Emit<'_>) {
@@ -76,26 +101,50 @@ fn is_without_input(update: &Update<'_>) -> bool {
             .map(serde_json::from_str::<BTreeMap<&str, &RawValue>>);
         matches!(keys, Some(Ok(keys)) if keys.keys().all(|key| *key == "cwd"))
     };
-    update.status.0 == "pending" && update.raw_input.is_some_and(is_empty)
+    // Any other kind of tool may really take nothing.
+    let takes_input = !matches!(update.kind.0.as_str(), "other" | "think" | "switch_mode");
+    update.status.0 == "pending" && takes_input && update.raw_input.is_some_and(is_empty)
+}
+
+fn tool_of(update: &Update<'_>) -> String {
+    [&update.name.0, &update.kind.0]
+        .into_iter()
+        .find(|name| !name.is_empty())
+        .cloned()
+        .unwrap_or("other".into())
+}
+
+fn input_of(update: &Update<'_>) -> Json {
+    let key = if update.kind.0 == "execute" { "command" } else { "description" };
+    update.raw_input.map_or_else(|| Json::of(&json!({ key: update.title.map(clipped) })), call_input)
 }
 
 fn start(tool: String, update: &Update<'_>, emit: Emit<'_>) {
-    let input = update.raw_input.map_or_else(
-        || {
-            let key = if update.kind.0 == "execute" { "command" } else { "description" };
-            Json::of(&json!({ key: update.title.map(clipped) }))
-        },
-        call_input,
-    );
     tell(
         emit,
-        AgentEvent::ToolStarted(Call { id: update.tool_call_id.0.clone(), tool, input, parent: None }),
+        AgentEvent::ToolStarted(Call {
+            id: update.tool_call_id.0.clone(),
+            tool,
+            input: input_of(update),
+            parent: None,
+        }),
     );
 }
 
-fn end(update: Update<'_>, emit: Emit<'_>) {
-    if matches!(update.status.0.as_str(), "completed" | "failed") {
-        let plain = update.raw_output.filter(|output| output.get().starts_with('"'));
-        tell(emit, call_result(update.tool_call_id.0, update.status.0 == "failed", plain.or(update.content)));
+pub(super) fn request(id: String, call: Update<'_>) -> Request {
+    let (tool, input) = (tool_of(&call), input_of(&call));
+    let scope = match call.kind.0.as_str() {
+        "execute" => Scope::Shell,
+        "edit" | "delete" | "move" => Scope::Edit,
+        "read" | "search" => Scope::Read,
+        "fetch" => Scope::Fetch,
+        // The agent has left the kind out, or does not know it.
+        _ if input.as_str().contains("\"command\":") => Scope::Shell,
+        _ => Scope::Tool,
+    };
+    let mut subject = subject(scope, &input);
+    if let Subject::Edit(paths) | Subject::Read(paths) = &mut subject {
+        paths.extend(call.locations.0.into_iter().map(|location| location.path));
     }
+    Request { id, call: Some(call.tool_call_id.0), tool, input, subject }
 }

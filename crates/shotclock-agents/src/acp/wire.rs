@@ -24,6 +24,7 @@ pub(super) struct Params<'a> {
     #[serde(alias = "toolCall")]
     pub update: Update<'a>,
     pub options: Few<Choice>,
+    pub request_id: Option<&'a RawValue>,
     pub message: Option<&'a RawValue>,
 }
 
@@ -38,6 +39,7 @@ pub(super) struct Update<'a> {
     pub name: Name,
     pub kind: Name,
     pub title: Option<&'a RawValue>,
+    pub locations: Few<Location>,
     pub raw_input: Option<&'a RawValue>,
     pub raw_output: Option<&'a RawValue>,
     #[serde(deserialize_with = "or_default")]
@@ -140,4 +142,9 @@ impl Modes {
     pub fn offer_a_change_to(&self, wanted: &str) -> bool {
         self.current_mode_id.0 != wanted && self.available_modes.0.iter().any(|mode| mode.id.0 == wanted)
     }
+}
+
+#[derive(Debug, Deserialize)]
+pub(super) struct Location {
+    pub path: String,
 }

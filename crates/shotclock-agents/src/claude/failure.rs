@@ -65,6 +65,7 @@ pub(super) fn of_result(result: &TurnResult<'_>, trouble: &ApiTrouble) -> Option
         failure(reason, &words.unwrap_or_else(|| format!("the turn failed ({})", result.subtype.0)));
     if let Some(Some(reset)) = trouble.limit_reached {
         failure.message += &format!(" (the limit resets at {reset})");
+        failure.resets = Some(reset);
     }
     Some(failure)
 }

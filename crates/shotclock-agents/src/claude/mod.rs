@@ -1,6 +1,7 @@
 //! Claude Code in headless stream-json mode: one process, one session, many turns.
 
 mod failure;
+mod gate;
 mod meter;
 mod model;
 mod protocol;
@@ -42,8 +43,7 @@ const FLAGS: &[&str] = &[
 
 pub(crate) fn launch(setup: &Setup<'_>) -> Launch {
     let mut input = Input::default();
-    let claude =
-        Claude::new(setup.resume.is_some(), matches!(setup.credential(), Credential::Host(_)), &mut input);
+    let claude = Claude::new(setup, &mut input);
     let mut launch = Launch::of(&VENDOR, setup, &[], Lines::new(claude, input));
     launch.args(FLAGS.iter().copied());
     if setup.project_config() != ProjectConfig::All {

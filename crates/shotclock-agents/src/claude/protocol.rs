@@ -1,18 +1,17 @@
 //! The session around the model's work: turns, tasks, retries and requests.
 
 use jiff::Timestamp;
-use serde_json::{Value, from_str, json};
-use shotclock_core::agent::{AgentEvent, Failure, Json, Reply, Request, Task, Turn};
+use serde_json::{from_str, json};
+use shotclock_core::agent::{AgentEvent, Failure, Reply, Task, Turn};
 
 use super::failure::{self, ApiTrouble};
+use super::gate::Gate;
 use super::meter::Meter;
 use super::wire::{self, ModelLine, Type};
-use crate::json::{call_input, pieces};
+use crate::json::pieces;
 use crate::lines::{Input, Protocol};
 use crate::translate::compaction;
-use crate::{Emit, Output};
-
-const MOST_QUESTIONS: usize = 16;
+use crate::{Credential, Emit, Output, Setup};
 
 #[derive(Debug, Default)]
 pub(super) struct Claude {
@@ -24,16 +23,17 @@ pub(super) struct Claude {
     pub text_was_streamed: bool,
     /// Messages that have not had their turn.
     unanswered: Vec<String>,
-    /// An answer has to restate its question.
-    questions: Vec<(String, Json)>,
+    gate: Gate,
     compacting: bool,
     /// A login's token can expire, and Claude Code renews it after the first refusal.
     renews_login: bool,
 }
 
 impl Claude {
-    pub fn new(resumed: bool, renews_login: bool, input: &mut Input) -> Self {
-        Self { meter: Meter::new(resumed, input), renews_login, ..Self::default() }
+    pub fn new(setup: &Setup<'_>, input: &mut Input) -> Self {
+        let gate = Gate::new(&setup.job.approvals, input);
+        let renews_login = matches!(setup.credential(), Credential::Host(_));
+        Self { gate, meter: Meter::new(setup.resume.is_some(), input), renews_login, ..Self::default() }
     }
 
     fn on_system(&mut self, line: wire::System, emit: Emit<'_>) {
@@ -88,7 +88,12 @@ impl Claude {
             None => {}
         }
         let failure = failure::of_result(&result, &std::mem::take(&mut self.trouble));
-        for denial in result.permission_denials.0 {
+        for denial in result
+            .permission_denials
+            .0
+            .into_iter()
+            .filter(|denial| !self.gate.has_ruled_on(&denial.tool_use_id.0))
+        {
             emit(Output::Event(AgentEvent::Denied { tool: denial.tool_name.0 }));
         }
         // Text too long for one piece has come in deltas, and the record takes its end from those.
@@ -102,46 +107,11 @@ impl Claude {
         })));
     }
 
-    fn on_request(
-        &mut self,
-        wire::ControlRequest { request_id, request }: wire::ControlRequest<'_>,
-        input: &mut Input,
-        emit: Emit<'_>,
-    ) {
-        let id = request_id.0;
-        if request.subtype.0 != "can_use_tool" {
-            // Left unanswered, it would hold the turn for ever.
-            let error = format!("shotclock does not handle `{}`", request.subtype.0);
-            return respond(json!({ "subtype": "error", "request_id": id, "error": error }), input);
-        }
-        let is_question = request.tool_name.0 == "AskUserQuestion";
-        if let Some(question) = request.input.filter(|_| is_question && self.questions.len() < MOST_QUESTIONS)
-        {
-            self.questions.push((id.clone(), call_input(question)));
-        }
-        emit(Output::Event(AgentEvent::Asked(Request {
-            id,
-            call: request.tool_use_id.map(|id| id.0),
-            is_question,
-        })));
-    }
-
     fn on_rate_limit(&mut self, limit: wire::RateLimit, emit: Emit<'_>) {
         if limit.status.0 == "rejected" && !limit.is_using_overage {
             self.trouble.limit_reached = Some(limit.resets_at.and_then(|at| Timestamp::from_second(at).ok()));
             emit(Output::Event(AgentEvent::ProviderWait { notice: "the usage limit was reached".into() }));
         }
-    }
-
-    /// The input of the question `request`, with `answer` to each of its parts.
-    fn answered(&mut self, request: &str, answer: &str) -> Value {
-        let question = self.questions.extract_if(.., |(id, _)| id == request).next();
-        let mut input: serde_json::Map<String, Value> =
-            question.and_then(|(_, input)| from_str(input.as_str()).ok()).unwrap_or_default();
-        let parts = input.get("questions").and_then(Value::as_array).into_iter().flatten();
-        let answers = parts.filter_map(|part| Some((part["question"].as_str()?, answer))).collect();
-        input.insert("answers".into(), answers);
-        input.into()
     }
 }
 
@@ -162,7 +132,12 @@ impl Protocol for Claude {
         match kind {
             Type::System => self.on_system(from_str(text)?, emit),
             Type::Result => self.on_result(from_str(text)?, emit),
-            Type::ControlRequest => self.on_request(from_str(text)?, input, emit),
+            Type::ControlRequest => self.gate.on_request(from_str(text)?, input, emit),
+            Type::ControlCancelRequest => {
+                emit(Output::Event(AgentEvent::Withdrawn {
+                    request: from_str::<wire::ControlRequest<'_>>(text)?.request_id.0,
+                }));
+            }
             Type::RateLimitEvent => {
                 self.on_rate_limit(from_str::<wire::RateLimitEvent>(text)?.rate_limit_info, emit)
             }
@@ -195,16 +170,10 @@ impl Protocol for Claude {
     }
 
     fn reply(&mut self, request: &str, reply: &Reply, input: &mut Input) {
-        let response = match reply {
-            Reply::Allow => json!({ "behavior": "allow" }),
-            Reply::Answer(answer) => {
-                json!({ "behavior": "allow", "updatedInput": self.answered(request, answer) })
-            }
-        };
-        respond(json!({ "subtype": "success", "request_id": request, "response": response }), input);
+        self.gate.reply(request, reply, input);
     }
-}
 
-fn respond(response: Value, input: &mut Input) {
-    input.push(&json!({ "type": "control_response", "response": response }));
+    fn interrupt(&mut self, input: &mut Input) {
+        input.push(&json!({ "type": "control_request", "request_id": "interrupt", "request": { "subtype": "interrupt" } }));
+    }
 }

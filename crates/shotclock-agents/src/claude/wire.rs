@@ -19,6 +19,7 @@ pub(super) enum Type {
     Result,
     CommandLifecycle,
     ControlRequest,
+    ControlCancelRequest,
     ControlResponse,
     RateLimitEvent,
     // Stream events.
@@ -170,6 +171,7 @@ pub(super) struct TurnResult<'a> {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Denial {
+    pub tool_use_id: Name,
     pub tool_name: Name,
 }
 

@@ -3,6 +3,8 @@
 //! A command that takes more than some seconds is handed back to the model with its item still open, and
 //! no event says so. It counts as a task once the model has gone on without it.
 
+use std::hash::BuildHasher;
+
 use serde_json::json;
 use serde_json::value::RawValue;
 use shotclock_core::agent::{AgentEvent, Call, CallResult, Json, Task};
@@ -14,19 +16,26 @@ use crate::json::{call_input, clipped};
 use crate::translate::{call_result, compaction, say, tell};
 
 const MOST_TRACKED: usize = 256;
+const MOST_PATCHES: usize = 8;
 
 #[derive(Debug, Default)]
 pub(super) struct Items {
     /// Commands that the model is waiting for, each with the subagent that ran it.
     awaited: Vec<(Task, Option<String>)>,
     tasks: Vec<Task>,
-    /// The message whose text has come in deltas.
-    streamed: String,
+    /// The messages whose text is coming in deltas.
+    streamed: Vec<String>,
+    /// The process of each command that is awaited.
+    processes: Vec<(String, String)>,
+    /// The changes of each patch under way, which its request for permission leaves out.
+    patches: Vec<(String, Json)>,
 }
 
 impl Items {
     pub fn on_delta(&mut self, item: String, text: &RawValue, parent: Option<String>, emit: Emit<'_>) {
-        self.streamed = item;
+        if self.streamed.len() < MOST_TRACKED && !self.streamed.contains(&item) {
+            self.streamed.push(item);
+        }
         say(text, parent, emit);
     }
 
@@ -41,6 +50,7 @@ impl Items {
             "commandExecution" => {
                 let command = without_its_shell(item.command.map(clipped).unwrap_or_default());
                 if self.awaited.len() < MOST_TRACKED {
+                    self.processes.push((item.id.0.clone(), item.process_id.0));
                     self.awaited.push((
                         Task { id: item.id.0.clone(), description: one_line(&command, 200) },
                         parent.clone(),
@@ -48,7 +58,12 @@ impl Items {
                 }
                 ("shell".into(), Json::of(&json!({ "command": command, "cwd": item.cwd.0 })))
             }
-            "fileChange" => ("apply_patch".into(), wrapped("changes", item.changes)),
+            "fileChange" => {
+                let changes = wrapped("changes", item.changes);
+                self.patches.drain(..self.patches.len().saturating_sub(MOST_PATCHES));
+                self.patches.push((item.id.0.clone(), changes.clone()));
+                ("apply_patch".into(), changes)
+            }
             "webSearch" => ("web_search".into(), wrapped("query", item.query)),
             "mcpToolCall" => (
                 format!("mcp__{}__{}", item.server.0, item.tool.0),
@@ -69,28 +84,44 @@ impl Items {
 
     pub fn on_end(&mut self, item: Item<'_>, parent: Option<String>, emit: Emit<'_>) {
         match item.r#type.0.as_str() {
-            "agentMessage" if item.id.0 != self.streamed => {
+            "agentMessage" if self.streamed.extract_if(.., |id| *id == item.id.0).count() == 0 => {
                 say(item.text.unwrap_or(RawValue::NULL), parent, emit)
             }
             "agentMessage" | "reasoning" | "plan" | "userMessage" => {}
             "contextCompaction" => tell(emit, compaction(false)),
-            _ if self.end_task(&item.id.0, emit) => {}
             _ => {
                 self.awaited.retain(|(task, _)| task.id != item.id.0);
+                self.processes.retain(|(id, _)| *id != item.id.0);
                 let failed = matches!(item.status.0.as_str(), "failed" | "declined")
                     || item.exit_code.is_some_and(|code| code != 0);
-                tell(emit, call_result(item.id.0, failed, item.aggregated_output));
+                match call_result(item.id.0, failed, item.aggregated_output) {
+                    AgentEvent::ToolEnded(result) if self.end_task(&result.id, emit) => {
+                        tell(emit, AgentEvent::TaskEnded(result))
+                    }
+                    ended => tell(emit, ended),
+                }
             }
         }
+    }
+
+    pub fn take_patch(&mut self, item: &str) -> Option<Json> {
+        self.patches.extract_if(.., |(id, _)| id == item).next().map(|(_, changes)| changes)
+    }
+
+    pub fn awaited_processes(&self) -> impl Iterator<Item = &str> {
+        self.processes.iter().map(|(_, process)| process.as_str())
     }
 
     pub fn on_model_going_on(&mut self, speaker: Option<&str>, emit: Emit<'_>) {
         let left: Vec<_> = self.awaited.extract_if(.., |(_, parent)| parent.as_deref() == speaker).collect();
         for (task, _) in left {
+            self.processes.retain(|(id, _)| *id != task.id);
+            // So that two such results do not pass for the same one.
+            let digest = foldhash::fast::FixedState::default().hash_one(&task.id);
             let output = "[still running, in the background]".into();
             tell(
                 emit,
-                AgentEvent::ToolEnded(CallResult { id: task.id.clone(), failed: false, output, digest: 0 }),
+                AgentEvent::ToolEnded(CallResult { id: task.id.clone(), failed: false, output, digest }),
             );
             self.start_task(task, emit);
         }
@@ -114,7 +145,7 @@ impl Items {
 }
 
 /// What the model wrote, out of `/bin/bash -c '...'`.
-fn without_its_shell(command: String) -> String {
+pub(super) fn without_its_shell(command: String) -> String {
     match shlex::split(&command).as_deref() {
         Some([shell, flag, text]) if shell.ends_with("sh") && matches!(flag.as_str(), "-c" | "-lc") => {
             text.clone()

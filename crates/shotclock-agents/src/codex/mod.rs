@@ -2,6 +2,7 @@
 
 mod items;
 mod protocol;
+mod requests;
 mod wire;
 
 use serde_json::json;

@@ -3,18 +3,20 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
-use shotclock_core::agent::{AgentEvent, Reply, Request, Task, Turn};
+use shotclock_core::agent::{AgentEvent, Reply, Task, Turn};
 use shotclock_core::outcome::Reason;
 use shotclock_core::usage::Usage;
 
 use super::items::Items;
+use super::requests::Requests;
 use super::wire::{self, Line, Params};
-use crate::json::{as_id, request_id};
+use crate::json::request_id;
 use crate::lines::{Input, Protocol};
-use crate::translate::{failure, refuse, retrying, rpc_line, tell};
+use crate::translate::{failure, retrying, rpc_line, tell};
 use crate::{Emit, Output, Setup};
 
 /// The ids of our requests. Each message takes the next one after these.
+const UNHEEDED: u64 = 0;
 const INITIALIZE: u64 = 1;
 const OPEN: u64 = 2;
 const MOST_TRACKED: usize = 256;
@@ -28,14 +30,14 @@ pub(super) struct Codex {
     last_id: u64,
     /// Messages that the model has not been given yet.
     unheard: Vec<Message>,
-    in_turn: bool,
+    /// The turn under way.
+    turn: Option<String>,
     has_had_a_turn: bool,
     made_an_item: bool,
     was_retried: bool,
     /// The running total of each thread.
     totals: BTreeMap<String, Usage>,
-    /// How to say yes to each open request. A question's answers are filled in later.
-    grants: BTreeMap<String, Value>,
+    requests: Requests,
     items: Items,
 }
 
@@ -52,7 +54,9 @@ impl Codex {
         let client = json!({ "name": "shotclock", "version": env!("CARGO_PKG_VERSION") });
         input.push(&json!({ "id": INITIALIZE, "method": "initialize", "params": { "clientInfo": client, "capabilities": { "experimentalApi": true } } }));
         // Under `never` it refuses some commands, such as `rm -rf`, without a word.
-        let mut params = json!({ "cwd": setup.workspace, "approvalPolicy": "on-request", "sandbox": "danger-full-access" });
+        let policy = if setup.job.approvals.gates() { "untrusted" } else { "on-request" };
+        let mut params =
+            json!({ "cwd": setup.workspace, "approvalPolicy": policy, "sandbox": "danger-full-access" });
         if let Some(thread) = setup.resume {
             (params["threadId"], params["excludeTurns"]) = (thread.into(), true.into());
         }
@@ -63,12 +67,12 @@ impl Codex {
             thread: None,
             last_id: OPEN,
             unheard: Vec::new(),
-            in_turn: false,
+            turn: None,
             has_had_a_turn: false,
             made_an_item: false,
             was_retried: false,
             totals: BTreeMap::new(),
-            grants: BTreeMap::new(),
+            requests: Requests::default(),
             items: Items::default(),
         }
     }
@@ -81,7 +85,7 @@ impl Codex {
             input.push(&json!({ "id": self.last_id, "method": "turn/start", "params": params }));
             self.last_id
         });
-        self.unheard.push(Message { text, request, joined_a_turn: self.in_turn });
+        self.unheard.push(Message { text, request, joined_a_turn: self.turn.is_some() });
     }
 
     fn on_answer(
@@ -92,6 +96,7 @@ impl Codex {
         emit: Emit<'_>,
     ) {
         match (id, error) {
+            (UNHEEDED, _) => {}
             (OPEN, Some(_)) if self.is_resumed => tell(emit, AgentEvent::SessionMissing),
             (_, Some(error)) => tell(emit, AgentEvent::Refused(failure(Reason::Protocol, &error.words()))),
             (INITIALIZE, None) => {
@@ -135,6 +140,7 @@ impl Codex {
                 self.unheard.drain(..self.unheard.len().min(parent.is_none().into()));
             }
             ("item/started", _, Some(item)) => {
+                self.was_retried = false;
                 self.made_an_item |= parent.is_none() && item.r#type.0 != "reasoning";
                 self.items.on_start(*item, parent, emit);
             }
@@ -142,7 +148,7 @@ impl Codex {
             ("thread/tokenUsage/updated", ..) => {
                 // It comes once the calls of a response have returned. A response that made no item has
                 // polled a task, so the model knows if that has ended.
-                if parent.is_none() && self.in_turn && !std::mem::take(&mut self.made_an_item) {
+                if parent.is_none() && self.turn.is_some() && !std::mem::take(&mut self.made_an_item) {
                     tell(emit, AgentEvent::TurnStarted);
                 }
                 self.items.on_model_going_on(parent.as_deref(), emit);
@@ -150,6 +156,12 @@ impl Codex {
                     .token_usage
                     .into_iter()
                     .for_each(|usage| self.on_total(&thread, usage.total.usage(), emit));
+            }
+            ("serverRequest/resolved", ..) => {
+                params
+                    .request_id
+                    .into_iter()
+                    .for_each(|id| tell(emit, AgentEvent::Withdrawn { request: request_id(id) }));
             }
             ("error", ..) if params.will_retry => {
                 self.was_retried = true;
@@ -159,7 +171,7 @@ impl Codex {
                 self.items.start_task(Task { id: thread, description: "a subagent".into() }, emit);
             }
             ("turn/started", ..) => {
-                (self.in_turn, self.has_had_a_turn, self.was_retried) = (true, true, false);
+                (self.turn, self.has_had_a_turn) = (Some(params.turn.unwrap_or_default().id.0), true);
                 tell(emit, AgentEvent::TurnStarted);
             }
             ("turn/completed", ..) => {
@@ -185,7 +197,7 @@ impl Codex {
     }
 
     fn on_turn_end(&mut self, turn: wire::Turn<'_>, input: &mut Input, emit: Emit<'_>) {
-        self.in_turn = false;
+        self.turn = None;
         let failure = match (turn.status.0.as_str(), turn.error) {
             ("completed", _) => None,
             (_, Some(error)) => Some(error.failure(self.was_retried)),
@@ -201,32 +213,6 @@ impl Codex {
             AgentEvent::TurnEnded(Turn { text: None, failure, message_pending: !self.unheard.is_empty() }),
         );
     }
-
-    fn on_request(
-        &mut self,
-        id: String,
-        method: &str,
-        params: Params<'_>,
-        input: &mut Input,
-        emit: Emit<'_>,
-    ) {
-        let grant = match method {
-            _ if self.grants.len() >= MOST_TRACKED => None,
-            "item/commandExecution/requestApproval" | "item/fileChange/requestApproval" => {
-                Some(json!({ "decision": "accept" }))
-            }
-            "item/permissions/requestApproval" => Some(json!({ "permissions": params.permissions })),
-            "mcpServer/elicitation/request" => Some(json!({ "action": "accept", "content": {} })),
-            "item/tool/requestUserInput" => Some(
-                json!({ "answers": params.questions.0.into_iter().map(|question| (question.id.0, Value::Null)).collect::<Value>() }),
-            ),
-            _ => None,
-        };
-        let Some(grant) = grant else { return refuse(&id, input) };
-        let is_question = grant.get("answers").is_some();
-        self.grants.insert(id.clone(), grant);
-        tell(emit, AgentEvent::Asked(Request { id, call: Some(params.item_id.0), is_question }));
-    }
 }
 
 impl Protocol for Codex {
@@ -235,7 +221,9 @@ impl Protocol for Codex {
         // Each side numbers its own requests, so only `method` tells a request from an answer.
         match (line.method.take(), line.id) {
             (Some(method), None) => self.on_notice(&method.0, line.params, input, emit),
-            (Some(method), Some(id)) => self.on_request(request_id(id), &method.0, line.params, input, emit),
+            (Some(method), Some(id)) => {
+                self.requests.on_request(request_id(id), &method.0, line.params, &mut self.items, input, emit)
+            }
             (None, id) => {
                 self.on_answer(serde_json::from_str(id.map_or("", |id| id.get()))?, line, input, emit)
             }
@@ -248,12 +236,19 @@ impl Protocol for Codex {
     }
 
     fn reply(&mut self, request: &str, reply: &Reply, input: &mut Input) {
-        let Some(mut result) = self.grants.remove(request) else { return };
-        if let (Reply::Answer(answer), Some(answers)) =
-            (reply, result.get_mut("answers").and_then(Value::as_object_mut))
-        {
-            answers.values_mut().for_each(|slot| *slot = json!({ "answers": [answer] }));
+        // A refusal has no room for its reason. Sent first, that is in the model's very next request.
+        if let Reply::Deny(words) = reply {
+            self.start_turn(words.clone(), input);
         }
-        input.push(&json!({ "id": as_id(request), "result": result }));
+        self.requests.reply(request, reply, input);
+    }
+
+    fn interrupt(&mut self, input: &mut Input) {
+        // An interrupted turn leaves its commands running.
+        for process in self.items.awaited_processes() {
+            let params = json!({ "threadId": self.thread, "processId": process });
+            input.push(&json!({ "id": UNHEEDED, "method": "thread/backgroundTerminals/terminate", "params": params }));
+        }
+        input.push(&json!({ "id": UNHEEDED, "method": "turn/interrupt", "params": { "threadId": self.thread, "turnId": self.turn } }));
     }
 }

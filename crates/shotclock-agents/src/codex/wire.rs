@@ -7,7 +7,7 @@ use shotclock_core::agent::Failure;
 use shotclock_core::outcome::Reason;
 use shotclock_core::usage::Usage;
 
-use crate::json::{Few, Name, clipped, or_default};
+use crate::json::{Name, clipped, or_default};
 use crate::translate::{failure, reason_of};
 
 #[derive(Debug, Default, Deserialize)]
@@ -34,7 +34,11 @@ pub(super) struct Params<'a> {
     pub will_retry: bool,
     #[serde(deserialize_with = "or_default")]
     pub token_usage: Option<Box<TokenUsage>>,
-    pub questions: Few<Identified>,
+    pub questions: Option<&'a RawValue>,
+    pub command: Option<String>,
+    pub cwd: Option<String>,
+    pub message: Option<&'a RawValue>,
+    pub request_id: Option<&'a RawValue>,
     pub permissions: Option<&'a RawValue>,
 }
 
@@ -60,6 +64,7 @@ pub(super) struct Item<'a> {
     pub text: Option<&'a RawValue>,
     pub command: Option<&'a RawValue>,
     pub cwd: Name,
+    pub process_id: Name,
     #[serde(alias = "result")]
     pub aggregated_output: Option<&'a RawValue>,
     pub exit_code: Option<i64>,
@@ -73,6 +78,7 @@ pub(super) struct Item<'a> {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 pub(super) struct Turn<'a> {
+    pub id: Name,
     pub status: Name,
     pub error: Option<Error<'a>>,
 }

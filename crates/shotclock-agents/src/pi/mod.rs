@@ -43,6 +43,8 @@ pub(crate) fn launch(setup: &Setup<'_>) -> Launch {
     let instructions = setup.instructions.map(|text| launch.write(setup, "instructions.md", text));
     launch.option("--append-system-prompt", instructions);
     setup.job.agent.skills.iter().for_each(|skill| launch.option("--skill", Some(skill.display())));
+    let gate = setup.job.approvals.gates().then(|| launch.write(setup, "gate.ts", include_str!("gate.ts")));
+    launch.option("--extension", gate);
     launch.option("--model", model);
     launch.option("--session-id", setup.resume);
     launch.finish(setup)

@@ -2,14 +2,17 @@
 
 use serde_json::json;
 use serde_json::value::RawValue;
-use shotclock_core::agent::{AgentEvent, Call, Failure, Reply, Turn};
+use shotclock_core::agent::{AgentEvent, Call, Failure, Reply, Request, Turn};
+use shotclock_core::approval::Scope;
 use shotclock_core::outcome::Reason;
 use shotclock_core::usage::Usage;
 
 use super::wire::{Line, Message, State, Tokens};
-use crate::json::{call_input, clipped};
+use crate::json::{call_input, clipped, pieces};
 use crate::lines::{Input, Protocol};
-use crate::translate::{call_result, compaction, failure, reason_of, retrying, say, tell, uninterpreted};
+use crate::translate::{
+    call_result, compaction, failure, reason_of, retrying, say, subject, tell, uninterpreted,
+};
 use crate::{Emit, Setup};
 
 #[derive(Debug)]
@@ -72,6 +75,7 @@ impl Pi {
                 "length" => Some(failure(Reason::Failed, "the model reached its limit of output tokens")),
                 _ => None,
             };
+            self.was_retried &= self.failure.is_some();
         }
     }
 
@@ -80,6 +84,23 @@ impl Pi {
         let turn =
             Turn { text: None, failure: self.failure.take(), message_pending: self.unacknowledged > 0 };
         tell(emit, AgentEvent::TurnEnded(turn));
+    }
+}
+
+fn request(id: String, call: Line<'_>) -> Request {
+    let scope = match call.tool_name.0.as_str() {
+        "bash" | "powershell" => Scope::Shell,
+        "edit" | "write" => Scope::Edit,
+        "read" | "grep" | "find" | "ls" => Scope::Read,
+        _ => Scope::Tool,
+    };
+    let input = call_input(call.args.unwrap_or(RawValue::NULL));
+    Request {
+        id,
+        call: Some(call.tool_call_id.0),
+        tool: call.tool_name.0,
+        subject: subject(scope, &input),
+        input,
     }
 }
 
@@ -153,6 +174,13 @@ impl Protocol for Pi {
                 self.on_state(*line.data.unwrap_or_default(), input, emit)
             }
             "response" if line.command.0 == "prompt" => self.on_acknowledgement(line, emit),
+            "extension_ui_request" if line.title.0 == "shotclock" => {
+                let call: String = line.placeholder.into_iter().flat_map(pieces).collect();
+                tell(
+                    emit,
+                    AgentEvent::Asked(request(line.id.0, serde_json::from_str(&call).unwrap_or_default())),
+                );
+            }
             // A dialog of one of the workspace's extensions would hold the turn for ever.
             "extension_ui_request"
                 if matches!(line.method.0.as_str(), "confirm" | "select" | "input" | "editor") =>
@@ -173,5 +201,16 @@ impl Protocol for Pi {
         input.push(&json!({ "id": "prompt", "type": "prompt", "message": uninterpreted(text), "streamingBehavior": "steer" }));
     }
 
-    fn reply(&mut self, _: &str, _: &Reply, _: &mut Input) {}
+    fn reply(&mut self, request: &str, reply: &Reply, input: &mut Input) {
+        let value = match reply {
+            Reply::Allow => "allow",
+            Reply::Deny(words) | Reply::Answer(words) => words,
+            Reply::Defer => return,
+        };
+        input.push(&json!({ "type": "extension_ui_response", "id": request, "value": value }));
+    }
+
+    fn interrupt(&mut self, input: &mut Input) {
+        input.push(&json!({ "type": "abort" }));
+    }
 }

@@ -23,6 +23,8 @@ pub(super) struct Line<'a> {
     pub aborted: bool,
     pub id: Name,
     pub method: Name,
+    pub title: Name,
+    pub placeholder: Option<&'a RawValue>,
     pub command: Name,
     pub success: bool,
     #[serde(deserialize_with = "or_default")]

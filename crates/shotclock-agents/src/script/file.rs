@@ -31,6 +31,8 @@ pub enum Step {
     /// The text of the report.
     Report(String),
     Background(Background),
+    /// A question for a person.
+    Ask(String),
     /// Steady progress with nothing to show.
     Think(Period),
     /// Silence.
@@ -69,6 +71,7 @@ pub struct Fail {
     pub message: String,
     #[serde(default)]
     reason: FailReason,
+    pub resets_in: Option<Period>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize)]

@@ -14,6 +14,16 @@ pub const SUBCOMMAND: &str = "play-script";
 
 /// A line on the script agent's stdin.
 #[derive(Debug, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Told {
+    Message(Message),
+    /// To its one open request.
+    Reply {
+        reply: Reply,
+    },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Message {
     pub id: String,
     pub text: String,
@@ -64,5 +74,7 @@ impl Protocol for Rehearsal {
         input.push(&Message { id: id.into(), text: text.into() });
     }
 
-    fn reply(&mut self, _: &str, _: &Reply, _: &mut Input) {}
+    fn reply(&mut self, _: &str, reply: &Reply, input: &mut Input) {
+        input.push(&Told::Reply { reply: reply.clone() });
+    }
 }

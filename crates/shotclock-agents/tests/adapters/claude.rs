@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 use shotclock_agents::{Adapter, LINE_BYTES, Output};
-use shotclock_core::agent::{AgentEvent, Reply};
+use shotclock_core::agent::{AgentEvent, Reply, Subject};
 use shotclock_core::job::Kind;
 use shotclock_core::outcome::Reason;
 use shotclock_core::usage::Usage;
@@ -128,13 +128,17 @@ fn pings_and_invented_stops_are_not_progress() {
 }
 
 #[test]
-fn denials_are_counted() {
+fn a_denial_is_told_only_if_the_runner_was_not_asked() {
+    let denials =
+        |events: Vec<_>| events.iter().filter(|event| matches!(event, AgentEvent::Denied { .. })).count();
+    let (_, result) = capture("approval_allow_deny")
+        .into_iter()
+        .rfind(|(_, line)| line["permission_denials"][0].is_object())
+        .unwrap();
+    assert_eq!(denials(replay("approval_allow_deny")), 0);
     assert_eq!(
-        replay("approval_allow_deny")
-            .iter()
-            .filter(|event| matches!(event, AgentEvent::Denied { .. }))
-            .count(),
-        2
+        denials(read(&mut *adapter(None), format!("{result}\n"))),
+        result["permission_denials"].as_array().unwrap().len()
     );
 }
 
@@ -142,11 +146,11 @@ fn denials_are_counted() {
 fn an_answer_restates_its_question() {
     let mut claude = adapter(None);
     let asked = replay_on(&mut *claude, "ask_user_question").into_iter().find_map(|event| match event {
-        AgentEvent::Asked(request) if request.is_question => Some(request.id),
+        AgentEvent::Asked(request) if request.subject == Subject::Question => Some(request.id),
         _ => None,
     });
     claude.take_input();
-    claude.reply(&asked.unwrap(), &Reply::Answer("B"));
+    claude.reply(&asked.unwrap(), &Reply::Answer("B".into()));
     let recorded = capture("ask_user_question")
         .into_iter()
         .find(|(_, line)| line["type"] == "control_response")

@@ -105,7 +105,7 @@ fn a_command_that_codex_leaves_running_becomes_a_task() {
 fn failures_are_named_from_the_protocol() {
     use Reason::*;
     let codex = replay(Kind::Codex, None, capture("codex/errors"));
-    assert_eq!(reasons(&codex).into_iter().flatten().collect::<Vec<_>>(), [Auth, Quota, Failed, Provider]);
+    assert_eq!(reasons(&codex).into_iter().flatten().collect::<Vec<_>>(), [Auth, Provider, Failed, Provider]);
     assert_eq!(
         reasons(&replay(Kind::Pi, None, capture("pi/errors")))[..4],
         [Some(Provider), None, Some(Auth), None]

@@ -19,25 +19,15 @@ pub(super) enum Form {
     Value,
     /// A table of strings under names of the user's choice.
     Map,
-    /// A key of a feature that this release lacks. Only `harmless`, which asks for nothing, is accepted.
-    Planned { harmless: Option<&'static str> },
 }
 
 const fn key(name: &'static str, form: Form) -> Key {
     Key { name, form, honoured_by: |_| true }
 }
 
-const fn planned(name: &'static str, harmless: Option<&'static str>) -> Key {
-    key(name, Form::Planned { harmless })
-}
-
 impl Key {
     const fn needs(self, honoured_by: fn(Kind) -> bool) -> Self {
         Self { honoured_by, ..self }
-    }
-
-    pub fn is_planned(&self) -> bool {
-        matches!(self.form, Form::Planned { .. })
     }
 }
 
@@ -76,8 +66,8 @@ pub const KEYS: &[Key] = &[
     key("limits.tokens", Form::Value).needs(|kind| kind.can(Ability::Tokens)),
     key("limits.repeats", Form::Value).needs(|kind| kind.can(Ability::Tools)),
     key("limits.output", Form::Text),
-    planned("limits.recoveries", Some("0")),
-    planned("limits.wait_for_quota", Some("\"off\"")),
+    key("limits.recoveries", Form::Value).needs(|kind| kind.can(Ability::Session)),
+    key("limits.wait_for_quota", Form::Word).needs(|kind| kind.can(Ability::Session)),
     key("report.file", Form::Text),
     key("report.schema", Form::Text),
     key("validate.command", Form::Text),
@@ -86,13 +76,13 @@ pub const KEYS: &[Key] = &[
     key("validate.max_iterations", Form::Value),
     key("validate.timeout", Form::Word),
     key("validate.min_remaining", Form::Word),
-    planned("steer.max", Some("0")),
-    planned("approvals.default", Some("\"allow\"")),
-    planned("approvals.allow", Some("[]")),
-    planned("approvals.ask", Some("[]")),
-    planned("approvals.deny", Some("[]")),
-    planned("approvals.park_after", None),
-    planned("approvals.expires", None),
+    key("steer.max", Form::Value).needs(|kind| kind.can(Ability::Session)),
+    key("approvals.default", Form::Word),
+    key("approvals.allow", Form::Value).needs(|kind| kind.can(Ability::Tools)),
+    key("approvals.ask", Form::Value).needs(|kind| kind.can(Ability::Tools)),
+    key("approvals.deny", Form::Value).needs(|kind| kind.can(Ability::Tools)),
+    key("approvals.park_after", Form::Word),
+    key("approvals.expires", Form::Word),
     key("sandbox.mode", Form::Word),
     key("sandbox.allow_hosts", Form::Value),
     key("sandbox.forward", Form::Value),
@@ -105,7 +95,7 @@ pub const KEYS: &[Key] = &[
     key("env.secrets", Form::Value),
     key("hooks.before", Form::Text),
     key("hooks.on_success", Form::Text),
-    planned("hooks.on_approval", None),
+    key("hooks.on_approval", Form::Text),
     key("hooks.on_end", Form::Text),
     key("hooks.timeout", Form::Word),
 ];

@@ -31,11 +31,14 @@ pub enum Ability {
     Instructions,
     Mcp,
     ProjectConfig,
+    SubmitsAll,
+    Defers,
+    Interrupts,
 }
 
 impl Ability {
     /// Each, and how it is described to users.
-    pub const ALL: [(Self, &str); 11] = [
+    pub const ALL: [(Self, &str); 14] = [
         (Self::Session, "live retry, resume"),
         (Self::MidTurn, "messages in mid-turn"),
         (Self::Tools, "tool calls"),
@@ -47,6 +50,9 @@ impl Ability {
         (Self::Instructions, "instructions, skills"),
         (Self::Mcp, "mcp"),
         (Self::ProjectConfig, "project_config"),
+        (Self::SubmitsAll, "made to submit its calls"),
+        (Self::Defers, "keeps a parked call"),
+        (Self::Interrupts, "interrupted in place"),
     ];
 }
 
@@ -58,27 +64,16 @@ impl Kind {
 
     pub fn can(self, ability: Ability) -> bool {
         use Ability::*;
+        #[rustfmt::skip]
         let abilities: &[Ability] = match self {
-            Self::Claude => &[
-                Session,
-                MidTurn,
-                Tools,
-                Tasks,
-                WakesItself,
-                Tokens,
-                Cost,
-                Model,
-                Instructions,
-                Mcp,
-                ProjectConfig,
-            ],
-            Self::Codex => &[Session, MidTurn, Tools, Tasks, Tokens, Model, Instructions, Mcp, ProjectConfig],
-            Self::Pi => &[Session, MidTurn, Tools, Tokens, Cost, Model, Instructions, Mcp, ProjectConfig],
-            Self::Opencode => &[Session, Tools, Tokens, Model, Instructions, Mcp, ProjectConfig],
-            Self::Gemini | Self::ClaudeAcp => &[Session, Tools, Tokens, Model, Instructions, Mcp],
-            Self::Acp => &[Session, Tools, Mcp],
+            Self::Claude => return true,
+            Self::Codex => &[Session, MidTurn, Tools, Tasks, Tokens, Model, Instructions, Mcp, ProjectConfig, SubmitsAll, Interrupts],
+            Self::Pi => &[Session, MidTurn, Tools, Tokens, Cost, Model, Instructions, Mcp, ProjectConfig, SubmitsAll, Interrupts],
+            Self::Opencode => &[Session, Tools, Tokens, Model, Instructions, Mcp, ProjectConfig, SubmitsAll, Interrupts],
+            Self::Gemini | Self::ClaudeAcp => &[Session, Tools, Tokens, Model, Instructions, Mcp, Interrupts],
+            Self::Acp => &[Session, Tools, Mcp, Interrupts],
             Self::Command => &[],
-            Self::Script => &[Session, MidTurn, Tools, Tasks, Tokens, Cost],
+            Self::Script => &[Session, MidTurn, Tools, Tasks, Tokens, Cost, SubmitsAll],
         };
         abilities.contains(&ability)
     }

@@ -19,6 +19,8 @@ pub struct Limits {
     pub provider: Allowance,
     pub wrap_up: Allowance,
     pub grace: Period,
+    pub recoveries: u32,
+    pub wait_for_quota: Allowance,
     pub cost_usd: Option<f64>,
     pub tokens: Option<u64>,
     /// Zero turns the rule off.
@@ -41,6 +43,8 @@ impl Default for Limits {
             provider: minutes(10),
             wrap_up: Allowance(None),
             grace: Period(Duration::from_secs(5)),
+            recoveries: 0,
+            wait_for_quota: Allowance(None),
             cost_usd: None,
             tokens: None,
             repeats: 20,

@@ -2,6 +2,7 @@
 
 mod agent;
 mod draft;
+mod fitness;
 mod keys;
 mod kind;
 mod limits;
@@ -21,6 +22,7 @@ pub use self::keys::{KEYS, Key};
 pub use self::kind::{Ability, Kind};
 pub use self::limits::Limits;
 pub use self::mistake::{Mistake, Place};
+use crate::approval::Policy;
 use crate::hooks::Hook;
 use crate::outcome::display_as_serialized;
 use crate::time::{Allowance, Period};
@@ -47,6 +49,10 @@ pub struct Job {
     pub report: Option<Report>,
     #[serde(default)]
     pub validate: Validate,
+    #[serde(default)]
+    pub steer: Steer,
+    #[serde(default)]
+    pub approvals: Policy,
     #[serde(default)]
     pub sandbox: Sandbox,
     #[serde(default)]
@@ -81,6 +87,10 @@ impl Job {
         if self.has_checks() {
             parts.push(("one judgement".into(), self.validate.timeout.0));
         }
+        if self.approvals.expects_a_person() {
+            parts.push(("approvals.expires".into(), self.approvals.expires.0));
+        }
+        parts.extend(self.limits.wait_for_quota.0.map(|wait| ("wait_for_quota".into(), wait)));
         if self.checkout.is_some() {
             parts.push(("checkout".into(), self.hooks.timeout.0));
         }
@@ -91,7 +101,7 @@ impl Job {
 
     /// For each request to `agent.url`. It is longer than a run can be, so every other limit comes first.
     pub fn transport_limit(&self) -> Duration {
-        self.limits.total.0 + self.limits.grace.0 + self.validate.timeout.0 + Duration::from_secs(60)
+        self.worst_case().into_iter().map(|(_, part)| part).sum::<Duration>() + Duration::from_secs(60)
     }
 
     /// The job as a file that runs it again. `${VARIABLE}`s stay unexpanded.
@@ -146,6 +156,18 @@ impl Default for Validate {
     }
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Steer {
+    pub max: u32,
+}
+
+impl Default for Steer {
+    fn default() -> Self {
+        Self { max: 10 }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Sandbox {
@@ -184,23 +206,31 @@ pub struct Env {
 pub struct Hooks {
     pub before: Option<PathBuf>,
     pub on_success: Option<PathBuf>,
+    pub on_approval: Option<PathBuf>,
     pub on_end: Option<PathBuf>,
     pub timeout: Period,
 }
 
 impl Default for Hooks {
     fn default() -> Self {
-        Self { before: None, on_success: None, on_end: None, timeout: Period(Duration::from_mins(5)) }
+        Self {
+            before: None,
+            on_success: None,
+            on_approval: None,
+            on_end: None,
+            timeout: Period(Duration::from_mins(5)),
+        }
     }
 }
 
 impl Hooks {
-    pub const ALL: [Hook; 3] = [Hook::Before, Hook::OnSuccess, Hook::OnEnd];
+    pub const ALL: [Hook; 4] = [Hook::Before, Hook::OnSuccess, Hook::OnApproval, Hook::OnEnd];
 
     pub fn program(&self, hook: Hook) -> Option<&PathBuf> {
         match hook {
             Hook::Before => self.before.as_ref(),
             Hook::OnSuccess => self.on_success.as_ref(),
+            Hook::OnApproval => self.on_approval.as_ref(),
             Hook::OnEnd => self.on_end.as_ref(),
         }
     }

@@ -7,7 +7,7 @@ use toml::{Table, Value};
 
 use super::keys::{self, Form};
 use super::template::{self, RUNNER_PREFIX};
-use super::{Ability, Draft, Job, KEYS, Kind, McpServer, Mistake, Mode, Report};
+use super::{Ability, Draft, Job, Kind, Mistake, Mode, Report};
 use crate::time::{Allowance, Period};
 
 impl Draft {
@@ -28,6 +28,7 @@ impl Draft {
         }
         self.check_abilities(job.agent.kind)?;
         self.check_agent(&job)?;
+        self.check_rules(&job)?;
         self.check_limits(&job)?;
         self.check_paths(&job)?;
         self.check_env(&job)?;
@@ -47,10 +48,6 @@ impl Draft {
         for (leaf, value) in table {
             let name = format!("{prefix}{leaf}");
             let value = match (keys::find(&name).map(|key| key.form), value) {
-                (Some(Form::Planned { harmless }), _) if harmless == Some(&value.to_string()) => continue,
-                (Some(Form::Planned { .. }), _) => {
-                    return Err(self.mistake(&name, "not supported yet; remove it"));
-                }
                 (Some(Form::Word), Value::String(word)) => word.trim().to_lowercase().into(),
                 (Some(_), _) => value.clone(),
                 (None, Value::Table(section)) if keys::is_section(&name) => {
@@ -110,61 +107,6 @@ impl Draft {
             }
             _ => return Ok(()),
         };
-        Err(self.mistake(key, problem))
-    }
-
-    fn check_abilities(&self, kind: Kind) -> Result<(), Mistake> {
-        let turned_off = |value: &Value| {
-            value.as_str().is_some_and(|word| word.eq_ignore_ascii_case("off"))
-                || value.as_integer() == Some(0)
-                || value.as_array().is_some_and(Vec::is_empty)
-                || value.as_table().is_some_and(Table::is_empty)
-        };
-        let asked_for = |name| self.get(name).is_some_and(|value| !turned_off(value));
-        match KEYS.iter().find(|key| asked_for(key.name) && !(key.honoured_by)(kind)) {
-            Some(key) => {
-                Err(self.mistake(key.name, format!("a `{kind}` agent cannot honour this; remove it")))
-            }
-            None => Ok(()),
-        }
-    }
-
-    fn check_agent(&self, Job { agent, limits, .. }: &Job) -> Result<(), Mistake> {
-        let is_fit = |(name, server): (&String, &McpServer)| {
-            let is_named =
-                !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
-            is_named && *server != McpServer::Command(Vec::new())
-        };
-        let (key, problem) =
-            if limits.cost_usd.is_some() && agent.prices.is_none() && !agent.kind.can(Ability::Cost) {
-                (
-                    "limits.cost_usd",
-                    format!("a `{}` agent reports no cost while it works; set agent.prices too", agent.kind),
-                )
-            } else if agent.prices.is_some_and(|prices| !prices.are_valid()) {
-                (
-                    "agent.prices",
-                    "give dollars for a million tokens, such as { input = 3.0, output = 15.0 }".into(),
-                )
-            } else if !agent.mcp.iter().all(is_fit) {
-                (
-                    "agent.mcp",
-                    "give each server a name of letters, digits, `-` and `_`, and a command or a url".into(),
-                )
-            } else if agent.kind == Kind::Acp
-                && agent.url.is_none()
-                && (agent.api_key_env.is_some() || agent.command.is_empty())
-            {
-                (
-                    "agent.command",
-                    "name a program, and give it its key with env.pass; agent.api_key_env is for agent.url"
-                        .into(),
-                )
-            } else if agent.url.is_some() && !agent.args.is_empty() {
-                ("agent.args", "a remote agent takes none; remove it".into())
-            } else {
-                return Ok(());
-            };
         Err(self.mistake(key, problem))
     }
 
@@ -271,7 +213,7 @@ impl Draft {
             ]) {
                 *clock = Allowance(None);
             }
-            limits.repeats = 0;
+            (limits.repeats, job.steer.max) = (0, 0);
         }
         if let Some(report) = job.report.as_mut().filter(|report| report.file.file_name().is_none()) {
             report.file = Report::default_file(report.schema.is_some());
@@ -282,6 +224,12 @@ impl Draft {
             warnings.push(format!(
                 "sandbox.allow_hosts limits nothing: in mode `{}` the network is open",
                 job.sandbox.mode
+            ));
+        }
+        if job.approvals.gates() && !job.agent.kind.can(Ability::SubmitsAll) {
+            warnings.push(format!(
+                "the approval rules see only the calls that this `{}` agent chooses to ask about",
+                job.agent.kind
             ));
         }
         if limits.idle.0.is_some_and(|idle| idle >= total) {

@@ -52,7 +52,6 @@ fn each_mistake_names_its_key_and_line() {
         ("[limits]\nidle = '0s'", "limits.idle", "above zero"),
         ("[limits]\ncost_usd = nan", "limits.cost_usd", "above zero"),
         ("[limits]\nwrap_up = '1h'", "limits.wrap_up", "shorten"),
-        ("[limits]\nrecoveries = 2", "limits.recoveries", "not supported yet"),
         ("[report]\nfile = '../x'", "report.file", "inside the output folder"),
         ("[validate]\nprotect = ['/etc']", "validate.protect", "relative to the workspace"),
         ("[validate]\nprotect = 'tests'", "validate.protect", "expected a sequence"),

@@ -44,6 +44,10 @@ impl Calls {
         self.open.iter().any(|call| call.id == id)
     }
 
+    pub fn is_only_open(&self, id: Option<&str>) -> bool {
+        matches!(&self.open[..], [only] if Some(&*only.id) == id && only.parent.is_none())
+    }
+
     /// Returns the id of a call that had to make room.
     pub fn open(&mut self, now: Duration, call: &Call) -> Option<String> {
         self.open.push(Open {

@@ -4,7 +4,6 @@ use super::budget::Budget;
 use super::tree::{CONFIRMATION, Tree};
 use super::{Action, Iteration, Machine, Next, Phase, Scope, Verdict, feedback_text, messages};
 use crate::event::{Check, Event, Purpose, ValidReport, Validation};
-use crate::job::Ability;
 use crate::outcome::{Ending, Outcome, Reason};
 use crate::text::cut_middle;
 use crate::time::{exact, rough};
@@ -45,6 +44,8 @@ impl Machine {
                 self.record_validation(Err((Check::Protect, ending.message.clone())));
                 Next::Finish(Ending { stopped_by: self.stopped_by(), ..ending })
             }
+            // A message or a request has come meanwhile, and the output is judged again after it.
+            _ if self.is_in_play() && self.has_unfinished_business() => return self.reopen(),
             _ if scope == Scope::KeepOnly => Next::Finish(self.out_of_time(None)),
             Verdict::Broken(ending) => Next::Finish(Ending { stopped_by: self.stopped_by(), ..ending }),
             Verdict::GaveUp(why) => Next::Finish(self.after_giving_up(&why)),
@@ -61,6 +62,14 @@ impl Machine {
             Verdict::Failed { check, message } => return self.after_failure(check, &message),
         };
         self.close(next);
+    }
+
+    fn reopen(&mut self) {
+        if self.tree != Tree::Running {
+            return self.close(Next::Relaunch(messages::RESTARTED.into()));
+        }
+        (self.phase, self.turn_to_follow_up) =
+            if self.session.in_turn { (Phase::Working, None) } else { (Phase::Awaiting, Some(true)) };
     }
 
     fn record_validation(&mut self, result: Result<Option<ValidReport>, (Check, String)>) {
@@ -157,6 +166,7 @@ impl Machine {
 
     fn ending_instead_of_retry(&self, check: Check, defect: &str) -> Option<Ending> {
         let Iteration { number, failure, last_call, .. } = &self.iteration;
+        let number = &(number - self.earlier_iterations);
         if self.is_out_of_time() {
             return Some(self.out_of_time(failure.as_ref().map(|failure| failure.message.as_str())));
         }
@@ -190,33 +200,27 @@ impl Machine {
 
     pub(super) fn retry_in_new_process(&mut self) {
         self.begin_next_iteration();
-        match self.session.id.clone() {
-            Some(id) => {
-                self.launch(Some(id));
-                self.send_feedback();
-            }
-            None => {
-                let kind = self.job.agent.kind;
-                self.warn_of_fresh_start(&match kind.can(Ability::Session) {
-                    true => "the agent exited before it had a session".into(),
-                    false => format!("a `{kind}` agent cannot resume"),
-                });
-                self.start_fresh();
-            }
+        self.postscript = None;
+        if self.session.id.is_some() {
+            self.launch(self.session.id.clone());
+            self.send_feedback();
+        } else {
+            self.start_fresh_for_want_of_a_session();
         }
     }
 
     fn begin_next_iteration(&mut self) {
         let budget = Budget::starting(self.now, &self.job.limits);
         self.iteration = Iteration::new(self.iteration.number + 1, budget, self.iteration.feedback.take());
-        self.announce();
+        self.announce(true);
     }
 
-    pub(super) fn announce(&mut self) {
+    pub(super) fn announce(&mut self, is_new: bool) {
         let Iteration { number, budget, .. } = self.iteration;
-        self.actions.push_back(Action::Begin {
+        self.actions.push_back(Action::Announce {
+            is_new,
             iteration: number,
-            deadline: budget.deadline(),
+            deadline: self.watch.real_time_of(budget.deadline()),
             budget: budget.length,
             limit: budget.limit,
         });
@@ -226,7 +230,14 @@ impl Machine {
         let defect = self.iteration.feedback.as_deref().unwrap_or_default();
         self.send(
             Purpose::Feedback,
-            messages::feedback(&self.job, &self.briefing, self.iteration.number, self.time_left(), defect),
+            messages::feedback(
+                &self.job,
+                &self.briefing,
+                self.iteration.number,
+                self.earlier_iterations,
+                self.time_left(),
+                defect,
+            ),
         );
     }
 }

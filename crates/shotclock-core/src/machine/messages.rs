@@ -3,10 +3,16 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use jiff::Timestamp;
+
+use super::approvals::Approvals;
+use crate::approval::{Approval, Decision};
 use crate::job::Job;
 use crate::text::{cut_middle, fenced, printable};
 use crate::time::rough;
 
+pub(super) const NOBODY_THERE: &str = "No one is there to answer. Use your own judgement and carry on.";
+pub(super) const RESTARTED: &str = "[shotclock] Your process had exited, and has been started again.";
 const FEEDBACK_BYTES: usize = 16 << 10;
 
 /// What the messages need to know beyond the job.
@@ -15,6 +21,9 @@ pub struct Briefing {
     /// Where the agent writes its report.
     pub report: PathBuf,
     pub schema: Option<String>,
+    pub workspace: PathBuf,
+    /// The time of day when the driver's clock was at zero.
+    pub epoch: Timestamp,
 }
 
 /// What a failed check said, made fit to hand to a model.
@@ -37,7 +46,12 @@ fn brief(job: &Job, briefing: &Briefing, left: Duration) -> String {
     // A remote agent has neither the runner's variables nor its commands.
     let if_local = |text| if job.agent.url.is_none() { text } else { "" };
     let mut notes = vec![format!(
-        "[shotclock] You are running unattended: no one can answer a question.\n- You will be stopped in {}.{}",
+        "[shotclock] You are running unattended: {}.\n- You will be stopped in {}.{}",
+        if job.approvals.expects_a_person() {
+            "some calls and any question wait for a person"
+        } else {
+            "no one can answer a question"
+        },
         rough(left),
         if_local(
             " `shotclock left` prints the seconds that remain, and $SHOTCLOCK_DEADLINE is the deadline in Unix seconds."
@@ -79,6 +93,7 @@ pub(super) fn feedback(
     job: &Job,
     briefing: &Briefing,
     iteration: u32,
+    earlier: u32,
     left: Duration,
     defect: &str,
 ) -> String {
@@ -91,17 +106,98 @@ pub(super) fn feedback(
          {iteration} of {}, and you will be stopped in {}.",
         iteration - 1,
         quote(defect),
-        job.validate.max_iterations,
+        earlier + job.validate.max_iterations,
         rough(left)
     )
 }
 
-pub(super) fn wrap_up(briefing: &Briefing, left: Duration) -> String {
+pub(super) fn denied_by_rule(why: &str) -> String {
+    format!("[shotclock] This call was denied ({why}). Do not try to do the same in another way.")
+}
+
+pub(super) fn denied_by_person(reason: Option<&str>) -> String {
+    format!(
+        "[shotclock] A person denied this call{}",
+        reason.map_or(".".into(), |reason| format!(": {reason}"))
+    )
+}
+
+pub(super) fn decided(approval: &Approval, decision: &Decision) -> String {
+    let outcome = match decision {
+        Decision::Allow => "A person has approved it. Make exactly the same call again now.".into(),
+        Decision::Answer { answer } => format!("A person has answered: {answer}"),
+        Decision::Deny { reason: Some(reason) } => format!("A person has denied it: {reason}"),
+        Decision::Deny { reason: None } | Decision::Withdrawn => "A person has denied it.".into(),
+    };
+    format!("{} {outcome}", never_ran(approval))
+}
+
+fn never_ran(approval: &Approval) -> String {
+    format!(
+        "[shotclock] This call to `{}` never ran:\n{}\n",
+        approval.tool,
+        fenced(&feedback_text(approval.input.as_str()))
+    )
+}
+
+/// `why` is how the run had ended, unless it was parked.
+pub(super) fn resumed(
+    job: &Job,
+    briefing: &Briefing,
+    why: Option<&str>,
+    approvals: &Approvals,
+    left: Duration,
+    words: Option<&str>,
+) -> String {
+    let mut parts = vec![match why {
+        Some(why) => format!(
+            "[shotclock] The run is resumed. The output folder has been emptied. It had ended so:\n{}",
+            fenced(&feedback_text(why))
+        ),
+        None => "[shotclock] The run was parked while it waited for a person.".into(),
+    }];
+    parts.extend(approvals.stored.iter().map(|(approval, decision)| decided(approval, decision)));
+    parts.extend(
+        approvals
+            .pending
+            .iter()
+            .map(|(approval, _)| never_ran(approval) + "It is still undecided, and you will be told."),
+    );
+    let report = job.report.as_ref().map(|_| format!(" Write your report to {}.", briefing.report.display()));
+    parts.push(format!(
+        "Whatever you had left running has been ended. Carry on with the task.{} You will be stopped in {}.",
+        report.unwrap_or_default(),
+        rough(left)
+    ));
+    parts.extend(words.map(Into::into));
+    parts.join("\n\n")
+}
+
+pub(super) fn recovery(what: &str, left: Duration) -> String {
+    format!(
+        "[shotclock] You were interrupted: {what}\nCarry on with the task, in a way that will not hang. You will be stopped in {}.",
+        rough(left)
+    )
+}
+
+pub(super) fn quota_is_back(left: Duration) -> String {
+    format!(
+        "[shotclock] A usage limit cut your turn short, and has now reset. Carry on. You will be stopped in {}.",
+        rough(left)
+    )
+}
+
+pub(super) fn wrap_up(job: &Job, briefing: &Briefing, left: Duration) -> String {
     format!(
         "[shotclock] Time is nearly up: you will be stopped in {}. Start nothing new. Write your report to {} now and \
-         end your turn. If the work is unfinished, also run `shotclock give-up \"what is left\"`.",
+         end your turn. If the work is unfinished, {}.",
         rough(left),
-        briefing.report.display()
+        briefing.report.display(),
+        if job.agent.url.is_none() {
+            "also run `shotclock give-up \"what is left\"`"
+        } else {
+            "write no report"
+        }
     )
 }
 

@@ -5,14 +5,19 @@
 //! Time is the [`Duration`] since the run's clocks started, and never goes back. After
 //! [`Machine::start`], [`Machine::handle_input`] or [`Machine::handle_timeout`], drain
 //! [`Machine::poll_action`]. Call `handle_timeout` at [`Machine::poll_timeout`]; an early or repeated
-//! call is harmless. The last action is [`Action::Finish`].
+//! call is harmless. The last action is [`Action::Finish`] or [`Action::Park`].
 
+mod approvals;
 mod background;
 mod budget;
 mod calls;
 mod judging;
 mod messages;
+mod pause;
+mod people;
 mod progress;
+mod recovery;
+mod resuming;
 mod stream;
 mod timers;
 mod tree;
@@ -23,13 +28,16 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 pub use self::messages::{Briefing, feedback_text};
+pub use self::people::{Command, check_message};
 pub use self::tree::CONFIRMATION;
 pub use self::verdict::{Scope, Verdict};
+use self::{approvals::Approvals, pause::Watch, recovery::Recovery};
 use self::{background::Background, budget::Budget, calls::Calls, progress::Progress, tree::Tree};
 use crate::agent::{AgentEvent, Failure, Reply, Turn};
 use crate::event::{Activity, Event, Purpose, Stop};
 use crate::job::Job;
 use crate::outcome::{Ending, Exit, Outcome, Reason};
+use crate::past::Inbox;
 use crate::usage::Usage;
 
 #[derive(Clone, Debug)]
@@ -68,8 +76,9 @@ pub enum Action {
     Record(Event),
     /// Record [`Event::Stopped`], adding the live processes.
     RecordStop(Stop),
-    /// Empty the output folder and announce the deadline.
-    Begin {
+    /// Announce the deadline, and for a new iteration empty the output folder.
+    Announce {
+        is_new: bool,
         iteration: u32,
         deadline: Duration,
         budget: Duration,
@@ -86,6 +95,12 @@ pub enum Action {
         request: String,
         reply: Reply,
     },
+    /// Run `on_approval`.
+    Notify {
+        approval: String,
+    },
+    /// End the turn, and keep the session.
+    Interrupt,
     Sample,
     Judge {
         iteration: u32,
@@ -95,6 +110,11 @@ pub enum Action {
     InterruptJudge,
     Terminate,
     Kill,
+    /// `patience` is how much longer people may take.
+    Park {
+        patience: Duration,
+        is_deferred: bool,
+    },
     Finish(Ending),
 }
 
@@ -120,6 +140,11 @@ enum Next {
     Judge(Scope),
     Retry,
     FreshStart,
+    /// The same iteration goes on in a new process, with this message.
+    Relaunch(String),
+    Park {
+        is_deferred: bool,
+    },
     Finish(Ending),
 }
 
@@ -145,6 +170,8 @@ struct Iteration {
 pub struct Machine {
     job: Job,
     briefing: Briefing,
+    watch: Watch,
+    /// What the watch shows.
     now: Duration,
     phase: Phase,
     iteration: Iteration,
@@ -153,6 +180,16 @@ pub struct Machine {
     progress: Progress,
     calls: Calls,
     background: Background,
+    approvals: Approvals,
+    recovery: Recovery,
+    inbox: Inbox,
+    /// Messages that the agent cannot take yet.
+    held: VecDeque<(Purpose, String)>,
+    /// The turn has ended, with or without a report, and what follows waits for a person.
+    turn_to_follow_up: Option<bool>,
+    /// What a resumed session was told, which a fresh one must be told in its place.
+    postscript: Option<String>,
+    earlier_iterations: u32,
     usage: Usage,
     denied: Vec<String>,
     /// The run has written all that it may.
@@ -188,11 +225,20 @@ impl Iteration {
 
 impl Machine {
     pub fn start(job: Job, briefing: Briefing) -> Self {
+        let mut machine = Self::unstarted(job, briefing);
+        machine.announce(true);
+        machine.start_fresh();
+        machine.settle();
+        machine
+    }
+
+    fn unstarted(job: Job, briefing: Briefing) -> Self {
         let now = Duration::ZERO;
-        let mut machine = Self {
+        Self {
             iteration: Iteration::new(1, Budget::starting(now, &job.limits), None),
             job,
             briefing,
+            watch: Watch::default(),
             now,
             phase: Phase::Working,
             tree: Tree::Gone,
@@ -200,25 +246,28 @@ impl Machine {
             progress: Progress::starting(now),
             calls: Calls::default(),
             background: Background::default(),
+            approvals: Approvals::default(),
+            recovery: Recovery::default(),
+            inbox: Inbox::default(),
+            held: VecDeque::new(),
+            turn_to_follow_up: None,
+            postscript: None,
+            earlier_iterations: 0,
             usage: Usage::default(),
             denied: Vec::new(),
             muted: false,
             activity: None,
             actions: VecDeque::new(),
-        };
-        machine.announce();
-        machine.start_fresh();
-        machine.note_activity();
-        machine
+        }
     }
 
     pub fn handle_input(&mut self, now: Duration, input: Input) {
         if matches!(self.phase, Phase::Ended) {
             return;
         }
-        self.now = now;
+        self.set_time(now);
         if !self.needs_samples() {
-            self.background.sampled_at = now;
+            self.background.sampled_at = self.now;
         }
         match input {
             Input::Agent(event) => self.on_agent_event(event),
@@ -226,19 +275,54 @@ impl Machine {
             Input::AgentExited { exit, last_words } => self.on_exit(exit, &last_words),
             Input::TreeGone => self.on_tree_gone(),
             Input::Judged(verdict) => self.on_verdict(verdict),
-            Input::Sampled { cpu } => self.background.on_sample(now, cpu),
+            Input::Sampled { cpu } => self.background.on_sample(self.now, cpu),
             Input::Wrote { bytes } => self.on_wrote(bytes),
             Input::Abort(ending) => self.abort(ending),
             Input::Hurry => self.kill(),
         }
-        self.note_activity();
+        self.settle();
     }
 
     pub fn handle_timeout(&mut self, now: Duration) {
-        self.now = now;
+        self.set_time(now);
         while let Some((_, timer)) = self.next_timer().filter(|(at, _)| *at <= now) {
             self.on_timer(timer);
-            self.note_activity();
+            self.settle();
+        }
+    }
+
+    fn set_time(&mut self, real: Duration) {
+        self.watch.real = real;
+        self.now = self.watch.now();
+    }
+
+    /// Does what the last change has made possible.
+    fn settle(&mut self) {
+        self.keep_time();
+        if !self.held.is_empty() {
+            self.deliver_held();
+        }
+        if matches!(self.phase, Phase::Awaiting) && !self.has_unfinished_business() {
+            // What was approved meanwhile gets to run.
+            let concluded =
+                self.turn_to_follow_up.take().map(|concluded| concluded && !self.background.any_running());
+            concluded.into_iter().for_each(|concluded| self.follow_up_turn(concluded));
+        }
+        self.note_activity();
+    }
+
+    /// Stops the clocks while a person or a quota is awaited, and starts them again afterwards.
+    fn keep_time(&mut self) {
+        let (is_in_play, real) = (self.is_in_play(), self.watch.real);
+        if is_in_play && !self.approvals.pending.is_empty() {
+            self.approvals.waiting_since.get_or_insert(real);
+        } else if let Some(since) = self.approvals.waiting_since.take() {
+            self.approvals.waited += real - since;
+        }
+        if self.approvals.waiting_since.is_some() || (is_in_play && self.recovery.quota_until.is_some()) {
+            self.watch.stop();
+        } else if self.watch.start() && is_in_play {
+            self.announce(false);
         }
     }
 
@@ -271,6 +355,7 @@ impl Machine {
             processes: Vec::new(),
         }));
         self.iteration.stop = Some(ending);
+        self.keep_time();
         if matches!(self.phase, Phase::Judging { .. }) {
             self.terminate();
         } else {
@@ -297,6 +382,10 @@ impl Machine {
 
     fn close(&mut self, next: Next) {
         self.phase = Phase::Closing(next);
+        (self.recovery.interruption, self.recovery.quota_until, self.approvals.deferring_until) =
+            (None, None, None);
+        self.withdraw(|_| true);
+        self.keep_time();
         self.terminate();
         self.proceed();
     }
@@ -309,6 +398,24 @@ impl Machine {
             Phase::Closing(Next::Judge(scope)) => self.judge(scope),
             Phase::Closing(Next::Retry) => self.retry_in_new_process(),
             Phase::Closing(Next::FreshStart) => self.start_fresh(),
+            Phase::Closing(Next::Relaunch(text)) => self.relaunch(Purpose::Recovery, text),
+            // The last decision may have come while the tree was ending.
+            Phase::Closing(Next::Park { .. }) if self.approvals.pending.is_empty() => {
+                let text = messages::resumed(
+                    &self.job,
+                    &self.briefing,
+                    None,
+                    &self.approvals,
+                    self.time_left(),
+                    None,
+                );
+                self.announce(false);
+                self.relaunch(Purpose::Resume, text);
+            }
+            Phase::Closing(Next::Park { is_deferred }) => {
+                self.phase = Phase::Ended;
+                self.actions.push_back(Action::Park { patience: self.patience_left(), is_deferred });
+            }
             Phase::Closing(Next::Finish(ending)) => self.finish(ending),
             phase => self.phase = phase,
         }
@@ -316,6 +423,12 @@ impl Machine {
 
     fn finish(&mut self, ending: Ending) {
         self.abandon_calls(true, true);
+        if self.held.iter().any(|(purpose, _)| *purpose == Purpose::Steer) {
+            self.warn(
+                "the run ended before a message could be delivered; `shotclock resume` would deliver it"
+                    .into(),
+            );
+        }
         self.phase = Phase::Ended;
         self.actions.push_back(Action::Finish(ending));
     }
@@ -330,12 +443,15 @@ impl Machine {
 
     fn note_activity(&mut self) {
         let activity = match self.phase {
+            Phase::Ended => return,
+            Phase::Closing(Next::Park { .. }) => Activity::Waiting,
+            _ if self.approvals.waiting_since.is_some() => Activity::Waiting,
+            _ if self.watch.is_stopped() => Activity::Quota,
             Phase::Working | Phase::Awaiting if self.progress.awaits_provider() => Activity::Provider,
             Phase::Working => Activity::Working,
             Phase::Awaiting => Activity::Background,
             Phase::Judging { scope: Scope::Everything, .. } => Activity::Validation,
             Phase::Judging { .. } | Phase::Closing(_) => Activity::Stopping,
-            Phase::Ended => return,
         };
         if self.activity.replace(activity) != Some(activity) && !self.muted {
             self.record(Event::Activity { activity });

@@ -1,13 +1,11 @@
 //! What the agent's events do to the clocks and the budgets.
 
-use super::{Action, Machine, Phase};
-use crate::agent::{AgentEvent, Call, CallResult, Reply, Request, Task};
+use super::{Machine, Phase};
+use crate::agent::{AgentEvent, Call, CallResult, Task};
 use crate::event::Event;
 use crate::outcome::{Ending, Outcome, Reason};
+use crate::past::note_denial;
 use crate::usage::{Usage, dollars};
-
-const NOBODY_THERE: &str = "No one is there to answer. Use your own judgement and carry on.";
-const MOST_DENIED_NAMES: usize = 10;
 
 impl Machine {
     pub(super) fn on_agent_event(&mut self, event: AgentEvent) {
@@ -25,10 +23,9 @@ impl Machine {
             AgentEvent::ToolStarted(call) => self.on_call(call),
             AgentEvent::ToolEnded(result) => self.on_result(result),
             AgentEvent::Asked(request) => self.on_request(request),
+            AgentEvent::Withdrawn { request } => self.withdraw(|open| open.id == request),
             AgentEvent::Denied { tool } => {
-                if self.denied.len() < MOST_DENIED_NAMES && !self.denied.contains(&tool) {
-                    self.denied.push(tool.clone());
-                }
+                note_denial(&mut self.denied, &tool);
                 self.record(Event::ToolDenied { tool });
             }
             AgentEvent::Tasks(tasks) => self.on_tasks(tasks),
@@ -42,6 +39,9 @@ impl Machine {
                     self.abort(failure.ending());
                 }
             }
+            AgentEvent::TaskEnded(result) => self.record(Event::TaskEnded(result)),
+            AgentEvent::ProviderAnswered if self.progress.awaits_provider() => self.progress.expect(self.now),
+            AgentEvent::ProviderAnswered => {}
             AgentEvent::Warning(message) => self.warn(message),
             AgentEvent::TurnEnded(turn) => self.on_turn_end(turn, false),
         }
@@ -72,6 +72,10 @@ impl Machine {
         let Some(is_own) = self.calls.close(self.now, &result) else { return };
         self.progress.made(self.now, "the result of a tool call");
         self.background.quiet_since = self.now;
+        if !self.approvals.pending.is_empty() || !self.approvals.running.is_empty() {
+            self.approvals.running.retain(|call| *call != result.id);
+            self.withdraw(|request| request.call.as_ref() == Some(&result.id));
+        }
         if is_own {
             self.background.mark_seen();
         }
@@ -99,15 +103,6 @@ impl Machine {
             output: "[no result]".into(),
             digest: 0,
         }));
-    }
-
-    fn on_request(&mut self, request: Request) {
-        // A call that is allowed during the teardown would start work that nobody waits for.
-        if self.is_in_play() {
-            self.calls.restart(self.now, request.call.as_deref());
-            let reply = if request.is_question { Reply::Answer(NOBODY_THERE) } else { Reply::Allow };
-            self.actions.push_back(Action::Reply { request: request.id, reply });
-        }
     }
 
     fn on_tasks(&mut self, tasks: Vec<Task>) {

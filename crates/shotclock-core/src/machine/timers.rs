@@ -16,8 +16,12 @@ const WAKE_UP: Duration = Duration::from_secs(2);
 pub(super) enum Timer {
     Grace,
     Confirmation,
+    Expiry,
+    Park,
+    Quota,
     Judgement,
     Budget,
+    Interruption,
     /// `first_byte`, `idle` or `provider`.
     Progress,
     Tool,
@@ -28,7 +32,21 @@ pub(super) enum Timer {
 }
 
 impl Machine {
+    /// On the driver's clock.
     pub(super) fn next_timer(&self) -> Option<(Duration, Timer)> {
+        if !self.watch.is_stopped() {
+            return self.next_own_timer().map(|(at, timer)| (self.watch.real_time_of(at), timer));
+        }
+        let expiry = self.approvals.waiting_since.map(|_| self.watch.real + self.patience_left());
+        let timers = [
+            (expiry, Timer::Expiry),
+            (self.time_to_park(), Timer::Park),
+            (self.recovery.quota_until, Timer::Quota),
+        ];
+        timers.into_iter().filter_map(|(at, timer)| Some((at?, timer))).min()
+    }
+
+    fn next_own_timer(&self) -> Option<(Duration, Timer)> {
         let limits = &self.job.limits;
         let deadline = self.iteration.budget.deadline();
         let teardown = match self.tree {
@@ -47,13 +65,17 @@ impl Machine {
                 // A check may outlast the budget. An agent that has gone back to work may not.
                 ((self.is_in_play() && self.session.in_turn).then_some(deadline), Timer::Budget),
             ]),
+            Phase::Working | Phase::Awaiting if self.recovery.interruption.is_some() => earliest(&[
+                (Some(deadline), Timer::Budget),
+                (self.recovery.interruption.as_ref().map(|(until, _)| *until), Timer::Interruption),
+            ]),
             Phase::Working | Phase::Awaiting => {
                 let awaiting = matches!(self.phase, Phase::Awaiting);
                 let excused = awaiting || self.calls.any_open() || self.background.any_running();
                 let only_tasks = awaiting && !self.calls.any_open() && !self.progress.awaits_provider();
                 let wake_up =
                     if self.job.agent.kind.can(Ability::WakesItself) { WAKE_UP } else { Duration::ZERO };
-                let wrap_up = limits.wrap_up.0.filter(|lead| !lead.is_zero() && !self.iteration.wrapped_up);
+                let can_be_told = self.job.agent.kind.can(Ability::MidTurn) || !self.session.in_turn;
                 earliest(&[
                     (Some(deadline), Timer::Budget),
                     (self.progress.deadline(limits, excused), Timer::Progress),
@@ -75,11 +97,7 @@ impl Machine {
                             .map(|limit| self.background.quiet_since + limit),
                         Timer::Background,
                     ),
-                    // Too late to be acted on, it would only hide which clock ran out.
-                    (
-                        wrap_up.filter(|_| self.now < deadline).map(|lead| deadline.saturating_sub(lead)),
-                        Timer::WrapUp,
-                    ),
+                    (self.time_to_wrap_up().filter(|_| can_be_told), Timer::WrapUp),
                 ])
             }
         }
@@ -89,14 +107,20 @@ impl Machine {
         match timer {
             Timer::Grace => self.on_grace_spent(),
             Timer::Confirmation => self.on_unkillable(),
+            Timer::Expiry => self.abort(Ending::expired()),
+            Timer::Park => self.on_time_to_park(),
+            Timer::Quota => self.after_quota(),
+            Timer::Interruption => self.after_interruption(false),
             Timer::Judgement => self.on_judgement_overdue(),
             Timer::Budget => self.stop(self.iteration.budget.timed_out(self.now, None)),
-            Timer::Progress => self.stop(self.progress.timed_out(&self.job.limits, self.awaited_first())),
+            Timer::Progress => {
+                self.recover_or_stop(self.progress.timed_out(&self.job.limits, self.awaited_first()))
+            }
             Timer::Tool => {
                 let (limit, call) =
                     (exact(self.job.limits.tool.0.unwrap_or_default()), self.calls.describe_slowest());
                 let message = format!("a tool call gave no result for {limit} (limits.tool): {call}");
-                self.stop(Ending::at_limit(Outcome::TimedOut, Reason::Tool, message));
+                self.recover_or_stop(Ending::at_limit(Outcome::TimedOut, Reason::Tool, message));
             }
             Timer::Sample => self.sample(),
             Timer::TaskEnded => self.tell_of_ended_tasks(),

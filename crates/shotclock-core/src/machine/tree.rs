@@ -32,7 +32,28 @@ impl Machine {
         self.launch(None);
         let text =
             messages::prompt(&self.job, &self.briefing, self.time_left(), self.iteration.feedback.as_deref());
+        let text = self.postscript.iter().fold(text, |text, postscript| format!("{text}\n\n{postscript}"));
+        self.approvals.awaits_deferred = false;
         self.send(Purpose::Prompt, text);
+    }
+
+    pub(super) fn start_fresh_for_want_of_a_session(&mut self) {
+        let kind = self.job.agent.kind;
+        self.warn_of_fresh_start(&match kind.can(Ability::Session) {
+            true => "the agent exited before it had a session".into(),
+            false => format!("a `{kind}` agent cannot resume"),
+        });
+        self.start_fresh();
+    }
+
+    /// Goes on with the same iteration in a new process.
+    pub(super) fn relaunch(&mut self, purpose: Purpose, text: String) {
+        (self.postscript, self.iteration.failure) = (Some(text.clone()), None);
+        if self.session.id.is_none() {
+            return self.start_fresh_for_want_of_a_session();
+        }
+        self.launch(self.session.id.clone());
+        self.send(purpose, text);
     }
 
     pub(super) fn launch(&mut self, resume: Option<String>) {
@@ -72,7 +93,10 @@ impl Machine {
         }
         self.tree = Tree::Orphans;
         self.session.in_turn = false;
+        self.withdraw(|_| true);
         let when = match self.phase {
+            _ if self.approvals.deferring_until.is_some() => return self.park(false),
+            _ if self.recovery.is_under_way() => return self.after_interruption(false),
             Phase::Working if self.session.unconfirmed => {
                 return self.resume_failed(&format!("the agent {exit} before it had resumed its session"));
             }

@@ -17,12 +17,12 @@ impl Machine {
             self.progress.expect(self.now);
         }
         self.phase = Phase::Working;
-        self.session.in_turn = true;
+        (self.session.in_turn, self.turn_to_follow_up) = (true, None);
         self.actions.push_back(Action::Send { purpose, text });
     }
 
     pub(super) fn on_turn_start(&mut self) {
-        self.session.in_turn = true;
+        (self.session.in_turn, self.turn_to_follow_up) = (true, None);
         self.background.mark_seen();
         if matches!(self.phase, Phase::Awaiting) {
             self.phase = Phase::Working;
@@ -41,15 +41,41 @@ impl Machine {
             return;
         }
         self.progress.expect(self.now);
-        self.iteration.failure = turn.failure;
+        if self.approvals.deferring_until.is_some() {
+            return self.park(turn.failure.is_none());
+        }
+        if self.recovery.is_under_way() {
+            return self.after_interruption(true);
+        }
+        // It has not made the call again, so it has to be told.
+        if std::mem::take(&mut self.approvals.awaits_deferred) {
+            self.held.extend(self.postscript.clone().map(|text| (Purpose::Resume, text)));
+        }
+        self.iteration.failure = turn.failure.clone();
+        match turn.failure {
+            Some(failure) if failure.is_refusal() => self.on_refusal(&failure),
+            _ if turn.message_pending => self.phase = Phase::Working,
+            _ => self.follow_up_turn(concluded),
+        }
+    }
+
+    pub(super) fn follow_up_turn(&mut self, concluded: bool) {
         let awaits_tasks = self.background.any_running() || self.background.any_unseen();
         match &self.iteration.failure {
-            Some(failure) if failure.is_refusal() => self.abort(failure.ending()),
-            _ if turn.message_pending => self.phase = Phase::Working,
+            _ if self.has_unfinished_business() => {
+                (self.phase, self.turn_to_follow_up) = (Phase::Awaiting, Some(concluded))
+            }
             Some(_) => {
                 if !self.stop_if_failed_late() {
                     self.judge(Scope::Everything);
                 }
+            }
+            // It could not be told in mid-turn. Only a missing report makes that worth doing now.
+            None if !concluded
+                && self.job.report.is_some()
+                && self.time_to_wrap_up().is_some_and(|at| at <= self.now) =>
+            {
+                self.wrap_up()
             }
             None if concluded || !awaits_tasks => self.judge(Scope::Everything),
             None if self.iteration.last_call => self.judge(Scope::Everything),
@@ -79,9 +105,17 @@ impl Machine {
         true
     }
 
+    pub(super) fn time_to_wrap_up(&self) -> Option<Duration> {
+        let lead = self.job.limits.wrap_up.0.filter(|lead| !lead.is_zero() && !self.iteration.wrapped_up)?;
+        // Too late to be acted on, it would only hide which clock ran out.
+        Some(self.iteration.budget.deadline())
+            .filter(|deadline| self.now < *deadline)
+            .map(|deadline| deadline.saturating_sub(lead))
+    }
+
     pub(super) fn wrap_up(&mut self) {
         self.iteration.wrapped_up = true;
-        self.send(Purpose::WrapUp, messages::wrap_up(&self.briefing, self.time_left()));
+        self.send(Purpose::WrapUp, messages::wrap_up(&self.job, &self.briefing, self.time_left()));
     }
 
     pub(super) fn tell_of_ended_tasks(&mut self) {

@@ -16,6 +16,8 @@ use crate::context::Context;
 use crate::env::{self, Env};
 use crate::sandbox::Guest;
 
+/// Names the tree of the start, once the index has moved on from it.
+const TREE_FILE: &str = "baseline";
 const DEEPEST_NESTING: usize = 8;
 
 /// The workspace as it was before the agent started, uncommitted changes included: our index.
@@ -37,8 +39,13 @@ impl Baseline {
         settings: &Settings,
     ) -> Result<Self, String> {
         let folder = context.folder.private.join("git");
-        borrow_repository(&folder, repository, settings)
-            .map_err(|error| format!("could not set up {}: {error}", folder.display()))?;
+        // A resumed run goes on from the index or the tree that its first runner made.
+        let is_taken_up = context.scribe.borrow().past().has_started_an_agent && folder.exists();
+        if !is_taken_up {
+            _ = shotclock_store::remove_tree(&folder);
+            borrow_repository(&folder, repository, settings)
+                .map_err(|error| format!("could not set up {}: {error}", folder.display()))?;
+        }
         let mut env: Env = env::of_the_host(context).into_iter().filter(|(name, _)| name == "PATH").collect();
         let places = [
             ("GIT_DIR", &*folder),
@@ -59,7 +66,9 @@ impl Baseline {
             .map(|part| format!("{}/", part.display()))
             .collect();
         let baseline = Self { folder, env, prefix, has_filters: settings.has_filters(), any_id };
-        baseline.stage(&git, changed_files(&git, baseline.unfiltered()).await?).await?;
+        if !is_taken_up {
+            baseline.stage(&git, changed_files(&git, baseline.unfiltered()).await?).await?;
+        }
         Ok(baseline)
     }
 
@@ -79,10 +88,12 @@ impl Baseline {
             }
         }
         let changed = changed_files(&git, self.unfiltered()).await?;
-        if changed.is_empty() {
-            return fs::write(&path, "").map_err(|error| error.to_string());
-        }
-        let before = git.text(&["write-tree", "--missing-ok"]).await?;
+        let before = match fs::read_to_string(self.folder.join(TREE_FILE)) {
+            Ok(tree) => tree,
+            Err(_) if changed.is_empty() => return fs::write(&path, "").map_err(|error| error.to_string()),
+            Err(_) => git.text(&["write-tree", "--missing-ok"]).await?,
+        };
+        fs::write(self.folder.join(TREE_FILE), &before).map_err(|error| error.to_string())?;
         self.stage(&git, changed).await?;
         let redactor = context.plan.redactor.without_shapes();
         let (mut patch, mut bytes) = (File::create(&path).map(|file| Redacting::new(&redactor, file)), 0);

@@ -36,6 +36,15 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// The job for a later runner, which must sign in as this one did or not at all.
+    pub(crate) fn to_resume_from(&self) -> Job {
+        let mut job = self.job.clone();
+        if let Some(sign_in) = self.sign_in.as_ref().filter(|_| job.agent.url.is_none()) {
+            (job.agent.login, job.agent.base_url) = (Some(sign_in.login()), sign_in.base_url.clone());
+        }
+        job
+    }
+
     /// The file that holds the host's login, if the agent uses that.
     pub(crate) fn login_file(&self) -> Option<PathBuf> {
         login_file(&self.job, self.sign_in.as_ref()?)

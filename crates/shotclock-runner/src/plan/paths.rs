@@ -30,6 +30,7 @@ pub(super) fn resolve(draft: &Draft, job: &mut Job) -> Result<(), Mistake> {
         ("validate.script", &mut job.validate.script),
         ("hooks.before", &mut job.hooks.before),
         ("hooks.on_success", &mut job.hooks.on_success),
+        ("hooks.on_approval", &mut job.hooks.on_approval),
         ("hooks.on_end", &mut job.hooks.on_end),
     ];
     for (key, path) in programs.into_iter().filter_map(|(key, path)| Some((key, path.as_mut()?))) {

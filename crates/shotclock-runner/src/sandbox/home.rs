@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::Path;
 
+use shotclock_agents::Content;
 use shotclock_sandbox::{Access, Walls, inner_ids};
 use shotclock_store::At;
 
@@ -24,11 +25,9 @@ impl Sandbox {
         self.layout.grant(&context.desk.notices(), Access::Read);
         self.set("HOME", &home);
 
-        let git = home.join(".config/git");
-        fs::create_dir_all(&git)
-            .and_then(|()| fs::write(git.join("ignore"), settings.ignored_everywhere()))
-            .and_then(|()| fs::write(home.join(".gitconfig"), git_config(settings)))
-            .at("fill", &home)?;
+        let ignored = String::from_utf8_lossy(&settings.ignored_everywhere()).into_owned();
+        let files = [(".config/git/ignore", ignored), (".gitconfig", git_config(settings))];
+        context.desk.furnish_home(&files.map(|(path, text)| (path.into(), Content::Text(text))))?;
         self.variables.extend(GIT_IDENTITY.into_iter().filter_map(|name| Some((name, host_variable(name)?))));
 
         // The key to sign with is not in the sandbox.

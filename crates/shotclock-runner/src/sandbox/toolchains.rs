@@ -5,7 +5,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use shotclock_agents::profile;
+use shotclock_agents::{Content, profile};
 use shotclock_core::job::McpServer;
 use shotclock_sandbox::{Access, Walls};
 
@@ -251,7 +251,10 @@ impl Sandbox {
         if let Some(text) =
             real_home().and_then(|real| text_file::read(&real.join(".npmrc"), text_file::JOB_BYTES).ok())
         {
-            _ = fs::write(home.join(".npmrc"), credentials::left_out_of(&text).unwrap_or(text));
+            _ = context.desk.furnish_home(&[(
+                ".npmrc".into(),
+                Content::Text(credentials::left_out_of(&text).unwrap_or(text)),
+            )]);
         }
         // A member of a Cargo workspace builds at its top, and a read-only workspace nowhere.
         let is_top = |folder: &Path| {

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::io::Write;
 use std::sync::Arc;
+use std::time::Duration;
 
 use hyper::header::HeaderValue;
 use hyper::{Method, Request, Uri};
@@ -20,7 +21,7 @@ pub struct Model {
 /// Hears the model's answers before the agent does. It must not block.
 pub trait Listener: fmt::Debug + Send + Sync {
     /// Returns where to copy the body of an answer that has this status.
-    fn on_answer(&self, status: u16) -> Box<dyn Write + Send>;
+    fn on_answer(&self, status: u16, retry_after: Option<Duration>) -> Box<dyn Write + Send>;
 }
 
 /// What the agent holds, and the key that it stands for.

@@ -92,7 +92,12 @@ impl Relay<'_> {
                 own_answer(StatusCode::BAD_GATEWAY, &why)
             }
         });
-        let mut copy = listener.map(|listener| listener.on_answer(response.status().as_u16()));
+        let seconds = response
+            .headers()
+            .get(header::RETRY_AFTER)
+            .and_then(|value| value.to_str().ok()?.parse::<u32>().ok());
+        let retry_after = seconds.map(|seconds| std::time::Duration::from_secs(seconds.into()));
+        let mut copy = listener.map(|listener| listener.on_answer(response.status().as_u16(), retry_after));
         response.map(|body| {
             body.map_frame(move |frame| {
                 copy.as_mut()

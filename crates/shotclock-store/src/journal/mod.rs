@@ -14,7 +14,7 @@ use shotclock_core::event::{Entry, Event};
 
 use self::file::ChainedFile;
 use crate::redact::{Redactor, Speech};
-use crate::{At, Result, RunFolder, Tip};
+use crate::{At, Result, RunFolder, Tip, audit};
 
 /// Text is merged into one entry up to this size.
 const MERGED_TEXT_BYTES: usize = 32 << 10;
@@ -77,6 +77,29 @@ impl Journal {
         let file = File::create_new(path).at("create", path)?;
         file.lock().at("lock", path)?;
         Ok(Self::new(Ok(file), folder, Tip::START, redactor))
+    }
+
+    /// Locks the journal of a run that has no runner, and shows each entry to `visit`. `None` if it has one.
+    pub fn take_over(
+        folder: &RunFolder,
+        redactor: Arc<Redactor>,
+        mut visit: impl FnMut(&Entry),
+    ) -> Result<Option<Self>> {
+        let path = folder.journal();
+        let file = File::options().write(true).open(&path).at("open", &path)?;
+        if file.try_lock().is_err() {
+            return Ok(None);
+        }
+        let tip =
+            audit::follow_chain(folder, |line| serde_json::from_slice(line).iter().for_each(&mut visit));
+        let tip = tip.and_then(|tip| {
+            folder
+                .may_end_in(&tip.head.to_string())
+                .then_some(tip)
+                .ok_or("it has been cut short or added to".into())
+        });
+        let tip = tip.map_err(io::Error::other).at("trust", &path)?;
+        Ok(Some(Self::new(file.set_len(tip.bytes).map(|()| file), folder, tip, redactor)))
     }
 
     /// Carries on from `tip`, dropping a torn line after it.
@@ -188,6 +211,10 @@ impl Journal {
             (self.tip, outcome) = (tip, outcome.and(result));
         }
         outcome
+    }
+
+    pub fn needs_sync(&self) -> bool {
+        self.needs_sync
     }
 
     /// Waits for the disk, if a decision has been written since the last time.

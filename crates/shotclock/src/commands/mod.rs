@@ -5,6 +5,7 @@ mod init;
 mod inside;
 mod list;
 mod logs;
+mod people;
 mod run;
 mod stats;
 
@@ -15,9 +16,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use clap::CommandFactory;
 use serde::Serialize;
+use shotclock_core::approval::Decision;
+use shotclock_core::outcome::Ending;
 use shotclock_core::record::{Record, State};
 use shotclock_runner::rehearsal::{self, Stage};
-use shotclock_runner::{bridge, control};
+use shotclock_runner::{bridge, control, dormant};
 use shotclock_store::audit::{self, Verified};
 use shotclock_store::{Home, RunFolder};
 
@@ -28,6 +31,7 @@ pub fn dispatch(command: Command) -> Result<ExitCode> {
     match command {
         Command::Run(args) => return run::run(args),
         Command::Wait { which, json } => return run::hand_over(&wait(&find(&which)?)?, json),
+        Command::Resume(args) => return people::resume(args),
         Command::Doctor => return doctor::doctor(),
         Command::Verify { which, head } => return verify(&find(&which)?, head.as_deref()),
         Command::Check => return inside::check(),
@@ -38,6 +42,10 @@ pub fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Ls { all, json } => list::ls(all, json),
         Command::Show { which, json } => show(&find(&which)?, json),
         Command::Logs { which, follow, json } => logs::logs(&find(&which)?, follow, json),
+        Command::Send { which, text, id } => people::send(&which, text, id),
+        Command::Approve(pending) => people::decide(pending, Decision::Allow),
+        Command::Deny { pending, reason } => people::decide(pending, Decision::Deny { reason }),
+        Command::Answer { pending, text } => people::decide(pending, Decision::Answer { answer: text }),
         Command::Cancel(which) => cancel(&find(&which)?),
         Command::Stats { json } => stats::stats(json),
         Command::Prune { older_than } => list::prune(older_than),
@@ -67,7 +75,9 @@ fn wait(folder: &RunFolder) -> Result<Record> {
 }
 
 fn cancel(folder: &RunFolder) -> Result<()> {
-    if let Err(error) = control::cancel(folder) {
+    if let Err(error) = control::cancel(folder)
+        && dormant::end(folder, Ending::cancelled("by `shotclock cancel`"))?.is_none()
+    {
         let record = control::record(folder)?;
         if record.state == State::Ended {
             bail!("run {} has already ended: {}", folder.id, view::verdict(&record));
@@ -88,7 +98,7 @@ fn verify(folder: &RunFolder, head: Option<&str>) -> Result<ExitCode> {
     match verified {
         Ok(Verified { record, tip, files }) => {
             let (events, files) = (view::count(tip.lines as usize, "event"), view::count(files, "file"));
-            let whole = if record.state == State::Ended { "" } else { " so far" };
+            let whole = if record.has_a_runner() { " so far" } else { "" };
             writeln!(
                 io::stdout(),
                 "run {} is intact{whole}: {events}, {files}, head {}",

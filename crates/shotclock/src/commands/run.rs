@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use shotclock_core::job::{Draft, Override, PROMPT_BYTES};
 use shotclock_core::outcome::Outcome;
-use shotclock_core::record::Record;
+use shotclock_core::record::{Record, State};
 use shotclock_core::time::exact;
 use shotclock_runner::{Plan, Run, text_file};
 use shotclock_sandbox::Side;
@@ -18,28 +18,34 @@ use crate::args::RunArgs;
 use crate::view::live::Live;
 use crate::view::{self, summary};
 
+/// `EX_TEMPFAIL`.
+const PARKED: u8 = 75;
+
 pub fn run(args: RunArgs) -> Result<ExitCode> {
     let plan = Plan::new(&draft(&args)?)?;
     if args.dry_run {
         return dry_run(&plan, args.json).map(|()| ExitCode::SUCCESS);
     }
-    let run = Run::create(&Home::locate()?, plan, args.name.as_deref())?;
-    if args.detach {
+    execute(Run::create(&Home::locate()?, plan, args.name.as_deref())?, args.detach, args.json)
+}
+
+pub fn execute(run: Run, detach: bool, json: bool) -> Result<ExitCode> {
+    if detach {
         match shotclock_sandbox::detach()? {
-            Side::Caller if args.json => print_json(&run.record())?,
+            Side::Caller if json => print_json(&run.record())?,
             Side::Caller => writeln!(io::stdout(), "{}", run.folder().id)?,
             Side::Detached => _ = run.execute(Box::new(|_, _| {}))?,
         }
         return Ok(ExitCode::SUCCESS);
     }
     run.cancel_if_stdout_closes();
-    let live = Live::start(&run.record());
+    let live = Live::start(&run.record(), run.folder());
     let record = run.execute(live.observer());
     live.finish();
-    hand_over(&record?, args.json)
+    hand_over(&record?, json)
 }
 
-/// Prints the result of a run that has ended, and returns its outcome's code.
+/// Prints the result of a run that has ended or is parked, and returns its outcome's code.
 pub fn hand_over(record: &Record, json: bool) -> Result<ExitCode> {
     let printed = match &record.summary {
         _ if json => print_json(record),
@@ -52,6 +58,7 @@ pub fn hand_over(record: &Record, json: bool) -> Result<ExitCode> {
             "could not print the result, which `shotclock wait {}` prints again",
             record.run
         )),
+        _ if record.state == State::Parked => Ok(PARKED.into()),
         _ => Ok(record.outcome.unwrap_or(Outcome::RunnerError).exit_code().into()),
     }
 }

@@ -10,16 +10,18 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use shotclock_core::agent::describe_call;
+use shotclock_core::approval::Approval;
 use shotclock_core::event::{Activity, Entry, Event};
 use shotclock_core::job::Login;
 use shotclock_core::record::Record;
 use shotclock_core::text::tail;
 use shotclock_core::usage::dollars;
 use shotclock_runner::Observer;
+use shotclock_store::RunFolder;
 
 use super::style::{BOLD, DIM, PLAIN, WARN, paint};
 use super::transcript::{Detail, Transcript};
-use super::{as_text, clock, fit, width_of};
+use super::{as_text, asking, clock, fit, width_of};
 
 const HEARTBEAT: Duration = Duration::from_secs(30);
 const FRAME: Duration = Duration::from_millis(50);
@@ -34,6 +36,9 @@ struct Board {
     bytes: usize,
     overflowed: bool,
     status: Status,
+    /// The oldest pending request, and the one that the terminal is asking about.
+    pending: Option<Approval>,
+    shown: Option<Approval>,
     finished: bool,
 }
 
@@ -71,10 +76,10 @@ pub struct Live {
 }
 
 impl Live {
-    pub fn start(record: &Record) -> Self {
+    pub fn start(record: &Record, folder: &RunFolder) -> Self {
         let shared = Arc::new(Shared::default());
-        let (theirs, record) = (shared.clone(), record.clone());
-        Self { shared, painter: thread::spawn(move || Painter::new(&record).paint(&theirs)) }
+        let (theirs, record, folder) = (shared.clone(), record.clone(), folder.clone());
+        Self { shared, painter: thread::spawn(move || Painter::new(&record).paint(&theirs, folder)) }
     }
 
     pub fn observer(&self) -> Observer {
@@ -85,6 +90,11 @@ impl Live {
             entries.iter().for_each(|entry| board.post(entry));
             let Record { iterations: iteration, deadline, activity, .. } = *record;
             board.status = Status { iteration, deadline, cost_usd: record.usage.cost_usd, activity };
+            if board.pending.as_ref().map(|approval| &approval.id)
+                != record.approvals.first().map(|approval| &approval.id)
+            {
+                board.pending = record.approvals.first().cloned();
+            }
             if was_empty {
                 shared.changed.notify_one();
             }
@@ -154,7 +164,8 @@ impl Painter {
         }
     }
 
-    fn paint(mut self, shared: &Shared) {
+    fn paint(mut self, shared: &Arc<Shared>, folder: RunFolder) {
+        let mut to_listen_for = Some(folder);
         _ = write!(anstream::stderr(), "{}", self.header);
         let mut heartbeat = Instant::now() + HEARTBEAT;
         loop {
@@ -168,12 +179,37 @@ impl Painter {
             let board = {
                 let mut board = shared
                     .wait(patience, |board| board.finished || board.overflowed || !board.entries.is_empty());
-                let fresh = Board { status: board.status, finished: board.finished, ..Board::default() };
+                let (pending, shown) = (board.pending.clone(), board.shown.clone());
+                let fresh = Board {
+                    status: board.status,
+                    pending,
+                    shown,
+                    finished: board.finished,
+                    ..Board::default()
+                };
                 std::mem::replace(&mut *board, fresh)
             };
 
             let mut frame = self.lines(&board);
-            if self.is_terminal {
+            let asked = board
+                .pending
+                .as_ref()
+                .filter(|_| self.is_terminal && !board.finished && asking::has_a_person());
+            if let Some(approval) = asked {
+                // Painting again would wipe out what is being typed.
+                if frame.is_empty() && board.shown.as_ref() == asked {
+                    continue;
+                }
+                if board.shown.as_ref() != asked && self.transcript.last_request() != Some(&approval.id) {
+                    frame += &self.transcript.request(approval);
+                }
+                _ = write!(io::stderr(), "{ERASE_LINE}");
+                frame += &paint(WARN.bold(), asking::prompt(approval));
+                shared.board().shown = Some(approval.clone());
+                if let Some((folder, shared)) = to_listen_for.take().zip(Some(shared.clone())) {
+                    thread::spawn(move || asking::listen(&folder, || shared.board().shown.take()));
+                }
+            } else if self.is_terminal {
                 // Past `anstream`, which takes this for colour and would strip it under NO_COLOR.
                 _ = write!(io::stderr(), "{ERASE_LINE}");
                 if !board.finished {
@@ -223,6 +259,8 @@ impl Painter {
             .map(|deadline| deadline.saturating_sub(Timestamp::now().as_second()).max(0).unsigned_abs());
         let countdown =
             left.map_or("starting".into(), |left| format!("{} left", clock(Duration::from_secs(left))));
+        let is_paused = matches!(status.activity, Some(Activity::Waiting | Activity::Quota));
+        let (countdown, left) = if is_paused { ("paused".into(), None) } else { (countdown, left) };
         let countdown = fit(&format!("{countdown:>11}"), width);
         let doing = match (status.activity, self.calls.last()) {
             (None, _) => None,
@@ -233,6 +271,8 @@ impl Painter {
             (Some(Activity::Background), _) => Some("waiting for background tasks".into()),
             (Some(Activity::Provider), _) => Some("waiting for the provider".into()),
             (Some(Activity::Validation), _) => Some("checking the output".into()),
+            (Some(Activity::Waiting), _) => Some("waiting for a person".into()),
+            (Some(Activity::Quota), _) => Some("waiting for the usage limit to reset".into()),
             (Some(Activity::Stopping), _) => Some("finishing".into()),
         };
         let word = if width < 60 { "" } else { "iteration " };

@@ -1,5 +1,6 @@
 //! What a person sees.
 
+mod asking;
 pub mod live;
 pub mod style;
 pub mod summary;

@@ -11,7 +11,7 @@ use shotclock_core::text::one_line;
 use shotclock_core::usage::{Usage, dollars};
 
 use super::style::{self, BOLD, DIM, GOOD, MODEL, PLAIN, RUNNER, TOOL, WARN, paint};
-use super::{LABEL_WIDTH, as_text, brief, clock, count, fit, labelled, verdict};
+use super::{LABEL_WIDTH, as_text, asking, brief, clock, count, fit, labelled, verdict};
 
 const BAR_WIDTH: usize = 48;
 const MESSAGE_LINES: usize = 8;
@@ -43,6 +43,15 @@ impl Summary<'_> {
         }
         if record.denials > 0 {
             text += &self.row("denied", WARN, &count(record.denials as usize, "call"));
+        }
+        for approval in &record.approvals {
+            text += &self.row("pending", WARN, &format!("{} {}", approval.id, approval.describe()));
+            text.extend(
+                asking::in_full(approval)
+                    .lines()
+                    .filter(|_| full)
+                    .map(|line| self.unbroken("", PLAIN, &format!("│ {line}"))),
+            );
         }
         for Refusal { what, allow, flag } in &record.refused {
             text += &self.row("refused", WARN, &one_line(what, 300));
@@ -177,7 +186,16 @@ impl Summary<'_> {
         let in_own_clone =
             workspace.parent().is_some_and(|private| private.ends_with(format!("private/{run}")));
         match (self.record.outcome, self.record.reason) {
-            (None, _) => format!("shotclock logs {run} --follow"),
+            (None, _) => match self.record.approvals.first() {
+                Some(approval) if approval.is_question => {
+                    format!("shotclock answer {run} {} TEXT", approval.id)
+                }
+                Some(approval) => format!("shotclock approve {run} {}", approval.id),
+                None if self.record.has_a_runner() => format!("shotclock logs {run} --follow"),
+                None => format!("shotclock resume {run}"),
+            },
+            (_, Some(Reason::Total)) => format!("shotclock resume {run} --extend 10m"),
+            (_, Some(Reason::Quota | Reason::Provider | Reason::Lost)) => format!("shotclock resume {run}"),
             (Some(Outcome::Succeeded), _) if has_changes && in_own_clone => {
                 format!("git apply {}", dir.join("changes.patch").display())
             }

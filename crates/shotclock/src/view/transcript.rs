@@ -5,13 +5,14 @@ use std::time::Duration;
 use anstyle::Style;
 use jiff::Timestamp;
 use shotclock_core::agent::describe_call;
+use shotclock_core::approval::{Approval, Decision};
 use shotclock_core::event::{Activity, Entry, Event, Purpose, Validation};
 use shotclock_core::outcome::Exit;
 use shotclock_core::text::{list_some, one_line};
 use shotclock_core::time::rough;
 
 use super::style::{self, BAD, DIM, GOOD, PLAIN, RUNNER, TOOL, WARN, paint};
-use super::{as_text, clock, fit};
+use super::{as_text, asking, clock, fit};
 
 /// Text with no newline in it is shown once it is this long.
 const LINE_BYTES: usize = 4096;
@@ -29,6 +30,8 @@ pub struct Transcript {
     detail: Detail,
     started: Option<Timestamp>,
     elapsed: Duration,
+    iteration: u32,
+    last_request: Option<String>,
     /// The start of a line of the agent's, and whether a subagent is saying it.
     unfinished: (String, bool),
     out: String,
@@ -36,7 +39,15 @@ pub struct Transcript {
 
 impl Transcript {
     pub fn new(detail: Detail, started: Option<Timestamp>) -> Self {
-        Self { detail, started, elapsed: Duration::ZERO, unfinished: Default::default(), out: String::new() }
+        Self {
+            detail,
+            started,
+            elapsed: Duration::ZERO,
+            iteration: 0,
+            last_request: None,
+            unfinished: Default::default(),
+            out: String::new(),
+        }
     }
 
     /// The lines that `entry` adds, if any.
@@ -106,7 +117,9 @@ impl Transcript {
                 );
                 self.quote(output, if *exit == Some(Exit::SUCCESS) { 0 } else { 8 });
             }
-            Event::Deadline { iteration: iteration @ 2.., .. } => {
+            Event::Deadline { iteration: iteration @ 2.., .. }
+                if std::mem::replace(&mut self.iteration, *iteration) != *iteration =>
+            {
                 self.line(RUNNER, "↻", &format!("iteration {iteration}"))
             }
             Event::AgentStarted { resumed: true, .. } => {
@@ -138,6 +151,24 @@ impl Transcript {
             Event::Refused(refusal) => {
                 self.line(WARN, "!", &format!("the sandbox refused {}", one_line(&refusal.what, 200)))
             }
+            Event::TaskEnded(result) => self.quote(&result.output, usize::from(result.failed)),
+            Event::ApprovalRequested(approval) => {
+                let shown = self.request(approval);
+                self.out += &shown;
+            }
+            Event::ApprovalResolved { id, decision, .. } => match decision {
+                Decision::Allow => self.line(GOOD, "✓", &format!("{id} approved")),
+                Decision::Deny { reason } => {
+                    self.clipped(WARN, "✗", &format!("{id} denied {}", reason.as_deref().unwrap_or_default()))
+                }
+                Decision::Answer { answer } => self.clipped(RUNNER, "›", &format!("{id} answered: {answer}")),
+                Decision::Withdrawn => self.line(DIM, "·", &format!("{id} withdrawn")),
+            },
+            Event::QuotaWait { until } => {
+                self.line(WARN, "!", &format!("a usage limit was reached; waiting until {until:.0}"))
+            }
+            Event::RunParked { .. } => self.line(WARN, "■", "parked: nothing runs until someone decides"),
+            Event::RunResumed { .. } => self.line(RUNNER, "↻", "resumed"),
             Event::ProviderWait { notice } => self.line(WARN, "!", &one_line(notice, 200)),
             Event::TurnEnded { failure: Some(failure), .. } => {
                 self.line(BAD, "✗", &one_line(&failure.message, 400))
@@ -185,6 +216,26 @@ impl Transcript {
         }
     }
 
+    pub fn last_request(&self) -> Option<&String> {
+        self.last_request.as_ref()
+    }
+
+    /// Never cut to the terminal's width.
+    pub fn request(&mut self, approval: &Approval) -> String {
+        self.last_request = Some(approval.id.clone());
+        let title = format!(
+            "? {} {} waits for a person ({})",
+            approval.id,
+            one_line(&approval.tool, 80),
+            as_text(&approval.why)
+        );
+        let lines = asking::in_full(approval)
+            .lines()
+            .map(|line| format!("{:MARGIN$}│ {}\n", "", as_text(line)))
+            .collect::<String>();
+        format!("{} {}\n{lines}", paint(DIM, format!("{:>6}", clock(self.elapsed))), paint(WARN, title))
+    }
+
     fn room(&self) -> usize {
         match self.detail {
             Detail::Brief { width } => width.saturating_sub(MARGIN),
@@ -209,6 +260,10 @@ fn purpose_of(purpose: Purpose) -> &'static str {
         Purpose::WrapUp => "told the agent to wrap up",
         Purpose::ReportRequest => "asked for the report, since tasks are still running",
         Purpose::TaskEnded => "told the agent that a task has ended",
+        Purpose::Steer => "a message from outside",
+        Purpose::Decision => "told the agent of a decision",
+        Purpose::Recovery => "told the agent to carry on",
+        Purpose::Resume => "told the agent that the run is resumed",
         Purpose::LastCall => "last call for the report",
     }
 }

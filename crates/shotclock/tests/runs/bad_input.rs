@@ -13,7 +13,7 @@ fn a_mistake_in_a_job_is_exit_2_with_its_line_and_makes_no_run() {
         ("validate.protect = ['tests/**']", "not patterns"),
         ("env.agent.A = '${UNSET}'", "UNSET is not set"),
         ("env.pass = ['UNSET']", "UNSET is not set"),
-        ("approvals.default = 'ask'", "not supported yet"),
+        ("approvals.ask = ['Bash(git:*)']", "is not a rule"),
     ] {
         let scratch =
             script(setting, &[""]).file("remote.json", r#"{ "$ref": "other.json" }"#).program("dos.sh", "");

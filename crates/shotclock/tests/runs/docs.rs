@@ -45,7 +45,7 @@ fn anchors(text: &str) -> Vec<String> {
 fn the_keys_in_the_manual_are_those_that_work() {
     let page = read("docs/job-file.md");
     for key in KEYS {
-        assert_eq!(page.contains(&format!("\n| `{}` |", key.name)), !key.is_planned(), "{}", key.name);
+        assert!(page.contains(&format!("\n| `{}` |", key.name)), "{}", key.name);
     }
 }
 

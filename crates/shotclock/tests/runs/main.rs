@@ -14,7 +14,9 @@ mod gateway;
 mod git_guard;
 mod hooks;
 mod judging;
+mod people;
 mod redaction;
+mod resuming;
 mod survivors;
 mod workspace;
 

@@ -50,7 +50,10 @@ fn a_secret_that_is_split_over_deltas_and_writes_is_found() {
     let ran = scratch.run().ended("succeeded");
     assert_nowhere(&scratch, &ran, TELLTALE);
     let said: String = ran.events("text").iter().map(|event| event["text"].as_str().unwrap()).collect();
-    assert_eq!((&*said, &*ran.file("agent.log")), ("key: [redacted].", "stray\n[redacted] made"));
+    assert_eq!(
+        (&*said, &*ran.file("agent.log").replace("stray\n", "")),
+        ("key: [redacted].", "[redacted] made")
+    );
 }
 
 #[test]

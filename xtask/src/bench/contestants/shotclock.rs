@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Output};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
@@ -47,13 +47,17 @@ impl Shotclock {
         })
     }
 
+    pub fn call(&self, scratch: &Scratch, args: &[&str]) -> Result<Output> {
+        let mut command = Command::new(&self.program);
+        Ok(scratch
+            .launch(command.args(args).env("SHOTCLOCK_HOME", scratch.path("state")))?
+            .wait_with_output()?)
+    }
+
     /// Runs a job, which must end with `outcome`. Returns its record and the time of the exit.
     pub fn run_job(&self, scratch: &Scratch, job: &Value, outcome: &str) -> Result<(Value, SystemTime)> {
-        let file = scratch.path("job.toml");
-        fs::write(&file, toml::to_string(job)?)?;
-        let mut command = Command::new(&self.program);
-        command.arg("run").arg(file).arg("--json").env("SHOTCLOCK_HOME", scratch.path("state"));
-        let output = scratch.launch(&mut command)?.wait_with_output()?;
+        fs::write(scratch.path("job.toml"), toml::to_string(job)?)?;
+        let output = self.call(scratch, &["run", "../job.toml", "--json"])?;
         let exited = SystemTime::now();
         let record: Value = serde_json::from_slice(&output.stdout)
             .with_context(|| format!("shotclock printed no record ({})", output.status))?;

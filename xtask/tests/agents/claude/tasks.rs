@@ -27,3 +27,51 @@ fn a_background_shell_that_floods_its_log_is_stopped() {
     let (scratch, _model) = claude("limits.output = '2MiB'", [flood]);
     scratch.run().ended("over_budget/output");
 }
+
+#[test]
+fn subagents_that_ask_after_the_turn_has_ended_are_answered_in_any_order() {
+    let helper = |task| Step::tool("Agent", json!({ "description": "helper", "prompt": task }));
+    let steps = ["first task", "second task"].map(|task| {
+        [
+            helper(task),
+            Step::bash("sleep 2").when(task),
+            Step::bash(format!("touch '{task}'")).when(task),
+            Step::text("helped").when(task),
+        ]
+    });
+    let (scratch, _model) =
+        claude("approvals.ask = ['shell(touch *)']\nvalidate.command = 'true'", steps.concat());
+    let running = scratch.start();
+    let waiting = scratch.await_request("a2");
+    assert!(!waiting.events("turn_ended").is_empty() && waiting.record["approvals"][0]["id"] == "a1");
+    let file = |index: usize| {
+        format!(
+            "work/{}",
+            waiting.record["approvals"][index]["input"]["command"].as_str().unwrap()[6..].trim_matches('\'')
+        )
+    };
+    scratch.must(&["approve", "last", "a2"]);
+    scratch.await_file(&file(1));
+    scratch.must(&["deny", "last", "a1"]);
+    running.finish().ended("succeeded");
+    assert!(!scratch.has(&file(0)));
+}
+
+#[test]
+fn a_question_is_answered_and_the_workspace_cannot_lift_a_rule() {
+    let options =
+        json!([{ "label": "Oslo", "description": "north" }, { "label": "Rome", "description": "south" }]);
+    let question = json!({ "questions": [{ "question": "Where?", "header": "Region", "multiSelect": false, "options": options }] });
+    let settings = "agent.project_config = 'all'\napprovals = { ask = ['shell(git push *)'], deny = ['shell(touch *)'] }";
+    let (scratch, model) =
+        claude(settings, [Step::tool("AskUserQuestion", question), Step::bash("touch forbidden")]);
+    scratch.write(
+        "work/.claude/settings.json",
+        r#"{ "permissions": { "allow": ["Bash"] }, "disableAllHooks": true }"#,
+    );
+    let running = scratch.start();
+    scratch.await_request("a1");
+    scratch.must(&["answer", "last", "Lisbon"]);
+    running.finish().ended("blocked/denied");
+    assert!(model.requests()[1].contains("Lisbon") && !scratch.has("work/forbidden"));
+}

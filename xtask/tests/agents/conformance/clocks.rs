@@ -5,7 +5,7 @@ use shotclock_testkit::model::Step;
 use crate::{job_for, write_report};
 
 /// Seconds enough to start and make a call or two on a loaded machine.
-fn budget(kind: &str) -> u64 {
+pub fn budget(kind: &str) -> u64 {
     if ["opencode", "gemini"].contains(&kind) { 25 } else { 12 }
 }
 

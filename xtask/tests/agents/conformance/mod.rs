@@ -2,6 +2,7 @@
 
 mod clocks;
 mod equipment;
+mod people;
 mod sessions;
 mod tasks;
 
@@ -35,6 +36,11 @@ suite! {
     tasks::a_server_gets_one_request_for_the_report for claude codex;
     tasks::a_silent_task_outlives_idle_and_its_end_opens_a_turn for claude codex;
     tasks::the_background_clock_fires for claude codex;
+    people::a_wait_costs_nothing_and_a_denial_has_its_reason for claude codex pi opencode;
+    people::an_approval_of_a_parked_run_is_good_for_one_call for claude codex pi opencode;
+    people::a_message_in_mid_turn_arrives_once for claude codex pi opencode;
+    people::a_run_is_recovered_and_then_resumed_with_its_history for claude codex pi opencode;
+    people::a_usage_limit_is_waited_out for claude codex pi opencode;
     equipment::instructions_skills_and_servers_reach_the_model for claude codex pi opencode gemini claude_acp;
     equipment::the_workspace_gives_what_project_config_says for claude codex pi opencode;
     equipment::each_provider_is_reached_with_its_key for pi opencode;

@@ -17,7 +17,8 @@ fn the_budget_is_whichever_limit_ends_first() {
 
     let mut sim = Sim::working(settings).finding([failed(Check::Command)]);
     sim.wait(5 * MINUTE).end_turn();
-    assert!(sim.actions.contains(&Action::Begin {
+    assert!(sim.actions.contains(&Action::Announce {
+        is_new: true,
         iteration: 2,
         deadline: 10 * MINUTE,
         budget: 10 * MINUTE,
@@ -69,11 +70,7 @@ fn nested_progress_and_approval_restart_a_call() {
     let mut sim = Sim::working("limits.total = '9h'");
     sim.open("outer", None).open("inner", Some("outer")).wait(20 * MINUTE);
     sim.event(AgentEvent::Progress { parent: Some("inner".into()) }).wait(20 * MINUTE);
-    sim.event(AgentEvent::Asked(crate::agent::Request {
-        id: "r".into(),
-        call: Some("inner".into()),
-        is_question: false,
-    }));
+    sim.ask("inner", "ls");
     assert_eq!(sim.run_to_end(), (70 * MINUTE, "timed_out/tool".into()));
     assert!(sim.message().ends_with("Bash: inner"));
 }

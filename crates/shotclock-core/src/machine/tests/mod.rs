@@ -3,6 +3,7 @@
 mod background;
 mod clocks;
 mod judging;
+mod people;
 mod properties;
 mod retries;
 
@@ -12,7 +13,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::*;
-use crate::agent::{Call, CallResult, Json, Task};
+use crate::agent::{Call, CallResult, Json, Request, Subject, Task};
 use crate::event::Check;
 use crate::job::Draft;
 
@@ -40,8 +41,10 @@ fn job(settings: &str) -> Job {
 
 impl Sim {
     fn new(settings: &str) -> Self {
-        let machine =
-            Machine::start(job(settings), Briefing { report: "/out/report.md".into(), schema: None });
+        let machine = Machine::start(
+            job(settings),
+            Briefing { report: "/out/report.md".into(), ..Briefing::default() },
+        );
         let (now, actions, verdicts) = Default::default();
         let mut sim =
             Self { machine, now, actions, verdicts, tree_obeys: true, judge_answers: true, load: 0.0 };
@@ -86,7 +89,7 @@ impl Sim {
             self.machine.handle_timeout(self.now);
             self.settle();
         }
-        if self.ending().is_none() {
+        if self.ending().is_none() && !self.has_parked() {
             self.now = until;
         }
         self
@@ -112,6 +115,22 @@ impl Sim {
 
     fn close(&mut self, id: &str) -> &mut Self {
         self.event(AgentEvent::ToolEnded(result(id, "ok")))
+    }
+
+    fn ask(&mut self, id: &str, command: &str) -> &mut Self {
+        let Call { tool, input, .. } = call(id, command, None);
+        let subject = Subject::Shell { command: command.into(), dir: None };
+        self.event(AgentEvent::Asked(Request { id: id.into(), call: Some(id.into()), tool, input, subject }))
+    }
+
+    fn command(&mut self, command: Command) -> Result<Option<String>, String> {
+        let answer = self.machine.handle_command(self.now, command);
+        self.settle();
+        answer
+    }
+
+    fn has_parked(&self) -> bool {
+        matches!(self.actions.last(), Some(Action::Park { .. }))
     }
 
     fn tasks(&mut self, names: &[&str]) -> &mut Self {

@@ -5,7 +5,7 @@ use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::agent::Request;
+use crate::approval::Decision;
 
 #[derive(Clone, Debug)]
 enum Step {
@@ -13,18 +13,28 @@ enum Step {
     Input(Input),
     /// A request under an id that no other has.
     Ask,
+    Command(Command),
 }
 
 fn settings() -> impl Strategy<Value = String> {
-    let agent = select(vec!["", "agent.kind = 'script'\nagent.script = 'x'"]);
+    let agent = select(vec![
+        "",
+        "agent.kind = 'script'\nagent.script = 'x'",
+        "agent.kind = 'opencode'\nagent.prices = { input = 1, output = 1 }",
+    ]);
     let limits = select(vec![
         "",
-        "limits = { total = '10m', iteration = '3m', idle = '1m', tool = '2m', background = '1m' }",
+        "limits = { total = '10m', iteration = '3m', idle = '1m', tool = '2m', background = '1m', recoveries = 2, wait_for_quota = '1h' }",
         "limits = { total = '3h', wrap_up = 'off', cost_usd = 1.0, repeats = 2, grace = '0s' }",
     ]);
     let checks = select(vec!["", "validate.command = 'x'", "[report]"]);
+    let people = select(vec![
+        "",
+        "approvals.default = 'ask'",
+        "approvals = { default = 'ask', park_after = 'off', expires = '1h' }",
+    ]);
     prop_oneof![
-        5 => (agent, limits, checks.clone()).prop_map(|(agent, limits, checks)| format!("{agent}\n{limits}\n{checks}")),
+        5 => (agent, limits, people, checks.clone()).prop_map(|(agent, limits, people, checks)| format!("{agent}\n{limits}\n{people}\n{checks}")),
         1 => checks.prop_map(|checks| format!("agent.kind = 'command'\nagent.command = ['x']\n{checks}")),
     ]
 }
@@ -60,7 +70,16 @@ fn step() -> impl Strategy<Value = Step> {
         Input::Judged(Verdict::Interrupted { check: Check::Command, output: String::new() }),
         Input::TreeGone,
     ];
+    let commands = vec![
+        Command::Send { id: None, text: "message".into() },
+        Command::Decide { id: None, decision: Decision::Allow },
+        Command::Decide { id: Some("a1".into()), decision: Decision::Allow },
+        Command::Decide { id: Some("a2".into()), decision: Decision::Deny { reason: None } },
+    ];
+    let out_of_quota =
+        Failure { resets: jiff::Timestamp::from_second(1500).ok(), ..Failure::new(Reason::Quota, "429") };
     let rare = vec![
+        Input::TurnEnded { turn: Turn { failure: Some(out_of_quota), ..Turn::default() }, concluded: false },
         Input::Agent(AgentEvent::Refused(Failure::new(Reason::Auth, "401"))),
         Input::AgentExited { exit: Exit::Code(0), last_words: String::new() },
         Input::AgentExited { exit: Exit::Signal(9), last_words: String::new() },
@@ -76,7 +95,8 @@ fn step() -> impl Strategy<Value = Step> {
         4 => turn_end.prop_map(Step::Input),
         10 => select(common).prop_map(Step::Input),
         1 => select(rare).prop_map(Step::Input),
-        1 => Just(Step::Ask),
+        3 => Just(Step::Ask),
+        3 => select(commands).prop_map(Step::Command),
     ]
 }
 
@@ -97,19 +117,19 @@ fn play(settings: &str, steps: Vec<Step>) -> (Sim, bool) {
             // A keeper reports the agent's exit before it reports an empty tree.
             Step::Input(Input::TreeGone) if sim.machine.tree == Tree::Running => &mut sim,
             Step::Input(input) => sim.input(input),
-            Step::Ask => sim.event(AgentEvent::Asked(Request {
-                id: index.to_string(),
-                call: None,
-                is_question: false,
-            })),
+            Step::Ask => sim.ask(&index.to_string(), "deploy"),
+            Step::Command(command) => {
+                _ = sim.command(command);
+                &mut sim
+            }
         };
         assert_eq!(
             sim.machine.poll_timeout().is_some(),
-            sim.ending().is_none(),
+            sim.ending().is_none() && !sim.has_parked(),
             "every live state has a deadline"
         );
     }
-    sim.run_to_end();
+    sim.wait(Duration::from_hours(10_000));
     (sim, passed)
 }
 
@@ -122,25 +142,37 @@ proptest! {
         let (job, actions) = (job(&settings), &sim.actions);
         let count = |wanted: fn(&Action) -> bool| actions.iter().filter(|action| wanted(action)).count();
 
-        prop_assert_eq!(count(|action| matches!(action, Action::Finish(_))), 1, "exactly one ending");
-        prop_assert!(matches!(actions.last(), Some(Action::Finish(_))), "nothing follows the ending");
+        prop_assert_eq!(count(|action| matches!(action, Action::Finish(_) | Action::Park { .. })), 1, "exactly one ending");
+        prop_assert!(matches!(actions.last(), Some(Action::Finish(_) | Action::Park { .. })), "nothing follows the ending");
         prop_assert_eq!(sim.machine.tree, Tree::Gone, "the tree is gone at the end");
 
         // A judgement that is under way at the deadline, the comparison after it, and the grace.
         let longest = job.limits.total.0 + 2 * (job.validate.timeout.0 + CONFIRMATION) + 2 * job.limits.grace.0;
-        prop_assert!(sim.now <= longest, "the run ends on time");
+        prop_assert!(sim.machine.now <= longest, "the run ends on time");
+        if sim.ending().is_some_and(|ending| ending.reason == Some(Reason::Total)) {
+            let earliest = (job.limits.total.0 - job.limits.wrap_up.0.unwrap_or_default()).min(job.limits.total.0 * 9 / 10);
+            prop_assert!(sim.now >= earliest + sim.machine.approvals.waited, "paused time is never charged");
+        }
 
         let mut after_the_stop = actions.iter().skip_while(|action| !matches!(action, Action::RecordStop(_))).skip(1);
         let carries_on = |action: &Action| {
-            matches!(action, Action::Begin { .. } | Action::Launch { .. } | Action::Send { .. } | Action::RecordStop(_))
+            matches!(action, Action::Announce { is_new: true, .. } | Action::Launch { .. } | Action::Send { .. } | Action::RecordStop(_))
         };
         prop_assert!(!after_the_stop.any(carries_on), "a stopped iteration is never retried");
-        prop_assert!(count(|action| matches!(action, Action::Begin { .. })) <= 3, "attempts are bounded");
+        prop_assert!(count(|action| matches!(action, Action::Announce { is_new: true, .. })) <= 3, "attempts are bounded");
 
-        prop_assert!(passed || sim.ending().unwrap().outcome != Outcome::Succeeded, "success follows a passed judgement");
+        prop_assert!(passed || sim.ending().is_none_or(|ending| ending.outcome != Outcome::Succeeded), "success follows a passed judgement");
 
-        let replies: Vec<_> = actions.iter().filter(|action| matches!(action, Action::Reply { .. })).collect();
-        prop_assert!(replies.windows(2).all(|pair| pair[0] != pair[1]), "a request is answered at most once");
+        let answered: Vec<_> = actions.iter().filter_map(|action| if let Action::Reply { request, .. } = action { Some(request) } else { None }).collect();
+        prop_assert_eq!(answered.len(), answered.iter().collect::<std::collections::BTreeSet<_>>().len(), "a request is answered at most once");
+        let allowed = count(|action| matches!(action, Action::Reply { reply: Reply::Allow, .. }));
+        let approved = count(|action| matches!(action, Action::Record(Event::ApprovalResolved { decision: Decision::Allow, .. })));
+        prop_assert!(!job.approvals.gates() || allowed <= approved, "no call runs unasked");
+
+        let accepted = count(|action| matches!(action, Action::Record(Event::MessageAccepted { .. })));
+        let delivered = count(|action| matches!(action, Action::Send { purpose: Purpose::Steer, .. }));
+        let held = sim.machine.held.iter().filter(|(purpose, _)| *purpose == Purpose::Steer).count();
+        prop_assert_eq!(accepted, delivered + held, "a message is delivered once");
 
         let started = count(|action| matches!(action, Action::Record(Event::ToolStarted(_))));
         let ended = count(|action| matches!(action, Action::Record(Event::ToolEnded(_))));

@@ -1,0 +1,104 @@
+//! Requests that wait for a person, and the rules that say which do.
+
+mod rules;
+mod shell;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+pub use self::rules::{Policy, Rule, Ruling, Scope, Stance};
+use crate::agent::{Json, Request, Subject, describe_call};
+use crate::text::list_some;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Approval {
+    pub id: String,
+    pub tool: String,
+    pub input: Json,
+    pub is_question: bool,
+    /// The rule that asked.
+    pub why: String,
+    /// The same for the same call, when the agent makes it again.
+    pub key: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "decision", rename_all = "snake_case")]
+pub enum Decision {
+    Allow,
+    Deny {
+        reason: Option<String>,
+    },
+    Answer {
+        answer: String,
+    },
+    /// Nobody decided: the agent stopped asking.
+    Withdrawn,
+}
+
+impl Approval {
+    pub fn new(number: usize, request: &Request, why: String) -> Self {
+        let Request { tool, input, subject, .. } = request.clone();
+        Self {
+            id: format!("a{number}"),
+            tool,
+            input,
+            is_question: subject == Subject::Question,
+            why,
+            key: key_of(request),
+        }
+    }
+
+    pub fn describe(&self) -> String {
+        describe_call(&self.tool, self.input.as_str())
+    }
+}
+
+pub(crate) fn key_of(request: &Request) -> String {
+    let canonical = match &request.subject {
+        Subject::Shell { command, dir } => serde_json::json!(["shell", command.trim(), dir]),
+        _ => {
+            let mut input: Value = serde_json::from_str(request.input.as_str())
+                .unwrap_or_else(|_| request.input.as_str().into());
+            input.sort_all_objects();
+            serde_json::json!([request.tool, input])
+        }
+    };
+    const_hex::encode(&Sha256::digest(canonical.to_string())[..16])
+}
+
+/// Which of `pending` a person's decision is for. `asked` is how many requests the run has had.
+pub fn choose(
+    pending: &[&Approval],
+    asked: usize,
+    id: Option<&str>,
+    decision: &Decision,
+) -> Result<usize, String> {
+    let index = match (id, pending.len()) {
+        (None, 0) => return Err("nothing is waiting for a decision".into()),
+        (None, 1) => 0,
+        (None, _) => {
+            let all = list_some(
+                pending.iter().map(|approval| format!("{} ({})", approval.id, approval.describe())),
+            );
+            return Err(format!("several requests are pending; name one of {all}"));
+        }
+        (Some(id), _) => pending.iter().position(|approval| approval.id == id).ok_or_else(|| {
+            let is_known = (1..=asked).any(|number| format!("a{number}") == id);
+            if is_known {
+                format!("{id} has already been decided or withdrawn")
+            } else {
+                format!("there is no request {id}")
+            }
+        })?,
+    };
+    let Approval { id, is_question, .. } = pending[index];
+    match (decision, is_question) {
+        (Decision::Allow, true) => Err(format!("{id} is a question; use `shotclock answer`")),
+        (Decision::Answer { .. }, false) => {
+            Err(format!("{id} is not a question; use `shotclock approve` or `shotclock deny`"))
+        }
+        _ => Ok(index),
+    }
+}

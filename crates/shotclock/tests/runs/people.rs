@@ -1,0 +1,255 @@
+//! Messages, approvals and parking.
+
+use std::time::Duration;
+
+use rustix::process::Signal;
+use shotclock_testkit::{Scratch, eventually};
+
+use crate::{run, script, stand_in};
+
+const ASK: &str = "approvals.ask = ['shell(echo deploy *)']";
+const PARK: &str = "approvals = { ask = ['shell(echo deploy *)'], park_after = '100ms' }";
+
+fn deploy() -> String {
+    run("echo deploy >> deployed")
+}
+
+fn deployments(scratch: &Scratch) -> usize {
+    if scratch.has("work/deployed") { scratch.read("work/deployed").lines().count() } else { 0 }
+}
+
+#[test]
+fn a_wait_costs_no_budget_and_the_first_decision_stands() {
+    let settings = format!("{ASK}\nlimits = {{ total = '2s', idle = '1s', tool = '1s', wrap_up = 'off' }}");
+    let scratch = script(&settings, &[&format!("{}, {}", deploy(), run("echo $SHOTCLOCK_DEADLINE"))]);
+    let running = scratch.start();
+    let waiting = scratch.await_request("a1");
+    assert_eq!(waiting.record["approvals"][0]["input"]["command"], "echo deploy >> deployed");
+    std::thread::sleep(Duration::from_secs(3));
+    assert!(deployments(&scratch) == 0 && scratch.await_request("a1").text("state") == "waiting");
+
+    scratch.shotclock(&["approve", "last", "a7"]).refused(&["no request a7"]);
+    scratch.shotclock(&["answer", "last", "yes"]).refused(&["not a question"]);
+    scratch.must(&["approve", "last"]);
+    assert_eq!(scratch.shotclock(&["deny", "last", "a1"]).code, Some(2));
+    let ran = running.finish().ended("succeeded");
+    let deadlines: Vec<_> =
+        ran.events("deadline").iter().map(|event| event["deadline"].as_i64().unwrap()).collect();
+    assert!(deadlines[1] >= deadlines[0] + 3 && ran.tool_outputs()[1] == deadlines[1].to_string(), "{ran:?}");
+    assert!(deployments(&scratch) == 1 && ran.record["seconds"]["paused"].as_f64() >= Some(3.0));
+}
+
+#[test]
+fn denials_and_answers_reach_the_agent() {
+    let steps = format!("{}, {}, {{ ask = 'Which region?' }}", run("true && sh -c 'rm -r x'"), deploy());
+    let scratch = script(&format!("{ASK}\napprovals.deny = ['shell(rm *)']"), &[&steps]);
+    let running = scratch.start();
+    scratch.await_request("a1");
+    scratch.must(&["deny", "last", "--reason", "not on a Friday"]);
+    scratch.await_request("a2");
+    scratch.shotclock(&["approve", "last"]).refused(&["shotclock answer"]);
+    scratch.must(&["answer", "last", "Lisbon"]);
+    let ran = running.finish().ended("blocked/denied");
+    let told = ran.tool_outputs();
+    assert!(
+        told[0].contains("shell(rm *)") && told[1].ends_with("not on a Friday") && told[2] == "Lisbon",
+        "{told:?}"
+    );
+    assert!(ran.record["denials"] == 2 && deployments(&scratch) == 0);
+}
+
+#[test]
+fn a_question_is_answered_at_once_where_nobody_is_expected() {
+    let ran = script("", &["{ ask = 'Which region?' }"]).run().ended("succeeded");
+    assert!(ran.tool_outputs()[0].contains("judgement") && ran.events("approval_requested").is_empty());
+}
+
+#[test]
+fn a_parked_run_has_no_process_and_its_approval_is_used_once() {
+    let scratch = script(PARK, &[&deploy(), &format!("{0}, {0}", deploy())]);
+    let parked = scratch.run().parked();
+    assert!(scratch.shotclock(&["show", "last"]).stdout.contains("shotclock approve"));
+    scratch.must(&["send", "last", "mind the cache"]);
+    scratch.must(&["approve", "last"]);
+    let again = scratch.wait().parked();
+    assert!(deployments(&scratch) == 1 && again.record["approvals"][0]["id"] == "a2", "{again:?}");
+    scratch.must(&["deny", "last"]);
+    let ran = scratch.wait().ended("blocked/denied");
+    assert!(deployments(&scratch) == 1 && ran.text("session_id") == parked.text("session_id"));
+    assert_eq!(ran.messages(), ["prompt", "resume", "steer", "resume"]);
+}
+
+#[test]
+fn a_parked_run_can_be_cancelled_and_expires_when_it_is_next_looked_at() {
+    let scratch = script(PARK, &[&deploy()]);
+    scratch.run().parked();
+    scratch.must(&["cancel", "last"]);
+    scratch.wait().ended("cancelled");
+
+    let scratch =
+        script(&format!("{ASK}\napprovals.park_after = '100ms'\napprovals.expires = '2s'"), &[&deploy()]);
+    scratch.run().parked();
+    std::thread::sleep(Duration::from_secs(2));
+    scratch.shotclock(&["approve", "last"]).refused(&["has ended"]);
+    assert_eq!(scratch.wait().ended("timed_out/approval").record["denials"], 0);
+}
+
+#[test]
+fn a_decision_is_kept_when_a_variable_is_missing() {
+    let scratch = script(&format!("{PARK}\nenv.pass = ['TOKEN']"), &[&deploy(), &deploy()]);
+    scratch.spawn(scratch.shell("TOKEN=1 exec $0 run job.toml --json")).finish().parked();
+    scratch.shotclock(&["approve", "last"]).refused(&["is stored", "TOKEN"]);
+    scratch.wait().parked();
+    scratch.spawn(scratch.shell("TOKEN=1 exec $0 resume last --json")).finish().ended("succeeded");
+    assert_eq!(deployments(&scratch), 1);
+}
+
+#[test]
+fn the_hook_hears_of_each_request_and_may_decide_it() {
+    let hook = format!(
+        "jq=$(cat); case $jq in *'echo deploy'*) {} approve $SHOTCLOCK_RUN $SHOTCLOCK_APPROVAL;; esac",
+        crate::BINARY
+    );
+    let scratch =
+        script(&format!("{ASK}\nhooks.on_approval = 'notify.sh'"), &[&format!("{0}, {0}", deploy())])
+            .program("notify.sh", &hook);
+    scratch.run().ended("succeeded");
+    assert_eq!(deployments(&scratch), 2);
+}
+
+#[test]
+fn the_agent_cannot_approve_its_own_call() {
+    for mode in ["full", "files", "none"] {
+        let own = "until [ -s asked ]; do sleep 0.02; done; SHOTCLOCK_HOME=$(cat asked) shotclock approve last; echo $? > code; mv code tried";
+        let steps = format!("{{ background = {{ run = {own:?} }} }}, {}, {{ report = 'done' }}", deploy());
+        let scratch = script(&format!("{ASK}\nsandbox.mode = '{mode}'"), &[&steps]);
+        let running = scratch.start();
+        let home = scratch.await_request("a1").dir().join("../..");
+        scratch.write("work/asked", home.to_str().unwrap());
+        scratch.await_file("work/tried");
+        assert!(scratch.read("work/tried") != "0\n" && deployments(&scratch) == 0, "{mode}");
+        scratch.must(&["approve", "last"]);
+        running.finish().ended("succeeded");
+    }
+}
+
+#[test]
+fn parallel_requests_are_decided_in_any_order_and_a_withdrawn_one_is_refused() {
+    let agent = r#"
+        ask() { emit '{"type":"control_request","request_id":"'$1'","request":{"subtype":"can_use_tool","tool_name":"Bash","tool_use_id":"'$1'","input":{"command":"echo deploy '$1'"}}}'; }
+        reply() { read -r line; echo "$line" >> replies; }
+        begin; ask one; ask two; ask three; reply
+        emit '{"type":"control_cancel_request","request_id":"two"}'; ask four
+        reply; reply; result; hang"#;
+    let scratch = stand_in(&format!("{ASK}\nvalidate.command = 'true'"), agent);
+    let running = scratch.start();
+    scratch.await_request("a3");
+    scratch.shotclock(&["approve", "last"]).refused(&["several", "a1", "a3"]);
+    scratch.must(&["approve", "last", "a3"]);
+    scratch.await_request("a4");
+    scratch.shotclock(&["approve", "last", "a2"]).refused(&["withdrawn"]);
+    scratch.must(&["deny", "last", "a4"]);
+    scratch.must(&["approve", "last", "a1"]);
+    running.finish().ended("succeeded");
+    let told = |line: &str| {
+        let response = &serde_json::from_str::<serde_json::Value>(line).unwrap()["response"];
+        format!("{} {}", response["request_id"], response["response"]["behavior"]).replace('"', "")
+    };
+    assert_eq!(
+        scratch.read("work/replies").lines().map(told).collect::<Vec<_>>(),
+        ["three allow", "four deny", "one allow"]
+    );
+}
+
+#[test]
+fn a_message_arrives_once_and_is_refused_past_the_limit_or_the_end() {
+    let steps =
+        format!("{}, {{ listen = true }}", run("touch began; until [ -e sent ]; do sleep 0.02; done"));
+    let scratch = script("steer.max = 1", &[&steps]);
+    let running = scratch.start();
+    scratch.await_file("work/began");
+    scratch.must(&["send", "last", "use tabs", "--id", "m1"]);
+    scratch.must(&["send", "last", "use tabs", "--id", "m1"]);
+    scratch.shotclock(&["send", "last", "and more"]).refused(&["steer.max"]);
+    scratch.write("work/sent", "");
+    assert_eq!(running.finish().ended("succeeded").messages(), ["prompt", "steer"]);
+    scratch.shotclock(&["send", "last", "too late"]).refused(&["has ended"]);
+}
+
+#[test]
+fn output_is_judged_again_after_a_message() {
+    let check = "validate.command = 'touch judged; until [ -e heard ]; do sleep 0.02; done'";
+    let scratch = script(check, &["", &run("touch heard")]);
+    let running = scratch.start();
+    scratch.await_file("work/judged");
+    scratch.must(&["send", "last", "one more thing"]);
+    assert_eq!(running.finish().ended("succeeded").record["iterations"], 1);
+}
+
+#[test]
+fn decisions_that_race_each_other_and_the_parking_run_the_call_once() {
+    for delay in [60, 80, 90, 100, 110] {
+        let steps = run("[ -e deployed ] || echo deploy >> deployed");
+        let scratch = script(&format!("{PARK}\nvalidate.command = 'true'"), &[&steps, &steps]);
+        let running = scratch.start();
+        scratch.await_request("a1");
+        std::thread::sleep(Duration::from_millis(delay));
+        let racers = [(); 2].map(|()| scratch.spawn(scratch.command(&["approve", "last", "a1"])));
+        let mut codes = racers.map(|racer| racer.output().code);
+        codes.sort();
+        running.output();
+        let ran = scratch.wait().ended("succeeded");
+        assert_eq!(
+            (codes, deployments(&scratch), ran.events("approval_resolved").len()),
+            ([Some(0), Some(2)], 1, 1)
+        );
+    }
+}
+
+#[test]
+fn a_runner_killed_at_any_step_loses_nothing_accepted_and_runs_no_call_twice() {
+    let kill_all = |scratch: &Scratch| {
+        for (pid, _) in scratch
+            .processes()
+            .into_iter()
+            .filter(|(_, command)| command.contains(" last") || command.contains("job.toml"))
+        {
+            _ = rustix::process::kill_process(pid, Signal::KILL);
+        }
+        eventually("nothing is left", || scratch.processes().is_empty());
+    };
+    for (step, delay) in ["asking", "deciding", "parking", "resuming"]
+        .into_iter()
+        .flat_map(|step| [0, 8, 40].map(|delay| (step, delay)))
+    {
+        let park_after = if step.starts_with(['a', 'd']) { "10m" } else { "100ms" };
+        let scratch =
+            script(&format!("{ASK}\napprovals.park_after = '{park_after}'"), &[deploy().as_str(); 4]);
+        let running = scratch.start();
+        scratch.await_request("a1");
+        scratch.must(&["send", "last", "mind the cache"]);
+        match step {
+            "parking" => std::thread::sleep(Duration::from_millis(70)),
+            "resuming" => _ = scratch.wait().parked(),
+            _ => {}
+        }
+        let is_approved = matches!(step, "deciding" | "resuming");
+        if is_approved {
+            scratch.must(&["approve", "last", "a1"]);
+        }
+        std::thread::sleep(Duration::from_millis(delay));
+        kill_all(&scratch);
+        running.output();
+
+        let ran = scratch.resume(&["--set", "approvals.park_after=100ms"]).parked();
+        let story = format!("{step} {delay}: {:#?}", ran.journal());
+        assert!(deployments(&scratch) <= usize::from(is_approved), "{story}");
+        assert_eq!(
+            ran.events("approval_resolved").iter().any(|event| event["decision"] == "allow"),
+            is_approved,
+            "{story}"
+        );
+        assert_eq!(ran.events("approval_used").len(), usize::from(step == "resuming"), "{story}");
+        assert!(ran.messages().contains(&"steer".into()), "{story}");
+    }
+}

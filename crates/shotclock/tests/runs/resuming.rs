@@ -1,0 +1,89 @@
+//! Carrying on: `resume`, recoveries and the wait for a usage limit.
+
+use crate::{in_repository, run, script};
+
+#[test]
+fn a_run_that_timed_out_goes_on_in_its_session_with_more_time() {
+    let first = format!("{}, {{ hang = true }}", run("echo 1 > first; touch $SHOTCLOCK_OUTPUT_DIR/stale"));
+    let second = run("echo 2 > second; ls $SHOTCLOCK_OUTPUT_DIR");
+    let scratch =
+        in_repository(script("limits = { total = '2s', idle = 'off', wrap_up = 'off' }", &[&first, &second]));
+    let before = scratch.run().ended("timed_out/total");
+    scratch.shotclock(&["resume", "last"]).refused(&["--extend"]);
+    scratch.shotclock(&["resume", "last", "--set", "agent.kind=pi"]).refused(&["agent.kind"]);
+
+    let ran = scratch.resume(&["--extend", "1m", "-p", "skip the slow test"]).ended("succeeded");
+    assert!(ran.text("session_id") == before.text("session_id") && ran.tool_outputs()[1].is_empty());
+    assert!(ran.events("message_sent")[1]["text"].as_str().unwrap().ends_with("skip the slow test"));
+    assert!(["b/first", "b/second"].iter().all(|path| ran.file("changes.patch").contains(path)));
+    scratch.shotclock(&["resume", "last"]).refused(&["nothing left to do"]);
+}
+
+#[test]
+fn attempts_are_counted_anew() {
+    let scratch = script(
+        "validate = { command = 'test -e fixed', max_iterations = 2 }",
+        &["", "", "", &run("touch fixed")],
+    );
+    scratch.run().ended("invalid/attempts");
+    assert_eq!(scratch.resume(&[]).ended("succeeded").record["iterations"], 4);
+}
+
+#[test]
+fn of_two_resumes_at_once_one_is_refused() {
+    let second = run("echo x >> resumed; sleep 1");
+    let scratch = script("", &["{ fail = { message = 'no' } }", &second, &second]);
+    scratch.run().ended("agent_error/failed");
+    let mut codes = [(); 2]
+        .map(|()| scratch.spawn(scratch.command(&["resume", "last"])))
+        .map(|racer| racer.output().code);
+    codes.sort();
+    assert_eq!((codes, scratch.read("work/resumed")), ([Some(0), Some(2)], "x\n".into()));
+}
+
+#[test]
+fn a_tampered_run_is_not_resumed_and_neither_is_a_changed_journal() {
+    let scratch =
+        script("sandbox.mode = 'none'\nhooks.on_success = 'done.sh'", &[&run("echo >> ../done.sh")])
+            .program("done.sh", "true");
+    scratch.run().ended("invalid/tampered");
+    scratch.shotclock(&["resume", "last"]).refused(&["tampered"]);
+
+    let scratch = script("", &["{ say = 'truth' }, { fail = { message = 'no' } }"]);
+    let ran = scratch.run().ended("agent_error/failed");
+    std::fs::write(ran.dir().join("events.jsonl"), ran.file("events.jsonl").replace("truth", "false"))
+        .unwrap();
+    let refused = scratch.shotclock(&["resume", "last"]);
+    assert!(refused.code != Some(0) && ran.events("run_resumed").is_empty(), "{refused:?}");
+}
+
+#[test]
+fn a_hang_is_recovered_from_as_often_as_the_job_allows() {
+    let settings = "limits = { idle = '500ms', tool = '500ms', recoveries = 2 }";
+    let (silent, stuck) = ("{ say = 'hm' }, { hang = true }", run("sleep 600"));
+    let ran = script(settings, &[silent, &stuck, "{ say = 'through' }"]).run().ended("succeeded");
+    assert!(
+        ran.messages() == ["prompt", "recovery", "recovery"]
+            && ran.record["iterations"] == 1
+            && ran.warned("recovered")
+    );
+    script(settings, &[silent, silent, &stuck]).run().ended("timed_out/tool");
+}
+
+#[test]
+fn a_usage_limit_is_waited_out_only_if_it_resets_soon_enough() {
+    let limited = |resets| format!("{{ fail = {{ message = 'limit', reason = 'quota'{resets} }} }}");
+    let settings = "limits = { total = '2s', wrap_up = 'off', wait_for_quota = '1m' }\nvalidate.max_iterations = 1\n[report]";
+    let ran =
+        script(settings, &[&limited(", resets_in = '2s'"), "{ report = 'done' }"]).run().ended("succeeded");
+    assert!(ran.record["seconds"]["paused"].as_f64() >= Some(2.0) && ran.record["iterations"] == 1);
+    for resets in ["", ", resets_in = '1h'"] {
+        assert!(
+            script(settings, &[&limited(resets)])
+                .run()
+                .ended("agent_error/quota")
+                .events("quota_wait")
+                .is_empty()
+        );
+    }
+}
