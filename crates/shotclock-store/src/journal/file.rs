@@ -78,7 +78,7 @@ impl ChainedFile {
             self.buffer.extend_from_slice(time.1.as_bytes());
             // The event's own opening brace becomes the comma that joins it on.
             let joint = self.buffer.len();
-            serde_json::to_writer(&mut self.buffer, &entry.event)?;
+            write_event(&mut self.buffer, &entry.event)?;
             self.buffer[joint] = b',';
             self.buffer.push(b'\n');
             tip.pass(&self.buffer[start..]);
@@ -100,6 +100,15 @@ impl ChainedFile {
     }
 }
 
+/// Most of a journal's bytes are the agent's words, and serde escapes those a byte at a time.
+fn write_event(line: &mut Vec<u8>, event: &Event) -> serde_json::Result<()> {
+    let Event::Text { text, parent: None } = event else { return serde_json::to_writer(line, event) };
+    line.extend_from_slice(br#"{"type":"text","text":"#);
+    json_escape_simd::escape_into(text, line);
+    line.push(b'}');
+    Ok(())
+}
+
 fn is_bulk(event: &Event) -> bool {
     matches!(
         event,
@@ -109,4 +118,19 @@ fn is_bulk(event: &Event) -> bool {
             | Event::MessageSent { .. }
             | Event::TurnEnded { .. }
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_is_written_as_serde_would() {
+        let all: String = ('\0'..='\u{ff}').chain("\u{2028}語😀".chars()).collect();
+        for (start, _) in all.char_indices() {
+            let (event, mut line) = (Event::Text { text: all[start..].into(), parent: None }, Vec::new());
+            write_event(&mut line, &event).unwrap();
+            assert_eq!(line, serde_json::to_vec(&event).unwrap());
+        }
+    }
 }
