@@ -60,7 +60,8 @@ pub(crate) fn subject(scope: Scope, input: &Json) -> Subject {
             Subject::Shell { command: text(&["command"]).unwrap_or_default(), dir: text(&["cwd", "workdir"]) }
         }
         Scope::Edit => Subject::Edit(path.into_iter().collect()),
-        Scope::Read => Subject::Read(path.into_iter().collect()),
+        // A search that names no folder is of the workspace.
+        Scope::Read => Subject::Read(path.or(text(&["pattern"]).map(|_| ".".into())).into_iter().collect()),
         Scope::Fetch => Subject::Fetch(text(&["url", "query"]).into_iter().collect()),
         Scope::Tool => Subject::Other,
     }

@@ -14,7 +14,7 @@ use crate::git::{self, Baseline, Repository, Settings};
 use crate::judge::{keep_output, tampering};
 use crate::protect::Guarded;
 use crate::scribe::storage_fault;
-use crate::supervisor::{Halt, supervise};
+use crate::supervisor::{Halt, Notifier, supervise};
 use crate::{hooks, sandbox};
 
 pub(crate) async fn conduct(context: &Context) -> Record {
@@ -54,7 +54,7 @@ async fn prepare(context: &Context) -> Result<Arc<Guarded>, Ending> {
     }
     let (guarded, kept) = (
         Guarded::of(&context.plan, &context.workspace, context.home.path()),
-        context.folder.private.join("guarded.json"),
+        Guarded::file_of(&context.folder),
     );
     if guarded.is_empty() && !is_taken_up {
         return Ok(guarded.into());
@@ -118,11 +118,16 @@ async fn work(context: &Context, guarded: &Arc<Guarded>) -> Result<Halt, Ending>
         return Err(ending);
     }
 
-    let (requests, to_announce) = mpsc::unbounded_channel();
-    let (mut halt, ()) = tokio::join!(
-        supervise(context, guarded.clone(), requests),
-        announce_requests(context, guarded, to_announce)
-    );
+    let ((requests, mut to_announce), (announced, done)) =
+        (mpsc::unbounded_channel(), mpsc::unbounded_channel());
+    let announcing = async {
+        while let Some(id) = to_announce.recv().await {
+            announce_request(context, guarded, id).await;
+            _ = announced.send(());
+        }
+    };
+    let (mut halt, ()) =
+        tokio::join!(supervise(context, guarded.clone(), Notifier { requests, done }), announcing);
 
     // First, since a flood of them may be what has filled the disk.
     _ = shotclock_store::remove_tree(&context.desk.task_logs());
@@ -145,27 +150,19 @@ async fn work(context: &Context, guarded: &Arc<Guarded>) -> Result<Halt, Ending>
     Ok(halt)
 }
 
-/// Runs `on_approval` for each request that is still pending when its turn comes.
-async fn announce_requests(
-    context: &Context,
-    guarded: &Arc<Guarded>,
-    mut requests: mpsc::UnboundedReceiver<String>,
-) {
-    while let Some(id) = requests.recv().await.filter(|_| context.plan.job.hooks.on_approval.is_some()) {
-        let record = context.scribe.borrow_mut().record();
-        if record.approvals.iter().all(|approval| approval.id != id) {
-            continue;
-        }
-        if let Some(changes) = tampering(guarded).await.or(git::disarm(context).await.err()) {
-            context.warn(format!(
-                "hooks.on_approval was not run, since files that it relies on changed: {changes}"
-            ));
-        } else if let Some(ran) = hooks::run(context, Hook::OnApproval, &record, Some(&id)).await {
-            context.note(ran.event);
-            ran.ending
-                .into_iter()
-                .filter(|ending| ending.outcome != Outcome::Cancelled)
-                .for_each(|ending| context.warn(ending.message));
+/// Runs `on_approval`, unless the request has been decided meanwhile.
+async fn announce_request(context: &Context, guarded: &Arc<Guarded>, id: String) {
+    let record = context.scribe.borrow_mut().record();
+    if record.approvals.iter().all(|approval| approval.id != id) {
+        return;
+    }
+    if let Some(changes) = tampering(guarded).await.or(git::disarm(context).await.err()) {
+        context
+            .warn(format!("hooks.on_approval was not run, since files that it relies on changed: {changes}"));
+    } else if let Some(ran) = hooks::run(context, Hook::OnApproval, &record, Some(&id)).await {
+        context.note(ran.event);
+        if let Some(ending) = ran.ending.filter(|ending| ending.outcome != Outcome::Cancelled) {
+            context.warn(ending.message);
         }
     }
 }

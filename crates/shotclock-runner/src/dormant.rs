@@ -12,13 +12,14 @@ use shotclock_core::job::{Draft, Job, Mistake, Override};
 use shotclock_core::machine::{Command, check_message};
 use shotclock_core::outcome::{Ending, Outcome, Reason};
 use shotclock_core::record::{Record, State};
+use shotclock_core::text::one_line;
 use shotclock_core::time::{Period, exact};
 use shotclock_store::redact::Redactor;
 use shotclock_store::{At, Home, RunFolder};
 
 use crate::run::{Run, StartError};
 use crate::scribe::Scribe;
-use crate::{Plan, control, text_file};
+use crate::{Plan, control, plan, text_file};
 
 /// How long a run may take between its last command and letting go of its journal.
 const WINDING_DOWN: Duration = Duration::from_secs(60);
@@ -63,20 +64,18 @@ pub fn command(home: &Home, folder: &RunFolder, command: &Command) -> Result<Don
         }
         let record = control::record(folder)?;
         if record.state == State::Ended {
-            return Err(Refusal::Because(format!(
-                "run {} has ended; `shotclock resume` can take it up again",
-                folder.id
-            )));
+            return command_ended(folder, &record, command);
         }
         if record.state == State::Parked {
             let draft = stored_job(folder)?;
-            let plan = Plan::new(&draft);
-            let redactor =
-                plan.as_ref().map_or_else(|_| Redactor::new(&[]).into(), |plan| plan.redactor.clone());
+            let (job, plan) = (draft.settle()?.0, Plan::new(&draft));
+            let redactor = plan
+                .as_ref()
+                .map_or_else(|_| plan::redactor(&job, None).into(), |plan| plan.redactor.clone());
             if let Some(scribe) =
                 Scribe::take_over(folder, redactor)?.filter(|scribe| scribe.so_far().state == State::Parked)
             {
-                return command_parked(home, folder, scribe, &draft.settle()?.0, plan, command.clone());
+                return command_parked(home, folder, scribe, &job, plan, command.clone());
             }
         }
         std::thread::sleep(RETRY);
@@ -85,6 +84,18 @@ pub fn command(home: &Home, folder: &RunFolder, command: &Command) -> Result<Don
         "the runner of {} takes no command; it may be stopped, or running a hook",
         folder.id
     )))
+}
+
+fn command_ended(folder: &RunFolder, record: &Record, command: &Command) -> Result<Done, Refusal> {
+    if let Command::Send { id: Some(key), .. } = command
+        && Scribe::take_over(folder, Redactor::new(&[]).into())?
+            .is_some_and(|scribe| scribe.past().inbox.has(Some(key)))
+    {
+        return Ok(Done { approval: None, woken: None });
+    }
+    let next = if check_resumable(record).is_ok() { "; `shotclock resume` can take it up again" } else { "" };
+    let how = one_line(record.message.as_deref().unwrap_or_default(), 200);
+    Err(Refusal::Because(format!("run {} has ended ({how}){next}", folder.id)))
 }
 
 fn command_parked(

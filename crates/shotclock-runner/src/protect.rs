@@ -70,6 +70,15 @@ impl Guarded {
         }
     }
 
+    pub fn file_of(run: &shotclock_store::RunFolder) -> PathBuf {
+        run.private.join("guarded.json")
+    }
+
+    /// What has changed in the fixed files since a runner of `run` noted them.
+    pub fn changes_since(run: &shotclock_store::RunFolder) -> Option<String> {
+        serde_json::from_slice::<Self>(&fs::read(Self::file_of(run)).ok()?).ok()?.fixed.changes()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.fixed.roots.is_empty() && self.protected.roots.is_empty()
     }

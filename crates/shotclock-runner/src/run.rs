@@ -19,6 +19,7 @@ use crate::control;
 use crate::desk::Desk;
 use crate::dormant::Changes;
 use crate::plan::Plan;
+use crate::protect::Guarded;
 use crate::scribe::{History, Observer, Scribe, as_journaled};
 
 /// How long the keeper of a killed runner may take to free the workspace.
@@ -28,6 +29,10 @@ const DYING_TREE: Duration = Duration::from_secs(1);
 pub enum StartError {
     #[error("{holder} is already working in {}; wait for it, cancel it, or give this job a [checkout] of its own", workspace.display())]
     WorkspaceBusy { workspace: PathBuf, holder: String },
+    #[error(
+        "files that the job relies on have changed since the run began ({0}); put them back, and give a mended hook a new name with --set"
+    )]
+    Changed(String),
     #[error(transparent)]
     Store(#[from] shotclock_store::Error),
 }
@@ -72,6 +77,9 @@ impl Run {
         changes: &Changes,
     ) -> Result<Self, StartError> {
         let workspace_lock = lock_workspace(home, &plan.job)?;
+        if let Some(changes) = Guarded::changes_since(folder).filter(|_| scribe.past().has_started_an_agent) {
+            return Err(StartError::Changed(changes));
+        }
         let resumption = Resumption { record: scribe.record(), words: changes.words.clone() };
         let total = changes.extend.map(|_| format!("limits.total={}", plan.job.limits.total));
         let changes = changes.keys.iter().map(|(key, value)| format!("{key}={value}")).chain(total).collect();

@@ -90,6 +90,12 @@ impl Rules<'_> {
     }
 }
 
+/// Takes the id of each request that `on_approval` is to announce, and says when that is over.
+pub(crate) struct Notifier {
+    pub requests: mpsc::UnboundedSender<String>,
+    pub done: mpsc::UnboundedReceiver<()>,
+}
+
 struct Judgement<'a> {
     verdict: Pin<Box<dyn Future<Output = Verdict> + 'a>>,
     interrupt: watch::Sender<bool>,
@@ -101,8 +107,7 @@ struct Supervisor<'a> {
     rules: Rules<'a>,
     agent: Option<Agent>,
     judgement: Option<Judgement<'a>>,
-    /// Takes the id of each request that `on_approval` is to announce.
-    requests: mpsc::UnboundedSender<String>,
+    notifier: Notifier,
     /// Commands that are answered once what they have changed is on the disk.
     answers: Vec<(Caller, Answer)>,
     cancels_seen: usize,
@@ -110,11 +115,7 @@ struct Supervisor<'a> {
 }
 
 /// Runs the agent until the machine ends or parks the run, by which time its tree is gone.
-pub(crate) async fn supervise(
-    context: &Context,
-    guarded: Arc<Guarded>,
-    requests: mpsc::UnboundedSender<String>,
-) -> Halt {
+pub(crate) async fn supervise(context: &Context, guarded: Arc<Guarded>, notifier: Notifier) -> Halt {
     let (job, epoch, started) = (context.plan.job.clone(), Timestamp::now(), Instant::now());
     let schema = context.plan.report.as_ref().and_then(|rules| Some(rules.schema_text()?.to_owned()));
     let briefing = Briefing {
@@ -133,7 +134,7 @@ pub(crate) async fn supervise(
     let rules = Rules { context, machine, started, now, deferred, task_log_bytes, reported_bytes };
     let (agent, judgement, answers, cancels_seen, fault_seen) = Default::default();
     let mut supervisor =
-        Supervisor { context, guarded, rules, agent, judgement, requests, answers, cancels_seen, fault_seen };
+        Supervisor { context, guarded, rules, agent, judgement, notifier, answers, cancels_seen, fault_seen };
     let halt = supervisor.run().await;
     supervisor.answer_callers();
     // An interrupted check has a tree of its own to end.
@@ -171,6 +172,10 @@ impl Supervisor<'_> {
                 biased;
                 () = self.context.cancels.beyond(self.cancels_seen) => self.on_cancel(),
                 Some(caller) = async { callers.as_mut()?.recv().await } => self.on_command(caller),
+                Some(()) = self.notifier.done.recv() => {
+                    self.rules.tick();
+                    self.rules.input(Input::Notified);
+                }
                 Some(verdict) = async { Some(self.judgement.as_mut()?.verdict.as_mut().await) } => {
                     self.judgement = None;
                     self.rules.tick();
@@ -252,7 +257,7 @@ impl Supervisor<'_> {
             Action::Kill => self.agent.iter_mut().for_each(|agent| agent.process.order(Order::Kill)),
             Action::Notify { approval } => {
                 self.context.scribe.borrow_mut().commit();
-                _ = self.requests.send(approval);
+                _ = self.notifier.requests.send(approval);
             }
             Action::Interrupt => {
                 self.agent.iter_mut().for_each(|agent| agent.speak(|adapter| adapter.interrupt()))

@@ -76,6 +76,13 @@ impl TryFrom<String> for Rule {
             && !word.contains(|c: char| c.is_whitespace() || "()".contains(c));
         let (scope, glob) = match scopes.into_iter().find(|(name, _)| word.trim().eq_ignore_ascii_case(name))
         {
+            Some((_, Scope::Edit | Scope::Read))
+                if glob.trim().starts_with("~/") || glob.trim().starts_with("./") =>
+            {
+                return Err(format!(
+                    "{text:?} would never match; write the path from the workspace or from the root"
+                ));
+            }
             Some((_, scope)) if !glob.trim().is_empty() => {
                 (scope, glob.split_whitespace().collect::<Vec<_>>().join(" "))
             }
@@ -127,6 +134,21 @@ struct Parts {
     spellings: Vec<Vec<String>>,
     /// Enough to ask or deny, though they need no allowing.
     implied: Vec<String>,
+    /// The same, for any rule that starts so.
+    beginnings: Vec<String>,
+}
+
+impl Parts {
+    fn new(scope: Scope, spellings: Vec<Vec<String>>) -> Self {
+        Self { scope, spellings, implied: Vec::new(), beginnings: Vec::new() }
+    }
+
+    fn may_match(&self, rule: &Rule) -> bool {
+        let could_go_on =
+            |start: &String| rule.glob.strip_prefix(start).is_some_and(|rest| !rest.starts_with('*'));
+        self.spellings.iter().flatten().chain(&self.implied).any(|text| rule.matches(text))
+            || self.beginnings.iter().any(could_go_on)
+    }
 }
 
 impl Policy {
@@ -146,7 +168,7 @@ impl Policy {
         }
         let (parts, unreadable) = match parts_of(&request.subject, workspace) {
             Ok(parts) => (parts, None),
-            Err((scope, why)) => (Parts { scope, spellings: Vec::new(), implied: Vec::new() }, Some(why)),
+            Err((scope, why)) => (Parts::new(scope, Vec::new()), Some(why)),
         };
         let tool = request.tool.to_lowercase();
         let covers = |rule: &Rule| {
@@ -158,10 +180,7 @@ impl Policy {
         };
         let in_scope = |rule: &&Rule| rule.scope == parts.scope && parts.scope != Scope::Tool;
         for (stance, key, rules) in [(Stance::Deny, "deny", &self.deny), (Stance::Ask, "ask", &self.ask)] {
-            let touches = |rule: &&Rule| {
-                in_scope(rule)
-                    && parts.spellings.iter().flatten().chain(&parts.implied).any(|text| rule.matches(text))
-            };
+            let touches = |rule: &&Rule| in_scope(rule) && parts.may_match(rule);
             if let Some(rule) = rules.iter().find(|rule| covers(rule) || touches(rule)) {
                 return Ruling { stance, why: format!("approvals.{key} has {rule}") };
             }
@@ -190,7 +209,7 @@ impl Policy {
 fn parts_of(subject: &Subject, workspace: &Path) -> Result<Parts, (Scope, &'static str)> {
     let parts = |scope, spellings: Vec<Vec<String>>| match spellings.is_empty() {
         true => Err((scope, "the agent does not say what it is for")),
-        false => Ok(Parts { scope, spellings, implied: Vec::new() }),
+        false => Ok(Parts::new(scope, spellings)),
     };
     let of_paths = |paths: &[String]| paths.iter().map(|path| spellings_of(path, workspace)).collect();
     match subject {
@@ -198,14 +217,22 @@ fn parts_of(subject: &Subject, workspace: &Path) -> Result<Parts, (Scope, &'stat
         Subject::Shell { command, .. } => {
             let commands = shell::commands_in(command).map_err(|why| (Scope::Shell, why))?;
             let spellings = commands.written.into_iter().map(|command| vec![command]).collect();
-            Ok(Parts { scope: Scope::Shell, spellings, implied: commands.implied })
+            Ok(Parts {
+                scope: Scope::Shell,
+                spellings,
+                implied: commands.implied,
+                beginnings: commands.beginnings,
+            })
         }
         Subject::Edit(paths) => parts(Scope::Edit, of_paths(paths)),
-        Subject::Read(paths) => parts(Scope::Read, of_paths(paths)),
-        Subject::Fetch(urls) => parts(Scope::Fetch, urls.iter().map(|url| vec![url.clone()]).collect()),
-        Subject::Question | Subject::Other => {
-            Ok(Parts { scope: Scope::Tool, spellings: Vec::new(), implied: Vec::new() })
+        Subject::Read(paths) => {
+            let mut parts = parts(Scope::Read, of_paths(paths))?;
+            // A search reads what is in its folder.
+            parts.implied = parts.spellings.iter().flatten().map(|path| format!("{path}/")).collect();
+            Ok(parts)
         }
+        Subject::Fetch(urls) => parts(Scope::Fetch, urls.iter().map(|url| vec![url.clone()]).collect()),
+        Subject::Question | Subject::Other => Ok(Parts::new(Scope::Tool, Vec::new())),
     }
 }
 
@@ -265,7 +292,20 @@ mod tests {
             "git >log push",
             "diff <(git push) x",
             "f() { git push; }",
+            "git -C . push",
+            "git -c a=b --no-pager push origin",
+            "true && git 2>&1 push",
+            "c=push; git $c",
+            "git $'push'",
+            "echo push | xargs git",
+            "bash -c -o pipefail 'git push'",
+            "trap 'git push' EXIT",
+            "flock l git push",
+            "find . -exec git push ';'",
             // These cannot be read.
+            "# note \\\ngit push",
+            "bash -o pipefail <<E\ngit push\nE",
+            "echo git push | bash -s -- x",
             "echo 'open",
             "$GIT push",
             "echo git push | sh",
@@ -274,6 +314,11 @@ mod tests {
         }
         for command in [
             "git pushy",
+            "command -v bash",
+            "find . -name sh",
+            "git commit -m \"$message\"",
+            "git -C . log push",
+            "bash -o pipefail build.sh",
             "echo git push",
             "git commit -m 'git push'",
             "cat <<'E'\n`git push`\nE",

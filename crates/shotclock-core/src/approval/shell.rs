@@ -8,8 +8,9 @@ const DEEPEST: u32 = 4;
 const SHELLS: [&str; 5] = ["sh", "bash", "dash", "zsh", "ksh"];
 /// Programs that run the command in their arguments.
 #[rustfmt::skip]
-const WRAPPERS: [&str; 15] = [
+const WRAPPERS: [&str; 19] = [
     "sudo", "doas", "env", "command", "builtin", "exec", "nohup", "setsid", "time", "timeout", "nice", "stdbuf", "xargs", "find", "watch",
+    "flock", "ssh-agent", "ionice", "chronic",
 ];
 const MOST_WRAPPED_WORDS: usize = 16;
 
@@ -19,6 +20,8 @@ pub(super) struct Commands {
     pub written: Vec<String>,
     /// What else they may run: a program by its bare name, and the arguments of a wrapper.
     pub implied: Vec<String>,
+    /// The known starts of commands whose next word is computed.
+    pub beginnings: Vec<String>,
 }
 
 /// The error says why the text cannot be read.
@@ -34,6 +37,12 @@ impl Commands {
         }
         let mut parser = Parser::new();
         parser.set_language(&tree_sitter_bash::LANGUAGE.into()).expect("the grammar fits its library");
+        if text
+            .lines()
+            .any(|line| line.ends_with('\\') && (line.trim_start().starts_with('#') || line.contains(" #")))
+        {
+            return Err("a comment may end in a backslash");
+        }
         // The shell joins such lines even in the middle of a word.
         let text = &text.replace("\\\n", "");
         let tree = parser
@@ -60,12 +69,21 @@ impl Commands {
         if program.contains(['$', '`', '*', '?', '{']) {
             return Err("the program's name is computed");
         }
-        let starts = if WRAPPERS.contains(&bare(program)) { words.len().min(MOST_WRAPPED_WORDS) } else { 1 };
-        for start in 0..starts {
+        let only_looks =
+            program == "command" && words.get(1).is_some_and(|flag| flag.eq_ignore_ascii_case("-v"));
+        let starts = if WRAPPERS.contains(&bare(program)) && !only_looks {
+            words.len().min(MOST_WRAPPED_WORDS)
+        } else {
+            1
+        };
+        let can_be_run = |start: &usize| {
+            *start == 0
+                || bare(program) != "find"
+                || ["-exec", "-ok"].iter().any(|flag| words[start - 1].starts_with(flag))
+        };
+        for start in (0..starts).filter(can_be_run) {
             let (name, arguments) = (bare(&words[start]), &words[start + 1..]);
-            self.implied.push(
-                [name].into_iter().chain(arguments.iter().map(String::as_str)).collect::<Vec<_>>().join(" "),
-            );
+            self.imply(name, arguments, start > 0 && bare(program) == "xargs");
             if let Some(text) = text_to_run(name, arguments)? {
                 self.add_text(&text, depth + 1)?;
                 if start == 0 {
@@ -76,6 +94,22 @@ impl Commands {
         }
         self.written.push(words.join(" "));
         Ok(())
+    }
+
+    /// Also without its leading options, so that `git -C . push` is a `git push`.
+    fn imply(&mut self, name: &str, arguments: &[String], gets_more_words: bool) {
+        let is_option =
+            |at: &usize| arguments[at.saturating_sub(1)..=*at].iter().any(|word| word.starts_with('-'));
+        let options = (0..arguments.len().min(MOST_WRAPPED_WORDS)).take_while(is_option).count();
+        let command = |words: &[String]| words.iter().fold(name.to_owned(), |text, word| text + " " + word);
+        for rest in
+            (0..=options).map(|skipped| &arguments[skipped..]).filter(|rest| !rest.is_empty() || options == 0)
+        {
+            self.implied.push(command(rest));
+        }
+        let computed = arguments.iter().position(|word| word.starts_with(['$', '`']));
+        let known = computed.or(gets_more_words.then_some(arguments.len()));
+        self.beginnings.extend(known.map(|known| command(&arguments[..known]) + " "));
     }
 }
 
@@ -93,7 +127,10 @@ fn bare(program: &str) -> &str {
 fn words_of(command: Node<'_>, text: &str) -> Vec<String> {
     let mut cursor = command.walk();
     // Words after a redirection are parsed as more of its targets.
-    let statement = command.parent().filter(|parent| parent.kind() == "redirected_statement");
+    let mut ending_with_it = std::iter::successors(command.parent(), Node::parent);
+    let statement = ending_with_it
+        .find(|node| !(matches!(node.kind(), "list" | "pipeline") && node.end_byte() == command.end_byte()))
+        .filter(|node| node.kind() == "redirected_statement");
     let redirections: Vec<_> = statement
         .into_iter()
         .flat_map(|statement| statement.named_children(&mut statement.walk()).collect::<Vec<_>>())
@@ -118,17 +155,29 @@ fn text_to_run(name: &str, arguments: &[String]) -> Result<Option<String>, &'sta
     if name == "eval" {
         return Ok(Some(arguments.join(" ")));
     }
+    if name == "trap" {
+        return Ok(arguments.iter().find(|word| !word.starts_with('-')).cloned());
+    }
     if !SHELLS.contains(&name) {
         return Ok(None);
     }
-    let is_flag = |word: &&String| word.starts_with('-');
-    let mut from_c =
-        arguments.iter().skip_while(|word| !(is_flag(word) && !word.starts_with("--") && word.contains('c')));
-    match from_c.find(|word| !is_flag(word)) {
-        Some(text) => Ok(Some(text.clone())),
-        None if arguments.iter().all(|word| is_flag(&word) && word != "--version") => {
-            Err("a shell reads its commands from its input")
+    let (mut words, mut letters) = (arguments.iter(), String::new());
+    let operand = loop {
+        match words.next() {
+            Some(word) if word == "--version" => return Ok(None),
+            Some(word) if word.starts_with("--") => {}
+            Some(word) if word.starts_with(['-', '+']) => {
+                letters += word;
+                if word.ends_with(['o', 'O']) {
+                    words.next();
+                }
+            }
+            other => break other,
         }
-        None => Ok(None),
+    };
+    match operand {
+        Some(text) if letters.contains('c') => Ok(Some(text.clone())),
+        Some(_) if !letters.contains('s') => Ok(None),
+        _ => Err("a shell reads its commands from its input"),
     }
 }

@@ -32,6 +32,8 @@ pub(super) struct Approvals {
     pub deferring_until: Option<Duration>,
     /// The resumed agent is about to make its deferred call again, and a message would drop that.
     pub awaits_deferred: bool,
+    /// Runs of `on_approval` that are not over. One may yet decide, so the run must not park.
+    pub notifying: usize,
 }
 
 impl Approvals {
@@ -59,6 +61,7 @@ impl Machine {
             Stance::Allow => self.reply(&request, Reply::Allow),
             Stance::Ask if self.approvals.pending.len() < MOST_PENDING => self.ask(request, why),
             Stance::Ask | Stance::Deny => {
+                let why = if stance == Stance::Ask { "too many requests are pending".into() } else { why };
                 note_denial(&mut self.denied, &request.tool);
                 self.record(Event::ToolDenied { tool: request.tool.clone() });
                 self.reply(&request, Reply::Deny(messages::denied_by_rule(&why)));
@@ -85,7 +88,10 @@ impl Machine {
         self.record(Event::ApprovalRequested(Box::new(approval.clone())));
         self.keep_time();
         self.note_activity();
-        self.actions.push_back(Action::Notify { approval: approval.id });
+        if self.job.hooks.on_approval.is_some() {
+            self.approvals.notifying += 1;
+            self.actions.push_back(Action::Notify { approval: approval.id });
+        }
     }
 
     /// Returns the request's id.
@@ -154,14 +160,32 @@ impl Machine {
         self.job.approvals.expires.0.saturating_sub(waited + waiting)
     }
 
+    /// After a resume the agent may have work to do beside what is still undecided, and that is on the clock.
+    pub(super) fn awaits_a_person(&self) -> bool {
+        let Approvals { pending, deferring_until, .. } = &self.approvals;
+        !pending.is_empty()
+            && (self.approvals.holds_the_agent() || deferring_until.is_some() || !self.session.in_turn)
+    }
+
     /// On the driver's clock.
     pub(super) fn time_to_park(&self) -> Option<Duration> {
-        let Approvals { running, last_stirred, deferring_until, pending, .. } = &self.approvals;
-        let is_at_work = running.iter().any(|call| self.calls.is_open(call));
-        // After a resume the agent may have work to do beside what is still undecided.
-        let is_blocked = !pending.is_empty() && (self.approvals.holds_the_agent() || !self.session.in_turn);
-        deferring_until
-            .or(Some(*last_stirred + self.job.approvals.park_after.0?).filter(|_| is_blocked && !is_at_work))
+        let Approvals { running, last_stirred, deferring_until, notifying, .. } = &self.approvals;
+        let mut wait = self.job.approvals.park_after.0.filter(|_| self.awaits_a_person() && *notifying == 0);
+        // An approved call gets as long as it would with the clocks going.
+        if running.iter().any(|call| self.calls.is_open(call)) {
+            let longest = self.job.limits.tool.0.unwrap_or(Duration::MAX).min(self.time_left());
+            wait = wait.map(|wait| wait.max(longest));
+        }
+        deferring_until.or(wait.map(|wait| *last_stirred + wait))
+    }
+
+    /// The newest request, if it was approved while the run was parked and the agent never made it again.
+    pub(super) fn approved_in_vain(&self) -> Option<&Approval> {
+        let newest = format!("a{}", self.approvals.asked);
+        let mut stored = self.approvals.stored.iter();
+        stored
+            .find(|(approval, decision)| approval.id == newest && *decision == Decision::Allow)
+            .map(|(approval, _)| approval)
     }
 
     pub(super) fn on_time_to_park(&mut self) {

@@ -115,6 +115,16 @@ impl Machine {
         if has_checks {
             self.record_validation(Ok(report));
         }
+        if let Some(approval) = self.approved_in_vain() {
+            let message = format!("the agent never made the call that was approved: {}", approval.describe());
+            if !self.job.checks_the_work()
+                && self.iteration.stop.is_none()
+                && self.iteration.failure.is_none()
+            {
+                return Next::Finish(Ending::new(Outcome::Blocked, Reason::Denied, message));
+            }
+            self.warn(message);
+        }
         // Checks that pass do not show that the work was done. Only a report does.
         let Iteration { stop, failure, wrapped_up, .. } = &self.iteration;
         let denied = self.denied.join(", ");

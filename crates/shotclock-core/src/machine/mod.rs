@@ -55,6 +55,8 @@ pub enum Input {
         last_words: String,
     },
     TreeGone,
+    /// The answer to [`Action::Notify`].
+    Notified,
     /// The answer to [`Action::Judge`].
     Judged(Verdict),
     /// The answer to [`Action::Sample`]: the processor time that the agent's descendants have used.
@@ -274,6 +276,7 @@ impl Machine {
             Input::TurnEnded { turn, concluded } => self.on_turn_end(turn, concluded),
             Input::AgentExited { exit, last_words } => self.on_exit(exit, &last_words),
             Input::TreeGone => self.on_tree_gone(),
+            Input::Notified => self.approvals.notifying = self.approvals.notifying.saturating_sub(1),
             Input::Judged(verdict) => self.on_verdict(verdict),
             Input::Sampled { cpu } => self.background.on_sample(self.now, cpu),
             Input::Wrote { bytes } => self.on_wrote(bytes),
@@ -314,7 +317,7 @@ impl Machine {
     /// Stops the clocks while a person or a quota is awaited, and starts them again afterwards.
     fn keep_time(&mut self) {
         let (is_in_play, real) = (self.is_in_play(), self.watch.real);
-        if is_in_play && !self.approvals.pending.is_empty() {
+        if is_in_play && self.awaits_a_person() {
             self.approvals.waiting_since.get_or_insert(real);
         } else if let Some(since) = self.approvals.waiting_since.take() {
             self.approvals.waited += real - since;

@@ -16,6 +16,7 @@ use shotclock_store::redact::Redactor;
 pub(crate) use self::network::{GATEWAY_PORT, Reach};
 pub use self::paths::find_on_path;
 pub(crate) use self::paths::{is_executable, with_home};
+pub(crate) use self::secrets::redactor;
 use self::sign_in::login_file;
 pub use self::sign_in::{host_key, host_login, usual_provider};
 use crate::report::{ReportRules, SCHEMA_BYTES};
@@ -97,7 +98,8 @@ impl Plan {
             warnings.push("in sandbox mode `files` the agent cannot renew the host's login when it expires; prefer a key".into());
         }
         let reach = Reach::of(draft, &job, sign_in.as_ref())?;
-        let redactor = Redactor::new(&secrets::gather(draft, &job, sign_in.as_ref(), &mut warnings)?).into();
+        warnings.extend(secrets::check(draft, &job)?);
+        let redactor = redactor(&job, sign_in.as_ref()).into();
         let job_file = draft.file().and_then(|path| paths::locate(path).ok());
         Ok(Self { job, warnings, sign_in, redactor, reach, instructions, job_file, report })
     }

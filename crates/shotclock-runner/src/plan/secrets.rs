@@ -3,7 +3,7 @@
 use serde_json::Value;
 use shotclock_agents::{Credential, SignIn};
 use shotclock_core::job::{Draft, Hooks, Job, Mistake, template};
-use shotclock_store::redact::SHORTEST_SECRET;
+use shotclock_store::redact::{Redactor, SHORTEST_SECRET};
 
 use crate::credentials::{self, url_password};
 use crate::env::{self, host_variable};
@@ -16,23 +16,24 @@ const SECRET_WORDS: [&str; 12] = [
     "KEY", "APIKEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASS", "PASSPHRASE", "CREDENTIALS", "AUTH", "PAT", "COOKIE",
 ];
 
-pub(super) fn gather(
-    draft: &Draft,
-    job: &Job,
-    sign_in: Option<&SignIn>,
-    warnings: &mut Vec<String>,
-) -> Result<Vec<String>, Mistake> {
-    let mut secrets = Vec::new();
+/// Returns warnings.
+pub(super) fn check(draft: &Draft, job: &Job) -> Result<Vec<String>, Mistake> {
+    let mut warnings = Vec::new();
     for name in &job.env.secrets {
         let unset =
             || draft.mistake("env.secrets", format!("the variable {name} is not set; export it first"));
-        let value = host_variable(name).ok_or_else(unset)?;
-        if (1..SHORTEST_SECRET).contains(&value.trim().len()) {
+        if (1..SHORTEST_SECRET).contains(&host_variable(name).ok_or_else(unset)?.trim().len()) {
             warnings
                 .push(format!("{name} is not redacted: a secret must have at least {SHORTEST_SECRET} bytes"));
         }
-        secrets.push(value);
     }
+    Ok(warnings)
+}
+
+/// For those that this process can see, even if the job could not start here.
+pub(crate) fn redactor(job: &Job, sign_in: Option<&SignIn>) -> Redactor {
+    let named = job.env.secrets.iter().chain(&job.agent.api_key_env);
+    let mut secrets: Vec<_> = named.filter_map(|name| host_variable(name)).collect();
     let (passed, of_the_host) = (handed_on(job), seen_by_host_scripts(job));
     let repository =
         job.workspace.iter().flat_map(|workspace| Repository::around(workspace, &job.sandbox).ok().flatten());
@@ -55,7 +56,7 @@ pub(super) fn gather(
     let login = sign_in
         .and_then(|sign_in| text_file::read(&super::login_file(job, sign_in)?, text_file::JOB_BYTES).ok());
     tokens_in(&serde_json::from_str(&login.unwrap_or_default()).unwrap_or_default(), &mut secrets);
-    Ok(secrets)
+    Redactor::new(&secrets)
 }
 
 /// The variables that the job hands on, and those that they are made from.

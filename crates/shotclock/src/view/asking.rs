@@ -1,12 +1,15 @@
 //! Showing a request to a person, and taking their decision on the terminal.
 
-use std::io::{self, BufRead, IsTerminal};
+use std::io::{self, BufRead, IsTerminal, Write};
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use shotclock_core::approval::{Approval, Decision};
 use shotclock_core::machine::Command;
 use shotclock_runner::dormant;
 use shotclock_store::{Home, RunFolder};
+
+use super::style::{WARN, paint};
 
 /// All of a request's input. What a terminal would hide is spelt out, since a person signs for it.
 pub fn in_full(approval: &Approval) -> String {
@@ -30,29 +33,58 @@ pub fn has_a_person() -> bool {
     io::stdin().is_terminal() && rustix::termios::tcgetpgrp(io::stdin()) == Ok(rustix::process::getpgrp())
 }
 
-/// Throws away what was typed before the request was shown.
-pub fn prompt(approval: &Approval) -> String {
-    _ = rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush);
-    match approval.is_question {
-        true => format!("your answer to {}: ", approval.id),
-        false => format!("approve {}? y, n, or n and a reason: ", approval.id),
+/// A line that ends this soon after a prompt was meant for the one before.
+const TOO_SOON: Duration = Duration::from_millis(400);
+
+/// The request that the terminal is asking about.
+#[derive(Clone)]
+pub struct Prompt {
+    pub approval: Approval,
+    since: Instant,
+}
+
+impl Prompt {
+    /// Throws away what was typed before the request was shown.
+    pub fn new(approval: Approval) -> Self {
+        _ = rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush);
+        Self { approval, since: Instant::now() }
+    }
+
+    pub fn text(&self) -> String {
+        let words = match self.approval.is_question {
+            true => format!("your answer to {}: ", self.approval.id),
+            false => format!("approve {}? y, n, or n and a reason: ", self.approval.id),
+        };
+        paint(WARN.bold(), words)
+    }
+
+    fn decision_in(&self, line: &str) -> Option<Decision> {
+        let (word, rest) = line.split_once(' ').unwrap_or((line, ""));
+        match word.trim_end_matches([',', ':']).to_lowercase().as_str() {
+            _ if line.is_empty() || self.since.elapsed() < TOO_SOON => None,
+            _ if self.approval.is_question => Some(Decision::Answer { answer: line.into() }),
+            "y" | "yes" if rest.is_empty() => Some(Decision::Allow),
+            "n" | "no" => Some(Decision::Deny {
+                reason: Some(rest.trim().to_owned()).filter(|reason| !reason.is_empty()),
+            }),
+            _ => None,
+        }
     }
 }
 
-/// Decides the request that `shown` gives, which is the one on the prompt, by each line that is typed.
-pub fn listen(folder: &RunFolder, shown: impl Fn() -> Option<Approval>) {
+/// Decides the request that is `shown` by each line that is typed, or else asks again.
+pub fn listen(folder: &RunFolder, shown: impl Fn() -> Option<Prompt>) {
     for line in io::stdin().lock().lines().map_while(Result::ok) {
-        let (Some(approval), Ok(home)) = (shown(), Home::locate()) else { continue };
-        let (word, rest) = line.trim().split_once(' ').unwrap_or((line.trim(), ""));
-        let decision = match word.trim_end_matches([',', ':']).to_lowercase().as_str() {
-            "" => continue,
-            _ if approval.is_question => Decision::Answer { answer: line.trim().into() },
-            "y" | "yes" if rest.is_empty() => Decision::Allow,
-            "n" | "no" => {
-                Decision::Deny { reason: Some(rest.trim().to_owned()).filter(|reason| !reason.is_empty()) }
+        let (Some(prompt), Ok(home)) = (shown(), Home::locate()) else { continue };
+        match prompt.decision_in(line.trim()) {
+            Some(decision) => {
+                _ = dormant::command(
+                    &home,
+                    folder,
+                    &Command::Decide { id: Some(prompt.approval.id), decision },
+                )
             }
-            _ => continue,
-        };
-        _ = dormant::command(&home, folder, &Command::Decide { id: Some(approval.id), decision });
+            None => _ = write!(anstream::stderr(), "{}", prompt.text()),
+        }
     }
 }

@@ -19,6 +19,7 @@ use shotclock_core::usage::dollars;
 use shotclock_runner::Observer;
 use shotclock_store::RunFolder;
 
+use super::asking::Prompt;
 use super::style::{BOLD, DIM, PLAIN, WARN, paint};
 use super::transcript::{Detail, Transcript};
 use super::{as_text, asking, clock, fit, width_of};
@@ -38,7 +39,7 @@ struct Board {
     status: Status,
     /// The oldest pending request, and the one that the terminal is asking about.
     pending: Option<Approval>,
-    shown: Option<Approval>,
+    shown: Option<Prompt>,
     finished: bool,
 }
 
@@ -165,7 +166,7 @@ impl Painter {
     }
 
     fn paint(mut self, shared: &Arc<Shared>, folder: RunFolder) {
-        let mut to_listen_for = Some(folder);
+        let (mut to_listen_for, mut held_back) = (Some(folder), String::new());
         _ = write!(anstream::stderr(), "{}", self.header);
         let mut heartbeat = Instant::now() + HEARTBEAT;
         loop {
@@ -190,26 +191,31 @@ impl Painter {
                 std::mem::replace(&mut *board, fresh)
             };
 
-            let mut frame = self.lines(&board);
+            let mut frame = std::mem::take(&mut held_back) + &self.lines(&board);
             let asked = board
                 .pending
                 .as_ref()
                 .filter(|_| self.is_terminal && !board.finished && asking::has_a_person());
             if let Some(approval) = asked {
                 // Painting again would wipe out what is being typed.
-                if frame.is_empty() && board.shown.as_ref() == asked {
+                if board.shown.as_ref().is_some_and(|shown| shown.approval.id == approval.id) {
+                    frame.truncate(frame.floor_char_boundary(FRAME_BYTES));
+                    held_back = frame;
+                    drop(shared.wait(FRAME, |board| board.finished));
                     continue;
                 }
-                if board.shown.as_ref() != asked && self.transcript.last_request() != Some(&approval.id) {
+                if self.transcript.last_request() != Some(&approval.id) {
                     frame += &self.transcript.request(approval);
                 }
                 _ = write!(io::stderr(), "{ERASE_LINE}");
-                frame += &paint(WARN.bold(), asking::prompt(approval));
-                shared.board().shown = Some(approval.clone());
+                let prompt = Prompt::new(approval.clone());
+                frame += &prompt.text();
+                shared.board().shown = Some(prompt);
                 if let Some((folder, shared)) = to_listen_for.take().zip(Some(shared.clone())) {
-                    thread::spawn(move || asking::listen(&folder, || shared.board().shown.take()));
+                    thread::spawn(move || asking::listen(&folder, || shared.board().shown.clone()));
                 }
             } else if self.is_terminal {
+                shared.board().shown = None;
                 // Past `anstream`, which takes this for colour and would strip it under NO_COLOR.
                 _ = write!(io::stderr(), "{ERASE_LINE}");
                 if !board.finished {

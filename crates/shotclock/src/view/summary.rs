@@ -6,6 +6,7 @@ use anstyle::Style;
 use jiff::Timestamp;
 use shotclock_core::event::{Refusal, Stop};
 use shotclock_core::outcome::{Outcome, Reason};
+use shotclock_core::record::State;
 use shotclock_core::record::{Record, Seconds};
 use shotclock_core::text::one_line;
 use shotclock_core::usage::{Usage, dollars};
@@ -78,6 +79,7 @@ impl Summary<'_> {
     fn headline(&self) -> String {
         let (record, now) = (self.record, Timestamp::now());
         let (mark, joint) = match record.outcome {
+            None if record.state != State::Running => ("●", "after"),
             None => ("●", "for"),
             Some(Outcome::Succeeded) => ("✓", "in"),
             Some(Outcome::Skipped | Outcome::Cancelled) => ("■", "after"),

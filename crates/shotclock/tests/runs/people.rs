@@ -21,7 +21,7 @@ fn deployments(scratch: &Scratch) -> usize {
 #[test]
 fn a_wait_costs_no_budget_and_the_first_decision_stands() {
     let settings = format!("{ASK}\nlimits = {{ total = '2s', idle = '1s', tool = '1s', wrap_up = 'off' }}");
-    let scratch = script(&settings, &[&format!("{}, {}", deploy(), run("echo $SHOTCLOCK_DEADLINE"))]);
+    let scratch = script(&settings, &[&format!("{}, {}", deploy(), run("printenv SHOTCLOCK_DEADLINE"))]);
     let running = scratch.start();
     let waiting = scratch.await_request("a1");
     assert_eq!(waiting.record["approvals"][0]["input"]["command"], "echo deploy >> deployed");
@@ -96,10 +96,13 @@ fn a_parked_run_can_be_cancelled_and_expires_when_it_is_next_looked_at() {
 
 #[test]
 fn a_decision_is_kept_when_a_variable_is_missing() {
-    let scratch = script(&format!("{PARK}\nenv.pass = ['TOKEN']"), &[&deploy(), &deploy()]);
+    let scratch =
+        script(&format!("{PARK}\nenv.pass = ['TOKEN']\nenv.secrets = ['OTHER']"), &[&deploy(), &deploy()])
+            .env("OTHER", "made-up-secret");
     scratch.spawn(scratch.shell("TOKEN=1 exec $0 run job.toml --json")).finish().parked();
     scratch.shotclock(&["approve", "last"]).refused(&["is stored", "TOKEN"]);
-    scratch.wait().parked();
+    scratch.must(&["send", "last", "use made-up-secret"]);
+    assert!(!scratch.wait().parked().file("events.jsonl").contains("made-up-secret"));
     scratch.spawn(scratch.shell("TOKEN=1 exec $0 resume last --json")).finish().ended("succeeded");
     assert_eq!(deployments(&scratch), 1);
 }
@@ -107,11 +110,11 @@ fn a_decision_is_kept_when_a_variable_is_missing() {
 #[test]
 fn the_hook_hears_of_each_request_and_may_decide_it() {
     let hook = format!(
-        "jq=$(cat); case $jq in *'echo deploy'*) {} approve $SHOTCLOCK_RUN $SHOTCLOCK_APPROVAL;; esac",
+        "sleep 0.5; case $(cat) in *'echo deploy'*) {} approve $SHOTCLOCK_RUN $SHOTCLOCK_APPROVAL;; esac",
         crate::BINARY
     );
     let scratch =
-        script(&format!("{ASK}\nhooks.on_approval = 'notify.sh'"), &[&format!("{0}, {0}", deploy())])
+        script(&format!("{PARK}\nhooks.on_approval = 'notify.sh'"), &[&format!("{0}, {0}", deploy())])
             .program("notify.sh", &hook);
     scratch.run().ended("succeeded");
     assert_eq!(deployments(&scratch), 2);
@@ -120,7 +123,7 @@ fn the_hook_hears_of_each_request_and_may_decide_it() {
 #[test]
 fn the_agent_cannot_approve_its_own_call() {
     for mode in ["full", "files", "none"] {
-        let own = "until [ -s asked ]; do sleep 0.02; done; SHOTCLOCK_HOME=$(cat asked) shotclock approve last; echo $? > code; mv code tried";
+        let own = "until [ -s asked ]; do sleep 0.02; done; SHOTCLOCK_HOME=$(cat asked) shotclock approve last; expr $? > code; mv code tried";
         let steps = format!("{{ background = {{ run = {own:?} }} }}, {}, {{ report = 'done' }}", deploy());
         let scratch = script(&format!("{ASK}\nsandbox.mode = '{mode}'"), &[&steps]);
         let running = scratch.start();
@@ -173,6 +176,7 @@ fn a_message_arrives_once_and_is_refused_past_the_limit_or_the_end() {
     scratch.shotclock(&["send", "last", "and more"]).refused(&["steer.max"]);
     scratch.write("work/sent", "");
     assert_eq!(running.finish().ended("succeeded").messages(), ["prompt", "steer"]);
+    scratch.must(&["send", "last", "use tabs", "--id", "m1"]);
     scratch.shotclock(&["send", "last", "too late"]).refused(&["has ended"]);
 }
 
@@ -252,4 +256,39 @@ fn a_runner_killed_at_any_step_loses_nothing_accepted_and_runs_no_call_twice() {
         assert_eq!(ran.events("approval_used").len(), usize::from(step == "resuming"), "{story}");
         assert!(ran.messages().contains(&"steer".into()), "{story}");
     }
+}
+
+#[test]
+fn an_approved_call_that_is_never_made_is_no_success() {
+    let scratch = script(PARK, &[&deploy(), ""]);
+    scratch.run().parked();
+    scratch.must(&["approve", "last"]);
+    assert!(scratch.wait().ended("blocked/denied").text("message").contains("never made"));
+}
+
+#[test]
+fn work_beside_an_undecided_request_is_on_the_clock() {
+    let scratch = script(&format!("{PARK}\nlimits.tool = '500ms'"), &[&deploy(), &run("sleep 600")]);
+    scratch.run().parked();
+    scratch.resume(&[]).ended("timed_out/tool");
+}
+
+#[test]
+fn an_acp_request_from_a_child_session_or_of_an_unknown_kind_is_answered() {
+    let agent = r#"
+        id() { printf %s "$line" | sed -E 's/.*"id":("[^"]*"|[0-9]+).*/\1/'; }
+        while read -r line; do case $line in
+            *'"initialize"'*) echo '{"id":'$(id)',"result":{"protocolVersion":1}}' ;;
+            *'"session/new"'*) echo '{"id":'$(id)',"result":{"sessionId":"main"}}' ;;
+            *'"session/prompt"'*)
+                echo '{"id":91,"method":"session/request_permission","params":{"sessionId":"child","toolCall":{"toolCallId":"c"},"options":[{"optionId":"yes","kind":"allow_once"}]}}'
+                echo '{"id":92,"method":"session/novelty","params":{}}'
+                read -r one; read -r two; echo "$one$two" > replies
+                echo '{"id":'$(id)',"result":{"stopReason":"end_turn"}}' ;;
+        esac; done"#;
+    let scratch = crate::scratch()
+        .file("work/agent.sh", agent)
+        .job("agent.kind = 'acp'\nagent.command = ['sh', 'agent.sh']");
+    scratch.run().ended("succeeded");
+    assert!(["\"yes\"", "\"error\""].iter().all(|part| scratch.read("work/replies").contains(part)));
 }

@@ -87,3 +87,16 @@ fn a_usage_limit_is_waited_out_only_if_it_resets_soon_enough() {
         );
     }
 }
+
+#[test]
+fn a_hook_that_was_edited_refuses_the_resume_and_leaves_the_run_as_it_was() {
+    let scratch = script("hooks.on_success = 'done.sh'", &[""])
+        .program("done.sh", "false")
+        .program("mended.sh", "true");
+    scratch.run().ended("runner_error/hook");
+    let original = scratch.read("done.sh");
+    scratch.write("done.sh", scratch.read("mended.sh"));
+    scratch.shotclock(&["resume", "last"]).refused(&["done.sh", "put them back"]);
+    scratch.write("done.sh", original);
+    scratch.resume(&["--set", "hooks.on_success=mended.sh"]).ended("succeeded");
+}

@@ -33,7 +33,8 @@ fn nothing_survives_a_check() {
 fn nothing_survives_a_signal_and_the_run_is_not_judged() {
     for signal in [Signal::INT, Signal::TERM, Signal::HUP] {
         let scratch = hanging(&format!("{GRACE}\nvalidate.command = 'touch judged'"));
-        let running = scratch.start();
+        // Whatever runs the tests may be ignoring SIGHUP, which the runner would respect.
+        let running = scratch.spawn(scratch.shell("exec env --default-signal $0 run job.toml --json"));
         scratch.await_file("work/daemon");
         running.signal_group(signal);
         running.finish().ended("cancelled");

@@ -71,10 +71,12 @@ fn output_is_not_judged_while_a_subagents_request_is_pending() {
 
 #[test]
 fn a_run_parks_but_not_under_an_approved_call_and_expires_if_it_may_not() {
-    let mut sim = Sim::working(ASKING);
-    sim.open("x", None).ask("x", "deploy").ask("y", "deploy").decide("a1", Decision::Allow).unwrap();
-    assert!(!sim.wait(600 * MINUTE).has_parked());
-    assert!(sim.close("x").wait(SECOND).has_parked());
+    for is_hung in [false, true] {
+        let mut sim = Sim::working(&ASKING.replace("'5h'", "'1m'"));
+        sim.open("x", None).ask("x", "deploy").ask("y", "deploy").decide("a1", Decision::Allow).unwrap();
+        assert!(!sim.wait(29 * MINUTE).has_parked());
+        assert!(if is_hung { sim.wait(2 * MINUTE) } else { sim.close("x").wait(SECOND) }.has_parked());
+    }
 
     let mut sim = Sim::working(&ASKING.replace("'5h'", "'off', expires = '2h'"));
     assert_eq!(sim.ask("x", "deploy").run_to_end(), (120 * MINUTE, "timed_out/approval".into()));
