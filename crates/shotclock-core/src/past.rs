@@ -127,8 +127,7 @@ impl Past {
             Event::RunParked { is_deferred, .. } => self.parked = Some(*is_deferred),
             Event::RunEnded(_) => {
                 (self.parked, self.earlier_iterations, self.quota_wait_since) = (None, self.iteration, None);
-                let paused = Duration::try_from_secs_f64(record.seconds.paused).unwrap_or_default();
-                self.paused_before = paused.saturating_sub(self.waited_for_quota);
+                self.paused_before = record.paused().saturating_sub(self.waited_for_quota);
                 self.denied.clear();
             }
             Event::RunResumed { .. } => {

@@ -102,6 +102,10 @@ impl Record {
         Duration::try_from_secs_f64(self.seconds.active).unwrap_or_default()
     }
 
+    pub fn paused(&self) -> Duration {
+        Duration::try_from_secs_f64(self.seconds.paused).unwrap_or_default()
+    }
+
     pub fn has_a_runner(&self) -> bool {
         matches!(self.state, State::Running | State::Waiting)
     }

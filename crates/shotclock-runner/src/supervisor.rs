@@ -202,12 +202,7 @@ impl Supervisor<'_> {
     fn on_command(&mut self, caller: Caller) {
         self.rules.tick();
         // In a sandbox the agent cannot reach the socket at all.
-        let mut tree = self
-            .agent
-            .iter()
-            .filter_map(|agent| agent.process.reaper())
-            .flat_map(|reaper| procs::list(reaper, usize::MAX));
-        let answer = match tree.any(|(pid, _)| Some(pid.cast_signed()) == caller.pid) {
+        let answer = match self.processes(usize::MAX).any(|(pid, _)| Some(pid.cast_signed()) == caller.pid) {
             true => Err("an agent cannot command its own run".into()),
             false => self.rules.machine.handle_command(self.rules.now, caller.command.clone()),
         };
@@ -271,12 +266,13 @@ impl Supervisor<'_> {
         ControlFlow::Continue(())
     }
 
+    fn processes(&self, most: usize) -> impl Iterator<Item = (u32, String)> + use<> {
+        let reaper = self.agent.as_ref().and_then(|agent| agent.process.reaper());
+        reaper.into_iter().flat_map(move |reaper| procs::list(reaper, most))
+    }
+
     fn record_stop(&mut self, stop: Stop) {
-        let live = self
-            .agent
-            .iter()
-            .filter_map(|agent| agent.process.reaper())
-            .flat_map(|reaper| procs::list(reaper, MOST_LISTED_PROCESSES));
+        let live = self.processes(MOST_LISTED_PROCESSES);
         let processes =
             live.map(|(pid, command)| LiveProcess { pid, command: one_line(&command, 200) }).collect();
         self.rules.record(Event::Stopped(Box::new(Stop { processes, ..stop })));

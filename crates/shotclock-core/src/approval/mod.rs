@@ -41,7 +41,7 @@ impl Approval {
     pub fn new(number: usize, request: &Request, why: String) -> Self {
         let Request { tool, input, subject, .. } = request.clone();
         Self {
-            id: format!("a{number}"),
+            id: id_of(number),
             tool,
             input,
             is_question: subject == Subject::Question,
@@ -53,6 +53,10 @@ impl Approval {
     pub fn describe(&self) -> String {
         describe_call(&self.tool, self.input.as_str())
     }
+}
+
+pub(crate) fn id_of(number: usize) -> String {
+    format!("a{number}")
 }
 
 pub(crate) fn key_of(request: &Request) -> String {
@@ -85,7 +89,7 @@ pub fn choose(
             return Err(format!("several requests are pending; name one of {all}"));
         }
         (Some(id), _) => pending.iter().position(|approval| approval.id == id).ok_or_else(|| {
-            let is_known = (1..=asked).any(|number| format!("a{number}") == id);
+            let is_known = (1..=asked).any(|number| id_of(number) == id);
             if is_known {
                 format!("{id} has already been decided or withdrawn")
             } else {

@@ -181,7 +181,7 @@ impl Machine {
 
     /// The newest request, if it was approved while the run was parked and the agent never made it again.
     pub(super) fn approved_in_vain(&self) -> Option<&Approval> {
-        let newest = format!("a{}", self.approvals.asked);
+        let newest = approval::id_of(self.approvals.asked);
         let mut stored = self.approvals.stored.iter();
         stored
             .find(|(approval, decision)| approval.id == newest && *decision == Decision::Allow)

@@ -1,7 +1,5 @@
 //! Taking a run up again, from a park or from its end.
 
-use std::time::Duration;
-
 use super::budget::Budget;
 use super::pause::Watch;
 use super::{Briefing, Iteration, Machine, messages};
@@ -72,8 +70,7 @@ impl Machine {
         approvals.asked = past.requests.len();
         // A run that ran out of patience and is resumed by hand starts its wait anew.
         if past.parked.is_some() {
-            let paused = Duration::try_from_secs_f64(record.seconds.paused).unwrap_or_default();
-            approvals.waited = paused.saturating_sub(past.waited_for_quota + past.paused_before);
+            approvals.waited = record.paused().saturating_sub(past.waited_for_quota + past.paused_before);
         }
     }
 }

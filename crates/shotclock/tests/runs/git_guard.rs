@@ -49,7 +49,7 @@ fn through_what_the_configuration_names() {
         "git config core.hooksPath tools/hooks",
         "mkdir h; cp $T h/pre-commit; mkdir tools; ln -s ../h tools/hooks",
     );
-    assert_disarmed("git config include.path ../shared", "git config -f shared core.fsmonitor $T");
+    assert_disarmed("git config include.path ../included", "git config -f included core.fsmonitor $T");
     assert_disarmed("touch check; chmod +x check; ln -s ../../check .git/hooks/pre-commit", "cat $T > check");
 }
 
