@@ -2,7 +2,8 @@
 
 use std::marker::PhantomData;
 
-use serde::de::{Deserialize, Deserializer, IgnoredAny, SeqAccess, Visitor};
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 use shotclock_core::agent::Json;
 use shotclock_core::text::{ELLIPSIS, head};
@@ -101,7 +102,7 @@ impl<'de> Deserialize<'de> for Name {
     }
 }
 
-/// The first items of an array. A string or a null in its place has none.
+/// The first items of an array. An object in its place is the only item, and a string or a null has none.
 #[derive(Debug)]
 pub(crate) struct Few<T>(pub Vec<T>);
 
@@ -129,6 +130,10 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Few<T> {
                 }
                 while seq.next_element::<IgnoredAny>()?.is_some() {}
                 Ok(Few(items))
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Few<T>, A::Error> {
+                Ok(Few(vec![T::deserialize(MapAccessDeserializer::new(map))?]))
             }
 
             fn visit_str<E>(self, _: &str) -> Result<Few<T>, E> {

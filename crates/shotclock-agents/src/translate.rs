@@ -2,6 +2,7 @@
 
 use std::hash::BuildHasher;
 
+use foldhash::fast::FixedState;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
@@ -28,25 +29,52 @@ pub(crate) fn say(text: &RawValue, parent: Option<String>, emit: Emit<'_>) {
     }
 }
 
-/// `content` is a string, or a list of parts that have a `text`, some of them inside a `content` of their own.
-pub(crate) fn call_result(id: String, failed: bool, content: Option<&RawValue>) -> AgentEvent {
-    #[derive(Deserialize)]
-    struct Part<'a> {
-        #[serde(borrow)]
-        text: Option<&'a RawValue>,
-        content: Option<Box<Part<'a>>>,
+/// A block of content, whose text may be inside a `content` of its own.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+pub(crate) struct Part<'a> {
+    text: Option<&'a RawValue>,
+    /// An image's bytes.
+    data: Option<&'a RawValue>,
+    content: Option<Box<Part<'a>>>,
+}
+
+impl Part<'_> {
+    fn inner(&self) -> &Self {
+        self.content.as_deref().filter(|_| self.text.is_none()).unwrap_or(self)
     }
-    let content = content.unwrap_or(RawValue::NULL);
-    let output = if content.get().starts_with('[') {
-        let parts: Few<Part<'_>> = serde_json::from_str(content.get()).unwrap_or_default();
-        let text = |part: &Part<'_>| {
-            part.text.or_else(|| part.content.as_ref()?.text).map_or("[not text]".into(), clipped)
-        };
-        parts.0.iter().take(8).map(text).collect::<Vec<_>>().join("\n")
-    } else {
-        clipped(content)
+
+    pub fn text(&self) -> Option<&RawValue> {
+        self.inner().text
+    }
+}
+
+/// What is kept of a call's output, and a digest of the rest.
+pub(crate) type Outcome = (String, u64);
+
+/// `content` is a string, or a list of parts.
+pub(crate) fn outcome_of(content: &RawValue) -> Outcome {
+    let output = match content.get().starts_with('[') {
+        true => text_of(&serde_json::from_str::<Few<_>>(content.get()).unwrap_or_default().0),
+        false => clipped(content),
     };
-    let digest = foldhash::fast::FixedState::default().hash_one(content.get());
+    (output, FixedState::default().hash_one(content.get()))
+}
+
+pub(crate) fn outcome_of_parts(parts: &[Part<'_>]) -> Outcome {
+    let with = |digest: u64, part: &Part<'_>| {
+        FixedState::default().hash_one((digest, part.text().or(part.inner().data).map(RawValue::get)))
+    };
+    (text_of(parts), parts.iter().fold(0, with))
+}
+
+fn text_of(parts: &[Part<'_>]) -> String {
+    let texts = parts.iter().take(8).map(|part| part.text().map_or_else(|| "[not text]".into(), clipped));
+    texts.reduce(|all, text| all + "\n" + &text).unwrap_or_default()
+}
+
+pub(crate) fn call_result(id: String, failed: bool, content: Option<&RawValue>) -> AgentEvent {
+    let (output, digest) = outcome_of(content.unwrap_or(RawValue::NULL));
     AgentEvent::ToolEnded(CallResult { id, failed, output, digest })
 }
 

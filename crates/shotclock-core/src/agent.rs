@@ -160,7 +160,7 @@ impl Failure {
 pub struct Json(pub Box<RawValue>);
 
 impl Json {
-    pub fn of(value: &serde_json::Value) -> Self {
+    pub fn of(value: &impl Serialize) -> Self {
         Self(serde_json::value::to_raw_value(value).unwrap_or_default())
     }
 

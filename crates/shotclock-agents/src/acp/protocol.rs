@@ -198,7 +198,7 @@ impl Protocol for Acp {
         // Each side numbers its own requests, so only `method` tells a request from an answer.
         match (method.as_ref().map(|method| method.0.as_str()), id) {
             (Some("session/update"), _) if self.is_news_of(&params.session_id.0) => {
-                self.updates.on_update(params.update, emit)?
+                self.updates.on_update(params.update, emit)
             }
             (Some("$/cancel_request"), _) => {
                 params
@@ -214,7 +214,7 @@ impl Protocol for Acp {
             }
             (Some(method), Some(id)) => self.on_request(request_id(id), method, params, input, emit),
             (None, Some(id)) if id.get().parse() == Ok(self.last_id) => {
-                self.on_answer(*result, error.map(failure_of), input, emit)
+                self.on_answer(*result.unwrap_or_default(), error.map(failure_of), input, emit)
             }
             _ => {}
         }

@@ -4,25 +4,24 @@ use std::collections::BTreeMap;
 
 use serde_json::json;
 use serde_json::value::RawValue;
-use shotclock_core::agent::{AgentEvent, Call, Json, Request, Subject};
+use shotclock_core::agent::{AgentEvent, Call, CallResult, Json, Request, Subject};
 use shotclock_core::approval::Scope;
 use shotclock_core::usage::Usage;
 
-use super::wire::{Block, Update};
+use super::wire::Update;
 use crate::Emit;
 use crate::json::{call_input, clipped};
-use crate::translate::{call_result, say, subject, tell};
+use crate::translate::{Outcome, Part, outcome_of, outcome_of_parts, say, subject, tell};
 
 const MOST_UNTOLD: usize = 256;
 const MOST_OUTPUTS: usize = 32;
-const OUTPUT_BYTES: usize = 256 << 10;
 
 #[derive(Debug)]
 pub(super) struct Updates {
     /// The tools of calls that were announced before the model had written their input.
     untold: BTreeMap<String, String>,
     /// What open calls have put out so far, which their last update need not repeat.
-    outputs: BTreeMap<String, Box<RawValue>>,
+    outputs: BTreeMap<String, Outcome>,
     cost: f64,
 }
 
@@ -31,11 +30,10 @@ impl Updates {
         Self { untold: BTreeMap::new(), outputs: BTreeMap::new(), cost }
     }
 
-    pub fn on_update(&mut self, update: Update<'_>, emit: Emit<'_>) -> serde_json::Result<()> {
+    pub fn on_update(&mut self, update: Update<'_>, emit: Emit<'_>) {
         match update.session_update.0.as_str() {
             "agent_message_chunk" => {
-                let block: Block<'_> = serde_json::from_str(update.content.map_or("{}", RawValue::get))?;
-                say(block.text.unwrap_or(RawValue::NULL), None, emit);
+                update.content.0.iter().filter_map(Part::text).for_each(|text| say(text, None, emit));
             }
             "agent_thought_chunk" | "plan" => tell(emit, AgentEvent::Progress { parent: None }),
             "tool_call" => {
@@ -64,27 +62,22 @@ impl Updates {
             }
             _ => {}
         }
-        Ok(())
     }
 
     fn end_if_over(&mut self, update: Update<'_>, emit: Emit<'_>) {
         let id = update.tool_call_id.0;
-        let output = update.raw_output.filter(|output| output.get().starts_with('"')).or(update.content);
+        let text = update.raw_output.filter(|output| output.get().starts_with('"')).map(outcome_of);
+        let outcome =
+            text.or_else(|| (!update.content.0.is_empty()).then(|| outcome_of_parts(&update.content.0)));
         if matches!(update.status.0.as_str(), "completed" | "failed") {
-            let earlier = self.outputs.remove(&id);
-            tell(
-                emit,
-                call_result(
-                    id,
-                    update.status.0 == "failed",
-                    output.or(earlier.as_deref()).or(update.raw_output),
-                ),
-            );
-        } else if let Some(output) = output.filter(|output| (3..OUTPUT_BYTES).contains(&output.get().len())) {
+            let outcome = outcome.or(self.outputs.remove(&id)).or_else(|| update.raw_output.map(outcome_of));
+            let ((output, digest), failed) = (outcome.unwrap_or_default(), update.status.0 == "failed");
+            tell(emit, AgentEvent::ToolEnded(CallResult { id, failed, output, digest }));
+        } else if let Some(outcome) = outcome.filter(|(output, _)| !output.is_empty()) {
             if self.outputs.len() == MOST_OUTPUTS {
                 self.outputs.pop_first();
             }
-            self.outputs.insert(id, output.to_owned());
+            self.outputs.insert(id, outcome);
         }
     }
 

@@ -5,6 +5,7 @@ use serde_json::value::RawValue;
 use shotclock_core::usage::Usage;
 
 use crate::json::{Few, Name, or_default};
+use crate::translate::Part;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
@@ -13,7 +14,7 @@ pub(super) struct Line<'a> {
     pub method: Option<Name>,
     pub params: Option<Params<'a>>,
     #[serde(deserialize_with = "or_default")]
-    pub result: Box<Answer>,
+    pub result: Option<Box<Answer>>,
     pub error: Option<Error<'a>>,
 }
 
@@ -33,7 +34,7 @@ pub(super) struct Params<'a> {
 pub(super) struct Update<'a> {
     pub session_update: Name,
     /// One block in a message's chunk, and a list of them in a call.
-    pub content: Option<&'a RawValue>,
+    pub content: Few<Part<'a>>,
     pub tool_call_id: Name,
     pub status: Name,
     pub name: Name,
@@ -44,12 +45,6 @@ pub(super) struct Update<'a> {
     pub raw_output: Option<&'a RawValue>,
     #[serde(deserialize_with = "or_default")]
     pub cost: Option<Cost>,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-pub(super) struct Block<'a> {
-    pub text: Option<&'a RawValue>,
 }
 
 /// Of the whole session.

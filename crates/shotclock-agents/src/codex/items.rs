@@ -5,7 +5,7 @@
 
 use std::hash::BuildHasher;
 
-use serde_json::json;
+use serde::Serialize;
 use serde_json::value::RawValue;
 use shotclock_core::agent::{AgentEvent, Call, CallResult, Json, Task};
 use shotclock_core::text::one_line;
@@ -20,15 +20,22 @@ const MOST_PATCHES: usize = 8;
 
 #[derive(Debug, Default)]
 pub(super) struct Items {
-    /// Commands that the model is waiting for, each with the subagent that ran it.
-    awaited: Vec<(Task, Option<String>)>,
+    awaited: Vec<Awaited>,
     tasks: Vec<Task>,
     /// The messages whose text is coming in deltas.
     streamed: Vec<String>,
-    /// The process of each command that is awaited.
-    processes: Vec<(String, String)>,
     /// The changes of each patch under way, which its request for permission leaves out.
     patches: Vec<(String, Json)>,
+}
+
+/// A command that the model is waiting for.
+#[derive(Debug)]
+struct Awaited {
+    id: String,
+    command: String,
+    process: String,
+    /// The subagent that ran it.
+    parent: Option<String>,
 }
 
 impl Items {
@@ -49,14 +56,17 @@ impl Items {
         let (tool, input) = match item.r#type.0.as_str() {
             "commandExecution" => {
                 let command = without_its_shell(item.command.map(clipped).unwrap_or_default());
-                if self.awaited.len() < MOST_TRACKED {
-                    self.processes.push((item.id.0.clone(), item.process_id.0));
-                    self.awaited.push((
-                        Task { id: item.id.0.clone(), description: one_line(&command, 200) },
-                        parent.clone(),
-                    ));
+                #[derive(Serialize)]
+                struct Shell<'a> {
+                    command: &'a str,
+                    cwd: &'a str,
                 }
-                ("shell".into(), Json::of(&json!({ "command": command, "cwd": item.cwd.0 })))
+                let input = Json::of(&Shell { command: &command, cwd: &item.cwd.0 });
+                if self.awaited.len() < MOST_TRACKED {
+                    let (id, process) = (item.id.0.clone(), item.process_id.0);
+                    self.awaited.push(Awaited { id, command, process, parent: parent.clone() });
+                }
+                ("shell".into(), input)
             }
             "fileChange" => {
                 let changes = wrapped("changes", item.changes);
@@ -90,8 +100,7 @@ impl Items {
             "agentMessage" | "reasoning" | "plan" | "userMessage" => {}
             "contextCompaction" => tell(emit, compaction(false)),
             _ => {
-                self.awaited.retain(|(task, _)| task.id != item.id.0);
-                self.processes.retain(|(id, _)| *id != item.id.0);
+                self.awaited.retain(|awaited| awaited.id != item.id.0);
                 let failed = matches!(item.status.0.as_str(), "failed" | "declined")
                     || item.exit_code.is_some_and(|code| code != 0);
                 match call_result(item.id.0, failed, item.aggregated_output) {
@@ -109,13 +118,14 @@ impl Items {
     }
 
     pub fn awaited_processes(&self) -> impl Iterator<Item = &str> {
-        self.processes.iter().map(|(_, process)| process.as_str())
+        self.awaited.iter().map(|awaited| awaited.process.as_str())
     }
 
     pub fn on_model_going_on(&mut self, speaker: Option<&str>, emit: Emit<'_>) {
-        let left: Vec<_> = self.awaited.extract_if(.., |(_, parent)| parent.as_deref() == speaker).collect();
-        for (task, _) in left {
-            self.processes.retain(|(id, _)| *id != task.id);
+        let left: Vec<_> =
+            self.awaited.extract_if(.., |awaited| awaited.parent.as_deref() == speaker).collect();
+        for Awaited { id, command, .. } in left {
+            let task = Task { id, description: one_line(&command, 200) };
             // So that two such results do not pass for the same one.
             let digest = foldhash::fast::FixedState::default().hash_one(&task.id);
             let output = "[still running, in the background]".into();
@@ -146,9 +156,9 @@ impl Items {
 
 /// What the model wrote, out of `/bin/bash -c '...'`.
 pub(super) fn without_its_shell(command: String) -> String {
-    match shlex::split(&command).as_deref() {
+    match shlex::split(&command).as_deref_mut() {
         Some([shell, flag, text]) if shell.ends_with("sh") && matches!(flag.as_str(), "-c" | "-lc") => {
-            text.clone()
+            std::mem::take(text)
         }
         _ => command,
     }

@@ -1,13 +1,15 @@
-//! The journal's file: entries become chained lines here.
+//! The journal's file: entries are redacted and become chained lines here.
 
 use std::fs::{self, File, Metadata};
 use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use rustix::fs::{Advice, fadvise};
 use shotclock_core::event::{Entry, Event};
 
+use crate::redact::{Redactor, Speech};
 use crate::{At, Result, RunFolder, Tip};
 
 /// The disk is kept this close behind, so that a sync never has much to wait for.
@@ -18,6 +20,8 @@ pub(super) struct ChainedFile {
     file: io::Result<File>,
     path: PathBuf,
     reserve: PathBuf,
+    redactor: Arc<Redactor>,
+    speech: Speech,
     pub tip: Tip,
     /// The file as the last write left it, unless it has ever been found otherwise.
     left_as: Option<Stamp>,
@@ -35,12 +39,14 @@ fn stamp(found: io::Result<Metadata>) -> Option<Stamp> {
 }
 
 impl ChainedFile {
-    pub fn new(file: io::Result<File>, folder: &RunFolder, tip: Tip) -> Self {
+    pub fn new(file: io::Result<File>, folder: &RunFolder, tip: Tip, redactor: Arc<Redactor>) -> Self {
         Self {
             left_as: file.as_ref().ok().and_then(|file| stamp(file.metadata())),
             file,
             path: folder.journal(),
             reserve: folder.reserve(),
+            redactor,
+            speech: Speech::default(),
             tip,
             written_behind: tip.bytes,
             buffer: Vec::new(),
@@ -52,9 +58,15 @@ impl ChainedFile {
         self.left_as.is_some() && self.left_as == stamp(self.path.symlink_metadata())
     }
 
-    /// Numbers and writes `entries`. After a failure the file still ends with a whole line, and `entries`
+    /// Redacts, numbers and writes `entries`. After a failure the file still ends with a whole line, and `entries`
     /// holds only those that are needed to end the run.
     pub fn append(&mut self, entries: &mut Vec<Entry>) -> Result<()> {
+        for Entry { seq, time, event } in std::mem::replace(entries, Vec::with_capacity(entries.len())) {
+            self.speech.redact(&self.redactor, event, |event| entries.push(Entry { seq, time, event }));
+        }
+        if entries.is_empty() {
+            return Ok(());
+        }
         let result = self.write(entries);
         if result.is_err() && !std::mem::replace(&mut self.is_full, true) {
             _ = fs::remove_file(&self.reserve);
@@ -89,8 +101,10 @@ impl ChainedFile {
         file.write_all_at(&self.buffer, self.tip.bytes).inspect_err(|_| _ = file.set_len(self.tip.bytes))?;
         (self.tip, self.left_as) = (tip, stamp(file.metadata()).filter(|_| was_untouched));
         if tip.bytes - self.written_behind >= WRITE_BEHIND_BYTES {
-            // Starts the write-back of dirty pages without waiting for it.
-            _ = fadvise(file, std::mem::replace(&mut self.written_behind, tip.bytes), None, Advice::DontNeed);
+            // Starts the write-back of dirty pages without waiting for it, and frees those that are on the
+            // disk, so that a flood reuses the same memory instead of pushing other files out of the cache.
+            _ = fadvise(file, 0, None, Advice::DontNeed);
+            self.written_behind = tip.bytes;
         }
         Ok(())
     }

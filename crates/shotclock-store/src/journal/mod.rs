@@ -13,7 +13,7 @@ use rustix::fs::{FallocateFlags, fallocate};
 use shotclock_core::event::{Entry, Event};
 
 use self::file::ChainedFile;
-use crate::redact::{Redactor, Speech};
+use crate::redact::Redactor;
 use crate::{At, Result, RunFolder, Tip, audit};
 
 /// Text is merged into one entry up to this size.
@@ -30,8 +30,6 @@ type Written<'a> = &'a mut dyn FnMut(&[Entry]);
 pub struct Journal {
     file: Arc<Mutex<ChainedFile>>,
     reserve: PathBuf,
-    redactor: Arc<Redactor>,
-    speech: Speech,
     /// Up to what has been shown.
     tip: Tip,
     pending: Vec<Entry>,
@@ -39,7 +37,7 @@ pub struct Journal {
     helper: Option<Helper>,
 }
 
-/// A thread that writes one batch of a flood while the next is being parsed. Few runs ever start it.
+/// A thread that redacts and writes one batch of a flood while the next is being parsed. Few runs ever start it.
 #[derive(Debug)]
 struct Helper {
     batches: mpsc::Sender<Vec<Entry>>,
@@ -115,10 +113,8 @@ impl Journal {
 
     fn new(file: io::Result<File>, folder: &RunFolder, tip: Tip, redactor: Arc<Redactor>) -> Self {
         Self {
-            file: Arc::new(ChainedFile::new(file, folder, tip).into()),
+            file: Arc::new(ChainedFile::new(file, folder, tip, redactor).into()),
             reserve: folder.reserve(),
-            redactor,
-            speech: Speech::default(),
             tip,
             pending: Vec::new(),
             needs_sync: false,
@@ -186,10 +182,8 @@ impl Journal {
     }
 
     fn write(&mut self, with_help: bool, written: Written<'_>) -> Result<()> {
-        let mut batch = Vec::with_capacity(self.pending.len());
-        for Entry { seq, time, event } in self.pending.drain(..) {
-            self.speech.redact(&self.redactor, event, |event| batch.push(Entry { seq, time, event }));
-        }
+        let room = Vec::with_capacity(self.pending.len());
+        let batch = std::mem::replace(&mut self.pending, room);
         if with_help && self.helper.is_none() {
             self.helper = Helper::start(&self.file);
         }
