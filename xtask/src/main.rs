@@ -21,6 +21,10 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<OsString>,
     },
+    /// Use the pages in a real Chromium, and take screenshots of them
+    TestBrowser,
+    /// Hold the API against its OpenAPI document, with schemathesis
+    TestApi,
     /// Measure shotclock beside its peers
     Bench(bench::Options),
     /// The half of `bench` that runs inside the network namespace
@@ -38,6 +42,8 @@ enum Task {
 fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::TestAgents { args } => suites::test_agents(&args),
+        Task::TestBrowser => suites::test_browser(),
+        Task::TestApi => suites::test_api(),
         Task::Bench(options) => bench::prepare_and_run(&options),
         Task::BenchIsolated { options, programs } => bench::run(&options, programs),
         Task::Lint => lint::run(),

@@ -1,7 +1,7 @@
 //! The test suites that need more than Rust.
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
@@ -22,7 +22,7 @@ pub fn test_agents(args: &[OsString]) -> Result<()> {
         others.join("node_modules/.bin/codex"),
     ];
     let rustup = which::which("rustup").context("rustup is needed, to test a toolchain that it manages")?;
-    let shotclock = cargo_build(&["--package", "shotclock", "--bin"], "shotclock")?;
+    let shotclock = debug_binary()?;
     let agents = cargo_build(&["--package", "xtask", "--test"], "agents")?;
     let runs = cargo_build(&["--package", "shotclock", "--test"], "runs")?;
     let needed = [root(), Path::new(env!("CARGO")), &shotclock, &rustup, &path[1]];
@@ -44,4 +44,26 @@ pub fn test_agents(args: &[OsString]) -> Result<()> {
         }
     }
     Ok(())
+}
+
+pub fn test_browser() -> Result<()> {
+    let chromium = which::which("chromium").context("Chromium is needed: install it, as with `apt-get install chromium`")?;
+    let (project, node, home) = (tools::npm("browser")?, tools::node()?, tempfile::tempdir()?);
+    let screenshots = root().join("target/screenshots");
+    isolation::command(&node, home.path(), &[])?
+        .args(["--test", "--test-reporter=spec", "pages.test.mjs"])
+        .envs([("SHOTCLOCK_BIN", &debug_binary()?), ("CHROMIUM", &chromium), ("SCREENSHOTS", &screenshots)])
+        .current_dir(project)
+        .run()?;
+    eprintln!("screenshots are in {}", screenshots.display());
+    Ok(())
+}
+
+pub fn test_api() -> Result<()> {
+    let (tests, home) = (cargo_build(&["--package", "xtask", "--test"], "api")?, tempfile::tempdir()?);
+    isolation::command(&tests, home.path(), &[tools::schemathesis()?])?.env("SHOTCLOCK_BIN", debug_binary()?).run()
+}
+
+pub fn debug_binary() -> Result<PathBuf> {
+    cargo_build(&["--package", "shotclock", "--bin"], "shotclock")
 }

@@ -39,6 +39,24 @@ pub fn python() -> Result<PathBuf> {
     conda("python", "pytest=8")
 }
 
+pub fn actionlint() -> Result<PathBuf> {
+    conda("actionlint", "actionlint=1.7")
+}
+
+pub fn cargo_deny() -> Result<PathBuf> {
+    conda("cargo-deny", "cargo-deny")
+}
+
+pub fn schemathesis() -> Result<PathBuf> {
+    const PIN: &str = "schemathesis==4.32.5";
+    let python = python()?;
+    let dir = install("schemathesis", PIN, |dir| {
+        Command::new(python).args(["-m", "venv"]).arg(dir).run()?;
+        Command::new(dir.join("bin/pip")).args(["install", "--quiet", PIN]).run()
+    })?;
+    Ok(dir.join("bin/schemathesis"))
+}
+
 pub fn claude() -> Result<PathBuf> {
     native_program(&npm("claude")?, "@anthropic-ai/claude-code", "claude")
 }
@@ -89,7 +107,7 @@ pub fn with_node(program: impl AsRef<Path>) -> Result<Command> {
     Ok(command)
 }
 
-fn conda(program: &str, package: &str) -> Result<PathBuf> {
+pub fn conda(program: &str, package: &str) -> Result<PathBuf> {
     let dir = install(program, package, |dir| {
         let micromamba = which::which("micromamba").with_context(|| {
             format!(
@@ -115,7 +133,7 @@ fn conda(program: &str, package: &str) -> Result<PathBuf> {
 }
 
 /// Calls `create` on an absent folder, unless an installation of the same `pins` was completed there.
-fn install(name: &str, pins: &str, create: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+pub fn install(name: &str, pins: &str, create: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
     let tools = root().join("target/tools");
     fs::create_dir_all(&tools)?;
     // Two tasks may run at once.

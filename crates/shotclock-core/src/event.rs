@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
@@ -138,6 +139,18 @@ pub enum Event {
         /// The keys that were set anew, as `KEY=VALUE`.
         changes: Vec<String>,
     },
+    /// The run waits for a server to start it, or to take it up again.
+    RunQueued {
+        /// The keys that were set anew, as `KEY=VALUE`.
+        changes: Vec<String>,
+        /// What the person who resumes it tells the agent.
+        prompt: Option<String>,
+    },
+    /// Only now is it known where a queued run works, and how it signs in.
+    RunDequeued {
+        workspace: PathBuf,
+        login: Option<Login>,
+    },
     Refused(Refusal),
     /// The SHA-256 of files in the run's folder, by path. They replace all that were listed `under` a folder.
     Files {
@@ -161,15 +174,20 @@ impl Event {
     /// Whether this event must be on the disk, and not only in its cache, before the run goes on.
     pub fn is_decision(&self) -> bool {
         use Event::*;
-        let is_of_the_run = matches!(
-            self,
-            RunStarted(_) | Stopped(_) | Validation(_) | RunParked { .. } | RunResumed { .. } | RunEnded(_)
-        );
-        is_of_the_run
-            || matches!(
-                self,
-                MessageAccepted { .. } | ApprovalRequested(_) | ApprovalResolved { .. } | ApprovalUsed { .. }
-            )
+        self.brings_to_rest()
+            || self.takes_up()
+            || matches!(self, RunStarted(_) | Stopped(_) | Validation(_) | MessageAccepted { .. })
+            || matches!(self, ApprovalRequested(_) | ApprovalResolved { .. } | ApprovalUsed { .. })
+    }
+
+    /// Whether the run has no runner from here on.
+    pub fn brings_to_rest(&self) -> bool {
+        matches!(self, Self::RunQueued { .. } | Self::RunParked { .. } | Self::RunEnded(_))
+    }
+
+    /// Whether a new runner has the run from here on.
+    pub fn takes_up(&self) -> bool {
+        matches!(self, Self::RunResumed { .. } | Self::RunDequeued { .. })
     }
 }
 
@@ -184,10 +202,13 @@ pub struct RunStart {
     pub sandbox: Mode,
     pub workspace: PathBuf,
     pub max_iterations: u32,
+    /// The W3C trace context of whoever asked for the run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub traceparent: Option<String>,
 }
 
 /// Something that the sandbox kept from the agent or its check.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Refusal {
     /// A host, a port or a path.
     pub what: String,
@@ -214,7 +235,7 @@ pub enum Purpose {
 }
 
 /// What the run is waiting for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Activity {
     /// The model or, while a call is open, a tool.
@@ -230,7 +251,7 @@ pub enum Activity {
 }
 
 /// What was going on at the moment when a limit stopped the agent.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Stop {
     pub limit: Reason,
     pub open_calls: Vec<OpenCall>,
@@ -238,20 +259,20 @@ pub struct Stop {
     pub processes: Vec<Process>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct OpenCall {
     pub id: String,
     pub call: String,
     pub seconds: f64,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct LastProgress {
     pub what: String,
     pub seconds_ago: f64,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Process {
     pub pid: u32,
     pub command: String,

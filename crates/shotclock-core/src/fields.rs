@@ -61,6 +61,7 @@ impl Event {
             }
             Self::ApprovalRequested(approval) => text(&mut approval.tool),
             Self::RunResumed { changes } => changes.iter_mut().for_each(text),
+            Self::RunQueued { changes, prompt } => changes.iter_mut().chain(prompt).for_each(text),
             Self::RunEnded(ending) => text(&mut ending.message),
             // The files' names were redacted when the files were made.
             Self::Files { .. }
@@ -73,6 +74,7 @@ impl Event {
             | Self::ApprovalUsed { .. }
             | Self::QuotaWait { .. }
             | Self::RunParked { .. }
+            | Self::RunDequeued { .. }
             | Self::Unknown => {}
         }
     }

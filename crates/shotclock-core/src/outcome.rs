@@ -2,9 +2,10 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Succeeded,
@@ -19,6 +20,12 @@ pub enum Outcome {
 }
 
 impl Outcome {
+    #[rustfmt::skip]
+    pub const ALL: [Self; 9] = [
+        Self::Succeeded, Self::Skipped, Self::Invalid, Self::AgentError, Self::OverBudget, Self::Blocked, Self::TimedOut,
+        Self::RunnerError, Self::Cancelled,
+    ];
+
     pub fn exit_code(self) -> u8 {
         match self {
             Self::Succeeded | Self::Skipped => 0,
@@ -34,7 +41,7 @@ impl Outcome {
 }
 
 /// Why a run did not succeed. Recorded when the ending is decided, never inferred from an exit status.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Reason {
     Attempts,

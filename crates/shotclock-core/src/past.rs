@@ -34,6 +34,10 @@ pub struct Past {
     pub paused_before: Duration,
     /// Whether the run is parked, and if so whether the agent has kept its call.
     pub parked: Option<bool>,
+    /// The message of the run's latest ending.
+    pub last_ending: Option<String>,
+    /// What the person who put the run back in the queue tells the agent.
+    pub queued_prompt: Option<String>,
     iteration: u32,
     quota_wait_since: Option<Timestamp>,
 }
@@ -125,12 +129,14 @@ impl Past {
             Event::Recovery { .. } => self.recoveries += 1,
             Event::QuotaWait { .. } => self.quota_wait_since = Some(entry.time),
             Event::RunParked { is_deferred, .. } => self.parked = Some(*is_deferred),
-            Event::RunEnded(_) => {
+            Event::RunQueued { prompt, .. } => self.queued_prompt.clone_from(prompt),
+            Event::RunEnded(ending) => {
+                self.last_ending = Some(ending.message.clone());
                 (self.parked, self.earlier_iterations, self.quota_wait_since) = (None, self.iteration, None);
                 self.paused_before = record.paused().saturating_sub(self.waited_for_quota);
                 self.denied.clear();
             }
-            Event::RunResumed { .. } => {
+            event if event.takes_up() => {
                 self.unheard.iter_mut().for_each(|(_, delivery)| *delivery = Delivery::Held)
             }
             _ => {}

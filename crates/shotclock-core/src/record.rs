@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::approval::{Approval, Decision};
@@ -11,6 +12,7 @@ use crate::event::{Activity, Entry, Event, Refusal, RunStart, Stop, ValidReport}
 use crate::job::{Kind, Login, Mode};
 use crate::outcome::{Outcome, Reason, display_as_serialized};
 use crate::text::tail;
+use crate::time::from_seconds;
 use crate::usage::Usage;
 
 /// The record keeps this much of the final text. The journal has all of it.
@@ -19,9 +21,11 @@ const SUMMARY_CUT: &str = "[the start of this text is left out; `shotclock logs`
 /// The record keeps this many turns and warnings.
 const LIST_LENGTH: usize = 1000;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum State {
+    /// For a server to start it.
+    Queued,
     #[default]
     Running,
     /// For a person, with the agent still up.
@@ -33,7 +37,15 @@ pub enum State {
 
 display_as_serialized!(State);
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+impl State {
+    pub const ALL: [Self; 5] = [Self::Queued, Self::Running, Self::Waiting, Self::Parked, Self::Ended];
+
+    pub fn has_a_runner(self) -> bool {
+        matches!(self, Self::Running | Self::Waiting)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Record {
     pub run: String,
@@ -53,6 +65,7 @@ pub struct Record {
     pub seconds: Seconds,
     pub approvals: Vec<Approval>,
     /// When a parked run gives up waiting.
+    #[schemars(with = "Option<String>")]
     pub expires: Option<Timestamp>,
     pub denials: u32,
     pub refused: Vec<Refusal>,
@@ -65,7 +78,9 @@ pub struct Record {
     pub login: Option<Login>,
     pub sandbox: Mode,
     pub workspace: PathBuf,
+    #[schemars(with = "String")]
     pub started: Timestamp,
+    #[schemars(with = "Option<String>")]
     pub ended: Option<Timestamp>,
     /// The SHA-256 of the journal's last line, which vouches for all before it.
     pub chain_head: Option<String>,
@@ -73,14 +88,15 @@ pub struct Record {
     pub dir: PathBuf,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TurnUsage {
     pub iteration: u32,
     pub usage: Usage,
 }
 
-/// Where the time went. `active` is all but `paused`; the others do not overlap.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// Where the time went. `active` is all but `paused` and `queued`; the others do not overlap.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
 pub struct Seconds {
     pub active: f64,
     pub model: f64,
@@ -89,25 +105,36 @@ pub struct Seconds {
     pub provider: f64,
     pub validation: f64,
     pub paused: f64,
+    pub queued: f64,
 }
 
 impl Record {
-    /// From the start to the end, hooks included, or to `now` while it runs.
+    /// From the start to the end, or to `now` while it runs. Hooks count, and the queue does not.
     pub fn duration(&self, now: Timestamp) -> Duration {
-        self.ended.unwrap_or(now).duration_since(self.started).try_into().unwrap_or_default()
+        let whole = self.ended.unwrap_or(now).duration_since(self.started).try_into();
+        Duration::saturating_sub(whole.unwrap_or_default(), from_seconds(self.seconds.queued))
     }
 
     /// How much of `limits.total` has gone.
     pub fn spent(&self) -> Duration {
-        Duration::try_from_secs_f64(self.seconds.active).unwrap_or_default()
+        from_seconds(self.seconds.active)
     }
 
     pub fn paused(&self) -> Duration {
-        Duration::try_from_secs_f64(self.seconds.paused).unwrap_or_default()
+        from_seconds(self.seconds.paused)
     }
 
     pub fn has_a_runner(&self) -> bool {
-        matches!(self.state, State::Running | State::Waiting)
+        self.state.has_a_runner()
+    }
+
+    /// `timed_out/idle`, `succeeded` or `running`.
+    pub fn verdict(&self) -> String {
+        match (self.outcome, self.reason) {
+            (Some(outcome), Some(reason)) => format!("{outcome}/{reason}"),
+            (Some(outcome), None) => outcome.to_string(),
+            (None, _) => self.state.to_string(),
+        }
     }
 
     /// How long until the deadline of a run whose clocks are going.
@@ -163,8 +190,9 @@ impl Fold {
         };
         record.report = report.as_ref().map(|valid| record.dir.join(&valid.report));
         record.summary = report.and_then(|valid| valid.summary).or((!text.is_empty()).then_some(text));
-        let Seconds { active, model, tools, background, provider, validation, paused } = &mut record.seconds;
-        for seconds in [active, model, tools, background, provider, validation, paused] {
+        let Seconds { active, model, tools, background, provider, validation, paused, queued } =
+            &mut record.seconds;
+        for seconds in [active, model, tools, background, provider, validation, paused, queued] {
             *seconds = (*seconds * 1000.0).round() / 1000.0;
         }
         record
@@ -210,22 +238,11 @@ impl Fold {
                 (record.state, record.expires, record.activity) =
                     (State::Parked, Some(*expires), Some(Activity::Waiting));
             }
-            Event::RunResumed { .. } => {
-                let (outcome, reason, message, stopped_by, at_stop, ended, expires, activity) =
-                    Default::default();
-                *record = Record {
-                    state: State::Running,
-                    outcome,
-                    reason,
-                    message,
-                    stopped_by,
-                    at_stop,
-                    ended,
-                    expires,
-                    activity,
-                    ..std::mem::take(record)
-                };
-                (self.open_calls, self.report) = (0, None);
+            Event::RunQueued { .. } => self.reopen(State::Queued),
+            Event::RunResumed { .. } => self.reopen(State::Running),
+            Event::RunDequeued { workspace, login } => {
+                (record.workspace, record.login) = (workspace.clone(), *login);
+                self.reopen(State::Running);
             }
             Event::Stopped(stop) => record.at_stop = Some(Stop::clone(stop)),
             Event::Validation(validation) => self.report.clone_from(&validation.report),
@@ -265,7 +282,7 @@ impl Fold {
     }
 
     fn start(&mut self, start: &RunStart, time: Timestamp) {
-        let RunStart { format, run, name, agent, login, sandbox, workspace, max_iterations, version: _ } =
+        let RunStart { format, run, name, agent, login, sandbox, workspace, max_iterations, .. } =
             start.clone();
         let (agent, dir) = (Some(agent), std::mem::take(&mut self.record.dir));
         self.record = Record {
@@ -281,6 +298,14 @@ impl Fold {
             dir,
             ..Record::default()
         };
+    }
+
+    fn reopen(&mut self, state: State) {
+        let (outcome, reason, message, stopped_by, at_stop, ended, expires, activity) = Default::default();
+        let rest = std::mem::take(&mut self.record);
+        self.record =
+            Record { state, outcome, reason, message, stopped_by, at_stop, ended, expires, activity, ..rest };
+        (self.open_calls, self.report) = (0, None);
     }
 
     fn say(&mut self, text: &str) {
@@ -310,6 +335,9 @@ impl Fold {
     fn spend_until(&mut self, time: Timestamp) {
         let spent = time.duration_since(self.last_time).as_secs_f64().max(0.0);
         self.last_time = time;
+        if self.record.state == State::Queued {
+            self.record.seconds.queued += spent;
+        }
         let Some(activity) = self.record.activity else { return };
         let seconds = &mut self.record.seconds;
         let is_paused = matches!(activity, Activity::Waiting | Activity::Quota);
@@ -356,7 +384,7 @@ mod tests {
             provider: 4.0,
             background: 8.0,
             validation: 16.0,
-            paused: 0.0,
+            ..Seconds::default()
         };
         assert_eq!(record.seconds, expected);
     }

@@ -78,6 +78,10 @@ pub fn list_some(items: impl IntoIterator<Item = String>) -> String {
     }
 }
 
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -4,19 +4,20 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use jiff::{SignedDuration, Span, SpanRelativeTo};
+use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 /// Keeps every sum of a job's durations far from overflow.
 const LONGEST: Duration = Duration::from_hours(3650 * 24);
 
 /// A length of time, written `500ms`, `90s`, `1h30m` or `2d`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Period(pub Duration);
+#[derive(Clone, Copy, Debug, PartialEq, Eq, JsonSchema)]
+pub struct Period(#[schemars(with = "String")] pub Duration);
 
 /// A [`Period`], or `off`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Allowance(pub Option<Duration>);
+#[derive(Clone, Copy, Debug, PartialEq, Eq, JsonSchema)]
+pub struct Allowance(#[schemars(with = "String")] pub Option<Duration>);
 
 impl FromStr for Period {
     type Err = String;
@@ -119,6 +120,35 @@ pub fn rough(duration: Duration) -> String {
         0 => exact(duration),
         seconds => exact(Duration::from_secs(seconds)),
     }
+}
+
+/// `340ms`, `2.4s`, `3m 5s`.
+pub fn brief(duration: Duration) -> String {
+    if (1..10).contains(&duration.as_secs()) {
+        format!("{:.1}s", duration.as_secs_f64())
+    } else {
+        rough(duration)
+    }
+}
+
+/// `4:05`, `1:04:05`.
+pub fn clock(duration: Duration) -> String {
+    let (hours, minutes, seconds) =
+        (duration.as_secs() / 3600, duration.as_secs() / 60 % 60, duration.as_secs() % 60);
+    if hours > 0 { format!("{hours}:{minutes:02}:{seconds:02}") } else { format!("{minutes}:{seconds:02}") }
+}
+
+pub fn ago(then: Timestamp, now: Timestamp) -> String {
+    let seconds = now.duration_since(then).as_secs().max(0);
+    let (size, unit) = [(86_400, "d"), (3600, "h"), (60, "m")]
+        .into_iter()
+        .find(|(size, _)| seconds >= *size)
+        .unwrap_or((1, "s"));
+    format!("{}{unit} ago", seconds / size)
+}
+
+pub fn from_seconds(seconds: f64) -> Duration {
+    Duration::try_from_secs_f64(seconds).unwrap_or_default()
 }
 
 #[cfg(test)]

@@ -1,9 +1,10 @@
 //! Tokens and money.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// What the model was asked for and what it cost.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Usage {
     pub input_tokens: u64,
@@ -18,6 +19,20 @@ impl Usage {
     /// The tokens that `limits.tokens` counts: all but cache reads.
     pub fn counted_tokens(&self) -> u64 {
         self.input_tokens.saturating_add(self.output_tokens).saturating_add(self.cache_write_tokens)
+    }
+
+    /// `12k tokens in`, and so on for each kind that was used.
+    pub fn describe_tokens(&self) -> impl Iterator<Item = String> {
+        let tokens = [
+            (self.input_tokens, "in"),
+            (self.output_tokens, "out"),
+            (self.cache_read_tokens.saturating_add(self.cache_write_tokens), "cached"),
+        ];
+        tokens.into_iter().filter(|(number, _)| *number > 0).map(|(number, kind)| match number {
+            0..10_000 => format!("{number} tokens {kind}"),
+            10_000..1_000_000 => format!("{}k tokens {kind}", number / 1000),
+            _ => format!("{:.1}M tokens {kind}", number as f64 / 1e6),
+        })
     }
 
     pub fn plus(self, other: Self) -> Self {
@@ -54,4 +69,8 @@ impl Usage {
 /// Dollars, with enough digits to tell a small sum from nothing.
 pub fn dollars(amount: f64) -> String {
     if amount > 0.0 && amount < 0.1 { format!("${amount:.4}") } else { format!("${amount:.2}") }
+}
+
+pub fn cost(amount: Option<f64>) -> String {
+    amount.map_or("-".into(), dollars)
 }

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use shotclock_core::event::Event;
+use shotclock_core::outcome::Ending;
 use shotclock_core::record::Record;
 use shotclock_sandbox::Program;
 use shotclock_store::{Home, RunFolder};
@@ -43,6 +44,8 @@ pub(crate) struct Context {
     pub sandbox: OnceCell<Sandbox>,
     pub git_guard: OnceCell<Arc<git::Guard>>,
     pub cancels: Cancels,
+    /// Set where SIGTERM does not mean that someone has cancelled the run.
+    pub on_sigterm: OnceCell<Ending>,
     pub commands: Commands,
     /// Set for a run that is taken up again.
     pub resumption: Option<Resumption>,

@@ -5,7 +5,7 @@
 use std::cell::Cell;
 use std::convert::Infallible;
 use std::fs::File;
-use std::io::{self, BufReader, Write};
+use std::io::{self, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
@@ -19,13 +19,14 @@ use serde::{Deserialize, Serialize};
 use shotclock_core::machine::Command;
 use shotclock_core::outcome::Ending;
 use shotclock_core::record::Record;
+use shotclock_core::timeline::Timeline;
 use shotclock_store::RunFolder;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, watch};
 
 use crate::context::Context;
-use crate::dormant;
+use crate::{dormant, history};
 
 /// How long either side waits for the other.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -33,14 +34,15 @@ pub const MESSAGE_BYTES: usize = 1 << 20;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Request {
+pub enum Request {
     Record,
+    Timeline,
     Cancel,
     Command(Command),
 }
 
 /// The id of the request that was decided, or why the command was refused.
-pub(crate) type Answer = Result<Option<String>, String>;
+pub type Answer = Result<Option<String>, String>;
 
 /// The record of any run, in time that does not depend on the size of its journal. The exceptions are a
 /// runner that does not answer, and the first look at one that has died.
@@ -52,6 +54,11 @@ pub fn record(folder: &RunFolder) -> shotclock_store::Result<Record> {
         return Ok(dormant::end(folder, Ending::expired()).ok().flatten().unwrap_or(record));
     }
     Ok(record)
+}
+
+/// The same for its timeline.
+pub fn timeline(folder: &RunFolder) -> shotclock_store::Result<Timeline> {
+    ask(folder, &Request::Timeline, Some(PATIENCE)).or_else(|_| history::stored_timeline(folder))
 }
 
 /// Asks a live run to end. Asked again, it skips the grace.
@@ -72,7 +79,9 @@ fn ask<T: DeserializeOwned>(
     let mut socket = at_socket(&folder.private, |path| UnixStream::connect(path))?;
     socket.set_read_timeout(patience)?;
     socket.write_all(format!("{}\n", serde_json::to_string(request)?).as_bytes())?;
-    Ok(serde_json::from_reader(BufReader::new(socket))?)
+    let mut answer = Vec::new();
+    socket.read_to_end(&mut answer)?;
+    Ok(serde_json::from_slice(&answer)?)
 }
 
 /// A command that the supervisor has yet to answer. Dropping it tells the client to try again.
@@ -101,7 +110,7 @@ impl Default for Commands {
     }
 }
 
-pub(crate) fn bind(private: &Path) -> io::Result<UnixListener> {
+pub fn bind(private: &Path) -> io::Result<UnixListener> {
     let listener = at_socket(private, |path| {
         _ = std::fs::remove_file(path);
         UnixListener::bind(path)
@@ -117,18 +126,11 @@ fn at_socket<T>(private: &Path, act: impl FnOnce(&str) -> io::Result<T>) -> io::
 
 /// The requests to cancel so far.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Cancels(watch::Sender<Vec<&'static str>>);
+pub(crate) struct Cancels(watch::Sender<Vec<Ending>>);
 
 impl Cancels {
-    fn add(&self, why: &'static str) {
-        self.0.send_modify(|cancels| cancels.push(why));
-    }
-
-    /// For a cause that may come with a signal, and must not count as a second one.
-    fn add_if_first(&self, why: &'static str) {
-        if self.count() == 0 {
-            self.add(why);
-        }
+    fn add(&self, ending: Ending) {
+        self.0.send_modify(|cancels| cancels.push(ending));
     }
 
     pub fn count(&self) -> usize {
@@ -137,7 +139,7 @@ impl Cancels {
 
     /// The ending that the first request asks for.
     pub fn ending(&self) -> Option<Ending> {
-        self.0.borrow().first().map(|why| Ending::cancelled(why))
+        self.0.borrow().first().cloned()
     }
 
     /// Resolves once there are more than `seen`.
@@ -152,8 +154,10 @@ impl Cancels {
             // With no events asked for, only an error or a hang-up ends the wait.
             if rustix::io::retry_on_intr(|| poll(&mut [PollFd::new(&io::stdout(), PollFlags::empty())], None))
                 .is_ok()
+                // It may come with a signal, and must not count as a second one.
+                && cancels.count() == 0
             {
-                cancels.add_if_first("because stdout was closed");
+                cancels.add(Ending::cancelled("because stdout was closed"));
             }
         });
     }
@@ -177,15 +181,15 @@ pub(crate) fn listen(
     let signals = async move {
         loop {
             context.cancels.add(tokio::select! {
-                _ = interrupt.recv() => "by SIGINT",
+                _ = interrupt.recv() => Ending::cancelled("by SIGINT"),
                 _ = suspend.recv() => {
                     if context.scribe.borrow().so_far().ended.is_none() {
                         context.warn("a run cannot be suspended; cancel it with Ctrl-C, or start it with --detach");
                     }
                     continue;
                 }
-                _ = terminate.recv() => "by SIGTERM",
-                Some(()) = async { hangup.as_mut()?.recv().await } => "by SIGHUP",
+                _ = terminate.recv() => context.on_sigterm.get().cloned().unwrap_or(Ending::cancelled("by SIGTERM")),
+                Some(()) = async { hangup.as_mut()?.recv().await } => Ending::cancelled("by SIGHUP"),
             });
         }
     };
@@ -206,17 +210,25 @@ pub(crate) fn listen(
     })
 }
 
-async fn serve(context: &Context, mut client: tokio::net::UnixStream) -> io::Result<()> {
+pub async fn read_request(client: &mut tokio::net::UnixStream) -> io::Result<Request> {
     let mut line = String::new();
-    tokio::io::BufReader::new((&mut client).take(8 * MESSAGE_BYTES as u64)).read_line(&mut line).await?;
-    match serde_json::from_str(&line)? {
+    tokio::io::BufReader::new(client.take(8 * MESSAGE_BYTES as u64)).read_line(&mut line).await?;
+    Ok(serde_json::from_str(&line)?)
+}
+
+async fn serve(context: &Context, mut client: tokio::net::UnixStream) -> io::Result<()> {
+    match read_request(&mut client).await? {
         Request::Record => {}
+        Request::Timeline => {
+            let timeline = serde_json::to_vec(&context.scribe.borrow().timeline())?;
+            return client.write_all(&timeline).await;
+        }
         Request::Command(command) => {
             let pid = client.peer_cred()?.pid();
             _ = context.commands.sender.try_send(Caller { command, pid, client: client.into_std()? });
             return Ok(());
         }
-        Request::Cancel => context.cancels.add("by `shotclock cancel`"),
+        Request::Cancel => context.cancels.add(Ending::cancelled("by `shotclock cancel`")),
     }
     let record = serde_json::to_vec(&context.scribe.borrow_mut().record())?;
     client.write_all(&record).await

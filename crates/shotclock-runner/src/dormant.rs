@@ -15,15 +15,17 @@ use shotclock_core::record::{Record, State};
 use shotclock_core::text::one_line;
 use shotclock_core::time::{Period, exact};
 use shotclock_store::redact::Redactor;
-use shotclock_store::{At, Home, RunFolder};
+use shotclock_store::{At, Home, Reader, RunFolder, write_durably};
 
-use crate::run::{Run, StartError};
+use crate::link::{Tether, parcel};
+use crate::run::{Run, StartError, as_toml};
 use crate::scribe::Scribe;
 use crate::{Plan, control, plan, text_file};
 
 /// How long a run may take between its last command and letting go of its journal.
 const WINDING_DOWN: Duration = Duration::from_secs(60);
 const RETRY: Duration = Duration::from_millis(5);
+const ATTEMPTS: u32 = 100;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
@@ -41,12 +43,27 @@ pub enum Refusal {
     StaysParked { id: String, why: Box<Self> },
 }
 
+/// Who is to run a run that is taken up again.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Taker {
+    /// Unless the run belongs in a pod.
+    Caller,
+    Queue,
+}
+
+pub enum Woken {
+    /// For the caller to execute.
+    Here(Box<Run>),
+    Queued,
+}
+
 /// What a command has done.
+#[derive(Default)]
 pub struct Done {
     /// The request that was decided.
     pub approval: Option<String>,
-    /// A parked run that the decision has woken, for the caller to execute.
-    pub woken: Option<Run>,
+    /// What has become of a parked run.
+    pub woken: Option<Woken>,
 }
 
 #[derive(Debug, Default)]
@@ -56,7 +73,66 @@ pub struct Changes {
     pub keys: Vec<(String, String)>,
 }
 
-pub fn command(home: &Home, folder: &RunFolder, command: &Command) -> Result<Done, Refusal> {
+impl Changes {
+    /// As the journal has them. `job` has had them made.
+    pub(crate) fn listed(&self, job: &Job) -> Vec<String> {
+        let total = self.extend.map(|_| format!("limits.total={}", job.limits.total));
+        self.keys.iter().map(|(key, value)| format!("{key}={value}")).chain(total).collect()
+    }
+}
+
+/// A run's job, made ready for whoever is to run it next.
+struct Sequel {
+    job: Job,
+    /// `None` for a pod's, whose files and variables are not here to check.
+    plan: Option<Result<Plan, Mistake>>,
+    taker: Taker,
+}
+
+impl Sequel {
+    fn of(folder: &RunFolder, draft: &Draft, taker: Taker) -> Result<Self, Refusal> {
+        let is_in_a_pod = Tether::of(folder).is_some();
+        Ok(Self { job: draft.settle()?.0, plan: (!is_in_a_pod).then(|| Plan::new(draft)), taker })
+    }
+
+    fn redactor(&self) -> Arc<Redactor> {
+        match &self.plan {
+            Some(Ok(plan)) => plan.redactor.clone(),
+            _ => plan::redactor(&self.job, None).into(),
+        }
+    }
+
+    fn wake(
+        self,
+        home: &Home,
+        folder: &RunFolder,
+        mut scribe: Scribe,
+        changes: &Changes,
+    ) -> Result<Woken, Refusal> {
+        match (self.plan.transpose()?, self.taker) {
+            (Some(plan), Taker::Caller) => {
+                return Ok(Woken::Here(Run::resume(home, plan, folder, scribe, changes)?.into()));
+            }
+            (Some(_), Taker::Queue) => Run::check_unchanged(folder, &scribe)?,
+            (None, _) if scribe.past().has_started_an_agent && !parcel::saved_session(folder).exists() => {
+                return Err(Refusal::Because(format!(
+                    "the session and workspace of {} were lost with its pod; start a new run",
+                    folder.id
+                )));
+            }
+            (None, _) => {}
+        }
+        write_durably(&folder.private_job(), as_toml(&self.job, folder)?.as_bytes())?;
+        append(
+            folder,
+            &mut scribe,
+            Event::RunQueued { changes: changes.listed(&self.job), prompt: changes.words.clone() },
+        )?;
+        Ok(Woken::Queued)
+    }
+}
+
+pub fn command(home: &Home, folder: &RunFolder, command: &Command, taker: Taker) -> Result<Done, Refusal> {
     let give_up = Instant::now() + WINDING_DOWN;
     while Instant::now() < give_up {
         if let Ok(answer) = control::command(folder, command) {
@@ -66,16 +142,12 @@ pub fn command(home: &Home, folder: &RunFolder, command: &Command) -> Result<Don
         if record.state == State::Ended {
             return command_ended(folder, &record, command);
         }
-        if record.state == State::Parked {
-            let draft = stored_job(folder)?;
-            let (job, plan) = (draft.settle()?.0, Plan::new(&draft));
-            let redactor = plan
-                .as_ref()
-                .map_or_else(|_| plan::redactor(&job, None).into(), |plan| plan.redactor.clone());
+        if is_pending(&record) && !folder.is_live() {
+            let sequel = Sequel::of(folder, &stored_job(folder)?, taker)?;
             if let Some(scribe) =
-                Scribe::take_over(folder, redactor)?.filter(|scribe| scribe.so_far().state == State::Parked)
+                Scribe::take_over(folder, sequel.redactor())?.filter(|scribe| is_pending(scribe.so_far()))
             {
-                return command_parked(home, folder, scribe, &job, plan, command.clone());
+                return command_pending(home, folder, scribe, sequel, command.clone());
             }
         }
         std::thread::sleep(RETRY);
@@ -86,33 +158,37 @@ pub fn command(home: &Home, folder: &RunFolder, command: &Command) -> Result<Don
     )))
 }
 
+/// Whether it has no runner now, and is to have one.
+fn is_pending(record: &Record) -> bool {
+    matches!(record.state, State::Parked | State::Queued)
+}
+
 fn command_ended(folder: &RunFolder, record: &Record, command: &Command) -> Result<Done, Refusal> {
-    if let Command::Send { id: Some(key), .. } = command
-        && Scribe::take_over(folder, Redactor::new(&[]).into())?
-            .is_some_and(|scribe| scribe.past().inbox.has(Some(key)))
-    {
-        return Ok(Done { approval: None, woken: None });
+    if let Command::Send { id: Some(key), .. } = command {
+        let mut reader = Reader::open(folder)?;
+        while let Some(entry) = reader.next_entry()? {
+            if matches!(entry.event, Event::MessageAccepted { id: Some(id), .. } if id == *key) {
+                return Ok(Done::default());
+            }
+        }
     }
     let next = if check_resumable(record).is_ok() { "; `shotclock resume` can take it up again" } else { "" };
     let how = one_line(record.message.as_deref().unwrap_or_default(), 200);
     Err(Refusal::Because(format!("run {} has ended ({how}){next}", folder.id)))
 }
 
-fn command_parked(
+fn command_pending(
     home: &Home,
     folder: &RunFolder,
     mut scribe: Scribe,
-    job: &Job,
-    plan: Result<Plan, Mistake>,
+    sequel: Sequel,
     command: Command,
 ) -> Result<Done, Refusal> {
     let (record, past) = (scribe.so_far(), scribe.past());
     let (event, approval) = match command {
-        Command::Send { id, .. } if past.inbox.has(id.as_deref()) => {
-            return Ok(Done { approval: None, woken: None });
-        }
+        Command::Send { id, .. } if past.inbox.has(id.as_deref()) => return Ok(Done::default()),
         Command::Send { id, text } => {
-            check_message(job, &past.inbox, record.spent()).map_err(Refusal::Because)?;
+            check_message(&sequel.job, &past.inbox, record.spent()).map_err(Refusal::Because)?;
             (Event::MessageAccepted { id, text }, None)
         }
         Command::Decide { id, decision } => {
@@ -123,15 +199,10 @@ fn command_parked(
             (Event::ApprovalResolved { id: id.clone(), decision, is_stored: true }, Some(id))
         }
     };
-    append(folder, &mut scribe, event)?;
-    let Some(id) = approval else { return Ok(Done { approval, woken: None }) };
-    let woken = plan
-        .map_err(Refusal::from)
-        .and_then(|plan| Ok(Run::resume(home, plan, folder, scribe, &Changes::default())?));
-    Ok(Done {
-        woken: Some(woken.map_err(|why| Refusal::StaysParked { id: id.clone(), why: why.into() })?),
-        approval: Some(id),
-    })
+    let is_parked = append(folder, &mut scribe, event)?.state == State::Parked;
+    let Some(id) = approval.clone().filter(|_| is_parked) else { return Ok(Done { approval, woken: None }) };
+    let woken = sequel.wake(home, folder, scribe, &Changes::default());
+    Ok(Done { approval, woken: Some(woken.map_err(|why| Refusal::StaysParked { id, why: why.into() })?) })
 }
 
 fn append(folder: &RunFolder, scribe: &mut Scribe, event: Event) -> shotclock_store::Result<Record> {
@@ -144,14 +215,38 @@ fn append(folder: &RunFolder, scribe: &mut Scribe, event: Event) -> shotclock_st
     folder.write_result(&record).map(|()| record)
 }
 
-/// Ends a parked run. `None` if it is no longer one.
+/// Ends a parked or queued run. `None` if it is no longer one.
 pub fn end(folder: &RunFolder, ending: Ending) -> shotclock_store::Result<Option<Record>> {
     let scribe = Scribe::take_over(folder, Arc::new(Redactor::new(&[])))?;
-    let parked = scribe.filter(|scribe| scribe.so_far().state == State::Parked);
-    parked.map(|mut scribe| append(folder, &mut scribe, Event::RunEnded(ending))).transpose()
+    let pending = scribe.filter(|scribe| is_pending(scribe.so_far()));
+    pending.map(|mut scribe| append(folder, &mut scribe, Event::RunEnded(ending))).transpose()
 }
 
-pub fn resume(home: &Home, folder: &RunFolder, changes: &Changes) -> Result<Run, Refusal> {
+/// Returns once the run has been told. It may take `limits.grace` more to end.
+pub fn cancel(folder: &RunFolder) -> Result<(), Refusal> {
+    for _ in 0..ATTEMPTS {
+        match control::cancel(folder) {
+            Ok(()) => return Ok(()),
+            Err(error) if error.kind() == std::io::ErrorKind::WouldBlock => break,
+            Err(_) => {}
+        }
+        let record = control::record(folder)?;
+        if record.state == State::Ended {
+            return Err(Refusal::Because(format!(
+                "run {} has already ended: {}",
+                folder.id,
+                record.verdict()
+            )));
+        }
+        if is_pending(&record) && end(folder, Ending::cancelled("by `shotclock cancel`"))?.is_some() {
+            return Ok(());
+        }
+        std::thread::sleep(RETRY);
+    }
+    Err(Refusal::Because(format!("the runner of {} does not answer; it may be stopped (SIGSTOP)", folder.id)))
+}
+
+pub fn resume(home: &Home, folder: &RunFolder, changes: &Changes, taker: Taker) -> Result<Woken, Refusal> {
     let record = control::record(folder)?;
     check_resumable(&record)?;
     let mut draft = stored_job(folder)?;
@@ -176,16 +271,11 @@ pub fn resume(home: &Home, folder: &RunFolder, changes: &Changes) -> Result<Run,
             "the run has no time left; add some with --extend, such as --extend 10m".into(),
         ));
     }
-    let plan = Plan::new(&draft)?;
-    // Other commands hold the lock for a moment, to look.
-    for _ in 0..100 {
-        if let Some(scribe) = Scribe::take_over(folder, plan.redactor.clone())? {
-            if scribe.so_far().ended != record.ended || scribe.so_far().state != record.state {
-                break;
-            }
-            return Ok(Run::resume(home, plan, folder, scribe, changes)?);
-        }
-        std::thread::sleep(RETRY);
+    let sequel = Sequel::of(folder, &draft, taker)?;
+    let is_as_it_was =
+        |scribe: &Scribe| (scribe.so_far().ended, scribe.so_far().state) == (record.ended, record.state);
+    if let Some(scribe) = take_over(folder, &sequel.redactor())?.filter(is_as_it_was) {
+        return sequel.wake(home, folder, scribe, changes);
     }
     Err(Refusal::Because(format!(
         "run {} has just been resumed by another command, or is running its on_end hook",
@@ -193,9 +283,24 @@ pub fn resume(home: &Home, folder: &RunFolder, changes: &Changes) -> Result<Run,
     )))
 }
 
-fn check_resumable(record: &Record) -> Result<(), Refusal> {
+/// Other commands hold the lock for a moment, to look.
+pub(crate) fn take_over(
+    folder: &RunFolder,
+    redactor: &Arc<Redactor>,
+) -> shotclock_store::Result<Option<Scribe>> {
+    for _ in 0..ATTEMPTS {
+        if let Some(scribe) = Scribe::take_over(folder, redactor.clone())? {
+            return Ok(Some(scribe));
+        }
+        std::thread::sleep(RETRY);
+    }
+    Ok(None)
+}
+
+pub fn check_resumable(record: &Record) -> Result<(), Refusal> {
     let why = match (record.outcome, record.reason) {
         _ if record.has_a_runner() => "is still running",
+        _ if record.state == State::Queued => "is in the queue already",
         (Some(Outcome::Succeeded | Outcome::Skipped), _) => "has nothing left to do",
         (_, Some(Reason::Tampered | Reason::Audit)) => "was tampered with, and cannot be trusted to go on",
         _ => return Ok(()),
@@ -203,7 +308,15 @@ fn check_resumable(record: &Record) -> Result<(), Refusal> {
     Err(Refusal::Because(format!("run {} {why}", record.run)))
 }
 
-fn stored_job(folder: &RunFolder) -> Result<Draft, Refusal> {
+/// Its relative paths start among the files that came with it.
+pub fn stored_job(folder: &RunFolder) -> Result<Draft, Refusal> {
+    if Tether::of(folder).is_some_and(|tether| !tether.is_ours) {
+        return Err(Refusal::Because(format!(
+            "run {} is a copy, and nothing of it is running; do this where it was started",
+            folder.id
+        )));
+    }
     let path = folder.private_job();
-    Ok(Draft::from_file(&path, text_file::read(&path, usize::MAX >> 1).at("read", &path)?)?)
+    let draft = Draft::from_file(&path, text_file::read(&path, usize::MAX >> 1).at("read", &path)?)?;
+    Ok(draft.based_in(folder.sent()))
 }

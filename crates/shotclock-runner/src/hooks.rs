@@ -8,6 +8,9 @@ use shotclock_core::outcome::Ending;
 use shotclock_core::record::Record;
 use shotclock_core::time::exact;
 
+use shotclock_store::redact::MASK;
+
+use crate::approval_link::Linker;
 use crate::context::Context;
 use crate::process::{Finish, Printed, run_to_end};
 
@@ -28,6 +31,10 @@ pub(crate) async fn run(
     let hooks = &context.plan.job.hooks;
     let mut program = context.host_script(hooks.program(hook)?, context.folder.dir.clone());
     program.env.extend(approval.map(|id| ("SHOTCLOCK_APPROVAL".into(), id.into())));
+    let link = approval.and_then(|id| Some((id, Linker::find(&context.home, &context.folder, record)?)));
+    program.env.extend(
+        link.iter().map(|(id, linker)| ("SHOTCLOCK_APPROVAL_URL".into(), linker.url(&record.run, id).into())),
+    );
     // `on_end` runs for a cancelled run too, so only a further cancel stops it.
     let cancels = if hook == Hook::OnEnd { context.cancels.count() } else { 0 };
     let input = serde_json::to_string(record).unwrap_or_default() + "\n";
@@ -46,7 +53,11 @@ pub(crate) async fn run(
         Finish::NotStarted(error) => Some(hook.failure(&format!("could not start: {error}"))),
     };
     let exit = if let Finish::Exited(exit) = finish { Some(exit) } else { None };
-    Some(Ran { event: Event::Hook { hook, exit, output: printed.text() }, ending })
+    // The journal may be published, and the link would let its readers decide.
+    let hide =
+        |text: String| link.iter().fold(text, |text, (id, linker)| text.replace(&linker.signature(id), MASK));
+    let ending = ending.map(|ending| Ending { message: hide(ending.message), ..ending });
+    Some(Ran { event: Event::Hook { hook, exit, output: hide(printed.text()) }, ending })
 }
 
 pub(crate) async fn timeout_or_cancel(context: &Context, timeout: Duration, cancels_seen: usize) {

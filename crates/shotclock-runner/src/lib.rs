@@ -4,6 +4,7 @@
 //! and [`Run::execute`] takes it to its ending on one thread.
 
 mod agent;
+pub mod approval_link;
 pub mod bridge;
 mod conduct;
 mod context;
@@ -12,12 +13,19 @@ mod credentials;
 pub mod desk;
 pub mod dormant;
 mod env;
+mod follower;
 mod git;
+mod history;
 mod hooks;
+pub mod http;
+pub mod json_file;
 mod judge;
+pub mod keys;
+pub mod link;
 mod plan;
 mod process;
 mod protect;
+pub mod queue;
 pub mod rehearsal;
 mod report;
 mod run;
@@ -25,9 +33,11 @@ mod sandbox;
 mod scribe;
 mod supervisor;
 pub mod text_file;
+mod trace;
 mod wiretap;
 
-pub use self::plan::{Plan, find_on_path, host_key, host_login, usual_provider};
+pub use self::history::History;
+pub use self::plan::{Plan, find_on_path, host_key, host_login, usual_provider, with_home};
 pub use self::run::{Run, StartError};
 pub use self::sandbox::try_mode;
-pub use self::scribe::Observer;
+pub use self::scribe::{Observer, as_journaled};

@@ -4,23 +4,25 @@ use std::fs::{File, TryLockError};
 use std::io;
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
+use std::thread::Thread;
 use std::time::{Duration, Instant};
 
-use jiff::Timestamp;
-use shotclock_agents::SignIn;
 use shotclock_core::event::{Event, FORMAT, RunStart};
-use shotclock_core::job::Job;
-use shotclock_core::record::Record;
+use shotclock_core::job::{Job, Login};
+use shotclock_core::outcome::Ending;
+use shotclock_core::record::{Record, State};
 use shotclock_store::{At, Home, RunFolder, write_atomically};
 
 use crate::conduct::conduct;
 use crate::context::{Context, Resumption};
-use crate::control;
 use crate::desk::Desk;
 use crate::dormant::Changes;
+use crate::env::host_variable;
+use crate::link::Link;
 use crate::plan::Plan;
 use crate::protect::Guarded;
-use crate::scribe::{History, Observer, Scribe, as_journaled};
+use crate::scribe::{Observer, Scribe};
+use crate::{control, trace};
 
 /// How long the keeper of a killed runner may take to free the workspace.
 const DYING_TREE: Duration = Duration::from_secs(1);
@@ -33,6 +35,8 @@ pub enum StartError {
         "files that the job relies on have changed since the run began ({0}); put them back, and give a mended hook a new name with --set"
     )]
     Changed(String),
+    #[error("--report-to: {0}")]
+    NotReported(String),
     #[error(transparent)]
     Store(#[from] shotclock_store::Error),
 }
@@ -45,27 +49,21 @@ pub struct Run {
 
 impl Run {
     pub fn create(home: &Home, plan: Plan, name: Option<&str>) -> Result<Self, StartError> {
-        let folder = home.plan(name)?;
-        let job = &plan.job;
+        let claim = home.claim(name)?;
+        let (folder, job) = (claim.folder.clone(), &plan.job);
         let workspace_lock = lock_workspace(home, job)?;
-        let start = RunStart {
-            format: FORMAT,
-            version: env!("CARGO_PKG_VERSION").into(),
-            run: folder.id.clone(),
-            name: job.name.clone(),
-            agent: job.agent.kind,
-            login: plan.sign_in.as_ref().map(SignIn::login),
-            sandbox: job.sandbox.mode,
-            workspace: workspace_of(job, &folder),
-            max_iterations: job.validate.max_iterations,
-        };
-        let mut history = History::new(&folder);
-        let journal = home.create(&folder, &as_toml(job, &folder)?, &plan.redactor, |journal| {
-            journal.push(as_journaled(Timestamp::now()), Event::RunStarted(Box::new(start)));
-            journal.flush(&mut |entries| entries.iter().for_each(|entry| history.apply(entry)))
-        })?;
-        let scribe = Scribe::new(journal, history, folder.clone(), plan.redactor.clone())?;
+        let start = start_of(job, &folder, plan.login(), host_variable("TRACEPARENT").as_deref());
+        let scribe = Scribe::create(claim, job, &plan.redactor, vec![start])?;
         Self::new(home, plan, folder, scribe, workspace_lock, None)
+    }
+
+    /// Has the run report to the server at `url`. If that refuses, the run is removed.
+    pub fn report_to(self, url: &str) -> Result<Self, StartError> {
+        let Err(problem) = Link::establish(self.folder(), url, self.context.plan.job.longest()) else {
+            return Ok(self);
+        };
+        self.folder().remove()?;
+        Err(StartError::NotReported(problem))
     }
 
     /// If this fails, the run is as it was.
@@ -77,16 +75,23 @@ impl Run {
         changes: &Changes,
     ) -> Result<Self, StartError> {
         let workspace_lock = lock_workspace(home, &plan.job)?;
-        if let Some(changes) = Guarded::changes_since(folder).filter(|_| scribe.past().has_started_an_agent) {
-            return Err(StartError::Changed(changes));
-        }
-        let resumption = Resumption { record: scribe.record(), words: changes.words.clone() };
-        let total = changes.extend.map(|_| format!("limits.total={}", plan.job.limits.total));
-        let changes = changes.keys.iter().map(|(key, value)| format!("{key}={value}")).chain(total).collect();
+        Self::check_unchanged(folder, &scribe)?;
+        let is_queued = scribe.so_far().state == State::Queued;
+        let words = changes.words.clone().or(scribe.past().queued_prompt.clone().filter(|_| is_queued));
+        let resumption = Resumption { record: scribe.record(), words };
+        let event = match is_queued {
+            true => Event::RunDequeued { workspace: workspace_of(&plan.job, folder), login: plan.login() },
+            false => Event::RunResumed { changes: changes.listed(&plan.job) },
+        };
         let run = Self::new(home, plan, folder.clone(), scribe, workspace_lock, Some(resumption))?;
         folder.forget_result()?;
-        run.context.note(Event::RunResumed { changes });
+        run.context.note(event);
         Ok(run)
+    }
+
+    pub(crate) fn check_unchanged(folder: &RunFolder, scribe: &Scribe) -> Result<(), StartError> {
+        let changes = Guarded::changes_since(folder).filter(|_| scribe.past().has_started_an_agent);
+        changes.map_or(Ok(()), |changes| Err(StartError::Changed(changes)))
     }
 
     fn new(
@@ -99,7 +104,7 @@ impl Run {
     ) -> Result<Self, StartError> {
         write_atomically(&folder.private_job(), as_toml(&plan.to_resume_from(), &folder)?.as_bytes())?;
         let listener = control::bind(&folder.private).at("listen in", &folder.private)?;
-        let (network, sandbox, git_guard, cancels, commands, announced) = Default::default();
+        let (network, sandbox, git_guard, cancels, on_sigterm, commands, announced) = Default::default();
         let context = Context {
             desk: Desk::new(&folder.private, &plan.job.report_file()),
             workspace: workspace_of(&plan.job, &folder),
@@ -113,6 +118,7 @@ impl Run {
             sandbox,
             git_guard,
             cancels,
+            on_sigterm,
             commands,
             resumption,
             announced,
@@ -133,10 +139,39 @@ impl Run {
         self.context.cancels.watch_stdout();
     }
 
+    pub(crate) fn end_on_sigterm_as(&self, ending: Ending) {
+        _ = self.context.on_sigterm.set(ending);
+    }
+
     /// Takes the run to its ending. It fails only if this process cannot get a thread or a descriptor.
-    pub fn execute(self, observer: Observer) -> io::Result<Record> {
+    pub fn execute(self, mut observer: Observer) -> io::Result<Record> {
         let Self { context, listener } = self;
-        context.scribe.borrow_mut().begin(observer);
+        let (folder, job, from) = (&context.folder, &context.plan.job, context.scribe.borrow().seq());
+        let (mut followers, mut warnings) = (Vec::new(), Vec::new());
+        for (what, started) in [
+            ("traced", trace::start(folder, job, from)),
+            ("reported", Link::of(folder, job.longest()).map(|link| link.map(Link::start))),
+        ] {
+            match started {
+                Ok(follower) => followers.extend(follower),
+                Err(problem) => warnings.push(format!("the run is not {what}: {problem}")),
+            }
+        }
+        let threads: Vec<_> = followers.iter().map(|follower| follower.thread.clone()).collect();
+        context.scribe.borrow_mut().begin(Box::new(move |entries, record| {
+            threads.iter().for_each(Thread::unpark);
+            observer(entries, record);
+        }));
+        warnings.into_iter().for_each(|warning| context.warn(warning));
+
+        let whole = async {
+            let mut record = conduct(&context).await;
+            let cancels = context.cancels.count();
+            for follower in followers {
+                record.warnings.extend(follower.finish(context.cancels.beyond(cancels)).await);
+            }
+            record
+        };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let record = runtime.block_on(async {
             let listening = control::listen(&context, listener)?;
@@ -144,7 +179,7 @@ impl Run {
                 biased;
                 never = listening => match never {},
                 never = context.network.report(&context) => match never {},
-                record = conduct(&context) => Ok(record),
+                record = whole => Ok(record),
             }
         });
         // File work that outlasted its limit must not hold up the exit.
@@ -153,19 +188,37 @@ impl Run {
     }
 }
 
+pub(crate) fn start_of(
+    job: &Job,
+    folder: &RunFolder,
+    login: Option<Login>,
+    traceparent: Option<&str>,
+) -> Event {
+    Event::RunStarted(Box::new(RunStart {
+        format: FORMAT,
+        version: env!("CARGO_PKG_VERSION").into(),
+        run: folder.id.clone(),
+        name: job.name.clone(),
+        agent: job.agent.kind,
+        login,
+        sandbox: job.sandbox.mode,
+        workspace: workspace_of(job, folder),
+        max_iterations: job.validate.max_iterations,
+        traceparent: traceparent.and_then(trace::parent),
+    }))
+}
+
 fn workspace_of(job: &Job, folder: &RunFolder) -> PathBuf {
     job.workspace.clone().unwrap_or_else(|| folder.private.join("workspace"))
 }
 
-fn as_toml(job: &Job, folder: &RunFolder) -> shotclock_store::Result<String> {
+pub(crate) fn as_toml(job: &Job, folder: &RunFolder) -> shotclock_store::Result<String> {
     job.to_toml().map_err(io::Error::other).at("write", &folder.job())
 }
 
 /// The lock is on the folder itself, so it holds across homes and leaves no file behind.
 fn lock_workspace(home: &Home, job: &Job) -> Result<Option<File>, StartError> {
-    let Some(workspace) = job.workspace.as_deref().filter(|_| !job.sandbox.read_only_workspace) else {
-        return Ok(None);
-    };
+    let Some(workspace) = job.exclusive_workspace() else { return Ok(None) };
     let folder = File::open(workspace).at("open", workspace)?;
     let is_taken = || matches!(folder.try_lock(), Err(TryLockError::WouldBlock));
     if !is_taken() {

@@ -7,14 +7,18 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use shotclock_core::event::{Entry, Event};
+use shotclock_core::job::Job;
 use shotclock_core::outcome::{Ending, Reason};
 use shotclock_core::past::{Past, Session};
-use shotclock_core::record::{Fold, Record};
-use shotclock_store::audit::{self, Finding, Manifest};
+use shotclock_core::record::Record;
+use shotclock_core::timeline::Timeline;
+use shotclock_store::audit::{self, Finding};
 use shotclock_store::redact::{self, Redactor};
-use shotclock_store::{At, Journal, RunFolder};
+use shotclock_store::{At, Claim, Journal, RunFolder};
 
+use crate::history::History;
 use crate::process::Stream;
+use crate::run::as_toml;
 
 /// How long text waits for more to merge with.
 const MERGE_WINDOW: Duration = Duration::from_millis(40);
@@ -26,25 +30,6 @@ const ALWAYS_AUDITED_BYTES: u64 = 16 << 20;
 
 /// Sees entries once they are in the journal, and the record so far. It must not block.
 pub type Observer = Box<dyn FnMut(&[Entry], &Record)>;
-
-/// Every fold over the journal that a runner needs.
-pub(crate) struct History {
-    fold: Fold,
-    past: Past,
-    manifest: Manifest,
-}
-
-impl History {
-    pub fn new(folder: &RunFolder) -> Self {
-        Self { fold: Fold::new(folder.dir.clone()), past: Past::default(), manifest: Manifest::default() }
-    }
-
-    pub fn apply(&mut self, entry: &Entry) {
-        self.fold.apply(entry);
-        self.past.apply(entry, self.fold.so_far());
-        self.manifest.apply(&entry.event);
-    }
-}
 
 pub(crate) struct Scribe {
     journal: Journal,
@@ -63,7 +48,7 @@ pub(crate) struct Scribe {
 }
 
 /// To the millisecond, so that the live record is the one that a replay gives.
-pub(crate) fn as_journaled(time: Timestamp) -> Timestamp {
+pub fn as_journaled(time: Timestamp) -> Timestamp {
     Timestamp::from_millisecond(time.as_millisecond()).unwrap_or(time)
 }
 
@@ -72,7 +57,23 @@ pub(crate) fn storage_fault(error: &shotclock_store::Error) -> Ending {
 }
 
 impl Scribe {
-    pub fn new(
+    /// Makes a run's folder, whose journal begins with `events`.
+    pub fn create(
+        claim: Claim,
+        job: &Job,
+        redactor: &Arc<Redactor>,
+        events: Vec<Event>,
+    ) -> shotclock_store::Result<Self> {
+        let folder = claim.folder.clone();
+        let (mut history, now) = (History::new(&folder), as_journaled(Timestamp::now()));
+        let journal = claim.create(&as_toml(job, &folder)?, redactor, |journal| {
+            events.into_iter().for_each(|event| journal.push(now, event));
+            journal.flush(&mut |entries| entries.iter().for_each(|entry| history.apply(entry)))
+        })?;
+        Self::new(journal, history, folder, redactor.clone())
+    }
+
+    fn new(
         journal: Journal,
         history: History,
         folder: RunFolder,
@@ -233,8 +234,16 @@ impl Scribe {
 
     /// As a replay of the journal gives it.
     pub fn record_at_rest(&mut self) -> Record {
-        self.history.fold.set_chain_head(self.journal.tip().head.to_string());
-        self.history.fold.record(self.history.fold.last_time())
+        self.history.rest(&self.folder, self.journal.tip())
+    }
+
+    pub fn timeline(&self) -> Timeline {
+        self.history.charting.timeline()
+    }
+
+    /// The `seq` of the last entry that has been written.
+    pub fn seq(&self) -> u64 {
+        self.journal.tip().lines
     }
 
     /// The record as it will be if the run ends so.

@@ -22,7 +22,7 @@ pub struct Manifest(BTreeMap<String, String>);
 impl Manifest {
     pub fn apply(&mut self, event: &Event) {
         // The logs, the patch and the transcripts are about to grow, and are listed again at the end.
-        if matches!(event, Event::RunResumed { .. }) {
+        if event.takes_up() {
             self.0.retain(|path, _| is_output(path));
         }
         if let Event::Files { under, files } = event {
@@ -66,11 +66,9 @@ fn unless_any(findings: impl Iterator<Item = Finding>) -> Result<(), Finding> {
 /// Follows the chain over every whole line, and shows each to `visit`.
 pub fn follow_chain(folder: &RunFolder, mut visit: impl FnMut(&[u8])) -> Result<Tip, Finding> {
     let mut reader = Reader::open(folder).map_err(|error| error.to_string())?;
-    let (mut tip, mut expected) = (Tip::START, Vec::new());
+    let mut tip = Tip::START;
     while let Some(line) = reader.next_line().map_err(|error| error.to_string())? {
-        expected.clear();
-        tip.open_line(&mut expected);
-        if !line.starts_with(&expected) {
+        if !tip.is_followed_by(line) {
             let line = tip.lines + 1;
             return Err(format!(
                 "the chain breaks at line {line} of events.jsonl: that line or the one before it was edited, removed or moved"

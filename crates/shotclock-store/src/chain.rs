@@ -13,7 +13,7 @@ impl Hash {
     /// What the first line has as its `prev`.
     pub(crate) const START: Self = Self([b'0'; 64]);
 
-    pub(crate) fn of(bytes: &[u8]) -> Self {
+    pub fn of(bytes: &[u8]) -> Self {
         Self::from(Sha256::new_with_prefix(bytes))
     }
 
@@ -75,7 +75,7 @@ pub struct Tip {
 }
 
 impl Tip {
-    pub(crate) const START: Self = Self { lines: 0, bytes: 0, head: Hash::START };
+    pub const START: Self = Self { lines: 0, bytes: 0, head: Hash::START };
 
     /// Begins the next line. The rest of its fields follow, each after a comma.
     pub(crate) fn open_line(&self, line: &mut Vec<u8>) {
@@ -84,6 +84,12 @@ impl Tip {
         line.extend_from_slice(b",\"prev\":\"");
         line.extend_from_slice(self.head.as_bytes());
         line.push(b'"');
+    }
+
+    pub fn is_followed_by(&self, line: &[u8]) -> bool {
+        let mut expected = Vec::with_capacity(128);
+        self.open_line(&mut expected);
+        line.starts_with(&expected)
     }
 
     /// Moves past a whole line, its newline included.

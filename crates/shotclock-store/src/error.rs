@@ -19,6 +19,8 @@ pub enum Error {
     NoSuchRun(String),
     #[error("{prefix:?} matches several runs ({matches}); type more of the id")]
     Ambiguous { prefix: String, matches: String },
+    #[error("line {line} does not follow from the journal that is stored here")]
+    Diverged { line: u64 },
     #[error("run {run} is in format {format}, which needs a newer shotclock")]
     NewerFormat { run: String, format: u32 },
 }

@@ -3,24 +3,36 @@
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Component, Path};
 
 use rustix::fs::OFlags;
 
 use crate::{At, Result};
 
-pub(crate) fn create_private_dir(path: &Path) -> Result<()> {
+pub fn create_private_dir(path: &Path) -> Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path).at("create", path)
 }
 
 /// Readers see the old content or the new, never a part.
 pub fn write_atomically(path: &Path, content: &[u8]) -> Result<()> {
-    let draft = path.with_added_extension(format!("{}.new", std::process::id()));
+    let draft = path.with_added_extension(format!("{}.new", uuid::Uuid::new_v4().simple()));
     let written = File::create_new(&draft).and_then(|mut file| io::Write::write_all(&mut file, content));
     written
         .and_then(|()| fs::rename(&draft, path))
         .inspect_err(|_| _ = fs::remove_file(&draft))
         .at("write", path)
+}
+
+/// The same, for what must outlast a power cut.
+pub fn write_durably(path: &Path, content: &[u8]) -> Result<()> {
+    write_atomically(path, content)?;
+    File::open(path).and_then(|file| file.sync_all()).at("sync", path)
+}
+
+/// Whether `path`, taken from some folder, names something below it.
+pub fn stays_inside(path: &Path) -> bool {
+    let is_name = |part: Component<'_>| matches!(part, Component::Normal(name) if !name.as_encoded_bytes().contains(&0));
+    path.file_name().is_some() && path.components().all(is_name)
 }
 
 /// Opens a file that an agent made, unless it is a link, a pipe or anything else but a plain file.

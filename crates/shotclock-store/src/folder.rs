@@ -1,13 +1,19 @@
 //! One run on disk.
 
 use std::fs::{self, File, TryLockError};
+use std::io;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
+use cap_std::fs::Dir;
 use shotclock_core::event::{Event, FORMAT};
 use shotclock_core::outcome::{Ending, Reason};
 use shotclock_core::record::{Fold, Record};
+use walkdir::WalkDir;
 
-use crate::{At, Error, Journal, Reader, Result, remove_tree, write_atomically};
+use crate::{At, Error, Journal, Reader, Result, remove_tree, stays_inside, write_atomically};
+
+const LEASE_POLL: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Debug)]
 pub struct RunFolder {
@@ -80,27 +86,68 @@ impl RunFolder {
         self.first_head().read_link().ok().is_none_or(|kept| kept.to_str() == Some(head))
     }
 
+    /// The files that came with a job over the API.
+    pub fn sent(&self) -> PathBuf {
+        self.private.join("sent")
+    }
+
     /// For one who holds the journal, and is about to add to it.
     pub fn forget_result(&self) -> Result<()> {
-        [self.first_head(), self.result()].iter().try_for_each(|path| remove_tree(path))
+        [self.first_head(), self.result()].iter().try_for_each(|path| remove_tree(path))?;
+        self.touch();
+        Ok(())
     }
 
-    /// Whether a runner holds the journal. The kernel lets go of its lock however it dies.
+    /// Lets a server see that a run has come to rest or left it, with one watch on the folder of all runs.
+    fn touch(&self) {
+        _ = File::open(&self.dir).and_then(|dir| dir.set_modified(SystemTime::now()));
+    }
+
+    /// The time of this file, in the future, is when a run that is going on elsewhere counts as lost.
+    fn lease(&self) -> PathBuf {
+        self.private.join("lease")
+    }
+
+    pub fn lease_for(&self, duration: Duration) -> Result<()> {
+        let lease = File::options().append(true).create(true).open(self.lease());
+        lease.and_then(|lease| lease.set_modified(SystemTime::now() + duration)).at("write", &self.lease())
+    }
+
+    pub fn end_lease(&self) {
+        _ = fs::remove_file(self.lease());
+    }
+
+    pub fn is_leased(&self) -> bool {
+        self.lease()
+            .metadata()
+            .and_then(|lease| lease.modified())
+            .is_ok_and(|until| until > SystemTime::now())
+    }
+
+    /// Whether the run has a runner, here or elsewhere. The kernel lets go of a runner's lock however it dies.
     pub fn is_live(&self) -> bool {
-        File::open(self.journal())
-            .is_ok_and(|journal| matches!(journal.try_lock_shared(), Err(TryLockError::WouldBlock)))
+        let is_held = |journal: File| matches!(journal.try_lock_shared(), Err(TryLockError::WouldBlock));
+        File::open(self.journal()).is_ok_and(is_held) || self.is_leased()
     }
 
-    /// Blocks until no runner holds the journal.
+    /// Blocks until the run has no runner.
     pub fn wait(&self) -> Result<()> {
-        File::open(self.journal()).and_then(|journal| journal.lock_shared()).at("wait for", &self.journal())
+        loop {
+            File::open(self.journal())
+                .and_then(|journal| journal.lock_shared())
+                .at("wait for", &self.journal())?;
+            if !self.is_leased() {
+                return Ok(());
+            }
+            std::thread::sleep(LEASE_POLL);
+        }
     }
 
     pub fn write_result(&self, record: &Record) -> Result<()> {
         let mut json = serde_json::to_vec_pretty(record).at("write", &self.result())?;
         json.push(b'\n');
         record.chain_head.iter().for_each(|head| _ = std::os::unix::fs::symlink(head, self.first_head()));
-        write_atomically(&self.result(), &json)
+        write_atomically(&self.result(), &json).inspect(|()| self.touch())
     }
 
     /// The record of a run that has ended or is parked, without reading its journal.
@@ -121,13 +168,19 @@ impl RunFolder {
         _ = turn.lock();
         // Nor may anyone resume it meanwhile.
         let held = File::open(self.journal()).at("open", &self.journal())?;
-        if held.try_lock_shared().is_err() {
+        if held.try_lock_shared().is_err() || self.is_leased() {
             return Ok(self.fold()?.0.record(jiff::Timestamp::now()));
         }
         let (mut fold, reader) = self.fold()?;
         if fold.so_far().has_a_runner() {
-            let message =
-                "the runner died without recording an ending: it was killed, or the machine went down";
+            let message = match self.lease().exists() {
+                true => {
+                    "nothing was heard from the run for longer than it can last: its machine or its link went down"
+                }
+                false => {
+                    "the runner died without recording an ending: it was killed, or the machine went down"
+                }
+            };
             let mut journal = Journal::reopen(self, reader.tip());
             journal.push(fold.last_time(), Event::RunEnded(Ending::runner_error(Reason::Lost, message)));
             // A read-only copy of a run still reads as lost.
@@ -136,6 +189,7 @@ impl RunFolder {
         }
         let record = fold.record(fold.last_time());
         _ = self.write_result(&record);
+        self.end_lease();
         Ok(record)
     }
 
@@ -146,11 +200,25 @@ impl RunFolder {
         }
         fold.set_chain_head(reader.tip().head.to_string());
         match fold.so_far().format {
-            0 => {
-                Err(std::io::Error::other("it does not begin with a run's start")).at("read", &self.journal())
-            }
+            0 => Err(io::Error::other("it does not begin with a run's start")).at("read", &self.journal()),
             format if format > FORMAT => Err(Error::NewerFormat { run: self.id.clone(), format }),
             _ => Ok((fold, reader)),
+        }
+    }
+
+    /// The run's files and their sizes, by name.
+    pub fn files(&self) -> impl Iterator<Item = (String, u64)> {
+        let entries = WalkDir::new(&self.dir).sort_by_file_name().into_iter().flatten();
+        let files = entries.filter(|entry| entry.file_type().is_file());
+        files.filter_map(|file| Some((self.name_of(file.path()), file.metadata().ok()?.len())))
+    }
+
+    /// Opens one of the run's files by a name that came from outside. No link leads out of the folder.
+    pub fn open_file(&self, name: &str) -> io::Result<File> {
+        let dir = Dir::open_ambient_dir(&self.dir, cap_std::ambient_authority())?;
+        match stays_inside(Path::new(name)) && dir.symlink_metadata(name)?.is_file() {
+            true => Ok(dir.open(name)?.into_std()),
+            false => Err(io::ErrorKind::NotFound.into()),
         }
     }
 

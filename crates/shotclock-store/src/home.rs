@@ -1,16 +1,12 @@
 //! The folder that holds every run.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::{env, fs, io};
 
-use rustix::fs::{CWD, RenameFlags, renameat_with};
-use rustix::io::Errno;
 use shotclock_core::text::list_some;
 
 use crate::files::create_private_dir;
-use crate::redact::Redactor;
-use crate::{At, Error, Journal, Result, RunFolder, remove_tree};
+use crate::{At, Claim, Error, Result, RunFolder};
 
 const LAST: &str = "last";
 
@@ -42,7 +38,7 @@ impl Home {
         rustix::fs::access(self.runs_dir(), rustix::fs::Access::WRITE_OK).at("write to", &self.runs_dir())
     }
 
-    fn runs_dir(&self) -> PathBuf {
+    pub fn runs_dir(&self) -> PathBuf {
         self.root.join("runs")
     }
 
@@ -56,55 +52,28 @@ impl Home {
         RunFolder { id: id.into(), dir, private }
     }
 
-    /// The folder that a new run would have, under `name` or an id that is not in use.
-    pub fn plan(&self, name: Option<&str>) -> Result<RunFolder> {
+    /// Where a server keeps its secrets. It is among the private folders, which no sandbox shows.
+    pub fn server_folder(&self) -> PathBuf {
+        self.folder(".server").private
+    }
+
+    /// Reserves `name` for a new run, or else an id that is not in use.
+    pub fn claim(&self, name: Option<&str>) -> Result<Claim> {
         match name {
             Some(name) if !is_id(name) => Err(Error::BadId(name.into())),
-            Some(name) if self.folder(name).dir.exists() => Err(Error::IdInUse(name.into())),
-            Some(name) => Ok(self.folder(name)),
+            Some(name) => Claim::new(self.folder(name)),
             None => loop {
-                let folder = self.folder(&uuid::Uuid::new_v4().simple().to_string()[..8]);
-                if !folder.dir.exists() {
-                    return Ok(folder);
+                match Claim::new(self.folder(&uuid::Uuid::new_v4().simple().to_string()[..8])) {
+                    Err(Error::IdInUse(_)) => {}
+                    claim => return claim,
                 }
             },
         }
     }
 
-    /// Makes a run's folder. It appears whole: with its job, and with a locked journal that holds
-    /// what `begin` wrote.
-    pub fn create(
-        &self,
-        folder: &RunFolder,
-        job: &str,
-        redactor: &Arc<Redactor>,
-        begin: impl FnOnce(&mut Journal) -> Result<()>,
-    ) -> Result<Journal> {
-        let staged =
-            RunFolder { dir: self.runs_dir().join(format!(".{}", uuid::Uuid::new_v4())), ..folder.clone() };
-        let stage = || {
-            create_private_dir(&staged.dir)?;
-            fs::write(staged.job(), redactor.text(job).as_bytes()).at("write", &staged.job())?;
-            let mut journal = Journal::create(&staged.journal(), folder, redactor.clone())?;
-            begin(&mut journal)?;
-            // Some network file systems lack the flag. A folder that holds a run is not replaced without it either.
-            let renamed =
-                renameat_with(CWD, &staged.dir, CWD, &folder.dir, RenameFlags::NOREPLACE).or_else(|error| {
-                    if error == Errno::INVAL {
-                        rustix::fs::rename(&staged.dir, &folder.dir)
-                    } else {
-                        Err(error)
-                    }
-                });
-            match renamed {
-                Err(Errno::EXIST | Errno::NOTEMPTY) => Err(Error::IdInUse(folder.id.clone())),
-                other => other.at("create", &folder.dir).map(|()| journal),
-            }
-        };
-        let journal = stage().inspect_err(|_| _ = remove_tree(&staged.dir))?;
-        remove_tree(&folder.private)?;
-        create_private_dir(&folder.private)?;
-        Ok(journal)
+    /// The run with exactly this id.
+    pub fn get(&self, id: &str) -> Option<RunFolder> {
+        is_id(id).then(|| self.folder(id)).filter(|run| run.dir.exists())
     }
 
     /// Every run, in no order.
@@ -130,8 +99,8 @@ impl Home {
 
     /// The run that an id, a unique prefix, `last` or the path of a folder stands for.
     pub fn find(&self, wanted: &str) -> Result<RunFolder> {
-        if is_id(wanted) && self.folder(wanted).dir.exists() {
-            return Ok(self.folder(wanted));
+        if let Some(run) = self.get(wanted) {
+            return Ok(run);
         }
         if let Some(dir) = Path::new(wanted).canonicalize().ok().filter(|_| wanted.contains('/')) {
             let id = dir.file_name().unwrap_or_default().to_string_lossy().into_owned();

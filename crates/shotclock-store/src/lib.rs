@@ -2,6 +2,7 @@
 
 pub mod audit;
 mod chain;
+mod claim;
 mod error;
 mod files;
 mod folder;
@@ -10,12 +11,19 @@ mod journal;
 pub mod output;
 mod reader;
 pub mod redact;
+mod replica;
+mod tail;
 pub mod transcript;
 
 pub use self::chain::{Hash, Tip};
+pub use self::claim::Claim;
 pub use self::error::{At, Error, Result};
-pub use self::files::{open_regular, remove_tree, write_atomically};
+pub use self::files::{
+    create_private_dir, open_regular, remove_tree, stays_inside, write_atomically, write_durably,
+};
 pub use self::folder::RunFolder;
 pub use self::home::Home;
 pub use self::journal::Journal;
 pub use self::reader::Reader;
+pub use self::replica::Replica;
+pub use self::tail::{Tail, lines_of, seq_of};

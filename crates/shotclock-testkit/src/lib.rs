@@ -3,12 +3,14 @@
 pub mod model;
 mod ran;
 mod scratch;
+mod served;
 pub mod server;
 
 use std::time::{Duration, Instant};
 
 pub use self::ran::Ran;
 pub use self::scratch::{Running, Scratch};
+pub use self::served::{Answer, Api, Served, TOKEN};
 
 /// Only a hang takes this long, even on a loaded machine.
 const PATIENCE: Duration = Duration::from_secs(90);

@@ -205,6 +205,10 @@ pub struct Running<'a> {
 }
 
 impl Running<'_> {
+    pub fn stderr_so_far(&self) -> String {
+        fs::read_to_string(self.log.with_extension("stderr")).unwrap()
+    }
+
     pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, Parser, Subcommand, ValueEnum};
 use shotclock_core::time::Period;
 
 const EXAMPLE: &str = "Example:\n  shotclock run --agent claude -p \"fix the failing test\" --check \"cargo test\" --timeout 20m";
@@ -35,6 +35,9 @@ pub enum Command {
         /// Print the run's record
         #[arg(long)]
         json: bool,
+        /// Write the run's page, with its timeline, as one file
+        #[arg(long, value_name = "FILE")]
+        html: Option<PathBuf>,
     },
     /// Print what happened in a run
     Logs {
@@ -111,6 +114,8 @@ pub enum Command {
     Init,
     /// Check this machine, and show what each kind of agent can do
     Doctor,
+    /// Serve the API and the pages, and start queued runs
+    Serve(ServeArgs),
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
     /// Inside a run: print the whole seconds left
@@ -126,6 +131,8 @@ pub enum Command {
     PlayScript(StageArgs),
     #[command(name = shotclock_agents::acp::BRIDGE, hide = true)]
     Bridge { seconds: u64 },
+    #[command(name = shotclock_server::START_QUEUED, hide = true)]
+    StartQueued { run: String },
 }
 
 #[derive(Debug, Args)]
@@ -204,6 +211,63 @@ pub struct RunArgs {
     /// Print the resolved job and the longest that it can take, and start nothing
     #[arg(long)]
     pub dry_run: bool,
+    /// Send the run to this server as it goes, and take commands from there
+    #[arg(long, value_name = "URL")]
+    pub report_to: Option<String>,
+    /// Take this run from that server's queue, as its pods do
+    #[arg(long, value_name = "ID", hide = true, requires = "report_to")]
+    pub queued: Option<String>,
+}
+
+#[derive(Debug, Args)]
+pub struct ServeArgs {
+    /// The address to listen on
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:7410")]
+    pub listen: String,
+    /// The most runs at once; more wait in the queue
+    #[arg(long, value_name = "N", default_value_t = 8)]
+    pub max_runs: usize,
+    /// The most event streams at once
+    #[arg(long, value_name = "N", default_value_t = 1024)]
+    pub max_tails: usize,
+    /// How long a stream stays silent before it sends a comment
+    #[arg(long, value_name = "DUR", default_value = "10s")]
+    pub heartbeat: Period,
+    /// The address at which people reach the server, for single-use approval links
+    #[arg(long, value_name = "URL")]
+    pub public_url: Option<String>,
+    /// Where runs from the API go
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    pub executor: Executor,
+    #[command(flatten)]
+    pub kubernetes: KubernetesArgs,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]
+pub enum Executor {
+    #[default]
+    Local,
+    Kubernetes,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Kubernetes")]
+pub struct KubernetesArgs {
+    /// The pod for each run, as YAML or JSON
+    #[arg(long, value_name = "FILE", required_if_eq("executor", "kubernetes"))]
+    pub pod_template: Option<PathBuf>,
+    /// The address at which pods reach the server [default: the public one]
+    #[arg(long, value_name = "URL", requires = "pod_template")]
+    pub link_url: Option<String>,
+    /// The namespace for Jobs [default: the server's own]
+    #[arg(long, value_name = "NAME", requires = "pod_template")]
+    pub namespace: Option<String>,
+    /// The address of `kubectl proxy`, for a server outside the cluster
+    #[arg(long, value_name = "URL", requires = "pod_template")]
+    pub kube_api: Option<String>,
+    /// How long a pod may take to be scheduled and start
+    #[arg(long, value_name = "DUR", default_value = "10m")]
+    pub pod_start_timeout: Period,
 }
 
 #[derive(Debug, Args)]

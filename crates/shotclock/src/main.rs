@@ -2,6 +2,7 @@
 
 mod args;
 mod commands;
+mod site;
 mod view;
 
 use std::io::{self, Write};
@@ -31,6 +32,7 @@ fn is_the_machines_fault(error: &anyhow::Error) -> bool {
     use shotclock_runner::StartError;
     use shotclock_store::Error::Io;
     error.is::<io::Error>()
+        || error.downcast_ref().is_some_and(|error: &shotclock_runner::http::Error| !error.is_final())
         || matches!(error.downcast_ref(), Some(Io { .. }))
         || matches!(error.downcast_ref(), Some(shotclock_runner::dormant::Refusal::Store(Io { .. })))
         || matches!(error.downcast_ref(), Some(StartError::Store(Io { .. })))

@@ -3,18 +3,20 @@
 mod rules;
 mod shell;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 pub use self::rules::{Policy, Rule, Ruling, Scope, Stance};
 use crate::agent::{Json, Request, Subject, describe_call};
-use crate::text::list_some;
+use crate::text::{list_some, printable};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Approval {
     pub id: String,
     pub tool: String,
+    #[schemars(with = "Value")]
     pub input: Json,
     pub is_question: bool,
     /// The rule that asked.
@@ -50,6 +52,21 @@ impl Approval {
         }
     }
 
+    /// All of its input. What a screen would hide is spelt out, since a person signs for it.
+    pub fn in_full(&self) -> String {
+        let input: Value = serde_json::from_str(self.input.as_str()).unwrap_or_default();
+        let field = |(name, value): (&String, &Value)| match value.as_str() {
+            Some(text) if text.contains('\n') => format!("{name}:\n{text}"),
+            Some(text) => format!("{name}: {text}"),
+            None => format!("{name}: {value:#}"),
+        };
+        let text = input.as_object().map_or(self.input.as_str().into(), |fields| {
+            fields.iter().map(field).collect::<Vec<_>>().join("\n")
+        });
+        let is_hidden = |c: char| !"\n\t".contains(c) && printable(c.encode_utf8(&mut [0; 4])).is_empty();
+        text.chars().flat_map(|c| if is_hidden(c) { c.escape_unicode().collect() } else { vec![c] }).collect()
+    }
+
     pub fn describe(&self) -> String {
         describe_call(&self.tool, self.input.as_str())
     }
@@ -72,6 +89,10 @@ pub(crate) fn key_of(request: &Request) -> String {
     const_hex::encode(&Sha256::digest(canonical.to_string())[..16])
 }
 
+pub fn no_such_request(id: &str) -> String {
+    format!("there is no request {id}")
+}
+
 /// Which of `pending` a person's decision is for. `asked` is how many requests the run has had.
 pub fn choose(
     pending: &[&Approval],
@@ -90,11 +111,7 @@ pub fn choose(
         }
         (Some(id), _) => pending.iter().position(|approval| approval.id == id).ok_or_else(|| {
             let is_known = (1..=asked).any(|number| id_of(number) == id);
-            if is_known {
-                format!("{id} has already been decided or withdrawn")
-            } else {
-                format!("there is no request {id}")
-            }
+            if is_known { format!("{id} has already been decided or withdrawn") } else { no_such_request(id) }
         })?,
     };
     let Approval { id, is_question, .. } = pending[index];

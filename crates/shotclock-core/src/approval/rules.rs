@@ -3,6 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::shell;
@@ -10,12 +11,15 @@ use crate::agent::{Request, Subject};
 use crate::time::{Allowance, Period};
 
 /// The `[approvals]` section.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Policy {
     pub default: Stance,
+    #[schemars(with = "Vec<String>")]
     pub allow: Vec<Rule>,
+    #[schemars(with = "Vec<String>")]
     pub ask: Vec<Rule>,
+    #[schemars(with = "Vec<String>")]
     pub deny: Vec<Rule>,
     pub park_after: Allowance,
     pub expires: Period,
@@ -31,7 +35,7 @@ impl Default for Policy {
 }
 
 /// From the most lenient to the strictest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Stance {
     Allow,
@@ -256,13 +260,8 @@ mod tests {
     use crate::agent::Json;
 
     fn stance(policy: &str, subject: Subject) -> Stance {
-        let request = Request {
-            id: String::new(),
-            call: None,
-            tool: "Bash".into(),
-            input: Json::of(&0.into()),
-            subject,
-        };
+        let request =
+            Request { id: String::new(), call: None, tool: "Bash".into(), input: Json::of(&0), subject };
         toml::from_str::<Policy>(policy).unwrap().rule_on(&request, Path::new("/work")).stance
     }
 

@@ -1,5 +1,6 @@
 //! A job as it was written: the file, the flags on top of it, and where each key came from.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use toml::de::DeTable;
@@ -43,6 +44,7 @@ impl Override {
 pub struct Draft {
     pub(super) table: Table,
     file: Option<(PathBuf, String)>,
+    base: PathBuf,
     /// The keys that flags have set, with those flags, oldest first.
     overridden: Vec<(String, String)>,
 }
@@ -50,7 +52,34 @@ pub struct Draft {
 impl Draft {
     pub fn from_file(path: &Path, source: String) -> Result<Self, Mistake> {
         let table = source.parse().map_err(|error| Mistake::in_toml(path, &source, &error))?;
-        Ok(Self { table, file: Some((path.into(), source)), overridden: Vec::new() })
+        let base = path.parent().unwrap_or(path).into();
+        Ok(Self { table, file: Some((path.into(), source)), base, overridden: Vec::new() })
+    }
+
+    /// A job that did not come as TOML, so there are no lines to point at.
+    pub fn from_table(table: Table) -> Self {
+        Self { table, ..Self::default() }
+    }
+
+    /// Sets a key as if the file had.
+    pub fn add(&mut self, key: &str, text: &str) {
+        self.insert(key, text.into());
+    }
+
+    fn insert(&mut self, key: &str, value: Value) {
+        let mut parts: Vec<&str> = key.splitn(3, '.').collect();
+        let leaf = parts.pop().unwrap_or_default();
+        insert(&mut self.table, &parts, leaf, value);
+    }
+
+    /// Takes out a key that is no part of the job.
+    pub fn take(&mut self, key: &str) -> Option<Value> {
+        self.table.remove(key)
+    }
+
+    /// The same job, with its relative paths starting from `base`.
+    pub fn based_in(self, base: PathBuf) -> Self {
+        Self { base, ..self }
     }
 
     pub fn set(&mut self, Override { source, key, value }: Override) {
@@ -61,9 +90,7 @@ impl Draft {
         if key == "agent.kind" && !value.as_str().is_some_and(|kind| kind.eq_ignore_ascii_case("script")) {
             self.remove_from_file("agent.script");
         }
-        let mut parts: Vec<&str> = key.splitn(3, '.').collect();
-        let leaf = parts.pop().unwrap_or_default();
-        insert(&mut self.table, &parts, leaf, value);
+        self.insert(&key, value);
         self.overridden.push((key, source));
     }
 
@@ -77,9 +104,11 @@ impl Draft {
     }
 
     /// Takes the defaults that `SHOTCLOCK_LIMITS_IDLE` and its like give to limits that are not set.
-    pub fn default_limits_from(&mut self, variables: impl Iterator<Item = (String, String)>) {
+    pub fn default_limits_from(&mut self, variables: impl Iterator<Item = (OsString, OsString)>) {
         let kind = self.kind();
-        for (name, text) in variables {
+        for (name, text) in
+            variables.filter_map(|(name, text)| name.into_string().ok().zip(text.into_string().ok()))
+        {
             let Some(limit) = name.strip_prefix(DEFAULTS_PREFIX) else { continue };
             let key = format!("limits.{}", limit.to_lowercase());
             // A machine's default for a clock that this agent lacks is no mistake of the job's.
@@ -116,7 +145,7 @@ impl Draft {
 
     /// The folder that a relative path under `key` starts from: the file's, or for a flag the current one.
     pub fn base(&self, key: &str) -> &Path {
-        self.file().filter(|_| self.flag_for(key).is_none()).and_then(Path::parent).unwrap_or(Path::new(""))
+        if self.flag_for(key).is_none() { &self.base } else { Path::new("") }
     }
 
     /// A mistake in `key`, pointing at the flag or the line that set it.

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use bytesize::ByteSize;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 
 use crate::time::{Allowance, Period};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
     pub total: Period,
@@ -26,6 +27,7 @@ pub struct Limits {
     /// Zero turns the rule off.
     pub repeats: u32,
     #[serde(serialize_with = "exact_size")]
+    #[schemars(with = "String")]
     pub output: ByteSize,
 }
 

@@ -11,9 +11,10 @@ mod settle;
 pub mod template;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::agent::{Agent, Login, McpServer, Prices, ProjectConfig};
@@ -31,13 +32,13 @@ use crate::time::{Allowance, Period};
 pub const PROMPT_BYTES: usize = 16 << 20;
 
 /// A job with every default filled in. [`Draft::settle`] makes one.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Job {
     pub name: Option<String>,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub prompt: String,
-    #[serde(skip_serializing)]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub prompt_file: Option<PathBuf>,
     pub workspace: Option<PathBuf>,
     #[serde(default = "yes")]
@@ -99,9 +100,41 @@ impl Job {
         parts
     }
 
+    /// The folder that no other run may work in meanwhile.
+    pub fn exclusive_workspace(&self) -> Option<&Path> {
+        self.workspace.as_deref().filter(|_| !self.sandbox.read_only_workspace)
+    }
+
+    pub fn longest(&self) -> Duration {
+        self.worst_case().into_iter().map(|(_, part)| part).sum()
+    }
+
     /// For each request to `agent.url`. It is longer than a run can be, so every other limit comes first.
     pub fn transport_limit(&self) -> Duration {
-        self.worst_case().into_iter().map(|(_, part)| part).sum::<Duration>() + Duration::from_secs(60)
+        self.longest() + Duration::from_secs(60)
+    }
+
+    /// The files that the runner reads, by their keys.
+    pub fn files_mut(&mut self) -> impl Iterator<Item = (&'static str, &mut PathBuf)> {
+        let files = [
+            ("prompt_file", self.prompt_file.as_mut()),
+            ("agent.script", self.agent.script.as_mut()),
+            ("agent.instructions", self.agent.instructions.as_mut()),
+            ("report.schema", self.report.as_mut().and_then(|report| report.schema.as_mut())),
+        ];
+        files.into_iter().filter_map(|(key, path)| Some((key, path?)))
+    }
+
+    /// The programs that run on the host, by their keys.
+    pub fn host_scripts_mut(&mut self) -> impl Iterator<Item = (&'static str, &mut PathBuf)> {
+        let programs = [
+            ("validate.script", &mut self.validate.script),
+            ("hooks.before", &mut self.hooks.before),
+            ("hooks.on_success", &mut self.hooks.on_success),
+            ("hooks.on_approval", &mut self.hooks.on_approval),
+            ("hooks.on_end", &mut self.hooks.on_end),
+        ];
+        programs.into_iter().filter_map(|(key, path)| Some((key, path.as_mut()?)))
     }
 
     /// The job as a file that runs it again. `${VARIABLE}`s stay unexpanded.
@@ -110,7 +143,7 @@ impl Job {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Checkout {
     pub url: String,
@@ -118,7 +151,7 @@ pub struct Checkout {
     pub reference: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Report {
     #[serde(default)]
@@ -132,7 +165,7 @@ impl Report {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Validate {
     pub command: Option<String>,
@@ -156,7 +189,7 @@ impl Default for Validate {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Steer {
     pub max: u32,
@@ -168,7 +201,7 @@ impl Default for Steer {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Sandbox {
     pub mode: Mode,
@@ -179,7 +212,7 @@ pub struct Sandbox {
     pub read_only_workspace: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Mode {
     #[default]
@@ -190,7 +223,7 @@ pub enum Mode {
 
 display_as_serialized!(Kind, Login, Mode);
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Env {
     pub pass: Vec<String>,
@@ -201,7 +234,7 @@ pub struct Env {
     pub host: BTreeMap<String, String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Hooks {
     pub before: Option<PathBuf>,

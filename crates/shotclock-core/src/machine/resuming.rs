@@ -26,7 +26,7 @@ impl Machine {
             && machine.time_left() <= machine.job.limits.wrap_up.0.unwrap_or_default();
         machine.announce(past.parked.is_none());
 
-        let why = record.message.as_deref().filter(|_| past.parked.is_none());
+        let why = past.last_ending.as_deref().filter(|_| past.parked.is_none());
         let text = messages::resumed(
             &machine.job,
             &machine.briefing,

@@ -14,8 +14,8 @@ use shotclock_core::job::{Draft, Job, Kind, Login, Mistake, Mode, PROMPT_BYTES};
 use shotclock_store::redact::Redactor;
 
 pub(crate) use self::network::{GATEWAY_PORT, Reach};
-pub use self::paths::find_on_path;
-pub(crate) use self::paths::{is_executable, with_home};
+pub(crate) use self::paths::is_executable;
+pub use self::paths::{find_on_path, with_home};
 pub(crate) use self::secrets::redactor;
 use self::sign_in::login_file;
 pub use self::sign_in::{host_key, host_login, usual_provider};
@@ -44,6 +44,10 @@ impl Plan {
             (job.agent.login, job.agent.base_url) = (Some(sign_in.login()), sign_in.base_url.clone());
         }
         job
+    }
+
+    pub(crate) fn login(&self) -> Option<Login> {
+        self.sign_in.as_ref().map(SignIn::login)
     }
 
     /// The file that holds the host's login, if the agent uses that.

@@ -17,23 +17,10 @@ pub(super) fn resolve(draft: &Draft, job: &mut Job) -> Result<(), Mistake> {
         });
         found.map_err(|error| draft.mistake(key, format!("cannot use {}: {error}", written.display())))
     };
-    let files = [
-        ("prompt_file", job.prompt_file.as_mut()),
-        ("agent.script", job.agent.script.as_mut()),
-        ("agent.instructions", job.agent.instructions.as_mut()),
-        ("report.schema", job.report.as_mut().and_then(|report| report.schema.as_mut())),
-    ];
-    for (key, path) in files.into_iter().filter_map(|(key, path)| Some((key, path?))) {
+    for (key, path) in job.files_mut() {
         *path = find(key, path, locate)?;
     }
-    let programs = [
-        ("validate.script", &mut job.validate.script),
-        ("hooks.before", &mut job.hooks.before),
-        ("hooks.on_success", &mut job.hooks.on_success),
-        ("hooks.on_approval", &mut job.hooks.on_approval),
-        ("hooks.on_end", &mut job.hooks.on_end),
-    ];
-    for (key, path) in programs.into_iter().filter_map(|(key, path)| Some((key, path.as_mut()?))) {
+    for (key, path) in job.host_scripts_mut() {
         *path = find(key, path, program)?;
     }
     for (key, paths) in [("sandbox.read", &mut job.sandbox.read), ("sandbox.write", &mut job.sandbox.write)] {
@@ -102,7 +89,7 @@ pub(super) fn locate(path: &Path) -> io::Result<PathBuf> {
 }
 
 /// With the user's home in place of a leading `~`.
-pub(crate) fn with_home(path: &Path) -> PathBuf {
+pub fn with_home(path: &Path) -> PathBuf {
     path.strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest))).unwrap_or(path.into())
 }
 

@@ -33,7 +33,8 @@ pub(super) fn check(draft: &Draft, job: &Job) -> Result<Vec<String>, Mistake> {
 /// For those that this process can see, even if the job could not start here.
 pub(crate) fn redactor(job: &Job, sign_in: Option<&SignIn>) -> Redactor {
     let named = job.env.secrets.iter().chain(&job.agent.api_key_env);
-    let mut secrets: Vec<_> = named.filter_map(|name| host_variable(name)).collect();
+    let mut secrets: Vec<_> =
+        named.map(String::as_str).chain([crate::link::TOKEN_VARIABLE]).filter_map(host_variable).collect();
     let (passed, of_the_host) = (handed_on(job), seen_by_host_scripts(job));
     let repository =
         job.workspace.iter().flat_map(|workspace| Repository::around(workspace, &job.sandbox).ok().flatten());

@@ -13,6 +13,7 @@ use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_rustls::TlsConnector;
+use tokio_rustls::rustls::pki_types::CertificateDer;
 use tokio_rustls::rustls::{ClientConfig, RootCertStore};
 use tower::ServiceExt;
 
@@ -23,16 +24,20 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 pub(super) type Error = Box<dyn std::error::Error + Send + Sync>;
 
+/// The certificate authorities that the host trusts.
+pub fn host_authorities() -> Vec<CertificateDer<'static>> {
+    // Where users of agents that are written for Node name their company's authority.
+    let extra = std::env::var_os("NODE_EXTRA_CA_CERTS");
+    let extra = extra
+        .iter()
+        .flat_map(|file| rustls_native_certs::load_certs_from_paths(Some(Path::new(file)), None).certs);
+    rustls_native_certs::load_native_certs().certs.into_iter().chain(extra).collect()
+}
+
 /// Loaded at first use, since it takes milliseconds.
 static TLS: LazyLock<TlsConnector> = LazyLock::new(|| {
     let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    // Where users of agents that are written for Node name their company's authority.
-    if let Some(file) = std::env::var_os("NODE_EXTRA_CA_CERTS") {
-        roots.add_parsable_certificates(
-            rustls_native_certs::load_certs_from_paths(Some(Path::new(&file)), None).certs,
-        );
-    }
+    roots.add_parsable_certificates(host_authorities());
     #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but AWS-LC is a large C build")]
     let builder = ClientConfig::builder();
     Arc::new(builder.with_root_certificates(roots).with_no_client_auth()).into()

@@ -19,6 +19,7 @@ use tokio::sync::{Semaphore, mpsc, oneshot};
 use tokio::task::{AbortHandle, JoinSet};
 
 use self::dial::Dialer;
+pub use self::dial::host_authorities;
 pub use self::hosts::{HostRule, Target};
 pub use self::model::{Listener, Model, Swap};
 use crate::lifeline;

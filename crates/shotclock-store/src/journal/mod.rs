@@ -69,6 +69,24 @@ impl Helper {
     }
 }
 
+/// Locks a journal that nothing holds, checks its chain, and drops a torn line from its end.
+pub(crate) fn take_file(folder: &RunFolder, mut visit: impl FnMut(&Entry)) -> Result<Option<(File, Tip)>> {
+    let path = folder.journal();
+    let file = File::options().write(true).open(&path).at("open", &path)?;
+    if file.try_lock().is_err() {
+        return Ok(None);
+    }
+    let tip = audit::follow_chain(folder, |line| serde_json::from_slice(line).iter().for_each(&mut visit));
+    let tip = tip.and_then(|tip| {
+        folder
+            .may_end_in(&tip.head.to_string())
+            .then_some(tip)
+            .ok_or("it has been cut short or added to".into())
+    });
+    let tip = tip.map_err(io::Error::other).at("trust", &path)?;
+    file.set_len(tip.bytes).at("write", &path).map(|()| Some((file, tip)))
+}
+
 impl Journal {
     /// Creates the file at `path`, from where it will be moved into `folder`, and locks it.
     pub(crate) fn create(path: &Path, folder: &RunFolder, redactor: Arc<Redactor>) -> Result<Self> {
@@ -81,23 +99,10 @@ impl Journal {
     pub fn take_over(
         folder: &RunFolder,
         redactor: Arc<Redactor>,
-        mut visit: impl FnMut(&Entry),
+        visit: impl FnMut(&Entry),
     ) -> Result<Option<Self>> {
-        let path = folder.journal();
-        let file = File::options().write(true).open(&path).at("open", &path)?;
-        if file.try_lock().is_err() {
-            return Ok(None);
-        }
-        let tip =
-            audit::follow_chain(folder, |line| serde_json::from_slice(line).iter().for_each(&mut visit));
-        let tip = tip.and_then(|tip| {
-            folder
-                .may_end_in(&tip.head.to_string())
-                .then_some(tip)
-                .ok_or("it has been cut short or added to".into())
-        });
-        let tip = tip.map_err(io::Error::other).at("trust", &path)?;
-        Ok(Some(Self::new(file.set_len(tip.bytes).map(|()| file), folder, tip, redactor)))
+        let taken = take_file(folder, visit)?.filter(|_| !folder.is_leased());
+        Ok(taken.map(|(file, tip)| Self::new(Ok(file), folder, tip, redactor)))
     }
 
     /// Carries on from `tip`, dropping a torn line after it.

@@ -22,7 +22,7 @@ pub use self::forms::SHORTEST_SECRET;
 pub(crate) use self::speech::Speech;
 pub use self::stream::{Redacting, Stream};
 
-const MASK: &str = "[redacted]";
+pub const MASK: &str = "[redacted]";
 /// The search looks for this much of each form.
 const ANCHOR_BYTES: usize = 8;
 /// Less than this of a secret beside a cut tells nothing, and may be chance.

@@ -7,46 +7,57 @@ mod list;
 mod logs;
 mod people;
 mod run;
+mod serve;
 mod stats;
 
 use std::io::{self, BufWriter, Write};
+use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use clap::CommandFactory;
 use serde::Serialize;
 use shotclock_core::approval::Decision;
-use shotclock_core::outcome::Ending;
-use shotclock_core::record::{Record, State};
+use shotclock_core::text::count;
+use shotclock_runner::bridge;
 use shotclock_runner::rehearsal::{self, Stage};
-use shotclock_runner::{bridge, control, dormant};
-use shotclock_store::audit::{self, Verified};
-use shotclock_store::{Home, RunFolder};
+use shotclock_server::wire::Audit;
 
 use crate::args::{Cli, Command, StageArgs, Which};
+use crate::site::{self, Site};
 use crate::view::{self, summary};
 
 pub fn dispatch(command: Command) -> Result<ExitCode> {
     match command {
         Command::Run(args) => return run::run(args),
-        Command::Wait { which, json } => return run::hand_over(&wait(&find(&which)?)?, json),
+        Command::Wait { which, json } => {
+            return run::hand_over(&with_run(&which, |site, run| site.wait(run))?, json);
+        }
         Command::Resume(args) => return people::resume(args),
         Command::Doctor => return doctor::doctor(),
-        Command::Verify { which, head } => return verify(&find(&which)?, head.as_deref()),
+        Command::Verify { which, head } => {
+            return verify(with_run(&which, |site, run| site.audit(run))?, head.as_deref());
+        }
         Command::Check => return inside::check(),
         Command::PlayScript(StageArgs { script, sessions, task_logs, shell_hook, resume }) => {
             return Ok(rehearsal::play(Stage { script, sessions, task_logs, shell_hook, resume })?);
         }
         Command::Bridge { seconds } => return Ok(bridge::run(Duration::from_secs(seconds))?),
         Command::Ls { all, json } => list::ls(all, json),
-        Command::Show { which, json } => show(&find(&which)?, json),
-        Command::Logs { which, follow, json } => logs::logs(&find(&which)?, follow, json),
+        Command::Show { which, json, html } => {
+            with_run(&which, |site, run| show(site, run, json, html.as_deref()))
+        }
+        Command::Logs { which, follow, json } => {
+            with_run(&which, |site, run| logs::logs(site, run, follow, json))
+        }
         Command::Send { which, text, id } => people::send(&which, text, id),
         Command::Approve(pending) => people::decide(pending, Decision::Allow),
         Command::Deny { pending, reason } => people::decide(pending, Decision::Deny { reason }),
         Command::Answer { pending, text } => people::decide(pending, Decision::Answer { answer: text }),
-        Command::Cancel(which) => cancel(&find(&which)?),
+        Command::Cancel(which) => with_run(&which, cancel),
+        Command::Serve(args) => serve::serve(args),
+        Command::StartQueued { run } => serve::start_queued(&run),
         Command::Stats { json } => stats::stats(json),
         Command::Prune { older_than } => list::prune(older_than),
         Command::Init => init::init(),
@@ -57,61 +68,45 @@ pub fn dispatch(command: Command) -> Result<ExitCode> {
     .map(|()| ExitCode::SUCCESS)
 }
 
-fn find(which: &Which) -> Result<RunFolder> {
-    Ok(Home::locate()?.find(&which.run)?)
+fn with_run<T>(which: &Which, act: impl FnOnce(&dyn Site, &str) -> Result<T>) -> Result<T> {
+    let site = site::current()?;
+    act(&*site, &site.find(&which.run)?)
 }
 
-fn show(folder: &RunFolder, json: bool) -> Result<()> {
-    let record = control::record(folder)?;
+fn show(site: &dyn Site, run: &str, json: bool, html: Option<&Path>) -> Result<()> {
+    if let Some(file) = html {
+        std::fs::write(file, site.page(run)?).context(format!("could not write {}", file.display()))?;
+    }
+    let record = site.record(run)?;
     if json {
         return print_json(&record);
     }
     Ok(write!(anstream::stdout(), "{}", summary::in_full(&record, view::width_of(io::stdout())))?)
 }
 
-fn wait(folder: &RunFolder) -> Result<Record> {
-    folder.wait()?;
-    Ok(control::record(folder)?)
+fn cancel(site: &dyn Site, run: &str) -> Result<()> {
+    site.cancel(run)?;
+    let record = site.wait(run)?;
+    Ok(writeln!(anstream::stderr(), "run {} ended: {}", record.run, record.verdict())?)
 }
 
-fn cancel(folder: &RunFolder) -> Result<()> {
-    if let Err(error) = control::cancel(folder)
-        && dormant::end(folder, Ending::cancelled("by `shotclock cancel`"))?.is_none()
-    {
-        let record = control::record(folder)?;
-        if record.state == State::Ended {
-            bail!("run {} has already ended: {}", folder.id, view::verdict(&record));
+fn verify(audit: Audit, expected: Option<&str>) -> Result<ExitCode> {
+    let (run, finding) = match audit {
+        Audit::Changed { run, finding } => (run, finding),
+        Audit::Intact { run, head, .. }
+            if expected.is_some_and(|expected| !expected.trim().eq_ignore_ascii_case(&head)) =>
+        {
+            (run, format!("its chain ends in {head}, which is not the head that you gave"))
         }
-        return Err(error)
-            .context(format!("the runner of {} does not answer; it may be stopped (SIGSTOP)", folder.id));
-    }
-    Ok(writeln!(anstream::stderr(), "run {} ended: {}", folder.id, view::verdict(&wait(folder)?))?)
-}
-
-fn verify(folder: &RunFolder, head: Option<&str>) -> Result<ExitCode> {
-    let verified = audit::verify(folder).and_then(|verified| match head {
-        Some(head) if !head.trim().eq_ignore_ascii_case(&verified.tip.head.to_string()) => {
-            Err(format!("its chain ends in {}, which is not the head that you gave", verified.tip.head))
+        Audit::Intact { run, events, files, head, is_live } => {
+            let (events, files, whole) =
+                (count(events as usize, "event"), count(files, "file"), if is_live { " so far" } else { "" });
+            writeln!(io::stdout(), "run {run} is intact{whole}: {events}, {files}, head {head}")?;
+            return Ok(ExitCode::SUCCESS);
         }
-        _ => Ok(verified),
-    });
-    match verified {
-        Ok(Verified { record, tip, files }) => {
-            let (events, files) = (view::count(tip.lines as usize, "event"), view::count(files, "file"));
-            let whole = if record.has_a_runner() { " so far" } else { "" };
-            writeln!(
-                io::stdout(),
-                "run {} is intact{whole}: {events}, {files}, head {}",
-                folder.id,
-                tip.head
-            )?;
-            Ok(ExitCode::SUCCESS)
-        }
-        Err(finding) => {
-            writeln!(io::stderr(), "run {} fails its audit: {}", folder.id, view::as_text(&finding))?;
-            Ok(ExitCode::FAILURE)
-        }
-    }
+    };
+    writeln!(io::stderr(), "run {run} fails its audit: {}", view::as_text(&finding))?;
+    Ok(ExitCode::FAILURE)
 }
 
 fn completions(shell: clap_complete::Shell) -> Result<()> {

@@ -4,15 +4,15 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Result, anyhow, ensure};
+use jiff::Timestamp;
 use shotclock_core::approval::Decision;
 use shotclock_core::machine::Command;
 use shotclock_runner::control::MESSAGE_BYTES;
-use shotclock_runner::dormant::{self, Changes, Done};
+use shotclock_runner::dormant::{Changes, Done, Woken};
 use shotclock_runner::text_file;
 use shotclock_sandbox::Side;
-use shotclock_store::Home;
 
-use super::{find, run};
+use super::{run, with_run};
 use crate::args::{Pending, ResumeArgs, Which};
 
 pub fn send(which: &Which, mut text: String, id: Option<String>) -> Result<()> {
@@ -21,9 +21,10 @@ pub fn send(which: &Which, mut text: String, id: Option<String>) -> Result<()> {
             .map_err(|error| anyhow!("cannot read the message: {error}"))?;
     }
     ensure!(!text.trim().is_empty(), "the message is empty");
-    let folder = find(which)?;
-    dormant::command(&Home::locate()?, &folder, &Command::Send { id, text })?;
-    Ok(writeln!(io::stderr(), "run {} has the message", folder.id)?)
+    with_run(which, |site, run| {
+        site.command(run, Command::Send { id, text })?;
+        Ok(writeln!(io::stderr(), "run {run} has the message")?)
+    })
 }
 
 pub fn decide(Pending { which, id }: Pending, decision: Decision) -> Result<()> {
@@ -32,20 +33,24 @@ pub fn decide(Pending { which, id }: Pending, decision: Decision) -> Result<()> 
         Decision::Answer { .. } => "answered",
         Decision::Deny { .. } | Decision::Withdrawn => "denied",
     };
-    let folder = find(&which)?;
-    let Done { approval, woken } =
-        dormant::command(&Home::locate()?, &folder, &Command::Decide { id, decision })?;
-    let mut then = String::new();
-    if let Some(run) = woken {
-        if let Side::Detached = shotclock_sandbox::detach()? {
-            return Ok(run.execute(Box::new(|_, _| {})).map(drop)?);
-        }
-        then = format!("; the run has resumed, and `shotclock wait {}` waits for it", folder.id);
-    }
-    Ok(writeln!(io::stderr(), "{verb} {}{then}", approval.unwrap_or_default())?)
+    with_run(&which, |site, run| {
+        let Done { approval, woken } = site.command(run, Command::Decide { id, decision })?;
+        let then = match woken {
+            Some(Woken::Here(woken)) if shotclock_sandbox::detach()? == Side::Detached => {
+                return Ok(woken.execute(Box::new(|_, _| {})).map(drop)?);
+            }
+            Some(_) => format!("; the run has resumed, and `shotclock wait {run}` waits for it"),
+            None => String::new(),
+        };
+        Ok(writeln!(io::stderr(), "{verb} {}{then}", approval.unwrap_or_default())?)
+    })
 }
 
 pub fn resume(args: ResumeArgs) -> Result<ExitCode> {
-    let changes = Changes { extend: args.extend, words: args.prompt, keys: args.set };
-    run::execute(dormant::resume(&Home::locate()?, &find(&args.which)?, &changes)?, args.detach, args.json)
+    let (changes, since) =
+        (Changes { extend: args.extend, words: args.prompt, keys: args.set }, Timestamp::now());
+    with_run(&args.which, |site, run| match site.resume(run, changes)? {
+        Woken::Here(woken) => run::execute(*woken, args.detach, args.json),
+        Woken::Queued => run::attend(site, &site.record(run)?, since, args.detach, args.json),
+    })
 }

@@ -2,47 +2,112 @@
 
 use std::io::{self, Write};
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use shotclock_core::job::{Draft, Override, PROMPT_BYTES};
+use jiff::Timestamp;
+use shotclock_core::job::{Draft, Job, Override, PROMPT_BYTES};
 use shotclock_core::outcome::Outcome;
 use shotclock_core::record::{Record, State};
 use shotclock_core::time::exact;
+use shotclock_runner::link::{TOKEN_VARIABLE, pod};
 use shotclock_runner::{Plan, Run, text_file};
 use shotclock_sandbox::Side;
 use shotclock_store::Home;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
 
-use super::print_json;
+use super::{logs, print_json};
 use crate::args::RunArgs;
+use crate::site::{self, Reach, Remote, Site};
 use crate::view::live::Live;
+use crate::view::transcript::Detail;
 use crate::view::{self, summary};
 
 /// `EX_TEMPFAIL`.
 const PARKED: u8 = 75;
 
 pub fn run(args: RunArgs) -> Result<ExitCode> {
-    let plan = Plan::new(&draft(&args)?)?;
-    if args.dry_run {
-        return dry_run(&plan, args.json).map(|()| ExitCode::SUCCESS);
+    if let (Some(id), Some(url)) = (&args.queued, &args.report_to) {
+        return in_a_pod(id, url);
     }
-    execute(Run::create(&Home::locate()?, plan, args.name.as_deref())?, args.detach, args.json)
+    let draft = draft(&args)?;
+    if let Some(server) = Remote::from_env()?.filter(|_| args.report_to.is_none()) {
+        if args.dry_run {
+            let (job, warnings) = draft.settle()?;
+            return dry_run(&job, &warnings, args.json);
+        }
+        let record = server.submit(&draft, args.name.as_deref())?;
+        if !args.detach {
+            _ = writeln!(io::stderr(), "run {} is at {}", record.run, server.page_of(&record.run));
+        }
+        return attend(&server, &record, Timestamp::MIN, args.detach, args.json);
+    }
+    let plan = Plan::new(&draft)?;
+    if args.dry_run {
+        return dry_run(&plan.job, &plan.warnings, args.json);
+    }
+    let run = Run::create(&Home::locate()?, plan, args.name.as_deref())?;
+    execute(if let Some(url) = &args.report_to { run.report_to(url)? } else { run }, args.detach, args.json)
 }
 
 pub fn execute(run: Run, detach: bool, json: bool) -> Result<ExitCode> {
     if detach {
-        match shotclock_sandbox::detach()? {
-            Side::Caller if json => print_json(&run.record())?,
-            Side::Caller => writeln!(io::stdout(), "{}", run.folder().id)?,
-            Side::Detached => _ = run.execute(Box::new(|_, _| {}))?,
-        }
-        return Ok(ExitCode::SUCCESS);
+        return match shotclock_sandbox::detach()? {
+            Side::Caller => leave(&run.record(), json),
+            Side::Detached => Ok(run.execute(Box::new(|_, _| {})).map(|_| ExitCode::SUCCESS)?),
+        };
     }
     run.cancel_if_stdout_closes();
     let live = Live::start(&run.record(), run.folder());
     let record = run.execute(live.observer());
     live.finish();
     hand_over(&record?, json)
+}
+
+fn leave(record: &Record, json: bool) -> Result<ExitCode> {
+    if json { print_json(record) } else { Ok(writeln!(io::stdout(), "{}", record.run)?) }
+        .map(|()| ExitCode::SUCCESS)
+}
+
+/// Does for a run that a server executes what [`execute`] does for one of our own.
+pub fn attend(
+    site: &dyn Site,
+    record: &Record,
+    since: Timestamp,
+    detach: bool,
+    json: bool,
+) -> Result<ExitCode> {
+    if detach {
+        return leave(record, json);
+    }
+    cancel_on_signals(record.run.clone())?;
+    let detail = Detail::Brief { width: view::width_of(io::stderr()) };
+    // The result does not depend on anyone's being able to watch.
+    _ = logs::tell(site, &record.run, Reach::ToRest, detail, since, anstream::stderr());
+    hand_over(&site.wait(&record.run)?, json)
+}
+
+/// A second signal gives up on the run's ending.
+fn cancel_on_signals(run: String) -> io::Result<()> {
+    let mut signals = Signals::new(
+        [SIGINT, SIGTERM].into_iter().chain((!shotclock_sandbox::hangups_are_ignored()).then_some(SIGHUP)),
+    )?;
+    std::thread::spawn(move || {
+        signals.forever().next();
+        std::thread::spawn(move || site::current()?.cancel(&run));
+        signals.forever().next();
+        std::process::exit(Outcome::Cancelled.exit_code().into());
+    });
+    Ok(())
+}
+
+fn in_a_pod(id: &str, url: &str) -> Result<ExitCode> {
+    let (token, mut live) = (std::env::var(TOKEN_VARIABLE).context(TOKEN_VARIABLE)?, None);
+    let record = pod::run(&Home::locate()?, id, url, &token, |run| {
+        live.insert(Live::start(&run.record(), run.folder())).observer()
+    });
+    live.into_iter().for_each(Live::finish);
+    hand_over(&record?, false)
 }
 
 /// Prints the result of a run that has ended or is parked, and returns its outcome's code.
@@ -95,19 +160,17 @@ fn draft(args: &RunArgs) -> Result<Draft> {
         draft.set(Override::assignment("--set", key, value));
     }
     draft.append("--allow-host", "sandbox.allow_hosts", &args.allow_host);
-    draft.default_limits_from(
-        std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())),
-    );
+    draft.default_limits_from(std::env::vars_os());
     Ok(draft)
 }
 
-fn dry_run(plan: &Plan, json: bool) -> Result<()> {
-    let parts = plan.job.worst_case();
-    let longest: Duration = parts.iter().map(|(_, duration)| *duration).sum();
+fn dry_run(job: &Job, warnings: &[String], json: bool) -> Result<ExitCode> {
+    let (parts, longest) = (job.worst_case(), job.longest());
     if json {
-        return print_json(
-            &serde_json::json!({ "job": plan.job, "longest_seconds": longest.as_secs_f64(), "warnings": plan.warnings }),
-        );
+        print_json(
+            &serde_json::json!({ "job": job, "longest_seconds": longest.as_secs_f64(), "warnings": warnings }),
+        )?;
+        return Ok(ExitCode::SUCCESS);
     }
     let sum = parts
         .iter()
@@ -116,8 +179,9 @@ fn dry_run(plan: &Plan, json: bool) -> Result<()> {
         .join(" + ");
     let mut stdout = io::stdout();
     writeln!(stdout, "# The longest that this job can take is {}: {sum}.", exact(longest))?;
-    for warning in &plan.warnings {
+    for warning in warnings {
         writeln!(stdout, "# Warning: {warning}")?;
     }
-    Ok(write!(stdout, "{}", plan.job.to_toml()?)?)
+    write!(stdout, "{}", job.to_toml()?)?;
+    Ok(ExitCode::SUCCESS)
 }

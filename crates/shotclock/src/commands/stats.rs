@@ -8,13 +8,13 @@ use anyhow::Result;
 use serde::Serialize;
 use shotclock_core::outcome::Outcome;
 use shotclock_core::record::Record;
-use shotclock_core::text::one_line;
-use shotclock_core::usage::Usage;
-use shotclock_store::Home;
+use shotclock_core::text::{count, one_line};
+use shotclock_core::time::brief;
+use shotclock_core::usage::{Usage, cost};
 
-use super::{list, print_json};
+use super::print_json;
 use crate::view::style::{self, BOLD, DIM, paint};
-use crate::view::{self, cost, count};
+use crate::{site, view};
 
 /// The ended runs of one job name.
 #[derive(Debug, Serialize)]
@@ -45,7 +45,7 @@ impl Stats {
         let (mut outcomes, mut reasons) = (BTreeMap::new(), BTreeMap::new());
         for record in records {
             record.outcome.into_iter().for_each(|outcome| *outcomes.entry(outcome).or_default() += 1);
-            record.reason.into_iter().for_each(|_| *reasons.entry(view::verdict(record)).or_default() += 1);
+            record.reason.into_iter().for_each(|_| *reasons.entry(record.verdict()).or_default() += 1);
         }
         let mut durations: Vec<Duration> =
             records.iter().map(|record| record.duration(record.started)).collect();
@@ -85,7 +85,7 @@ impl Stats {
         });
         let Spread { median, p90, max } = self.seconds;
         let durations = [("median", median), ("p90", p90), ("longest", max)]
-            .map(|(which, seconds)| format!("{which} {}", view::brief(Duration::from_secs_f64(seconds))));
+            .map(|(which, seconds)| format!("{which} {}", brief(Duration::from_secs_f64(seconds))));
         let costs = match self.cost_usd {
             Some(_) => {
                 vec![format!("{} in all", cost(self.cost_usd)), format!("{} a run", cost(self.mean_cost_usd))]
@@ -109,8 +109,7 @@ impl Stats {
 
 pub fn stats(json: bool) -> Result<()> {
     let mut by_name: BTreeMap<_, Vec<Record>> = BTreeMap::new();
-    for record in list::records(&Home::locate()?.runs()?).into_iter().filter(|record| record.ended.is_some())
-    {
+    for record in site::current()?.records(None)?.0.into_iter().filter(|record| record.ended.is_some()) {
         by_name.entry(record.name.clone()).or_default().push(record);
     }
     let stats: Vec<_> = by_name.into_iter().map(|(name, records)| Stats::of(name, &records)).collect();

@@ -1,32 +1,14 @@
-//! Showing a request to a person, and taking their decision on the terminal.
+//! Taking a person's decision on the terminal.
 
 use std::io::{self, BufRead, IsTerminal, Write};
 use std::time::{Duration, Instant};
 
-use serde_json::Value;
 use shotclock_core::approval::{Approval, Decision};
 use shotclock_core::machine::Command;
 use shotclock_runner::dormant;
 use shotclock_store::{Home, RunFolder};
 
 use super::style::{WARN, paint};
-
-/// All of a request's input. What a terminal would hide is spelt out, since a person signs for it.
-pub fn in_full(approval: &Approval) -> String {
-    let input: Value = serde_json::from_str(approval.input.as_str()).unwrap_or_default();
-    let field = |(name, value): (&String, &Value)| match value.as_str() {
-        Some(text) if text.contains('\n') => format!("{name}:\n{text}"),
-        Some(text) => format!("{name}: {text}"),
-        None => format!("{name}: {value:#}"),
-    };
-    let text = input.as_object().map_or(approval.input.as_str().into(), |fields| {
-        fields.iter().map(field).collect::<Vec<_>>().join("\n")
-    });
-    let is_hidden = |c: char| {
-        !"\n\t".contains(c) && shotclock_core::text::printable(c.encode_utf8(&mut [0; 4])).is_empty()
-    };
-    text.chars().flat_map(|c| if is_hidden(c) { c.escape_unicode().collect() } else { vec![c] }).collect()
-}
 
 /// Reading from the terminal in the background would stop the runner.
 pub fn has_a_person() -> bool {
@@ -82,6 +64,7 @@ pub fn listen(folder: &RunFolder, shown: impl Fn() -> Option<Prompt>) {
                     &home,
                     folder,
                     &Command::Decide { id: Some(prompt.approval.id), decision },
+                    dormant::Taker::Caller,
                 )
             }
             None => _ = write!(anstream::stderr(), "{}", prompt.text()),

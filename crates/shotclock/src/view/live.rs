@@ -15,6 +15,7 @@ use shotclock_core::event::{Activity, Entry, Event};
 use shotclock_core::job::Login;
 use shotclock_core::record::Record;
 use shotclock_core::text::tail;
+use shotclock_core::time::clock;
 use shotclock_core::usage::dollars;
 use shotclock_runner::Observer;
 use shotclock_store::RunFolder;
@@ -22,7 +23,7 @@ use shotclock_store::RunFolder;
 use super::asking::Prompt;
 use super::style::{BOLD, DIM, PLAIN, WARN, paint};
 use super::transcript::{Detail, Transcript};
-use super::{as_text, asking, clock, fit, width_of};
+use super::{as_text, asking, fit, width_of};
 
 const HEARTBEAT: Duration = Duration::from_secs(30);
 const FRAME: Duration = Duration::from_millis(50);

@@ -9,14 +9,9 @@ pub mod transcript;
 
 use std::os::fd::AsFd;
 use std::sync::LazyLock;
-use std::time::Duration;
 
 use anstream::adapter::strip_str;
-use jiff::Timestamp;
-use shotclock_core::record::Record;
 use shotclock_core::text::inert;
-use shotclock_core::time::rough;
-use shotclock_core::usage::dollars;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use self::style::{DIM, paint};
@@ -74,46 +69,4 @@ pub fn labelled(label: &str, items: &[String], width: usize) -> String {
         used += columns(item);
     }
     text + "\n"
-}
-
-/// `timed_out/idle`, `succeeded` or `running`.
-pub fn verdict(record: &Record) -> String {
-    match (record.outcome, record.reason) {
-        (Some(outcome), Some(reason)) => format!("{outcome}/{reason}"),
-        (Some(outcome), None) => outcome.to_string(),
-        (None, _) => record.state.to_string(),
-    }
-}
-
-/// `340ms`, `2.4s`, `3m 5s`.
-pub fn brief(duration: Duration) -> String {
-    if (1..10).contains(&duration.as_secs()) {
-        format!("{:.1}s", duration.as_secs_f64())
-    } else {
-        rough(duration)
-    }
-}
-
-/// `4:05`, `1:04:05`.
-pub fn clock(duration: Duration) -> String {
-    let (hours, minutes, seconds) =
-        (duration.as_secs() / 3600, duration.as_secs() / 60 % 60, duration.as_secs() % 60);
-    if hours > 0 { format!("{hours}:{minutes:02}:{seconds:02}") } else { format!("{minutes}:{seconds:02}") }
-}
-
-pub fn ago(then: Timestamp, now: Timestamp) -> String {
-    let seconds = now.duration_since(then).as_secs().max(0);
-    let (size, unit) = [(86_400, "d"), (3600, "h"), (60, "m")]
-        .into_iter()
-        .find(|(size, _)| seconds >= *size)
-        .unwrap_or((1, "s"));
-    format!("{}{unit} ago", seconds / size)
-}
-
-pub fn cost(amount: Option<f64>) -> String {
-    amount.map_or("-".into(), dollars)
-}
-
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

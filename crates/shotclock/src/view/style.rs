@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use anstyle::{AnsiColor, Style};
 use shotclock_core::outcome::Outcome;
+use shotclock_core::remark::Tone;
 
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();
@@ -19,12 +20,18 @@ pub fn paint(style: Style, text: impl Display) -> String {
     format!("{style}{text}{style:#}")
 }
 
-pub fn of_outcome(outcome: Option<Outcome>) -> Style {
-    match outcome {
-        None => TOOL,
-        Some(Outcome::Succeeded) => GOOD,
-        Some(Outcome::Skipped | Outcome::Cancelled) => PLAIN,
-        Some(Outcome::TimedOut | Outcome::OverBudget | Outcome::Blocked) => WARN,
-        Some(Outcome::Invalid | Outcome::AgentError | Outcome::RunnerError) => BAD,
+pub fn of(tone: Tone) -> Style {
+    match tone {
+        Tone::Plain => PLAIN,
+        Tone::Dim => DIM,
+        Tone::Good => GOOD,
+        Tone::Warn => WARN,
+        Tone::Bad => BAD,
+        Tone::Busy => TOOL,
+        Tone::Runner => RUNNER,
     }
+}
+
+pub fn of_outcome(outcome: Option<Outcome>) -> Style {
+    of(Tone::of(outcome))
 }

@@ -1,18 +1,17 @@
 //! How a run ended: the outcome, its cause, where the time went, and what to type next.
 
-use std::time::Duration;
-
 use anstyle::Style;
 use jiff::Timestamp;
 use shotclock_core::event::{Refusal, Stop};
 use shotclock_core::outcome::{Outcome, Reason};
 use shotclock_core::record::State;
 use shotclock_core::record::{Record, Seconds};
-use shotclock_core::text::one_line;
+use shotclock_core::text::{count, one_line};
+use shotclock_core::time::{brief, clock, from_seconds};
 use shotclock_core::usage::{Usage, dollars};
 
 use super::style::{self, BOLD, DIM, GOOD, MODEL, PLAIN, RUNNER, TOOL, WARN, paint};
-use super::{LABEL_WIDTH, as_text, asking, brief, clock, count, fit, labelled, verdict};
+use super::{LABEL_WIDTH, as_text, fit, labelled};
 
 const BAR_WIDTH: usize = 48;
 const MESSAGE_LINES: usize = 8;
@@ -48,7 +47,8 @@ impl Summary<'_> {
         for approval in &record.approvals {
             text += &self.row("pending", WARN, &format!("{} {}", approval.id, approval.describe()));
             text.extend(
-                asking::in_full(approval)
+                approval
+                    .in_full()
                     .lines()
                     .filter(|_| full)
                     .map(|line| self.unbroken("", PLAIN, &format!("│ {line}"))),
@@ -79,7 +79,7 @@ impl Summary<'_> {
     fn headline(&self) -> String {
         let (record, now) = (self.record, Timestamp::now());
         let (mark, joint) = match record.outcome {
-            None if record.state != State::Running => ("●", "after"),
+            None if matches!(record.state, State::Waiting | State::Parked) => ("●", "after"),
             None => ("●", "for"),
             Some(Outcome::Succeeded) => ("✓", "in"),
             Some(Outcome::Skipped | Outcome::Cancelled) => ("■", "after"),
@@ -94,7 +94,7 @@ impl Summary<'_> {
         }
         format!(
             "{} {facts}\n",
-            paint(style::of_outcome(record.outcome).bold(), format!("{mark} {}", verdict(record)))
+            paint(style::of_outcome(record.outcome).bold(), format!("{mark} {}", record.verdict()))
         )
     }
 
@@ -193,7 +193,7 @@ impl Summary<'_> {
                     format!("shotclock answer {run} {} TEXT", approval.id)
                 }
                 Some(approval) => format!("shotclock approve {run} {}", approval.id),
-                None if self.record.has_a_runner() => format!("shotclock logs {run} --follow"),
+                None if self.record.state != State::Parked => format!("shotclock logs {run} --follow"),
                 None => format!("shotclock resume {run}"),
             },
             (_, Some(Reason::Total)) => format!("shotclock resume {run} --extend 10m"),
@@ -227,19 +227,12 @@ impl Summary<'_> {
 }
 
 fn span(seconds: f64) -> String {
-    brief(Duration::try_from_secs_f64(seconds).unwrap_or_default())
+    brief(from_seconds(seconds))
 }
 
 fn usage(usage: &Usage) -> Vec<String> {
-    let tokens = [
-        (usage.input_tokens, "in"),
-        (usage.output_tokens, "out"),
-        (usage.cache_read_tokens.saturating_add(usage.cache_write_tokens), "cached"),
-    ];
-    let tokens = tokens.into_iter().filter(|(number, _)| *number > 0).map(|(number, kind)| match number {
-        0..10_000 => format!("{number} tokens {kind}"),
-        10_000..1_000_000 => format!("{}k tokens {kind}", number / 1000),
-        _ => format!("{:.1}M tokens {kind}", number as f64 / 1e6),
-    });
-    [usage.cost_usd.map_or(paint(DIM, "cost unknown"), dollars)].into_iter().chain(tokens).collect()
+    [usage.cost_usd.map_or(paint(DIM, "cost unknown"), dollars)]
+        .into_iter()
+        .chain(usage.describe_tokens())
+        .collect()
 }

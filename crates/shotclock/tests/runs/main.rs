@@ -14,10 +14,13 @@ mod gateway;
 mod git_guard;
 mod hooks;
 mod judging;
+mod link;
 mod people;
 mod redaction;
 mod resuming;
+mod server;
 mod survivors;
+mod traces;
 mod workspace;
 
 use shotclock_testkit::{Ran, Scratch};

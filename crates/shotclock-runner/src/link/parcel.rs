@@ -1,0 +1,58 @@
+//! The archives in which a run travels to a pod, and its session and workspace travel back.
+//!
+//! A server only stores what a pod has packed. It is unpacked nowhere but in that run's next pod.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Read, Seek, Write};
+use std::path::{Path, PathBuf};
+
+use flate2::Compression;
+use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
+use shotclock_store::RunFolder;
+use walkdir::WalkDir;
+
+/// What a later runner needs of a private folder, beside the job.
+const SESSION: [&str; 5] = ["home", "workspace", "sent", "git", "guarded.json"];
+
+/// Where a server keeps the session that a run's last pod left.
+pub fn saved_session(folder: &RunFolder) -> PathBuf {
+    folder.private.join("session.tar.gz")
+}
+
+/// The run's record and its job, and unless a pod has had them, the files that came with it.
+pub fn of_the_job(folder: &RunFolder) -> io::Result<File> {
+    let first_time =
+        SESSION.iter().filter(|_| !saved_session(folder).exists()).map(|name| folder.private.join(name));
+    pack(folder, [folder.dir.clone(), folder.private_job()].into_iter().chain(first_time))
+}
+
+pub(super) fn of_the_session(folder: &RunFolder) -> io::Result<File> {
+    pack(folder, SESSION.iter().map(|name| folder.private.join(name)))
+}
+
+fn pack(folder: &RunFolder, roots: impl Iterator<Item = PathBuf>) -> io::Result<File> {
+    let home = folder.dir.ancestors().nth(2).unwrap_or(Path::new("/"));
+    let file = tempfile::tempfile_in(&folder.private)?;
+    let mut archive = tar::Builder::new(GzEncoder::new(BufWriter::new(&file), Compression::fast()));
+    archive.follow_symlinks(false);
+    for entry in roots
+        .filter(|root| root.symlink_metadata().is_ok())
+        .flat_map(|root| WalkDir::new(root).follow_root_links(false))
+    {
+        let entry = entry?;
+        let kind = entry.file_type();
+        if kind.is_file() || kind.is_dir() || kind.is_symlink() {
+            archive.append_path_with_name(
+                entry.path(),
+                entry.path().strip_prefix(home).map_err(io::Error::other)?,
+            )?;
+        }
+    }
+    archive.into_inner()?.finish()?.flush()?;
+    (&file).rewind().map(|()| file)
+}
+
+pub(super) fn unpack(archive: impl Read, home: &Path) -> io::Result<()> {
+    tar::Archive::new(GzDecoder::new(archive)).unpack(home)
+}

@@ -1,0 +1,125 @@
+//! The runs under `SHOTCLOCK_HOME`.
+
+use std::io::Write;
+use std::time::Duration;
+
+use anyhow::Result;
+use shotclock_core::machine::Command;
+use shotclock_core::record::{Record, State};
+use shotclock_runner::control;
+use shotclock_runner::dormant::{self, Changes, Done, Taker, Woken};
+use shotclock_server::wire::Audit;
+use shotclock_store::{Home, RunFolder, Tail};
+
+use super::{Lines, Reach, Site};
+use crate::view::style::{WARN, paint};
+
+/// Polled, because a user has only a few inotify instances and a fleet would use them up.
+const POLL: Duration = Duration::from_millis(50);
+const READ_BYTES: u64 = 128 << 10;
+
+pub struct Local(pub Home);
+
+impl Local {
+    pub fn locate() -> Result<Self> {
+        Ok(Self(Home::locate()?))
+    }
+
+    fn folder(&self, run: &str) -> Result<RunFolder> {
+        Ok(self.0.find(run)?)
+    }
+}
+
+/// One that cannot be read is reported and left out.
+fn read_all(runs: &[RunFolder]) -> Vec<Record> {
+    let read = |run: &RunFolder| {
+        let skip = |error| _ = writeln!(anstream::stderr(), "{} {error}", paint(WARN, "warning:"));
+        // A folder that was copied or renamed goes by its own name.
+        control::record(run).map(|record| Record { run: run.id.clone(), ..record }).map_err(skip).ok()
+    };
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    std::thread::scope(|scope| {
+        let shares = runs.chunks(runs.len().div_ceil(cores).max(100));
+        let readers: Vec<_> = shares
+            .map(|share| scope.spawn(move || share.iter().filter_map(read).collect::<Vec<_>>()))
+            .collect();
+        readers.into_iter().flat_map(|reader| reader.join().unwrap_or_default()).collect()
+    })
+}
+
+impl Site for Local {
+    fn find(&self, wanted: &str) -> Result<String> {
+        let folder = self.folder(wanted)?;
+        // The folder of an artifact, which has no id here.
+        Ok(if wanted.contains('/') { wanted.into() } else { folder.id })
+    }
+
+    fn record(&self, run: &str) -> Result<Record> {
+        Ok(control::record(&self.folder(run)?)?)
+    }
+
+    fn records(&self, most: Option<usize>) -> Result<(Vec<Record>, bool)> {
+        let runs = if most.is_some() { self.0.newest_runs()? } else { self.0.runs()? };
+        let (shown, rest) = runs.split_at(most.unwrap_or(usize::MAX).min(runs.len()));
+        let mut records = read_all(shown);
+        records.sort_by_cached_key(|record| std::cmp::Reverse(record.started));
+        Ok((records, !rest.is_empty()))
+    }
+
+    fn wait(&self, run: &str) -> Result<Record> {
+        let folder = self.folder(run)?;
+        loop {
+            folder.wait()?;
+            match control::record(&folder)? {
+                record if matches!(record.state, State::Parked | State::Ended) => return Ok(record),
+                _ => std::thread::sleep(POLL),
+            }
+        }
+    }
+
+    fn journal(&self, run: &str, reach: Reach, lines: Lines<'_>) -> Result<()> {
+        let folder = self.folder(run)?;
+        let mut tail = Tail::after(&folder, 0)?;
+        loop {
+            // Looking at a lost run gives it its last line.
+            let has_more_to_come =
+                folder.is_live() || !matches!(control::record(&folder)?.state, State::Parked | State::Ended);
+            loop {
+                let read = tail.read(READ_BYTES)?;
+                lines(&read)?;
+                if read.is_empty() {
+                    break;
+                }
+            }
+            if reach == Reach::SoFar || !has_more_to_come {
+                return Ok(());
+            }
+            std::thread::sleep(POLL);
+        }
+    }
+
+    fn page(&self, run: &str) -> Result<String> {
+        Ok(shotclock_server::standalone_page(&self.folder(run)?)?)
+    }
+
+    fn audit(&self, run: &str) -> Result<Audit> {
+        Ok(Audit::of(&self.folder(run)?))
+    }
+
+    fn command(&self, run: &str, command: Command) -> Result<Done> {
+        Ok(dormant::command(&self.0, &self.folder(run)?, &command, Taker::Caller)?)
+    }
+
+    fn cancel(&self, run: &str) -> Result<()> {
+        Ok(dormant::cancel(&self.folder(run)?)?)
+    }
+
+    fn resume(&self, run: &str, changes: Changes) -> Result<Woken> {
+        Ok(dormant::resume(&self.0, &self.folder(run)?, &changes, Taker::Caller)?)
+    }
+
+    fn remove(&self, run: &str) -> Result<bool> {
+        let folder = Some(self.folder(run)?).filter(|folder| !folder.is_live());
+        Ok(folder.map(|folder| folder.remove()).transpose()?.is_some())
+    }
+}

@@ -1,0 +1,92 @@
+//! The CLI with `SHOTCLOCK_URL`.
+
+use rustix::process::Signal;
+use shotclock_testkit::eventually;
+
+use super::HANG;
+use crate::{run, scratch, script};
+
+#[test]
+fn a_run_works_in_the_callers_folder_and_exits_with_its_outcome() {
+    let scratch = script(
+        "validate = { command = 'test -e made', max_iterations = 1 }",
+        &[&format!("{}, {{ say = 'Done.' }}", run("touch $NAME"))],
+    );
+    let server = scratch.serve(&[]);
+    server.cli(&["run", "job.toml", "--json", "--set", "env.agent.NAME=other"]).ended("invalid/attempts");
+    let ran = server.cli(&["run", "job.toml", "--name", "good", "--set", "env.agent.NAME=made"]);
+    assert!(
+        ran.code == Some(0)
+            && ran.stdout == "Done.\n"
+            && ran.stderr.contains("checks passed")
+            && scratch.has("work/made"),
+        "{ran:?}"
+    );
+
+    let same = [
+        &["show", "go", "--json"][..],
+        &["logs", "last"],
+        &["logs", "good", "--json", "--follow"],
+        &["ls", "--json"],
+        &["stats"],
+        &["verify", "good"],
+    ];
+    for args in same {
+        let (remote, local) = (server.cli(args), scratch.shotclock(args));
+        assert!(remote.code == Some(0) && !local.stdout.is_empty(), "{remote:?}");
+        assert_eq!(remote.stdout, local.stdout, "{args:?}");
+    }
+    server.cli(&["show", "good", "--html", "page.html"]);
+    assert!(scratch.read("page.html").contains("Done."));
+    server.cli(&["show", "nothing"]).refused(&["no run matches"]);
+    server.cli(&["run", "job.toml", "--set", "limits.totl=1m"]).refused(&["limits.total"]);
+    assert_eq!(server.cli(&["prune", "--older-than", "0s"]).stdout, "removed 2 runs\n");
+}
+
+#[test]
+fn people_steer_approve_and_resume_through_the_server() {
+    let call = run("echo pushed");
+    let scratch = script(
+        "approvals = { ask = ['shell'], park_after = '100ms' }",
+        &[&call, &format!("{call}, {HANG}"), "{ say = 'Back.' }"],
+    );
+    let server = scratch.serve(&[]);
+    server.cli(&["run", "job.toml", "--json"]).parked();
+    for args in [&["send", "last", "hurry"][..], &["approve", "last"]] {
+        assert_eq!(server.cli(args).code, Some(0), "{args:?}");
+    }
+    server.cli(&["approve", "last", "a1"]).refused(&["already been decided"]);
+    eventually("the call has run", || server.cli(&["logs", "last"]).stdout.contains("│ pushed"));
+    assert!(server.cli(&["cancel", "last"]).stderr.contains("ended: cancelled"));
+    let resumed = server.cli(&["resume", "last", "--json"]);
+    assert!(resumed.stderr.contains("Back.") && !resumed.stderr.contains("pushed"), "{resumed:?}");
+}
+
+#[test]
+fn an_attached_run_outlasts_a_restart_and_is_cancelled_by_a_signal() {
+    let scratch = script("", &[&format!("{{ say = \"Begun.\\n\" }}, {HANG}")]);
+    let server = scratch.serve(&[]);
+    let attached = server.client(&["run", "job.toml", "--json"]);
+    eventually("it shows progress", || attached.stderr_so_far().contains("Begun."));
+    let _server =
+        server.restart(|| eventually("it has noticed", || attached.stderr_so_far().contains("trying again")));
+    attached.signal(Signal::INT);
+    assert_eq!(attached.output().ended("cancelled").stderr.matches("Begun.").count(), 1);
+}
+
+#[test]
+fn a_missing_token_or_server_is_named() {
+    let with = |url: &str, token: &str| {
+        scratch().env("SHOTCLOCK_URL", url).env("SHOTCLOCK_TOKEN", token).shotclock(&["ls"])
+    };
+    with("http://127.0.0.1:1", "").refused(&["SHOTCLOCK_TOKEN"]);
+    with("localhost:7410", "t").refused(&["SHOTCLOCK_URL", "not a URL"]);
+    let scratch = scratch();
+    let server = scratch.serve(&[]);
+    with(&server.url, "wrong").refused(&["token"]);
+    let url = server.url.clone();
+    server.restart(|| {
+        let ran = with(&url, "t");
+        assert!(ran.code == Some(125) && ran.stderr.contains("cannot reach"), "{ran:?}");
+    });
+}

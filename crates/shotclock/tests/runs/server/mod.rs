@@ -1,0 +1,26 @@
+//! `shotclock serve`.
+
+mod access;
+mod api;
+mod client;
+mod crashes;
+mod pages;
+mod queue;
+mod streams;
+
+use serde_json::{Value, json};
+use shotclock_testkit::Api;
+
+const HANG: &str = "{ hang = true }";
+
+fn allow() -> Value {
+    json!({ "decision": "allow" })
+}
+
+/// A job whose one call needs an approval. If it parks, it makes the call again.
+fn asking(command: &str) -> Value {
+    let step = crate::run(command);
+    let mut job = Api::job(&[&step, &step]);
+    job["approvals"] = json!({ "ask": ["shell"] });
+    job
+}

@@ -1,0 +1,75 @@
+//! Runs that wait for room.
+
+use serde_json::json;
+use shotclock_testkit::Api;
+
+use super::HANG;
+use crate::{run, scratch, script};
+
+#[test]
+fn runs_wait_their_turn_through_a_restart_and_take_messages_and_cancels_meanwhile() {
+    let scratch = script("", &[HANG]);
+    // A run from the command line takes up room too.
+    scratch.must(&["run", "job.toml", "--detach", "--name", "first"]);
+    let server = scratch.serve(&["--max-runs", "1"]);
+    let [a, b, c] = [(); 3].map(|()| server.submit(&Api::job(&["{ listen = true }"])));
+    for path in [&a, &c] {
+        assert_eq!(
+            server.post(&format!("{path}/messages"), json!({ "text": "early" })).json["state"],
+            "queued"
+        );
+    }
+    assert_eq!(server.post(&format!("{b}/cancel"), "").json["outcome"], "cancelled");
+    let server = server.restart(|| scratch.must(&["verify", "last"]));
+    let waiting = scratch.spawn(scratch.command(&["wait", "last", "--json"]));
+
+    scratch.must(&["cancel", "first"]);
+    let (first, last) = (server.ended(&a, "succeeded"), waiting.output().ended("succeeded"));
+    assert!(
+        last.events("run_dequeued")[0]["time"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap()
+            >= first["ended"].as_str().unwrap().parse().unwrap()
+    );
+    assert_eq!(last.messages(), ["prompt", "steer"]);
+    assert!(
+        last.record["seconds"]["queued"].as_f64() > Some(0.0)
+            && server.events(&b, "agent_started").is_empty()
+    );
+}
+
+#[test]
+fn runs_that_want_one_workspace_take_turns_and_hold_up_no_other() {
+    let scratch = scratch();
+    let (server, mut job) = (
+        scratch.serve(&[]),
+        Api::job(&[&run("mkdir held && until [ -e go ]; do sleep 0.01; done; rmdir held")]),
+    );
+    job["workspace"] = json!(scratch.path("work"));
+    let paths = [(); 3].map(|()| server.submit(&job));
+    server.ended(&server.submit(&Api::job(&["{ say = 'hi' }"])), "succeeded");
+    assert_eq!(
+        paths.each_ref().map(|path| server.get(path).json["state"].clone()),
+        ["running", "queued", "queued"]
+    );
+    scratch.write("work/go", "");
+    for path in paths {
+        server.ended(&path, "succeeded");
+        assert_eq!(server.events(&path, "tool_ended")[0]["failed"], false);
+    }
+}
+
+#[test]
+fn a_job_that_can_no_longer_start_ends_and_says_why() {
+    let scratch = script("", &[HANG]);
+    scratch.must(&["run", "job.toml", "--detach"]);
+    let (server, mut job) = (scratch.serve(&["--max-runs", "1"]), Api::job(&[HANG]));
+    scratch.write("gone/file", "");
+    job["workspace"] = json!(scratch.path("gone"));
+    let path = server.submit(&job);
+    scratch.sh("rm -r gone");
+    // Killed, the runner that has the only slot tells nobody.
+    let (runner, _) =
+        scratch.processes().into_iter().find(|(_, command)| command.contains("--detach")).unwrap();
+    rustix::process::kill_process(runner, rustix::process::Signal::KILL).unwrap();
+    assert!(server.ended(&path, "runner_error/spawn")["message"].as_str().unwrap().contains("`workspace`"));
+    assert_eq!(server.get("/v1/runs?reason=lost").json["runs"].as_array().unwrap().len(), 1);
+}
