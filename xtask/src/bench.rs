@@ -13,11 +13,12 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use self::contestants::{Acpx, Contestant, SandboxAgent, Sdk, Shotclock};
 use self::measures::Measure;
 use crate::shell::{CommandExt, cargo_build};
-use crate::{isolation, tools};
+use crate::{dist, isolation, tools};
 
 #[derive(Args)]
 pub struct Options {
@@ -42,7 +43,7 @@ pub fn prepare_and_run(options: &Options) -> Result<()> {
     let path = [tools::claude()?, tools::node()?, tools::bubblewrap()?];
     let peers = tools::npm("peers")?;
     let release = |package, name| cargo_build(&["--release", "--package", package, "--bin"], name);
-    let shotclock = release("shotclock", "shotclock")?;
+    let shotclock = dist::static_binary()?;
     let fake_agent = release("xtask", "fake-agent")?;
     // The benchmark reads the peers' output, and unoptimised it would slow them down.
     let xtask = release("xtask", "xtask")?;
@@ -59,6 +60,11 @@ pub fn prepare_and_run(options: &Options) -> Result<()> {
 pub fn run(options: &Options, programs: Programs) -> Result<()> {
     isolation::ensure_inside()?;
     processes::adopt_orphans()?;
+    // For a thousand streams.
+    setrlimit(
+        Resource::Nofile,
+        Rlimit { current: getrlimit(Resource::Nofile).maximum, ..getrlimit(Resource::Nofile) },
+    )?;
     let Programs { shotclock, fake_agent, peers } = programs;
     let bench = Bench {
         quick: options.quick,

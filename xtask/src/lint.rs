@@ -12,7 +12,32 @@ use crate::tools;
 
 pub fn run() -> Result<()> {
     shell_scripts()?;
-    javascript()
+    javascript()?;
+    workflows()?;
+    eprintln!("cargo deny: licences and bans");
+    Command::new(tools::cargo_deny()?).args(["check", "licenses", "bans"]).current_dir(root()).run()
+}
+
+fn workflows() -> Result<()> {
+    let tracked = Command::new("git")
+        .args(["ls-files", ".github/workflows", "*/workflow.yml"])
+        .current_dir(root())
+        .read()?;
+    eprintln!("actionlint: {}", tracked.trim().replace('\n', " "));
+    // With the action in this repository in its place, its inputs and outputs are checked too.
+    let copies = root().join("target/workflows");
+    std::fs::create_dir_all(&copies)?;
+    let mut actionlint = Command::new(tools::actionlint()?);
+    for file in tracked.lines() {
+        let copy = copies.join(file.replace('/', "-"));
+        std::fs::write(
+            &copy,
+            std::fs::read_to_string(root().join(file))?
+                .replace(concat!("OWNER/shotclock@v", env!("CARGO_PKG_VERSION")), "./"),
+        )?;
+        actionlint.arg(copy);
+    }
+    actionlint.current_dir(root()).run()
 }
 
 fn shell_scripts() -> Result<()> {
@@ -37,17 +62,21 @@ fn javascript() -> Result<()> {
     let linters = tools::npm("lint")?.join("node_modules/.bin");
     let peers = tools::npm("peers")?;
     let extension = root().join("crates/shotclock-agents/src/pi/gate.ts");
-    eprintln!("tsc, oxlint: xtask/tools/peers and the extension for pi");
-    tools::with_node(linters.join("tsc"))?
-        .args(["--strict", "--noEmit"])
-        .arg(&extension)
-        .current_dir(root())
-        .run()?;
-    tools::with_node(linters.join("tsc"))?.args(["--checkJs", "--noEmit"]).current_dir(peers).run()?;
-    let sources = root().join("xtask/tools/peers");
+    let script = root().join("crates/shotclock-server/assets/live.js");
+    eprintln!("tsc, oxlint: xtask/tools, the extension for pi and the pages' script");
+    let tsc = |args: &[&str], file: Option<&Path>, dir: &Path| {
+        tools::with_node(linters.join("tsc"))?.arg("--noEmit").args(args).args(file).current_dir(dir).run()
+    };
+    tsc(&["--strict"], Some(&extension), root())?;
+    tsc(
+        &["--strict", "--allowJs", "--checkJs", "--target", "es2023", "--moduleDetection", "force"],
+        Some(&script),
+        root(),
+    )?;
+    tsc(&["--checkJs"], None, &peers)?;
     tools::with_node(linters.join("oxlint"))?
         .args(["--deny-warnings", "-D", "suspicious", "."])
-        .arg(extension)
-        .current_dir(sources)
+        .args([extension, script])
+        .current_dir(root().join("xtask/tools"))
         .run()
 }

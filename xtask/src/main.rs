@@ -1,8 +1,12 @@
 //! The project's own tasks: test suites that install things, linters and benchmarks.
 
 mod bench;
+mod cluster;
+mod dist;
+mod fuzz;
 mod isolation;
 mod lint;
+mod packages;
 mod shell;
 mod suites;
 mod tools;
@@ -25,6 +29,32 @@ enum Task {
     TestBrowser,
     /// Hold the API against its OpenAPI document, with schemathesis
     TestApi,
+    /// Test the Kubernetes executor and the shipped manifests on a real cluster
+    TestCluster {
+        /// Arguments for the test executable, such as a name to filter by
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<OsString>,
+    },
+    /// Install from the archive, from the crates and from git, and run the example with each
+    TestPackages,
+    /// Put whole runs through random faults, and check what must hold for every run
+    Storm {
+        #[arg(long, default_value_t = 1000)]
+        runs: u64,
+        /// That of the first run; each later one has the next [default: a random one]
+        #[arg(long)]
+        seed: Option<u64>,
+    },
+    /// Fuzz the parsers, with libFuzzer
+    Fuzz {
+        /// For each target
+        #[arg(long, default_value_t = 600)]
+        seconds: u64,
+        /// [default: all]
+        targets: Vec<String>,
+    },
+    /// Build the release archive into target/dist
+    Dist,
     /// Measure shotclock beside its peers
     Bench(bench::Options),
     /// The half of `bench` that runs inside the network namespace
@@ -35,7 +65,7 @@ enum Task {
         #[command(flatten)]
         programs: bench::Programs,
     },
-    /// Lint the shell scripts and the JavaScript
+    /// Lint the shell scripts, the JavaScript, the workflows and the dependencies
     Lint,
 }
 
@@ -44,6 +74,11 @@ fn main() -> ExitCode {
         Task::TestAgents { args } => suites::test_agents(&args),
         Task::TestBrowser => suites::test_browser(),
         Task::TestApi => suites::test_api(),
+        Task::TestCluster { args } => cluster::test(&args),
+        Task::TestPackages => packages::test(),
+        Task::Storm { runs, seed } => suites::storm(runs, seed.unwrap_or_else(|| fastrand::u32(..).into())),
+        Task::Fuzz { seconds, targets } => fuzz::run(seconds, &targets),
+        Task::Dist => dist::archive().map(|archive| println!("{}", archive.display())),
         Task::Bench(options) => bench::prepare_and_run(&options),
         Task::BenchIsolated { options, programs } => bench::run(&options, programs),
         Task::Lint => lint::run(),

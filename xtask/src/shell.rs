@@ -35,12 +35,24 @@ impl CommandExt for Command {
 
 /// Builds the target `name`, which follows `args`, and returns its executable wherever Cargo put it.
 pub fn cargo_build(args: &[&str], name: &str) -> Result<PathBuf> {
-    let messages = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
-        .args(["build", "--message-format=json-render-diagnostics"])
-        .args(args)
-        .arg(name)
-        .current_dir(root())
-        .read()?;
+    build_with(cargo(), args, name)
+}
+
+pub fn cargo() -> Command {
+    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    // Those that `cargo xtask` has set would make some build scripts run again.
+    for (name, _) in std::env::vars_os().filter(|(name, _)| {
+        ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|start| name.to_string_lossy().starts_with(start))
+    }) {
+        cargo.env_remove(name);
+    }
+    cargo.current_dir(root());
+    cargo
+}
+
+pub fn build_with(mut cargo: Command, args: &[&str], name: &str) -> Result<PathBuf> {
+    let messages =
+        cargo.args(["build", "--message-format=json-render-diagnostics"]).args(args).arg(name).read()?;
     messages
         .lines()
         .filter_map(|line| serde_json::from_str::<Value>(line).ok())

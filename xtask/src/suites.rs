@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::{Context, Result};
 
@@ -47,7 +48,8 @@ pub fn test_agents(args: &[OsString]) -> Result<()> {
 }
 
 pub fn test_browser() -> Result<()> {
-    let chromium = which::which("chromium").context("Chromium is needed: install it, as with `apt-get install chromium`")?;
+    let chromium = which::which("chromium")
+        .context("Chromium is needed: install it, as with `apt-get install chromium`")?;
     let (project, node, home) = (tools::npm("browser")?, tools::node()?, tempfile::tempdir()?);
     let screenshots = root().join("target/screenshots");
     isolation::command(&node, home.path(), &[])?
@@ -61,9 +63,25 @@ pub fn test_browser() -> Result<()> {
 
 pub fn test_api() -> Result<()> {
     let (tests, home) = (cargo_build(&["--package", "xtask", "--test"], "api")?, tempfile::tempdir()?);
-    isolation::command(&tests, home.path(), &[tools::schemathesis()?])?.env("SHOTCLOCK_BIN", debug_binary()?).run()
+    isolation::command(&tests, home.path(), &[tools::schemathesis()?])?
+        .env("SHOTCLOCK_BIN", debug_binary()?)
+        .run()
 }
 
 pub fn debug_binary() -> Result<PathBuf> {
     cargo_build(&["--package", "shotclock", "--bin"], "shotclock")
+}
+
+pub fn storm(runs: u64, seed: u64) -> Result<()> {
+    let tests = cargo_build(&["--package", "xtask", "--test"], "storm")?;
+    eprintln!("a storm of {runs} runs, from the seed {seed}");
+    // With mounts of its own, for disks that are small enough to fill.
+    Command::new("unshare")
+        .args((User::caller() != User::Root).then_some("--map-root-user"))
+        .arg("--mount")
+        .arg(tests)
+        .arg("--nocapture")
+        .env("SHOTCLOCK_BIN", debug_binary()?)
+        .envs([("STORM_RUNS", runs.to_string()), ("STORM_SEED", seed.to_string())])
+        .run()
 }

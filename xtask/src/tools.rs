@@ -107,6 +107,21 @@ pub fn with_node(program: impl AsRef<Path>) -> Result<Command> {
     Ok(command)
 }
 
+/// Unpacks Debian's `packages`, which installed would start services.
+pub fn debian(name: &str, packages: &str) -> Result<PathBuf> {
+    install(name, packages, |dir| {
+        let downloads = tempfile::tempdir()?;
+        Command::new("apt-get")
+            .args(["download", "-qq"])
+            .args(packages.split(' '))
+            .current_dir(&downloads)
+            .run()?;
+        fs::read_dir(&downloads)?.try_for_each(|package| {
+            Command::new("dpkg-deb").arg("--extract").arg(package?.path()).arg(dir).run()
+        })
+    })
+}
+
 pub fn conda(program: &str, package: &str) -> Result<PathBuf> {
     let dir = install(program, package, |dir| {
         let micromamba = which::which("micromamba").with_context(|| {
@@ -133,7 +148,7 @@ pub fn conda(program: &str, package: &str) -> Result<PathBuf> {
 }
 
 /// Calls `create` on an absent folder, unless an installation of the same `pins` was completed there.
-pub fn install(name: &str, pins: &str, create: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+fn install(name: &str, pins: &str, create: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
     let tools = root().join("target/tools");
     fs::create_dir_all(&tools)?;
     // Two tasks may run at once.

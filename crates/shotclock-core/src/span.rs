@@ -57,6 +57,8 @@ type Closed<'a> = &'a mut dyn FnMut(Span);
 pub struct Spans {
     open: Vec<Span>,
     activity: Option<Activity>,
+    /// Requests that wait for a person. What is cut short meanwhile has been parked, and has not failed.
+    pending: usize,
 }
 
 impl Spans {
@@ -81,9 +83,13 @@ impl Spans {
             Event::RunParked { .. } => {
                 let wait = self.open.extract_if(.., |span| span.kind == Person).next();
                 self.rest(closed);
-                self.open.extend(wait);
+                match wait {
+                    Some(wait) => self.open.push(wait),
+                    None => _ = self.begin(Person, entry),
+                }
             }
             Event::RunEnded(ending) => {
+                self.pending = 0;
                 let failed = !matches!(ending.outcome, Outcome::Succeeded | Outcome::Skipped);
                 let is_to_blame = |span: &&mut Span| matches!(span.kind, Run | Iteration | Tool);
                 self.open.iter_mut().filter(is_to_blame).for_each(|span| span.failed = failed);
@@ -102,7 +108,8 @@ impl Spans {
                 self.end(|span| span.kind == Turn, Some(failure.is_some()), closed)
             }
             Event::AgentExited { .. } => {
-                self.end(|span| matches!(span.kind, Turn | Tool | Task), Some(true), closed)
+                self.end(|span| span.kind == Task, None, closed);
+                self.end(|span| matches!(span.kind, Turn | Tool), Some(true), closed);
             }
             Event::ToolStarted(call) => {
                 if call.parent.is_none() {
@@ -145,6 +152,8 @@ impl Spans {
                 }
                 self.end(|span| span.kind == Check, Some(!validation.passed), closed);
             }
+            Event::ApprovalRequested(_) => self.pending += 1,
+            Event::ApprovalResolved { .. } => self.pending = self.pending.saturating_sub(1),
             Event::Usage(usage) => {
                 let is_charged = |span: &&mut Span| matches!(span.kind, Run | Iteration | Turn);
                 self.open.iter_mut().filter(is_charged).for_each(|span| span.usage = span.usage.plus(*usage));
@@ -181,8 +190,10 @@ impl Spans {
     }
 
     fn end(&mut self, is_over: impl Fn(&Span) -> bool, failed: Option<bool>, closed: Closed<'_>) {
+        let is_parking =
+            self.pending > 0 && matches!(self.activity, Some(Activity::Waiting | Activity::Stopping));
         for span in self.open.extract_if(.., |span| is_over(span)) {
-            closed(Span { failed: failed.unwrap_or(span.failed), ..span });
+            closed(Span { failed: failed.unwrap_or(span.failed) && !is_parking, ..span });
         }
     }
 

@@ -46,6 +46,8 @@ pub(crate) struct Context {
     pub cancels: Cancels,
     /// Set where SIGTERM does not mean that someone has cancelled the run.
     pub on_sigterm: OnceCell<Ending>,
+    /// The journal is closed and the hooks have run. All that is left is to report it.
+    pub is_over: Cell<bool>,
     pub commands: Commands,
     /// Set for a run that is taken up again.
     pub resumption: Option<Resumption>,

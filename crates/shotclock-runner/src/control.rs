@@ -47,7 +47,8 @@ pub type Answer = Result<Option<String>, String>;
 /// The record of any run, in time that does not depend on the size of its journal. The exceptions are a
 /// runner that does not answer, and the first look at one that has died.
 pub fn record(folder: &RunFolder) -> shotclock_store::Result<Record> {
-    let quick = folder.read_result().or_else(|| ask(folder, &Request::Record, Some(PATIENCE)).ok());
+    let quick =
+        folder.read_result().or_else(|| ask(folder, &Request::Record, Some(patience_with(folder))).ok());
     let record = quick.or_else(|| folder.read_result()).map_or_else(|| folder.replay(), Ok)?;
     // Nothing runs for a parked run, so whoever looks at it is the one to see that its time is up.
     if record.expires.is_some_and(|expires| expires <= Timestamp::now()) {
@@ -58,7 +59,14 @@ pub fn record(folder: &RunFolder) -> shotclock_store::Result<Record> {
 
 /// The same for its timeline.
 pub fn timeline(folder: &RunFolder) -> shotclock_store::Result<Timeline> {
-    ask(folder, &Request::Timeline, Some(PATIENCE)).or_else(|_| history::stored_timeline(folder))
+    ask(folder, &Request::Timeline, Some(patience_with(folder))).or_else(|_| history::stored_timeline(folder))
+}
+
+/// A runner that is stopped is worth waiting for only as long as reading its journal would take.
+fn patience_with(folder: &RunFolder) -> Duration {
+    const BYTES_A_MILLISECOND: u64 = 50_000;
+    let bytes = folder.journal().metadata().map_or(0, |journal| journal.len());
+    Duration::from_millis(100 + bytes / BYTES_A_MILLISECOND).min(PATIENCE)
 }
 
 /// Asks a live run to end. Asked again, it skips the grace.
@@ -228,6 +236,7 @@ async fn serve(context: &Context, mut client: tokio::net::UnixStream) -> io::Res
             _ = context.commands.sender.try_send(Caller { command, pid, client: client.into_std()? });
             return Ok(());
         }
+        Request::Cancel if context.is_over.get() => return Ok(()),
         Request::Cancel => context.cancels.add(Ending::cancelled("by `shotclock cancel`")),
     }
     let record = serde_json::to_vec(&context.scribe.borrow_mut().record())?;

@@ -107,9 +107,18 @@ pub(crate) fn check(draft: &Draft, job: &Job) -> Result<(), Mistake> {
     let facts = Facts::new("", Announcement::default(), nowhere, nowhere, nowhere);
     for (side, templates) in [("agent", &job.env.agent), ("host", &job.env.host)] {
         for (name, template) in templates {
-            facts
-                .expand(template)
-                .map_err(|problem| draft.mistake(&format!("env.{side}.{name}"), problem))?;
+            let is_a_servers = |word: &&str| word.starts_with(RUNNER_PREFIX) && word.ends_with("_TOKEN");
+            let checked = match template
+                .split("${")
+                .skip(1)
+                .filter_map(|rest| rest.split('}').next())
+                .find(is_a_servers)
+            {
+                Some(token) => Err(format!("{token} is not for a job to hand on")),
+                None if template.contains('\0') => Err("a variable cannot hold a NUL".into()),
+                None => facts.expand(template),
+            };
+            checked.map_err(|problem| draft.mistake(&format!("env.{side}.{name}"), problem))?;
         }
     }
     Ok(())

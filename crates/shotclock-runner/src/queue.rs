@@ -58,6 +58,12 @@ pub fn submit(claim: Claim, submission: Submission) -> Result<Record, Refusal> {
         let redactor = plan::redactor(&job, None).into();
         (job, redactor, None)
     } else {
+        // A pipe would hold the server up, and have nothing left for the runner.
+        let is_special =
+            |path: &Path| folder.sent().join(path).metadata().is_ok_and(|found| !found.is_file());
+        if let Some((key, path)) = draft.settle()?.0.files_mut().find(|(_, path)| is_special(path)) {
+            return Err(draft.mistake(key, format!("{} is not a file", path.display())).into());
+        }
         let plan = Plan::new(&draft)?;
         let login = plan.login();
         (plan.job, plan.redactor, login)

@@ -1,5 +1,6 @@
 //! The report and schema checks, for the judge and for `shotclock check` alike.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::Path;
 
@@ -11,6 +12,9 @@ use shotclock_store::open_regular;
 
 use crate::text_file;
 
+/// A schema is followed by recursion, so these two go together.
+const MOST_REFERENCED: usize = 500;
+pub const STACK_BYTES: usize = 64 << 20;
 pub(crate) const SCHEMA_BYTES: usize = 1 << 20;
 /// Parsed JSON takes many times the room of its text.
 const JSON_BYTES: usize = 16 << 20;
@@ -27,6 +31,13 @@ impl ReportRules {
         let Some(text) = schema else { return Ok(Self { schema: None }) };
         let schema =
             serde_json::from_str(&text).map_err(|error| format!("the schema is not JSON: {error}"))?;
+        let mut targets = BTreeSet::new();
+        note_references(&schema, &mut targets);
+        if targets.len() > MOST_REFERENCED {
+            return Err(format!(
+                "the schema has a `$ref` to more than {MOST_REFERENCED} places; simplify it"
+            ));
+        }
         let validator = jsonschema::validator_for(&schema).map_err(|error| {
             format!("not a usable JSON Schema (a `$ref` must stay within the file): {error}")
         })?;
@@ -77,4 +88,14 @@ fn summary_of(report: &str) -> Option<String> {
     let report: Summarised =
         serde_json::from_str(report).ok().filter(|_| report.trim_start().starts_with('{'))?;
     Some(cut_middle(&report.summary, SUMMARY_BYTES).into_owned())
+}
+
+fn note_references<'a>(schema: &'a Value, targets: &mut BTreeSet<&'a str>) {
+    targets.extend(["$ref", "$dynamicRef"].iter().filter_map(|key| schema.get(key)?.as_str()));
+    let inner = schema
+        .as_object()
+        .into_iter()
+        .flat_map(|fields| fields.values())
+        .chain(schema.as_array().into_iter().flatten());
+    inner.for_each(|inner| note_references(inner, targets));
 }

@@ -21,6 +21,7 @@ use crate::env::host_variable;
 use crate::link::Link;
 use crate::plan::Plan;
 use crate::protect::Guarded;
+use crate::report::STACK_BYTES;
 use crate::scribe::{Observer, Scribe};
 use crate::{control, trace};
 
@@ -104,7 +105,8 @@ impl Run {
     ) -> Result<Self, StartError> {
         write_atomically(&folder.private_job(), as_toml(&plan.to_resume_from(), &folder)?.as_bytes())?;
         let listener = control::bind(&folder.private).at("listen in", &folder.private)?;
-        let (network, sandbox, git_guard, cancels, on_sigterm, commands, announced) = Default::default();
+        let (network, sandbox, git_guard, cancels, on_sigterm, is_over, commands, announced) =
+            Default::default();
         let context = Context {
             desk: Desk::new(&folder.private, &plan.job.report_file()),
             workspace: workspace_of(&plan.job, &folder),
@@ -119,6 +121,7 @@ impl Run {
             git_guard,
             cancels,
             on_sigterm,
+            is_over,
             commands,
             resumption,
             announced,
@@ -166,13 +169,19 @@ impl Run {
 
         let whole = async {
             let mut record = conduct(&context).await;
-            let cancels = context.cancels.count();
+            context.is_over.set(true);
+            // A pod has the only copy, so it uses all of its grace period.
+            let cancels =
+                if context.on_sigterm.get().is_some() { usize::MAX } else { context.cancels.count() };
             for follower in followers {
                 record.warnings.extend(follower.finish(context.cancels.beyond(cancels)).await);
             }
             record
         };
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .thread_stack_size(STACK_BYTES)
+            .enable_all()
+            .build()?;
         let record = runtime.block_on(async {
             let listening = control::listen(&context, listener)?;
             tokio::select! {

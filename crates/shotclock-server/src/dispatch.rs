@@ -2,15 +2,15 @@
 
 use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use futures_util::future::join_all;
 use shotclock_core::record::State;
 use shotclock_runner::queue;
 use shotclock_store::RunFolder;
 use tokio::io::AsyncReadExt;
+use tokio::task::JoinSet;
 
 use crate::index::Place;
 use crate::{App, Shared, access, blocking, log};
@@ -27,12 +27,13 @@ const AT_ONCE: usize = 8;
 struct Candidate {
     workspace: Option<PathBuf>,
     not_before: Instant,
+    is_starting: bool,
 }
 
 type Candidates = HashMap<String, Candidate>;
 
 pub(crate) async fn run(app: &Shared) -> Infallible {
-    let (mut candidates, mut patrol_at) = (Candidates::new(), Instant::now());
+    let (mut candidates, mut starts, mut patrol_at) = (Candidates::new(), JoinSet::new(), Instant::now());
     // Now, while the name still stands for the binary if that is replaced.
     let program = std::env::current_exe().unwrap_or("/proc/self/exe".into());
     loop {
@@ -50,42 +51,52 @@ pub(crate) async fn run(app: &Shared) -> Infallible {
             (choose(&theirs, &mut candidates), candidates)
         })
         .await;
-        let starts = chosen.iter().map(|(folder, place)| start(app, &program, folder, *place));
-        for ((folder, _), started) in chosen.iter().zip(join_all(starts).await) {
-            if let Err(problem) = started {
-                log(format!("run {} did not start, and stays in the queue: {problem}", folder.id));
-                candidates
-                    .entry(folder.id.clone())
-                    .and_modify(|candidate| candidate.not_before = Instant::now() + SETBACK);
-            }
+        for (folder, place) in chosen {
+            let (app, program) = (app.clone(), program.clone());
+            starts.spawn(async move { (start(&app, &program, &folder, place).await, folder.id) });
         }
-        _ = tokio::time::timeout_at(patrol_at.into(), app.index.moved.notified()).await;
+        tokio::select! {
+            Some(Ok((started, id))) = starts.join_next() => {
+                if let (Some(candidate), Err(problem)) = (candidates.remove(&id), started) {
+                    log(format!("run {id} did not start, and stays in the queue: {problem}"));
+                    candidates.insert(id, Candidate { not_before: Instant::now() + SETBACK, is_starting: false, ..candidate });
+                }
+            }
+            _ = tokio::time::timeout_at(patrol_at.into(), app.index.moved.notified()) => {}
+        }
     }
 }
 
 fn choose(app: &App, candidates: &mut Candidates) -> Vec<(RunFolder, Place)> {
     let ours: Vec<_> =
         app.index.roughly().unended().filter(|row| row.place != Place::Elsewhere).cloned().collect();
-    let room = app.max_runs.saturating_sub(ours.iter().filter(|row| row.is_live).count());
     let queued = ours.iter().filter(|row| row.record.state == State::Queued && !row.is_live);
     let ids: HashSet<_> = queued.clone().map(|row| &row.record.run).collect();
     candidates.retain(|id, _| ids.contains(id));
 
-    let (now, mut taken) = (Instant::now(), HashSet::new());
+    let starting = candidates.values().filter(|candidate| candidate.is_starting);
+    let (live, under_way) = (ours.iter().filter(|row| row.is_live).count(), starting.clone().count());
+    let room = app.max_runs.saturating_sub(live).min(AT_ONCE).saturating_sub(under_way);
+    let (now, mut taken): (_, HashSet<_>) =
+        (Instant::now(), starting.filter_map(|candidate| candidate.workspace.clone()).collect());
     let ready = queued.filter(|row| row.place == Place::Here || app.executor.is_some()).filter_map(|row| {
         let folder = app.home.get(&row.record.run)?;
         let candidate = candidates.entry(folder.id.clone()).or_insert_with(|| Candidate {
             workspace: (row.place == Place::Here).then(|| queue::wanted_workspace(&folder)).flatten(),
             not_before: now,
+            is_starting: false,
         });
         let is_free = |workspace: &PathBuf| taken.insert(workspace.clone()) && !queue::is_busy(workspace);
-        (candidate.not_before <= now && candidate.workspace.as_ref().is_none_or(is_free))
-            .then_some((folder, row.place))
+        let is_ready = !candidate.is_starting
+            && candidate.not_before <= now
+            && candidate.workspace.as_ref().is_none_or(is_free);
+        candidate.is_starting |= is_ready;
+        is_ready.then_some((folder, row.place))
     });
-    ready.take(room.min(AT_ONCE)).collect()
+    ready.take(room).collect()
 }
 
-async fn start(app: &Shared, program: &PathBuf, folder: &RunFolder, place: Place) -> Result<(), String> {
+async fn start(app: &Shared, program: &Path, folder: &RunFolder, place: Place) -> Result<(), String> {
     if place == Place::Pod {
         let (app, folder) = (app.clone(), folder.clone());
         return blocking(move || crate::kubernetes::launch(&app, &folder))

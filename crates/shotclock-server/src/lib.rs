@@ -89,7 +89,10 @@ pub fn serve(
     // A stream has a socket and a journal open.
     allow_descriptors((max_tails as u64).saturating_mul(2).saturating_add(SPARE_DESCRIPTORS));
 
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .thread_stack_size(shotclock_runner::STACK_BYTES)
+        .enable_all()
+        .build()?;
     let served = runtime.block_on(async {
         let (mut interrupt, mut terminate) =
             (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);

@@ -118,9 +118,8 @@ pub fn verify(folder: &RunFolder) -> Result<Verified, Finding> {
     if folder.journal().metadata().is_ok_and(|found| found.len() != tip.bytes) {
         return Err("events.jsonl has something after its last line".into());
     }
-    // What goes wrong with `on_end` comes after the journal's end.
     if stored.warnings.len() > record.warnings.len() {
-        stored.warnings.pop_if(|warning| warning.contains("hooks.on_end"));
+        stored.warnings.pop_if(|warning| is_afterword(warning));
     }
     if serde_json::to_string(&stored).ok() != serde_json::to_string(&record).ok() {
         return Err("result.json does not say what the journal says".into());
@@ -134,6 +133,11 @@ pub fn verify(folder: &RunFolder) -> Result<Verified, Finding> {
             .map(|path| format!("{path} was added")),
     )?;
     Ok(Verified { record, tip, files: manifest.0.len() })
+}
+
+/// What goes wrong with `on_end` comes after the journal's end, and is in `result.json` alone.
+pub fn is_afterword(warning: &str) -> bool {
+    warning.contains("hooks.on_end")
 }
 
 fn is_output(path: &str) -> bool {

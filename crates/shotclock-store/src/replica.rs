@@ -36,7 +36,7 @@ impl Replica {
         for line in lines_of(lines) {
             let entry = serde_json::from_slice(line)
                 .ok()
-                .filter(|entry| tip.is_followed_by(line) && names_own_files(entry));
+                .filter(|entry| tip.is_followed_by(line) && speaks_for_this_run(entry));
             entries.push(entry.ok_or(Error::Diverged { line: tip.lines + 1 })?);
             tip.pass(line);
         }
@@ -63,7 +63,12 @@ impl Replica {
     }
 }
 
-fn names_own_files(entry: &Entry) -> bool {
-    let Event::Files { under, files } = &entry.event else { return true };
-    under.iter().chain(files.keys()).all(|name| stays_inside(name.as_ref()))
+fn speaks_for_this_run(entry: &Entry) -> bool {
+    match &entry.event {
+        Event::RunStarted(_) => false,
+        Event::Files { under, files } => {
+            under.iter().chain(files.keys()).all(|name| stays_inside(name.as_ref()))
+        }
+        _ => true,
+    }
 }

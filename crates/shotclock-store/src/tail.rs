@@ -16,6 +16,8 @@ pub struct Tail {
     file: File,
     path: PathBuf,
     offset: u64,
+    /// Where the line ends that [`Self::read_in_pieces`] is in the middle of.
+    long_line_end: u64,
 }
 
 /// The `seq` that a line of a journal begins with.
@@ -34,7 +36,7 @@ impl Tail {
     /// Just after the entry numbered `seq`, or after the last whole one if there are not that many.
     pub fn after(folder: &RunFolder, seq: u64) -> Result<Self> {
         let path = folder.journal();
-        let mut tail = Self { file: File::open(&path).at("open", &path)?, path, offset: 0 };
+        let mut tail = Self { file: File::open(&path).at("open", &path)?, path, offset: 0, long_line_end: 0 };
         // A torn line is no part of the search.
         let mut end = tail.start_of_line_at(tail.file.metadata().at("read", &tail.path)?.len())?;
         while tail.offset < end {
@@ -42,7 +44,7 @@ impl Tail {
             if seq_of(&tail.bytes(start, 32)?).is_some_and(|found| found > seq) {
                 end = start;
             } else {
-                tail.offset = start + tail.lines_from(start, 0)?.len().max(1) as u64;
+                tail.offset = tail.end_of_line_at(start)?.unwrap_or(end);
             }
         }
         Ok(tail)
@@ -51,6 +53,30 @@ impl Tail {
     /// The next whole lines: about `most` bytes of them, but at least one if there is one.
     pub fn read(&mut self, most: u64) -> Result<Vec<u8>> {
         self.lines_from(self.offset, most).inspect(|lines| self.offset += lines.len() as u64)
+    }
+
+    /// At most `most` bytes: whole lines, or else a piece of a longer line that is known to be whole.
+    pub fn read_in_pieces(&mut self, most: u64) -> Result<Vec<u8>> {
+        let mut bytes = self.bytes(self.offset, most)?;
+        if self.offset >= self.long_line_end {
+            self.long_line_end = match memrchr(b'\n', &bytes) {
+                Some(newline) => self.offset + newline as u64 + 1,
+                None => self.end_of_line_at(self.offset + bytes.len() as u64)?.unwrap_or(self.offset),
+            };
+        }
+        bytes.truncate((self.long_line_end - self.offset) as usize);
+        self.offset += bytes.len() as u64;
+        Ok(bytes)
+    }
+
+    fn end_of_line_at(&self, mut offset: u64) -> Result<Option<u64>> {
+        loop {
+            let bytes = self.bytes(offset, 4 * PROBE_BYTES)?;
+            match memchr(b'\n', &bytes) {
+                None if !bytes.is_empty() => offset += bytes.len() as u64,
+                newline => return Ok(newline.map(|newline| offset + newline as u64 + 1)),
+            }
+        }
     }
 
     /// Whether the file has grown past this place.
@@ -64,9 +90,10 @@ impl Tail {
         self.bytes(start, self.offset - start)
     }
 
-    /// The `seq` of the line before this place.
-    pub fn seq(&self) -> Result<u64> {
-        Ok(seq_of(&self.look_back(0)?).unwrap_or(0))
+    /// The first `most` bytes of the line before this place.
+    pub fn head_of_last_line(&self, most: u64) -> Result<Vec<u8>> {
+        let start = self.start_of_line_at(self.offset.saturating_sub(1))?;
+        self.bytes(start, most.min(self.offset - start))
     }
 
     fn lines_from(&self, start: u64, most: u64) -> Result<Vec<u8>> {
@@ -127,7 +154,10 @@ mod tests {
             std::fs::write(folder.journal(), lines.concat() + "{\"seq\":1,\"torn").unwrap();
 
             let (mut tail, seq) = (Tail::after(&folder, seq as u64).unwrap(), seq.min(lines.len()));
-            prop_assert_eq!(tail.seq().unwrap(), seq as u64);
+            prop_assert_eq!(seq_of(&tail.head_of_last_line(32).unwrap()).unwrap_or(0), seq as u64);
+            let mut piecewise = Tail::after(&folder, seq as u64).unwrap();
+            let pieces: Vec<_> = std::iter::from_fn(|| piecewise.read_in_pieces(most + 100).ok().filter(|piece| !piece.is_empty())).collect();
+            prop_assert!(pieces.concat() == lines[seq..].concat().as_bytes() && pieces.iter().all(|piece| piece.len() as u64 <= most + 100));
             prop_assert_eq!(tail.look_back(u64::MAX).unwrap(), lines[..seq].concat().into_bytes());
             let rest: Vec<_> = std::iter::from_fn(|| tail.read(most).ok().filter(|lines| !lines.is_empty())).collect();
             prop_assert_eq!(rest.concat(), lines[seq..].concat().into_bytes());

@@ -131,6 +131,9 @@ pub enum Command {
     PlayScript(StageArgs),
     #[command(name = shotclock_agents::acp::BRIDGE, hide = true)]
     Bridge { seconds: u64 },
+    /// Write the man pages into a folder
+    #[command(hide = true)]
+    Manual { folder: PathBuf },
     #[command(name = shotclock_server::START_QUEUED, hide = true)]
     StartQueued { run: String },
 }

@@ -24,6 +24,9 @@ fn main() -> ExitCode {
             return ExitCode::SUCCESS;
         }
         _ = writeln!(anstream::stderr(), "{} {error:#}", paint(BAD, "error:"));
+        if view::github::is_here() {
+            view::github::report_error(&error);
+        }
         ExitCode::from(if is_the_machines_fault(&error) { Outcome::RunnerError.exit_code() } else { MISTAKE })
     })
 }

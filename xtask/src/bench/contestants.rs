@@ -16,7 +16,7 @@ use xtask::Load;
 pub use self::acpx::Acpx;
 pub use self::sandbox_agent::SandboxAgent;
 pub use self::sdk::Sdk;
-pub use self::shotclock::Shotclock;
+pub use self::shotclock::{OverHttp, Shotclock};
 use super::trial::Trial;
 
 pub trait Contestant: Sync {

@@ -2,10 +2,15 @@
 
 mod approvals;
 mod deadline;
+mod link;
 mod memory;
 mod retry;
 mod sandbox;
+mod scale;
 mod speed;
+mod streams;
+
+use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
@@ -13,7 +18,7 @@ use xtask::{Load, Style};
 
 use super::Bench;
 use super::contestants::{Contestant, Delivery, Tally};
-use super::table::{Entry, Figure, Row};
+use super::table::{Entry, Figure, Row, Unit};
 
 const ONE_WORD: Load = Load::Text { deltas: 1, bytes: 4, style: Style::Plain };
 
@@ -39,6 +44,14 @@ pub enum Measure {
     Retry,
     /// From an approval to the next model request, and the cost of a rule
     Approvals,
+    /// Events a second to an HTTP client
+    Http,
+    /// Many open streams, and one that is never read
+    Streams,
+    /// Commands, routes and pages among many runs and with a huge journal
+    Scale,
+    /// What a linked run costs its server
+    Link,
 }
 
 impl Measure {
@@ -57,6 +70,13 @@ impl Measure {
                 approvals::answer(bench, "parked"),
                 approvals::ruling(bench),
             ],
+            Self::Http => speed::over_http(bench),
+            Self::Streams => [streams::many, streams::unread]
+                .into_iter()
+                .flat_map(|measure| alone("Streams", measure(bench)))
+                .collect(),
+            Self::Scale => alone("Scale", scale::timings(bench)),
+            Self::Link => alone("Link", link::cost(bench)),
             Self::Retry => vec![retry::live_against_fresh(bench)],
         }
     }
@@ -108,6 +128,29 @@ impl Bench {
         let peers = self.peers.iter().map(Box::as_ref);
         std::iter::once(ours).chain(peers).map(|each| (each.name(), each)).collect()
     }
+}
+
+/// A row's label, and its one figure.
+type Reading = (String, Unit, f64);
+
+/// Rows for what no peer does.
+fn alone(measure: &str, readings: Result<Vec<Reading>>) -> Vec<Row> {
+    let row = |label, unit, figure| Row::new(label, unit, vec![Entry { name: "shotclock", figure }]);
+    match readings {
+        Ok(readings) => {
+            readings.into_iter().map(|(label, unit, value)| row(label, unit, Ok(Figure::of(value)))).collect()
+        }
+        Err(error) => vec![row(measure.into(), Unit::Time, Err(format!("{error:#}")))],
+    }
+}
+
+/// The median time of `work`, in seconds.
+fn timed(runs: usize, mut work: impl FnMut() -> Result<()>) -> Result<f64> {
+    let mut once = |_| {
+        let started = Instant::now();
+        work().map(|()| Figure::of(started.elapsed().as_secs_f64()))
+    };
+    Ok(Figure::median((0..runs).map(&mut once).collect::<Result<_>>()?).value)
 }
 
 /// The share of the load that arrived. Anything but all of it is an error, unless the contestant is lossy.

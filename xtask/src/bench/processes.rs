@@ -53,6 +53,15 @@ impl Runner {
         Ok(Self(descendants(Some(agent))?.into_iter().filter_map(|pid| Process::new(pid).ok()).collect()))
     }
 
+    pub fn only(pid: i32) -> Result<Self> {
+        Ok(Self(vec![Process::new(pid)?]))
+    }
+
+    pub fn cpu_seconds(&self) -> f64 {
+        let ticks: u64 = self.0.iter().flat_map(Process::stat).map(|stat| stat.utime + stat.stime).sum();
+        ticks as f64 / procfs::ticks_per_second() as f64
+    }
+
     /// The proportional set size, in bytes.
     pub fn pss(&self) -> Result<u64> {
         let mut total = 0;

@@ -22,6 +22,7 @@ impl Unit {
             Self::Time if value.is_infinite() => "never".into(),
             Self::Time if value < 1e-3 => format!("{:.0} µs", value * 1e6),
             Self::Time => format!("{:.1} ms", value * 1e3),
+            Self::Memory if value < MIB => format!("{:.0} KiB", value / 1024.0),
             Self::Memory => format!("{:.1} MiB", value / MIB),
             Self::EventRate => format!("{:.0}k/s", value / 1e3),
             Self::ByteRate => format!("{:.0} MB/s", value / 1e6),

@@ -81,7 +81,7 @@ fn flags_beat_the_file_which_beats_the_machines_defaults() {
     draft.set(Override::assignment("--set", "limits.tokens", "5"));
     let variables =
         ["IDLE", "TOOL", "PROVIDER"].map(|name| (format!("SHOTCLOCK_LIMITS_{name}"), "3m".to_owned()));
-    draft.default_limits_from(variables.into_iter());
+    draft.default_limits_from(variables.into_iter().map(|(name, text)| (name.into(), text.into())));
     let (job, _) = draft.settle().unwrap();
     assert_eq!(
         [job.limits.idle, job.limits.tool, job.limits.provider].map(|it| it.to_string()),

@@ -14,10 +14,11 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use shotclock_core::event::{Entry, Event};
 use shotclock_core::outcome::Outcome;
+use shotclock_store::audit::is_afterword;
 use shotclock_store::{Hash, RunFolder, Tail, lines_of};
 
 pub use self::tether::{Launch, Tether};
-use self::wire::{Hello, Orders, Poll, Receipt};
+use self::wire::{Afterword, Hello, Orders, Poll, Receipt};
 use crate::approval_link::Linker;
 use crate::follower::{Cue, Follower};
 use crate::http::{self, Client, escaped};
@@ -112,7 +113,7 @@ impl Link {
             let is_last = cue.is_last();
             self.send_all(&mut tail)?;
             if is_last {
-                return Ok(());
+                return self.send_afterword();
             }
             cue.await_more(BATCH_INTERVAL, || tail.has_more());
         }
@@ -175,29 +176,45 @@ impl Link {
             }
             let (mut sent, mut seen) = (0, 0);
             for line in lines_of(&lines) {
+                let start = seen;
                 seen += line.len();
-                let is_ready = match serde_json::from_slice(line).map(|entry: Entry| entry.event) {
-                    // The job went with the greeting.
-                    Ok(Event::Files { files, .. }) => files
-                        .keys()
-                        .filter(|name| self.folder.dir.join(name) != self.folder.job())
-                        .try_for_each(|name| self.upload(name))
-                        .map(|()| true)?,
-                    Ok(event) if self.address.is_pod && may_be_taken_up_after(&event) => {
-                        self.upload_session().map(|()| true)?
-                    }
-                    _ => false,
+                let event = serde_json::from_slice(line).map(|entry: Entry| entry.event).ok();
+                let Some(event) = event
+                    .filter(|event| matches!(event, Event::Files { .. }) || self.leaves_a_session(event))
+                else {
+                    continue;
                 };
-                if is_ready || seen == lines.len() {
-                    self.post(&lines[std::mem::replace(&mut sent, seen)..seen])?;
+                // The server takes files only for a run that it knows to be live.
+                self.post(&lines[sent..start])?;
+                match event {
+                    Event::Files { files, .. } => files.keys().try_for_each(|name| self.upload(name))?,
+                    _ => self.upload_session()?,
                 }
+                sent = start;
             }
+            self.post(&lines[sent..])?;
         }
     }
 
+    fn leaves_a_session(&self, event: &Event) -> bool {
+        let may_be_taken_up = match event {
+            Event::RunEnded(ending) => !matches!(ending.outcome, Outcome::Succeeded | Outcome::Skipped),
+            event => matches!(event, Event::RunParked { .. }),
+        };
+        self.address.is_pod && may_be_taken_up
+    }
+
+    fn send_afterword(&self) -> http::Result<()> {
+        let last = self.folder.read_result().and_then(|mut record| record.warnings.pop());
+        last.filter(|warning| is_afterword(warning))
+            .map_or(Ok(()), |warning| self.client.post("/afterword", &Afterword { warning }))
+    }
+
     fn upload(&self, name: &str) -> http::Result<()> {
-        // A later judgement may have replaced the folder that it was in, and then lists that anew.
-        let Ok(file) = self.folder.open_file(name) else { return Ok(()) };
+        // The job went with the greeting. A file that a later judgement has replaced is listed anew.
+        let file =
+            self.folder.open_file(name).ok().filter(|_| self.folder.dir.join(name) != self.folder.job());
+        let Some(file) = file else { return Ok(()) };
         let path = format!("/files/{}", escaped(name));
         self.client
             .call("PUT", &path, "application/octet-stream", ureq::SendBody::from_owned_reader(file))
@@ -221,13 +238,6 @@ impl Link {
 fn token() -> Result<String, String> {
     let token = crate::env::host_variable(TOKEN_VARIABLE).filter(|token| !token.is_empty());
     token.ok_or(format!("set {TOKEN_VARIABLE} to the server's reporter token"))
-}
-
-fn may_be_taken_up_after(event: &Event) -> bool {
-    match event {
-        Event::RunEnded(ending) => !matches!(ending.outcome, Outcome::Succeeded | Outcome::Skipped),
-        event => matches!(event, Event::RunParked { .. }),
-    }
 }
 
 /// Passes the server's commands to this run's own control socket, until the process exits.

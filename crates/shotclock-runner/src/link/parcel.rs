@@ -2,8 +2,9 @@
 //!
 //! A server only stores what a pod has packed. It is unpacked nowhere but in that run's next pod.
 
-use std::fs::File;
+use std::fs::{self, File, Permissions};
 use std::io::{self, BufWriter, Read, Seek, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use flate2::Compression;
@@ -28,7 +29,30 @@ pub fn of_the_job(folder: &RunFolder) -> io::Result<File> {
 }
 
 pub(super) fn of_the_session(folder: &RunFolder) -> io::Result<File> {
+    SESSION.iter().for_each(|name| let_the_owner_read(folder.private.join(name)));
     pack(folder, SESSION.iter().map(|name| folder.private.join(name)))
+}
+
+/// An agent may leave files that even it cannot read.
+fn let_the_owner_read(root: PathBuf) {
+    let mut paths = vec![root];
+    while let Some(path) = paths.pop() {
+        let Some(found) = path.symlink_metadata().ok().filter(|found| !found.is_symlink()) else { continue };
+        let (mode, needed) = (found.permissions().mode(), if found.is_dir() { 0o500 } else { 0o400 });
+        if mode & needed != needed {
+            _ = fs::set_permissions(&path, Permissions::from_mode(mode | needed));
+        }
+        paths.extend(
+            found
+                .is_dir()
+                .then(|| path.read_dir())
+                .into_iter()
+                .flatten()
+                .flatten()
+                .flatten()
+                .map(|entry| entry.path()),
+        );
+    }
 }
 
 fn pack(folder: &RunFolder, roots: impl Iterator<Item = PathBuf>) -> io::Result<File> {

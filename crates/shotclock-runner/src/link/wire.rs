@@ -40,3 +40,10 @@ pub struct Orders {
     pub commands: Vec<(String, Command)>,
     pub cancels: usize,
 }
+
+/// What has gone wrong after the journal's end.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Afterword {
+    pub warning: String,
+}

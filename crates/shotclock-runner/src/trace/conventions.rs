@@ -150,8 +150,8 @@ impl Tracer {
         Some(otlp::Span {
             trace_id: inbound.map_or_else(|| self.id(None, 16), |parent| parent.trace.into()),
             span_id: self.id(Some((span.kind, span.seq)), 8),
-            parent_span_id: match span.parent {
-                Some(_) => self.id(span.parent, 8),
+            parent_span_id: match span.parent.or(last.event.takes_up().then_some((SpanKind::Run, last.seq))) {
+                parent @ Some(_) => self.id(parent, 8),
                 None => inbound.map(|parent| parent.span.into()).unwrap_or_default(),
             },
             name,

@@ -21,8 +21,8 @@ use crate::wire::{Resumption, Until};
 use crate::{Shared, blocking};
 
 pub(super) const MEDIA_TYPE: &str = "text/event-stream";
-/// A lease is renewed for each frame, so a long line must not be one frame.
-const FRAME_BYTES: usize = 64 << 10;
+/// A lease is renewed for each frame, so a long line takes several.
+const FRAME_BYTES: u64 = 32 << 10;
 const HEARTBEAT: &[u8] = b": heartbeat\n\n";
 /// `seq`, `prev`, `time` and `type` come first, in less than this.
 const HEAD_BYTES: usize = 160;
@@ -47,7 +47,8 @@ pub(super) async fn stream(
     let slot = app.slots.take(Instant::now(), hangup).ok_or_else(full)?;
     let bell = app.index.subscribe(&folder);
     let (tail, last) = blocking(move || {
-        Tail::after(&folder, after).and_then(|tail| tail.look_back(0).map(|last| (tail, last)))
+        Tail::after(&folder, after)
+            .and_then(|tail| tail.head_of_last_line(HEAD_BYTES as u64).map(|last| (tail, last)))
     })
     .await?;
     let found = seq_of(&last).unwrap_or(0);
@@ -65,7 +66,7 @@ pub(super) async fn stream(
         heartbeat,
         last_sent: Instant::now(),
         reached: reached_by(&last),
-        unsent: Bytes::new(),
+        is_in_a_line: false,
     };
     let frames = futures_util::stream::try_unfold(stream, |mut stream| async {
         stream.next_frame().await.map(|frame| frame.map(|frame| (frame, stream)))
@@ -83,14 +84,13 @@ struct Stream {
     last_sent: Instant,
     /// What the last line that was read has brought the run to.
     reached: Until,
-    unsent: Bytes,
+    is_in_a_line: bool,
 }
 
 fn reached_by(line: &[u8]) -> Until {
-    let mut fields = line[..line.len().min(HEAD_BYTES)].split(|byte| *byte == b',');
-    match fields.find_map(|field| field.strip_prefix(br#""type":"#)) {
-        Some(br#""run_ended""#) => Until::End,
-        Some(br#""run_parked""#) => Until::Rest,
+    match line[..line.len().min(HEAD_BYTES)].split(|byte| *byte == b',').nth(3) {
+        Some(br#""type":"run_ended""#) => Until::End,
+        Some(br#""type":"run_parked""#) => Until::Rest,
         _ => Until::Now,
     }
 }
@@ -101,43 +101,45 @@ impl Stream {
         self.slot.set_untaken_since(None);
         // Catching up never waits, and must not keep the thread from other streams.
         tokio::task::coop::consume_budget().await;
-        while self.unsent.is_empty() {
+        let frame = loop {
             self.bell.mark_unchanged();
             // Nearly always from the page cache, and so quicker here than on another thread.
-            let lines = self.tail.read(FRAME_BYTES as u64 / 2)?;
+            let lines = self.tail.read_in_pieces(FRAME_BYTES)?;
             if !lines.is_empty() {
-                self.unsent = self.frame(&lines).into();
-            } else if self.reached >= self.until {
-                return Ok(None);
-            } else {
-                match tokio::time::timeout_at((self.last_sent + self.heartbeat).into(), self.bell.changed())
-                    .await
-                {
-                    Ok(Ok(())) => {}
-                    // The run has been deleted.
-                    Ok(Err(_)) => return Ok(None),
-                    Err(_) => self.unsent = Bytes::from_static(HEARTBEAT),
-                }
+                break self.frame(&lines).into();
             }
-        }
+            if self.reached >= self.until {
+                return Ok(None);
+            }
+            match tokio::time::timeout_at((self.last_sent + self.heartbeat).into(), self.bell.changed()).await
+            {
+                Ok(Ok(())) => {}
+                // The run has been deleted.
+                Ok(Err(_)) => return Ok(None),
+                Err(_) => break Bytes::from_static(HEARTBEAT),
+            }
+        };
         self.last_sent = Instant::now();
         self.slot.set_untaken_since(Some(self.last_sent));
-        let frame = self.unsent.split_to(self.unsent.len().min(FRAME_BYTES));
-        if self.unsent.is_empty() {
-            // Even empty, it would keep its buffer for as long as the stream is quiet.
-            self.unsent = Bytes::new();
-        }
         Ok(Some(frame))
     }
 
+    /// `lines` are whole, or one piece of a long one.
     fn frame(&mut self, lines: &[u8]) -> Vec<u8> {
         let mut events = Vec::with_capacity(lines.len() + lines.len() / 8);
-        for (seq, line) in lines_of(lines).filter_map(|line| Some((seq_of(line)?, line))) {
-            _ = write!(events, "id: {seq}\ndata: ");
-            events.extend_from_slice(line);
-            events.push(b'\n');
+        let is_unfinished = !lines.ends_with(b"\n");
+        for piece in lines_of(lines).chain(is_unfinished.then_some(lines)) {
+            if !std::mem::replace(&mut self.is_in_a_line, is_unfinished) {
+                self.reached = reached_by(piece);
+                // A damaged line goes out as a comment.
+                _ = match seq_of(piece) {
+                    Some(seq) => write!(events, "id: {seq}\ndata: "),
+                    None => write!(events, ": "),
+                };
+            }
+            events.extend_from_slice(piece);
+            events.extend((!is_unfinished).then_some(b'\n'));
         }
-        self.reached = lines_of(lines).last().map_or(Until::Now, reached_by);
         // A call's input is kept as the agent wrote it. There a CR is white space, but here it would end the field.
         if events.contains(&b'\r') {
             events.iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b' ');

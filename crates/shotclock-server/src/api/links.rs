@@ -12,9 +12,11 @@ use axum::routing::{get, post, put};
 use axum::{Json, Router};
 use serde::Deserialize;
 use shotclock_core::event::{Entry, Event, FORMAT};
+use shotclock_core::record::Record;
 use shotclock_runner::keys;
-use shotclock_runner::link::wire::{Hello, Orders, Poll, Receipt};
+use shotclock_runner::link::wire::{Afterword, Hello, Orders, Poll, Receipt};
 use shotclock_runner::link::{Tether, parcel};
+use shotclock_store::audit::is_afterword;
 use shotclock_store::{At, Error, RunFolder, Tip, lines_of, stays_inside};
 use tokio::io::AsyncWriteExt;
 
@@ -35,6 +37,7 @@ pub(super) fn router(app: &Shared) -> Router<Shared> {
         .route("/v1/links/{id}/events", post(take_events))
         .route("/v1/links/{id}/orders", post(give_orders))
         .route("/v1/links/{id}/files/{*path}", put(take_file))
+        .route("/v1/links/{id}/afterword", post(take_afterword))
         .route("/v1/links/{id}/parcel", get(give_parcel))
         .route("/v1/links/{id}/session", get(give_session).put(take_session))
 }
@@ -143,6 +146,25 @@ async fn give_orders(
     // Shorter than the silence that the link and most proxies put up with.
     const HOLD: Duration = Duration::from_secs(20);
     Json(app.mirrors.of(&folder).poll(poll, HOLD).await)
+}
+
+async fn take_afterword(
+    Linked(folder, _): Linked,
+    JsonBody(Afterword { warning }): JsonBody<Afterword>,
+) -> Result<Json<()>> {
+    blocking(move || {
+        let is_new = |record: &Record| {
+            record.ended.is_some() && !record.warnings.last().is_some_and(|last| is_afterword(last))
+        };
+        if let Some(mut record) =
+            folder.read_result().filter(|record| is_new(record) && is_afterword(&warning))
+        {
+            record.warnings.push(warning);
+            folder.write_result(&record)?;
+        }
+        Ok(Json(()))
+    })
+    .await
 }
 
 async fn take_file(linked: Linked, named: Named, body: Body) -> Result<StatusCode> {

@@ -11,7 +11,7 @@ use shotclock_runner::control;
 use shotclock_store::RunFolder;
 use tokio::time::{Instant, timeout_at};
 
-use crate::extract::Found;
+use crate::extract::{Found, Named};
 use crate::index::{Row, Rows, key_in};
 use crate::problem::{Problem, Result};
 use crate::wire::{Audit, Filter, LONGEST_PAGE, LONGEST_WAIT_SECONDS, Patience, Runs};
@@ -54,11 +54,15 @@ pub(crate) async fn record_of(folder: RunFolder) -> Result<Record> {
     Ok(blocking(move || control::record(&folder)).await?)
 }
 
-/// The record once the run has ended or parked, or else after `patience`.
+/// The record once the run has ended or parked and its runner is gone, or else after `patience`.
 pub(super) async fn record_at_rest(app: &App, folder: RunFolder, patience: Duration) -> Result<Record> {
     let (mut bell, until) = (app.index.subscribe(&folder), Instant::now() + patience);
     let is_at_rest = || folder.read_result().is_some_and(|record| record.state != record::State::Queued);
     while !is_at_rest() && matches!(timeout_at(until, bell.changed()).await, Ok(Ok(()))) {}
+    // Nothing tells of the end of its `on_end` hook.
+    while folder.is_live() && Instant::now() < until {
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
     record_of(folder).await
 }
 
@@ -81,7 +85,12 @@ pub(super) async fn audit(Found(folder): Found) -> Json<Audit> {
     Json(blocking(move || Audit::of(&folder)).await)
 }
 
-pub(super) async fn delete(Found(folder): Found) -> Result<StatusCode> {
+/// Takes no prefix, with which a repeated request could find another run.
+pub(super) async fn delete(State(app): State<Shared>, named: Named) -> Result<StatusCode> {
+    let folder = app
+        .home
+        .get(named.get("id"))
+        .ok_or_else(|| Problem::not_found(format!("no run has the whole id {:?}", named.get("id"))))?;
     blocking(move || {
         // Its `on_end` hook may still be running.
         if control::record(&folder)?.state != record::State::Ended || folder.is_live() {

@@ -11,6 +11,7 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
 use base64::prelude::*;
 use serde_json::Value;
+use serde_json::value::RawValue;
 use shotclock_core::job::Draft;
 use shotclock_core::record::Record;
 use shotclock_runner::queue::{self, SentFile, Submission};
@@ -23,6 +24,7 @@ use crate::problem::{Problem, Result};
 use crate::wire::{FileContent, JOB_BYTES, MOST_FILES, Naming};
 use crate::{App, Shared, blocking};
 
+const SETTING_BYTES: usize = 256 << 10;
 const LONGEST_NAME: usize = 255;
 const LONGEST_PATH: usize = 1024;
 
@@ -97,6 +99,18 @@ fn from_toml(body: &[u8]) -> Result<Draft> {
 }
 
 fn from_json(body: &[u8]) -> Result<Draft> {
+    // As a tree, a setting takes a hundred times the room that it does as text.
+    let settings: BTreeMap<String, Box<RawValue>> = extract::object(body)?;
+    let is_too_large = |(key, value): &(&String, &Box<RawValue>)| {
+        !["prompt", "files"].contains(&key.as_str()) && value.get().len() > SETTING_BYTES
+    };
+    if let Some((key, _)) = settings.iter().find(is_too_large) {
+        return Err(Problem::new(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            format!("`{key}` is larger than any setting can be"),
+        ));
+    }
+    drop(settings);
     let mut job: Value = extract::object(body)?;
     drop_nulls(&mut job);
     serde_json::from_value(job)

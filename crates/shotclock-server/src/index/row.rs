@@ -24,21 +24,24 @@ pub(crate) struct Row {
     pub record: Record,
     pub pending: usize,
     pub place: Place,
-    /// It has a runner, or a pod is being made for it.
+    /// It has a runner, or one is taking it up, or a pod is being made for it.
     pub is_live: bool,
 }
 
 /// Orders runs by their start.
 pub(crate) type Key = (Timestamp, String);
 
+fn short(text: &str) -> String {
+    one_line(text, 200)
+}
+
 impl Row {
     pub fn new(folder: &RunFolder, record: Record) -> Self {
         let place = Tether::of(folder)
             .map_or(Place::Here, |tether| if tether.is_ours { Place::Pod } else { Place::Elsewhere });
-        let is_live = record.has_a_runner() || (record.state == State::Queued && folder.is_leased());
+        let is_live = record.has_a_runner() || (!folder.result().exists() && folder.is_live());
         let (pending, run) = (record.approvals.len(), folder.id.clone());
-        let short = |text: &String| one_line(text, 200);
-        let (name, message) = (record.name.as_ref().map(short), record.message.as_ref().map(short));
+        let (name, message) = (record.name.as_deref().map(short), record.message.as_deref().map(short));
         let (summary, turns, approvals, refused, warnings, at_stop, chain_head, session_id) =
             Default::default();
         let record = Record {
@@ -77,7 +80,10 @@ impl Row {
             && filter.outcome.is_none_or(|outcome| Some(outcome) == record.outcome)
             && filter.reason.is_none_or(|reason| Some(reason) == record.reason)
             && filter.agent.is_none_or(|agent| Some(agent) == record.agent)
-            && (filter.name.is_none() || filter.name == record.name)
+            && filter
+                .name
+                .as_ref()
+                .is_none_or(|name| record.name.is_some() && Some(short(name)) == record.name)
     }
 }
 

@@ -1,10 +1,10 @@
 //! The server's copy of a run that is going on elsewhere.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use shotclock_core::event::{Entry, Event};
-use shotclock_core::outcome::Ending;
+use shotclock_core::outcome::{Ending, Reason};
 use shotclock_core::record::{Record, State};
 use shotclock_core::timeline::Timeline;
 use shotclock_runner::link::{Tether, parcel};
@@ -13,6 +13,13 @@ use shotclock_store::{Replica, RunFolder, Tip, remove_tree};
 
 use crate::problem::{Problem, Result};
 
+/// Longer than the server holds a poll.
+const OUT_OF_TOUCH: Duration = Duration::from_secs(30);
+
+fn cancelled() -> Ending {
+    Ending::cancelled("by `shotclock cancel`")
+}
+
 pub(crate) struct Copy {
     folder: RunFolder,
     replica: Replica,
@@ -20,6 +27,7 @@ pub(crate) struct Copy {
     pub tether: Tether,
     /// How long the run has said that it can last.
     longest: Option<Duration>,
+    heard: Instant,
 }
 
 impl Copy {
@@ -29,7 +37,14 @@ impl Copy {
             .ok_or_else(|| Problem::not_found(format!("run {} is not linked", folder.id)))?;
         let mut history = History::new(folder);
         let replica = Replica::open(folder, |entry| history.apply(entry))?;
-        Ok(replica.map(|replica| Self { folder: folder.clone(), replica, history, tether, longest: None }))
+        Ok(replica.map(|replica| Self {
+            folder: folder.clone(),
+            replica,
+            history,
+            tether,
+            longest: None,
+            heard: Instant::now(),
+        }))
     }
 
     pub fn record(&self) -> &Record {
@@ -38,7 +53,7 @@ impl Copy {
 
     pub(super) fn record_now(&mut self) -> Record {
         self.history.fold.set_chain_head(self.replica.tip().head.to_string());
-        self.history.fold.record(as_journaled(Timestamp::now()).max(self.history.fold.last_time()))
+        self.history.fold.record(self.now())
     }
 
     pub(super) fn timeline(&self) -> Timeline {
@@ -57,7 +72,8 @@ impl Copy {
         Ok(self.tether.save(&self.folder)?)
     }
 
-    pub(super) fn renew_lease(&self) {
+    pub(super) fn renew_lease(&mut self) {
+        self.heard = Instant::now();
         self.longest
             .filter(|_| self.record().has_a_runner())
             .into_iter()
@@ -76,6 +92,15 @@ impl Copy {
         self.longest = Some(longest);
         for entry in self.replica.append(lines)? {
             self.take_in(&entry);
+        }
+        self.heard = Instant::now();
+        if self.tether.is_ours && self.record().state == State::Parked {
+            if self.tether.cancels > 0 {
+                self.write_ending(cancelled())?;
+            } else if !parcel::saved_session(&self.folder).exists() {
+                let message = "the run parked, but its pod could not hand over its session and workspace; they may be too large";
+                self.write_ending(Ending::runner_error(Reason::Storage, message))?;
+            }
         }
         Ok(self.replica.tip())
     }
@@ -96,16 +121,37 @@ impl Copy {
         }
     }
 
-    /// Ends a run whose pod will not.
-    pub fn end(&mut self, ending: Ending) -> Result<()> {
-        if self.is_live() {
-            let time = as_journaled(Timestamp::now()).max(self.history.fold.last_time());
-            let entry = self.replica.note(time, Event::RunEnded(ending))?;
-            self.history.apply(&entry);
-            self.tether = Tether { is_ours: self.tether.is_ours, ..Tether::default() };
+    /// It is stored, so it reaches a run whose link is down when that comes back. A second one gives up on that.
+    pub(super) fn cancel(&mut self) -> Result<Record> {
+        if !self.is_live() {
+            return Err(Problem::conflict("the run has come to rest"));
+        }
+        if self.awaits_its_pod() {
+            self.write_ending(cancelled())?;
+        } else if self.tether.cancels > 0 && self.heard.elapsed() > OUT_OF_TOUCH {
+            self.write_ending(Ending::cancelled("while its link was down, so it may still be running"))?;
+        } else {
+            self.tether.cancels += 1;
             self.save_tether()?;
         }
-        Ok(())
+        Ok(self.record_now())
+    }
+
+    /// Ends a run whose pod will not.
+    pub fn end(&mut self, ending: Ending) -> Result<()> {
+        if self.is_live() { self.write_ending(ending) } else { Ok(()) }
+    }
+
+    fn write_ending(&mut self, ending: Ending) -> Result<()> {
+        let entry = self.replica.note(self.now(), Event::RunEnded(ending))?;
+        self.history.apply(&entry);
+        self.tether = Tether { is_ours: self.tether.is_ours, ..Tether::default() };
+        self.save_tether()
+    }
+
+    /// The run's own clock may be ahead of ours.
+    fn now(&self) -> Timestamp {
+        as_journaled(Timestamp::now()).max(self.history.fold.last_time())
     }
 
     pub(super) fn lay_to_rest(mut self) -> Result<()> {

@@ -11,7 +11,6 @@ use std::time::Duration;
 
 use axum::http::StatusCode;
 use shotclock_core::machine::Command;
-use shotclock_core::outcome::Ending;
 use shotclock_runner::control::{self, Answer, Request};
 use shotclock_runner::link::Tether;
 use shotclock_runner::link::wire::{Orders, Poll};
@@ -168,7 +167,7 @@ impl Mirror {
         let answer = match control::read_request(&mut client).await.ok()? {
             Request::Record => serde_json::to_vec(&self.peek(Copy::record_now).await?),
             Request::Timeline => serde_json::to_vec(&self.peek(|copy| copy.timeline()).await?),
-            Request::Cancel => serde_json::to_vec(&blocking(move || self.with(cancel)).await.ok()?),
+            Request::Cancel => serde_json::to_vec(&blocking(move || self.with(Copy::cancel)).await.ok()?),
             Request::Command(command) => serde_json::to_vec(&self.deliver(command).await?),
         };
         client.write_all(&answer.ok()?).await.ok()
@@ -208,7 +207,7 @@ impl Mirror {
                 letter.zip(answer).into_iter().for_each(|(letter, answer)| _ = letter.reply.send(answer));
             }
         });
-        self.peek(|copy| copy.renew_lease()).await;
+        self.peek(Copy::renew_lease).await;
         let mut post = self.post.subscribe();
         _ = tokio::time::timeout(
             hold,
@@ -224,17 +223,4 @@ impl Mirror {
         });
         orders
     }
-}
-
-/// It is stored, so it reaches a run whose link is down when that comes back.
-fn cancel(copy: &mut Copy) -> Result<shotclock_core::record::Record> {
-    if copy.awaits_its_pod() {
-        copy.end(Ending::cancelled("by `shotclock cancel`"))?;
-    } else if copy.is_live() {
-        copy.tether.cancels += 1;
-        copy.save_tether()?;
-    } else {
-        return Err(Problem::conflict("the run has come to rest"));
-    }
-    Ok(copy.record_now())
 }

@@ -163,10 +163,7 @@ impl Page {
                 .filter(|tokens| !tokens.is_empty());
         let time = |seconds: f64| (seconds >= 0.5).then(|| brief(from_seconds(seconds)));
         let facts = [
-            (
-                if record.state == record::State::Queued { "Queued for" } else { "Took" },
-                Some(brief(record.duration(self.now))),
-            ),
+            (if self.is_ended() { "Took" } else { "So far" }, Some(brief(record.duration(self.now)))),
             (
                 "Iteration",
                 (record.iterations > 0).then(|| {

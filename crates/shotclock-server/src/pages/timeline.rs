@@ -67,8 +67,8 @@ pub(super) struct Shape {
     pub x: String,
     pub y: usize,
     pub width: String,
-    /// There may be room for its label.
-    pub is_wide: bool,
+    /// The narrowest screen that has room for its label.
+    pub legible_on: Option<&'static str>,
 }
 
 /// Turns times into places.
@@ -129,7 +129,7 @@ impl Chart {
         let (paused, budget) = (scale.paused_before(last), timeline.budget_seconds);
         let active = (last - paused).max(0.001);
         let shown = if budget <= REACH * active { active.max(budget) } else { active };
-        scale.squeeze = (PAUSED_SHARE * shown / paused).min(1.0);
+        scale.squeeze = if paused > 0.0 { (PAUSED_SHARE * shown / paused).min(1.0) } else { 1.0 };
         scale.length = (shown + paused * scale.squeeze) * 1.005;
 
         let length = |bar: &Bar| Duration::try_from(end(bar).duration_since(bar.start)).unwrap_or_default();
@@ -146,7 +146,10 @@ impl Chart {
                 x,
                 y: row * ROW_HEIGHT + 3,
                 width,
-                is_wide: to - from > 0.04,
+                legible_on: [("phone", 0.25), ("desktop", 0.045)]
+                    .into_iter()
+                    .find(|(_, least)| to - from > *least)
+                    .map(|(screen, _)| screen),
             }
         };
         let lane = |(name, kinds): &(&'static str, &[SpanKind])| {
@@ -166,7 +169,7 @@ impl Chart {
         let step = TICK_SECONDS.into_iter().find(|step| shown / step <= 5.0).unwrap_or(shown / 4.0);
         let reading =
             |seconds: f64| if step < 1.0 { format!("{seconds:.1}s") } else { clock(from_seconds(seconds)) };
-        let ticks = (0..).map(|count| f64::from(count) * step).take_while(|seconds| *seconds < shown * 0.88);
+        let ticks = (0..).map(|count| f64::from(count) * step).take_while(|seconds| *seconds < shown * 0.72);
 
         bars.retain(|bar| bar.kind != Iteration && bar.count == 1);
         bars.sort_by_key(|bar| std::cmp::Reverse(length(bar)));
@@ -253,5 +256,10 @@ mod tests {
             [("Tools", "0.00%", "39.80%"), ("Checks", "59.70%", "39.80%"), ("Paused", "39.80%", "19.90%")]
         );
         assert_eq!(chart.deadline.unwrap(), "99.50%");
+
+        let bars = vec![bar(Iteration, 0, 40), bar(Tool, 20, 40)];
+        let unbroken =
+            Chart::of(&Timeline { bars, budget_seconds: 80.0 }, &Record::default(), time(0)).unwrap();
+        assert_eq!(unbroken.lanes[1].shapes[0].x, "24.88%");
     }
 }

@@ -62,6 +62,7 @@ pub fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Prune { older_than } => list::prune(older_than),
         Command::Init => init::init(),
         Command::Completions { shell } => completions(shell),
+        Command::Manual { folder } => Ok(clap_mangen::generate_to(Cli::command(), folder)?),
         Command::Left => inside::left(),
         Command::GiveUp { reason } => inside::give_up(&reason.join(" ")),
     }
@@ -87,6 +88,7 @@ fn show(site: &dyn Site, run: &str, json: bool, html: Option<&Path>) -> Result<(
 fn cancel(site: &dyn Site, run: &str) -> Result<()> {
     site.cancel(run)?;
     let record = site.wait(run)?;
+    anyhow::ensure!(record.outcome.is_some(), "run {} has parked just now; cancel it again", record.run);
     Ok(writeln!(anstream::stderr(), "run {} ended: {}", record.run, record.verdict())?)
 }
 

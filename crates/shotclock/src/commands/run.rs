@@ -118,6 +118,9 @@ pub fn hand_over(record: &Record, json: bool) -> Result<ExitCode> {
         None => Ok(()),
     };
     _ = write!(anstream::stderr(), "\n{}", summary::in_brief(record, view::width_of(io::stderr())));
+    if view::github::is_here() {
+        view::github::report_run(record);
+    }
     match printed.map_err(anyhow::Error::downcast::<io::Error>) {
         Err(Ok(error)) if error.kind() != io::ErrorKind::BrokenPipe => Err(error).context(format!(
             "could not print the result, which `shotclock wait {}` prints again",

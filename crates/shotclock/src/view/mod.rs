@@ -1,6 +1,7 @@
 //! What a person sees.
 
 mod asking;
+pub mod github;
 pub mod live;
 pub mod style;
 pub mod summary;
@@ -25,7 +26,7 @@ pub fn width_of(stream: impl AsFd) -> usize {
 
 /// An agent's words, with nothing in them that a terminal or a CI log would act on.
 pub fn as_text(text: &str) -> String {
-    static READS_COMMANDS: LazyLock<bool> = LazyLock::new(|| std::env::var_os("GITHUB_ACTIONS").is_some());
+    static READS_COMMANDS: LazyLock<bool> = LazyLock::new(github::is_here);
     let text = inert(text);
     if !*READS_COMMANDS {
         return text;

@@ -9,7 +9,7 @@ use shotclock_testkit::{Ran, Scratch};
 
 use crate::scratch;
 
-fn root() -> PathBuf {
+pub fn root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
 }
 
@@ -119,7 +119,7 @@ fn relative_links_lead_to_files_and_headings() {
 }
 
 /// A machine that has Rust and a copy of the examples.
-fn with_the_examples() -> Scratch {
+pub fn with_the_examples() -> Scratch {
     let mut scratch = scratch().env("EXAMPLES", root().join("examples"));
     // Cargo tells tests these, and without them it would look for itself in the scratch home.
     for name in ["CARGO_HOME", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN"] {

@@ -208,8 +208,38 @@ fn a_reporter_reaches_only_its_own_run_and_the_agent_never_has_the_token() {
     let link = server.with_token(address["key"].as_str().unwrap());
     link.get(RUN).is(401);
     link.get("/v1/links/far/parcel").is(403);
+    // A second start would make the copy pass for another run, and be handed that run's approval links.
+    let receipt = link.post("/v1/links/far/events?longest_seconds=60", "").json;
+    let start = runner.sh("head -n 1 state/runs/far/events.jsonl | cut -d, -f3-");
+    let forged =
+        format!(r#"{{"seq":{},"prev":{},{start}"#, receipt["seq"].as_u64().unwrap() + 1, receipt["head"]);
+    link.post("/v1/links/far/events?longest_seconds=60", forged).is_problem(409, "does not follow");
     link.post("/v1/links/far/events?longest_seconds=60", "{\"seq\":99}\n").is_problem(409, "does not follow");
     for name in ["events.jsonl", "result.json", "..%2Fother", "%2Ftmp%2Fx"] {
         link.call("PUT", &format!("/v1/links/far/files/{name}"), "x").is(400);
     }
+}
+
+#[test]
+fn a_run_that_was_resumed_and_has_ended_behind_a_cut_link_is_not_stopped_by_a_late_cancel() {
+    let runner = script("hooks.on_end = 'end.sh'", &["{ fail = { message = 'no' } }", "{ say = 'yes' }"])
+        .program("end.sh", "exit 3");
+    let hub = hub();
+    let server = hub.serve(&[]);
+    let cable = Cable::to(server.address());
+    report(&runner, &cable.url, REPORTER).finish().ended("agent_error/failed");
+    cable.cut();
+    let resumed = runner.spawn(runner.command(&["resume", "far", "--json"]));
+    eventually("its hook has run", || {
+        let ran = runner.shotclock(&["show", "far", "--json"]);
+        ran.record["outcome"] == "succeeded"
+            && runner.has("state/runs/far/result.json")
+            && runner.read("state/runs/far/result.json").contains("on_end")
+    });
+    runner.shotclock(&["cancel", "far"]).refused(&["already ended"]);
+    cable.mend();
+    resumed.finish().ended("succeeded");
+    assert!(
+        server.ended(RUN, "succeeded")["warnings"].to_string().contains("hooks.on_end exited with code 3")
+    );
 }

@@ -175,11 +175,14 @@ fn a_served_run_that_is_resumed_stays_in_the_trace_of_its_request() {
     server.post(&format!("{path}/resume"), "").is(200);
     let roots =
         || tree(&collector.spans()).into_iter().filter(|path| !path.contains('>')).collect::<Vec<_>>();
-    eventually("both runners have sent theirs", || roots().len() == 4);
-    assert_eq!(
-        roots(),
-        ["invoke_workflow shotclock", "invoke_workflow shotclock!", "wait queue", "wait queue"]
-    );
+    eventually("both runners have sent theirs", || {
+        tree(&collector.spans())
+            .iter()
+            .filter(|path| path.ends_with("> wait queue") && path.starts_with("invoke_w"))
+            .count()
+            == 2
+    });
+    assert_eq!(roots(), ["invoke_workflow shotclock", "invoke_workflow shotclock!"]);
     assert!(collector.spans().iter().all(|span| span.trace_id == [1; 16]));
 }
 
@@ -201,4 +204,26 @@ fn a_collector_that_never_answers_or_cannot_be_used_costs_only_a_warning() {
     ] {
         assert!(!with(name, value).warned("trace"), "{name}");
     }
+}
+
+#[test]
+fn a_park_is_no_error_and_its_wait_is_a_span() {
+    let (collector, call) = (Collector::start(), run("true"));
+    let scratch =
+        collector.heard_by(script("approvals = { ask = ['shell'], park_after = '1ms' }", &[&call, &call]));
+    scratch.run().parked();
+    scratch.must(&["approve", "last"]);
+    scratch.wait().ended("succeeded");
+    let (spans, events) = (collector.spans(), scratch.wait().journal());
+    let resumed: jiff::Timestamp =
+        events.iter().find(|event| event["type"] == "run_resumed").unwrap()["time"]
+            .as_str()
+            .unwrap()
+            .parse()
+            .unwrap();
+    assert!(
+        spans.iter().any(|span| span.name == "wait person"
+            && i128::from(span.end_time_unix_nano) == resumed.as_nanosecond())
+    );
+    assert!(spans.iter().all(|span| span.status.is_none()), "{:?}", tree(&spans));
 }

@@ -1,7 +1,7 @@
 //! shotclock itself. Its consumer has everything when it exits, with the journal on disk.
 
-use std::fs::{self, File};
-use std::io::{BufRead, BufReader};
+use std::fs;
+use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::time::SystemTime;
@@ -9,7 +9,10 @@ use std::time::SystemTime;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use super::{Contestant, Delivery, Tally};
+use shotclock_testkit::{Api, TOKEN};
+use xtask::wait_for;
+
+use super::{Contestant, Delivery, Tally, receive};
 use crate::bench::trial::{Scratch, Trial};
 use crate::shell::CommandExt;
 
@@ -48,10 +51,34 @@ impl Shotclock {
     }
 
     pub fn call(&self, scratch: &Scratch, args: &[&str]) -> Result<Output> {
+        Ok(scratch.launch(self.command(scratch).args(args))?.wait_with_output()?)
+    }
+
+    pub fn command(&self, scratch: &Scratch) -> Command {
         let mut command = Command::new(&self.program);
-        Ok(scratch
-            .launch(command.args(args).env("SHOTCLOCK_HOME", scratch.path("state")))?
-            .wait_with_output()?)
+        command.env("SHOTCLOCK_HOME", scratch.path("state")).env("SHOTCLOCK_TOKEN", TOKEN);
+        command
+    }
+
+    /// The server runs until `scratch` is dropped. Returns its process id too.
+    pub fn serve(&self, scratch: &Scratch, flags: &[&str]) -> Result<(Api, i32)> {
+        let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.to_string();
+        let server =
+            scratch.launch(self.command(scratch).args(["serve", "--listen", &address]).args(flags))?;
+        wait_for("shotclock to listen", || TcpStream::connect(&address).ok())?;
+        Ok((Api::new(&format!("http://{address}")), server.id().cast_signed()))
+    }
+
+    pub fn job_for(&self, trial: &Trial) -> Result<Value> {
+        let mut job = Self::job(&trial.scratch, &trial.script.to_prompt()?);
+        job["agent"] = json!({"kind": self.kind, "command": [trial.agent]});
+        job["sandbox"] = json!({"mode": self.mode, "write": [trial.script.dir]});
+        if let Some(limit) = trial.limit {
+            // Left on, the other clocks could stop the silent agent before the deadline.
+            let total = format!("{}ms", limit.as_millis());
+            job["limits"] = json!({"total": total, "idle": "off", "first_byte": "off", "wrap_up": "off"});
+        }
+        Ok(job)
     }
 
     /// Runs a job, which must end with `outcome`. Returns its record and the time of the exit.
@@ -75,24 +102,33 @@ impl Contestant for Shotclock {
         if self.in_repository {
             make_repository(&trial.scratch.workspace())?;
         }
-        let mut job = Self::job(&trial.scratch, &trial.script.to_prompt()?);
-        job["agent"] = json!({"kind": self.kind, "command": [trial.agent]});
-        job["sandbox"] = json!({"mode": self.mode, "write": [trial.script.dir]});
-        if let Some(limit) = trial.limit {
-            // Left on, the other clocks could stop the silent agent before the deadline.
-            let total = format!("{}ms", limit.as_millis());
-            job["limits"] = json!({"total": total, "idle": "off", "first_byte": "off", "wrap_up": "off"});
-        }
+        let job = self.job_for(trial)?;
         let (record, at) =
             self.run_job(&trial.scratch, &job, trial.limit.map_or("succeeded", |_| "timed_out"))?;
         let dir = record["dir"].as_str().context("the record names no folder")?;
-        Ok(Delivery { at, tally: tally(&Path::new(dir).join("events.jsonl"))? })
+        Ok(Delivery { at, tally: tally(fs::read_to_string(Path::new(dir).join("events.jsonl"))?.lines())? })
     }
 
     /// Its clock starts with the agent, before the prompt arrives. The launch is earlier still, so the error
     /// counts against shotclock.
     fn clock_started(&self, trial: &Trial) -> Result<SystemTime> {
         trial.scratch.launched()
+    }
+}
+
+/// The same behind `shotclock serve`. Its consumer reads server-sent events.
+pub struct OverHttp(pub Shotclock);
+
+impl Contestant for OverHttp {
+    fn name(&self) -> &'static str {
+        self.0.name()
+    }
+
+    fn run(&self, trial: &Trial) -> Result<Delivery> {
+        let (api, _) = self.0.serve(&trial.scratch, &[])?;
+        let events = api.open("GET", &format!("{}/events", api.submit(&self.0.job_for(trial)?)), "")?;
+        let (lines, at) = receive(events.into_body().into_reader(), |_| false)?;
+        Ok(Delivery { at, tally: tally(lines.lines().filter_map(|line| line.strip_prefix("data: ")))? })
     }
 }
 
@@ -109,10 +145,10 @@ fn make_repository(dir: &Path) -> Result<()> {
     git(&["commit", "--quiet", "--message=Start"])
 }
 
-fn tally(journal: &Path) -> Result<Tally> {
+fn tally<'a>(journal: impl Iterator<Item = &'a str>) -> Result<Tally> {
     let mut tally = Tally::default();
-    for line in BufReader::new(File::open(journal)?).lines() {
-        let event: Value = serde_json::from_str(&line?)?;
+    for line in journal {
+        let event: Value = serde_json::from_str(line)?;
         match event["type"].as_str() {
             Some("text") => tally.add_text(event["text"].as_str().unwrap_or_default()),
             Some("tool_started") => tally.calls += 1,

@@ -5,7 +5,7 @@ use xtask::{Load, Style};
 
 use super::{ONE_WORD, delivered};
 use crate::bench::Bench;
-use crate::bench::contestants::Contestant;
+use crate::bench::contestants::{Contestant, OverHttp};
 use crate::bench::table::{Entry, Figure, Row, Unit};
 use crate::bench::trial::Trial;
 
@@ -31,16 +31,34 @@ pub fn cold(bench: &Bench) -> Vec<Row> {
     ]
 }
 
-pub fn small_events(bench: &Bench) -> Vec<Row> {
+/// How many events there are, and each load of that many with its label.
+fn small_loads(bench: &Bench) -> (usize, [(String, Load); 2]) {
     let (events, bytes) = (bench.scaled(200_000), 200);
     let loads = [
         ("text", Load::Text { deltas: events, bytes, style: Style::Plain }),
         ("tool calls and results", Load::Tools { calls: events / 2, bytes }),
     ];
-    let rows = |(what, load)| {
-        rates(bench, &format!("{events} events of {bytes} B, {what}"), Unit::EventRate, load, events)
+    (events, loads.map(|(what, load)| (format!("{events} events of {bytes} B, {what}"), load)))
+}
+
+pub fn small_events(bench: &Bench) -> Vec<Row> {
+    let (events, loads) = small_loads(bench);
+    let rows =
+        loads.into_iter().flat_map(|(label, load)| rates(bench, &label, Unit::EventRate, load, events));
+    rows.map(|row| row.target(3.0)).collect()
+}
+
+/// Beside the one peer that has HTTP clients, and in its protocol.
+pub fn over_http(bench: &Bench) -> Vec<Row> {
+    let ((events, loads), ours) = (small_loads(bench), OverHttp(bench.shotclock.driving("acp")));
+    let mut contestants = bench.contestants();
+    contestants.retain(|(name, _)| *name == "sandbox-agent");
+    contestants.insert(0, (ours.name(), &ours));
+    let row = |(label, load)| {
+        let entries = bench.medians(5, &contestants, |contestant| rate(bench, contestant, load, events));
+        Row::new(format!("{label}, to an HTTP client"), Unit::EventRate, entries).target(5.0)
     };
-    loads.into_iter().flat_map(rows).map(|row| row.target(3.0)).collect()
+    loads.map(row).into()
 }
 
 pub fn large_events(bench: &Bench) -> Vec<Row> {
@@ -66,15 +84,17 @@ fn rates(bench: &Bench, label: &str, unit: Unit, load: Load, amount: usize) -> V
     let ours = KINDS.map(|kind| bench.shotclock.driving(kind));
     let ours = ours.iter().map(|each| (each.name(), each as &dyn Contestant));
     let contestants: Vec<_> = ours.chain(bench.contestants().split_off(1)).collect();
-    let entries = bench.medians(5, &contestants, |contestant| {
-        let time = relay(bench, contestant, load)?;
-        Ok(Figure { value: amount as f64 * (1.0 - time.lost) / time.value, ..time })
-    });
+    let entries = bench.medians(5, &contestants, |contestant| rate(bench, contestant, load, amount));
     let (ours, peers) = entries.split_at(KINDS.len());
     let row = |(kind, own): (&str, &Entry)| {
         Row::new(format!("{label} ({kind})"), unit, [std::slice::from_ref(own), peers].concat())
     };
     KINDS.into_iter().zip(ours).map(row).collect()
+}
+
+fn rate(bench: &Bench, contestant: &dyn Contestant, load: Load, amount: usize) -> Result<Figure> {
+    let time = relay(bench, contestant, load)?;
+    Ok(Figure { value: amount as f64 * (1.0 - time.lost) / time.value, ..time })
 }
 
 /// Seconds from the agent receiving the prompt, which leaves start-up out.

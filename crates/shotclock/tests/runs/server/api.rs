@@ -66,6 +66,21 @@ fn a_bad_job_is_a_problem_and_leaves_nothing() {
     }
     with("files", json!({ "a": "x", "a/b": "x" })).is_problem(422, "through a file");
     with("files", json!({ "a": { "base64": "!" } })).is_problem(422, "not base64");
+    with("env", json!({ "agent": { "X": "${SHOTCLOCK_TOKEN}" } })).is_problem(422, "SHOTCLOCK_TOKEN");
+    with("env", json!({ "agent": { "X": "a\0b" } })).is_problem(422, "NUL");
+    with("limits", json!(vec![0; 1 << 20])).is_problem(413, "`limits`");
+    scratch.sh("mkfifo pipe");
+    with("report", json!({ "schema": scratch.path("pipe") })).is_problem(422, "not a file");
+    let chain: serde_json::Map<_, _> = (0..5000)
+        .map(|n| {
+            (format!("a{n}"), json!({ "allOf": [{ "$ref": format!("#/$defs/a{}", (n + 1).min(4999)) }] }))
+        })
+        .collect();
+    scratch.write(
+        "deep.json",
+        json!({ "$defs": chain, "$ref": "#/$defs/a0", "unevaluatedProperties": false }).to_string(),
+    );
+    with("report", json!({ "schema": scratch.path("deep.json") })).is_problem(422, "$ref");
     server.post("/v1/runs", "{").is_problem(400, "line 1");
     server.post("/v1/runs", "[]").is_problem(400, "not a JSON object");
     server.post("/v1/runs?id=../x", Api::job(&[HANG])).is_problem(400, "cannot name a run");
@@ -99,7 +114,7 @@ fn an_idempotency_key_makes_one_run_also_in_a_race_and_after_a_restart() {
 
 #[test]
 fn the_list_has_the_clis_runs_too_and_is_paged_and_filtered() {
-    let scratch = script("name = 'by hand'", &["{ say = 'hi' }"]);
+    let scratch = script("name = 'by  hand'", &["{ say = 'hi' }"]);
     scratch.must(&["run", "job.toml", "--name", "a"]);
     let server = scratch.serve(&["--max-runs", "0"]);
     server.post("/v1/runs?id=b", Api::job(&[HANG])).is(201);
@@ -122,11 +137,12 @@ fn the_list_has_the_clis_runs_too_and_is_paged_and_filtered() {
         ("cb".into(), ("a".into(), json!(null)))
     );
     assert_eq!(
-        ["state=queued", "outcome=succeeded", "name=by%20hand", "agent=pi"].map(|query| list(query).0),
+        ["state=queued", "outcome=succeeded", "name=by%20%20hand", "agent=pi"].map(|query| list(query).0),
         ["b", "ca", "ca", ""]
     );
 
     server.call("DELETE", "/v1/runs/b", "").is_problem(409, "cancel it first");
+    server.call("DELETE", "/v1/runs/last", "").is_problem(404, "last");
     server.call("DELETE", "/v1/runs/a", "").is(204);
     scratch.must(&["cancel", "b"]);
     assert_eq!([list("").0, list("outcome=cancelled").0], ["cb", "b"]);

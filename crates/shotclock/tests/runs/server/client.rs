@@ -90,3 +90,10 @@ fn a_missing_token_or_server_is_named() {
         assert!(ran.code == Some(125) && ran.stderr.contains("cannot reach"), "{ran:?}");
     });
 }
+
+#[test]
+fn a_run_through_the_server_waits_for_its_last_hook() {
+    let scratch =
+        script("hooks.on_end = 'end.sh'", &["{ say = 'hi' }"]).program("end.sh", "sleep 0.5; exit 1");
+    assert!(scratch.serve(&[]).cli(&["run", "job.toml", "--json"]).ended("succeeded").warned("hooks.on_end"));
+}

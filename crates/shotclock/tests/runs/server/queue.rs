@@ -73,3 +73,15 @@ fn a_job_that_can_no_longer_start_ends_and_says_why() {
     assert!(server.ended(&path, "runner_error/spawn")["message"].as_str().unwrap().contains("`workspace`"));
     assert_eq!(server.get("/v1/runs?reason=lost").json["runs"].as_array().unwrap().len(), 1);
 }
+
+#[test]
+fn a_start_that_hangs_holds_up_no_other_run() {
+    let scratch = scratch().file("schema.json", "{}");
+    let (server, mut job) = (scratch.serve(&["--max-runs", "0"]), Api::job(&[HANG]));
+    job["report"] = json!({ "schema": scratch.path("schema.json") });
+    let (stuck, next) = (server.submit(&job), server.submit(&Api::job(&["{ say = 'hi' }"])));
+    scratch.sh("rm schema.json && mkfifo schema.json");
+    let server = server.restart_with(&[]);
+    server.ended(&next, "succeeded");
+    assert_eq!(server.post(&format!("{stuck}/cancel"), "").json["outcome"], "cancelled");
+}

@@ -1,0 +1,158 @@
+//! The action and the examples for GitHub, with the script agent and with stand-ins for `gh` and `curl`.
+
+use rustix::process::Signal;
+use shotclock_testkit::{Running, Scratch, eventually};
+
+use crate::docs::{root, with_the_examples};
+use crate::{BINARY, COMMIT, in_repository, run, script};
+
+/// Starts the action's second step in `work`.
+fn action<'a>(scratch: &'a Scratch, job: &str, args: &str) -> Running<'a> {
+    let mut command = scratch.shell(r#"PATH=$PWD/bin:${0%/*}:$PATH; cd work && exec "$ACTION""#);
+    command
+        .envs([("GITHUB_ACTIONS", "true"), ("INPUT_JOB", job), ("INPUT_ARGS", args)])
+        .env("ACTION", root().join("action/run.sh"));
+    command.envs(
+        [("GITHUB_OUTPUT", "output"), ("GITHUB_STEP_SUMMARY", "summary"), ("RUNNER_TEMP", "home")]
+            .map(|(name, path)| (name, scratch.path(path))),
+    );
+    scratch.spawn(command)
+}
+
+fn output(scratch: &Scratch, name: &str) -> String {
+    scratch.read("output").lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('=')).unwrap().into()
+}
+
+/// Runs an example's job with the script agent in place of Claude Code.
+fn rehearse<'a>(scratch: &'a Scratch, example: &str, steps: &str, args: &str) -> Running<'a> {
+    let job = format!("examples/github/{example}/job.toml");
+    assert!(
+        scratch
+            .read(&job.replace("job.toml", "workflow.yml"))
+            .contains(&format!(".github/shotclock/{example}/job.toml"))
+    );
+    scratch.write(&job, scratch.read(&job).replace("project_config =", "#"));
+    scratch.write("agent.toml", format!("[[turn]]\nsteps = [{steps}]"));
+    action(
+        scratch,
+        &format!("../{job}"),
+        &format!("--agent=script\n--set\nagent.script=../agent.toml\n{args}"),
+    )
+}
+
+/// A program that notes its arguments and its input in a file of its name.
+fn with_a_fake(scratch: Scratch, program: &str) -> Scratch {
+    let file = scratch.path(program).display().to_string();
+    scratch.program(&format!("bin/{program}"), &format!("input=$(cat); echo \"$* $input\" >> {file}"))
+}
+
+#[test]
+fn a_failure_is_annotated_with_its_cause_and_the_agent_forges_nothing() {
+    let steps =
+        format!("{{ say = '::error::forged ![x](http://example.com)' }}, {}", run("sleep 600 # 100%"));
+    let scratch = script("limits.tool = '200ms'", &[&steps]);
+    let ran = action(&scratch, "../job.toml", "").output();
+    let annotations: Vec<_> = [&ran.stdout, &ran.stderr]
+        .into_iter()
+        .flat_map(|text| text.lines())
+        .filter(|line| line.trim_start().starts_with("::"))
+        .collect();
+    assert!(
+        matches!(annotations[..], [only] if only.starts_with("::error title=shotclock%3A timed_out/tool::") && only.ends_with("sleep 600 # 100%25")),
+        "{ran:?}"
+    );
+    assert_eq!(
+        (ran.code, ["outcome", "reason", "report"].map(|name| output(&scratch, name))),
+        (Some(124), ["timed_out", "tool", ""].map(String::from))
+    );
+    assert!(
+        scratch
+            .read("summary")
+            .contains("#### Summary\n\n```\n::error::forged ![x](http://example.com)\n```")
+    );
+    assert!(scratch.read(&output(&scratch, "page")).contains("timed_out/tool"));
+}
+
+#[test]
+fn a_mistake_is_annotated_at_its_line() {
+    let ran = action(&script("limits.totl = '1m'", &[""]), "../job.toml", "").output();
+    ran.refused(&["::error title=shotclock,file=../job.toml,line=5::`limits.totl`"]);
+}
+
+#[test]
+fn cancelling_the_step_cancels_the_run() {
+    let scratch = script("", &[&run("touch begun; sleep 600")]);
+    let step = action(&scratch, "../job.toml", "");
+    scratch.await_file("work/begun");
+    step.signal(Signal::INT);
+    assert_eq!((step.output().code, output(&scratch, "outcome")), (Some(130), "cancelled".into()));
+}
+
+#[test]
+fn the_review_example_posts_its_checked_report() {
+    let scratch = with_a_fake(in_repository(with_the_examples()), "gh")
+        .env("BASE_SHA", "HEAD")
+        .env("PULL_REQUEST", "7");
+    let report = r#"{ report = '{"summary": "One defect.", "findings": [{"file": "kept", "line": 1, "problem": "@all\n# wrong"}]}' }"#;
+    let ran = rehearse(
+        &scratch,
+        "review",
+        &format!("{}, {report}", run("git diff $BASE_SHA...HEAD && ! touch kept")),
+        "--json",
+    )
+    .output();
+    assert_eq!(ran.ended("succeeded").events("tool_ended")[0]["failed"], false);
+    assert_eq!(
+        scratch.read("gh"),
+        "pr comment 7 --body-file - Review by an agent:\n\n    One defect.\n    \n    kept:1: @all\n    # wrong\n"
+    );
+    assert!(scratch.read(&output(&scratch, "report")).contains("One defect."));
+}
+
+#[test]
+fn the_nightly_example_proposes_a_fix_and_skips_a_night_with_nothing_to_fix() {
+    let scratch = with_a_fake(with_the_examples(), "gh").env("GITHUB_REPOSITORY", "origin");
+    scratch.sh(&format!("cp -R examples/fix-the-test/project/. work && cd work && git init -q -b main && {COMMIT} && git clone -q --bare . ../origin"));
+    let server = format!("file://{}", scratch.path("").display());
+    let scratch = scratch.env("GITHUB_SERVER_URL", server);
+    let steps = format!(
+        "{}, {{ report = 'Centuries.' }}",
+        run("sed -i 's/year % 4 == 0/& \\&\\& (year % 100 != 0 || year % 400 == 0)/' src/lib.rs")
+    );
+    rehearse(&scratch, "nightly", &steps, "--json\n--name=night").output().ended("succeeded");
+    assert!(
+        scratch.sh("git -C origin show shotclock/night").contains("year % 400")
+            && scratch.read("gh").contains("pr create --head shotclock/night")
+    );
+    rehearse(&scratch, "nightly", &steps, "--json").output().ended("skipped");
+}
+
+#[test]
+fn the_deploy_example_waits_for_a_person_on_the_server() {
+    let hub = Scratch::new(BINARY).env("SHOTCLOCK_REPORTER_TOKEN", "made-up-reporter-token");
+    let server = hub.serve(&["--public-url", "http://hub"]);
+    let scratch = with_a_fake(with_the_examples(), "curl").program("work/deploy.sh", "echo $1 >> deployed");
+    let scratch = scratch
+        .env("SHOTCLOCK_TOKEN", "made-up-reporter-token")
+        .env("DEPLOY_TOKEN", "made-up-deploy-token")
+        .env("CHAT_WEBHOOK", "http://chat.invalid/hook");
+    let steps = format!(
+        "{}, {}, {{ report = 'Deployed.' }}",
+        run("./deploy.sh staging"),
+        run("./deploy.sh production")
+    );
+    let step = rehearse(&scratch, "deploy", &steps, &format!("--json\n--report-to={}", server.url));
+    eventually("the link is posted", || scratch.has("curl") && scratch.read("curl").ends_with('\n'));
+    assert_eq!(scratch.read("work/deployed"), "staging\n");
+
+    server.await_state("/v1/runs/last", "waiting");
+    let posted = scratch.read("curl");
+    let link = posted.split("http://hub").nth(1).unwrap().split('"').next().unwrap();
+    server
+        .anonymous()
+        .with("content-type", "application/x-www-form-urlencoded")
+        .post(link, "decision=allow")
+        .is(200);
+    step.output().ended("succeeded");
+    assert_eq!(scratch.read("work/deployed"), "staging\nproduction\n");
+}
