@@ -36,7 +36,8 @@ pub(crate) struct Scribe {
     history: History,
     observer: Observer,
     folder: RunFolder,
-    log: BufWriter<File>,
+    /// `None` once it is finished.
+    log: Option<BufWriter<File>>,
     log_bytes: u64,
     redactor: Arc<Redactor>,
     /// One for each of the agent's streams, since a secret on one may be interrupted by the other.
@@ -92,7 +93,7 @@ impl Scribe {
             history,
             observer,
             folder,
-            log,
+            log: Some(log),
             log_bytes: 0,
             redactor,
             log_streams: Default::default(),
@@ -156,21 +157,24 @@ impl Scribe {
     pub fn log(&mut self, stream: Stream, bytes: &[u8]) {
         self.log_bytes += bytes.len() as u64;
         let redacted = self.log_streams[stream as usize].push(&self.redactor, bytes);
-        let written = self.log.write_all(&redacted).at("write", &self.folder.agent_log());
+        let written = self.log.iter_mut().try_for_each(|log| log.write_all(&redacted)).at("write", &self.folder.agent_log());
         self.check(written);
     }
 
     /// Writes what was held back as the possible start of a secret.
     pub fn finish_log(&mut self) {
         let rest = self.log_streams.each_mut().map(|stream| stream.finish(&self.redactor, &[])).concat();
-        let written = self.log.write_all(&rest).and_then(|()| self.log.flush());
+        let Some(mut log) = self.log.take() else { return };
+        let written = log.write_all(&rest).and_then(|()| log.flush());
+        // What a full disk has refused must not land later, after the file has been hashed.
+        drop(log.into_parts());
         self.check(written.at("write", &self.folder.agent_log()));
     }
 
     /// Writes what is due. Returns how long it is until text that was kept back is due too.
     pub fn flush(&mut self) -> Option<Duration> {
-        if !self.log.buffer().is_empty() {
-            let flushed = self.log.flush().at("write", &self.folder.agent_log());
+        if let Some(log) = self.log.as_mut().filter(|log| !log.buffer().is_empty()) {
+            let flushed = log.flush().at("write", &self.folder.agent_log());
             self.check(flushed);
         }
         let waited = self.write(false)?.duration_until(self.tick()).unsigned_abs();
