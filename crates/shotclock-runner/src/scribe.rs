@@ -157,7 +157,11 @@ impl Scribe {
     pub fn log(&mut self, stream: Stream, bytes: &[u8]) {
         self.log_bytes += bytes.len() as u64;
         let redacted = self.log_streams[stream as usize].push(&self.redactor, bytes);
-        let written = self.log.iter_mut().try_for_each(|log| log.write_all(&redacted)).at("write", &self.folder.agent_log());
+        let written = self
+            .log
+            .iter_mut()
+            .try_for_each(|log| log.write_all(&redacted))
+            .at("write", &self.folder.agent_log());
         self.check(written);
     }
 

@@ -42,13 +42,28 @@ pub fn head_of(client: impl Read) -> String {
     lines.take_while(|line| !line.is_empty()).collect::<Vec<_>>().join("\n")
 }
 
+/// A request's head and its body.
+pub fn request_of(client: impl Read) -> (String, Vec<u8>) {
+    let mut client = BufReader::new(client);
+    let head: Vec<_> =
+        client.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+    let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+    let mut body = Vec::new();
+    _ = client.take(length.unwrap_or(0)).read_to_end(&mut body);
+    (head.join("\n"), body)
+}
+
 /// Answers one request with `body`, and returns the request's head.
 pub fn answer(mut client: impl Read + Write, body: &str) -> String {
     let head = head_of(&mut client);
+    respond(client, body);
+    head
+}
+
+pub fn respond(mut client: impl Write, body: &str) {
     let response =
         format!("HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}", body.len());
     _ = client.write_all(response.as_bytes()).and_then(|()| client.flush());
-    head
 }
 
 /// A self-signed certificate and its key.

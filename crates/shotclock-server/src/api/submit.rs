@@ -101,10 +101,10 @@ fn from_toml(body: &[u8]) -> Result<Draft> {
 fn from_json(body: &[u8]) -> Result<Draft> {
     // As a tree, a setting takes a hundred times the room that it does as text.
     let settings: BTreeMap<String, Box<RawValue>> = extract::object(body)?;
-    let is_too_large = |(key, value): &(&String, &Box<RawValue>)| {
-        !["prompt", "files"].contains(&key.as_str()) && value.get().len() > SETTING_BYTES
-    };
-    if let Some((key, _)) = settings.iter().find(is_too_large) {
+    let mut sizes = settings.iter().map(|(key, value)| (key.as_str(), value.get().len()));
+    if let Some((key, _)) =
+        sizes.find(|(key, bytes)| !["prompt", "files"].contains(key) && *bytes > SETTING_BYTES)
+    {
         return Err(Problem::new(
             StatusCode::PAYLOAD_TOO_LARGE,
             format!("`{key}` is larger than any setting can be"),

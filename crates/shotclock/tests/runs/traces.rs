@@ -1,6 +1,5 @@
 //! OpenTelemetry traces, decoded with the official OTLP types.
 
-use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
 
@@ -9,7 +8,7 @@ use opentelemetry_proto::tonic::common::v1::KeyValue;
 use opentelemetry_proto::tonic::common::v1::any_value::Value;
 use opentelemetry_proto::tonic::trace::v1::Span;
 use prost::Message;
-use shotclock_testkit::server::Server;
+use shotclock_testkit::server::{Server, request_of, respond};
 use shotclock_testkit::{Api, Scratch, eventually};
 
 use crate::{run, scratch, script};
@@ -26,32 +25,13 @@ impl Collector {
         let requests = Arc::<Mutex<Vec<_>>>::default();
         let theirs = requests.clone();
         let server = Server::start(move |client| {
-            let mut reader = BufReader::new(&client);
-            let head = reader
-                .by_ref()
-                .lines()
-                .map(Result::unwrap)
-                .take_while(|line| !line.is_empty())
-                .collect::<Vec<_>>();
-            let mut body = vec![
-                0;
-                head.iter()
-                    .find_map(|line| line.strip_prefix("content-length: "))
-                    .unwrap()
-                    .parse()
-                    .unwrap()
-            ];
-            reader.read_exact(&mut body).unwrap();
-            theirs.lock().unwrap().push(
-                match head.iter().any(|line| line == "content-type: application/x-protobuf") {
-                    true => ExportTraceServiceRequest::decode(&*body).unwrap(),
-                    false => serde_json::from_slice(&body).unwrap(),
-                },
-            );
-            (&client)
-                .write_all(b"HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: 0\r\n\r\n")
-                .unwrap();
-            head.join("\n")
+            let (head, body) = request_of(&client);
+            theirs.lock().unwrap().push(match head.contains("content-type: application/x-protobuf") {
+                true => ExportTraceServiceRequest::decode(&*body).unwrap(),
+                false => serde_json::from_slice(&body).unwrap(),
+            });
+            respond(client, "");
+            head
         });
         Self { server, requests }
     }

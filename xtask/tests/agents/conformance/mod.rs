@@ -3,6 +3,7 @@
 mod clocks;
 mod equipment;
 mod people;
+mod served;
 mod sessions;
 mod tasks;
 
@@ -41,6 +42,8 @@ suite! {
     people::a_message_in_mid_turn_arrives_once for claude codex pi opencode;
     people::a_run_is_recovered_and_then_resumed_with_its_history for claude codex pi opencode;
     people::a_usage_limit_is_waited_out for claude codex pi opencode;
+    served::a_job_from_the_api_has_its_files_and_a_timeline for claude codex pi opencode;
+    served::a_parked_session_goes_on_in_another_pod for claude codex pi opencode;
     equipment::instructions_skills_and_servers_reach_the_model for claude codex pi opencode gemini claude_acp;
     equipment::the_workspace_gives_what_project_config_says for claude codex pi opencode;
     equipment::each_provider_is_reached_with_its_key for pi opencode;

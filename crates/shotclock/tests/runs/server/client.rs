@@ -97,3 +97,32 @@ fn a_run_through_the_server_waits_for_its_last_hook() {
         script("hooks.on_end = 'end.sh'", &["{ say = 'hi' }"]).program("end.sh", "sleep 0.5; exit 1");
     assert!(scratch.serve(&[]).cli(&["run", "job.toml", "--json"]).ended("succeeded").warned("hooks.on_end"));
 }
+
+#[test]
+fn a_server_elsewhere_is_sent_the_files_that_the_job_names_and_never_the_workspace() {
+    let job = "prompt_file = 'task.md'\nagent = { kind = 'command', command = ['./tools/agent.sh'] }\nvalidate.script = 'hooks/check.sh'";
+    let caller = scratch()
+        .file("job.toml", job)
+        .file("task.md", "the task")
+        .file("hooks/shared", "exit 0")
+        .file("bystander", "");
+    let caller = caller
+        .program("tools/agent.sh", "head -n 1; ls -A")
+        .program("hooks/check.sh", ". \"${0%/*}/shared\"; exit 1");
+    let hub = scratch();
+    let server = hub.serve(&[]);
+    // The same server, under an address that is not loopback's.
+    let caller = caller
+        .env("SHOTCLOCK_URL", server.url.replace("127.0.0.1", "0.0.0.0"))
+        .env("SHOTCLOCK_TOKEN", shotclock_testkit::TOKEN);
+    assert_eq!(
+        caller
+            .shotclock(&["run", "job.toml", "--json", "--name", "a"])
+            .ended("succeeded")
+            .text("summary")
+            .trim(),
+        "the task"
+    );
+    assert_eq!(hub.sh("cd state/private/a/sent && find . -type f | wc -l"), "4\n");
+    caller.shotclock(&["run", "job.toml", "-C", "work"]).refused(&["-C", "[checkout]"]);
+}
