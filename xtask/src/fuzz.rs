@@ -54,7 +54,7 @@ pub fn run(seconds: u64, chosen: &[String]) -> Result<()> {
             .arg(format!("-artifact_prefix={}/{target}-", dir.display()))
             .env("FUZZ_TARGET", target)
             .env("TMPDIR", home.path());
-        anyhow::Ok((target, fuzzer.spawn()?))
+        anyhow::Ok((target, fuzzer.stderr(fs::File::create(dir.join(format!("{target}.log")))?).spawn()?))
     };
     let fuzzers = TARGETS
         .into_iter()
@@ -67,7 +67,7 @@ pub fn run(seconds: u64, chosen: &[String]) -> Result<()> {
         .collect();
     ensure!(
         failed.is_empty(),
-        "faults were found by {}; the inputs are in {}",
+        "faults were found by {}; the logs and inputs are in {}",
         failed.join(", "),
         dir.display()
     );

@@ -70,10 +70,10 @@ impl<P: Protocol> Lines<P> {
     /// Translates any number of whole lines.
     fn read_whole(&mut self, bytes: &mut [u8], emit: Emit<'_>) {
         mend_lone_surrogates(bytes);
-        let (text, _) = encoding_rs::UTF_8.decode_with_bom_removal(bytes);
+        let (text, _) = encoding_rs::UTF_8.decode_without_bom_handling(bytes);
         let mut start = 0;
         for end in memchr_iter(b'\n', text.as_bytes()).chain([text.len()]) {
-            let line = text[start..end].trim_ascii();
+            let line = text[start..end].trim_start_matches('\u{feff}').trim_ascii();
             start = end + 1;
             if !line.is_empty()
                 && (!line.starts_with('{') || self.protocol.read_line(line, &mut self.input, emit).is_err())

@@ -204,3 +204,15 @@ proptest! {
         prop_assert_eq!(in_pieces, read(&mut *adapter(None), bytes));
     }
 }
+
+#[test]
+fn a_byte_order_mark_costs_no_line_wherever_it_falls_in_a_read() {
+    let line = "\u{feff}{\"type\":\"stream_event\",\"event\":{\"type\":\"content_block_delta\",\"delta\":{\"text\":\"hi\"}}}\n";
+    assert_eq!(
+        crate::story(&crate::read(
+            &mut *crate::adapter_for(shotclock_core::job::Kind::Claude, None),
+            line.repeat(3)
+        )),
+        ["hi"; 3]
+    );
+}
