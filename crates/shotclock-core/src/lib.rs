@@ -13,6 +13,7 @@ pub mod outcome;
 pub mod past;
 pub mod record;
 pub mod remark;
+pub mod resumption;
 pub mod span;
 pub mod text;
 pub mod time;

@@ -26,6 +26,10 @@ impl Outcome {
         Self::RunnerError, Self::Cancelled,
     ];
 
+    pub fn is_fine(self) -> bool {
+        self.exit_code() == 0
+    }
+
     pub fn exit_code(self) -> u8 {
         match self {
             Self::Succeeded | Self::Skipped => 0,

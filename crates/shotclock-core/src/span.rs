@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::event::{Activity, Entry, Event};
-use crate::outcome::{Outcome, display_as_serialized};
+use crate::outcome::display_as_serialized;
 use crate::text::head;
 use crate::usage::Usage;
 
@@ -90,7 +90,7 @@ impl Spans {
             }
             Event::RunEnded(ending) => {
                 self.pending = 0;
-                let failed = !matches!(ending.outcome, Outcome::Succeeded | Outcome::Skipped);
+                let failed = !ending.outcome.is_fine();
                 let is_to_blame = |span: &&mut Span| matches!(span.kind, Run | Iteration | Tool);
                 self.open.iter_mut().filter(is_to_blame).for_each(|span| span.failed = failed);
                 self.rest(closed);

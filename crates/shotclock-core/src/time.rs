@@ -147,6 +147,11 @@ pub fn ago(then: Timestamp, now: Timestamp) -> String {
     format!("{}{unit} ago", seconds / size)
 }
 
+/// The least of `sorted` that `percent` of them do not exceed.
+pub fn percentile(sorted: &[Duration], percent: usize) -> Duration {
+    sorted.get((sorted.len() * percent).div_ceil(100).saturating_sub(1)).copied().unwrap_or_default()
+}
+
 pub fn from_seconds(seconds: f64) -> Duration {
     Duration::try_from_secs_f64(seconds).unwrap_or_default()
 }

@@ -13,10 +13,10 @@ use shotclock_core::record::Record;
 use shotclock_sandbox::Program;
 use shotclock_store::{Home, RunFolder};
 
-use crate::control::{Cancels, Commands};
 use crate::desk::Desk;
 use crate::env::{self, Announcement, Facts};
 use crate::git;
+use crate::listening::{Cancels, Commands};
 use crate::plan::Plan;
 use crate::process::{Passage, Process};
 use crate::sandbox::{Guest, Network, Sandbox};

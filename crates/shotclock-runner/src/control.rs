@@ -1,9 +1,7 @@
-//! How the outside reaches a run: its control socket, signals, and a stdout that closes.
+//! A run's control socket, and its clients.
 //!
-//! On the socket, a client writes one [`Request`] as a line of JSON and reads the answer back.
+//! A client writes one [`Request`] as a line of JSON and reads the answer back.
 
-use std::cell::Cell;
-use std::convert::Infallible;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::AsRawFd;
@@ -12,8 +10,6 @@ use std::path::Path;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use rustix::event::{PollFd, PollFlags, poll};
-use rustix::process::Signal;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use shotclock_core::machine::Command;
@@ -21,15 +17,12 @@ use shotclock_core::outcome::Ending;
 use shotclock_core::record::Record;
 use shotclock_core::timeline::Timeline;
 use shotclock_store::RunFolder;
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt};
-use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::{mpsc, watch};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt};
 
-use crate::context::Context;
 use crate::{dormant, history};
 
 /// How long either side waits for the other.
-const PATIENCE: Duration = Duration::from_secs(2);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(2);
 pub const MESSAGE_BYTES: usize = 1 << 20;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -92,32 +85,6 @@ fn ask<T: DeserializeOwned>(
     Ok(serde_json::from_slice(&answer)?)
 }
 
-/// A command that the supervisor has yet to answer. Dropping it tells the client to try again.
-pub(crate) struct Caller {
-    pub command: Command,
-    pub pid: Option<i32>,
-    client: UnixStream,
-}
-
-impl Caller {
-    pub fn answer(mut self, answer: &Answer) {
-        _ = self.client.write_all(&serde_json::to_vec(answer).unwrap_or_default());
-    }
-}
-
-pub(crate) struct Commands {
-    sender: mpsc::Sender<Caller>,
-    /// Taken by the supervisor, and dropped with it.
-    pub receiver: Cell<Option<mpsc::Receiver<Caller>>>,
-}
-
-impl Default for Commands {
-    fn default() -> Self {
-        let (sender, receiver) = mpsc::channel(64);
-        Self { sender, receiver: Some(receiver).into() }
-    }
-}
-
 pub fn bind(private: &Path) -> io::Result<UnixListener> {
     let listener = at_socket(private, |path| {
         _ = std::fs::remove_file(path);
@@ -132,113 +99,8 @@ fn at_socket<T>(private: &Path, act: impl FnOnce(&str) -> io::Result<T>) -> io::
     act(&format!("/proc/self/fd/{}/control.sock", folder.as_raw_fd()))
 }
 
-/// The requests to cancel so far.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Cancels(watch::Sender<Vec<Ending>>);
-
-impl Cancels {
-    fn add(&self, ending: Ending) {
-        self.0.send_modify(|cancels| cancels.push(ending));
-    }
-
-    pub fn count(&self) -> usize {
-        self.0.borrow().len()
-    }
-
-    /// The ending that the first request asks for.
-    pub fn ending(&self) -> Option<Ending> {
-        self.0.borrow().first().cloned()
-    }
-
-    /// Resolves once there are more than `seen`.
-    pub async fn beyond(&self, seen: usize) {
-        _ = self.0.subscribe().wait_for(|cancels| cancels.len() > seen).await;
-    }
-
-    /// Cancels when whoever was to read the result has gone.
-    pub fn watch_stdout(&self) {
-        let cancels = self.clone();
-        std::thread::spawn(move || {
-            // With no events asked for, only an error or a hang-up ends the wait.
-            if rustix::io::retry_on_intr(|| poll(&mut [PollFd::new(&io::stdout(), PollFlags::empty())], None))
-                .is_ok()
-                // It may come with a signal, and must not count as a second one.
-                && cancels.count() == 0
-            {
-                cancels.add(Ending::cancelled("because stdout was closed"));
-            }
-        });
-    }
-}
-
-/// Takes over the signals and the socket. The future serves them for as long as it is polled.
-pub(crate) fn listen(
-    context: &Context,
-    listener: UnixListener,
-) -> io::Result<impl Future<Output = Infallible>> {
-    let listener = tokio::net::UnixListener::from_std(listener)?;
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let mut hangup =
-        (!shotclock_sandbox::hangups_are_ignored()).then(|| signal(SignalKind::hangup())).transpose()?;
-    // A limit on file size then fails the write, as a full disk does, where it would have killed the runner.
-    drop(signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?);
-
-    // Suspended, the runner would keep no clock, while the agent went on.
-    let mut suspend = signal(SignalKind::from_raw(Signal::TSTP.as_raw()))?;
-
-    let signals = async move {
-        loop {
-            context.cancels.add(tokio::select! {
-                _ = interrupt.recv() => Ending::cancelled("by SIGINT"),
-                _ = suspend.recv() => {
-                    if context.scribe.borrow().so_far().ended.is_none() {
-                        context.warn("a run cannot be suspended; cancel it with Ctrl-C, or start it with --detach");
-                    }
-                    continue;
-                }
-                _ = terminate.recv() => context.on_sigterm.get().cloned().unwrap_or(Ending::cancelled("by SIGTERM")),
-                Some(()) = async { hangup.as_mut()?.recv().await } => Ending::cancelled("by SIGHUP"),
-            });
-        }
-    };
-    let clients = async move {
-        loop {
-            match listener.accept().await {
-                Ok((client, _)) => _ = tokio::time::timeout(PATIENCE / 4, serve(context, client)).await,
-                // Out of descriptors, most likely. Trying again at once would spin.
-                Err(_) => tokio::time::sleep(PATIENCE / 4).await,
-            }
-        }
-    };
-    Ok(async {
-        tokio::select! {
-            never = signals => never,
-            never = clients => never,
-        }
-    })
-}
-
 pub async fn read_request(client: &mut tokio::net::UnixStream) -> io::Result<Request> {
     let mut line = String::new();
     tokio::io::BufReader::new(client.take(8 * MESSAGE_BYTES as u64)).read_line(&mut line).await?;
     Ok(serde_json::from_str(&line)?)
-}
-
-async fn serve(context: &Context, mut client: tokio::net::UnixStream) -> io::Result<()> {
-    match read_request(&mut client).await? {
-        Request::Record => {}
-        Request::Timeline => {
-            let timeline = serde_json::to_vec(&context.scribe.borrow().timeline())?;
-            return client.write_all(&timeline).await;
-        }
-        Request::Command(command) => {
-            let pid = client.peer_cred()?.pid();
-            _ = context.commands.sender.try_send(Caller { command, pid, client: client.into_std()? });
-            return Ok(());
-        }
-        Request::Cancel if context.is_over.get() => return Ok(()),
-        Request::Cancel => context.cancels.add(Ending::cancelled("by `shotclock cancel`")),
-    }
-    let record = serde_json::to_vec(&context.scribe.borrow_mut().record())?;
-    client.write_all(&record).await
 }

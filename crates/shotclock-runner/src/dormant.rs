@@ -8,12 +8,12 @@ use std::time::{Duration, Instant};
 
 use shotclock_core::approval;
 use shotclock_core::event::Event;
-use shotclock_core::job::{Draft, Job, Mistake, Override};
+use shotclock_core::job::{Draft, Job, Mistake};
 use shotclock_core::machine::{Command, check_message};
-use shotclock_core::outcome::{Ending, Outcome, Reason};
+use shotclock_core::outcome::Ending;
 use shotclock_core::record::{Record, State};
+use shotclock_core::resumption::{self, Changes};
 use shotclock_core::text::one_line;
-use shotclock_core::time::{Period, exact};
 use shotclock_store::redact::Redactor;
 use shotclock_store::{At, Home, Reader, RunFolder, write_durably};
 
@@ -66,24 +66,10 @@ pub struct Done {
     pub woken: Option<Woken>,
 }
 
-#[derive(Debug, Default)]
-pub struct Changes {
-    pub extend: Option<Period>,
-    pub words: Option<String>,
-    pub keys: Vec<(String, String)>,
-}
-
-impl Changes {
-    /// As the journal has them. `job` has had them made.
-    pub(crate) fn listed(&self, job: &Job) -> Vec<String> {
-        let total = self.extend.map(|_| format!("limits.total={}", job.limits.total));
-        self.keys.iter().map(|(key, value)| format!("{key}={value}")).chain(total).collect()
-    }
-}
-
 /// A run's job, made ready for whoever is to run it next.
 struct Sequel {
     job: Job,
+    derived: Vec<&'static str>,
     /// `None` for a pod's, whose files and variables are not here to check.
     plan: Option<Result<Plan, Mistake>>,
     taker: Taker,
@@ -92,7 +78,12 @@ struct Sequel {
 impl Sequel {
     fn of(folder: &RunFolder, draft: &Draft, taker: Taker) -> Result<Self, Refusal> {
         let is_in_a_pod = Tether::of(folder).is_some();
-        Ok(Self { job: draft.settle()?.0, plan: (!is_in_a_pod).then(|| Plan::new(draft)), taker })
+        Ok(Self {
+            job: draft.settle()?.0,
+            derived: draft.derived_keys(),
+            plan: (!is_in_a_pod).then(|| Plan::new(draft)),
+            taker,
+        })
     }
 
     fn redactor(&self) -> Arc<Redactor> {
@@ -122,7 +113,7 @@ impl Sequel {
             }
             (None, _) => {}
         }
-        write_durably(&folder.private_job(), as_toml(&self.job, folder)?.as_bytes())?;
+        write_durably(&folder.private_job(), as_toml(&self.job, &self.derived, folder)?.as_bytes())?;
         append(
             folder,
             &mut scribe,
@@ -172,7 +163,8 @@ fn command_ended(folder: &RunFolder, record: &Record, command: &Command) -> Resu
             }
         }
     }
-    let next = if check_resumable(record).is_ok() { "; `shotclock resume` can take it up again" } else { "" };
+    let next =
+        if resumption::check_run(record).is_ok() { "; `shotclock resume` can take it up again" } else { "" };
     let how = one_line(record.message.as_deref().unwrap_or_default(), 200);
     Err(Refusal::Because(format!("run {} has ended ({how}){next}", folder.id)))
 }
@@ -248,30 +240,12 @@ pub fn cancel(folder: &RunFolder) -> Result<(), Refusal> {
 
 pub fn resume(home: &Home, folder: &RunFolder, changes: &Changes, taker: Taker) -> Result<Woken, Refusal> {
     let record = control::record(folder)?;
-    check_resumable(&record)?;
+    resumption::check_run(&record).map_err(Refusal::Because)?;
     let mut draft = stored_job(folder)?;
-    for (key, value) in &changes.keys {
-        if ["agent.kind", "workspace", "checkout", "prompt", "sandbox.mode", "name"]
-            .iter()
-            .any(|fixed| key.starts_with(fixed))
-        {
-            return Err(Refusal::Because(format!(
-                "`{key}` cannot change in a run that has begun; start a new one"
-            )));
-        }
-        draft.set(Override::assignment("--set", key, value));
-    }
-    let mut total = draft.settle()?.0.limits.total.0;
-    if let Some(Period(more)) = changes.extend {
-        total = total.max(Duration::from_millis(record.spent().as_millis() as u64)) + more;
-        draft.set(Override::text("--extend", "limits.total", exact(total)));
-    }
-    if total <= record.spent() {
-        return Err(Refusal::Because(
-            "the run has no time left; add some with --extend, such as --extend 10m".into(),
-        ));
-    }
+    let before = draft.settle()?.0;
+    changes.apply(&mut draft, &record)?;
     let sequel = Sequel::of(folder, &draft, taker)?;
+    resumption::check_job(&before, &sequel.job, &record).map_err(Refusal::Because)?;
     let is_as_it_was =
         |scribe: &Scribe| (scribe.so_far().ended, scribe.so_far().state) == (record.ended, record.state);
     if let Some(scribe) = take_over(folder, &sequel.redactor())?.filter(is_as_it_was) {
@@ -295,17 +269,6 @@ pub(crate) fn take_over(
         std::thread::sleep(RETRY);
     }
     Ok(None)
-}
-
-pub fn check_resumable(record: &Record) -> Result<(), Refusal> {
-    let why = match (record.outcome, record.reason) {
-        _ if record.has_a_runner() => "is still running",
-        _ if record.state == State::Queued => "is in the queue already",
-        (Some(Outcome::Succeeded | Outcome::Skipped), _) => "has nothing left to do",
-        (_, Some(Reason::Tampered | Reason::Audit)) => "was tampered with, and cannot be trusted to go on",
-        _ => return Ok(()),
-    };
-    Err(Refusal::Because(format!("run {} {why}", record.run)))
 }
 
 /// Its relative paths start among the files that came with it.

@@ -45,6 +45,11 @@ pub(crate) fn host_variable(name: &str) -> Option<String> {
     std::env::var(name).ok()
 }
 
+/// A variable's value, trimmed. One that is blank is not set.
+pub fn setting(name: &str) -> Option<String> {
+    host_variable(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
 /// What the runner last announced.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Announcement {

@@ -22,6 +22,7 @@ pub mod json_file;
 mod judge;
 pub mod keys;
 pub mod link;
+mod listening;
 mod plan;
 mod process;
 mod protect;
@@ -36,6 +37,7 @@ pub mod text_file;
 mod trace;
 mod wiretap;
 
+pub use self::env::setting;
 pub use self::history::History;
 pub use self::plan::{Plan, find_on_path, host_key, host_login, usual_provider, with_home};
 pub use self::report::STACK_BYTES;

@@ -12,9 +12,10 @@ use shotclock_core::event::Event;
 use shotclock_core::job::{Draft, Job};
 use shotclock_core::outcome::{Ending, Reason};
 use shotclock_core::record::{Record, State};
+use shotclock_core::resumption::Changes;
 use shotclock_store::{At, Claim, Home, RunFolder, create_private_dir, write_durably};
 
-use crate::dormant::{self, Changes, Refusal};
+use crate::dormant::{self, Refusal};
 use crate::link::Tether;
 use crate::run::{as_toml, start_of};
 use crate::scribe::Scribe;
@@ -68,7 +69,7 @@ pub fn submit(claim: Claim, submission: Submission) -> Result<Record, Refusal> {
         let login = plan.login();
         (plan.job, plan.redactor, login)
     };
-    write_durably(&folder.private_job(), as_toml(&job, &folder)?.as_bytes())?;
+    write_durably(&folder.private_job(), as_toml(&job, &draft.derived_keys(), &folder)?.as_bytes())?;
     let events = vec![
         start_of(&job, &folder, login, traceparent.as_deref()),
         Event::RunQueued { changes: Vec::new(), prompt: None },

@@ -11,19 +11,19 @@ use shotclock_core::event::{Event, FORMAT, RunStart};
 use shotclock_core::job::{Job, Login};
 use shotclock_core::outcome::Ending;
 use shotclock_core::record::{Record, State};
+use shotclock_core::resumption::Changes;
 use shotclock_store::{At, Home, RunFolder, write_atomically};
 
 use crate::conduct::conduct;
 use crate::context::{Context, Resumption};
 use crate::desk::Desk;
-use crate::dormant::Changes;
 use crate::env::host_variable;
 use crate::link::Link;
 use crate::plan::Plan;
 use crate::protect::Guarded;
 use crate::report::STACK_BYTES;
 use crate::scribe::{Observer, Scribe};
-use crate::{control, trace};
+use crate::{control, listening, trace};
 
 /// How long the keeper of a killed runner may take to free the workspace.
 const DYING_TREE: Duration = Duration::from_secs(1);
@@ -103,7 +103,10 @@ impl Run {
         workspace_lock: Option<File>,
         resumption: Option<Resumption>,
     ) -> Result<Self, StartError> {
-        write_atomically(&folder.private_job(), as_toml(&plan.to_resume_from(), &folder)?.as_bytes())?;
+        write_atomically(
+            &folder.private_job(),
+            as_toml(&plan.to_resume_from(), &plan.derived, &folder)?.as_bytes(),
+        )?;
         let listener = control::bind(&folder.private).at("listen in", &folder.private)?;
         let (network, sandbox, git_guard, cancels, on_sigterm, is_over, commands, announced) =
             Default::default();
@@ -183,7 +186,7 @@ impl Run {
             .enable_all()
             .build()?;
         let record = runtime.block_on(async {
-            let listening = control::listen(&context, listener)?;
+            let listening = listening::listen(&context, listener)?;
             tokio::select! {
                 biased;
                 never = listening => match never {},
@@ -221,8 +224,8 @@ fn workspace_of(job: &Job, folder: &RunFolder) -> PathBuf {
     job.workspace.clone().unwrap_or_else(|| folder.private.join("workspace"))
 }
 
-pub(crate) fn as_toml(job: &Job, folder: &RunFolder) -> shotclock_store::Result<String> {
-    job.to_toml().map_err(io::Error::other).at("write", &folder.job())
+pub(crate) fn as_toml(job: &Job, left_out: &[&str], folder: &RunFolder) -> shotclock_store::Result<String> {
+    job.to_toml_without(left_out).map_err(io::Error::other).at("write", &folder.job())
 }
 
 /// The lock is on the folder itself, so it holds across homes and leaves no file behind.

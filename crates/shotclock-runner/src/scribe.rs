@@ -67,7 +67,7 @@ impl Scribe {
     ) -> shotclock_store::Result<Self> {
         let folder = claim.folder.clone();
         let (mut history, now) = (History::new(&folder), as_journaled(Timestamp::now()));
-        let journal = claim.create(&as_toml(job, &folder)?, redactor, |journal| {
+        let journal = claim.create(&as_toml(job, &[], &folder)?, redactor, |journal| {
             events.into_iter().for_each(|event| journal.push(now, event));
             journal.flush(&mut |entries| entries.iter().for_each(|entry| history.apply(entry)))
         })?;

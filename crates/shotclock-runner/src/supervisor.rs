@@ -20,9 +20,10 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use crate::agent::Agent;
 use crate::context::{Context, Resumption};
-use crate::control::{Answer, Caller};
+use crate::control::Answer;
 use crate::env::Announcement;
 use crate::judge::Judge;
+use crate::listening::Caller;
 use crate::protect::Guarded;
 use crate::scribe::{as_journaled, storage_fault};
 

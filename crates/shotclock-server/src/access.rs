@@ -74,10 +74,10 @@ impl Access {
         let (folder, mut tokens, mut token_file) = (home.server_folder(), Vec::<(Role, String)>::new(), None);
         create_private_dir(&folder)?;
         for (role, name) in VARIABLES {
-            let token = match std::env::var(name).unwrap_or_default().trim() {
-                "" if role == Role::Operator => kept_secret(token_file.insert(folder.join("token")))?,
-                "" => continue,
-                token => token.into(),
+            let token = match shotclock_runner::setting(name) {
+                Some(token) => token,
+                None if role == Role::Operator => kept_secret(token_file.insert(folder.join("token")))?,
+                None => continue,
             };
             if tokens.iter().any(|(_, other)| *other == token)
                 || !token.bytes().all(|byte| byte.is_ascii_graphic())
@@ -132,7 +132,9 @@ impl Access {
             )
         };
         if headers.contains_key(AUTHORIZATION) {
-            return bearer(headers).and_then(|token| self.role_of(token)).ok_or_else(unknown);
+            return bearer(headers).and_then(|token| self.role_of(token)).ok_or_else(|| {
+                Problem::new(StatusCode::UNAUTHORIZED, "the token is not one of this server's")
+            });
         }
         let cookies =
             headers.get_all(COOKIE).iter().flat_map(|line| line.to_str()).flat_map(|line| line.split(';'));

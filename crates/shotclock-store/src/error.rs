@@ -10,7 +10,7 @@ pub enum Error {
     #[error("there is nowhere to keep runs; set SHOTCLOCK_HOME or HOME")]
     NoHome,
     #[error(
-        "{0:?} cannot name a run; use up to 64 letters, digits, `-`, `_` and `.`, starting with a letter or a digit"
+        "{0:?} cannot name a run; use up to 64 letters, digits, `-`, `_` and `.`, starting with a letter or a digit, and not `last`"
     )]
     BadId(String),
     #[error("a run named {0} exists already; choose another name")]

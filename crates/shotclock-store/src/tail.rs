@@ -61,6 +61,7 @@ impl Tail {
         if self.offset >= self.long_line_end {
             self.long_line_end = match memrchr(b'\n', &bytes) {
                 Some(newline) => self.offset + newline as u64 + 1,
+                None if (bytes.len() as u64) < most => self.offset,
                 None => self.end_of_line_at(self.offset + bytes.len() as u64)?.unwrap_or(self.offset),
             };
         }
@@ -137,6 +138,22 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
+
+    #[test]
+    fn a_short_line_is_never_read_in_pieces_while_it_is_being_written() {
+        let dir = tempfile::tempdir().unwrap();
+        let folder = RunFolder { id: "a".into(), dir: dir.path().into(), private: PathBuf::new() };
+        let mut file = File::create(folder.journal()).unwrap();
+        let mut tail = Tail::after(&folder, 0).unwrap();
+        let writer = std::thread::spawn(move || {
+            b"ab\n".repeat(50_000).chunks(1).try_for_each(|byte| std::io::Write::write_all(&mut file, byte))
+        });
+        while !writer.is_finished() {
+            let piece = tail.read_in_pieces(100).unwrap();
+            assert!(piece.is_empty() || piece.ends_with(b"\n"), "{piece:?}");
+        }
+        writer.join().unwrap().unwrap();
+    }
 
     proptest! {
         #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(7), ..ProptestConfig::default() })]

@@ -208,11 +208,5 @@ proptest! {
 #[test]
 fn a_byte_order_mark_costs_no_line_wherever_it_falls_in_a_read() {
     let line = "\u{feff}{\"type\":\"stream_event\",\"event\":{\"type\":\"content_block_delta\",\"delta\":{\"text\":\"hi\"}}}\n";
-    assert_eq!(
-        crate::story(&crate::read(
-            &mut *crate::adapter_for(shotclock_core::job::Kind::Claude, None),
-            line.repeat(3)
-        )),
-        ["hi"; 3]
-    );
+    assert_eq!(story(&read(&mut *adapter(None), line.repeat(3))), ["hi"; 3]);
 }

@@ -189,6 +189,14 @@ impl Draft {
         Ok(())
     }
 
+    /// The keys that take their values from `limits.total`, and so must be worked out anew if that changes.
+    pub fn derived_keys(&self) -> Vec<&'static str> {
+        ["limits.idle", "limits.wrap_up", "validate.min_remaining"]
+            .into_iter()
+            .filter(|key| !self.has(key))
+            .collect()
+    }
+
     fn fill_defaults(&self, job: &mut Job) -> Vec<String> {
         let tenth = |whole: Duration| {
             let millis = (whole / 10).min(Duration::from_mins(5)).as_millis();

@@ -13,7 +13,6 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use shotclock_core::event::{Entry, Event};
-use shotclock_core::outcome::Outcome;
 use shotclock_store::audit::is_afterword;
 use shotclock_store::{Hash, RunFolder, Tail, lines_of};
 
@@ -89,7 +88,7 @@ impl Link {
     }
 
     pub fn start(self) -> Follower {
-        // In a sandbox that is already so. Without one, it keeps the token in our environment from the agent.
+        // So that not even an agent with no sandbox can read the token from our `/proc` entry.
         _ = rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable);
         let (client, folder) = (self.client.clone(), self.folder.clone());
         std::thread::spawn(move || take_orders(&client, &folder));
@@ -198,7 +197,7 @@ impl Link {
 
     fn leaves_a_session(&self, event: &Event) -> bool {
         let may_be_taken_up = match event {
-            Event::RunEnded(ending) => !matches!(ending.outcome, Outcome::Succeeded | Outcome::Skipped),
+            Event::RunEnded(ending) => !ending.outcome.is_fine(),
             event => matches!(event, Event::RunParked { .. }),
         };
         self.address.is_pod && may_be_taken_up
@@ -236,8 +235,7 @@ impl Link {
 }
 
 fn token() -> Result<String, String> {
-    let token = crate::env::host_variable(TOKEN_VARIABLE).filter(|token| !token.is_empty());
-    token.ok_or(format!("set {TOKEN_VARIABLE} to the server's reporter token"))
+    crate::setting(TOKEN_VARIABLE).ok_or(format!("set {TOKEN_VARIABLE} to the server's reporter token"))
 }
 
 /// Passes the server's commands to this run's own control socket, until the process exits.

@@ -29,6 +29,7 @@ pub struct Plan {
     pub warnings: Vec<String>,
     pub sign_in: Option<SignIn>,
     pub redactor: Arc<Redactor>,
+    pub(crate) derived: Vec<&'static str>,
     pub(crate) reach: Reach,
     /// The text of `agent.instructions`.
     pub(crate) instructions: Option<String>,
@@ -105,6 +106,16 @@ impl Plan {
         warnings.extend(secrets::check(draft, &job)?);
         let redactor = redactor(&job, sign_in.as_ref()).into();
         let job_file = draft.file().and_then(|path| paths::locate(path).ok());
-        Ok(Self { job, warnings, sign_in, redactor, reach, instructions, job_file, report })
+        Ok(Self {
+            job,
+            warnings,
+            sign_in,
+            redactor,
+            derived: draft.derived_keys(),
+            reach,
+            instructions,
+            job_file,
+            report,
+        })
     }
 }

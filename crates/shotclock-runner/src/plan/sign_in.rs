@@ -5,11 +5,7 @@ use std::path::PathBuf;
 use shotclock_agents::{Credential, Provider, SignIn, Vendor, acp, profile};
 use shotclock_core::job::{Agent, Draft, Job, Login, Mistake};
 
-use crate::env::host_variable;
-
-fn set(name: &str) -> Option<String> {
-    host_variable(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
-}
+use crate::env::setting;
 
 pub(super) fn resolve(draft: &Draft, Job { agent, .. }: &Job) -> Result<Option<SignIn>, Mistake> {
     if let Some(url) = &agent.url {
@@ -30,7 +26,7 @@ pub(super) fn resolve(draft: &Draft, Job { agent, .. }: &Job) -> Result<Option<S
     Ok(Some(SignIn {
         provider,
         // A key that goes with the host's base URL must not be sent to the vendor instead.
-        base_url: agent.base_url.clone().or_else(|| set(provider.base_url_variable?)),
+        base_url: agent.base_url.clone().or_else(|| setting(provider.base_url_variable?)),
         credential: credential(draft, agent, agent.login.unwrap_or(Login::Auto), provider, Some(vendor))?,
     }))
 }
@@ -42,7 +38,7 @@ pub fn usual_provider() -> &'static Provider {
 
 /// A variable that holds a key, and the key.
 pub fn host_key(provider: &Provider) -> Option<(&'static str, String)> {
-    provider.key_variables.iter().find_map(|name| Some((*name, set(name)?)))
+    provider.key_variables.iter().find_map(|name| Some((*name, setting(name)?)))
 }
 
 fn credential(
@@ -54,7 +50,7 @@ fn credential(
 ) -> Result<Credential, Mistake> {
     let usual = provider.key_variables[0];
     let key = match &agent.api_key_env {
-        Some(name) => set(name).map(|value| {
+        Some(name) => setting(name).map(|value| {
             (*provider.key_variables.iter().find(|known| *known == name).unwrap_or(&usual), value)
         }),
         None => host_key(provider),
@@ -87,7 +83,7 @@ pub fn host_login(vendor: &Vendor) -> Option<PathBuf> {
     let login = vendor.login.as_ref()?;
     let folder = login
         .variable
-        .and_then(set)
+        .and_then(setting)
         .map(PathBuf::from)
         .or_else(|| Some(std::env::home_dir()?.join(login.folder)))?;
     // Some agents write `{}` when they first start.

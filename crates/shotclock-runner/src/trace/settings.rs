@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
 
-use crate::env::host_variable;
+use crate::env::setting;
 use crate::http::Client;
 
 const USUAL_ENDPOINT: &str = "http://localhost:4318";
@@ -19,9 +19,7 @@ pub(super) struct Settings {
 }
 
 fn variable(name: &str) -> Option<String> {
-    host_variable(&format!("OTEL_{name}"))
-        .map(|value| value.trim().to_owned())
-        .filter(|value| !value.is_empty())
+    setting(&format!("OTEL_{name}"))
 }
 
 fn word(name: &str) -> String {

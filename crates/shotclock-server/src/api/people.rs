@@ -8,8 +8,9 @@ use axum::http::{HeaderMap, StatusCode};
 use shotclock_core::approval::{self, Decision};
 use shotclock_core::machine::Command;
 use shotclock_core::record::Record;
+use shotclock_core::resumption::Changes;
 use shotclock_runner::control::{self, MESSAGE_BYTES};
-use shotclock_runner::dormant::{self, Changes, Refusal, Taker};
+use shotclock_runner::dormant::{self, Refusal, Taker};
 use shotclock_store::RunFolder;
 
 use super::runs::{record_at_rest, record_of};

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use shotclock_core::record::Record;
 use shotclock_core::remark::Tone;
-use shotclock_core::time::{ago, brief};
+use shotclock_core::time::{ago, brief, percentile};
 use shotclock_core::usage::Usage;
 
 use super::percent;
@@ -89,7 +89,7 @@ impl History {
             tally: tally.filter(|(.., count)| *count > 0).collect(),
             blocks: blocks(&columns),
             dots: ended.iter().rev().map(dot).collect(),
-            median: brief(durations[durations.len() / 2]),
+            median: brief(percentile(&durations, 50)),
             shortest: brief(shortest),
             longest: brief(longest),
             cost_usd: ended.iter().map(|record| record.usage).fold(Usage::default(), Usage::plus).cost_usd,

@@ -11,11 +11,12 @@ use bytesize::ByteSize;
 use jiff::Timestamp;
 use serde::Deserialize;
 use shotclock_core::record::{self, Record};
+use shotclock_core::resumption;
 use shotclock_core::text::{cut_middle, inert};
 use shotclock_core::time::{brief, clock, from_seconds};
 use shotclock_core::usage::cost;
+use shotclock_runner::control;
 use shotclock_runner::http::escaped;
-use shotclock_runner::{control, dormant};
 use shotclock_store::{At, RunFolder};
 
 use super::timeline::Chart;
@@ -127,6 +128,10 @@ impl Page {
         })
     }
 
+    fn as_a_file(folder: &RunFolder) -> shotclock_store::Result<Self> {
+        Self::read(Frame { is_file: true, ..Frame::default() }, folder, IN_A_FILE)
+    }
+
     fn file_url(&self, name: &str) -> String {
         format!(
             "/v1/runs/{}/files/{}",
@@ -153,7 +158,7 @@ impl Page {
     }
 
     fn can_resume(&self) -> bool {
-        dormant::check_resumable(&self.record).is_ok() && self.requests.is_empty()
+        resumption::check_run(&self.record).is_ok() && self.requests.is_empty()
     }
 
     fn facts(&self) -> Vec<(&'static str, String)> {
@@ -191,10 +196,7 @@ pub(super) async fn page(
 ) -> Result<Response> {
     blocking(move || {
         if stretch.file == Some(true) {
-            return Ok(show(
-                StatusCode::OK,
-                &Page::read(Frame { is_file: true, ..Frame::default() }, &folder, IN_A_FILE)?,
-            ));
+            return Ok(show(StatusCode::OK, &Page::as_a_file(&folder)?));
         }
         let window = Window {
             after: stretch.after.unwrap_or(0),
@@ -213,6 +215,5 @@ pub(super) async fn page(
 
 /// The run's page as one file, which has no script and loads nothing.
 pub fn standalone_page(folder: &RunFolder) -> shotclock_store::Result<String> {
-    let page = Page::read(Frame { is_file: true, ..Frame::default() }, folder, IN_A_FILE)?;
-    page.render().map_err(std::io::Error::other).at("draw", &folder.dir)
+    Page::as_a_file(folder)?.render().map_err(std::io::Error::other).at("draw", &folder.dir)
 }

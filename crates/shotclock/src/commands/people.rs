@@ -7,8 +7,9 @@ use anyhow::{Result, anyhow, ensure};
 use jiff::Timestamp;
 use shotclock_core::approval::Decision;
 use shotclock_core::machine::Command;
+use shotclock_core::resumption::Changes;
 use shotclock_runner::control::MESSAGE_BYTES;
-use shotclock_runner::dormant::{Changes, Done, Woken};
+use shotclock_runner::dormant::{Done, Woken};
 use shotclock_runner::text_file;
 use shotclock_sandbox::Side;
 

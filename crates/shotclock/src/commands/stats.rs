@@ -9,7 +9,7 @@ use serde::Serialize;
 use shotclock_core::outcome::Outcome;
 use shotclock_core::record::Record;
 use shotclock_core::text::{count, one_line};
-use shotclock_core::time::brief;
+use shotclock_core::time::{brief, percentile};
 use shotclock_core::usage::{Usage, cost};
 
 use super::print_json;
@@ -50,8 +50,7 @@ impl Stats {
         let mut durations: Vec<Duration> =
             records.iter().map(|record| record.duration(record.started)).collect();
         durations.sort();
-        let percentile =
-            |share: usize| durations[(durations.len() * share).div_ceil(100) - 1].as_millis() as f64 / 1000.0;
+        let seconds = |percent| percentile(&durations, percent).as_millis() as f64 / 1000.0;
         let cost_usd = records.iter().map(|record| record.usage).fold(Usage::default(), Usage::plus).cost_usd;
         let priced = records.iter().filter(|record| record.usage.cost_usd.is_some()).count();
         let retried = || records.iter().filter(|record| record.iterations > 1);
@@ -60,7 +59,7 @@ impl Stats {
             runs: records.len(),
             outcomes,
             reasons,
-            seconds: Spread { median: percentile(50), p90: percentile(90), max: percentile(100) },
+            seconds: Spread { median: seconds(50), p90: seconds(90), max: seconds(100) },
             cost_usd,
             mean_cost_usd: cost_usd.map(|total| total / priced as f64),
             retried: retried().count(),

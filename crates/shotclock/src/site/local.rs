@@ -6,8 +6,9 @@ use std::time::Duration;
 use anyhow::Result;
 use shotclock_core::machine::Command;
 use shotclock_core::record::{Record, State};
+use shotclock_core::resumption::Changes;
 use shotclock_runner::control;
-use shotclock_runner::dormant::{self, Changes, Done, Taker, Woken};
+use shotclock_runner::dormant::{self, Done, Taker, Woken};
 use shotclock_server::wire::Audit;
 use shotclock_store::{Home, RunFolder, Tail};
 

@@ -7,7 +7,8 @@ mod remote;
 use anyhow::Result;
 use shotclock_core::machine::Command;
 use shotclock_core::record::Record;
-use shotclock_runner::dormant::{Changes, Done, Woken};
+use shotclock_core::resumption::Changes;
+use shotclock_runner::dormant::{Done, Woken};
 use shotclock_server::wire::Audit;
 
 pub use self::local::Local;

@@ -8,9 +8,11 @@ use shotclock_core::approval::{self, Decision};
 use shotclock_core::job::Draft;
 use shotclock_core::machine::Command;
 use shotclock_core::record::{Record, State};
-use shotclock_runner::dormant::{Changes, Done, Woken};
+use shotclock_core::resumption::Changes;
+use shotclock_runner::dormant::{Done, Woken};
 use shotclock_runner::http::{self, Client, escaped};
 use shotclock_runner::link::TOKEN_VARIABLE;
+use shotclock_runner::setting;
 use shotclock_server::wire::{About, Audit, Executor, LONGEST_PAGE, Message, Resume, Ruling, Runs, Verdict};
 use shotclock_store::seq_of;
 
@@ -53,9 +55,8 @@ fn patiently<T>(mut call: impl FnMut() -> http::Result<T>) -> http::Result<T> {
 
 impl Remote {
     pub fn from_env() -> Result<Option<Self>> {
-        let variable = |name| std::env::var(name).ok().filter(|value| !value.trim().is_empty());
-        let Some(url) = variable(URL_VARIABLE) else { return Ok(None) };
-        let token = variable(TOKEN_VARIABLE)
+        let Some(url) = setting(URL_VARIABLE) else { return Ok(None) };
+        let token = setting(TOKEN_VARIABLE)
             .context(format!("{URL_VARIABLE} is set, so set {TOKEN_VARIABLE} to that server's token"))?;
         let client = Client::new(&url, SILENCE, None).and_then(|client| client.with_token(&token));
         Ok(Some(Self(client.map_err(|problem| anyhow!("{URL_VARIABLE}: {problem}"))?)))

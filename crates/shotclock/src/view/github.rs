@@ -55,7 +55,7 @@ pub fn report_error(error: &anyhow::Error) {
 pub fn report_run(record: &Record) {
     let title = format!("shotclock: {}", record.verdict());
     let cause = cause(record);
-    if record.outcome.is_none_or(|outcome| outcome.exit_code() != 0) {
+    if record.outcome.is_none_or(|outcome| !outcome.is_fine()) {
         annotate("error", &[("title", &title)], &cause);
     }
     let refusals = record

@@ -259,7 +259,7 @@ impl Painter {
         lines
     }
 
-    /// `18:42 left · iteration 1/3 · $0.12 · Bash: cargo test (0:07)`, less whatever does not fit.
+    /// `18:42 left · iteration 1/3 · $0.12 · 0:07 in Bash: cargo test`, less whatever does not fit.
     fn status_line(&self, status: Status, width: usize) -> String {
         let left = status
             .deadline

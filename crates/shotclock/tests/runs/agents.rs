@@ -110,3 +110,36 @@ fn a_remote_agent_that_exits_has_crashed() {
         .ended("agent_error/crashed");
     assert!(ran.text("message").contains("the remote agent exited"));
 }
+
+#[test]
+fn another_version_of_acp_and_a_request_that_outlasts_its_limit_are_named() {
+    let lines = [
+        (r#"{"jsonrpc":"2.0","id":%s,"result":{"protocolVersion":99}}"#, "agent_error/protocol"),
+        (
+            r#"{"jsonrpc":"2.0","method":"_shotclock/timeout","params":{"message":"no answer to %s"}}"#,
+            "timed_out/transport",
+        ),
+    ];
+    for (line, outcome) in lines {
+        let agent = format!(
+            "read -r request; printf '{line}\\n' $(echo $request | sed 's/.*\"id\":\\([0-9]*\\).*/\\1/'); sleep 600"
+        );
+        scratch()
+            .program("agent.sh", &agent)
+            .job("agent = { kind = 'acp', command = ['./agent.sh'] }")
+            .run()
+            .ended(outcome);
+    }
+}
+
+#[test]
+fn an_mcp_server_by_url_and_a_login_by_key_reach_the_agent_and_the_header() {
+    let settings = "agent.login = 'key'\nagent.mcp.docs.url = 'https://mcp.example.com/v1'";
+    let ran =
+        stand_in(settings, "cat $HOME/mcp.json >&2; exit 1").env("ANTHROPIC_API_KEY", "made-up-key").run();
+    assert!(
+        ran.file("agent.log").contains(r#""url":"https://mcp.example.com/v1""#)
+            && ran.stderr.contains("(login: API key)"),
+        "{ran:?}"
+    );
+}

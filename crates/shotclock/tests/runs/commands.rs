@@ -175,3 +175,18 @@ fn the_agents_commands_refuse_to_work_outside_a_run() {
         scratch().shotclock(args).refused(&["only inside a run"]);
     }
 }
+
+#[test]
+fn runs_are_kept_in_the_state_folder_and_ls_shows_the_newest_unless_asked_for_all() {
+    let scratch = command("", "true").env("SHOTCLOCK_HOME", "");
+    scratch.must(&["run", "job.toml", "--name", "a"]);
+    let state = scratch.path("xdg");
+    let scratch = scratch.env("XDG_STATE_HOME", state);
+    scratch.must(&["run", "job.toml", "--name", "a"]);
+    assert!(scratch.has("home/.local/state/shotclock/runs/a"));
+    scratch.sh("cd xdg/shotclock/runs && for n in $(seq 20); do cp -R a copy$n; done");
+    assert_eq!(
+        [&["ls"][..], &["ls", "--all"]].map(|args| scratch.shotclock(args).stdout.lines().count()),
+        [21, 22]
+    );
+}

@@ -292,3 +292,27 @@ fn an_acp_request_from_a_child_session_or_of_an_unknown_kind_is_answered() {
     scratch.run().ended("succeeded");
     assert!(["\"yes\"", "\"error\""].iter().all(|part| scratch.read("work/replies").contains(part)));
 }
+
+#[test]
+fn on_a_terminal_there_is_a_countdown_and_the_person_is_asked_in_place() {
+    let scratch =
+        script("approvals.ask = ['shell']", &[&format!("{{ think = '300ms' }}, {}", run("touch approved"))]);
+    let (keyboard, mut typing) = std::io::pipe().unwrap();
+    let mut command =
+        scratch.shell(r#"exec script --quiet --flush --return --command "$0 run job.toml" screen"#);
+    command.stdin(keyboard);
+    let running = scratch.spawn(command);
+    // What is typed too soon after the question is not taken for its answer.
+    shotclock_testkit::eventually("it is approved", || {
+        if scratch.has("screen") && scratch.read("screen").contains("approve a1? y, n") {
+            _ = std::io::Write::write_all(&mut typing, b"y\n");
+            std::thread::sleep(std::time::Duration::from_millis(100));
+        }
+        scratch.has("work/approved")
+    });
+    let ran = running.output();
+    assert!(
+        ran.code == Some(0) && ran.stdout.contains(" left") && ran.stdout.contains("command: touch approved"),
+        "{ran:?}"
+    );
+}

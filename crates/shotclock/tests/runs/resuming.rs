@@ -100,3 +100,37 @@ fn a_hook_that_was_edited_refuses_the_resume_and_leaves_the_run_as_it_was() {
     scratch.write("done.sh", original);
     scratch.resume(&["--set", "hooks.on_success=mended.sh"]).ended("succeeded");
 }
+
+#[test]
+fn under_no_spelling_does_a_resume_change_the_sandbox_or_the_workspace() {
+    let scratch = script("", &["{ fail = { message = 'no' } }"]);
+    scratch.run().ended("agent_error/failed");
+    for change in [
+        "sandbox.mode=none",
+        " sandbox.mode=none",
+        "sandbox={mode='none'}",
+        " workspace=home",
+        " prompt=other",
+        " name=other",
+    ] {
+        scratch.shotclock(&["resume", "last", "--set", change]).refused(&["cannot change"]);
+    }
+}
+
+#[test]
+fn more_time_also_lengthens_the_limits_that_were_derived_from_the_total() {
+    let scratch = script("limits.total = '1s'", &["{ hang = true }", "{ sleep = '2s' }"]);
+    scratch.run().ended("timed_out/total");
+    scratch.resume(&["--extend", "10m"]).ended("succeeded");
+}
+
+#[test]
+fn a_run_that_has_reached_a_cap_resumes_only_with_a_higher_one() {
+    let usage = "{ usage = { input_tokens = 10, cost_usd = 1.0 } }";
+    for (cap, outcome) in [("limits.cost_usd", "over_budget/cost"), ("limits.tokens", "over_budget/tokens")] {
+        let scratch = script(&format!("{cap} = 1"), &[usage, "{ say = 'done' }"]);
+        scratch.run().ended(outcome);
+        scratch.shotclock(&["resume", "last"]).refused(&[cap]);
+        scratch.resume(&["--set", &format!("{cap}=99")]).ended("succeeded");
+    }
+}
