@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io;
+use std::ops::RangeInclusive;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::pin::pin;
@@ -20,7 +21,8 @@ use tokio::net::unix::pipe;
 use tokio::time::{Instant, sleep, sleep_until};
 
 const READ_BYTES: usize = 256 << 10;
-const USUAL_PIPE_BYTES: usize = 64 << 10;
+/// What a full pipe of the usual size holds. Writes seldom fill its pages to the last byte.
+const FULL_PIPE_BYTES: RangeInclusive<usize> = (32 << 10)..=(64 << 10);
 /// A program that has this much unread is not reading, and is sent no more.
 const MOST_UNREAD: usize = 32 << 20;
 /// From SIGTERM to SIGKILL for checks, hooks and git. It is added to limits that have already run out.
@@ -198,7 +200,7 @@ impl Process {
         match read {
             Ok(count @ 1..) => {
                 // Only for a program that fills its pipe, since a user's pipes share one quota.
-                if let Some(pipe) = pipe.as_ref().filter(|_| count == USUAL_PIPE_BYTES) {
+                if let Some(pipe) = pipe.as_ref().filter(|_| FULL_PIPE_BYTES.contains(&count)) {
                     _ = rustix::pipe::fcntl_setpipe_size(pipe, 4 * READ_BYTES);
                 }
                 return Some(News::Output(stream, count));
