@@ -25,6 +25,9 @@ pub struct RunFolder {
 }
 
 impl RunFolder {
+    pub const AGENT_LOG: &str = "agent.log";
+    pub const PATCH: &str = "changes.patch";
+
     pub fn job(&self) -> PathBuf {
         self.dir.join("job.toml")
     }
@@ -43,11 +46,11 @@ impl RunFolder {
     }
 
     pub fn agent_log(&self) -> PathBuf {
-        self.dir.join("agent.log")
+        self.dir.join(Self::AGENT_LOG)
     }
 
     pub fn patch(&self) -> PathBuf {
-        self.dir.join("changes.patch")
+        self.dir.join(Self::PATCH)
     }
 
     pub fn iteration(&self, number: u32) -> PathBuf {

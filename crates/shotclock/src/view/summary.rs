@@ -9,6 +9,7 @@ use shotclock_core::record::{Record, Seconds};
 use shotclock_core::text::{count, one_line};
 use shotclock_core::time::{brief, clock, from_seconds};
 use shotclock_core::usage::{Usage, dollars};
+use shotclock_store::RunFolder;
 
 use super::style::{self, BOLD, DIM, GOOD, MODEL, PLAIN, RUNNER, TOOL, WARN, paint};
 use super::{LABEL_WIDTH, as_text, fit, labelled};
@@ -68,7 +69,7 @@ impl Summary<'_> {
         if full {
             text += &self.particulars();
         }
-        let patch = record.dir.join("changes.patch");
+        let patch = record.dir.join(RunFolder::PATCH);
         let changes = Some(&patch).filter(|patch| patch.metadata().is_ok_and(|found| found.len() > 0));
         for (label, path) in [("report", record.report.as_ref()), ("changes", changes)] {
             text.extend(path.map(|path| self.unbroken(label, PLAIN, &path.display().to_string())));
@@ -199,12 +200,12 @@ impl Summary<'_> {
             (_, Some(Reason::Total)) => format!("shotclock resume {run} --extend 10m"),
             (_, Some(Reason::Quota | Reason::Provider | Reason::Lost)) => format!("shotclock resume {run}"),
             (Some(Outcome::Succeeded), _) if has_changes && in_own_clone => {
-                format!("git apply {}", dir.join("changes.patch").display())
+                format!("git apply {}", dir.join(RunFolder::PATCH).display())
             }
             (_, Some(Reason::Auth | Reason::Spawn | Reason::Sandbox | Reason::Storage)) => {
                 "shotclock doctor".into()
             }
-            (_, Some(Reason::Crashed)) => format!("tail {}", dir.join("agent.log").display()),
+            (_, Some(Reason::Crashed)) => format!("tail {}", dir.join(RunFolder::AGENT_LOG).display()),
             _ => format!("shotclock logs {run}"),
         }
     }

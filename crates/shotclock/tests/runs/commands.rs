@@ -125,6 +125,14 @@ fn prune_removes_only_runs_that_ended_long_enough_ago() {
 }
 
 #[test]
+fn a_log_that_is_no_terminal_gets_the_time_left_every_half_minute() {
+    let ran = command("limits = { total = '10m', idle = 'off', first_byte = 'off' }", "sleep 33")
+        .run()
+        .ended("succeeded");
+    assert_eq!(ran.stderr.lines().filter(|line| line.contains(" left")).count(), 1, "{ran:?}");
+}
+
+#[test]
 fn a_dry_run_prints_the_job_and_its_worst_case_and_starts_nothing() {
     let scratch = script("env.agent.KEY = '${SECRET}'", &[""])
         .env("SECRET", "hunter2")

@@ -83,6 +83,7 @@ fn a_parked_run_has_no_process_and_its_approval_is_used_once() {
 fn a_parked_run_can_be_cancelled_and_expires_when_it_is_next_looked_at() {
     let scratch = script(PARK, &[&deploy()]);
     scratch.run().parked();
+    assert_eq!(scratch.shotclock(&["prune", "--older-than", "0s"]).stdout, "removed 0 runs\n");
     scratch.must(&["cancel", "last"]);
     scratch.wait().ended("cancelled");
 
