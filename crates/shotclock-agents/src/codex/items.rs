@@ -156,10 +156,30 @@ impl Items {
 
 /// What the model wrote, out of `/bin/bash -c '...'`.
 pub(super) fn without_its_shell(command: String) -> String {
-    match shlex::split(&command).as_deref_mut() {
-        Some([shell, flag, text]) if shell.ends_with("sh") && matches!(flag.as_str(), "-c" | "-lc") => {
-            std::mem::take(text)
+    let script = || {
+        let (shell, rest) = command.split_once(' ')?;
+        let word =
+            rest.strip_prefix("-c ").or(rest.strip_prefix("-lc ")).filter(|_| shell.ends_with("sh"))?;
+        match word.strip_prefix('\'').and_then(|word| word.split_once('\'')) {
+            // Nearly all are quoted this way, and splitting them is a seventh of the cost of a call.
+            Some((text, "")) => Some(text.to_owned()),
+            _ => shlex::split(word).filter(|words| words.len() == 1)?.pop(),
         }
-        _ => command,
+    };
+    script().unwrap_or(command)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_script_is_unwrapped_only_when_it_is_all_that_the_shell_is_given() {
+        for script in ["ls", "ls -l; rm a", "echo 'a' \"b\" \\", "a\nb", ""] {
+            assert_eq!(without_its_shell(shlex::try_join(["/bin/bash", "-lc", script]).unwrap()), script);
+        }
+        for whole in ["sh -c 'a' 'b'", "sh -c 'a", "python -c 'a'", "sh -x -c 'a'", "sh"] {
+            assert_eq!(without_its_shell(whole.into()), whole);
+        }
     }
 }

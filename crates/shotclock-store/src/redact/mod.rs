@@ -104,7 +104,7 @@ impl Redactor {
     pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let mut text = Cow::from(text);
         if self.anchors.is_match(&*text) || self.could_be_painted(text.as_bytes()) {
-            text = as_string(Stream::default().finish(self, text.as_bytes())).into();
+            text = as_string(&Stream::default().finish(self, text.as_bytes())).into();
         }
         if !self.forms.is_empty() {
             for mark in [ELLIPSIS, GAP] {
@@ -198,8 +198,8 @@ impl Redactor {
 }
 
 /// A secret is whole characters, so taking one out of text leaves text.
-fn as_string(bytes: Vec<u8>) -> String {
-    String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
+fn as_string(bytes: &[u8]) -> String {
+    encoding_rs::UTF_8.decode_without_bom_handling(bytes).0.into_owned()
 }
 
 #[cfg(test)]

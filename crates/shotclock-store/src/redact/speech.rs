@@ -38,6 +38,6 @@ impl Speech {
 
 fn say(text: Vec<u8>, parent: Option<String>, emit: &mut impl FnMut(Event)) {
     if !text.is_empty() {
-        emit(Event::Text { text: as_string(text), parent });
+        emit(Event::Text { text: as_string(&text), parent });
     }
 }
