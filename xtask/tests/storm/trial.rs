@@ -126,9 +126,8 @@ fn race<'a>(
         &["resume", RUN, "--detach"],
     ];
     let mut random = Rng::with_seed(plot.seed);
-    let chosen: Vec<_> =
-        COMMANDS.into_iter().filter_map(|args| random.bool().then(|| (args, random.bool()))).collect();
-    let start = |(args, is_remote): (&'static [&'static str], bool)| match server.filter(|_| is_remote) {
+    let chosen: Vec<_> = COMMANDS.into_iter().filter(|_| random.bool()).collect();
+    let start = |args: &'static [&'static str]| match server.filter(|_| random.bool()) {
         Some(server) => (args, server.client(args)),
         None => (args, scratch.spawn(scratch.command(args))),
     };
