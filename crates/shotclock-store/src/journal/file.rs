@@ -6,14 +6,11 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use rustix::fs::{Advice, fadvise};
 use shotclock_core::event::{Entry, Event};
 
+use super::write_behind::WriteBehind;
 use crate::redact::{Redactor, Speech};
 use crate::{At, Result, RunFolder, Tip};
-
-/// The disk is kept this close behind, so that a sync never has much to wait for.
-const WRITE_BEHIND_BYTES: u64 = 8 << 20;
 
 #[derive(Debug)]
 pub(super) struct ChainedFile {
@@ -25,7 +22,7 @@ pub(super) struct ChainedFile {
     pub tip: Tip,
     /// The file as the last write left it, unless it has ever been found otherwise.
     left_as: Option<Stamp>,
-    written_behind: u64,
+    write_behind: WriteBehind,
     buffer: Vec<u8>,
     /// A write has failed. From then on only what is needed to end the run is kept.
     is_full: bool,
@@ -48,7 +45,7 @@ impl ChainedFile {
             redactor,
             speech: Speech::default(),
             tip,
-            written_behind: tip.bytes,
+            write_behind: WriteBehind::after(tip.bytes),
             buffer: Vec::new(),
             is_full: false,
         }
@@ -100,12 +97,7 @@ impl ChainedFile {
         let was_untouched = self.left_as.take() == stamp(file.metadata());
         file.write_all_at(&self.buffer, self.tip.bytes).inspect_err(|_| _ = file.set_len(self.tip.bytes))?;
         (self.tip, self.left_as) = (tip, stamp(file.metadata()).filter(|_| was_untouched));
-        if tip.bytes - self.written_behind >= WRITE_BEHIND_BYTES {
-            // Starts the write-back of dirty pages without waiting for it, and frees those that are on the
-            // disk, so that a flood reuses the same memory instead of pushing other files out of the cache.
-            _ = fadvise(file, 0, None, Advice::DontNeed);
-            self.written_behind = tip.bytes;
-        }
+        self.write_behind.keep_up(&self.path, tip.bytes);
         Ok(())
     }
 

@@ -1,6 +1,7 @@
 //! Writing `events.jsonl`.
 
 mod file;
+mod write_behind;
 
 use std::fs::{self, File};
 use std::io;

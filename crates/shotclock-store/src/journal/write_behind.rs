@@ -1,0 +1,41 @@
+//! Keeps the disk close behind a flood, so that the sync after a decision has little to wait for.
+
+use std::fs::File;
+use std::io;
+use std::num::NonZeroU64;
+use std::path::Path;
+use std::thread::{self, JoinHandle};
+
+use rustix::fs::{Advice, fadvise};
+
+const STEP_BYTES: u64 = 4 << 20;
+
+#[derive(Debug)]
+pub(super) struct WriteBehind {
+    reached: u64,
+    syncing: Option<JoinHandle<io::Result<()>>>,
+}
+
+impl WriteBehind {
+    pub fn after(reached: u64) -> Self {
+        Self { reached, syncing: None }
+    }
+
+    /// Starts a sync if the file has grown by a step, and never waits for one.
+    pub fn keep_up(&mut self, path: &Path, length: u64) {
+        if length - self.reached < STEP_BYTES || self.syncing.as_ref().is_some_and(|last| !last.is_finished())
+        {
+            return;
+        }
+        let (path, old) = (path.to_owned(), std::mem::replace(&mut self.reached, length));
+        let sync = move || {
+            // Opened anew, since Linux reports a failure once to each opening, and the journal's own must hear it.
+            let file = File::open(path)?;
+            // Only starting the write-back would leave the bytes in the cache of a virtual machine's host.
+            file.sync_data()?;
+            // A flood then reuses the same memory, instead of pushing other files out of the cache.
+            Ok(fadvise(file, 0, NonZeroU64::new(old), Advice::DontNeed)?)
+        };
+        self.syncing = thread::Builder::new().name("write-behind".into()).spawn(sync).ok();
+    }
+}
