@@ -43,8 +43,10 @@ pub fn journal(data: &[u8]) {
 pub fn redactor(data: &[u8]) {
     static REDACTOR: LazyLock<Redactor> = LazyLock::new(|| Redactor::new(&SECRETS.map(String::from)));
     let (whole, mut stream) = (Stream::default().finish(&REDACTOR, data), Stream::default());
-    let mut pieces: Vec<_> =
-        data.chunks(crate::piece_size(data)).flat_map(|piece| stream.push(&REDACTOR, piece)).collect();
+    let mut pieces: Vec<_> = data
+        .chunks(crate::piece_size(data))
+        .flat_map(|piece| stream.push(&REDACTOR, piece).into_owned())
+        .collect();
     pieces.extend(stream.finish(&REDACTOR, &[]));
     // Colour codes are taken out of a read only if they break up a secret within it.
     assert!(whole == pieces || data.contains(&0x1b));

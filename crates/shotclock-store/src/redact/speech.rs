@@ -1,5 +1,7 @@
 //! Redacting a run's events, in which each speaker's text is one stream.
 
+use std::borrow::Cow;
+
 use shotclock_core::event::Event;
 
 use super::{Redactor, Stream, as_string};
@@ -25,19 +27,23 @@ impl Speech {
             _ => false,
         };
         for (parent, mut stream) in self.0.extract_if(.., has_finished) {
-            say(stream.finish(redactor, &[]), parent, &mut emit);
+            say(as_string(&stream.finish(redactor, &[])), parent, &mut emit);
         }
-        let Event::Text { text, parent } = event else { return emit(event) };
+        let Event::Text { mut text, parent } = event else { return emit(event) };
         let index = self.0.iter().position(|(speaker, _)| *speaker == parent).unwrap_or_else(|| {
             self.0.push((parent.clone(), Stream::default()));
             self.0.len() - 1
         });
-        say(self.0[index].1.push(redactor, text.as_bytes()), parent, &mut emit);
+        match self.0[index].1.push(redactor, text.as_bytes()) {
+            Cow::Borrowed(start) => text.truncate(start.len()),
+            Cow::Owned(redacted) => text = as_string(&redacted),
+        }
+        say(text, parent, &mut emit);
     }
 }
 
-fn say(text: Vec<u8>, parent: Option<String>, emit: &mut impl FnMut(Event)) {
+fn say(text: String, parent: Option<String>, emit: &mut impl FnMut(Event)) {
     if !text.is_empty() {
-        emit(Event::Text { text: as_string(&text), parent });
+        emit(Event::Text { text, parent });
     }
 }

@@ -1,5 +1,6 @@
 //! Redacting what arrives in pieces.
 
+use std::borrow::Cow;
 use std::io::{self, Write};
 
 use aho_corasick::Input;
@@ -19,19 +20,21 @@ pub struct Stream {
 }
 
 impl Stream {
-    /// What can be passed on now.
-    pub fn push(&mut self, redactor: &Redactor, bytes: &[u8]) -> Vec<u8> {
+    /// What can be passed on now. If that is borrowed, it is the start of `bytes`.
+    pub fn push<'a>(&mut self, redactor: &Redactor, bytes: &'a [u8]) -> Cow<'a, [u8]> {
         self.advance(redactor, bytes, false)
     }
 
     /// All that is left, with `bytes` as the end of the input.
     pub fn finish(&mut self, redactor: &Redactor, bytes: &[u8]) -> Vec<u8> {
-        self.advance(redactor, bytes, true)
+        self.advance(redactor, bytes, true).into_owned()
     }
 
-    fn advance(&mut self, redactor: &Redactor, bytes: &[u8], is_last: bool) -> Vec<u8> {
-        self.held.extend_from_slice(redactor.unpainted(bytes).as_ref().map_or(bytes, String::as_bytes));
-        let (held, mut out) = (&self.held, Vec::with_capacity(self.held.len()));
+    fn advance<'a>(&mut self, redactor: &Redactor, bytes: &'a [u8], is_last: bool) -> Cow<'a, [u8]> {
+        let unpainted = redactor.unpainted(bytes);
+        let is_only_bytes = unpainted.is_none() && self.passed_on == self.held.len();
+        self.held.extend_from_slice(unpainted.as_ref().map_or(bytes, String::as_bytes));
+        let (held, mut out) = (&self.held, Vec::new());
         // An anchor that starts from here on may be incomplete.
         let edge = held.len().saturating_sub(ANCHOR_BYTES - 1);
         let (mut from, mut settled) = (self.passed_on, held.len());
@@ -53,7 +56,13 @@ impl Stream {
                 }
             }
         }
-        out.extend_from_slice(held.get(self.passed_on.max(self.masked_until)..settled).unwrap_or_default());
+        let rest = held.get(self.passed_on.max(self.masked_until)..settled).unwrap_or_default();
+        let out = if is_only_bytes && self.masked_until <= self.passed_on {
+            Cow::Borrowed(&bytes[..rest.len()])
+        } else {
+            out.extend_from_slice(rest);
+            Cow::Owned(out)
+        };
 
         let forgotten = if is_last { settled } else { settled.saturating_sub(CONTEXT_BYTES) };
         self.held.drain(..forgotten);

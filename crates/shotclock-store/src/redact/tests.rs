@@ -68,7 +68,7 @@ proptest! {
         prop_assert!(!SECRETS.iter().any(|secret| whole.contains(secret)), "{whole}");
 
         let (mut stream, mut read) = (Stream::default(), Vec::new());
-        cuts.windows(2).for_each(|cut| read.extend(stream.push(redactor, &text.as_bytes()[cut[0]..cut[1]])));
+        cuts.windows(2).for_each(|cut| read.extend(&*stream.push(redactor, &text.as_bytes()[cut[0]..cut[1]])));
         read.extend(stream.finish(redactor, &[]));
         prop_assert_eq!(&String::from_utf8(read).unwrap(), &whole);
 
