@@ -225,7 +225,7 @@ fn workspace_of(job: &Job, folder: &RunFolder) -> PathBuf {
 }
 
 pub(crate) fn as_toml(job: &Job, left_out: &[&str], folder: &RunFolder) -> shotclock_store::Result<String> {
-    job.to_toml_without(left_out).map_err(io::Error::other).at("write", &folder.job())
+    job.to_toml(left_out).map_err(io::Error::other).at("write", &folder.job())
 }
 
 /// The lock is on the folder itself, so it holds across homes and leaves no file behind.

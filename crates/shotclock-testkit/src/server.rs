@@ -38,19 +38,22 @@ impl Server {
 }
 
 pub fn head_of(client: impl Read) -> String {
-    let lines = BufReader::new(client).lines().map_while(Result::ok);
+    read_head(BufReader::new(client))
+}
+
+fn read_head(client: impl BufRead) -> String {
+    let lines = client.lines().map_while(Result::ok);
     lines.take_while(|line| !line.is_empty()).collect::<Vec<_>>().join("\n")
 }
 
 /// A request's head and its body.
 pub fn request_of(client: impl Read) -> (String, Vec<u8>) {
     let mut client = BufReader::new(client);
-    let head: Vec<_> =
-        client.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-    let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+    let head = read_head(&mut client);
+    let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
     let mut body = Vec::new();
     _ = client.take(length.unwrap_or(0)).read_to_end(&mut body);
-    (head.join("\n"), body)
+    (head, body)
 }
 
 /// Answers one request with `body`, and returns the request's head.

@@ -138,13 +138,9 @@ impl Job {
     }
 
     /// The job as a file that runs it again. `${VARIABLE}`s stay unexpanded.
-    pub fn to_toml(&self) -> Result<String, toml::ser::Error> {
-        toml::to_string(self)
-    }
-
-    pub fn to_toml_without(&self, keys: &[&str]) -> Result<String, toml::ser::Error> {
+    pub fn to_toml(&self, left_out: &[&str]) -> Result<String, toml::ser::Error> {
         let mut table = toml::Table::try_from(self)?;
-        for (section, key) in keys.iter().filter_map(|key| key.split_once('.')) {
+        for (section, key) in left_out.iter().filter_map(|key| key.split_once('.')) {
             table.get_mut(section).and_then(|section| section.as_table_mut()?.remove(key));
         }
         toml::to_string(&table)

@@ -114,6 +114,6 @@ fn a_stored_job_reads_back_the_same() {
         "prompt = 'p'\n[agent]\nkind = 'command'\ncommand = ['x']".into(),
     ] {
         let (job, _) = draft(&source).settle().unwrap();
-        assert_eq!(draft(&job.to_toml().unwrap()).settle().unwrap(), (job, Vec::new()));
+        assert_eq!(draft(&job.to_toml(&[]).unwrap()).settle().unwrap(), (job, Vec::new()));
     }
 }

@@ -185,6 +185,6 @@ fn dry_run(job: &Job, warnings: &[String], json: bool) -> Result<ExitCode> {
     for warning in warnings {
         writeln!(stdout, "# Warning: {warning}")?;
     }
-    write!(stdout, "{}", job.to_toml()?)?;
+    write!(stdout, "{}", job.to_toml(&[])?)?;
     Ok(ExitCode::SUCCESS)
 }
