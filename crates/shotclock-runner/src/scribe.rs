@@ -24,7 +24,6 @@ use crate::run::as_toml;
 const MERGE_WINDOW: Duration = Duration::from_millis(40);
 /// Text as long as this is written at once, so that the pieces of a huge line are never held together.
 const LONG_TEXT_BYTES: usize = 128 << 10;
-
 /// A longer journal is read again at the end only if the file system shows that something else wrote to it.
 const ALWAYS_AUDITED_BYTES: u64 = 16 << 20;
 
@@ -39,6 +38,8 @@ pub(crate) struct Scribe {
     /// `None` once it is finished.
     log: Option<BufWriter<File>>,
     log_bytes: u64,
+    /// Whether a flood may be read before [`Self::bytes`] has counted what came earlier.
+    pub may_lag: bool,
     redactor: Arc<Redactor>,
     /// One for each of the agent's streams, since a secret on one may be interrupted by the other.
     log_streams: [redact::Stream; 2],
@@ -95,6 +96,7 @@ impl Scribe {
             folder,
             log: Some(log),
             log_bytes: 0,
+            may_lag: false,
             redactor,
             log_streams: Default::default(),
             origin: (now, Instant::now()),
@@ -197,7 +199,7 @@ impl Scribe {
         let held = if everything {
             self.journal.flush(&mut show).map(|()| None)
         } else {
-            self.journal.flush_finished(&mut show)
+            self.journal.flush_finished(self.may_lag, &mut show)
         };
         let synced = self.journal.sync();
         self.check(synced);

@@ -30,6 +30,8 @@ use crate::scribe::{as_journaled, storage_fault};
 /// `job.toml` has all of a longer prompt.
 const JOURNALED_MESSAGE_BYTES: usize = 64 << 10;
 const MOST_LISTED_PROCESSES: usize = 50;
+/// This near to `limits.output`, a flood is counted before more of it is read.
+const LAST_STRETCH_BYTES: u64 = 8 << 20;
 
 /// Why the agent is no longer run.
 pub(crate) enum Halt {
@@ -87,7 +89,9 @@ impl Rules<'_> {
         if std::mem::replace(&mut self.reported_bytes, bytes) != bytes {
             self.input(Input::Wrote { bytes });
         }
-        self.context.plan.job.limits.output.0.saturating_add(1).saturating_sub(bytes)
+        let room = self.context.plan.job.limits.output.0.saturating_add(1).saturating_sub(bytes);
+        self.context.scribe.borrow_mut().may_lag = room > LAST_STRETCH_BYTES;
+        room
     }
 }
 

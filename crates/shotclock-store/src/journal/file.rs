@@ -1,11 +1,12 @@
 //! The journal's file: entries are redacted and become chained lines here.
 
 use std::fs::{self, File, Metadata};
-use std::io;
+use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use shotclock_core::agent::CallResult;
 use shotclock_core::event::{Entry, Event};
 
 use super::write_behind::WriteBehind;
@@ -106,11 +107,22 @@ impl ChainedFile {
     }
 }
 
-/// Most of a journal's bytes are the agent's words, and serde escapes those a byte at a time.
+/// Most of a journal's bytes are the agent's words and its tools' output, which serde escapes a byte at a time.
 fn write_event(line: &mut Vec<u8>, event: &Event) -> serde_json::Result<()> {
-    let Event::Text { text, parent: None } = event else { return serde_json::to_writer(line, event) };
-    line.extend_from_slice(br#"{"type":"text","text":"#);
-    json_escape_simd::escape_into(text, line);
+    let bulk = match event {
+        Event::Text { text, parent: None } => {
+            line.extend_from_slice(br#"{"type":"text","text":"#);
+            text
+        }
+        Event::ToolEnded(CallResult { id, failed, output, digest: _ }) => {
+            line.extend_from_slice(br#"{"type":"tool_ended","id":"#);
+            json_escape_simd::escape_into(id, line);
+            write!(line, r#","failed":{failed},"output":"#).map_err(serde_json::Error::io)?;
+            output
+        }
+        _ => return serde_json::to_writer(line, event),
+    };
+    json_escape_simd::escape_into(bulk, line);
     line.push(b'}');
     Ok(())
 }
@@ -131,12 +143,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn text_is_written_as_serde_would() {
+    fn text_and_results_are_written_as_serde_would() {
         let all: String = ('\0'..='\u{ff}').chain("\u{2028}語😀".chars()).collect();
         for (start, _) in all.char_indices() {
-            let (event, mut line) = (Event::Text { text: all[start..].into(), parent: None }, Vec::new());
-            write_event(&mut line, &event).unwrap();
-            assert_eq!(line, serde_json::to_vec(&event).unwrap());
+            let (id, text) = (all[..start].to_owned(), all[start..].to_owned());
+            let result = CallResult { id, failed: start % 2 == 0, output: text.clone(), digest: 1 };
+            for event in [Event::Text { text, parent: None }, Event::ToolEnded(result)] {
+                let mut line = Vec::new();
+                write_event(&mut line, &event).unwrap();
+                assert_eq!(line, serde_json::to_vec(&event).unwrap());
+            }
         }
     }
 }

@@ -1,19 +1,20 @@
 //! Writing `events.jsonl`.
 
 mod file;
+mod helper;
 mod write_behind;
 
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
-use std::thread;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use jiff::Timestamp;
 use rustix::fs::{FallocateFlags, fallocate};
 use shotclock_core::event::{Entry, Event};
 
 use self::file::ChainedFile;
+use self::helper::Helper;
 use crate::redact::Redactor;
 use crate::{At, Result, RunFolder, Tip, audit};
 
@@ -34,18 +35,13 @@ pub struct Journal {
     /// Up to what has been shown.
     tip: Tip,
     pending: Vec<Entry>,
+    /// A flood's last batch, freed an entry for each push, since `malloc` is quick only with few free blocks.
+    shown: Vec<Entry>,
     needs_sync: bool,
     helper: Option<Helper>,
 }
 
-/// A thread that redacts and writes one batch of a flood while the next is being parsed. Few runs ever start it.
-#[derive(Debug)]
-struct Helper {
-    batches: mpsc::Sender<Vec<Entry>>,
-    done: mpsc::Receiver<Appended>,
-    busy_since: Option<Timestamp>,
-}
-
+/// A batch as it was written, where the file then ended, and how the write went.
 type Appended = (Vec<Entry>, Tip, Result<()>);
 
 fn lock(file: &Mutex<ChainedFile>) -> MutexGuard<'_, ChainedFile> {
@@ -56,18 +52,6 @@ fn append(file: &Mutex<ChainedFile>, mut batch: Vec<Entry>) -> Appended {
     let mut file = lock(file);
     let result = file.append(&mut batch);
     (batch, file.tip, result)
-}
-
-impl Helper {
-    fn start(file: &Arc<Mutex<ChainedFile>>) -> Option<Self> {
-        let (file, (batches, to_write), (finished, done)) =
-            (Arc::downgrade(file), mpsc::channel(), mpsc::channel());
-        let work = move || {
-            to_write.iter().try_for_each(|batch| finished.send(append(&*file.upgrade()?, batch)).ok())
-        };
-        thread::Builder::new().name("journal".into()).spawn(work).ok()?;
-        Some(Self { batches, done, busy_since: None })
-    }
 }
 
 /// Locks a journal that nothing holds, checks its chain, and drops a torn line from its end.
@@ -123,6 +107,7 @@ impl Journal {
             reserve: folder.reserve(),
             tip,
             pending: Vec::new(),
+            shown: Vec::new(),
             needs_sync: false,
             helper: None,
         }
@@ -155,6 +140,7 @@ impl Journal {
         {
             return text.push_str(more);
         }
+        self.shown.pop();
         self.needs_sync |= event.is_decision();
         self.pending.push(Entry { seq: 0, time, event });
     }
@@ -167,16 +153,17 @@ impl Journal {
         }
     }
 
-    /// As [`Self::flush`], but keeps back text that more may join, and does not wait for the last of a
-    /// flood to be written. Returns since when either has waited.
-    pub fn flush_finished(&mut self, written: Written<'_>) -> Result<Option<Timestamp>> {
+    /// As [`Self::flush`], but keeps back text that more may join and, if it `may_lag`, does not wait for
+    /// the last of a flood to be written. Returns since when either has waited.
+    pub fn flush_finished(&mut self, may_lag: bool, written: Written<'_>) -> Result<Option<Timestamp>> {
         let open = if self.open_text().is_some() { self.pending.pop() } else { None };
         let is_full_text = |entry: &Entry| matches!(&entry.event, Event::Text { text, .. } if text.len() >= MERGED_TEXT_BYTES);
         let is_flood = self.pending.len() > FLOOD_ENTRIES || self.pending.iter().any(is_full_text);
+        let with_help = may_lag && is_flood && !self.needs_sync;
         let flushed =
-            if self.pending.is_empty() { Ok(()) } else { self.write(is_flood && !self.needs_sync, written) };
+            if may_lag && self.pending.is_empty() { Ok(()) } else { self.write(with_help, written) };
         self.pending.extend(open);
-        let unseen = self.helper.as_ref().and_then(|helper| helper.busy_since);
+        let unseen = self.helper.as_ref().and_then(Helper::busy_since);
         flushed.map(|()| unseen.or(self.pending.first().map(|entry| entry.time)))
     }
 
@@ -193,21 +180,18 @@ impl Journal {
         if with_help && self.helper.is_none() {
             self.helper = Helper::start(&self.file);
         }
-        let earlier = self
-            .helper
-            .as_mut()
-            .and_then(|helper| helper.busy_since.take().and_then(|_| helper.done.recv().ok()));
-        let own = match (&mut self.helper, batch.first()) {
-            (_, None) => None,
-            (Some(helper), Some(first)) if with_help => {
-                helper.busy_since = Some(first.time);
-                helper.batches.send(batch).err().map(|unsent| append(&self.file, unsent.0))
+        let appended = match &mut self.helper {
+            Some(helper) if with_help => helper.hand_over(batch),
+            helper => {
+                let mut appended = helper.as_mut().map(Helper::finish).unwrap_or_default();
+                appended.extend((!batch.is_empty()).then(|| append(&self.file, batch)));
+                appended
             }
-            _ => Some(append(&self.file, batch)),
         };
         let mut outcome = Ok(());
-        for (entries, tip, result) in earlier.into_iter().chain(own) {
+        for (entries, tip, result) in appended {
             written(&entries);
+            self.shown = if with_help { entries } else { Vec::new() };
             (self.tip, outcome) = (tip, outcome.and(result));
         }
         outcome
@@ -222,3 +206,6 @@ impl Journal {
         if std::mem::take(&mut self.needs_sync) { lock(&self.file).sync() } else { Ok(()) }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -39,3 +39,19 @@ impl WriteBehind {
         self.syncing = thread::Builder::new().name("write-behind".into()).spawn(sync).ok();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sync_starts_with_each_step_that_the_file_grows() {
+        let (file, mut behind) = (tempfile::NamedTempFile::new().unwrap(), WriteBehind::after(100));
+        let mut syncs_at = |length| {
+            behind.keep_up(file.path(), length);
+            behind.syncing.take().map(|sync| sync.join().unwrap().unwrap()).is_some()
+        };
+        let steps = [STEP_BYTES + 99, STEP_BYTES + 100, 2 * STEP_BYTES + 99, 3 * STEP_BYTES];
+        assert_eq!(steps.map(&mut syncs_at), [false, true, false, true]);
+    }
+}

@@ -293,6 +293,14 @@ mod size {
     }
 
     #[test]
+    fn text_that_is_still_being_written_counts_against_the_cap() {
+        // Each zero takes six bytes in the journal.
+        let flood = "head -c 1500000 /dev/zero; exec cat /dev/zero >&2";
+        let ran = command("limits.output = '20MiB'", flood).run().ended("over_budget/output");
+        assert!(ran.file("events.jsonl").len() + ran.file("agent.log").len() < 22 << 20);
+    }
+
+    #[test]
     fn a_task_that_floods_its_own_log_is_stopped() {
         let flood = "{ background = { run = 'while :; do head -c 100000 /dev/zero; sleep 0.01; done' } }, { hang = true }";
         script("limits.output = '1MiB'\nlimits.background = '1s'", &[flood])
