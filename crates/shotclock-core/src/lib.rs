@@ -6,6 +6,7 @@ pub mod agent;
 pub mod approval;
 pub mod event;
 pub mod fields;
+mod final_text;
 pub mod hooks;
 pub mod job;
 pub mod machine;

@@ -9,15 +9,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::approval::{Approval, Decision};
 use crate::event::{Activity, Entry, Event, Refusal, RunStart, Stop, ValidReport};
+use crate::final_text::FinalText;
 use crate::job::{Kind, Login, Mode};
 use crate::outcome::{Outcome, Reason, display_as_serialized};
-use crate::text::tail;
 use crate::time::from_seconds;
 use crate::usage::Usage;
 
-/// The record keeps this much of the final text. The journal has all of it.
-const SUMMARY_BYTES: usize = 1 << 20;
-const SUMMARY_CUT: &str = "[the start of this text is left out; `shotclock logs` has it]\n";
 /// The record keeps this many turns and warnings.
 const LIST_LENGTH: usize = 1000;
 
@@ -153,10 +150,7 @@ pub struct Fold {
     last_time: Timestamp,
     open_calls: u64,
     turn_usage: Usage,
-    /// The last thing that the agent said, and whether it has done anything since.
-    text: String,
-    text_is_finished: bool,
-    text_was_cut: bool,
+    words: FinalText,
     report: Option<ValidReport>,
 }
 
@@ -183,13 +177,9 @@ impl Fold {
     pub fn record(&self, now: Timestamp) -> Record {
         let mut fold = self.clone();
         fold.spend_until(now);
-        let Self { mut record, text, text_was_cut, report, .. } = fold;
-        let text = match tail(&text, SUMMARY_BYTES) {
-            kept if text_was_cut || kept.len() < text.len() => format!("{SUMMARY_CUT}{kept}"),
-            _ => text,
-        };
+        let Self { mut record, words, report, .. } = fold;
         record.report = report.as_ref().map(|valid| record.dir.join(&valid.report));
-        record.summary = report.and_then(|valid| valid.summary).or((!text.is_empty()).then_some(text));
+        record.summary = report.and_then(|valid| valid.summary).or_else(|| words.into_text());
         let Seconds { active, model, tools, background, provider, validation, paused, queued } =
             &mut record.seconds;
         for seconds in [active, model, tools, background, provider, validation, paused, queued] {
@@ -206,18 +196,18 @@ impl Fold {
         match &entry.event {
             Event::RunStarted(start) => self.start(start, entry.time),
             Event::Deadline { iteration, deadline, .. } => {
-                self.text_is_finished |= std::mem::replace(&mut record.iterations, *iteration) != *iteration;
+                self.words.is_finished |= std::mem::replace(&mut record.iterations, *iteration) != *iteration;
                 record.deadline = Some(*deadline);
             }
             Event::Session { session_id } => record.session_id = Some(session_id.clone()),
-            Event::Text { text, parent: None } => self.say(text),
+            Event::Text { text, parent: None } => self.words.push(text),
             Event::ToolStarted(call) => {
                 self.open_calls += 1;
-                self.text_is_finished |= call.parent.is_none();
+                self.words.is_finished |= call.parent.is_none();
             }
             Event::ToolEnded(_) => self.open_calls = self.open_calls.saturating_sub(1),
             // A response that broke off starts again.
-            Event::ProviderWait { .. } => self.text_is_finished = true,
+            Event::ProviderWait { .. } => self.words.is_finished = true,
             Event::ToolDenied { .. } => record.denials = record.denials.saturating_add(1),
             Event::Usage(usage) => {
                 record.usage = record.usage.plus(*usage);
@@ -308,24 +298,12 @@ impl Fold {
         (self.open_calls, self.report) = (0, None);
     }
 
-    fn say(&mut self, text: &str) {
-        if std::mem::take(&mut self.text_is_finished) {
-            self.text.clear();
-            self.text_was_cut = false;
-        }
-        self.text.push_str(text);
-        if self.text.len() > 4 * SUMMARY_BYTES {
-            self.text.drain(..self.text.len() - tail(&self.text, SUMMARY_BYTES).len());
-            self.text_was_cut = true;
-        }
-    }
-
     fn end_turn(&mut self, text: Option<&str>) {
         if let Some(text) = text.filter(|text| !text.is_empty()) {
-            self.text_is_finished = true;
-            self.say(text);
+            self.words.is_finished = true;
+            self.words.push(text);
         }
-        self.text_is_finished = true;
+        self.words.is_finished = true;
         let usage = std::mem::take(&mut self.turn_usage);
         if self.record.turns.len() < LIST_LENGTH {
             self.record.turns.push(TurnUsage { iteration: self.record.iterations, usage });

@@ -14,6 +14,10 @@ pub fn inert(text: &str) -> String {
     let acts = |c: char| {
         c.is_control() && c != '\t' || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
     };
+    // Every sequence begins with a control character.
+    if text.bytes().fold(true, |is_plain, byte| is_plain & matches!(byte, b' '..=b'~' | b'\n' | b'\t')) {
+        return text.into();
+    }
     // Line by line, so that an unterminated sequence cannot swallow what follows it.
     text.split('\n')
         .map(|line| anstream::adapter::strip_str(line).flat_map(str::chars).filter(|c| !acts(*c)).collect())
