@@ -1,5 +1,6 @@
 //! Reading untrusted JSON without holding much more than the line that it came in.
 
+use std::borrow::Cow;
 use std::marker::PhantomData;
 
 use serde::de::value::MapAccessDeserializer;
@@ -74,32 +75,45 @@ pub(crate) fn as_id(request: &str) -> serde_json::Value {
 
 /// An id or another short string, cut to a length that no honest one has.
 #[derive(Debug, Default, PartialEq)]
-pub(crate) struct Name(pub String);
+pub(crate) struct Name<S = String>(pub S);
 
-impl<'de> Deserialize<'de> for Name {
+/// A name that is only compared, and so is not worth a copy.
+pub(crate) type Word<'a> = Name<Cow<'a, str>>;
+
+impl<'de: 'a, 'a> Deserialize<'de> for Word<'a> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         struct Short;
-        impl Visitor<'_> for Short {
-            type Value = Name;
+        impl<'de> Visitor<'de> for Short {
+            type Value = Cow<'de, str>;
 
             fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
                 f.write_str("a string")
             }
 
-            fn visit_str<E>(self, text: &str) -> Result<Name, E> {
-                Ok(Name(if text.len() > NAME_BYTES {
-                    head(text, NAME_BYTES).to_owned() + ELLIPSIS
-                } else {
-                    text.into()
-                }))
+            fn visit_borrowed_str<E>(self, text: &'de str) -> Result<Self::Value, E> {
+                Ok(shortened(text))
             }
 
-            fn visit_unit<E>(self) -> Result<Name, E> {
-                Ok(Name::default())
+            fn visit_str<E>(self, text: &str) -> Result<Self::Value, E> {
+                Ok(shortened(text).into_owned().into())
+            }
+
+            fn visit_unit<E>(self) -> Result<Self::Value, E> {
+                Ok(Cow::default())
             }
         }
-        deserializer.deserialize_any(Short)
+        deserializer.deserialize_any(Short).map(Name)
     }
+}
+
+impl<'de> Deserialize<'de> for Name {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Word::deserialize(deserializer).map(|word| Name(word.0.into()))
+    }
+}
+
+fn shortened(name: &str) -> Cow<'_, str> {
+    if name.len() > NAME_BYTES { (head(name, NAME_BYTES).to_owned() + ELLIPSIS).into() } else { name.into() }
 }
 
 /// The first items of an array. An object in its place is the only item, and a string or a null has none.
@@ -151,6 +165,15 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Few<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_word_is_the_same_however_it_is_escaped_and_is_never_long() {
+        let word = |json: &str| serde_json::from_str::<Word<'_>>(json).unwrap().0.into_owned();
+        assert_eq!([r#""a/b""#, r#""a\/b""#, "null"].map(word), ["a/b", "a/b", ""]);
+        for letter in ["a", r"\u0061"] {
+            assert_eq!(word(&format!("\"{}\"", letter.repeat(1000))), "a".repeat(NAME_BYTES) + ELLIPSIS);
+        }
+    }
 
     #[test]
     fn a_long_string_survives_a_cut_anywhere_in_an_escape() {

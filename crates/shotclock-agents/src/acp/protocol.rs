@@ -196,7 +196,7 @@ impl Protocol for Acp {
         let params = params.unwrap_or_default();
         let message = || params.message.map(clipped).unwrap_or_default();
         // Each side numbers its own requests, so only `method` tells a request from an answer.
-        match (method.as_ref().map(|method| method.0.as_str()), id) {
+        match (method.as_ref().map(|method| &*method.0), id) {
             (Some("session/update"), _) if self.is_news_of(&params.session_id.0) => {
                 self.updates.on_update(params.update, emit)
             }

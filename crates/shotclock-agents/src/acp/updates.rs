@@ -31,7 +31,7 @@ impl Updates {
     }
 
     pub fn on_update(&mut self, update: Update<'_>, emit: Emit<'_>) {
-        match update.session_update.0.as_str() {
+        match &*update.session_update.0 {
             "agent_message_chunk" => {
                 update.content.0.iter().filter_map(Part::text).for_each(|text| say(text, None, emit));
             }
@@ -69,7 +69,7 @@ impl Updates {
         let text = update.raw_output.filter(|output| output.get().starts_with('"')).map(outcome_of);
         let outcome =
             text.or_else(|| (!update.content.0.is_empty()).then(|| outcome_of_parts(&update.content.0)));
-        if matches!(update.status.0.as_str(), "completed" | "failed") {
+        if matches!(&*update.status.0, "completed" | "failed") {
             let outcome = outcome.or(self.outputs.remove(&id)).or_else(|| update.raw_output.map(outcome_of));
             let ((output, digest), failed) = (outcome.unwrap_or_default(), update.status.0 == "failed");
             tell(emit, AgentEvent::ToolEnded(CallResult { id, failed, output, digest }));
@@ -90,12 +90,14 @@ impl Updates {
 fn is_without_input(update: &Update<'_>) -> bool {
     let is_empty = |input: &RawValue| {
         let keys = Some(input.get())
-            .filter(|text| text.len() < 4096)
+            .filter(|text| {
+                text.len() < 4096 && text.split('"').nth(1).is_none_or(|first_key| first_key == "cwd")
+            })
             .map(serde_json::from_str::<BTreeMap<&str, &RawValue>>);
         matches!(keys, Some(Ok(keys)) if keys.keys().all(|key| *key == "cwd"))
     };
     // Any other kind of tool may really take nothing.
-    let takes_input = !matches!(update.kind.0.as_str(), "other" | "think" | "switch_mode");
+    let takes_input = !matches!(&*update.kind.0, "other" | "think" | "switch_mode");
     update.status.0 == "pending" && takes_input && update.raw_input.is_some_and(is_empty)
 }
 
@@ -103,8 +105,8 @@ fn tool_of(update: &Update<'_>) -> String {
     [&update.name.0, &update.kind.0]
         .into_iter()
         .find(|name| !name.is_empty())
-        .cloned()
-        .unwrap_or("other".into())
+        .map_or("other", |name| name)
+        .into()
 }
 
 fn input_of(update: &Update<'_>) -> Json {
@@ -126,7 +128,7 @@ fn start(tool: String, update: &Update<'_>, emit: Emit<'_>) {
 
 pub(super) fn request(id: String, call: Update<'_>) -> Request {
     let (tool, input) = (tool_of(&call), input_of(&call));
-    let scope = match call.kind.0.as_str() {
+    let scope = match &*call.kind.0 {
         "execute" => Scope::Shell,
         "edit" | "delete" | "move" => Scope::Edit,
         "read" | "search" => Scope::Read,

@@ -4,14 +4,14 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use shotclock_core::usage::Usage;
 
-use crate::json::{Few, Name, or_default};
+use crate::json::{Few, Name, Word, or_default};
 use crate::translate::Part;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 pub(super) struct Line<'a> {
     pub id: Option<&'a RawValue>,
-    pub method: Option<Name>,
+    pub method: Option<Word<'a>>,
     pub params: Option<Params<'a>>,
     #[serde(deserialize_with = "or_default")]
     pub result: Option<Box<Answer>>,
@@ -21,7 +21,7 @@ pub(super) struct Line<'a> {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
 pub(super) struct Params<'a> {
-    pub session_id: Name,
+    pub session_id: Word<'a>,
     #[serde(alias = "toolCall")]
     pub update: Update<'a>,
     pub options: Few<Choice>,
@@ -32,13 +32,13 @@ pub(super) struct Params<'a> {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
 pub(super) struct Update<'a> {
-    pub session_update: Name,
+    pub session_update: Word<'a>,
     /// One block in a message's chunk, and a list of them in a call.
     pub content: Few<Part<'a>>,
     pub tool_call_id: Name,
-    pub status: Name,
-    pub name: Name,
-    pub kind: Name,
+    pub status: Word<'a>,
+    pub name: Word<'a>,
+    pub kind: Word<'a>,
     pub title: Option<&'a RawValue>,
     pub locations: Few<Location>,
     pub raw_input: Option<&'a RawValue>,

@@ -39,9 +39,9 @@ struct Awaited {
 }
 
 impl Items {
-    pub fn on_delta(&mut self, item: String, text: &RawValue, parent: Option<String>, emit: Emit<'_>) {
-        if self.streamed.len() < MOST_TRACKED && !self.streamed.contains(&item) {
-            self.streamed.push(item);
+    pub fn on_delta(&mut self, item: &str, text: &RawValue, parent: Option<String>, emit: Emit<'_>) {
+        if self.streamed.len() < MOST_TRACKED && self.streamed.iter().all(|id| id != item) {
+            self.streamed.push(item.into());
         }
         say(text, parent, emit);
     }
@@ -53,7 +53,7 @@ impl Items {
                     .unwrap_or_default(),
             )
         };
-        let (tool, input) = match item.r#type.0.as_str() {
+        let (tool, input) = match &*item.r#type.0 {
             "commandExecution" => {
                 let command = without_its_shell(item.command.map(clipped).unwrap_or_default());
                 #[derive(Serialize)]
@@ -93,7 +93,7 @@ impl Items {
     }
 
     pub fn on_end(&mut self, item: Item<'_>, parent: Option<String>, emit: Emit<'_>) {
-        match item.r#type.0.as_str() {
+        match &*item.r#type.0 {
             "agentMessage" if self.streamed.extract_if(.., |id| *id == item.id.0).count() == 0 => {
                 say(item.text.unwrap_or(RawValue::NULL), parent, emit)
             }
@@ -101,7 +101,7 @@ impl Items {
             "contextCompaction" => tell(emit, compaction(false)),
             _ => {
                 self.awaited.retain(|awaited| awaited.id != item.id.0);
-                let failed = matches!(item.status.0.as_str(), "failed" | "declined")
+                let failed = matches!(&*item.status.0, "failed" | "declined")
                     || item.exit_code.is_some_and(|code| code != 0);
                 match call_result(item.id.0, failed, item.aggregated_output) {
                     AgentEvent::ToolEnded(result) if self.end_task(&result.id, emit) => {

@@ -128,10 +128,10 @@ impl Codex {
         // A subagent has a thread of its own, on the same stream.
         let thread = params.thread_id.0;
         let parent = (self.thread.as_ref().is_some_and(|own| *own != thread) && !thread.is_empty())
-            .then(|| thread.clone());
+            .then(|| thread.to_string());
         match (method, params.delta, params.item) {
             ("item/agentMessage/delta", Some(text), _) => {
-                self.items.on_delta(params.item_id.0, text, parent, emit)
+                self.items.on_delta(&params.item_id.0, text, parent, emit)
             }
             ("item/reasoning/textDelta" | "item/reasoning/summaryTextDelta" | "item/plan/delta", ..) => {
                 tell(emit, AgentEvent::Progress { parent });
@@ -168,7 +168,7 @@ impl Codex {
                 params.error.into_iter().for_each(|error| tell(emit, retrying(error.failure(true))));
             }
             ("turn/started", ..) if parent.is_some() => {
-                self.items.start_task(Task { id: thread, description: "a subagent".into() }, emit);
+                self.items.start_task(Task { id: thread.into(), description: "a subagent".into() }, emit);
             }
             ("turn/started", ..) => {
                 (self.turn, self.has_had_a_turn) = (Some(params.turn.unwrap_or_default().id.0), true);

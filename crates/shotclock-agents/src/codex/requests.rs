@@ -76,7 +76,7 @@ impl Requests {
             emit,
             AgentEvent::Asked(Request {
                 id,
-                call: Some(params.item_id.0),
+                call: Some(params.item_id.0.into()),
                 tool: tool.into(),
                 input: arguments,
                 subject,

@@ -7,14 +7,14 @@ use shotclock_core::agent::Failure;
 use shotclock_core::outcome::Reason;
 use shotclock_core::usage::Usage;
 
-use crate::json::{Name, clipped, or_default};
+use crate::json::{Name, Word, clipped, or_default};
 use crate::translate::{failure, reason_of};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 pub(super) struct Line<'a> {
     pub id: Option<&'a RawValue>,
-    pub method: Option<Name>,
+    pub method: Option<Word<'a>>,
     pub params: Params<'a>,
     #[serde(deserialize_with = "or_default")]
     pub result: Answer,
@@ -24,8 +24,8 @@ pub(super) struct Line<'a> {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
 pub(super) struct Params<'a> {
-    pub thread_id: Name,
-    pub item_id: Name,
+    pub thread_id: Word<'a>,
+    pub item_id: Word<'a>,
     pub delta: Option<&'a RawValue>,
     pub item: Option<Box<Item<'a>>>,
     pub turn: Option<Box<Turn<'a>>>,
@@ -58,12 +58,12 @@ pub(super) struct Identified {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
 pub(super) struct Item<'a> {
-    pub r#type: Name,
+    pub r#type: Word<'a>,
     pub id: Name,
-    pub status: Name,
+    pub status: Word<'a>,
     pub text: Option<&'a RawValue>,
     pub command: Option<&'a RawValue>,
-    pub cwd: Name,
+    pub cwd: Word<'a>,
     pub process_id: Name,
     #[serde(alias = "result")]
     pub aggregated_output: Option<&'a RawValue>,

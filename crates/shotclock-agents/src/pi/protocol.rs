@@ -124,7 +124,7 @@ fn api_failure(error: Option<&RawValue>, was_retried: bool) -> Failure {
 impl Protocol for Pi {
     fn read_line(&mut self, text: &str, input: &mut Input, emit: Emit<'_>) -> serde_json::Result<()> {
         let line: Line<'_> = serde_json::from_str(text)?;
-        match line.r#type.0.as_str() {
+        match &*line.r#type.0 {
             "message_update" => match line.assistant_message_event.delta {
                 Some(text) if line.assistant_message_event.r#type.0 == "text_delta" => say(text, None, emit),
                 _ => tell(emit, AgentEvent::Progress { parent: None }),

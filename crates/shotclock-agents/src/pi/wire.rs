@@ -4,12 +4,12 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use shotclock_core::usage::Usage;
 
-use crate::json::{Name, or_default};
+use crate::json::{Name, Word, or_default};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
 pub(super) struct Line<'a> {
-    pub r#type: Name,
+    pub r#type: Word<'a>,
     pub assistant_message_event: Update<'a>,
     /// An object, or in a dialog a string.
     pub message: Option<&'a RawValue>,
@@ -34,7 +34,7 @@ pub(super) struct Line<'a> {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 pub(super) struct Update<'a> {
-    pub r#type: Name,
+    pub r#type: Word<'a>,
     pub delta: Option<&'a RawValue>,
 }
 
