@@ -15,10 +15,11 @@ const COMPLETIONS: [(&str, &str); 3] = [
 ];
 
 pub fn static_binary() -> Result<PathBuf> {
-    // Naming the target keeps the flag from build scripts and macros, which cannot be static.
+    // Naming the target keeps the flags from build scripts and macros, which cannot be static.
     let target = format!("{}-unknown-linux-gnu", env::consts::ARCH);
     let mut cargo = cargo();
-    cargo.env("RUSTFLAGS", "-C target-feature=+crt-static");
+    // Each keeper starts the binary anew, and reads its relocations. Packing them takes glibc 2.36 to build.
+    cargo.env("RUSTFLAGS", "-C target-feature=+crt-static -C link-arg=-Wl,-z,pack-relative-relocs");
     build_with(
         cargo,
         &["--release", "--locked", "--target", &target, "--package", "shotclock", "--bin"],
