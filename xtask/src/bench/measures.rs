@@ -63,7 +63,7 @@ impl Measure {
             Self::Small => speed::small_events(bench),
             Self::Large => speed::large_events(bench),
             Self::Line => vec![speed::huge_line(bench), memory::huge_line(bench)],
-            Self::Waiting => vec![memory::waiting(bench)],
+            Self::Waiting => memory::waiting(bench),
             Self::Deadline => vec![deadline::lateness(bench)],
             Self::Approvals => vec![
                 approvals::answer(bench, "waiting"),

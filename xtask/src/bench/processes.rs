@@ -62,12 +62,12 @@ impl Runner {
         ticks as f64 / procfs::ticks_per_second() as f64
     }
 
-    /// The proportional set size, in bytes.
-    pub fn pss(&self) -> Result<u64> {
+    /// The sum of one of the sizes in `smaps_rollup`, in bytes.
+    pub fn memory(&self, field: &str) -> Result<u64> {
         let mut total = 0;
         for process in &self.0 {
             let maps = process.smaps_rollup()?.memory_map_rollup;
-            total += maps.iter().filter_map(|map| map.extension.map.get("Pss")).sum::<u64>();
+            total += maps.iter().filter_map(|map| map.extension.map.get(field)).sum::<u64>();
         }
         Ok(total)
     }

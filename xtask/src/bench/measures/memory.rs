@@ -15,13 +15,16 @@ use crate::bench::trial::Trial;
 /// Time for the helper processes of a start-up to end.
 const SETTLE: Duration = Duration::from_secs(1);
 
-pub fn waiting(bench: &Bench) -> Row {
-    let entries = held(bench, ONE_WORD, |runner, script, _| {
-        let bytes = runner.pss()?;
-        script.release()?;
-        Ok(bytes)
-    });
-    Row::new("Memory of one waiting run (PSS)", Unit::Memory, entries).target(3.0)
+pub fn waiting(bench: &Bench) -> Vec<Row> {
+    let row = |what, field| {
+        let entries = held(bench, ONE_WORD, |runner, script, _| {
+            let bytes = runner.memory(field)?;
+            script.release()?;
+            Ok(bytes)
+        });
+        Row::new(format!("Memory of one waiting run ({what})"), Unit::Memory, entries)
+    };
+    vec![row("PSS", "Pss").target(3.0), row("PSS, without mapped files", "Pss_Anon")]
 }
 
 /// The kernel keeps each process's peak, but only while it lives: hence the sampling.
