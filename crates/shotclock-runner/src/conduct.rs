@@ -108,6 +108,7 @@ async fn work(context: &Context, guarded: &Arc<Guarded>) -> Result<Halt, Ending>
     let settings = Settings::read(context, repository.as_ref()).await;
     sandbox::build(context, guarded, repository.as_ref(), &settings)
         .map_err(|error| storage_fault(&error))?;
+    // Before the baseline, which must see the folders that this makes readable.
     git::arm(context, repository.as_ref(), &settings).await;
     let no_patch = |problem| context.warn(format!("there is no changes.patch: {problem}"));
     let baseline = match &repository {

@@ -157,15 +157,23 @@ fn the_agent_has_no_privilege_and_can_gain_none() {
 
 #[test]
 fn protected_paths_and_host_scripts_are_read_only_in_full() {
-    let attempts = "echo >> tests/a; touch tests/b ci/deep/lib.sh; mv tests t; mv ci c; echo 'touch $HOME/ran' >> ci/deep/check.sh; true";
-    let scratch = attempting(
-        "full",
-        "validate.protect = ['tests']\nvalidate.script = 'work/ci/deep/check.sh'",
-        attempts,
-    );
-    let scratch = scratch.file("work/tests/a", "a").program("work/ci/deep/check.sh", "true");
+    let attempts = "echo >> tests/a; touch tests/b ci/deep/lib.sh; echo 'touch $HOME/ran' >> ci/deep/check.sh; mv tests t; mv ci c; true";
+    let job = |mode| {
+        let settings = "validate.protect = ['tests']\nvalidate.script = 'work/ci/deep/check.sh'";
+        attempting(mode, settings, attempts)
+            .file("work/tests/a", "a")
+            .program("work/ci/deep/check.sh", "true")
+    };
+    let scratch = job("full");
     scratch.run().ended("succeeded");
     assert!(scratch.read("work/tests/a") == "a" && !scratch.has("home/ran"));
+
+    // With no sandbox the writes land, and only the runner's comparison keeps the script from running.
+    let scratch = job("none");
+    scratch.run().ended("invalid/tampered");
+    assert!(scratch.read("work/t/a") != "a" && !scratch.has("home/ran"));
+    scratch.sh("work/c/deep/check.sh");
+    assert!(scratch.has("home/ran"));
 }
 
 #[test]

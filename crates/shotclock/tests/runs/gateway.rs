@@ -25,6 +25,22 @@ fn with_model(settings: &str, url: &str, text: &str) -> Scratch {
 const ASK_THE_MODEL: &str = "ask /v1/messages \"x-api-key: $ANTHROPIC_API_KEY\"";
 
 #[test]
+fn in_a_sandbox_no_process_gives_the_key_away() {
+    for mode in ["full", "files", "none"] {
+        let search =
+            |who| format!("grep -qs made-up-key-$PWD /proc/[0-9]*/environ && touch {who}-could; true");
+        let settings = format!("sandbox.mode = '{mode}'\nvalidate.command = {:?}", search("check"));
+        let scratch =
+            with_model(&settings, &format!("http://127.0.0.1:{}", Server::plain().port), &search("agent"));
+        let key = format!("made-up-key-{}", scratch.path("work").display());
+        let scratch = scratch.env("ANTHROPIC_API_KEY", key);
+        scratch.run().ended("succeeded");
+        let could = ["agent", "check"].map(|who| scratch.has(&format!("work/{who}-could")));
+        assert_eq!(could, [mode == "none"; 2], "{mode}");
+    }
+}
+
+#[test]
 fn the_key_is_added_outside_in_every_mode() {
     for mode in ["full", "files", "none"] {
         let model = Server::plain();

@@ -1,4 +1,4 @@
-//! The agent leaves git no program to run on the host, by any route.
+//! The agent and its check leave git no program to run on the host, by any route.
 
 use crate::{command, in_repository};
 
@@ -9,14 +9,19 @@ const USE_GIT: &str =
 
 #[track_caller]
 fn assert_disarmed(preparation: &str, plant: &str) {
-    for mode in ["full", "files", "none"] {
-        let settings = format!("sandbox.mode = '{mode}'\nhooks.on_end = 'hook.sh'");
-        let scratch = in_repository(command(&settings, &format!("{TRAP}; {plant}; true")));
+    let plant = format!("{TRAP}; {plant}; true");
+    let planters = [(&*plant, "true"), ("true", &*plant)];
+    for (mode, (agent, check)) in
+        ["full", "files", "none"].into_iter().flat_map(|mode| planters.map(|by| (mode, by)))
+    {
+        let settings =
+            format!("sandbox.mode = '{mode}'\nvalidate.command = {check:?}\nhooks.on_end = 'hook.sh'");
+        let scratch = in_repository(command(&settings, agent));
         let scratch = scratch.program("hook.sh", "cd $SHOTCLOCK_WORKSPACE; git status; true");
         scratch.sh(&format!("cd work; {preparation}"));
         let ran = scratch.run().ended("succeeded");
         scratch.sh(USE_GIT);
-        assert_eq!(scratch.has("home/ran"), mode == "none", "{mode}: {ran:?}");
+        assert_eq!(scratch.has("home/ran"), mode == "none", "{mode}, check `{check}`: {ran:?}");
         assert!(mode != "files" || ran.warned("git's hooks or configuration changed"), "{ran:?}");
     }
 }
