@@ -18,7 +18,7 @@ const MOST_ITEMS: usize = 256;
 /// A JSON string, decoded piece by piece. Any other value has no pieces.
 pub(crate) fn pieces(value: &RawValue) -> impl Iterator<Item = String> {
     let whole = value.get();
-    let mut rest = whole.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or_default();
+    let mut rest = between_quotes(value).unwrap_or_default();
     std::iter::from_fn(move || {
         if rest.is_empty() {
             return None;
@@ -36,6 +36,15 @@ pub(crate) fn pieces(value: &RawValue) -> impl Iterator<Item = String> {
             Some(decoded)
         })
     })
+}
+
+/// What is between the quotes of a JSON string, unless it has more than one piece.
+pub(crate) fn still_escaped(value: &RawValue) -> Option<&str> {
+    between_quotes(value).filter(|text| text.len() <= PIECE_BYTES)
+}
+
+fn between_quotes(value: &RawValue) -> Option<&str> {
+    value.get().strip_prefix('"')?.strip_suffix('"')
 }
 
 /// The first piece of a JSON string, with a note if there are more.

@@ -5,14 +5,15 @@
 
 use std::hash::BuildHasher;
 
-use serde::Serialize;
+use serde_json::Value;
 use serde_json::value::RawValue;
 use shotclock_core::agent::{AgentEvent, Call, CallResult, Json, Task};
 use shotclock_core::text::one_line;
 
+use super::shell::shell_input;
 use super::wire::Item;
 use crate::Emit;
-use crate::json::{call_input, clipped};
+use crate::json::call_input;
 use crate::translate::{call_result, compaction, say, tell};
 
 const MOST_TRACKED: usize = 256;
@@ -32,7 +33,7 @@ pub(super) struct Items {
 #[derive(Debug)]
 struct Awaited {
     id: String,
-    command: String,
+    input: Json,
     process: String,
     /// The subagent that ran it.
     parent: Option<String>,
@@ -55,16 +56,10 @@ impl Items {
         };
         let (tool, input) = match &*item.r#type.0 {
             "commandExecution" => {
-                let command = without_its_shell(item.command.map(clipped).unwrap_or_default());
-                #[derive(Serialize)]
-                struct Shell<'a> {
-                    command: &'a str,
-                    cwd: &'a str,
-                }
-                let input = Json::of(&Shell { command: &command, cwd: &item.cwd.0 });
+                let input = shell_input(item.command.unwrap_or(RawValue::NULL), &item.cwd.0);
                 if self.awaited.len() < MOST_TRACKED {
                     let (id, process) = (item.id.0.clone(), item.process_id.0);
-                    self.awaited.push(Awaited { id, command, process, parent: parent.clone() });
+                    self.awaited.push(Awaited { id, input: input.clone(), process, parent: parent.clone() });
                 }
                 ("shell".into(), input)
             }
@@ -124,8 +119,9 @@ impl Items {
     pub fn on_model_going_on(&mut self, speaker: Option<&str>, emit: Emit<'_>) {
         let left: Vec<_> =
             self.awaited.extract_if(.., |awaited| awaited.parent.as_deref() == speaker).collect();
-        for Awaited { id, command, .. } in left {
-            let task = Task { id, description: one_line(&command, 200) };
+        for Awaited { id, input, .. } in left {
+            let input: Value = serde_json::from_str(input.as_str()).unwrap_or_default();
+            let task = Task { id, description: one_line(input["command"].as_str().unwrap_or_default(), 200) };
             // So that two such results do not pass for the same one.
             let digest = foldhash::fast::FixedState::default().hash_one(&task.id);
             let output = "[still running, in the background]".into();
@@ -151,35 +147,5 @@ impl Items {
             tell(emit, AgentEvent::Tasks(self.tasks.clone()));
         }
         was_running
-    }
-}
-
-/// What the model wrote, out of `/bin/bash -c '...'`.
-pub(super) fn without_its_shell(command: String) -> String {
-    let script = || {
-        let (shell, rest) = command.split_once(' ')?;
-        let word =
-            rest.strip_prefix("-c ").or(rest.strip_prefix("-lc ")).filter(|_| shell.ends_with("sh"))?;
-        match word.strip_prefix('\'').and_then(|word| word.split_once('\'')) {
-            // Nearly all are quoted this way, and splitting them is a seventh of the cost of a call.
-            Some((text, "")) => Some(text.to_owned()),
-            _ => shlex::split(word).filter(|words| words.len() == 1)?.pop(),
-        }
-    };
-    script().unwrap_or(command)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_script_is_unwrapped_only_when_it_is_all_that_the_shell_is_given() {
-        for script in ["ls", "ls -l; rm a", "echo 'a' \"b\" \\", "a\nb", ""] {
-            assert_eq!(without_its_shell(shlex::try_join(["/bin/bash", "-lc", script]).unwrap()), script);
-        }
-        for whole in ["sh -c 'a' 'b'", "sh -c 'a", "python -c 'a'", "sh -x -c 'a'", "sh"] {
-            assert_eq!(without_its_shell(whole.into()), whole);
-        }
     }
 }

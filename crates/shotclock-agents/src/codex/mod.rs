@@ -3,6 +3,7 @@
 mod items;
 mod protocol;
 mod requests;
+mod shell;
 mod wire;
 
 use serde_json::json;

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 use shotclock_core::agent::{AgentEvent, Json, Reply, Request, Subject};
 
-use super::items::{Items, without_its_shell};
+use super::items::Items;
+use super::shell::without_its_shell;
 use super::wire::{Identified, Params};
 use crate::Emit;
 use crate::json::{Few, as_id};

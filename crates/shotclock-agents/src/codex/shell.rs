@@ -1,0 +1,55 @@
+//! What the model wrote, out of Codex's `/bin/bash -c '...'`.
+
+use serde_json::json;
+use serde_json::value::RawValue;
+use shotclock_core::agent::Json;
+
+use crate::json::{clipped, still_escaped};
+
+pub(super) fn without_its_shell(command: String) -> String {
+    let script = || shlex::split(script_word(&command)?).filter(|words| words.len() == 1)?.pop();
+    script().unwrap_or(command)
+}
+
+/// The input of a call, as the journal has it.
+pub(super) fn shell_input(command: &RawValue, cwd: &str) -> Json {
+    // Nearly all are in one pair of quotes. Those need not be decoded, split and escaped again.
+    let as_it_came = || {
+        let word = script_word(still_escaped(command)?)?;
+        let script = word.strip_prefix('\'')?.strip_suffix('\'').filter(|script| !script.contains('\''))?;
+        let cwd = serde_json::to_string(cwd).ok()?;
+        RawValue::from_string([r#"{"command":""#, script, r#"","cwd":"#, &cwd, "}"].concat()).ok()
+    };
+    as_it_came().map_or_else(
+        || Json::of(&json!({ "command": without_its_shell(clipped(command)), "cwd": cwd })),
+        Json,
+    )
+}
+
+fn script_word(command: &str) -> Option<&str> {
+    let (shell, rest) = command.split_once(' ')?;
+    rest.strip_prefix("-c ").or(rest.strip_prefix("-lc ")).filter(|_| shell.ends_with("sh"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[track_caller]
+    fn assert_unwraps(command: &str, script: &str) {
+        assert_eq!(without_its_shell(command.into()), script);
+        let input = shell_input(&Json::of(&command).0, "/a\"b");
+        assert_eq!(input, Json::of(&json!({ "command": script, "cwd": "/a\"b" })));
+    }
+
+    #[test]
+    fn a_script_is_unwrapped_only_when_it_is_all_that_the_shell_is_given() {
+        for script in ["ls", "ls -l; rm a", "echo 'a' \"b\" \\", "a\nb", ""] {
+            assert_unwraps(&shlex::try_join(["/bin/bash", "-lc", script]).unwrap(), script);
+        }
+        assert_unwraps("sh -c 'echo \"é\"\n\\'", "echo \"é\"\n\\");
+        for whole in ["sh -c 'a' 'b'", "sh -c 'a", "sh -c '", "python -c 'a'", "sh -x -c 'a'", "sh"] {
+            assert_unwraps(whole, whole);
+        }
+    }
+}
