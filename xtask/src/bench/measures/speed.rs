@@ -84,7 +84,8 @@ fn rates(bench: &Bench, label: &str, unit: Unit, load: Load, amount: usize) -> V
     let ours = KINDS.map(|kind| bench.shotclock.driving(kind));
     let ours = ours.iter().map(|each| (each.name(), each as &dyn Contestant));
     let contestants: Vec<_> = ours.chain(bench.contestants().split_off(1)).collect();
-    let entries = bench.medians(5, &contestants, |contestant| rate(bench, contestant, load, amount));
+    // On a shared machine the same flood can take twice as long from one run to the next.
+    let entries = bench.medians(11, &contestants, |contestant| rate(bench, contestant, load, amount));
     let (ours, peers) = entries.split_at(KINDS.len());
     let row = |(kind, own): (&str, &Entry)| {
         Row::new(format!("{label} ({kind})"), unit, [std::slice::from_ref(own), peers].concat())
