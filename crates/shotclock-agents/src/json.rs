@@ -62,7 +62,7 @@ pub(crate) fn call_input(value: &RawValue) -> Json {
         text if text.len() > INPUT_BYTES => Json::of(
             &serde_json::json!({ "cut": head(text, PIECE_BYTES).to_owned() + ELLIPSIS, "bytes": text.len() }),
         ),
-        _ => Json(value.to_owned()),
+        _ => value.into(),
     }
 }
 

@@ -1,7 +1,7 @@
 //! What an agent does, in terms that are the same for every kind.
 
 use jiff::Timestamp;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 
 use crate::outcome::{Ending, Outcome, Reason};
@@ -156,22 +156,33 @@ impl Failure {
 }
 
 /// A JSON value, kept as the text that it arrived in.
-#[derive(Clone, Debug, Serialize)]
-pub struct Json(pub Box<RawValue>);
+#[derive(Clone, Debug, PartialEq)]
+pub struct Json(Box<str>);
 
 impl Json {
     pub fn of(value: &impl Serialize) -> Self {
-        Self(serde_json::value::to_raw_value(value).unwrap_or_default())
+        Self(serde_json::value::to_raw_value(value).unwrap_or_default().into())
+    }
+
+    /// From pieces that together are known to be JSON. They are not parsed again.
+    pub fn spliced(pieces: &[&str]) -> Self {
+        Self(pieces.concat().into())
     }
 
     pub fn as_str(&self) -> &str {
-        self.0.get()
+        &self.0
     }
 }
 
-impl PartialEq for Json {
-    fn eq(&self, other: &Self) -> bool {
-        self.as_str() == other.as_str()
+impl From<&RawValue> for Json {
+    fn from(value: &RawValue) -> Self {
+        Self(value.get().into())
+    }
+}
+
+impl Serialize for Json {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serde_json::from_str::<&RawValue>(&self.0).map_err(serde::ser::Error::custom)?.serialize(serializer)
     }
 }
 

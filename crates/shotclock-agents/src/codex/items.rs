@@ -4,6 +4,7 @@
 //! no event says so. It counts as a task once the model has gone on without it.
 
 use std::hash::BuildHasher;
+use std::mem::take;
 
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -47,7 +48,7 @@ impl Items {
         say(text, parent, emit);
     }
 
-    pub fn on_start(&mut self, item: Item<'_>, parent: Option<String>, emit: Emit<'_>) {
+    pub fn on_start(&mut self, item: &mut Item<'_>, parent: Option<String>, emit: Emit<'_>) {
         let wrapped = |key: &str, value: Option<&RawValue>| {
             call_input(
                 &RawValue::from_string(format!("{{\"{key}\":{}}}", value.unwrap_or(RawValue::NULL)))
@@ -58,7 +59,7 @@ impl Items {
             "commandExecution" => {
                 let input = shell_input(item.command.unwrap_or(RawValue::NULL), &item.cwd.0);
                 if self.awaited.len() < MOST_TRACKED {
-                    let (id, process) = (item.id.0.clone(), item.process_id.0);
+                    let (id, process) = (item.id.0.clone(), take(&mut item.process_id.0));
                     self.awaited.push(Awaited { id, input: input.clone(), process, parent: parent.clone() });
                 }
                 ("shell".into(), input)
@@ -75,7 +76,7 @@ impl Items {
                 call_input(item.arguments.unwrap_or(RawValue::NULL)),
             ),
             "dynamicToolCall" | "collabAgentToolCall" => {
-                (item.tool.0, call_input(item.arguments.unwrap_or(RawValue::NULL)))
+                (take(&mut item.tool.0), call_input(item.arguments.unwrap_or(RawValue::NULL)))
             }
             "contextCompaction" => return tell(emit, compaction(true)),
             "agentMessage" | "reasoning" | "plan" => {
@@ -84,10 +85,10 @@ impl Items {
             }
             _ => return,
         };
-        tell(emit, AgentEvent::ToolStarted(Call { id: item.id.0, tool, input, parent }));
+        tell(emit, AgentEvent::ToolStarted(Call { id: take(&mut item.id.0), tool, input, parent }));
     }
 
-    pub fn on_end(&mut self, item: Item<'_>, parent: Option<String>, emit: Emit<'_>) {
+    pub fn on_end(&mut self, item: &mut Item<'_>, parent: Option<String>, emit: Emit<'_>) {
         match &*item.r#type.0 {
             "agentMessage" if self.streamed.extract_if(.., |id| *id == item.id.0).count() == 0 => {
                 say(item.text.unwrap_or(RawValue::NULL), parent, emit)
@@ -98,7 +99,7 @@ impl Items {
                 self.awaited.retain(|awaited| awaited.id != item.id.0);
                 let failed = matches!(&*item.status.0, "failed" | "declined")
                     || item.exit_code.is_some_and(|code| code != 0);
-                match call_result(item.id.0, failed, item.aggregated_output) {
+                match call_result(take(&mut item.id.0), failed, item.aggregated_output) {
                     AgentEvent::ToolEnded(result) if self.end_task(&result.id, emit) => {
                         tell(emit, AgentEvent::TaskEnded(result))
                     }

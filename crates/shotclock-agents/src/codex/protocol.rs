@@ -95,6 +95,7 @@ impl Codex {
         input: &mut Input,
         emit: Emit<'_>,
     ) {
+        let result = result.unwrap_or_default();
         match (id, error) {
             (UNHEEDED, _) => {}
             (OPEN, Some(_)) if self.is_resumed => tell(emit, AgentEvent::SessionMissing),
@@ -139,12 +140,12 @@ impl Codex {
             ("item/started", _, Some(item)) if item.r#type.0 == "userMessage" => {
                 self.unheard.drain(..self.unheard.len().min(parent.is_none().into()));
             }
-            ("item/started", _, Some(item)) => {
+            ("item/started", _, Some(mut item)) => {
                 self.was_retried = false;
                 self.made_an_item |= parent.is_none() && item.r#type.0 != "reasoning";
-                self.items.on_start(*item, parent, emit);
+                self.items.on_start(&mut item, parent, emit);
             }
-            ("item/completed", _, Some(item)) => self.items.on_end(*item, parent, emit),
+            ("item/completed", _, Some(mut item)) => self.items.on_end(&mut item, parent, emit),
             ("thread/tokenUsage/updated", ..) => {
                 // It comes once the calls of a response have returned. A response that made no item has
                 // polled a task, so the model knows if that has ended.

@@ -11,24 +11,22 @@ pub(super) fn without_its_shell(command: String) -> String {
     script().unwrap_or(command)
 }
 
-/// The input of a call, as the journal has it.
+/// The input of a call, with its script left escaped as it came wherever that can be done.
 pub(super) fn shell_input(command: &RawValue, cwd: &str) -> Json {
-    // Nearly all are in one pair of quotes. Those need not be decoded, split and escaped again.
+    // Nearly all are in one pair of quotes. No escape holds a quote, so the cut leaves every one whole.
     let as_it_came = || {
         let word = script_word(still_escaped(command)?)?;
         let script = word.strip_prefix('\'')?.strip_suffix('\'').filter(|script| !script.contains('\''))?;
         let cwd = serde_json::to_string(cwd).ok()?;
-        RawValue::from_string([r#"{"command":""#, script, r#"","cwd":"#, &cwd, "}"].concat()).ok()
+        Some(Json::spliced(&[r#"{"command":""#, script, r#"","cwd":"#, &cwd, "}"]))
     };
-    as_it_came().map_or_else(
-        || Json::of(&json!({ "command": without_its_shell(clipped(command)), "cwd": cwd })),
-        Json,
-    )
+    as_it_came()
+        .unwrap_or_else(|| Json::of(&json!({ "command": without_its_shell(clipped(command)), "cwd": cwd })))
 }
 
 fn script_word(command: &str) -> Option<&str> {
-    let (shell, rest) = command.split_once(' ')?;
-    rest.strip_prefix("-c ").or(rest.strip_prefix("-lc ")).filter(|_| shell.ends_with("sh"))
+    let (shell, rest) = command.split_at(command.bytes().position(|byte| byte == b' ')?);
+    rest.strip_prefix(" -c ").or(rest.strip_prefix(" -lc ")).filter(|_| shell.ends_with("sh"))
 }
 
 #[cfg(test)]
@@ -38,7 +36,7 @@ mod tests {
     #[track_caller]
     fn assert_unwraps(command: &str, script: &str) {
         assert_eq!(without_its_shell(command.into()), script);
-        let input = shell_input(&Json::of(&command).0, "/a\"b");
+        let input = shell_input(&serde_json::value::to_raw_value(command).unwrap(), "/a\"b");
         assert_eq!(input, Json::of(&json!({ "command": script, "cwd": "/a\"b" })));
     }
 

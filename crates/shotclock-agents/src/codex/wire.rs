@@ -17,8 +17,8 @@ pub(super) struct Line<'a> {
     pub method: Option<Word<'a>>,
     pub params: Params<'a>,
     #[serde(deserialize_with = "or_default")]
-    pub result: Answer,
-    pub error: Option<Error<'a>>,
+    pub result: Option<Box<Answer>>,
+    pub error: Option<Box<Error<'a>>>,
 }
 
 #[derive(Debug, Default, Deserialize)]

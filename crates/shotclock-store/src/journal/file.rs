@@ -1,12 +1,13 @@
 //! The journal's file: entries are redacted and become chained lines here.
 
 use std::fs::{self, File, Metadata};
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use shotclock_core::agent::CallResult;
+use json_escape_simd::escape_into;
+use shotclock_core::agent::{Call, CallResult};
 use shotclock_core::event::{Entry, Event};
 
 use super::write_behind::WriteBehind;
@@ -107,22 +108,29 @@ impl ChainedFile {
     }
 }
 
-/// Most of a journal's bytes are the agent's words and its tools' output, which serde escapes a byte at a time.
+/// Writes the three events that make up most of a journal itself, since serde escapes a byte at a time.
 fn write_event(line: &mut Vec<u8>, event: &Event) -> serde_json::Result<()> {
-    let bulk = match event {
-        Event::Text { text, parent: None } => {
-            line.extend_from_slice(br#"{"type":"text","text":"#);
-            text
+    let mut text_after = |before: &str, text: &str| {
+        line.extend_from_slice(before.as_bytes());
+        escape_into(text, line);
+    };
+    match event {
+        Event::Text { text, parent: None } => text_after(r#"{"type":"text","text":"#, text),
+        Event::ToolStarted(Call { id, tool, input, parent: None }) => {
+            text_after(r#"{"type":"tool_started","id":"#, id);
+            text_after(r#","tool":"#, tool);
+            line.extend_from_slice(br#","input":"#);
+            line.extend_from_slice(input.as_str().as_bytes());
         }
         Event::ToolEnded(CallResult { id, failed, output, digest: _ }) => {
-            line.extend_from_slice(br#"{"type":"tool_ended","id":"#);
-            json_escape_simd::escape_into(id, line);
-            write!(line, r#","failed":{failed},"output":"#).map_err(serde_json::Error::io)?;
-            output
+            text_after(r#"{"type":"tool_ended","id":"#, id);
+            text_after(
+                if *failed { r#","failed":true,"output":"# } else { r#","failed":false,"output":"# },
+                output,
+            );
         }
         _ => return serde_json::to_writer(line, event),
-    };
-    json_escape_simd::escape_into(bulk, line);
+    }
     line.push(b'}');
     Ok(())
 }
@@ -140,15 +148,20 @@ fn is_bulk(event: &Event) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use shotclock_core::agent::Json;
+
     use super::*;
 
     #[test]
-    fn text_and_results_are_written_as_serde_would() {
+    fn text_calls_and_results_are_written_as_serde_would() {
         let all: String = ('\0'..='\u{ff}').chain("\u{2028}語😀".chars()).collect();
         for (start, _) in all.char_indices() {
             let (id, text) = (all[..start].to_owned(), all[start..].to_owned());
+            let call = Call { id: id.clone(), tool: text.clone(), input: Json::of(&[&text]), parent: None };
             let result = CallResult { id, failed: start % 2 == 0, output: text.clone(), digest: 1 };
-            for event in [Event::Text { text, parent: None }, Event::ToolEnded(result)] {
+            for event in
+                [Event::Text { text, parent: None }, Event::ToolStarted(call), Event::ToolEnded(result)]
+            {
                 let mut line = Vec::new();
                 write_event(&mut line, &event).unwrap();
                 assert_eq!(line, serde_json::to_vec(&event).unwrap());

@@ -160,7 +160,7 @@ fn a_cut_leaves_no_part_of_a_secret() {
 #[test]
 fn a_calls_input_stays_json() {
     let redacted = |text: &str| {
-        let mut json = Json(serde_json::value::RawValue::from_string(text.into()).unwrap());
+        let mut json = Json::spliced(&[text]);
         Redactor::new(&["hunter2".into(), "12345678".into()]).json(&mut json);
         json.as_str().to_owned()
     };
