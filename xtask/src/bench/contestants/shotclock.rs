@@ -72,6 +72,8 @@ impl Shotclock {
     pub fn job_for(&self, trial: &Trial) -> Result<Value> {
         let mut job = Self::job(&trial.scratch, &trial.script.to_prompt()?);
         job["agent"] = json!({"kind": self.kind, "command": [trial.agent]});
+        // A known secret makes redaction do more, and this key is the model's for only some kinds.
+        job["env"] = json!({"secrets": ["ANTHROPIC_API_KEY"]});
         job["sandbox"] = json!({"mode": self.mode, "write": [trial.script.dir]});
         if let Some(limit) = trial.limit {
             // Left on, the other clocks could stop the silent agent before the deadline.
