@@ -10,7 +10,7 @@ use shotclock_core::agent::Json;
 use shotclock_core::text::{ELLIPSIS, head};
 
 /// Long text is handed on in pieces of this size, and a tool's output is cut to it.
-const PIECE_BYTES: usize = 256 << 10;
+pub(crate) const PIECE_BYTES: usize = 256 << 10;
 const INPUT_BYTES: usize = 4 << 20;
 const NAME_BYTES: usize = 256;
 const MOST_ITEMS: usize = 256;

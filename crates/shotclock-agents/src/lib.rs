@@ -11,6 +11,7 @@ mod json;
 mod launch;
 mod lines;
 mod pi;
+mod prose;
 pub mod script;
 mod translate;
 mod vendor;

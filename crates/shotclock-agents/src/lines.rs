@@ -7,7 +7,7 @@ use memchr::{memchr, memchr_iter, memrchr};
 use serde::Serialize;
 use shotclock_core::agent::Reply;
 
-use crate::{Adapter, Emit, Output};
+use crate::{Adapter, Emit, Output, prose};
 
 /// The longest line that is read.
 pub const LINE_BYTES: usize = 64 << 20;
@@ -75,6 +75,7 @@ impl<P: Protocol> Lines<P> {
         for end in memchr_iter(b'\n', text.as_bytes()).chain([text.len()]) {
             let line = text[start..end].trim_start_matches('\u{feff}').trim_ascii();
             start = end + 1;
+            prose::expect_in(line);
             if !line.is_empty()
                 && (!line.starts_with('{') || self.protocol.read_line(line, &mut self.input, emit).is_err())
             {

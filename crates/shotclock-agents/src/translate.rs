@@ -12,8 +12,9 @@ use shotclock_core::approval::Scope;
 use shotclock_core::outcome::Reason;
 use shotclock_core::text::one_line;
 
-use crate::json::{Few, as_id, clipped, pieces, request_id};
+use crate::json::{Few, as_id, clipped, request_id};
 use crate::lines::Input;
+use crate::prose::Prose;
 use crate::{Emit, Output};
 
 const COMPACTION: &str = "compaction";
@@ -23,29 +24,31 @@ pub(crate) fn tell(emit: Emit<'_>, event: AgentEvent) {
     emit(Output::Event(event));
 }
 
-pub(crate) fn say(text: &RawValue, parent: Option<String>, emit: Emit<'_>) {
-    for text in pieces(text) {
-        tell(emit, AgentEvent::Text { text, parent: parent.clone() });
-    }
+pub(crate) fn say(text: Prose<'_>, parent: Option<String>, emit: Emit<'_>) {
+    text.for_each_piece(|text| tell(emit, AgentEvent::Text { text, parent: parent.clone() }));
 }
 
 /// A block of content, whose text may be inside a `content` of its own.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 pub(crate) struct Part<'a> {
-    text: Option<&'a RawValue>,
+    text: Option<Prose<'a>>,
     /// An image's bytes.
     data: Option<&'a RawValue>,
     content: Option<Box<Part<'a>>>,
 }
 
-impl Part<'_> {
+impl<'a> Part<'a> {
     fn inner(&self) -> &Self {
         self.content.as_deref().filter(|_| self.text.is_none()).unwrap_or(self)
     }
 
-    pub fn text(&self) -> Option<&RawValue> {
-        self.inner().text
+    fn text(&self) -> Option<&Prose<'a>> {
+        self.inner().text.as_ref()
+    }
+
+    pub fn into_text(self) -> Option<Prose<'a>> {
+        self.text.or_else(|| self.content?.text)
     }
 }
 
@@ -63,13 +66,15 @@ pub(crate) fn outcome_of(content: &RawValue) -> Outcome {
 
 pub(crate) fn outcome_of_parts(parts: &[Part<'_>]) -> Outcome {
     let with = |digest: u64, part: &Part<'_>| {
-        FixedState::default().hash_one((digest, part.text().or(part.inner().data).map(RawValue::get)))
+        let whole = part.text().map(Prose::as_held).or(part.inner().data.map(RawValue::get));
+        FixedState::default().hash_one((digest, whole))
     };
     (text_of(parts), parts.iter().fold(0, with))
 }
 
 fn text_of(parts: &[Part<'_>]) -> String {
-    let texts = parts.iter().take(8).map(|part| part.text().map_or_else(|| "[not text]".into(), clipped));
+    let texts =
+        parts.iter().take(8).map(|part| part.text().map_or_else(|| "[not text]".into(), Prose::clipped));
     texts.reduce(|all, text| all + "\n" + &text).unwrap_or_default()
 }
 

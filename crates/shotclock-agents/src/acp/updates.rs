@@ -33,7 +33,12 @@ impl Updates {
     pub fn on_update(&mut self, update: Update<'_>, emit: Emit<'_>) {
         match &*update.session_update.0 {
             "agent_message_chunk" => {
-                update.content.0.iter().filter_map(Part::text).for_each(|text| say(text, None, emit));
+                update
+                    .content
+                    .0
+                    .into_iter()
+                    .filter_map(Part::into_text)
+                    .for_each(|text| say(text, None, emit));
             }
             "agent_thought_chunk" | "plan" => tell(emit, AgentEvent::Progress { parent: None }),
             "tool_call" => {

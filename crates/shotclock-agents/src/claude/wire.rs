@@ -7,6 +7,7 @@ use serde_json::value::RawValue;
 use shotclock_core::usage::Usage;
 
 use crate::json::{Few, Name, or_default};
+use crate::prose::Prose;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -60,7 +61,7 @@ pub(super) struct StreamEvent<'a> {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 pub(super) struct Delta<'a> {
-    pub text: Option<&'a RawValue>,
+    pub text: Option<Prose<'a>>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -75,7 +76,7 @@ pub(super) struct Message<'a> {
 #[serde(default, bound(deserialize = "'de: 'a"))]
 pub(super) struct Block<'a> {
     pub r#type: Type,
-    pub text: Option<&'a RawValue>,
+    pub text: Option<Prose<'a>>,
     #[serde(alias = "tool_use_id")]
     pub id: Name,
     pub name: Name,

@@ -15,6 +15,7 @@ use super::shell::shell_input;
 use super::wire::Item;
 use crate::Emit;
 use crate::json::call_input;
+use crate::prose::Prose;
 use crate::translate::{call_result, compaction, say, tell};
 
 const MOST_TRACKED: usize = 256;
@@ -41,7 +42,7 @@ struct Awaited {
 }
 
 impl Items {
-    pub fn on_delta(&mut self, item: &str, text: &RawValue, parent: Option<String>, emit: Emit<'_>) {
+    pub fn on_delta(&mut self, item: &str, text: Prose<'_>, parent: Option<String>, emit: Emit<'_>) {
         if self.streamed.len() < MOST_TRACKED && self.streamed.iter().all(|id| id != item) {
             self.streamed.push(item.into());
         }
@@ -91,7 +92,7 @@ impl Items {
     pub fn on_end(&mut self, item: &mut Item<'_>, parent: Option<String>, emit: Emit<'_>) {
         match &*item.r#type.0 {
             "agentMessage" if self.streamed.extract_if(.., |id| *id == item.id.0).count() == 0 => {
-                say(item.text.unwrap_or(RawValue::NULL), parent, emit)
+                say(Prose::Raw(item.text.unwrap_or(RawValue::NULL)), parent, emit)
             }
             "agentMessage" | "reasoning" | "plan" | "userMessage" => {}
             "contextCompaction" => tell(emit, compaction(false)),

@@ -5,6 +5,7 @@ use serde_json::value::RawValue;
 use shotclock_core::usage::Usage;
 
 use crate::json::{Name, Word, or_default};
+use crate::prose::Prose;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
@@ -35,7 +36,7 @@ pub(super) struct Line<'a> {
 #[serde(default, bound(deserialize = "'de: 'a"))]
 pub(super) struct Update<'a> {
     pub r#type: Word<'a>,
-    pub delta: Option<&'a RawValue>,
+    pub delta: Option<Prose<'a>>,
 }
 
 #[derive(Debug, Default, Deserialize)]
