@@ -25,6 +25,8 @@ pub use self::stream::{Redacting, Stream};
 pub const MASK: &str = "[redacted]";
 /// The search looks for this much of each form.
 const ANCHOR_BYTES: usize = 8;
+/// From this many anchors on, `aho-corasick` takes a filter that far less ordinary text gets past.
+const FEWEST_ANCHORS: usize = 33;
 /// Less than this of a secret beside a cut tells nothing, and may be chance.
 const SHORTEST_PART: usize = 4;
 
@@ -67,7 +69,8 @@ impl Redactor {
         starts.dedup();
         let mut openers = [false; 256];
         starts.iter().for_each(|start| openers[usize::from(start[0])] = true);
-        let anchors = AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(&starts);
+        let repeated = starts.iter().cycle().take(starts.len().max(FEWEST_ANCHORS));
+        let anchors = AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(repeated);
         Self {
             anchors: anchors.expect("anchors are short, and an environment holds few"),
             forms,
