@@ -31,7 +31,7 @@ use crate::scribe::{as_journaled, storage_fault};
 const JOURNALED_MESSAGE_BYTES: usize = 64 << 10;
 const MOST_LISTED_PROCESSES: usize = 50;
 /// This near to `limits.output`, a flood is counted before more of it is read.
-const LAST_STRETCH_BYTES: u64 = 8 << 20;
+const LAST_STRETCH_BYTES: u64 = 16 << 20;
 
 /// Why the agent is no longer run.
 pub(crate) enum Halt {

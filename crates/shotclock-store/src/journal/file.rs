@@ -1,17 +1,15 @@
-//! The journal's file: entries are redacted and become chained lines here.
+//! The journal's file: entries become chained lines here.
 
 use std::fs::{self, File, Metadata};
 use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use json_escape_simd::escape_into;
 use shotclock_core::agent::{Call, CallResult};
 use shotclock_core::event::{Entry, Event};
 
 use super::write_behind::WriteBehind;
-use crate::redact::{Redactor, Speech};
 use crate::{At, Result, RunFolder, Tip};
 
 #[derive(Debug)]
@@ -19,8 +17,6 @@ pub(super) struct ChainedFile {
     file: io::Result<File>,
     path: PathBuf,
     reserve: PathBuf,
-    redactor: Arc<Redactor>,
-    speech: Speech,
     pub tip: Tip,
     /// The file as the last write left it, unless it has ever been found otherwise.
     left_as: Option<Stamp>,
@@ -38,14 +34,12 @@ fn stamp(found: io::Result<Metadata>) -> Option<Stamp> {
 }
 
 impl ChainedFile {
-    pub fn new(file: io::Result<File>, folder: &RunFolder, tip: Tip, redactor: Arc<Redactor>) -> Self {
+    pub fn new(file: io::Result<File>, folder: &RunFolder, tip: Tip) -> Self {
         Self {
             left_as: file.as_ref().ok().and_then(|file| stamp(file.metadata())),
             file,
             path: folder.journal(),
             reserve: folder.reserve(),
-            redactor,
-            speech: Speech::default(),
             tip,
             write_behind: WriteBehind::after(tip.bytes),
             buffer: Vec::new(),
@@ -57,12 +51,9 @@ impl ChainedFile {
         self.left_as.is_some() && self.left_as == stamp(self.path.symlink_metadata())
     }
 
-    /// Redacts, numbers and writes `entries`. After a failure the file still ends with a whole line, and `entries`
+    /// Numbers and writes `entries`. After a failure the file still ends with a whole line, and `entries`
     /// holds only those that are needed to end the run.
     pub fn append(&mut self, entries: &mut Vec<Entry>) -> Result<()> {
-        for Entry { seq, time, event } in std::mem::replace(entries, Vec::with_capacity(entries.len())) {
-            self.speech.redact(&self.redactor, event, |event| entries.push(Entry { seq, time, event }));
-        }
         if entries.is_empty() {
             return Ok(());
         }

@@ -5,43 +5,48 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 
 use jiff::Timestamp;
-use shotclock_core::event::Entry;
 
-use super::{Appended, ChainedFile, append};
+use super::{Appended, Batch, ChainedFile, append};
 
-/// With fewer, each thread often sleeps until the other wakes it. More only fall out of the CPU's cache.
-pub(super) const MOST_BATCHES: usize = 4;
+/// With fewer, each thread often sleeps until the other wakes it. More gain nothing.
+pub(super) const MOST_BATCHES: usize = 8;
 
 #[derive(Debug)]
 pub(super) struct Helper {
-    batches: mpsc::Sender<Vec<Entry>>,
+    batches: mpsc::Sender<Arc<Batch>>,
     done: mpsc::Receiver<Appended>,
-    /// The time of the first entry in each batch that has not been collected.
-    handed_over: VecDeque<Timestamp>,
+    /// Each batch that has not been collected, with the time of its first entry.
+    handed_over: VecDeque<(Timestamp, Arc<Batch>)>,
 }
 
 impl Helper {
     pub fn start(file: &Arc<Mutex<ChainedFile>>) -> Option<Self> {
         let (file, (batches, to_write), (finished, done)) =
-            (Arc::downgrade(file), mpsc::channel(), mpsc::channel());
+            (Arc::downgrade(file), mpsc::channel::<Arc<Batch>>(), mpsc::channel());
         let work = move || {
-            to_write.iter().try_for_each(|batch| finished.send(append(&*file.upgrade()?, batch)).ok())
+            to_write.iter().try_for_each(|batch| finished.send(append(&*file.upgrade()?, &batch)).ok())
         };
         thread::Builder::new().name("journal".into()).spawn(work).ok()?;
         Some(Self { batches, done, handed_over: VecDeque::new() })
     }
 
     pub fn busy_since(&self) -> Option<Timestamp> {
-        self.handed_over.front().copied()
+        self.handed_over.front().map(|(since, _)| *since)
     }
 
     /// Returns the batches that have been written meanwhile. It waits only if too many have not.
-    pub fn hand_over(&mut self, batch: Vec<Entry>) -> Vec<Appended> {
-        if let Some(first) = batch.first() {
-            self.handed_over.push_back(first.time);
-            self.batches.send(batch).expect("the thread lasts as long as its helper");
+    pub fn hand_over(&mut self, since: Timestamp, batch: Batch) -> Vec<Appended> {
+        let batch = Arc::new(batch);
+        self.handed_over.push_back((since, batch.clone()));
+        self.batches.send(batch).expect("the thread lasts as long as its helper");
+        let mut appended = self.collect(usize::MAX);
+        if self.handed_over.len() > MOST_BATCHES {
+            // The helper is the slower one, so the caller takes on some of its work.
+            self.handed_over.iter().for_each(|(_, batch)| batch.redact());
+            // Then it sleeps once for several batches, since each waking may take the helper's core.
+            appended.extend(self.collect(MOST_BATCHES / 2));
         }
-        self.collect(MOST_BATCHES)
+        appended
     }
 
     /// Waits for every batch.

@@ -1,5 +1,6 @@
 //! Writing `events.jsonl`.
 
+mod batch;
 mod file;
 mod helper;
 mod write_behind;
@@ -13,9 +14,10 @@ use jiff::Timestamp;
 use rustix::fs::{FallocateFlags, fallocate};
 use shotclock_core::event::{Entry, Event};
 
+use self::batch::Batch;
 use self::file::ChainedFile;
 use self::helper::Helper;
-use crate::redact::Redactor;
+use crate::redact::{Redactor, Speech};
 use crate::{At, Result, RunFolder, Tip, audit};
 
 /// Text is merged into one entry up to this size.
@@ -31,6 +33,7 @@ type Written<'a> = &'a mut dyn FnMut(&[Entry]);
 #[derive(Debug)]
 pub struct Journal {
     file: Arc<Mutex<ChainedFile>>,
+    speech: Arc<Mutex<Speech>>,
     reserve: PathBuf,
     /// Up to what has been shown.
     tip: Tip,
@@ -44,14 +47,14 @@ pub struct Journal {
 /// A batch as it was written, where the file then ended, and how the write went.
 type Appended = (Vec<Entry>, Tip, Result<()>);
 
-fn lock(file: &Mutex<ChainedFile>) -> MutexGuard<'_, ChainedFile> {
-    file.lock().unwrap_or_else(PoisonError::into_inner)
+fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn append(file: &Mutex<ChainedFile>, mut batch: Vec<Entry>) -> Appended {
-    let mut file = lock(file);
-    let result = file.append(&mut batch);
-    (batch, file.tip, result)
+fn append(file: &Mutex<ChainedFile>, batch: &Batch) -> Appended {
+    let (mut entries, mut file) = (batch.take_redacted(), lock(file));
+    let result = file.append(&mut entries);
+    (entries, file.tip, result)
 }
 
 /// Locks a journal that nothing holds, checks its chain, and drops a torn line from its end.
@@ -103,7 +106,8 @@ impl Journal {
 
     fn new(file: io::Result<File>, folder: &RunFolder, tip: Tip, redactor: Arc<Redactor>) -> Self {
         Self {
-            file: Arc::new(ChainedFile::new(file, folder, tip, redactor).into()),
+            file: Arc::new(ChainedFile::new(file, folder, tip).into()),
+            speech: Arc::new(Speech::new(redactor).into()),
             reserve: folder.reserve(),
             tip,
             pending: Vec::new(),
@@ -176,15 +180,16 @@ impl Journal {
 
     fn write(&mut self, with_help: bool, written: Written<'_>) -> Result<()> {
         let room = Vec::with_capacity(self.pending.len());
-        let batch = std::mem::replace(&mut self.pending, room);
+        let since = self.pending.first().map(|entry| entry.time);
+        let batch = Batch::new(std::mem::replace(&mut self.pending, room), &self.speech);
         if with_help && self.helper.is_none() {
             self.helper = Helper::start(&self.file);
         }
-        let appended = match &mut self.helper {
-            Some(helper) if with_help => helper.hand_over(batch),
-            helper => {
+        let appended = match (&mut self.helper, since) {
+            (Some(helper), Some(since)) if with_help => helper.hand_over(since, batch),
+            (helper, _) => {
                 let mut appended = helper.as_mut().map(Helper::finish).unwrap_or_default();
-                appended.extend((!batch.is_empty()).then(|| append(&self.file, batch)));
+                appended.extend(since.map(|_| append(&self.file, &batch)));
                 appended
             }
         };

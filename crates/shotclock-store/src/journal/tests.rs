@@ -2,6 +2,7 @@ use tempfile::TempDir;
 
 use super::helper::MOST_BATCHES;
 use super::*;
+use crate::redact::MASK;
 use crate::{Home, Reader};
 
 /// A journal, and the texts that it has shown.
@@ -79,6 +80,22 @@ fn a_flood_is_shown_in_order_once_it_is_written_and_never_gets_far_ahead() {
     flood.journal.flush(&mut |entries| flood.shown.extend(entries.iter().map(words))).unwrap();
     flood.assert_whole();
     assert!(flood.journal.seems_untouched());
+}
+
+#[test]
+fn a_secret_split_between_batches_is_masked_whichever_thread_redacts_them() {
+    let mut flood = Flood::new();
+    let file = File::options().write(true).open(flood.folder.journal());
+    flood.journal = Journal::new(file, &flood.folder, Tip::START, Redactor::new(&["hunter2".into()]).into());
+    let texts = (0..400).map(|number| format!("ter2 {number}{} hun", ".".repeat(MERGED_TEXT_BYTES)));
+    let texts: Vec<_> = texts.chain(["ter2.".into()]).collect();
+    for text in texts.clone() {
+        flood.journal.push(Timestamp::UNIX_EPOCH, Event::Text { text, parent: None });
+        flood.flush(true).unwrap();
+    }
+    flood.journal.flush(&mut |entries| flood.shown.extend(entries.iter().map(words))).unwrap();
+    assert!(flood.stored().concat() == texts.concat().replace("hunter2", MASK));
+    assert!(flood.shown == flood.stored());
 }
 
 #[test]

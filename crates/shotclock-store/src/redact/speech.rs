@@ -1,6 +1,7 @@
 //! Redacting a run's events, in which each speaker's text is one stream.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use shotclock_core::event::Event;
 
@@ -9,16 +10,24 @@ use super::{Redactor, Stream, as_string};
 /// More subagents than ever speak at once. Past it, the oldest is taken to have finished.
 const MOST_SPEAKERS: usize = 64;
 
-/// What is held back of the agent's words and of each subagent's.
-#[derive(Debug, Default)]
-pub(crate) struct Speech(Vec<(Option<String>, Stream)>);
+#[derive(Debug)]
+pub(crate) struct Speech {
+    redactor: Arc<Redactor>,
+    /// What is held back of the agent's words and of each subagent's.
+    held: Vec<(Option<String>, Stream)>,
+}
 
 impl Speech {
+    pub fn new(redactor: Arc<Redactor>) -> Self {
+        Self { redactor, held: Vec::new() }
+    }
+
     /// Hands on `event` redacted, after any held text that it shows to be complete.
-    pub fn redact(&mut self, redactor: &Redactor, mut event: Event, mut emit: impl FnMut(Event)) {
+    pub fn redact(&mut self, mut event: Event, mut emit: impl FnMut(Event)) {
+        let Self { redactor, held } = self;
         redactor.event(&mut event);
-        let is_crowded = self.0.len() > MOST_SPEAKERS;
-        let oldest = self.0.first().filter(|_| is_crowded).map(|(speaker, _)| speaker.clone());
+        let is_crowded = held.len() > MOST_SPEAKERS;
+        let oldest = held.first().filter(|_| is_crowded).map(|(speaker, _)| speaker.clone());
         let has_finished = |(speaker, _): &mut (Option<String>, Stream)| match &event {
             _ if oldest.as_ref() == Some(speaker) => true,
             Event::ToolStarted(call) => call.parent == *speaker,
@@ -26,15 +35,15 @@ impl Speech {
             Event::TurnEnded { .. } | Event::AgentExited { .. } | Event::RunEnded(_) => true,
             _ => false,
         };
-        for (parent, mut stream) in self.0.extract_if(.., has_finished) {
+        for (parent, mut stream) in held.extract_if(.., has_finished) {
             say(as_string(&stream.finish(redactor, &[])), parent, &mut emit);
         }
         let Event::Text { mut text, parent } = event else { return emit(event) };
-        let index = self.0.iter().position(|(speaker, _)| *speaker == parent).unwrap_or_else(|| {
-            self.0.push((parent.clone(), Stream::default()));
-            self.0.len() - 1
+        let index = held.iter().position(|(speaker, _)| *speaker == parent).unwrap_or_else(|| {
+            held.push((parent.clone(), Stream::default()));
+            held.len() - 1
         });
-        match self.0[index].1.push(redactor, text.as_bytes()) {
+        match held[index].1.push(redactor, text.as_bytes()) {
             Cow::Borrowed(start) => text.truncate(start.len()),
             Cow::Owned(redacted) => text = as_string(&redacted),
         }

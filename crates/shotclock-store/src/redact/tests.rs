@@ -62,7 +62,7 @@ proptest! {
 
     #[test]
     fn the_result_does_not_depend_on_where_reads_end(text in texts(), cuts in prop::collection::vec(any::<prop::sample::Index>(), 0..40)) {
-        static REDACTOR: std::sync::LazyLock<Redactor> = std::sync::LazyLock::new(redactor);
+        static REDACTOR: std::sync::LazyLock<std::sync::Arc<Redactor>> = std::sync::LazyLock::new(|| redactor().into());
         let (redactor, cuts) = (&*REDACTOR, cut_at(text.len(), &cuts));
         let whole = redactor.text(&text);
         prop_assert!(!SECRETS.iter().any(|secret| whole.contains(secret)), "{whole}");
@@ -73,14 +73,14 @@ proptest! {
         prop_assert_eq!(&String::from_utf8(read).unwrap(), &whole);
 
         // As deltas, with a subagent and other events cutting in.
-        let (mut speech, mut said) = (Speech::default(), String::new());
+        let (mut speech, mut said) = (Speech::new(redactor.clone()), String::new());
         let deltas = cuts.windows(2).flat_map(|cut| [
             Event::Text { text: text[text.floor_char_boundary(cut[0])..text.floor_char_boundary(cut[1])].into(), parent: None },
             Event::Text { text: "hunt".into(), parent: Some("call".into()) },
             Event::Usage(Default::default()),
         ]);
         for event in deltas.chain([Event::TurnEnded { text: None, failure: None }]) {
-            speech.redact(redactor, event, |event| if let Event::Text { text, parent: None } = event { said += &text });
+            speech.redact(event, |event| if let Event::Text { text, parent: None } = event { said += &text });
         }
         prop_assert_eq!(&said, &whole);
     }

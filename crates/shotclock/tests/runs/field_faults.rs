@@ -295,9 +295,9 @@ mod size {
     #[test]
     fn text_that_is_still_being_written_counts_against_the_cap() {
         // Each zero takes six bytes in the journal.
-        let flood = "head -c 1500000 /dev/zero; exec cat /dev/zero >&2";
-        let ran = command("limits.output = '20MiB'", flood).run().ended("over_budget/output");
-        assert!(ran.file("events.jsonl").len() + ran.file("agent.log").len() < 22 << 20);
+        let flood = "head -c 3000000 /dev/zero; exec cat /dev/zero >&2";
+        let ran = command("limits.output = '36MiB'", flood).run().ended("over_budget/output");
+        assert!(ran.file("events.jsonl").len() + ran.file("agent.log").len() < 38 << 20);
     }
 
     #[test]
