@@ -19,7 +19,7 @@ pub(crate) fn expect_in(line: &str) {
     LINE_IS_SHORT.set(line.len() <= PIECE_BYTES);
 }
 
-/// A JSON string. Any other value says nothing.
+/// A JSON string. Any other value that `serde_json` can hold says nothing.
 #[derive(Debug)]
 pub(crate) enum Prose<'a> {
     /// In one pass over the line.

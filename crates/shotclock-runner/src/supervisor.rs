@@ -30,7 +30,8 @@ use crate::scribe::{as_journaled, storage_fault};
 /// `job.toml` has all of a longer prompt.
 const JOURNALED_MESSAGE_BYTES: usize = 64 << 10;
 const MOST_LISTED_PROCESSES: usize = 50;
-/// This near to `limits.output`, a flood is counted before more of it is read.
+/// This near to `limits.output`, a flood is counted before more of it is read. It covers the journal's
+/// batches in flight, each a read that escaping has made six times as long.
 const LAST_STRETCH_BYTES: u64 = 16 << 20;
 
 /// Why the agent is no longer run.

@@ -13,10 +13,13 @@ pub(super) fn without_its_shell(command: String) -> String {
 
 /// The input of a call, with its script left escaped as it came wherever that can be done.
 pub(super) fn shell_input(command: &RawValue, cwd: &str) -> Json {
-    // Nearly all are in one pair of quotes. No escape holds a quote, so the cut leaves every one whole.
+    // Nearly all are in one pair of quotes. Only a `\u` escape can stand for one more.
     let as_it_came = || {
         let word = script_word(still_escaped(command)?)?;
-        let script = word.strip_prefix('\'')?.strip_suffix('\'').filter(|script| !script.contains('\''))?;
+        let script = word.strip_prefix('\'')?.strip_suffix('\'')?;
+        if script.contains('\'') || script.contains("\\u") {
+            return None;
+        }
         let cwd = serde_json::to_string(cwd).ok()?;
         Some(Json::spliced(&[r#"{"command":""#, script, r#"","cwd":"#, &cwd, "}"]))
     };
@@ -49,5 +52,11 @@ mod tests {
         for whole in ["sh -c 'a' 'b'", "sh -c 'a", "sh -c '", "python -c 'a'", "sh -x -c 'a'", "sh"] {
             assert_unwraps(whole, whole);
         }
+    }
+
+    #[test]
+    fn a_quote_counts_however_it_is_written() {
+        let input = shell_input(serde_json::from_str(r#""sh -c 'a\u0027 \u0027b'""#).unwrap(), "/");
+        assert_eq!(input, Json::of(&json!({ "command": "sh -c 'a' 'b'", "cwd": "/" })));
     }
 }

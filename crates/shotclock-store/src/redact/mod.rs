@@ -25,7 +25,7 @@ pub use self::stream::{Redacting, Stream};
 pub const MASK: &str = "[redacted]";
 /// The search looks for this much of each form.
 const ANCHOR_BYTES: usize = 8;
-/// From this many anchors on, `aho-corasick` takes a filter that far less ordinary text gets past.
+/// With this many anchors and AVX2, `aho-corasick` takes a filter that far less ordinary text gets past.
 const FEWEST_ANCHORS: usize = 33;
 /// Less than this of a secret beside a cut tells nothing, and may be chance.
 const SHORTEST_PART: usize = 4;
@@ -167,8 +167,11 @@ impl Redactor {
     /// String by string, so that it stays JSON. With nothing to redact it stays as it was written.
     fn json(&self, json: &mut Json) {
         let text = json.as_str();
-        let could_hide_one = || text.contains("\\u") || text.contains("\\/") || text.contains(ELLIPSIS);
-        if self.anchors.is_match(text) || (!self.forms.is_empty() && could_hide_one()) {
+        let could_hide_a_known_one = || text.contains("\\/") || text.contains(ELLIPSIS);
+        if self.anchors.is_match(text)
+            || text.contains("\\u")
+            || (!self.forms.is_empty() && could_hide_a_known_one())
+        {
             // What is nested too deep to parse is kept as one string.
             let mut value = serde_json::from_str(text).unwrap_or_else(|_| Value::from(text));
             if self.value(&mut value) {

@@ -158,6 +158,13 @@ fn a_cut_leaves_no_part_of_a_secret() {
 }
 
 #[test]
+fn an_escape_hides_no_token_in_a_calls_input_when_no_secret_is_known() {
+    let mut json = Json::spliced(&[r#"["\u0067"#, &token("hp_", 36), r#""]"#]);
+    Redactor::new(&[]).json(&mut json);
+    assert_eq!(json, Json::of(&[MASK]));
+}
+
+#[test]
 fn a_calls_input_stays_json() {
     let redacted = |text: &str| {
         let mut json = Json::spliced(&[text]);
