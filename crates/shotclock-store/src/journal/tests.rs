@@ -23,10 +23,14 @@ fn words(entry: &Entry) -> String {
 
 impl Flood {
     fn new() -> Self {
+        Self::hiding(&[])
+    }
+
+    fn hiding(secrets: &[String]) -> Self {
         let home = tempfile::tempdir().unwrap();
         let claim = Home::at(home.path()).unwrap().claim(None).unwrap();
         let folder = claim.folder.clone();
-        let journal = claim.create("", &Redactor::new(&[]).into(), |_| Ok(())).unwrap();
+        let journal = claim.create("", &Redactor::new(secrets).into(), |_| Ok(())).unwrap();
         Self { journal, folder, pushed: Vec::new(), shown: Vec::new(), _home: home }
     }
 
@@ -41,6 +45,10 @@ impl Flood {
     fn flush(&mut self, may_lag: bool) -> Result<bool> {
         let mut show = |entries: &[Entry]| self.shown.extend(entries.iter().map(words));
         self.journal.flush_finished(may_lag, &mut show).map(|since| since.is_some())
+    }
+
+    fn finish(&mut self) {
+        self.journal.flush(&mut |entries| self.shown.extend(entries.iter().map(words))).unwrap();
     }
 
     /// Leaves as many batches with the helper as it takes, none of them written.
@@ -77,23 +85,21 @@ fn a_flood_is_shown_in_order_once_it_is_written_and_never_gets_far_ahead() {
         assert_eq!(flood.journal.tip().lines, flood.shown.len() as u64);
         assert!(flood.folder.journal().metadata().unwrap().len() >= flood.journal.tip().bytes);
     }
-    flood.journal.flush(&mut |entries| flood.shown.extend(entries.iter().map(words))).unwrap();
+    flood.finish();
     flood.assert_whole();
     assert!(flood.journal.seems_untouched());
 }
 
 #[test]
 fn a_secret_split_between_batches_is_masked_whichever_thread_redacts_them() {
-    let mut flood = Flood::new();
-    let file = File::options().write(true).open(flood.folder.journal());
-    flood.journal = Journal::new(file, &flood.folder, Tip::START, Redactor::new(&["hunter2".into()]).into());
+    let mut flood = Flood::hiding(&["hunter2".into()]);
     let texts = (0..400).map(|number| format!("ter2 {number}{} hun", ".".repeat(MERGED_TEXT_BYTES)));
     let texts: Vec<_> = texts.chain(["ter2.".into()]).collect();
     for text in texts.clone() {
         flood.journal.push(Timestamp::UNIX_EPOCH, Event::Text { text, parent: None });
         flood.flush(true).unwrap();
     }
-    flood.journal.flush(&mut |entries| flood.shown.extend(entries.iter().map(words))).unwrap();
+    flood.finish();
     assert!(flood.stored().concat() == texts.concat().replace("hunter2", MASK));
     assert!(flood.shown == flood.stored());
 }
