@@ -49,7 +49,7 @@ impl Model {
         format!("http://{}", self.address)
     }
 
-    /// Every request so far, whatever its path, oldest first.
+    /// Every request for a message so far, oldest first.
     pub fn requests(&self) -> Vec<Request> {
         self.script.lock().requests.clone()
     }
@@ -150,15 +150,15 @@ async fn answer(State(script): State<Shared>, uri: Uri, headers: HeaderMap, body
             .collect(),
         body: serde_json::from_slice(&body).unwrap_or_default(),
     };
-    // A request on the side, as for the session's title, is no part of the script.
-    if request.body.get("system").is_some() && request.body["tools"][0].is_null() {
+    // Requests on the side, as a ping or one for the session's title, come at any moment.
+    let is_aside = request.body.get("system").is_some() && request.body["tools"][0].is_null();
+    let Some(api) = reply::Api::at(uri.path()).filter(|_| !is_aside) else {
         return StatusCode::NOT_FOUND.into_response();
-    }
-    let (step, api) = {
+    };
+    let step = {
         let mut script = script.lock();
         script.requests.push(request.clone());
-        let Some(api) = reply::Api::at(uri.path()) else { return StatusCode::NOT_FOUND.into_response() };
-        (script.take_step(&request), api)
+        script.take_step(&request)
     };
     reply::respond(step, api, &request.body).await
 }

@@ -31,6 +31,16 @@ fn steps_go_in_order_to_the_conversations_they_name() {
 }
 
 #[test]
+fn a_ping_is_no_part_of_the_conversation() {
+    let model = Model::start([]);
+    ask(&model, "go");
+    let mut ping = TcpStream::connect(model.address).unwrap();
+    write!(ping, "HEAD /api/hello HTTP/1.0\r\n\r\n").unwrap();
+    assert!(std::io::read_to_string(ping).unwrap().contains("404"));
+    assert!(model.requests().last().unwrap().contains("go"));
+}
+
+#[test]
 fn an_error_has_its_status_headers_and_body() {
     let model = Model::start([Step::status(429).header("retry-after", "2").error("slow_down", "later")]);
     let (head, body) = ask(&model, "go");
