@@ -203,8 +203,8 @@ async fn confirm_success(context: &Context, success: Ending) -> Ending {
 /// Runs `on_end`. Returns a warning if it failed or could not be trusted.
 async fn announce_end(context: &Context, guarded: &Arc<Guarded>, record: &Record) -> Option<String> {
     context.plan.job.hooks.on_end.as_ref().and(record.outcome)?;
-    if let Some(changes) = tampering(guarded).await {
-        return Some(format!("hooks.on_end was not run, since the job's own files changed: {changes}"));
+    if let Some(changes) = tampering(guarded).await.or(context.git_unmended.take()) {
+        return Some(format!("hooks.on_end was not run, since files that it relies on changed: {changes}"));
     }
     let ending = hooks::run(context, Hook::OnEnd, record, None).await?.ending?;
     Some(if ending.outcome == Outcome::Cancelled {

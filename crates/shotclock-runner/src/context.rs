@@ -43,6 +43,8 @@ pub(crate) struct Context {
     /// Set once the workspace is ready, unless the mode is `none`.
     pub sandbox: OnceCell<Sandbox>,
     pub git_guard: OnceCell<Arc<git::Guard>>,
+    /// What the guard last found and could not put right.
+    pub git_unmended: RefCell<Option<String>>,
     pub cancels: Cancels,
     /// Set where SIGTERM does not mean that someone has cancelled the run.
     pub on_sigterm: OnceCell<Ending>,

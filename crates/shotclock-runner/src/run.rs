@@ -108,7 +108,7 @@ impl Run {
             as_toml(&plan.to_resume_from(), &plan.derived, &folder)?.as_bytes(),
         )?;
         let listener = control::bind(&folder.private).at("listen in", &folder.private)?;
-        let (network, sandbox, git_guard, cancels, on_sigterm, is_over, commands, announced) =
+        let (network, sandbox, git_guard, git_unmended, cancels, on_sigterm, is_over, commands, announced) =
             Default::default();
         let context = Context {
             desk: Desk::new(&folder.private, &plan.job.report_file()),
@@ -122,6 +122,7 @@ impl Run {
             network,
             sandbox,
             git_guard,
+            git_unmended,
             cancels,
             on_sigterm,
             is_over,

@@ -94,7 +94,9 @@ pub(crate) async fn disarm(context: &Context) -> Result<(), String> {
             list_some(changes.iter().map(describe))
         ));
     }
-    changes.iter().find(|(_, outcome)| outcome.is_err()).map(describe).map_or(Ok(()), Err)
+    let unmended = changes.iter().find(|(_, outcome)| outcome.is_err()).map(describe);
+    context.git_unmended.replace(unmended.clone());
+    unmended.map_or(Ok(()), Err)
 }
 
 impl Guard {
@@ -176,10 +178,13 @@ impl Guard {
         let writable = Permissions::from_mode(root.metadata(&folder)?.mode() | 0o700);
         root.set_permissions(&folder, cap_std::fs::Permissions::from_std(writable))?;
         // Git takes a hook with this ending for one that is switched off.
-        match root.rename(inside, &root, inside.with_added_extension("disabled.sample")) {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
-            _ => {}
-        }
+        let set_aside = match root.rename(inside, &root, inside.with_added_extension("disabled.sample")) {
+            // The agent can see to that, as with a folder of that name.
+            Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                root.remove_file(inside).map(|()| "removed")?
+            }
+            _ => "renamed to *.disabled.sample",
+        };
         let create =
             |mode| root.open_with(inside, OpenOptions::new().write(true).create_new(true).mode(mode));
         match (self.before.get(path), now.and_then(Content::text)) {
@@ -191,7 +196,7 @@ impl Guard {
                 create(0o644)?.write_all(plain_config::harmless_part(text).as_bytes())?;
                 return Ok("cut down to its plain settings");
             }
-            _ => return Ok("renamed to *.disabled.sample"),
+            _ => return Ok(set_aside),
         }
         Ok("put back")
     }

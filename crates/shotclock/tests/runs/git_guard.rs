@@ -91,6 +91,29 @@ fn by_way_of_a_submodule() {
 }
 
 #[test]
+fn by_taking_the_name_that_it_would_be_given() {
+    let plant = "git -C sub config core.fsmonitor $T; mkdir sub/.git/config.disabled.sample";
+    assert_disarmed("true", &format!("{ADD_SUBMODULE}; {plant}"));
+    assert_disarmed("true", "cp $T .git/hooks/pre-commit; mkdir .git/hooks/pre-commit.disabled.sample");
+}
+
+#[test]
+fn by_pointing_a_worktree_elsewhere() {
+    let worktree = "cd ..; mv work main; git -C main worktree add -q ../work";
+    let plant = "git init -q other; git -C other config core.fsmonitor $T; echo 'gitdir: other/.git' > .git";
+    assert_disarmed(worktree, plant);
+}
+
+#[test]
+fn what_cannot_be_put_right_fails_the_run_and_no_hook_follows() {
+    let plant = "rm .git/config; mkdir -p .git/config .git/config.disabled.sample/full";
+    let scratch = in_repository(command("sandbox.mode = 'files'\nhooks.on_end = 'hook.sh'", plant));
+    let scratch = scratch.program("hook.sh", "touch $HOME/ran");
+    let ran = scratch.run().ended("invalid/tampered");
+    assert!(ran.warned("hooks.on_end was not run") && !scratch.has("home/ran"), "{ran:?}");
+}
+
+#[test]
 fn a_validator_script_finds_it_disarmed_too() {
     let settings = "sandbox.mode = 'files'\nvalidate.script = 'check.sh'";
     let scratch = in_repository(command(settings, &format!("{TRAP}; git config core.fsmonitor $T")));
