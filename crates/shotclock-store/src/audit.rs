@@ -1,10 +1,12 @@
 //! Whether a run's folder is as its runner left it.
 
 use std::collections::BTreeMap;
-use std::io;
 use std::path::Path;
+use std::{fs, io};
 
+use serde_json::Value;
 use shotclock_core::event::{Entry, Event};
+use shotclock_core::job::Draft;
 use shotclock_core::record::{Fold, Record};
 use shotclock_core::text::list_some;
 use walkdir::WalkDir;
@@ -118,10 +120,13 @@ pub fn verify(folder: &RunFolder) -> Result<Verified, Finding> {
     if folder.journal().metadata().is_ok_and(|found| found.len() != tip.bytes) {
         return Err("events.jsonl has something after its last line".into());
     }
-    if stored.warnings.len() > record.warnings.len() {
+    if stored.warnings.len() > record.warnings.len() && has_on_end(folder) {
         stored.warnings.pop_if(|warning| is_afterword(warning));
     }
-    if serde_json::to_string(&stored).ok() != serde_json::to_string(&record).ok() {
+    let as_written = fs::read(folder.result()).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+    let [stored, replayed] =
+        [&stored, &record].map(|record| serde_json::to_value(record).unwrap_or_default());
+    if stored != replayed || has_other_fields(&as_written.unwrap_or_default(), &stored) {
         return Err("result.json does not say what the journal says".into());
     }
     manifest.check(folder)?;
@@ -129,10 +134,29 @@ pub fn verify(folder: &RunFolder) -> Result<Verified, Finding> {
     unless_any(
         manifest
             .unlisted(folder)
-            .filter(|path| is_sealed && is_output(path))
+            .filter(|path| {
+                is_sealed && (path.starts_with("iterations/") || *path == folder.name_of(&folder.patch()))
+            })
             .map(|path| format!("{path} was added")),
     )?;
     Ok(Verified { record, tip, files: manifest.0.len() })
+}
+
+fn has_other_fields(written: &Value, known: &Value) -> bool {
+    match (written, known) {
+        (Value::Object(fields), _) => fields
+            .iter()
+            .any(|(name, field)| known.get(name).is_none_or(|known| has_other_fields(field, known))),
+        (Value::Array(items), Value::Array(known)) => {
+            items.iter().zip(known).any(|(item, known)| has_other_fields(item, known))
+        }
+        _ => false,
+    }
+}
+
+fn has_on_end(folder: &RunFolder) -> bool {
+    let job = fs::read_to_string(folder.job()).unwrap_or_default();
+    Draft::from_file(&folder.job(), job).is_ok_and(|job| job.has("hooks.on_end"))
 }
 
 /// What goes wrong with `on_end` comes after the journal's end, and is in `result.json` alone.

@@ -102,7 +102,9 @@ impl Home {
         if let Some(run) = self.get(wanted) {
             return Ok(run);
         }
-        if let Some(dir) = Path::new(wanted).canonicalize().ok().filter(|_| wanted.contains('/')) {
+        if let Some(dir) =
+            Path::new(wanted).canonicalize().ok().filter(|_| wanted.contains('/') || wanted == ".")
+        {
             let id = dir.file_name().unwrap_or_default().to_string_lossy().into_owned();
             let private = dir.parent().unwrap_or(&dir).with_file_name("private").join(&id);
             return Some(RunFolder { id, dir, private })

@@ -95,7 +95,7 @@ pub enum Command {
         #[command(flatten)]
         which: Which,
         /// The record's chain_head, as you kept it somewhere else
-        #[arg(long, value_name = "HASH")]
+        #[arg(long, value_name = "HASH", value_parser = hash)]
         head: Option<String>,
     },
     /// Sum up outcomes, durations, cost and retries for each job name
@@ -284,6 +284,12 @@ pub struct StageArgs {
     pub shell_hook: PathBuf,
     #[arg(long)]
     pub resume: Option<String>,
+}
+
+fn hash(text: &str) -> Result<String, &'static str> {
+    let hash = text.trim().to_ascii_lowercase();
+    let is_whole = hash.len() == 64 && hash.bytes().all(|digit| digit.is_ascii_hexdigit());
+    is_whole.then_some(hash).ok_or("give all 64 digits of the record's chain_head")
 }
 
 fn assignment(text: &str) -> Result<(String, String), &'static str> {

@@ -95,9 +95,7 @@ fn cancel(site: &dyn Site, run: &str) -> Result<()> {
 fn verify(audit: Audit, expected: Option<&str>) -> Result<ExitCode> {
     let (run, finding) = match audit {
         Audit::Changed { run, finding } => (run, finding),
-        Audit::Intact { run, head, .. }
-            if expected.is_some_and(|expected| !expected.trim().eq_ignore_ascii_case(&head)) =>
-        {
+        Audit::Intact { run, head, .. } if expected.is_some_and(|expected| expected != head) => {
             (run, format!("its chain ends in {head}, which is not the head that you gave"))
         }
         Audit::Intact { run, events, files, head, is_live } => {

@@ -1,6 +1,6 @@
 //! The hash chain: `verify`, and the check at each run's end.
 
-use crate::{command, run, script};
+use crate::{BINARY, command, run, script};
 
 #[test]
 fn verify_names_each_kind_of_change() {
@@ -27,6 +27,9 @@ fn verify_names_each_kind_of_change() {
         ("echo >> iterations/1/feedback.txt", "feedback.txt has changed"),
         ("mkdir -p iterations/3/output; touch iterations/3/output/new", "new was added"),
         ("sed -i 's/\"warnings\": \\[/&\"x\"/' result.json", "result.json does not say"),
+        ("sed -i 's/\"warnings\": \\[/&\"hooks.on_end\"/' result.json", "result.json does not say"),
+        ("sed -i 's/\"seconds\": {/&\"free\": true,/' result.json", "result.json does not say"),
+        ("touch changes.patch", "changes.patch was added"),
         ("echo >> job.toml", "job.toml has changed"),
     ] {
         scratch
@@ -42,7 +45,9 @@ fn a_copy_verifies_against_the_head_that_was_kept() {
     let ran = scratch.run().ended("succeeded");
     scratch.sh("mkdir copy; cp -R state/runs copy");
     assert_eq!(scratch.shotclock(&["verify", &format!("copy/runs/{}", ran.text("run"))]).code, Some(0));
+    scratch.sh(&format!("cd copy/runs/*; {BINARY} verify ."));
     let scratch = scratch.env("SHOTCLOCK_HOME", "copy");
+    assert_eq!(scratch.shotclock(&["verify", "last", "--head", "null"]).code, Some(2));
     assert_eq!(scratch.shotclock(&["verify", "last", "--head", ran.text("chain_head")]).code, Some(0));
     assert_eq!(scratch.shotclock(&["verify", "last", "--head", &"0".repeat(64)]).code, Some(1));
 }
