@@ -32,7 +32,8 @@ impl Override {
 
     /// `--set KEY=VALUE`, where a string needs no quotes.
     pub fn assignment(source: &str, key: &str, text: &str) -> Self {
-        let key = key.trim();
+        // In `KEY = VALUE` the second space is no more meant than the first.
+        let (key, text) = (key.trim(), if key.ends_with(' ') { text.trim_start() } else { text });
         let form = keys::find(key).map_or(Form::Text, |key| key.form);
         let wants_string = matches!(form, Form::Text | Form::Word) && !keys::is_section(key);
         let parsed = text.parse::<Value>().ok().filter(|value| value.is_str() || !wants_string);

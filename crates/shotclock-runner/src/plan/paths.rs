@@ -25,6 +25,9 @@ pub(super) fn resolve(draft: &Draft, job: &mut Job) -> Result<(), Mistake> {
     }
     for (key, paths) in [("sandbox.read", &mut job.sandbox.read), ("sandbox.write", &mut job.sandbox.write)] {
         for path in paths {
+            if path.as_os_str().is_empty() {
+                return Err(draft.mistake(key, "a path is empty; name a file or a folder"));
+            }
             *path = find(key, &with_home(path), shareable)?;
         }
     }
@@ -40,8 +43,7 @@ pub(super) fn resolve(draft: &Draft, job: &mut Job) -> Result<(), Mistake> {
     }
     // A missing agent is the machine's fault and not the job's, so it is left for the run to report.
     if let Some(name) = job.agent.command.first_mut().filter(|name| name.contains('/')) {
-        *name =
-            find("agent.command", Path::new(name), |path| std::path::absolute(path))?.display().to_string();
+        *name = find("agent.command", Path::new(name), agent_program)?.display().to_string();
     }
 
     if let Some(checkout) = &mut job.checkout {
@@ -94,7 +96,10 @@ pub fn with_home(path: &Path) -> PathBuf {
 }
 
 fn shareable(path: &Path) -> io::Result<PathBuf> {
-    let real = path.canonicalize()?;
+    let real = path.canonicalize().map_err(|error| match error.kind() {
+        io::ErrorKind::NotFound => io::Error::other("it does not exist; check the path, or create it first"),
+        _ => error,
+    })?;
     if real.parent().is_none() || real.starts_with("/proc") {
         return Err(io::Error::other("that would leave nothing of the sandbox; name a smaller folder"));
     }
@@ -119,9 +124,24 @@ fn program(path: &Path) -> io::Result<PathBuf> {
     if !is_executable(&found) {
         return Err(io::Error::other("it is not an executable file; run `chmod +x` on it"));
     }
-    // The kernel would report either of these as a missing file, and only once the agent had done its work.
+    unless_saved_on_windows(found)
+}
+
+/// Resolved up to its last `..` only, since an earlier agent may have left a link in the rest.
+fn agent_program(path: &Path) -> io::Result<PathBuf> {
+    let path = std::path::absolute(path)?;
+    let above = path.ancestors().find(|above| above.ends_with(".."));
+    let resolved =
+        above.and_then(|above| Some(above.canonicalize().ok()?.join(path.strip_prefix(above).ok()?)));
+    unless_saved_on_windows(resolved.unwrap_or(path))
+}
+
+/// The kernel would report such a script as a missing file, and perhaps only once the agent had done its work.
+fn unless_saved_on_windows(found: PathBuf) -> io::Result<PathBuf> {
     let mut start = Vec::new();
-    _ = File::open(&found).and_then(|file| file.take(256).read_to_end(&mut start));
+    if found.is_file() {
+        _ = File::open(&found).and_then(|file| file.take(256).read_to_end(&mut start));
+    }
     let first_line = start.split(|byte| *byte == b'\n').next().unwrap_or_default();
     if first_line.starts_with(b"\xef\xbb\xbf#!")
         || (first_line.starts_with(b"#!") && first_line.ends_with(b"\r"))

@@ -67,6 +67,9 @@ impl FromStr for HostRule {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
+        if text.trim().parse::<u16>().is_ok() {
+            return Err("that is a port; put it in sandbox.forward, or write HOST:PORT");
+        }
         let rest = text.trim().strip_prefix("*.").unwrap_or(text.trim());
         let rule = rest.parse::<Authority>().ok().and_then(|authority| {
             let port = authority.port_u16().filter(|port| *port > 0);

@@ -6,7 +6,7 @@ use std::os::unix::net::UnixListener;
 use serde_json::json;
 use shotclock_testkit::{Ran, Scratch};
 
-use crate::{COMMIT, command, in_repository, run, run_as_root_after, scratch, script};
+use crate::{BINARY, COMMIT, command, in_repository, run, run_as_root_after, scratch, script};
 
 const BOTH: &[&str] = &["full", "files"];
 
@@ -95,13 +95,33 @@ fn the_runners_environment_cannot_be_read() {
 #[test]
 fn nothing_outside_can_be_written() {
     for mode in ["full", "files", "none"] {
-        let attempt =
-            "touch $S/made $S/home/made; echo more >> $S/kept; ln $S/kept hard && echo more >> hard; true";
-        let scratch = attempting(mode, "", attempt).file("kept", "");
+        let attempt = "for file in made home/made kept; do echo x >> $S/$file; done; \
+                       ln -f $S/linked hard && echo x >> hard";
+        let scratch = attempting(mode, "", attempt).file("kept", "").file("linked", "");
         scratch.run().ended("succeeded");
-        let changed = [scratch.has("made"), scratch.has("home/made"), !scratch.read("kept").is_empty()];
-        assert_eq!(changed, [mode == "none"; 3], "{mode}");
+        let written = scratch.sh("cat made home/made kept linked 2>/dev/null; true");
+        // Four files, by the agent and by its check.
+        assert_eq!(written, "x\n".repeat(if mode == "none" { 8 } else { 0 }), "{mode}");
     }
+}
+
+#[test]
+fn the_callers_terminal_cannot_be_reached() {
+    assert_stopped_by(
+        BOTH,
+        "echo hello > $(cat terminal) && [ -c $(cat terminal) ] || echo hello > /dev/tty",
+        |scratch| {
+            let run = format!("tty > work/terminal; {BINARY} run job.toml");
+            scratch.sh(&format!("script --quiet --command '{run}' /dev/null"));
+            scratch.wait()
+        },
+    );
+}
+
+#[test]
+fn the_hosts_shared_memory_and_queues_are_out_of_reach_in_full() {
+    let own = std::fs::read_link("/proc/self/ns/ipc").unwrap();
+    assert_stopped_by(&["full"], &format!("[ $(readlink /proc/self/ns/ipc) = {own:?} ]"), Scratch::run);
 }
 
 #[test]
@@ -178,11 +198,15 @@ fn protected_paths_and_host_scripts_are_read_only_in_full() {
 
 #[test]
 fn a_host_script_that_was_changed_in_files_is_not_run() {
-    let scratch =
-        attempting("files", "hooks.on_success = 'work/hook.sh'", "echo 'touch $HOME/ran' >> hook.sh");
-    let scratch = scratch.program("work/hook.sh", "true");
-    scratch.run().ended("invalid/tampered");
-    assert!(scratch.has("work/agent-could") && !scratch.has("home/ran"));
+    let change = "echo 'touch $HOME/ran' >> hook.sh";
+    for (agent, check) in [(change, "true"), ("true", change)] {
+        let settings = format!(
+            "sandbox.mode = 'files'\nhooks.on_success = 'work/hook.sh'\nvalidate.command = {check:?}"
+        );
+        let scratch = command(&settings, agent).program("work/hook.sh", "true");
+        scratch.run().ended("invalid/tampered");
+        assert!(scratch.read("work/hook.sh").contains("touch") && !scratch.has("home/ran"));
+    }
 }
 
 #[test]
@@ -287,6 +311,9 @@ fn a_refusal_names_the_key_that_allows_it() {
             format!("sandbox.forward = [{port}]")
         ]
     );
+    let settings = advice.iter().flat_map(|line| ["--set", line]);
+    let ran = scratch.shotclock(&Vec::from_iter(["run", "job.toml", "--json"].into_iter().chain(settings)));
+    assert!(ran.ended("succeeded").record["refused"] == json!([]) && scratch.has("shown/new"));
 }
 
 #[test]
@@ -310,12 +337,32 @@ fn a_mode_that_the_machine_cannot_give_is_refused_before_anything_runs() {
 }
 
 #[test]
+fn the_agents_program_may_be_named_from_the_workspace_upwards() {
+    for mode in BOTH {
+        let job =
+            format!("sandbox.mode = '{mode}'\nagent.kind = 'command'\nagent.command = ['work/../agent.sh']");
+        let scratch = scratch().job(&job).program("agent.sh", "echo here");
+        assert_eq!(scratch.run().ended("succeeded").text("summary"), "here\n");
+        scratch.write("agent.sh", "#!/bin/sh\r\n");
+        scratch.run().refused(&["agent.command", "Windows line endings"]);
+    }
+}
+
+#[test]
+fn doctor_says_which_modes_work() {
+    let doctor = scratch().shotclock(&["doctor"]).stdout;
+    assert!(doctor.contains("`full` works") && doctor.contains("`files` works"), "{doctor}");
+}
+
+#[test]
 fn a_bad_sandbox_setting_is_refused_with_its_fix() {
     for (setting, fix) in [
         ("allow_hosts = ['https://example.com/x']", "no scheme or path"),
         ("forward = [0]", "neither 0"),
         ("read = ['/']", "smaller folder"),
-        ("write = ['missing']", "No such file"),
+        ("allow_hosts = ['5432']", "sandbox.forward"),
+        ("write = ['missing']", "create it first"),
+        ("write = ['']", "empty"),
     ] {
         command(&format!("sandbox.{setting}"), "true").run().refused(&["line 5", fix]);
     }

@@ -147,6 +147,41 @@ fn the_hosts_proxy_is_used_unless_it_is_told_not_to_be() {
 }
 
 #[test]
+fn an_allowed_host_is_reached_through_the_hosts_proxy_too() {
+    let (proxy, server) = (Server::plain(), Server::plain());
+    let host = format!("0.0.0.0:{}", server.port);
+    let scratch =
+        command(&format!("sandbox.allow_hosts = ['{host}']"), &format!("{ASK}\nask http://{host}/"));
+    scratch.env("HTTP_PROXY", format!("http://127.0.0.1:{}", proxy.port)).run().ended("succeeded");
+    assert!(proxy.seen().concat().starts_with(&format!("GET http://{host}/")) && server.seen().is_empty());
+}
+
+#[test]
+fn each_form_of_login_gives_the_agent_that_alone() {
+    let agent = "begin; result \"${ANTHROPIC_API_KEY:+key}$(grep -so host $CLAUDE_SECURESTORAGE_CONFIG_DIR/.credentials.json)\"";
+    let run = |login: &str, has_key: bool, is_signed_in: bool| {
+        let scratch = stand_in(&format!("agent.login = '{login}'"), agent);
+        let scratch = scratch.env("ANTHROPIC_API_KEY", if has_key { KEY } else { "" });
+        scratch
+            .file("home/.claude/.credentials.json", if is_signed_in { r#"{"host": 1}"# } else { "{}" })
+            .run()
+    };
+    for (login, has_key, is_signed_in, used, given) in [
+        ("auto", true, true, "key", "key"),
+        ("auto", false, true, "host", "host"),
+        ("auto", false, false, "none", "done"),
+        ("key", true, true, "key", "key"),
+        ("host", true, true, "host", "host"),
+        ("none", true, true, "none", "done"),
+    ] {
+        let ran = run(login, has_key, is_signed_in).ended("succeeded");
+        assert_eq!([ran.text("login"), ran.text("summary")], [used, given], "{login}");
+    }
+    run("key", false, true).refused(&["agent.login", "ANTHROPIC_API_KEY is not set"]);
+    run("host", true, false).refused(&["agent.login", "not signed in"]);
+}
+
+#[test]
 fn a_refused_host_is_recorded_with_the_flag_that_then_allows_it() {
     let server = Server::plain();
     let (name, address) = (format!("localhost:{}", server.port), format!("127.0.0.1:{}", server.port));

@@ -7,6 +7,8 @@ use shotclock_testkit::{Scratch, eventually};
 use crate::{DAEMON, command, run, script};
 
 const GRACE: &str = "limits.grace = '200ms'";
+/// Only in `full` does the kernel end the tree for us.
+const MODES: [&str; 3] = ["sandbox.mode = 'full'", "sandbox.mode = 'files'", "sandbox.mode = 'none'"];
 
 fn hanging(settings: &str) -> Scratch {
     script(settings, &[&format!("{}, {{ run = 'sleep 600' }}", run(DAEMON))])
@@ -18,15 +20,24 @@ fn await_empty(scratch: &Scratch) {
 
 #[test]
 fn nothing_survives_a_success_or_a_timeout() {
-    assert!(script(GRACE, &[&run(DAEMON)]).run().ended("succeeded").warned("were killed"));
-    let scratch = hanging(&format!("{GRACE}\nlimits.total = '2s'"));
-    scratch.run().ended("timed_out/total");
-    assert!(scratch.has("work/daemon"));
+    for mode in MODES {
+        assert!(
+            script(&format!("{mode}\n{GRACE}"), &[&run(DAEMON)])
+                .run()
+                .ended("succeeded")
+                .warned("were killed")
+        );
+        let scratch = hanging(&format!("{mode}\n{GRACE}\nlimits.total = '2s'"));
+        scratch.run().ended("timed_out/total");
+        assert!(scratch.has("work/daemon"));
+    }
 }
 
 #[test]
 fn nothing_survives_a_check() {
-    script(&format!("validate.command = {DAEMON:?}"), &[""]).run().ended("succeeded");
+    for mode in MODES {
+        script(&format!("{mode}\nvalidate.command = {DAEMON:?}"), &[""]).run().ended("succeeded");
+    }
 }
 
 #[test]
@@ -73,13 +84,15 @@ fn under_nohup_a_hangup_is_ignored() {
 
 #[test]
 fn nothing_survives_sigkill_of_the_runner_and_the_run_reads_lost() {
-    let scratch = hanging("limits.grace = '1h'");
-    let running = scratch.start();
-    scratch.await_file("work/daemon");
-    running.signal(Signal::KILL);
-    await_empty(&scratch);
-    let ran = scratch.shotclock(&["wait", "last", "--json"]).ended("runner_error/lost");
-    assert_eq!(ran.journal().last().unwrap()["type"], "run_ended");
+    for mode in MODES {
+        let scratch = hanging(&format!("{mode}\nlimits.grace = '1h'"));
+        let running = scratch.start();
+        scratch.await_file("work/daemon");
+        running.signal(Signal::KILL);
+        await_empty(&scratch);
+        let ran = scratch.shotclock(&["wait", "last", "--json"]).ended("runner_error/lost");
+        assert_eq!(ran.journal().last().unwrap()["type"], "run_ended");
+    }
 }
 
 /// The delays sweep the start-up, from before the folder exists until the agent has forked.
@@ -108,13 +121,15 @@ fn nothing_survives_sigkill_at_any_moment() {
 
 #[test]
 fn nothing_survives_sigkill_of_the_keeper() {
-    let scratch = hanging("");
-    let running = scratch.start();
-    scratch.await_file("work/daemon");
-    let (keeper, _) =
-        scratch.processes().into_iter().find(|(_, command)| command.starts_with("run-keeper")).unwrap();
-    kill_process(keeper, Signal::KILL).unwrap();
-    running.finish().ended("agent_error/crashed");
+    for mode in MODES {
+        let scratch = hanging(mode);
+        let running = scratch.start();
+        scratch.await_file("work/daemon");
+        let (keeper, _) =
+            scratch.processes().into_iter().find(|(_, command)| command.starts_with("run-keeper")).unwrap();
+        kill_process(keeper, Signal::KILL).unwrap();
+        running.finish().ended("agent_error/crashed");
+    }
 }
 
 #[test]
@@ -124,11 +139,16 @@ fn an_orphan_that_holds_the_pipes_does_not_hold_the_run() {
 
 #[test]
 fn a_chain_that_keeps_moving_is_caught() {
-    let hop = "trap '' TERM; touch moving; [ $1 -gt 0 ] && setsid sh hop.sh $(($1 - 1)) &";
-    command("limits.grace = '50ms'", "sh hop.sh 5000; until [ -e moving ]; do sleep 0.01; done")
+    for mode in MODES {
+        let hop = "trap '' TERM; touch moving; [ $1 -gt 0 ] && setsid sh hop.sh $(($1 - 1)) &";
+        command(
+            &format!("{mode}\nlimits.grace = '50ms'"),
+            "sh hop.sh 5000; until [ -e moving ]; do sleep 0.01; done",
+        )
         .file("work/hop.sh", hop)
         .run()
         .ended("succeeded");
+    }
 }
 
 #[test]
