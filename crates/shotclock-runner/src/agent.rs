@@ -132,6 +132,7 @@ impl Agent {
                 .for_each(|event| rules.input(Input::Agent(event)));
         }
         let Some(news) = news else { return Some(self) };
+        context.scribe.borrow_mut().redact_with(context.plan.redactor());
         match news {
             News::Started { pid } => {
                 self.pid = pid;

@@ -36,7 +36,7 @@ pub(crate) async fn conduct(context: &Context) -> Record {
     let mut stored = context.folder.write_result(&record);
     // The journal has ended, so what goes wrong from here on is in `result.json` alone.
     if let Some(warning) = announce_end(context, &guarded, &record).await {
-        record.warnings.push(context.plan.redactor.text(&warning).into_owned());
+        record.warnings.push(context.plan.redactor().text(&warning).into_owned());
         stored = context.folder.write_result(&record);
     }
     record.warnings.extend(stored.err().map(|error| error.to_string()));
@@ -172,7 +172,7 @@ async fn announce_request(context: &Context, guarded: &Arc<Guarded>, id: String)
 async fn save_transcripts(context: &Context) -> shotclock_store::Result<()> {
     let (home, folder, most) =
         (context.desk.home(), context.folder.clone(), context.plan.job.limits.output.0);
-    let (sessions, redactor) = (context.scribe.borrow_mut().sessions(), context.plan.redactor.clone());
+    let (sessions, redactor) = (context.scribe.borrow_mut().sessions(), context.plan.redactor());
     off_thread(move || {
         let mut named = sessions.iter().filter_map(|session| Some((session.id.as_ref()?, &session.openings)));
         named.try_for_each(|(id, openings)| transcript::save(&home, id, openings, most, &folder, &redactor))

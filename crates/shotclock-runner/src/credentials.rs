@@ -1,7 +1,10 @@
 //! Finding credentials in the settings of tools, such as `.npmrc` and `.git/config`.
 
-pub(crate) fn url_password(text: &str) -> Option<&str> {
-    Some(url_login(text)?.split_once(':')?.1)
+/// The password, and the user's name if that is really a token.
+pub(crate) fn in_url(text: &str) -> impl Iterator<Item = &str> {
+    let mut login = url_login(text).unwrap_or_default().splitn(2, ':');
+    let token = login.next().filter(|user| user.len() >= 20 && !user.contains(['@', '%']));
+    token.into_iter().chain(login)
 }
 
 fn url_login(text: &str) -> Option<&str> {
@@ -20,15 +23,15 @@ fn named_in(line: &str) -> Option<&str> {
 
 /// Each credential. Of a header such as `Authorization: Basic x`, that is the last word.
 pub(crate) fn found_in(settings: &str) -> impl Iterator<Item = &str> {
-    settings
-        .lines()
-        .filter_map(|line| named_in(line).map_or(url_password(line), |value| value.rsplit(' ').next()))
+    let in_line =
+        |line| named_in(line).and_then(|value| value.rsplit(' ').next()).into_iter().chain(in_url(line));
+    settings.lines().flat_map(in_line)
 }
 
 /// `None` if there is none to leave out.
 pub(crate) fn left_out_of(settings: &str) -> Option<String> {
     found_in(settings).next()?;
-    let without_login = |line: &str| match url_login(line).filter(|login| login.contains(':')) {
+    let without_login = |line: &str| match url_login(line).filter(|_| in_url(line).next().is_some()) {
         Some(login) => line.replacen(&format!("{login}@"), "", 1) + "\n",
         None => format!("{line}\n"),
     };
@@ -44,6 +47,10 @@ mod tests {
         let settings = "url = https://bob:p@ss@host:1/@x\n//host/:_authToken=abc==\nextraheader = A: basic xyz\nfund=false\n";
         assert_eq!(found_in(settings).collect::<Vec<_>>(), ["p@ss", "abc==", "xyz"]);
         assert_eq!(left_out_of(settings).unwrap(), "url = https://host:1/@x\nfund=false\n");
+        assert_eq!(
+            left_out_of("url = https://made-up-token-of-some-length@host").unwrap(),
+            "url = https://host\n"
+        );
         assert_eq!(left_out_of("url = ssh://git@host:22/@scope"), None);
     }
 }

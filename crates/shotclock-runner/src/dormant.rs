@@ -88,7 +88,7 @@ impl Sequel {
 
     fn redactor(&self) -> Arc<Redactor> {
         match &self.plan {
-            Some(Ok(plan)) => plan.redactor.clone(),
+            Some(Ok(plan)) => plan.redactor(),
             _ => plan::redactor(&self.job, None).into(),
         }
     }

@@ -33,7 +33,7 @@ impl Judge<'_> {
             &mut verdict
         {
             // In this order, since taking out invisible characters can put a secret together.
-            *text = self.context.plan.redactor.text(&printable(text)).into_owned();
+            *text = self.context.plan.redactor().text(&printable(text)).into_owned();
         }
         verdict
     }
@@ -145,7 +145,7 @@ async fn compare(guarded: &Arc<Guarded>, changes: fn(&Guarded) -> Option<String>
 /// Copies the output folder into the run's record.
 pub(crate) async fn keep_output(context: &Context, iteration: u32) -> Result<(), Verdict> {
     let (from, to) = (context.desk.output(), context.folder.output(iteration));
-    let (under, redactor) = (Some(context.folder.name_of(&to)), context.plan.redactor.clone());
+    let (under, redactor) = (Some(context.folder.name_of(&to)), context.plan.redactor());
     let copied = off_thread(move || output::copy(&from, &to, &redactor)).await;
     let files = copied.iter().flat_map(|copied| &copied.files);
     let files = files.map(|(path, hash)| (context.folder.name_of(path), hash.to_string())).collect();

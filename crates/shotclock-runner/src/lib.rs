@@ -39,7 +39,7 @@ mod wiretap;
 
 pub use self::env::setting;
 pub use self::history::History;
-pub use self::plan::{Plan, find_on_path, host_key, host_login, usual_provider, with_home};
+pub use self::plan::{Plan, find_on_path, host_key, host_login, redactor, usual_provider, with_home};
 pub use self::report::STACK_BYTES;
 pub use self::run::{Run, StartError};
 pub use self::sandbox::try_mode;

@@ -66,8 +66,8 @@ pub fn submit(claim: Claim, submission: Submission) -> Result<Record, Refusal> {
             return Err(draft.mistake(key, format!("{} is not a file", path.display())).into());
         }
         let plan = Plan::new(&draft)?;
-        let login = plan.login();
-        (plan.job, plan.redactor, login)
+        let (redactor, login) = (plan.redactor(), plan.login());
+        (plan.job, redactor, login)
     };
     write_durably(&folder.private_job(), as_toml(&job, &draft.derived_keys(), &folder)?.as_bytes())?;
     let events = vec![
@@ -124,7 +124,7 @@ pub fn is_busy(workspace: &Path) -> bool {
 pub fn start(home: &Home, folder: &RunFolder) -> Result<Option<Run>, Refusal> {
     let started = dormant::stored_job(folder).and_then(|draft| {
         let plan = Plan::new(&draft)?;
-        let scribe = dormant::take_over(folder, &plan.redactor)?
+        let scribe = dormant::take_over(folder, &plan.redactor())?
             .filter(|scribe| scribe.so_far().state == State::Queued);
         Ok(scribe.map(|scribe| Run::resume(home, plan, folder, scribe, &Changes::default())).transpose()?)
     });

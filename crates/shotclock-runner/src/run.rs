@@ -54,7 +54,7 @@ impl Run {
         let (folder, job) = (claim.folder.clone(), &plan.job);
         let workspace_lock = lock_workspace(home, job)?;
         let start = start_of(job, &folder, plan.login(), host_variable("TRACEPARENT").as_deref());
-        let scribe = Scribe::create(claim, job, &plan.redactor, vec![start])?;
+        let scribe = Scribe::create(claim, job, &plan.redactor(), vec![start])?;
         Self::new(home, plan, folder, scribe, workspace_lock, None)
     }
 

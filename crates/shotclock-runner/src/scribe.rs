@@ -134,6 +134,13 @@ impl Scribe {
         self.observer = observer;
     }
 
+    pub fn redact_with(&mut self, redactor: Arc<Redactor>) {
+        if !Arc::ptr_eq(&self.redactor, &redactor) {
+            self.journal.redact_with(redactor.clone());
+            self.redactor = redactor;
+        }
+    }
+
     /// Reads the clock for the events that follow.
     pub fn tick(&mut self) -> Timestamp {
         self.now = as_journaled(self.origin.0 + self.origin.1.elapsed());

@@ -48,8 +48,7 @@ pub fn redactor(data: &[u8]) {
         .flat_map(|piece| stream.push(&REDACTOR, piece).into_owned())
         .collect();
     pieces.extend(stream.finish(&REDACTOR, &[]));
-    // Colour codes are taken out of a read only if they break up a secret within it.
-    assert!(whole == pieces || data.contains(&0x1b));
+    assert!(whole == pieces);
     let text = REDACTOR.text(&String::from_utf8_lossy(data)).into_owned();
     for left in [String::from_utf8_lossy(&whole), String::from_utf8_lossy(&pieces), text.into()] {
         assert!(SECRETS.iter().all(|secret| !left.contains(secret)));

@@ -95,7 +95,7 @@ impl Baseline {
         };
         fs::write(self.folder.join(TREE_FILE), &before).map_err(|error| error.to_string())?;
         self.stage(&git, changed).await?;
-        let redactor = context.plan.redactor.without_shapes();
+        let redactor = context.plan.redactor().without_shapes();
         let (mut patch, mut bytes) = (File::create(&path).map(|file| Redacting::new(&redactor, file)), 0);
         let write = |piece: &[u8]| {
             bytes += piece.len() as u64;

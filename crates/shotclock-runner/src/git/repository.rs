@@ -8,6 +8,7 @@ use shotclock_core::job::{Mode, Sandbox};
 use super::Git;
 use crate::context::Context;
 use crate::protect::with_targets;
+use crate::text_file;
 
 #[derive(Debug)]
 pub(crate) struct Repository {
@@ -39,8 +40,29 @@ impl Repository {
         if is_vouched_for { Ok(Some(Self { top: top.into(), own, common })) } else { Err(common) }
     }
 
-    pub fn config(&self) -> String {
-        crate::text_file::read(&self.common.join("config"), crate::text_file::JOB_BYTES).unwrap_or_default()
+    /// Its files of settings and its submodules', each with its text.
+    pub fn configs(&self) -> Vec<(PathBuf, String)> {
+        let mut git_folders = vec![self.common.clone(), self.own.clone()];
+        git_folders.dedup();
+        let mut unsearched: Vec<_> = git_folders.iter().map(|folder| folder.join("modules")).collect();
+        // An earlier agent's link could lead to any file of the user's.
+        let is_folder = |path: &PathBuf| path.symlink_metadata().is_ok_and(|found| found.is_dir());
+        while let Some(folder) = unsearched.pop() {
+            if is_folder(&folder) && folder.join("HEAD").is_file() {
+                unsearched.push(folder.join("modules"));
+                git_folders.push(folder);
+            } else if is_folder(&folder) {
+                unsearched
+                    .extend(folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()));
+            }
+        }
+        let files =
+            git_folders.iter().flat_map(|folder| ["config", "config.worktree"].map(|name| folder.join(name)));
+        let files = files
+            .filter(|file| file.is_file() && (!file.is_symlink() || file.parent() == Some(&self.common)));
+        files
+            .filter_map(|file| Some((file.clone(), text_file::read(&file, text_file::JOB_BYTES).ok()?)))
+            .collect()
     }
 
     /// The objects of the repository that this one was cloned from with `--shared` or `--reference`.
@@ -53,7 +75,7 @@ impl Repository {
 
 /// The path that follows `label` on a line of `file`.
 pub(super) fn pointed_at(file: &Path, label: &str) -> Option<PathBuf> {
-    let text = crate::text_file::read(file.is_file().then_some(file)?, crate::text_file::JOB_BYTES).ok()?;
+    let text = text_file::read(file.is_file().then_some(file)?, text_file::JOB_BYTES).ok()?;
     let path = text.lines().find_map(|line| line.trim_start().strip_prefix(label))?;
     file.parent()?.join(path.trim()).canonicalize().ok()
 }

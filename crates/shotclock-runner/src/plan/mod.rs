@@ -1,22 +1,24 @@
 //! From a draft to something that can start: everything a job names is found and read here, once.
 
+mod login_tokens;
 mod network;
 mod paths;
 mod secrets;
 mod sign_in;
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use shotclock_agents::SignIn;
 use shotclock_agents::script::Script;
 use shotclock_core::job::{Draft, Job, Kind, Login, Mistake, Mode, PROMPT_BYTES};
 use shotclock_store::redact::Redactor;
 
+use self::login_tokens::Renewing;
 pub(crate) use self::network::{GATEWAY_PORT, Reach};
 pub(crate) use self::paths::is_executable;
 pub use self::paths::{find_on_path, with_home};
-pub(crate) use self::secrets::redactor;
+pub use self::secrets::redactor;
 use self::sign_in::login_file;
 pub use self::sign_in::{host_key, host_login, usual_provider};
 use crate::report::{ReportRules, SCHEMA_BYTES};
@@ -28,7 +30,7 @@ pub struct Plan {
     pub job: Job,
     pub warnings: Vec<String>,
     pub sign_in: Option<SignIn>,
-    pub redactor: Arc<Redactor>,
+    secrets: Mutex<Renewing>,
     pub(crate) derived: Vec<&'static str>,
     pub(crate) reach: Reach,
     /// The text of `agent.instructions`.
@@ -54,6 +56,13 @@ impl Plan {
     /// The file that holds the host's login, if the agent uses that.
     pub(crate) fn login_file(&self) -> Option<PathBuf> {
         login_file(&self.job, self.sign_in.as_ref()?)
+    }
+
+    /// For the secrets that there are now.
+    pub fn redactor(&self) -> Arc<Redactor> {
+        let mut secrets = self.secrets.lock().unwrap_or_else(PoisonError::into_inner);
+        self.login_file().iter().for_each(|file| secrets.learn_from(file));
+        secrets.redactor.clone()
     }
 
     pub fn new(draft: &Draft) -> Result<Self, Mistake> {
@@ -104,13 +113,13 @@ impl Plan {
         }
         let reach = Reach::of(draft, &job, sign_in.as_ref())?;
         warnings.extend(secrets::check(draft, &job)?);
-        let redactor = redactor(&job, sign_in.as_ref()).into();
+        let secrets = Renewing::new(redactor(&job, sign_in.as_ref()).into()).into();
         let job_file = draft.file().and_then(|path| paths::locate(path).ok());
         Ok(Self {
             job,
             warnings,
             sign_in,
-            redactor,
+            secrets,
             derived: draft.derived_keys(),
             reach,
             instructions,

@@ -1,14 +1,13 @@
 //! The values that must not be stored.
 
-use serde_json::Value;
 use shotclock_agents::{Credential, SignIn};
 use shotclock_core::job::{Draft, Hooks, Job, Mistake, template};
-use shotclock_store::redact::{Redactor, SHORTEST_SECRET};
+use shotclock_store::redact::{MASK, Redactor, SHORTEST_SECRET};
 
-use crate::credentials::{self, url_password};
+use super::login_tokens::tokens_in;
+use crate::credentials;
 use crate::env::{self, host_variable};
 use crate::git::Repository;
-use crate::text_file;
 
 /// A name that ends in one of these words holds a secret. `TOKEN_FILE` and `MAX_TOKENS` do not.
 #[rustfmt::skip]
@@ -19,7 +18,16 @@ const SECRET_WORDS: [&str; 12] = [
 /// Returns warnings.
 pub(super) fn check(draft: &Draft, job: &Job) -> Result<Vec<String>, Mistake> {
     let mut warnings = Vec::new();
+    for (side, variables) in [("agent", &job.env.agent), ("host", &job.env.host)] {
+        if let Some((name, _)) = variables.iter().find(|(_, value)| value.contains(MASK)) {
+            let problem = format!("a secret was redacted from this copy; export it, and write ${{{name}}}");
+            return Err(draft.mistake(&format!("env.{side}.{name}"), problem));
+        }
+    }
     for name in &job.env.secrets {
+        if !template::is_name(name) {
+            return Err(draft.mistake("env.secrets", "give the names of variables, with no $ and no values"));
+        }
         let unset =
             || draft.mistake("env.secrets", format!("the variable {name} is not set; export it first"));
         if (1..SHORTEST_SECRET).contains(&host_variable(name).ok_or_else(unset)?.trim().len()) {
@@ -31,20 +39,21 @@ pub(super) fn check(draft: &Draft, job: &Job) -> Result<Vec<String>, Mistake> {
 }
 
 /// For those that this process can see, even if the job could not start here.
-pub(crate) fn redactor(job: &Job, sign_in: Option<&SignIn>) -> Redactor {
+pub fn redactor(job: &Job, sign_in: Option<&SignIn>) -> Redactor {
     let named = job.env.secrets.iter().chain(&job.agent.api_key_env);
     let mut secrets: Vec<_> =
         named.map(String::as_str).chain([crate::link::TOKEN_VARIABLE]).filter_map(host_variable).collect();
     let (passed, of_the_host) = (handed_on(job), seen_by_host_scripts(job));
     let repository =
         job.workspace.iter().flat_map(|workspace| Repository::around(workspace, &job.sandbox).ok().flatten());
-    let config: String = repository.map(|repository| repository.config()).collect();
+    let config: String =
+        repository.flat_map(|repository| repository.configs()).map(|(_, text)| text + "\n").collect();
     let urls = passed
         .iter()
         .chain(&of_the_host)
         .map(|(_, value)| value)
         .chain(job.checkout.iter().map(|checkout| &checkout.url));
-    for password in urls.filter_map(|url| url_password(url)).chain(credentials::found_in(&config)) {
+    for password in urls.flat_map(|url| credentials::in_url(url)).chain(credentials::found_in(&config)) {
         secrets.push(if is_a_word(password) { format!(":{password}@") } else { password.into() });
     }
     let variables = passed.into_iter().chain(of_the_host.into_iter().filter(|(_, value)| !is_a_word(value)));
@@ -54,9 +63,9 @@ pub(crate) fn redactor(job: &Job, sign_in: Option<&SignIn>) -> Redactor {
     if let Some(SignIn { credential: Credential::Key { value, .. }, .. }) = sign_in {
         secrets.push(value.clone());
     }
-    let login = sign_in
-        .and_then(|sign_in| text_file::read(&super::login_file(job, sign_in)?, text_file::JOB_BYTES).ok());
-    tokens_in(&serde_json::from_str(&login.unwrap_or_default()).unwrap_or_default(), &mut secrets);
+    secrets.extend(
+        sign_in.and_then(|sign_in| super::login_file(job, sign_in)).iter().flat_map(|file| tokens_in(file)),
+    );
     Redactor::new(&secrets)
 }
 
@@ -101,22 +110,6 @@ fn is_named_like_a_secret(name: &str, value: &str) -> bool {
 /// Such as `postgres` or `release`. Masking it wherever it stands would ruin ordinary text.
 fn is_a_word(value: &str) -> bool {
     value.len() < 12 && value.chars().all(|c| c.is_ascii_lowercase())
-}
-
-fn tokens_in(login: &Value, secrets: &mut Vec<String>) {
-    for (name, value) in login.as_object().into_iter().flatten() {
-        let name = name.to_ascii_lowercase();
-        match value.as_str() {
-            Some(token)
-                if ["token", "secret", "key", "access", "refresh"]
-                    .iter()
-                    .any(|word| name.ends_with(word)) =>
-            {
-                secrets.push(token.into())
-            }
-            _ => tokens_in(value, secrets),
-        }
-    }
 }
 
 #[cfg(test)]

@@ -48,10 +48,10 @@ impl Sandbox {
             repository.filter(|found| !holds_the_home(&found.top))
         {
             repository.borrowed_objects().iter().for_each(|objects| layout.grant(objects, Access::Read));
-            if let Some(config) =
-                credentials::left_out_of(&repository.config()).filter(|_| self.walls == Walls::Full)
-            {
-                layout.grant(&common.join("config"), Access::Text(config));
+            for (file, text) in repository.configs().into_iter().filter(|_| self.walls == Walls::Full) {
+                credentials::left_out_of(&text)
+                    .into_iter()
+                    .for_each(|rest| layout.grant(&file, Access::Text(rest)));
             }
             layout.grant(top, Access::Read);
             layout.grant(common, access);

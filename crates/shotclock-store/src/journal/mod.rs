@@ -128,6 +128,10 @@ impl Journal {
         _ = fs::remove_file(&self.reserve);
     }
 
+    pub fn redact_with(&self, redactor: Arc<Redactor>) {
+        lock(&self.speech).redactor = redactor;
+    }
+
     pub fn tip(&self) -> Tip {
         self.tip
     }

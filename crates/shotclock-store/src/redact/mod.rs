@@ -5,6 +5,7 @@
 //! input was cut into reads.
 
 mod forms;
+mod paint;
 mod shapes;
 mod speech;
 mod stream;
@@ -16,7 +17,7 @@ use serde_json::Value;
 use shotclock_core::agent::Json;
 use shotclock_core::event::Event;
 use shotclock_core::fields::Field;
-use shotclock_core::text::{ELLIPSIS, GAP, inert};
+use shotclock_core::text::{ELLIPSIS, GAP};
 
 pub use self::forms::SHORTEST_SECRET;
 pub(crate) use self::speech::Speech;
@@ -57,6 +58,10 @@ impl Redactor {
         Self::of_forms(forms::of(secrets), true)
     }
 
+    pub fn with(&self, more: &[String]) -> Self {
+        Self::of_forms([self.forms.clone(), forms::of(more)].concat(), self.has_shapes)
+    }
+
     /// For the known secrets alone: a token in a patch is more likely a test's, and belongs there.
     pub fn without_shapes(&self) -> Self {
         Self::of_forms(self.forms.clone(), false)
@@ -69,6 +74,7 @@ impl Redactor {
         starts.dedup();
         let mut openers = [false; 256];
         starts.iter().for_each(|start| openers[usize::from(start[0])] = true);
+        starts.extend((!forms.is_empty()).then_some(paint::ESCAPE_IN_JSON));
         let repeated = starts.iter().cycle().take(starts.len().max(FEWEST_ANCHORS));
         let anchors = AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(repeated);
         Self {
@@ -81,32 +87,25 @@ impl Redactor {
 
     fn look_at(&self, bytes: &[u8], at: usize, is_masked: bool, is_last: bool) -> Found {
         let rest = &bytes[at..];
-        let known = self.forms.iter().map(|form| match rest.starts_with(form) {
+        let alike = self.forms.iter().filter(|form| form.first() == rest.first());
+        let known = alike.map(|form| match rest.starts_with(form) {
             true => Found::Secret { bytes: form.len() },
             false if !is_last && form.starts_with(rest) => Found::Undecided,
-            false => Found::Nothing,
+            false => paint::look_at(form, rest, is_last),
         });
         let shaped = (self.has_shapes && !is_masked).then(|| shapes::look_at(&bytes[..at], rest, is_last));
         known.chain(shaped).max().unwrap_or(Found::Nothing)
     }
 
-    fn could_be_painted(&self, bytes: &[u8]) -> bool {
-        !self.forms.is_empty() && memchr::memchr(0x1b, bytes).is_some()
-    }
-
-    /// `bytes` without colour codes, if those break up a known secret, as `grep --color` can.
-    fn unpainted(&self, bytes: &[u8]) -> Option<String> {
-        let plain = self.could_be_painted(bytes).then(|| inert(&String::from_utf8_lossy(bytes)))?;
-        let count = |text: &[u8]| {
-            self.forms.iter().map(|form| memchr::memmem::find_iter(text, form).count()).sum::<usize>()
-        };
-        (self.anchors.is_match(&plain) && count(plain.as_bytes()) > count(bytes)).then_some(plain)
+    /// One byte would make a poor anchor, so it has a search of its own.
+    fn find_escape(&self, bytes: &[u8]) -> Option<usize> {
+        if self.forms.is_empty() { None } else { memchr::memchr(paint::ESCAPE, bytes) }
     }
 
     /// Redacts a text that is whole, or was cut short and says so.
     pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let mut text = Cow::from(text);
-        if self.anchors.is_match(&*text) || self.could_be_painted(text.as_bytes()) {
+        if self.anchors.is_match(&*text) || self.find_escape(text.as_bytes()).is_some() {
             text = as_string(&Stream::default().finish(self, text.as_bytes())).into();
         }
         if !self.forms.is_empty() {
@@ -181,7 +180,7 @@ impl Redactor {
     }
 
     /// Returns whether it changed anything.
-    fn value(&self, value: &mut Value) -> bool {
+    pub fn value(&self, value: &mut Value) -> bool {
         match value {
             Value::String(text) => self.in_place(text),
             Value::Number(number) => {

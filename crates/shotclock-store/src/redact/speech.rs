@@ -12,7 +12,7 @@ const MOST_SPEAKERS: usize = 64;
 
 #[derive(Debug)]
 pub(crate) struct Speech {
-    redactor: Arc<Redactor>,
+    pub redactor: Arc<Redactor>,
     /// What is held back of the agent's words and of each subagent's.
     held: Vec<(Option<String>, Stream)>,
 }

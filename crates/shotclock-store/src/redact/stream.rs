@@ -5,6 +5,7 @@ use std::io::{self, Write};
 
 use aho_corasick::Input;
 
+use super::paint::ESCAPE_IN_JSON;
 use super::shapes::CONTEXT_BYTES;
 use super::{ANCHOR_BYTES, Found, MASK, Redactor};
 
@@ -31,21 +32,16 @@ impl Stream {
     }
 
     fn advance<'a>(&mut self, redactor: &Redactor, bytes: &'a [u8], is_last: bool) -> Cow<'a, [u8]> {
-        let unpainted = redactor.unpainted(bytes);
-        let is_only_bytes = unpainted.is_none() && self.passed_on == self.held.len();
-        self.held.extend_from_slice(unpainted.as_ref().map_or(bytes, String::as_bytes));
-        let (held, mut out) = (&self.held, Vec::new());
-        // An anchor that starts from here on may be incomplete.
-        let edge = held.len().saturating_sub(ANCHOR_BYTES - 1);
-        let (mut from, mut settled) = (self.passed_on, held.len());
-        while from < held.len() {
-            let anchor = redactor.anchors.find(Input::new(held).range(from..)).map(|anchor| anchor.start());
-            let opener = || (from.max(edge)..held.len()).find(|at| redactor.openers[usize::from(held[*at])]);
-            let Some(at) = anchor.filter(|at| *at < edge).or_else(opener) else { break };
-            from = at + 1;
+        let is_only_bytes = self.passed_on == self.held.len();
+        self.held.extend_from_slice(bytes);
+        let (held, mut out, mut settled) = (&self.held, Vec::new(), self.held.len());
+        for at in candidates(redactor, held, self.passed_on) {
             match redactor.look_at(held, at, at < self.masked_until, is_last) {
                 Found::Nothing => {}
-                Found::Undecided => (from, settled) = (held.len(), at),
+                Found::Undecided => {
+                    settled = at;
+                    break;
+                }
                 Found::Secret { bytes } => {
                     if at >= self.masked_until {
                         out.extend_from_slice(&held[self.passed_on.max(self.masked_until)..at]);
@@ -70,6 +66,26 @@ impl Stream {
         self.masked_until = self.masked_until.saturating_sub(forgotten);
         out
     }
+}
+
+/// The places where a secret may begin, from `start` on: at an anchor, or just before one of the two things
+/// that can hide its anchor, a colour code and the end of `bytes`.
+fn candidates(redactor: &Redactor, bytes: &[u8], start: usize) -> impl Iterator<Item = usize> {
+    const REACH: usize = ANCHOR_BYTES + ESCAPE_IN_JSON.len();
+    let anchor_from = |from| {
+        redactor.anchors.find(Input::new(bytes).range(from..)).map_or(bytes.len(), |anchor| anchor.start())
+    };
+    let escape_from = |from| redactor.find_escape(&bytes[from..]).map_or(bytes.len(), |at| from + at);
+    let (mut from, mut anchor, mut escape) = (start, anchor_from(start), escape_from(start));
+    let stretches = std::iter::from_fn(move || {
+        anchor = if anchor < from { anchor_from(from) } else { anchor };
+        escape = if escape < from { escape_from(from) } else { escape };
+        let mark = anchor.min(escape);
+        let stretch = from.max(mark.saturating_sub(REACH))..bytes.len().min(mark + 1);
+        from = stretch.end;
+        (!stretch.is_empty()).then_some(stretch)
+    });
+    stretches.flatten().filter(|at| redactor.openers[usize::from(bytes[*at])])
 }
 
 /// Redacts all that is written to `sink`. It must be finished.

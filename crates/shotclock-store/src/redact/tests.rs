@@ -38,6 +38,9 @@ fn texts() -> impl Strategy<Value = String> {
     ]);
     pieces.extend([
         STANDARD.encode("hunter2"),
+        "hun\x1b[01;31m\x1b[Kter2".into(),
+        "hunter2-p\\u001b(B\\u001b[mrod".into(),
+        "\x1b[1m".into(),
         "日本 ".into(),
         "\\n".into(),
         "a".into(),
@@ -110,6 +113,17 @@ fn a_secret_is_known_however_it_is_written() {
     for user in ["", "u:", "us:", "use:"] {
         let header = STANDARD.encode(format!("{user}hunter2-prod and more"));
         assert!(redactor().text(&header).contains(MASK), "{user}");
+    }
+}
+
+#[test]
+fn colour_codes_inside_a_secret_are_masked_with_it_and_others_stay() {
+    for escape in ["\x1b", "\\u001b"] {
+        for at in 1.."hunter2-prod".len() {
+            let (start, end) = "hunter2-prod".split_at(at);
+            let text = format!("{escape}[1m{start}{escape}(B{escape}[01;31m{end}{escape}[m");
+            assert_eq!(redactor().text(&text), format!("{escape}[1m{MASK}{escape}[m"));
+        }
     }
 }
 

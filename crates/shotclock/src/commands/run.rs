@@ -10,9 +10,10 @@ use shotclock_core::outcome::Outcome;
 use shotclock_core::record::{Record, State};
 use shotclock_core::time::exact;
 use shotclock_runner::link::{TOKEN_VARIABLE, pod};
-use shotclock_runner::{Plan, Run, text_file};
+use shotclock_runner::{Plan, Run, redactor, text_file};
 use shotclock_sandbox::Side;
 use shotclock_store::Home;
+use shotclock_store::redact::Redactor;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
@@ -34,7 +35,7 @@ pub fn run(args: RunArgs) -> Result<ExitCode> {
     if let Some(server) = Remote::from_env()?.filter(|_| args.report_to.is_none()) {
         if args.dry_run {
             let (job, warnings) = draft.settle()?;
-            return dry_run(&job, &warnings, args.json);
+            return dry_run(&job, &warnings, &redactor(&job, None), args.json);
         }
         let record = server.submit(&draft, args.name.as_deref())?;
         if !args.detach {
@@ -44,7 +45,7 @@ pub fn run(args: RunArgs) -> Result<ExitCode> {
     }
     let plan = Plan::new(&draft)?;
     if args.dry_run {
-        return dry_run(&plan.job, &plan.warnings, args.json);
+        return dry_run(&plan.job, &plan.warnings, &plan.redactor(), args.json);
     }
     let run = Run::create(&Home::locate()?, plan, args.name.as_deref())?;
     execute(if let Some(url) = &args.report_to { run.report_to(url)? } else { run }, args.detach, args.json)
@@ -167,12 +168,13 @@ fn draft(args: &RunArgs) -> Result<Draft> {
     Ok(draft)
 }
 
-fn dry_run(job: &Job, warnings: &[String], json: bool) -> Result<ExitCode> {
+fn dry_run(job: &Job, warnings: &[String], redactor: &Redactor, json: bool) -> Result<ExitCode> {
     let (parts, longest) = (job.worst_case(), job.longest());
     if json {
-        print_json(
-            &serde_json::json!({ "job": job, "longest_seconds": longest.as_secs_f64(), "warnings": warnings }),
-        )?;
+        let mut shown =
+            serde_json::json!({ "job": job, "longest_seconds": longest.as_secs_f64(), "warnings": warnings });
+        redactor.value(&mut shown);
+        print_json(&shown)?;
         return Ok(ExitCode::SUCCESS);
     }
     let sum = parts
@@ -185,6 +187,6 @@ fn dry_run(job: &Job, warnings: &[String], json: bool) -> Result<ExitCode> {
     for warning in warnings {
         writeln!(stdout, "# Warning: {warning}")?;
     }
-    write!(stdout, "{}", job.to_toml(&[])?)?;
+    write!(stdout, "{}", redactor.text(&job.to_toml(&[])?))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -17,6 +17,10 @@ fn assert_nowhere(scratch: &Scratch, ran: &Ran, text: &str) {
     assert!(!ran.stdout.contains(text) && !ran.stderr.contains(text), "{ran:?}");
 }
 
+fn said(ran: &Ran) -> String {
+    ran.events("text").iter().map(|event| event["text"].as_str().unwrap()).collect()
+}
+
 #[test]
 fn a_secret_that_everything_echoes_is_in_no_file() {
     let settings = "env.pass = ['DEPLOY_TOKEN']\nvalidate.command = 'echo $DEPLOY_TOKEN; test -e again'\n\
@@ -49,9 +53,8 @@ fn a_secret_that_is_split_over_deltas_and_writes_is_found() {
     let scratch = stand_in("", agent).env("ANTHROPIC_API_KEY", "made-up-key-4f9a1c");
     let ran = scratch.run().ended("succeeded");
     assert_nowhere(&scratch, &ran, TELLTALE);
-    let said: String = ran.events("text").iter().map(|event| event["text"].as_str().unwrap()).collect();
     assert_eq!(
-        (&*said, &*ran.file("agent.log").replace("stray\n", "")),
+        (&*said(&ran), &*ran.file("agent.log").replace("stray\n", "")),
         ("key: [redacted].", "[redacted] made")
     );
 }
@@ -97,17 +100,28 @@ fn a_token_is_known_by_its_shape_while_hashes_and_json_stay() {
 #[test]
 fn a_secret_that_is_missing_or_too_short_is_named() {
     command("env.secrets = ['PIN']", "true").run().refused(&["env.secrets", "PIN is not set"]);
+    command("env.secrets = ['$PIN']", "true").run().refused(&["env.secrets", "names of variables"]);
     assert!(command("env.secrets = ['PIN']", "true").env("PIN", "123").run().warned("PIN is not redacted"));
 }
 
 #[test]
 fn credentials_in_the_repositorys_configuration_are_kept_out() {
     for mode in ["full", "files"] {
-        let scratch = in_repository(command(&format!("sandbox.mode = '{mode}'"), "git config -l"));
+        let agent = "git config -l; git config -l -f .git/modules/a/b/modules/c/config";
+        let scratch = in_repository(command(&format!("sandbox.mode = '{mode}'"), agent));
         scratch.sh("cd work; git remote add o https://bob:pw-4f9a1c@example.com; git config http.extraheader 'A: basic x4f9a1c=='");
+        scratch.sh("cd work; git remote add p https://made-up-token-0004f9a1c@example.org
+             git init -q --bare .git/modules/a/b; git init -q --bare .git/modules/a/b/modules/c
+             git -C .git/modules/a/b/modules/c remote add o https://bob:in-4f9a1c@example.net");
         let ran = scratch.run().ended("succeeded");
         assert_nowhere(&scratch, &ran, TELLTALE);
-        assert_eq!(ran.text("summary").contains("url=https://example.com"), mode == "full");
+        for host in ["example.com", "example.org", "example.net"] {
+            assert_eq!(
+                ran.text("summary").contains(&format!("url=https://{host}")),
+                mode == "full",
+                "{ran:?}"
+            );
+        }
     }
 }
 
@@ -119,4 +133,30 @@ fn colour_hides_no_secret_and_a_plain_word_is_none() {
     let scratch =
         scratch.env("TOKEN", "made-up-4f9a1c").env("URL", "x://me:postgres@db").env("BUILD_KEY", "release");
     assert_eq!(scratch.run().text("summary"), "[redacted]\nx://me[redacted]db import postgres --release\n");
+}
+
+#[test]
+fn a_token_that_the_agent_renews_is_redacted_too() {
+    let agent = r#"cd $CLAUDE_SECURESTORAGE_CONFIG_DIR; begin; T=made-up-renewed-$(printf 4f9)a1c
+        echo "{\"refreshToken\": \"$T\", \"key\": \"rm -rf everything in sight\"}" > .credentials.json
+        echo $T | tee $SHOTCLOCK_REPORT $OLDPWD/kept >&2; say "$T rm -rf everything in sight"; result"#;
+    let scratch = in_repository(stand_in("[report]", agent))
+        .file("home/.claude/.credentials.json", r#"{"refreshToken": "made-up-first"}"#);
+    let ran = scratch.run().ended("succeeded");
+    assert_nowhere(&scratch, &ran, TELLTALE);
+    assert_eq!(said(&ran), "[redacted] rm -rf everything in sight");
+}
+
+#[test]
+fn a_secret_that_is_written_in_the_job_is_not_shown_and_its_mask_is_never_run() {
+    let scratch = command("env.agent.API_TOKEN = 'made-up-4f9a1c'", "true");
+    let ran = scratch.run().ended("succeeded");
+    for form in [&[][..], &["--json"]] {
+        let shown = scratch.shotclock(&[&["run", "job.toml", "--dry-run"], form].concat());
+        assert!(shown.stdout.contains("[redacted]"));
+        assert_nowhere(&scratch, &shown, TELLTALE);
+    }
+    scratch.write("job.toml", ran.file("job.toml"));
+    let again = scratch.run();
+    assert!(again.code == Some(2) && again.stderr.contains("${API_TOKEN}"), "{again:?}");
 }
