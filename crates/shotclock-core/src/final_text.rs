@@ -31,8 +31,9 @@ impl FinalText {
     pub fn into_text(mut self) -> Option<String> {
         let kept = &*self.kept.make_contiguous();
         // Only the first character can be broken.
-        let text = kept.utf8_chunks().map(|chunk| chunk.valid());
-        (!kept.is_empty()).then(|| self.was_cut.then_some(CUT).into_iter().chain(text).collect())
+        let broken = kept.iter().take_while(|byte| matches!(byte, 0x80..0xc0)).count();
+        let text = str::from_utf8(&kept[broken..]).unwrap_or_default();
+        (!kept.is_empty()).then(|| [if self.was_cut { CUT } else { "" }, text].concat())
     }
 }
 

@@ -20,7 +20,7 @@ use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
 use tokio::time::{Instant, sleep, sleep_until};
 
-const READ_BYTES: usize = 256 << 10;
+pub(crate) const READ_BYTES: usize = 256 << 10;
 /// What a full pipe of the usual size holds. Writes seldom fill its pages to the last byte.
 const FULL_PIPE_BYTES: RangeInclusive<usize> = (32 << 10)..=(64 << 10);
 /// A program that has this much unread is not reading, and is sent no more.

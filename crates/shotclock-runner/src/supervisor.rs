@@ -14,7 +14,7 @@ use shotclock_core::machine::{Action, Briefing, CONFIRMATION, Input, Machine, Sc
 use shotclock_core::outcome::{Ending, Reason};
 use shotclock_core::text::{cut_middle, one_line};
 use shotclock_sandbox::{Order, procs};
-use shotclock_store::{At, output};
+use shotclock_store::{At, MOST_BATCHES, output};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep_until, timeout};
 
@@ -24,6 +24,7 @@ use crate::control::Answer;
 use crate::env::Announcement;
 use crate::judge::Judge;
 use crate::listening::Caller;
+use crate::process::READ_BYTES;
 use crate::protect::Guarded;
 use crate::scribe::{as_journaled, storage_fault};
 
@@ -32,7 +33,7 @@ const JOURNALED_MESSAGE_BYTES: usize = 64 << 10;
 const MOST_LISTED_PROCESSES: usize = 50;
 /// This near to `limits.output`, a flood is counted before more of it is read. It covers the journal's
 /// batches in flight, each a read that escaping has made six times as long.
-const LAST_STRETCH_BYTES: u64 = 16 << 20;
+const LAST_STRETCH_BYTES: u64 = ((MOST_BATCHES + 2) * READ_BYTES * 6) as u64;
 
 /// Why the agent is no longer run.
 pub(crate) enum Halt {

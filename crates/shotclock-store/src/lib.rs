@@ -23,7 +23,7 @@ pub use self::files::{
 };
 pub use self::folder::RunFolder;
 pub use self::home::Home;
-pub use self::journal::Journal;
+pub use self::journal::{Journal, MOST_BATCHES};
 pub use self::reader::Reader;
 pub use self::replica::Replica;
 pub use self::tail::{Tail, lines_of, seq_of};

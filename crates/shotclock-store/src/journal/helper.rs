@@ -2,14 +2,17 @@
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, mpsc};
-use std::thread;
+use std::{iter, thread};
 
 use jiff::Timestamp;
 
 use super::{Appended, Batch, ChainedFile, append};
 
-/// With fewer, each thread often sleeps until the other wakes it. More gain nothing.
-pub(super) const MOST_BATCHES: usize = 8;
+/// How many flushes the file may be behind a flood. With fewer, each thread often sleeps until the other
+/// wakes it.
+pub const MOST_BATCHES: usize = 3 * WRITTEN_TOGETHER;
+/// Only the last of these ends in a write that is not aligned.
+const WRITTEN_TOGETHER: usize = 4;
 
 #[derive(Debug)]
 pub(super) struct Helper {
@@ -24,7 +27,10 @@ impl Helper {
         let (file, (batches, to_write), (finished, done)) =
             (Arc::downgrade(file), mpsc::channel::<Arc<Batch>>(), mpsc::channel());
         let work = move || {
-            to_write.iter().try_for_each(|batch| finished.send(append(&*file.upgrade()?, &batch)).ok())
+            to_write.iter().try_for_each(|first| {
+                let waiting = iter::once(first).chain(to_write.try_iter()).take(WRITTEN_TOGETHER);
+                finished.send(append(&*file.upgrade()?, waiting)).ok()
+            })
         };
         thread::Builder::new().name("journal".into()).spawn(work).ok()?;
         Some(Self { batches, done, handed_over: VecDeque::new() })
@@ -35,8 +41,7 @@ impl Helper {
     }
 
     /// Returns the batches that have been written meanwhile. It waits only if too many have not.
-    pub fn hand_over(&mut self, since: Timestamp, batch: Batch) -> Vec<Appended> {
-        let batch = Arc::new(batch);
+    pub fn hand_over(&mut self, since: Timestamp, batch: Arc<Batch>) -> Vec<Appended> {
         self.handed_over.push_back((since, batch.clone()));
         self.batches.send(batch).expect("the thread lasts as long as its helper");
         let mut appended = self.collect(usize::MAX);
@@ -44,7 +49,7 @@ impl Helper {
             // The helper is the slower one, so the caller takes on some of its work.
             self.handed_over.iter().for_each(|(_, batch)| batch.redact());
             // Then it sleeps once for several batches, since each waking may take the helper's core.
-            appended.extend(self.collect(MOST_BATCHES / 2));
+            appended.extend(self.collect(MOST_BATCHES - WRITTEN_TOGETHER));
         }
         appended
     }
@@ -55,9 +60,12 @@ impl Helper {
     }
 
     fn collect(&mut self, most_left: usize) -> Vec<Appended> {
-        let overdue = self.done.iter().take(self.handed_over.len().saturating_sub(most_left));
-        let appended: Vec<_> = overdue.chain(self.done.try_iter()).collect();
-        self.handed_over.drain(..appended.len());
-        appended
+        let next = || {
+            let must_wait = self.handed_over.len() > most_left;
+            let appended = if must_wait { self.done.recv().ok() } else { self.done.try_recv().ok() }?;
+            self.handed_over.drain(..appended.0.len());
+            Some(appended)
+        };
+        iter::from_fn(next).collect()
     }
 }

@@ -3,12 +3,13 @@
 mod batch;
 mod file;
 mod helper;
+mod line;
 mod write_behind;
 
 use std::fs::{self, File};
-use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{io, iter};
 
 use jiff::Timestamp;
 use rustix::fs::{FallocateFlags, fallocate};
@@ -17,6 +18,7 @@ use shotclock_core::event::{Entry, Event};
 use self::batch::Batch;
 use self::file::ChainedFile;
 use self::helper::Helper;
+pub use self::helper::MOST_BATCHES;
 use crate::redact::{Redactor, Speech};
 use crate::{At, Result, RunFolder, Tip, audit};
 
@@ -38,23 +40,23 @@ pub struct Journal {
     /// Up to what has been shown.
     tip: Tip,
     pending: Vec<Entry>,
-    /// A flood's last batch, freed an entry for each push, since `malloc` is quick only with few free blocks.
+    /// A flood's last batches, freed an entry for each push, since `malloc` is quick only with few free blocks.
     shown: Vec<Entry>,
     needs_sync: bool,
     helper: Option<Helper>,
 }
 
-/// A batch as it was written, where the file then ended, and how the write went.
-type Appended = (Vec<Entry>, Tip, Result<()>);
+/// Batches as they were written, where the file then ended, and how the write went.
+type Appended = (Vec<Vec<Entry>>, Tip, Result<()>);
 
 fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
     shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn append(file: &Mutex<ChainedFile>, batch: &Batch) -> Appended {
-    let (mut entries, mut file) = (batch.take_redacted(), lock(file));
-    let result = file.append(&mut entries);
-    (entries, file.tip, result)
+fn append(file: &Mutex<ChainedFile>, batches: impl Iterator<Item = Arc<Batch>>) -> Appended {
+    let (mut batches, mut file) = (Vec::from_iter(batches.map(|batch| batch.take_redacted())), lock(file));
+    let result = file.append(&mut batches);
+    (batches, file.tip, result)
 }
 
 /// Locks a journal that nothing holds, checks its chain, and drops a torn line from its end.
@@ -185,7 +187,7 @@ impl Journal {
     fn write(&mut self, with_help: bool, written: Written<'_>) -> Result<()> {
         let room = Vec::with_capacity(self.pending.len());
         let since = self.pending.first().map(|entry| entry.time);
-        let batch = Batch::new(std::mem::replace(&mut self.pending, room), &self.speech);
+        let batch = Arc::new(Batch::new(std::mem::replace(&mut self.pending, room), &self.speech));
         if with_help && self.helper.is_none() {
             self.helper = Helper::start(&self.file);
         }
@@ -193,14 +195,21 @@ impl Journal {
             (Some(helper), Some(since)) if with_help => helper.hand_over(since, batch),
             (helper, _) => {
                 let mut appended = helper.as_mut().map(Helper::finish).unwrap_or_default();
-                appended.extend(since.map(|_| append(&self.file, &batch)));
+                appended.extend(since.map(|_| append(&self.file, iter::once(batch))));
                 appended
             }
         };
         let mut outcome = Ok(());
-        for (entries, tip, result) in appended {
-            written(&entries);
-            self.shown = if with_help { entries } else { Vec::new() };
+        if !appended.is_empty() {
+            self.shown = Vec::new();
+        }
+        for (batches, tip, result) in appended {
+            for entries in batches {
+                written(&entries);
+                if with_help {
+                    self.shown.extend(entries);
+                }
+            }
             (self.tip, outcome) = (tip, outcome.and(result));
         }
         outcome

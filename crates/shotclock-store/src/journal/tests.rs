@@ -1,6 +1,7 @@
+use std::os::unix::fs::MetadataExt;
+
 use tempfile::TempDir;
 
-use super::helper::MOST_BATCHES;
 use super::*;
 use crate::redact::MASK;
 use crate::{Home, Reader};
@@ -77,8 +78,8 @@ impl Flood {
 fn a_flood_is_shown_in_order_once_it_is_written_and_never_gets_far_ahead() {
     let mut flood = Flood::new();
     flood.get_ahead();
-    // Enough for several syncs in the background.
-    for _ in 0..400 {
+    // Enough for several syncs in the background, and for space to be allocated ahead.
+    for _ in 0..600 {
         flood.push();
         flood.flush(true).unwrap();
         assert!(flood.pushed.len() - flood.shown.len() <= MOST_BATCHES);
@@ -88,6 +89,10 @@ fn a_flood_is_shown_in_order_once_it_is_written_and_never_gets_far_ahead() {
     flood.finish();
     flood.assert_whole();
     assert!(flood.journal.seems_untouched());
+
+    drop(flood.journal);
+    let file = flood.folder.journal().metadata().unwrap();
+    assert!(file.blocks() * 512 < file.len() + (1 << 20));
 }
 
 #[test]
