@@ -132,13 +132,13 @@ impl Guard {
 
     /// Each name, and whether it is a folder.
     fn entries(&self, folder: &Path) -> Vec<(OsString, bool)> {
-        // Git can enter a folder that cannot be listed.
-        let entries = folder.read_dir().or_else(|error| {
+        // A closed folder would hide what is in it only until someone opens it. The dot needs leave to enter.
+        let entries = folder.join(".").read_dir().or_else(|error| {
             let mode = folder.symlink_metadata()?.permissions().mode();
-            if !self.mends || mode & 0o500 != 0o100 {
+            if !self.mends || mode & 0o500 == 0o500 {
                 return Err(error);
             }
-            fs::set_permissions(folder, Permissions::from_mode(mode | 0o400))?;
+            fs::set_permissions(folder, Permissions::from_mode(mode | 0o500))?;
             folder.read_dir()
         });
         let entries = entries.into_iter().flatten().flatten();
@@ -179,7 +179,7 @@ impl Guard {
         root.set_permissions(&folder, cap_std::fs::Permissions::from_std(writable))?;
         // Git takes a hook with this ending for one that is switched off.
         let set_aside = match root.rename(inside, &root, inside.with_added_extension("disabled.sample")) {
-            // The agent can see to that, as with a folder of that name.
+            // The agent may have put a folder there.
             Err(error) if error.kind() != io::ErrorKind::NotFound => {
                 root.remove_file(inside).map(|()| "removed")?
             }

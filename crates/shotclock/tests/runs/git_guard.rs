@@ -4,8 +4,7 @@ use crate::{command, in_repository};
 
 /// Makes git leave a mark when it looks at the work tree or commits.
 const TRAP: &str = "printf '#!/bin/sh\\ntouch $HOME/ran\\n' > $PWD/trap; chmod +x trap; T=$PWD/trap";
-const USE_GIT: &str =
-    "cd work; git status; git -c user.name=t -c user.email=t@example.com commit --allow-empty -m x; true";
+const USE_GIT: &str = "cd work; chmod u+rwx .git; git status; git -c user.name=t -c user.email=t@example.com commit --allow-empty -m x; true";
 
 #[track_caller]
 fn assert_disarmed(preparation: &str, plant: &str) {
@@ -95,6 +94,15 @@ fn by_taking_the_name_that_it_would_be_given() {
     let plant = "git -C sub config core.fsmonitor $T; mkdir sub/.git/config.disabled.sample";
     assert_disarmed("true", &format!("{ADD_SUBMODULE}; {plant}"));
     assert_disarmed("true", "cp $T .git/hooks/pre-commit; mkdir .git/hooks/pre-commit.disabled.sample");
+}
+
+/// Root is not held back by a mode, so this shows something only for an ordinary user.
+#[test]
+fn by_closing_the_git_folder() {
+    let plant = "cp -R .git o; git config -f o/config core.fsmonitor $T; mv o .git; echo o > .git/commondir";
+    for mode in ["400", "000"] {
+        assert_disarmed("true", &format!("{plant}; chmod {mode} .git"));
+    }
 }
 
 #[test]
