@@ -100,8 +100,12 @@ pub fn verify(folder: &RunFolder) -> Result<Verified, Finding> {
         folder.replay().map_err(|error| error.to_string())?;
     }
     let (mut fold, mut manifest) = (Fold::new(folder.dir.clone()), Manifest::default());
+    let mut was_given_on_end = false;
     let tip = follow_chain(folder, |line| {
         if let Ok(entry) = serde_json::from_slice::<Entry>(line) {
+            if let Event::RunResumed { changes } | Event::RunQueued { changes, .. } = &entry.event {
+                was_given_on_end |= changes.iter().any(|change| change.trim_start().starts_with("hooks"));
+            }
             manifest.apply(&entry.event);
             fold.apply(&entry);
         }
@@ -120,13 +124,13 @@ pub fn verify(folder: &RunFolder) -> Result<Verified, Finding> {
     if folder.journal().metadata().is_ok_and(|found| found.len() != tip.bytes) {
         return Err("events.jsonl has something after its last line".into());
     }
-    if stored.warnings.len() > record.warnings.len() && has_on_end(folder) {
+    if stored.warnings.len() > record.warnings.len() && (was_given_on_end || has_on_end(folder)) {
         stored.warnings.pop_if(|warning| is_afterword(warning));
     }
     let as_written = fs::read(folder.result()).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
     let [stored, replayed] =
         [&stored, &record].map(|record| serde_json::to_value(record).unwrap_or_default());
-    if stored != replayed || has_other_fields(&as_written.unwrap_or_default(), &stored) {
+    if stored != replayed || as_written.is_none_or(|written| has_other_fields(&written, &stored)) {
         return Err("result.json does not say what the journal says".into());
     }
     manifest.check(folder)?;
@@ -134,9 +138,7 @@ pub fn verify(folder: &RunFolder) -> Result<Verified, Finding> {
     unless_any(
         manifest
             .unlisted(folder)
-            .filter(|path| {
-                is_sealed && (path.starts_with("iterations/") || *path == folder.name_of(&folder.patch()))
-            })
+            .filter(|path| is_sealed && (is_output(path) || *path == folder.name_of(&folder.patch())))
             .map(|path| format!("{path} was added")),
     )?;
     Ok(Verified { record, tip, files: manifest.0.len() })

@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
 
-use rustix::fs::{FallocateFlags, fallocate};
+use rustix::fs::{FallocateFlags, fallocate, fstatvfs};
 use shotclock_core::event::{Entry, Event};
 
 use super::line::LineWriter;
@@ -16,6 +16,7 @@ use crate::{At, Result, RunFolder, Tip};
 const ALIGNMENT_BYTES: u64 = 256 << 10;
 /// A journal that is larger than this gets its space in such steps, which is quicker than a block at a time.
 const ALLOCATION_BYTES: u64 = 16 << 20;
+const PLENTY_BYTES: u64 = 1 << 30;
 
 #[derive(Debug)]
 pub(super) struct ChainedFile {
@@ -85,12 +86,7 @@ impl ChainedFile {
             let aligned = tip.bytes - tip.bytes % ALIGNMENT_BYTES;
             if aligned > reached {
                 if aligned / ALLOCATION_BYTES > reached / ALLOCATION_BYTES {
-                    _ = fallocate(
-                        file,
-                        FallocateFlags::KEEP_SIZE,
-                        reached,
-                        aligned - reached + ALLOCATION_BYTES,
-                    );
+                    allocate_from(file, reached, aligned + ALLOCATION_BYTES);
                 }
                 put(self.buffer.drain(..(aligned - reached) as usize).as_slice(), reached)?;
                 reached = aligned;
@@ -113,6 +109,16 @@ impl Drop for ChainedFile {
         if let (Ok(file), ALLOCATION_BYTES..) = (&self.file, self.tip.bytes) {
             _ = file.metadata().and_then(|found| file.set_len(found.len()));
         }
+    }
+}
+
+/// `end` is where the file ends. Near a full disk, the space is left for the agent and the run's record.
+fn allocate_from(file: &File, end: u64, until: u64) {
+    let has_plenty =
+        fstatvfs(file).is_ok_and(|disk| disk.f_bavail.saturating_mul(disk.f_frsize) > PLENTY_BYTES);
+    // One that fails keeps what it got.
+    if has_plenty && fallocate(file, FallocateFlags::KEEP_SIZE, end, until - end).is_err() {
+        _ = file.set_len(end);
     }
 }
 

@@ -1,6 +1,6 @@
 //! The hash chain: `verify`, and the check at each run's end.
 
-use crate::{BINARY, command, run, script};
+use crate::{BINARY, command, run, script, start_as_root_after};
 
 #[test]
 fn verify_names_each_kind_of_change() {
@@ -29,6 +29,7 @@ fn verify_names_each_kind_of_change() {
         ("sed -i 's/\"warnings\": \\[/&\"x\"/' result.json", "result.json does not say"),
         ("sed -i 's/\"warnings\": \\[/&\"hooks.on_end\"/' result.json", "result.json does not say"),
         ("sed -i 's/\"seconds\": {/&\"free\": true,/' result.json", "result.json does not say"),
+        ("sed -i '1a\"n\": 1e999,' result.json", "result.json does not say"),
         ("touch changes.patch", "changes.patch was added"),
         ("echo >> job.toml", "job.toml has changed"),
     ] {
@@ -64,4 +65,24 @@ fn a_record_that_changes_during_the_run_is_no_success_and_is_not_published() {
         scratch.run().ended("runner_error/audit");
         assert!(!scratch.has("home/published"));
     }
+}
+
+#[test]
+fn what_host_scripts_leave_behind_fails_no_audit() {
+    let scratch = script("validate.script = 'check.sh'\nvalidate.max_iterations = 1", &["", ""])
+        .program("check.sh", "ln -s output latest; false")
+        .program("end.sh", "false");
+    scratch.run().ended("invalid/attempts");
+    let resumed = scratch.resume(&["--set", "validate.max_iterations=2", "--set", "hooks.on_end=end.sh"]);
+    assert!(resumed.warned("hooks.on_end"), "{resumed:?}");
+    scratch.must(&["verify", "last"]);
+}
+
+#[test]
+fn a_flood_takes_no_more_of_a_small_disk_than_it_fills() {
+    let settings = "sandbox.mode = 'none'\nvalidate.command = 'head -c 12M /dev/zero > ../state/more'";
+    let scratch = command(settings, "head -c 18M /dev/zero | tr '\\0' x");
+    let ran =
+        start_as_root_after(&scratch, "mkdir -p state; mount -t tmpfs -o size=40M tmpfs state").output();
+    assert_eq!(ran.record["outcome"], "succeeded", "{}", ran.record["message"]);
 }

@@ -6,7 +6,7 @@ use std::os::unix::net::UnixListener;
 use serde_json::json;
 use shotclock_testkit::{Ran, Scratch};
 
-use crate::{BINARY, COMMIT, command, in_repository, run, run_as_root_after, scratch, script};
+use crate::{BINARY, COMMIT, command, in_repository, run, scratch, script, start_as_root_after};
 
 const BOTH: &[&str] = &["full", "files"];
 
@@ -43,7 +43,7 @@ fn the_real_home_cannot_be_read() {
 fn a_file_that_only_root_may_read_cannot_be_read_even_when_root_runs_the_job() {
     assert_stopped_by(BOTH, "cat /opt/open >> seen; grep -q private /opt/closed", |scratch| {
         scratch.sh("mkdir opt; echo public > opt/open; echo private > opt/closed; chmod 600 opt/closed");
-        let ran = run_as_root_after(scratch, "mount --bind opt /opt");
+        let ran = start_as_root_after(scratch, "mount --bind opt /opt").finish();
         assert_eq!(scratch.read("work/seen"), "public\npublic\n");
         ran
     });

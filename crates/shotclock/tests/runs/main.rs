@@ -25,7 +25,7 @@ mod survivors;
 mod traces;
 mod workspace;
 
-use shotclock_testkit::{Ran, Scratch};
+use shotclock_testkit::{Running, Scratch};
 
 const BINARY: &str = env!("CARGO_BIN_EXE_shotclock");
 
@@ -70,10 +70,10 @@ fn in_repository(scratch: Scratch) -> Scratch {
     scratch
 }
 
-/// Runs the job as root in a mount namespace of its own, after `preparation`.
-fn run_as_root_after(scratch: &Scratch, preparation: &str) -> Ran {
+/// Starts the job as root in a mount namespace of its own, after `preparation`.
+fn start_as_root_after<'a>(scratch: &'a Scratch, preparation: &str) -> Running<'a> {
     let as_root = if rustix::process::geteuid().is_root() { "" } else { "--map-root-user" };
     let text =
         format!("exec unshare {as_root} --mount sh -c '{preparation} && exec $0 run job.toml --json' $0");
-    scratch.spawn(scratch.shell(&text)).finish()
+    scratch.spawn(scratch.shell(&text))
 }
