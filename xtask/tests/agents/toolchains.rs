@@ -103,20 +103,33 @@ fn npm_under_nvm_installs_from_the_hosts_cache() {
     );
 }
 
+/// A Python that has pytest in `~/.pyenv/versions/3`, and a test that passes only there.
+fn with_pyenv(scratch: Scratch) -> Scratch {
+    let python = PathBuf::from(std::env::var_os("PYTHON_WITH_PYTEST").unwrap());
+    scratch.sh(&format!(
+        "mkdir -p home/.pyenv/versions; cp -R $(dirname {})/.. home/.pyenv/versions/3",
+        python.display()
+    ));
+    scratch.file("work/test_it.py", "import sys\ndef test_it():\n    assert '.pyenv' in sys.base_prefix")
+}
+
+#[test]
+fn pytest_runs_through_shims_like_those_of_pyenv() {
+    let install = |scratch: Scratch| {
+        let shim = "exec $(dirname $0)/../versions/$(cat .python-version)/bin/python -m pytest \"$@\"";
+        let scratch =
+            with_pyenv(scratch).program("home/.pyenv/shims/pytest", shim).file("work/.python-version", "3");
+        leading_the_path(scratch, "home/.pyenv/shims")
+    };
+    assert_works(install, "pytest -q", "rm -rf .pyenv/versions/3/bin .pyenv/shims");
+}
+
 #[test]
 fn pytest_runs_from_a_virtualenv_over_a_python_of_the_users_own() {
     for environment in ["home/.virtualenvs/x", "work/.venv"] {
         let install = |scratch: Scratch| {
-            let python = PathBuf::from(std::env::var_os("PYTHON_WITH_PYTEST").unwrap());
-            let scratch = leading_the_path(scratch, "home/.virtualenvs/x/bin").file(
-                "work/test_it.py",
-                "import sys\ndef test_it():\n    assert '.pyenv' in sys.base_prefix",
-            );
-            scratch.sh(&format!(
-                "set -e; mkdir -p home/.pyenv/versions; cp -R $(dirname {})/.. home/.pyenv/versions/3
-                 $HOME/.pyenv/versions/3/bin/python -m venv --without-pip --system-site-packages {environment}",
-                python.display()
-            ));
+            let scratch = leading_the_path(with_pyenv(scratch), "home/.virtualenvs/x/bin");
+            scratch.sh(&format!("$HOME/.pyenv/versions/3/bin/python -m venv --without-pip --system-site-packages {environment}"));
             scratch
         };
         let python = if environment.starts_with("work") { ".venv/bin/python" } else { "python" };

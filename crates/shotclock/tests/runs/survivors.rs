@@ -27,7 +27,7 @@ fn nothing_survives_a_success_or_a_timeout() {
                 .ended("succeeded")
                 .warned("were killed")
         );
-        let scratch = hanging(&format!("{mode}\n{GRACE}\nlimits.total = '2s'"));
+        let scratch = hanging(&format!("{mode}\n{GRACE}\nlimits.total = '3s'"));
         scratch.run().ended("timed_out/total");
         assert!(scratch.has("work/daemon"));
     }
