@@ -97,6 +97,7 @@ fn seeds(target: &str) -> Result<Vec<String>> {
         "journal" => texts("shotclock/tests/format-1")?,
         "redactor" => written(&[
             "a hunter2-prod b aHVudGVyMi1wcm9k pa\\\"ss/wörd hunter2…",
+            "hun\x1b[01;31m\x1b(Bter2-\\u001b[mprod",
             "ghp_X7X7 sk-ant-X7 -----BEGIN RSA \n[... cut ...]\nprod",
         ]),
         "rules" => written(&[

@@ -3,8 +3,14 @@
 /// The password, and the user's name if that is really a token.
 pub(crate) fn in_url(text: &str) -> impl Iterator<Item = &str> {
     let mut login = url_login(text).unwrap_or_default().splitn(2, ':');
-    let token = login.next().filter(|user| user.len() >= 20 && !user.contains(['@', '%']));
-    token.into_iter().chain(login)
+    let (user, password) = (login.next().unwrap_or_default(), login.next());
+    let is_token = text.contains("http")
+        && matches!(password, None | Some("" | "x-oauth-basic"))
+        && user.len() >= 20
+        && user.contains(|c: char| c.is_ascii_digit())
+        // Azure puts the organisation's name there, and in the path.
+        && text.matches(user).count() == 1;
+    is_token.then_some(user).into_iter().chain(password)
 }
 
 fn url_login(text: &str) -> Option<&str> {
@@ -48,7 +54,7 @@ mod tests {
         assert_eq!(found_in(settings).collect::<Vec<_>>(), ["p@ss", "abc==", "xyz"]);
         assert_eq!(left_out_of(settings).unwrap(), "url = https://host:1/@x\nfund=false\n");
         assert_eq!(
-            left_out_of("url = https://made-up-token-of-some-length@host").unwrap(),
+            left_out_of("url = https://made-up-token-0123456789@host").unwrap(),
             "url = https://host\n"
         );
         assert_eq!(left_out_of("url = ssh://git@host:22/@scope"), None);

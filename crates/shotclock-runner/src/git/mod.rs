@@ -1,5 +1,6 @@
 //! All that the runner does with git: the checkout, `changes.patch`, and the guard on git's own settings.
 
+mod config_files;
 mod guard;
 mod patch;
 mod plain_config;

@@ -40,31 +40,6 @@ impl Repository {
         if is_vouched_for { Ok(Some(Self { top: top.into(), own, common })) } else { Err(common) }
     }
 
-    /// Its files of settings and its submodules', each with its text.
-    pub fn configs(&self) -> Vec<(PathBuf, String)> {
-        let mut git_folders = vec![self.common.clone(), self.own.clone()];
-        git_folders.dedup();
-        let mut unsearched: Vec<_> = git_folders.iter().map(|folder| folder.join("modules")).collect();
-        // An earlier agent's link could lead to any file of the user's.
-        let is_folder = |path: &PathBuf| path.symlink_metadata().is_ok_and(|found| found.is_dir());
-        while let Some(folder) = unsearched.pop() {
-            if is_folder(&folder) && folder.join("HEAD").is_file() {
-                unsearched.push(folder.join("modules"));
-                git_folders.push(folder);
-            } else if is_folder(&folder) {
-                unsearched
-                    .extend(folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()));
-            }
-        }
-        let files =
-            git_folders.iter().flat_map(|folder| ["config", "config.worktree"].map(|name| folder.join(name)));
-        let files = files
-            .filter(|file| file.is_file() && (!file.is_symlink() || file.parent() == Some(&self.common)));
-        files
-            .filter_map(|file| Some((file.clone(), text_file::read(&file, text_file::JOB_BYTES).ok()?)))
-            .collect()
-    }
-
     /// The objects of the repository that this one was cloned from with `--shared` or `--reference`.
     pub fn borrowed_objects(&self) -> Option<PathBuf> {
         let file = self.common.join("objects/info/alternates");

@@ -15,6 +15,9 @@ const SECRET_WORDS: [&str; 12] = [
     "KEY", "APIKEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASS", "PASSPHRASE", "CREDENTIALS", "AUTH", "PAT", "COOKIE",
 ];
 
+/// An earlier agent may have written git's settings, and each secret slows the search.
+const MOST_OF_GIT: usize = 500;
+
 /// Returns warnings.
 pub(super) fn check(draft: &Draft, job: &Job) -> Result<Vec<String>, Mistake> {
     let mut warnings = Vec::new();
@@ -47,13 +50,15 @@ pub fn redactor(job: &Job, sign_in: Option<&SignIn>) -> Redactor {
     let repository =
         job.workspace.iter().flat_map(|workspace| Repository::around(workspace, &job.sandbox).ok().flatten());
     let config: String =
-        repository.flat_map(|repository| repository.configs()).map(|(_, text)| text + "\n").collect();
+        repository.flat_map(|repository| repository.config_files()).map(|file| file.text + "\n").collect();
     let urls = passed
         .iter()
         .chain(&of_the_host)
         .map(|(_, value)| value)
         .chain(job.checkout.iter().map(|checkout| &checkout.url));
-    for password in urls.flat_map(|url| credentials::in_url(url)).chain(credentials::found_in(&config)) {
+    for password in
+        urls.flat_map(|url| credentials::in_url(url)).chain(credentials::found_in(&config).take(MOST_OF_GIT))
+    {
         secrets.push(if is_a_word(password) { format!(":{password}@") } else { password.into() });
     }
     let variables = passed.into_iter().chain(of_the_host.into_iter().filter(|(_, value)| !is_a_word(value)));

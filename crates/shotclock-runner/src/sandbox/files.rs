@@ -7,7 +7,6 @@ use shotclock_sandbox::{Access, Layout, Walls};
 
 use super::Sandbox;
 use crate::context::Context;
-use crate::credentials;
 use crate::git::Repository;
 
 #[rustfmt::skip]
@@ -48,10 +47,10 @@ impl Sandbox {
             repository.filter(|found| !holds_the_home(&found.top))
         {
             repository.borrowed_objects().iter().for_each(|objects| layout.grant(objects, Access::Read));
-            for (file, text) in repository.configs().into_iter().filter(|_| self.walls == Walls::Full) {
-                credentials::left_out_of(&text)
-                    .into_iter()
-                    .for_each(|rest| layout.grant(&file, Access::Text(rest)));
+            for file in repository.config_files().iter().filter(|_| self.walls == Walls::Full) {
+                if let Some(text) = file.without_credentials() {
+                    layout.grant(&file.path, Access::Text(text));
+                }
             }
             layout.grant(top, Access::Read);
             layout.grant(common, access);

@@ -31,8 +31,6 @@ pub(super) fn of(secrets: &[String]) -> Vec<Vec<u8>> {
         );
         forms.extend(in_base64(secret));
     }
-    forms.sort_unstable();
-    forms.dedup();
     forms.into_iter().map(String::into_bytes).collect()
 }
 

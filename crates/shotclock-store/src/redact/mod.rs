@@ -33,7 +33,7 @@ const SHORTEST_PART: usize = 4;
 
 #[derive(Debug)]
 pub struct Redactor {
-    /// Every way in which a known secret may be written.
+    /// Every way in which a known secret may be written, in order.
     forms: Vec<Vec<u8>>,
     has_shapes: bool,
     anchors: AhoCorasick,
@@ -58,8 +58,11 @@ impl Redactor {
         Self::of_forms(forms::of(secrets), true)
     }
 
+    /// For `more` too, but only as they are written.
     pub fn with(&self, more: &[String]) -> Self {
-        Self::of_forms([self.forms.clone(), forms::of(more)].concat(), self.has_shapes)
+        let more =
+            more.iter().filter(|secret| secret.len() >= SHORTEST_SECRET).map(|secret| secret.clone().into());
+        Self::of_forms(self.forms.iter().cloned().chain(more).collect(), self.has_shapes)
     }
 
     /// For the known secrets alone: a token in a patch is more likely a test's, and belongs there.
@@ -67,7 +70,9 @@ impl Redactor {
         Self::of_forms(self.forms.clone(), false)
     }
 
-    fn of_forms(forms: Vec<Vec<u8>>, has_shapes: bool) -> Self {
+    fn of_forms(mut forms: Vec<Vec<u8>>, has_shapes: bool) -> Self {
+        forms.sort_unstable();
+        forms.dedup();
         let starts = forms.iter().map(Vec::as_slice).chain(shapes::prefixes().filter(|_| has_shapes));
         let mut starts: Vec<_> = starts.map(|start| &start[..start.len().min(ANCHOR_BYTES)]).collect();
         starts.sort_unstable();
@@ -87,7 +92,9 @@ impl Redactor {
 
     fn look_at(&self, bytes: &[u8], at: usize, is_masked: bool, is_last: bool) -> Found {
         let rest = &bytes[at..];
-        let alike = self.forms.iter().filter(|form| form.first() == rest.first());
+        let start = paint::unpainted_start(&rest[..rest.len().min(SHORTEST_SECRET)]);
+        let first = self.forms.partition_point(|form| form.as_slice() < start);
+        let alike = self.forms[first..].iter().take_while(|form| form.starts_with(start));
         let known = alike.map(|form| match rest.starts_with(form) {
             true => Found::Secret { bytes: form.len() },
             false if !is_last && form.starts_with(rest) => Found::Undecided,

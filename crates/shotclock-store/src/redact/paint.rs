@@ -8,6 +8,12 @@ pub(super) const ESCAPE_IN_JSON: &[u8] = br"\u001b";
 /// The most between two letters of a value, which bounds what a stream holds back.
 const LONGEST_PAINT: usize = 64;
 
+/// The first byte, and those after it up to where a code might begin.
+pub(super) fn unpainted_start(bytes: &[u8]) -> &[u8] {
+    let code = bytes.iter().skip(1).position(|byte| [ESCAPE, ESCAPE_IN_JSON[0]].contains(byte));
+    code.map_or(bytes, |at| &bytes[..=at])
+}
+
 /// Whether `bytes` begin with `form`.
 pub(super) fn look_at(form: &[u8], bytes: &[u8], is_last: bool) -> Found {
     let mut at = 0;

@@ -2,7 +2,7 @@
 
 use shotclock_testkit::{Ran, Scratch};
 
-use crate::{command, in_repository, run, script, stand_in};
+use crate::{COMMIT, command, in_repository, run, script, stand_in};
 
 const SECRET: &str = "made-up/\"secret\"-4f9a1c";
 /// Every way of writing the secret has this in it, but base64.
@@ -123,6 +123,30 @@ fn credentials_in_the_repositorys_configuration_are_kept_out() {
             );
         }
     }
+}
+
+#[test]
+fn submodules_of_either_layout_work_without_their_credentials() {
+    let agent = "git submodule update --init && git submodule foreach -q git remote get-url o";
+    let scratch = in_repository(command("", agent));
+    scratch.sh(&format!(
+        "cp -R work origin; cd work; git clone -q ../origin own
+         for name in own absorbed; do
+             git -c protocol.file.allow=always submodule -q add ../origin $name
+             git -C $name remote add o https://bob:$name-4f9a1c@example.com
+         done; {COMMIT}"
+    ));
+    assert_eq!(scratch.run().ended("succeeded").text("summary"), "https://example.com\n".repeat(2));
+}
+
+#[test]
+fn a_long_name_in_a_url_is_no_secret() {
+    let names = "northwind-engineering-2 analytics_readonly_user_2";
+    let scratch = in_repository(command("env.pass = ['URL']", &format!("echo {names}")));
+    scratch
+        .sh("git -C work remote add o https://northwind-engineering-2@example.com/northwind-engineering-2/x");
+    let ran = scratch.env("URL", "postgres://analytics_readonly_user_2@db/x").run();
+    assert_eq!(ran.text("summary").trim(), names);
 }
 
 #[test]
