@@ -99,9 +99,9 @@ impl Plot {
         };
         let mut job = Api::job(&[turn.as_str(); 8]);
         let millis = |duration: Duration| format!("{}ms", duration.as_millis());
-        // A flood has its own thread until 16 MiB before the limit.
+        // A flood has its own thread until 21 MiB before the limit.
         (job["limits"], job["sandbox"]) = (
-            json!({ "total": millis(TOTAL), "grace": millis(GRACE), "idle": "off", "output": "17MiB" }),
+            json!({ "total": millis(TOTAL), "grace": millis(GRACE), "idle": "off", "output": "22MiB" }),
             json!({ "mode": self.mode }),
         );
         let command = |text: &str| json!({ "kind": "command", "command": ["sh", "-c", text] });
