@@ -149,8 +149,14 @@ impl RunFolder {
     pub fn write_result(&self, record: &Record) -> Result<()> {
         let mut json = serde_json::to_vec_pretty(record).at("write", &self.result())?;
         json.push(b'\n');
-        record.chain_head.iter().for_each(|head| _ = std::os::unix::fs::symlink(head, self.first_head()));
-        write_atomically(&self.result(), &json).inspect(|()| self.touch())
+        let keep = |head: &String| std::os::unix::fs::symlink(head, self.first_head()).is_ok();
+        let is_first = record.chain_head.as_ref().is_some_and(keep);
+        let written = write_atomically(&self.result(), &json);
+        // A head with no record says that someone removed it. Without either, the next reader writes both.
+        if is_first && written.is_err() {
+            _ = fs::remove_file(self.first_head());
+        }
+        written.inspect(|()| self.touch())
     }
 
     /// The record of a run that has ended or is parked, without reading its journal.

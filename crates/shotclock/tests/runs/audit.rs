@@ -86,3 +86,13 @@ fn a_flood_takes_no_more_of_a_small_disk_than_it_fills() {
         start_as_root_after(&scratch, "mkdir -p state; mount -t tmpfs -o size=40M tmpfs state").output();
     assert_eq!(ran.record["outcome"], "succeeded", "{}", ran.record["message"]);
 }
+
+#[test]
+fn a_record_that_a_full_disk_refused_is_written_once_there_is_room() {
+    let settings = "sandbox.mode = 'none'\nvalidate.command = 'cat /dev/zero > ../state/filler; true'";
+    let scratch = command(settings, "yes | head -c 600k");
+    let steps = "mkdir -p state; mount -t tmpfs -o size=8M tmpfs state; $0 run job.toml > /dev/null 2>&1; \
+                 test ! -e state/runs/*/result.json && rm state/filler && exec $0 verify last";
+    let verified = start_as_root_after(&scratch, steps).output();
+    assert!(verified.stdout.contains("is intact"), "{verified:?}");
+}
