@@ -28,10 +28,22 @@ impl Scratch {
 
 impl<'a> Served<'a> {
     fn start(scratch: &'a Scratch, address: &str, flags: Vec<String>) -> Self {
-        let mut command = scratch.command(&["serve", "--listen", address]);
-        command.args(&flags).env("SHOTCLOCK_TOKEN", TOKEN);
-        let process = scratch.spawn(command);
-        eventually("the server has said something", || process.stderr_so_far().contains('\n'));
+        let launch = || {
+            let mut command = scratch.command(&["serve", "--listen", address]);
+            command.args(&flags).env("SHOTCLOCK_TOKEN", TOKEN);
+            let process = scratch.spawn(command);
+            eventually("the server has said something", || process.stderr_so_far().contains('\n'));
+            process
+        };
+        let mut process = launch();
+        // After a kill, a child that the old server had just forked, or another test, may hold it for a while.
+        eventually("the port is free", || {
+            let is_taken = process.stderr_so_far().contains("Address already in use");
+            if is_taken {
+                std::mem::replace(&mut process, launch()).output();
+            }
+            !is_taken
+        });
         let said = process.stderr_so_far();
         let url = said
             .lines()
