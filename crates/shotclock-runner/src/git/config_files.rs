@@ -5,7 +5,8 @@
 use std::path::{Path, PathBuf};
 
 use super::Repository;
-use crate::{credentials, text_file};
+use super::repository::{is_git_folder, text_of};
+use crate::credentials;
 
 pub(crate) struct ConfigFile {
     pub path: PathBuf,
@@ -33,8 +34,7 @@ impl Repository {
             if !folder.symlink_metadata().is_ok_and(|found| found.is_dir()) {
                 continue;
             }
-            let has = |name| folder.join(name).exists();
-            if has("HEAD") && (has("objects") || has("commondir")) {
+            if is_git_folder(|name| folder.join(name).exists()) {
                 paths.extend(["config", "config.worktree"].map(|name| folder.join(name)));
                 unsearched.extend(["modules", "worktrees"].map(|name| folder.join(name)));
             } else {
@@ -44,7 +44,7 @@ impl Repository {
         }
         paths.retain(|path| *path == main || !path.is_symlink());
         let file =
-            |path: PathBuf| Some(ConfigFile { text: read(&path)?, is_the_main_one: path == main, path });
+            |path: PathBuf| Some(ConfigFile { text: text_of(&path)?, is_the_main_one: path == main, path });
         paths.into_iter().filter_map(file).collect()
     }
 }
@@ -53,7 +53,7 @@ impl Repository {
 fn work_trees_in(top: &Path) -> Vec<PathBuf> {
     let (mut found, mut unsearched) = (Vec::new(), vec![top.to_owned()]);
     while let Some(tree) = unsearched.pop() {
-        let listed = read(&tree.join(".gitmodules")).unwrap_or_default();
+        let listed = text_of(&tree.join(".gitmodules")).unwrap_or_default();
         for inner in
             listed.lines().filter_map(|line| line.trim().strip_prefix("path = ")).map(|path| tree.join(path))
         {
@@ -65,8 +65,4 @@ fn work_trees_in(top: &Path) -> Vec<PathBuf> {
         }
     }
     found
-}
-
-fn read(file: &Path) -> Option<String> {
-    text_file::read(file.is_file().then_some(file)?, text_file::JOB_BYTES).ok()
 }

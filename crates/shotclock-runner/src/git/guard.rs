@@ -17,7 +17,7 @@ use shotclock_core::job::Mode;
 use shotclock_core::text::list_some;
 use shotclock_store::open_regular;
 
-use super::repository::pointed_at;
+use super::repository::{is_git_folder, pointed_at};
 use super::{Repository, Settings, plain_config};
 use crate::context::{Context, off_thread};
 
@@ -105,8 +105,6 @@ impl Guard {
             (Survey::default(), self.roots.clone(), self.named.clone());
         while let Some(folder) = folders.pop() {
             let entries = self.entries(&folder);
-            let has = |name: &str| entries.iter().any(|(entry, _)| entry == name);
-            let is_git_folder = has("HEAD") && (has("objects") || has("commondir"));
             for (name, is_folder) in &entries {
                 if *is_folder {
                     folders.extend(Some(folder.join(name)).filter(|inner| *inner != self.skipped));
@@ -114,7 +112,7 @@ impl Guard {
                     controls.push(folder.join(name));
                 }
             }
-            if is_git_folder {
+            if is_git_folder(|name| entries.iter().any(|(entry, _)| entry == name)) {
                 controls.extend(CONTROLS.map(|name| folder.join(name)));
                 survey.git_folders.insert(folder);
             }

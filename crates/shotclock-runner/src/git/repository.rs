@@ -48,9 +48,19 @@ impl Repository {
     }
 }
 
+/// `has` says whether the folder holds a name.
+pub(super) fn is_git_folder(has: impl Fn(&str) -> bool) -> bool {
+    has("HEAD") && (has("objects") || has("commondir"))
+}
+
+/// Only of a plain file, since a pipe would hold the runner up.
+pub(super) fn text_of(file: &Path) -> Option<String> {
+    text_file::read(file.is_file().then_some(file)?, text_file::JOB_BYTES).ok()
+}
+
 /// The path that follows `label` on a line of `file`.
 pub(super) fn pointed_at(file: &Path, label: &str) -> Option<PathBuf> {
-    let text = text_file::read(file.is_file().then_some(file)?, text_file::JOB_BYTES).ok()?;
+    let text = text_of(file)?;
     let path = text.lines().find_map(|line| line.trim_start().strip_prefix(label))?;
     file.parent()?.join(path.trim()).canonicalize().ok()
 }

@@ -47,7 +47,8 @@ impl Sandbox {
             repository.filter(|found| !holds_the_home(&found.top))
         {
             repository.borrowed_objects().iter().for_each(|objects| layout.grant(objects, Access::Read));
-            for file in repository.config_files().iter().filter(|_| self.walls == Walls::Full) {
+            let filtered = if self.walls == Walls::Full { repository.config_files() } else { Vec::new() };
+            for file in filtered {
                 if let Some(text) = file.without_credentials() {
                     layout.grant(&file.path, Access::Text(text));
                 }
