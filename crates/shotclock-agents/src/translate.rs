@@ -8,7 +8,7 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use shotclock_core::agent::{AgentEvent, Call, CallResult, Failure, Json, Subject};
-use shotclock_core::approval::Scope;
+use shotclock_core::approval::RuleScope;
 use shotclock_core::outcome::Reason;
 use shotclock_core::text::one_line;
 
@@ -84,19 +84,21 @@ pub(crate) fn call_result(id: String, failed: bool, content: Option<&RawValue>) 
 }
 
 /// What a call is about, given its `scope`. Agents agree closely enough on the names in a call's input.
-pub(crate) fn subject(scope: Scope, input: &Json) -> Subject {
+pub(crate) fn subject(scope: RuleScope, input: &Json) -> Subject {
     let input: Value = serde_json::from_str(input.as_str()).unwrap_or_default();
     let text = |names: &[&str]| names.iter().find_map(|name| Some(input.get(name)?.as_str()?.to_owned()));
     let path = text(&["file_path", "filePath", "filepath", "notebook_path", "path"]);
     match scope {
-        Scope::Shell => {
+        RuleScope::Shell => {
             Subject::Shell { command: text(&["command"]).unwrap_or_default(), dir: text(&["cwd", "workdir"]) }
         }
-        Scope::Edit => Subject::Edit(path.into_iter().collect()),
+        RuleScope::Edit => Subject::Edit(path.into_iter().collect()),
         // A search that names no folder is of the workspace.
-        Scope::Read => Subject::Read(path.or(text(&["pattern"]).map(|_| ".".into())).into_iter().collect()),
-        Scope::Fetch => Subject::Fetch(text(&["url", "query"]).into_iter().collect()),
-        Scope::Tool => Subject::Other,
+        RuleScope::Read => {
+            Subject::Read(path.or(text(&["pattern"]).map(|_| ".".into())).into_iter().collect())
+        }
+        RuleScope::Fetch => Subject::Fetch(text(&["url", "query"]).into_iter().collect()),
+        RuleScope::Tool => Subject::Other,
     }
 }
 

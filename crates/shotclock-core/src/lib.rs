@@ -4,19 +4,15 @@
 
 pub mod agent;
 pub mod approval;
-pub mod event;
-pub mod fields;
-mod final_text;
+pub mod command;
 pub mod hooks;
 pub mod job;
+pub mod journal;
+pub mod ledger;
 pub mod machine;
 pub mod outcome;
-pub mod past;
-pub mod record;
-pub mod remark;
 pub mod resumption;
-pub mod span;
 pub mod text;
 pub mod time;
-pub mod timeline;
 pub mod usage;
+pub mod views;

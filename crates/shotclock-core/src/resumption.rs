@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use crate::job::{Draft, Job, Mistake, Override};
+use crate::job::{Draft, Job, JobError, Override};
 use crate::outcome::Reason;
-use crate::record::{Record, State};
 use crate::time::{Period, exact};
 use crate::usage::dollars;
+use crate::views::record::{Record, State};
 
 #[derive(Debug, Default)]
 pub struct Changes {
@@ -17,7 +17,7 @@ pub struct Changes {
 }
 
 impl Changes {
-    pub fn apply(&self, draft: &mut Draft, record: &Record) -> Result<(), Mistake> {
+    pub fn apply(&self, draft: &mut Draft, record: &Record) -> Result<(), JobError> {
         self.keys.iter().for_each(|(key, value)| draft.set(Override::assignment("--set", key, value)));
         if let Some(Period(more)) = self.extend {
             let total = draft
@@ -39,19 +39,46 @@ impl Changes {
     }
 }
 
-pub fn check_run(record: &Record) -> Result<(), String> {
-    let why = match (record.outcome, record.reason) {
-        _ if record.has_a_runner() => "is still running",
-        _ if record.state == State::Queued => "is in the queue already",
-        (Some(outcome), _) if outcome.is_fine() => "has nothing left to do",
-        (_, Some(Reason::Tampered | Reason::Audit)) => "was tampered with, and cannot be trusted to go on",
-        _ => return Ok(()),
-    };
-    Err(format!("run {} {why}", record.run))
+/// Why a run cannot be resumed. The messages name no flag or field: each interface adds its own remedy.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum ResumeError {
+    #[error("run {run} is still running")]
+    StillRunning { run: String },
+    #[error("run {run} is in the queue already")]
+    AlreadyQueued { run: String },
+    #[error("run {run} has nothing left to do")]
+    NothingLeft { run: String },
+    #[error("run {run} was tampered with, and cannot be trusted to go on")]
+    Tampered { run: String },
+    #[error("`{key}` cannot change in a run that has begun; start a new one")]
+    FixedKey { key: &'static str },
+    #[error("the run has no time left")]
+    NoTimeLeft,
+    #[error("the run has spent {}", dollars(*spent))]
+    CostSpent { spent: f64 },
+    #[error("the run has used {tokens} tokens")]
+    TokensSpent { tokens: u64 },
+}
+
+pub fn check_run(record: &Record) -> Result<(), ResumeError> {
+    let run = record.run.clone();
+    if record.has_a_runner() {
+        return Err(ResumeError::StillRunning { run });
+    }
+    if record.state == State::Queued {
+        return Err(ResumeError::AlreadyQueued { run });
+    }
+    if record.outcome.is_some_and(|outcome| outcome.is_fine()) {
+        return Err(ResumeError::NothingLeft { run });
+    }
+    if matches!(record.reason, Some(Reason::Tampered | Reason::Audit)) {
+        return Err(ResumeError::Tampered { run });
+    }
+    Ok(())
 }
 
 /// It compares the jobs themselves, since a key can be set under many spellings.
-pub fn check_job(before: &Job, after: &Job, record: &Record) -> Result<(), String> {
+pub fn check_job(before: &Job, after: &Job, record: &Record) -> Result<(), ResumeError> {
     let fixed = [
         ("agent.kind", before.agent.kind == after.agent.kind),
         ("workspace", before.workspace == after.workspace),
@@ -60,20 +87,21 @@ pub fn check_job(before: &Job, after: &Job, record: &Record) -> Result<(), Strin
         ("sandbox.mode", before.sandbox.mode == after.sandbox.mode),
         ("name", before.name == after.name),
     ];
-    if let Some((key, _)) = fixed.iter().find(|(_, is_same)| !is_same) {
-        return Err(format!("`{key}` cannot change in a run that has begun; start a new one"));
+    if let Some((key, _)) = fixed.into_iter().find(|(_, is_same)| !is_same) {
+        return Err(ResumeError::FixedKey { key });
     }
-    let (limits, tokens) = (&after.limits, record.usage.counted_tokens());
-    match record.usage.cost_usd.zip(limits.cost_usd) {
-        _ if limits.total.0 <= record.spent() => {
-            Err("the run has no time left; add some with --extend, such as --extend 10m".into())
-        }
-        Some((spent, cap)) if spent >= cap => {
-            Err(format!("the run has spent {}; raise its cap with --set limits.cost_usd=...", dollars(spent)))
-        }
-        _ if limits.tokens.is_some_and(|cap| tokens >= cap) => {
-            Err(format!("the run has used {tokens} tokens; raise its cap with --set limits.tokens=..."))
-        }
-        _ => Ok(()),
+    let limits = &after.limits;
+    if limits.total.0 <= record.spent() {
+        return Err(ResumeError::NoTimeLeft);
     }
+    if let Some((spent, cap)) = record.usage.cost_usd.zip(limits.cost_usd)
+        && spent >= cap
+    {
+        return Err(ResumeError::CostSpent { spent });
+    }
+    let tokens = record.usage.counted_tokens();
+    if limits.tokens.is_some_and(|cap| tokens >= cap) {
+        return Err(ResumeError::TokensSpent { tokens });
+    }
+    Ok(())
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use shotclock_agents::wiretap::{Heard, Witness};
 use shotclock_agents::{Adapter, LINE_BYTES, Launch, Output, Setup, Vendor, profile};
 use shotclock_core::agent::AgentEvent;
-use shotclock_core::event::Event;
 use shotclock_core::job::Ability;
+use shotclock_core::journal::Event;
 use shotclock_core::machine::Input;
 use shotclock_core::outcome::{Ending, Exit, Reason};
 use shotclock_core::text::one_line;
@@ -20,8 +20,8 @@ use crate::process::{News, NotStarted, Printed, Process, Stream};
 use crate::sandbox::{self, Guest, as_the_agent_sees, no_gateway};
 use crate::scribe::storage_fault;
 use crate::supervisor::Rules;
-use crate::text_file;
 use crate::wiretap::Wiretap;
+use shotclock_store::text_file;
 
 /// With less than this free, the disk counts as full.
 const LEAST_FREE_BYTES: u64 = 64 << 10;

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use shotclock_core::event::Event;
 use shotclock_core::hooks::Hook;
+use shotclock_core::journal::Event;
 use shotclock_core::outcome::{Ending, Outcome, Reason};
-use shotclock_core::record::Record;
+use shotclock_core::views::record::Record;
 use shotclock_store::transcript;
 use tokio::sync::mpsc;
 

@@ -7,9 +7,9 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use shotclock_core::event::Event;
+use shotclock_core::journal::Event;
 use shotclock_core::outcome::Ending;
-use shotclock_core::record::Record;
+use shotclock_core::views::record::Record;
 use shotclock_sandbox::Program;
 use shotclock_store::{Home, RunFolder};
 
@@ -101,7 +101,7 @@ impl Context {
         let copy = self.folder.output(self.announced.get().iteration.max(1));
         let mut env = env::trusted(self, &self.facts(&copy));
         // Bytecode caches are not protected, so Python must not load one that the agent has planted.
-        env.push(("PYTHONPYCACHEPREFIX".into(), self.folder.private.join("pycache").into()));
+        env.push(("PYTHONPYCACHEPREFIX".into(), self.folder.private.python_cache().into()));
         // Nor the agent's modules from beside a script whose folder cannot be protected.
         if program.parent() == Some(&self.workspace) {
             env.push(("PYTHONSAFEPATH".into(), "1".into()));

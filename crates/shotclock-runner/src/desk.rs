@@ -15,7 +15,7 @@ use shotclock_store::{At, open_regular, output, write_atomically};
 
 use crate::env::{DEADLINE, OUTPUT_DIR, REPORT};
 use crate::report::{ReportRules, SCHEMA_BYTES};
-use crate::text_file;
+use shotclock_store::text_file;
 
 const REASON_BYTES: usize = 2000;
 

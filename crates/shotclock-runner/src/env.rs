@@ -5,7 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use shotclock_core::job::template::{self, RUNNER_PREFIX};
-use shotclock_core::job::{Draft, Job, Mistake, Mode};
+use shotclock_core::job::{Draft, Job, JobError, Mode};
 
 use crate::context::Context;
 
@@ -43,11 +43,6 @@ pub(crate) fn lookup<'a>(env: &'a Env, name: &str) -> Option<&'a OsStr> {
 
 pub(crate) fn host_variable(name: &str) -> Option<String> {
     std::env::var(name).ok()
-}
-
-/// A variable's value, trimmed. One that is blank is not set.
-pub fn setting(name: &str) -> Option<String> {
-    host_variable(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
 /// What the runner last announced.
@@ -104,7 +99,7 @@ impl Facts {
 }
 
 /// Refuses a job that needs a variable which is not set.
-pub(crate) fn check(draft: &Draft, job: &Job) -> Result<(), Mistake> {
+pub(crate) fn check(draft: &Draft, job: &Job) -> Result<(), JobError> {
     if let Some(name) = job.env.pass.iter().find(|name| std::env::var_os(name).is_none()) {
         return Err(draft.mistake("env.pass", format!("the variable {name} is not set; export it first")));
     }

@@ -2,17 +2,17 @@
 
 use std::time::Duration;
 
-use shotclock_core::event::Event;
 use shotclock_core::hooks::Hook;
+use shotclock_core::journal::Event;
 use shotclock_core::outcome::Ending;
-use shotclock_core::record::Record;
 use shotclock_core::time::exact;
+use shotclock_core::views::record::Record;
 
 use shotclock_store::redact::MASK;
 
-use crate::approval_link::Linker;
 use crate::context::Context;
 use crate::process::{Finish, Printed, run_to_end};
+use shotclock_client::approval_link::ApprovalSigner;
 
 /// What a hook did.
 pub(crate) struct Ran {
@@ -31,7 +31,8 @@ pub(crate) async fn run(
     let hooks = &context.plan.job.hooks;
     let mut program = context.host_script(hooks.program(hook)?, context.folder.dir.clone());
     program.env.extend(approval.map(|id| ("SHOTCLOCK_APPROVAL".into(), id.into())));
-    let link = approval.and_then(|id| Some((id, Linker::find(&context.home, &context.folder, record)?)));
+    let link = approval
+        .and_then(|id| Some((id, ApprovalSigner::find(&context.home, &context.folder, record).ok()??)));
     program.env.extend(
         link.iter().map(|(id, linker)| ("SHOTCLOCK_APPROVAL_URL".into(), linker.url(&record.run, id).into())),
     );

@@ -4,9 +4,9 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use shotclock_core::event::{Check, Event, ValidReport};
 use shotclock_core::job::Mode;
-use shotclock_core::machine::{Scope, Verdict};
+use shotclock_core::journal::{Check, Event, ValidReport};
+use shotclock_core::machine::{JudgeScope, Verdict};
 use shotclock_core::outcome::{Ending, Exit, Reason};
 use shotclock_core::text::{list_some, one_line, printable};
 use shotclock_store::output::{self, CopyError};
@@ -27,7 +27,7 @@ pub(crate) struct Judge<'a> {
 }
 
 impl Judge<'_> {
-    pub async fn judge(mut self, scope: Scope) -> Verdict {
+    pub async fn judge(mut self, scope: JudgeScope) -> Verdict {
         let mut verdict = self.check(scope).await.map_or_else(|verdict| verdict, Verdict::Passed);
         if let Verdict::Failed { message: text, .. } | Verdict::Interrupted { output: text, .. } =
             &mut verdict
@@ -38,12 +38,12 @@ impl Judge<'_> {
         verdict
     }
 
-    async fn check(&mut self, scope: Scope) -> Result<Option<ValidReport>, Verdict> {
+    async fn check(&mut self, scope: JudgeScope) -> Result<Option<ValidReport>, Verdict> {
         let (context, job) = (self.context, &self.context.plan.job);
         let kept =
-            if scope == Scope::Protected { Ok(()) } else { keep_output(context, self.iteration).await };
+            if scope == JudgeScope::Protected { Ok(()) } else { keep_output(context, self.iteration).await };
         self.check_fixed().await?;
-        if scope == Scope::KeepOnly {
+        if scope == JudgeScope::KeepOnly {
             return kept.map(|()| None);
         }
         if let Some(reason) = context.desk.gave_up() {
@@ -54,7 +54,7 @@ impl Judge<'_> {
             let message = format!("protected paths must be put back as they were: {changes}");
             return Err(Verdict::Failed { check: Check::Protect, message });
         }
-        if scope == Scope::Protected {
+        if scope == JudgeScope::Protected {
             return Ok(None);
         }
 

@@ -4,25 +4,19 @@
 //! and [`Run::execute`] takes it to its ending on one thread.
 
 mod agent;
-pub mod approval_link;
 pub mod bridge;
 mod conduct;
 mod context;
-pub mod control;
 mod credentials;
 pub mod desk;
-pub mod dormant;
 mod env;
 mod follower;
 mod git;
-mod history;
 mod hooks;
-pub mod http;
-pub mod json_file;
 mod judge;
-pub mod keys;
 pub mod link;
 mod listening;
+pub mod offline;
 mod plan;
 mod process;
 mod protect;
@@ -33,14 +27,11 @@ mod run;
 mod sandbox;
 mod scribe;
 mod supervisor;
-pub mod text_file;
 mod trace;
 mod wiretap;
 
-pub use self::env::setting;
-pub use self::history::History;
 pub use self::plan::{Plan, find_on_path, host_key, host_login, redactor, usual_provider, with_home};
 pub use self::report::STACK_BYTES;
 pub use self::run::{Run, StartError};
 pub use self::sandbox::try_mode;
-pub use self::scribe::{Observer, as_journaled};
+pub use self::scribe::Observer;

@@ -7,14 +7,14 @@ use std::os::unix::net::{UnixListener, UnixStream};
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::Signal;
-use shotclock_core::machine::Command;
+use shotclock_core::command::Command;
 use shotclock_core::outcome::Ending;
 use tokio::io::AsyncWriteExt;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, watch};
 
 use crate::context::Context;
-use crate::control::{Answer, PATIENCE, Request, read_request};
+use shotclock_client::control::{Answer, PATIENCE, Request, read_request};
 
 /// A command that the supervisor has yet to answer. Dropping it tells the client to try again.
 pub(crate) struct Caller {

@@ -12,7 +12,7 @@ use std::time::Duration;
 use shotclock_core::machine::CONFIRMATION;
 use shotclock_core::outcome::Exit;
 use shotclock_core::text::GAP;
-use shotclock_sandbox::gateway::Door;
+use shotclock_gateway::Door;
 use shotclock_sandbox::procs::Pid;
 use shotclock_sandbox::{Keeper, Order, Program, Report, Streams};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Lines};

@@ -71,7 +71,7 @@ impl Guarded {
     }
 
     pub fn file_of(run: &shotclock_store::RunFolder) -> PathBuf {
-        run.private.join("guarded.json")
+        run.private.guarded()
     }
 
     /// What has changed in the fixed files since a runner of `run` noted them.

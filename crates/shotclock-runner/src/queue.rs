@@ -8,18 +8,18 @@ use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use shotclock_core::event::Event;
 use shotclock_core::job::{Draft, Job};
+use shotclock_core::journal::Event;
 use shotclock_core::outcome::{Ending, Reason};
-use shotclock_core::record::{Record, State};
 use shotclock_core::resumption::Changes;
+use shotclock_core::views::record::{Record, State};
 use shotclock_store::{At, Claim, Home, RunFolder, create_private_dir, write_durably};
 
-use crate::dormant::{self, Refusal};
-use crate::link::Tether;
+use crate::offline::{self, OfflineError};
 use crate::run::{as_toml, start_of};
 use crate::scribe::Scribe;
 use crate::{Plan, Run, StartError, plan};
+use shotclock_store::RemoteRun;
 
 /// From among the sent files, to where a run's own workspace is.
 const OWN_WORKSPACE: &str = "../workspace";
@@ -39,14 +39,14 @@ pub struct SentFile {
 }
 
 /// Once this returns, the run survives a crash.
-pub fn submit(claim: Claim, submission: Submission) -> Result<Record, Refusal> {
+pub fn submit(claim: Claim, submission: Submission) -> Result<Record, OfflineError> {
     let Submission { draft, files, traceparent, is_for_a_pod } = submission;
     let folder = claim.folder.clone();
-    let mut draft = draft.based_in(folder.sent());
-    create_private_dir(&folder.sent())?;
-    files.iter().try_for_each(|file| file.write_below(&folder.sent()))?;
+    let mut draft = draft.based_in(folder.private.sent());
+    create_private_dir(&folder.private.sent())?;
+    files.iter().try_for_each(|file| file.write_below(&folder.private.sent()))?;
     if !draft.has("workspace") && !draft.has("checkout") {
-        create_private_dir(&folder.private.join("workspace"))?;
+        create_private_dir(&folder.private.workspace())?;
         draft.add("workspace", OWN_WORKSPACE);
     }
     // A hardened pod has no user namespaces.
@@ -55,13 +55,13 @@ pub fn submit(claim: Claim, submission: Submission) -> Result<Record, Refusal> {
     }
     let (job, redactor, login) = if is_for_a_pod {
         let job = fit_for_a_pod(&draft, &folder)?;
-        Tether { is_ours: true, ..Tether::default() }.save(&folder)?;
+        RemoteRun { is_ours: true, ..RemoteRun::default() }.save(&folder)?;
         let redactor = plan::redactor(&job, None).into();
         (job, redactor, None)
     } else {
         // A pipe would hold the server up, and have nothing left for the runner.
         let is_special =
-            |path: &Path| folder.sent().join(path).metadata().is_ok_and(|found| !found.is_file());
+            |path: &Path| folder.private.sent().join(path).metadata().is_ok_and(|found| !found.is_file());
         if let Some((key, path)) = draft.settle()?.0.files_mut().find(|(_, path)| is_special(path)) {
             return Err(draft.mistake(key, format!("{} is not a file", path.display())).into());
         }
@@ -69,7 +69,7 @@ pub fn submit(claim: Claim, submission: Submission) -> Result<Record, Refusal> {
         let (redactor, login) = (plan.redactor(), plan.login());
         (plan.job, redactor, login)
     };
-    write_durably(&folder.private_job(), as_toml(&job, &draft.derived_keys(), &folder)?.as_bytes())?;
+    write_durably(&folder.private.job(), as_toml(&job, &draft.derived_keys(), &folder)?.as_bytes())?;
     let events = vec![
         start_of(&job, &folder, login, traceparent.as_deref()),
         Event::RunQueued { changes: Vec::new(), prompt: None },
@@ -84,10 +84,10 @@ pub fn submit(claim: Claim, submission: Submission) -> Result<Record, Refusal> {
 }
 
 /// An absolute path is one in the pod's image, and can be checked only there.
-fn fit_for_a_pod(draft: &Draft, folder: &RunFolder) -> Result<Job, Refusal> {
+fn fit_for_a_pod(draft: &Draft, folder: &RunFolder) -> Result<Job, OfflineError> {
     let mut job = draft.settle()?.0;
     let check = |(key, path): (&str, &mut PathBuf)| match path.is_absolute()
-        || folder.sent().join(&path).exists()
+        || folder.private.sent().join(&path).exists()
     {
         true => Ok(()),
         false => Err(draft.mistake(key, format!("{} is not among the files that were sent", path.display()))),
@@ -99,7 +99,7 @@ fn fit_for_a_pod(draft: &Draft, folder: &RunFolder) -> Result<Job, Refusal> {
 }
 
 impl SentFile {
-    fn write_below(&self, root: &Path) -> Result<(), Refusal> {
+    fn write_below(&self, root: &Path) -> Result<(), OfflineError> {
         let path = root.join(&self.path);
         let mode = if self.is_executable { 0o755 } else { 0o644 };
         let created = std::fs::create_dir_all(path.parent().unwrap_or(root))
@@ -110,7 +110,7 @@ impl SentFile {
 
 /// The folder that a queued run has to wait for while another run is working in it.
 pub fn wanted_workspace(folder: &RunFolder) -> Option<PathBuf> {
-    let job = dormant::stored_job(folder).ok()?.settle().ok()?.0;
+    let job = offline::stored_job(folder).ok()?.settle().ok()?.0;
     job.exclusive_workspace().map(Into::into)
 }
 
@@ -121,26 +121,26 @@ pub fn is_busy(workspace: &Path) -> bool {
 
 /// Becomes the runner of a queued run. `None` if it has left the queue, or if its job can no longer
 /// start, which ends it.
-pub fn start(home: &Home, folder: &RunFolder) -> Result<Option<Run>, Refusal> {
-    let started = dormant::stored_job(folder).and_then(|draft| {
+pub fn start(home: &Home, folder: &RunFolder) -> Result<Option<Run>, OfflineError> {
+    let started = offline::stored_job(folder).and_then(|draft| {
         let plan = Plan::new(&draft)?;
-        let scribe = dormant::take_over(folder, &plan.redactor())?
+        let scribe = offline::take_over(folder, &plan.redactor())?
             .filter(|scribe| scribe.so_far().state == State::Queued);
         Ok(scribe.map(|scribe| Run::resume(home, plan, folder, scribe, &Changes::default())).transpose()?)
     });
     let reason = match &started {
-        Ok(_) | Err(Refusal::Start(StartError::WorkspaceBusy { .. })) => return started,
-        Err(Refusal::Store(_) | Refusal::Start(StartError::Store(_))) => Reason::Storage,
+        Ok(_) | Err(OfflineError::Start(StartError::WorkspaceBusy { .. })) => return started,
+        Err(OfflineError::Store(_) | OfflineError::Start(StartError::Store(_))) => Reason::Storage,
         Err(_) => Reason::Spawn,
     };
     let why = started.err().map(|refusal| match refusal {
         // Its line is one of a file that nobody wrote.
-        Refusal::Job(mistake) => mistake.problem,
+        OfflineError::Job(mistake) => mistake.problem,
         other => other.to_string(),
     });
-    dormant::end(
-        folder,
-        Ending::runner_error(reason, format!("the job could not start: {}", why.unwrap_or_default())),
-    )?;
+    folder.end_pending(Ending::runner_error(
+        reason,
+        format!("the job could not start: {}", why.unwrap_or_default()),
+    ))?;
     Ok(None)
 }

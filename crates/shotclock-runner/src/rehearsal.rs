@@ -16,7 +16,8 @@ use shotclock_core::agent::{
 };
 
 use crate::desk::quoted;
-use crate::{env, text_file};
+use crate::env;
+use shotclock_store::text_file;
 
 /// The line of a session file that marks a turn, so that a resumed session knows where it was.
 const TURN_MARK: &str = r#"{"turn_started":{}}"#;

@@ -6,11 +6,11 @@ use std::path::Path;
 
 use serde::Deserialize;
 use serde_json::Value;
-use shotclock_core::event::Check;
+use shotclock_core::journal::Check;
 use shotclock_core::text::cut_middle;
 use shotclock_store::open_regular;
 
-use crate::text_file;
+use shotclock_store::text_file;
 
 /// A schema is followed by recursion, so these two go together.
 const MOST_REFERENCED: usize = 500;

@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use std::thread::Thread;
 use std::time::{Duration, Instant};
 
-use shotclock_core::event::{Event, FORMAT, RunStart};
 use shotclock_core::job::{Job, Login};
+use shotclock_core::journal::{Event, FORMAT, RunStart};
 use shotclock_core::outcome::Ending;
-use shotclock_core::record::{Record, State};
 use shotclock_core::resumption::Changes;
+use shotclock_core::views::record::{Record, State};
 use shotclock_store::{At, Home, RunFolder, write_atomically};
 
 use crate::conduct::conduct;
@@ -23,7 +23,8 @@ use crate::plan::Plan;
 use crate::protect::Guarded;
 use crate::report::STACK_BYTES;
 use crate::scribe::{Observer, Scribe};
-use crate::{control, listening, trace};
+use crate::{listening, trace};
+use shotclock_client::control;
 
 /// How long the keeper of a killed runner may take to free the workspace.
 const DYING_TREE: Duration = Duration::from_secs(1);
@@ -104,14 +105,14 @@ impl Run {
         resumption: Option<Resumption>,
     ) -> Result<Self, StartError> {
         write_atomically(
-            &folder.private_job(),
+            &folder.private.job(),
             as_toml(&plan.to_resume_from(), &plan.derived, &folder)?.as_bytes(),
         )?;
-        let listener = control::bind(&folder.private).at("listen in", &folder.private)?;
+        let listener = control::bind(&folder.private).at("listen in", folder.private.path())?;
         let (network, sandbox, git_guard, git_unmended, cancels, on_sigterm, is_over, commands, announced) =
             Default::default();
         let context = Context {
-            desk: Desk::new(&folder.private, &plan.job.report_file()),
+            desk: Desk::new(folder.private.path(), &plan.job.report_file()),
             workspace: workspace_of(&plan.job, &folder),
             own_program: std::env::current_exe().at("find", Path::new("the shotclock binary"))?,
             home: home.clone(),
@@ -222,7 +223,7 @@ pub(crate) fn start_of(
 }
 
 fn workspace_of(job: &Job, folder: &RunFolder) -> PathBuf {
-    job.workspace.clone().unwrap_or_else(|| folder.private.join("workspace"))
+    job.workspace.clone().unwrap_or_else(|| folder.private.workspace())
 }
 
 pub(crate) fn as_toml(job: &Job, left_out: &[&str], folder: &RunFolder) -> shotclock_store::Result<String> {
@@ -238,8 +239,9 @@ fn lock_workspace(home: &Home, job: &Job) -> Result<Option<File>, StartError> {
         return Ok(Some(folder));
     }
     let live = home.runs()?.into_iter().filter(|run| !run.result().exists() && run.is_live());
-    let holder =
-        live.filter_map(|run| control::record(&run).ok()).find(|record| record.workspace == workspace);
+    let holder = live
+        .filter_map(|run| control::reconciled_record(&run).ok())
+        .find(|record| record.workspace == workspace);
     let give_up = Instant::now() + DYING_TREE;
     while holder.is_none() && Instant::now() < give_up {
         if !is_taken() {

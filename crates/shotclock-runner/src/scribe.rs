@@ -6,19 +6,20 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use shotclock_core::event::{Entry, Event};
 use shotclock_core::job::Job;
+use shotclock_core::journal::{Entry, Event};
+use shotclock_core::ledger::{Ledger, Session};
 use shotclock_core::outcome::{Ending, Reason};
-use shotclock_core::past::{Past, Session};
-use shotclock_core::record::Record;
-use shotclock_core::timeline::Timeline;
+use shotclock_core::time::as_journaled;
+use shotclock_core::views::record::Record;
+use shotclock_core::views::timeline::Timeline;
 use shotclock_store::audit::{self, Finding};
 use shotclock_store::redact::{self, Redactor};
 use shotclock_store::{At, Claim, Journal, RunFolder};
 
-use crate::history::History;
 use crate::process::Stream;
 use crate::run::as_toml;
+use shotclock_store::History;
 
 /// How long text waits for more to merge with.
 const MERGE_WINDOW: Duration = Duration::from_millis(40);
@@ -47,11 +48,6 @@ pub(crate) struct Scribe {
     origin: (Timestamp, Instant),
     now: Timestamp,
     fault: Option<Ending>,
-}
-
-/// To the millisecond, so that the live record is the one that a replay gives.
-pub fn as_journaled(time: Timestamp) -> Timestamp {
-    Timestamp::from_millisecond(time.as_millisecond()).unwrap_or(time)
 }
 
 pub(crate) fn storage_fault(error: &shotclock_store::Error) -> Ending {
@@ -114,11 +110,11 @@ impl Scribe {
 
     pub fn sessions(&mut self) -> Vec<Session> {
         self.write(true);
-        self.history.past.sessions.clone()
+        self.history.ledger.sessions.clone()
     }
 
-    pub fn past(&self) -> &Past {
-        &self.history.past
+    pub fn past(&self) -> &Ledger {
+        &self.history.ledger
     }
 
     /// Puts any decision on the disk. Returns whether it is safe to act on.

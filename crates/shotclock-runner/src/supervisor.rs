@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use shotclock_core::agent::Reply;
-use shotclock_core::event::{Event, Process as LiveProcess, Purpose, Stop};
-use shotclock_core::machine::{Action, Briefing, CONFIRMATION, Input, Machine, Scope, Verdict};
+use shotclock_core::journal::{Event, Process as LiveProcess, Purpose, Stop};
+use shotclock_core::machine::{Action, Briefing, CONFIRMATION, Input, JudgeScope, Machine, Verdict};
 use shotclock_core::outcome::{Ending, Reason};
 use shotclock_core::text::{cut_middle, one_line};
 use shotclock_sandbox::{Order, procs};
@@ -20,13 +20,14 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use crate::agent::Agent;
 use crate::context::{Context, Resumption};
-use crate::control::Answer;
 use crate::env::Announcement;
 use crate::judge::Judge;
 use crate::listening::Caller;
 use crate::process::READ_BYTES;
 use crate::protect::Guarded;
-use crate::scribe::{as_journaled, storage_fault};
+use crate::scribe::storage_fault;
+use shotclock_client::control::Answer;
+use shotclock_core::time::as_journaled;
 
 /// `job.toml` has all of a longer prompt.
 const JOURNALED_MESSAGE_BYTES: usize = 64 << 10;
@@ -210,7 +211,7 @@ impl Supervisor<'_> {
         self.rules.tick();
         // In a sandbox the agent cannot reach the socket at all.
         let answer = match self.processes(usize::MAX).any(|(pid, _)| Some(pid.cast_signed()) == caller.pid) {
-            true => Err("an agent cannot command its own run".into()),
+            true => Err(shotclock_core::command::CommandError::FromOwnAgent),
             false => self.rules.machine.handle_command(self.rules.now, caller.command.clone()),
         };
         self.rules.collect();
@@ -220,7 +221,11 @@ impl Supervisor<'_> {
     fn answer_callers(&mut self) {
         for (caller, answer) in self.answers.drain(..) {
             let is_stored = self.context.scribe.borrow_mut().commit();
-            caller.answer(&if is_stored { answer } else { Err("the journal cannot be written".into()) });
+            caller.answer(&if is_stored {
+                answer
+            } else {
+                Err(shotclock_core::command::CommandError::NotStored)
+            });
         }
     }
 
@@ -343,7 +348,7 @@ impl Supervisor<'_> {
         }
     }
 
-    fn judge(&mut self, iteration: u32, scope: Scope) {
+    fn judge(&mut self, iteration: u32, scope: JudgeScope) {
         let (interrupt, interrupted) = watch::channel(false);
         let judge = Judge { context: self.context, guarded: self.guarded.clone(), iteration, interrupted };
         self.judgement = Some(Judgement { verdict: Box::pin(judge.judge(scope)), interrupt });

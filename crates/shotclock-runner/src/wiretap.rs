@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use shotclock_agents::wiretap::{ApiError, Heard, Response};
-use shotclock_sandbox::gateway::Listener;
+use shotclock_gateway::Listener;
 use tokio::sync::mpsc::UnboundedSender;
 
 #[derive(Debug)]

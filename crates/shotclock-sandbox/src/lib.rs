@@ -9,7 +9,6 @@
 //! Given a [`Confinement`], the keeper also builds the walls before it starts the program.
 
 mod confine;
-pub mod gateway;
 mod handle;
 mod keeper;
 mod lifeline;
@@ -19,5 +18,5 @@ mod sys;
 pub use self::confine::{Access, Confinement, Layout, MOST_PORTS, Walls, inner_ids, landlock_gaps};
 pub use self::handle::{Keeper, Streams, probe};
 pub use self::keeper::become_keeper_if_asked;
-pub use self::lifeline::{Order, Program, Report};
+pub use self::lifeline::{Order, Program, Report, receive_fds};
 pub use self::sys::{Side, detach, hangups_are_ignored};

@@ -6,8 +6,8 @@ use std::time::Duration;
 use axum::http::header::{AUTHORIZATION, COOKIE};
 use axum::http::{HeaderMap, Method, StatusCode};
 use jiff::Timestamp;
-use shotclock_runner::keys;
-use shotclock_runner::link::TOKEN_VARIABLE;
+use shotclock_client::TOKEN_VARIABLE;
+use shotclock_client::secrets;
 use shotclock_store::{At, Home, create_private_dir, write_durably};
 
 use crate::Error;
@@ -63,7 +63,7 @@ pub(crate) fn bearer(headers: &HeaderMap) -> Option<&str> {
 fn kept_secret(file: &Path) -> shotclock_store::Result<String> {
     let kept = || std::fs::read_to_string(file).map(|secret| secret.trim().to_owned());
     if kept().unwrap_or_default().is_empty() {
-        write_durably(file, format!("{}\n", keys::random()).as_bytes())?;
+        write_durably(file, format!("{}\n", secrets::random()).as_bytes())?;
         rustix::fs::chmod(file, 0o600.into()).at("protect", file)?;
     }
     kept().at("read", file)
@@ -71,10 +71,11 @@ fn kept_secret(file: &Path) -> shotclock_store::Result<String> {
 
 impl Access {
     pub fn load(home: &Home, is_behind_tls: bool) -> std::result::Result<Self, Error> {
-        let (folder, mut tokens, mut token_file) = (home.server_folder(), Vec::<(Role, String)>::new(), None);
+        let (folder, mut tokens, mut token_file) =
+            (home.server_folder().path().to_owned(), Vec::<(Role, String)>::new(), None);
         create_private_dir(&folder)?;
         for (role, name) in VARIABLES {
-            let token = match shotclock_runner::setting(name) {
+            let token = match shotclock_client::setting(name) {
                 Some(token) => token,
                 None if role == Role::Operator => kept_secret(token_file.insert(folder.join("token")))?,
                 None => continue,
@@ -92,7 +93,7 @@ impl Access {
     }
 
     pub fn sign(&self, parts: &[&str]) -> String {
-        keys::sign(&self.key, parts)
+        secrets::sign(&self.key, parts)
     }
 
     /// Every token is tried, so the time does not tell which has matched.
@@ -101,7 +102,7 @@ impl Access {
     }
 
     pub fn role_of(&self, given: &str) -> Option<Role> {
-        self.role_where(|token| keys::are_same(given, token))
+        self.role_where(|token| secrets::are_same(given, token))
     }
 
     /// A cookie holds no token, and ends with the token that it was made from.
@@ -112,7 +113,8 @@ impl Access {
     fn role_in_session(&self, session: &str) -> Option<Role> {
         let (until, _) = session.split_once('.')?;
         let is_current = until.parse().is_ok_and(|until: i64| until > Timestamp::now().as_second());
-        self.role_where(|token| keys::are_same(session, &self.session(token, until))).filter(|_| is_current)
+        self.role_where(|token| secrets::are_same(session, &self.session(token, until)))
+            .filter(|_| is_current)
     }
 
     /// The `Set-Cookie` that signs in with `token`, or without one signs out.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use shotclock_core::record::State;
+use shotclock_core::views::record::State;
 use shotclock_runner::queue;
 use shotclock_store::RunFolder;
 use tokio::io::AsyncReadExt;

@@ -10,7 +10,7 @@ use axum::http::request::Parts;
 use bytesize::ByteSize;
 use http_body_util::BodyExt;
 use serde::de::DeserializeOwned;
-use shotclock_runner::control::MESSAGE_BYTES;
+use shotclock_client::control::MESSAGE_BYTES;
 use shotclock_store::{Error, RunFolder};
 
 use crate::problem::{Problem, Result};
@@ -77,7 +77,7 @@ pub(crate) fn object<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
 }
 
 pub(crate) fn text(body: &[u8]) -> Result<String> {
-    shotclock_runner::text_file::read_from(body, body.len())
+    shotclock_store::text_file::read_from(body, body.len())
         .map_err(|error| Problem::bad_request(format!("cannot read the body: {error}")))
 }
 

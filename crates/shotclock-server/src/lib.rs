@@ -15,15 +15,14 @@ mod mirror;
 mod pages;
 mod problem;
 mod slots;
-pub mod wire;
 
 use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
 use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use shotclock_runner::approval_link::Linker;
-use shotclock_runner::json_file;
+use shotclock_client::approval_link::ApprovalSigner;
+use shotclock_store::json_file;
 use shotclock_store::{Home, remove_tree};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -56,7 +55,7 @@ struct App {
     max_runs: usize,
     heartbeat: Duration,
     access: Access,
-    linker: Option<Linker>,
+    linker: Option<ApprovalSigner>,
     index: Index,
     slots: Arc<Slots>,
     mirrors: Mirrors,
@@ -81,8 +80,9 @@ pub fn serve(
     let listener = TcpListener::bind(&listen)
         .map_err(|error| format!("cannot listen on {listen}: {error}; choose another --listen"))?;
 
-    let linker = public_url.map(|public_url| Linker { public_url, key: access.sign(&["approval links"]) });
-    let linker_file = Linker::file_in(&home.server_folder());
+    let linker =
+        public_url.map(|public_url| ApprovalSigner { public_url, key: access.sign(&["approval links"]) });
+    let linker_file = home.server_folder().approval_signer();
     linker
         .as_ref()
         .map_or_else(|| remove_tree(&linker_file), |linker| json_file::write(&linker_file, linker))?;

@@ -9,7 +9,7 @@ use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 use shotclock_core::outcome::Outcome;
-use shotclock_core::record::{Record, State};
+use shotclock_core::views::record::{Record, State};
 
 use crate::App;
 

@@ -5,9 +5,10 @@ use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use schemars::JsonSchema;
 use serde::Serialize;
+use shotclock_core::command::CommandError;
 use shotclock_core::text::cut_middle;
 use shotclock_runner::StartError;
-use shotclock_runner::dormant::Refusal;
+use shotclock_runner::offline::OfflineError;
 
 pub(crate) const MEDIA_TYPE: &str = "application/problem+json";
 const DETAIL_BYTES: usize = 4096;
@@ -75,13 +76,17 @@ impl From<shotclock_store::Error> for Problem {
     }
 }
 
-impl From<Refusal> for Problem {
-    fn from(refusal: Refusal) -> Self {
+impl From<OfflineError> for Problem {
+    fn from(refusal: OfflineError) -> Self {
         match refusal {
-            Refusal::Store(error) | Refusal::Start(StartError::Store(error)) => error.into(),
-            Refusal::Because(_) | Refusal::Start(_) => Self::conflict(refusal),
-            Refusal::Job(_) => Self::new(StatusCode::UNPROCESSABLE_ENTITY, refusal),
-            Refusal::StaysParked { .. } => Self::new(StatusCode::FAILED_DEPENDENCY, refusal),
+            OfflineError::Store(error) | OfflineError::Start(StartError::Store(error)) => error.into(),
+            OfflineError::Command(CommandError::NoSuchRequest { .. }) => Self::not_found(refusal),
+            OfflineError::Because(_)
+            | OfflineError::Command(_)
+            | OfflineError::Resume(_)
+            | OfflineError::Start(_) => Self::conflict(refusal),
+            OfflineError::Job(_) => Self::new(StatusCode::UNPROCESSABLE_ENTITY, refusal),
+            OfflineError::StaysParked { .. } => Self::new(StatusCode::FAILED_DEPENDENCY, refusal),
         }
     }
 }

@@ -5,13 +5,13 @@ use std::path::Path;
 use std::{fs, io};
 
 use serde_json::Value;
-use shotclock_core::event::{Entry, Event};
 use shotclock_core::job::Draft;
-use shotclock_core::record::{Fold, Record};
+use shotclock_core::journal::{Entry, Event};
 use shotclock_core::text::list_some;
+use shotclock_core::views::record::{Fold, Record};
 use walkdir::WalkDir;
 
-use crate::chain::{Hash, Tip};
+use crate::journal::chain::{Hash, Tip};
 use crate::{Reader, RunFolder, open_regular};
 
 /// What has changed, as a sentence.
@@ -94,7 +94,7 @@ pub fn verify(folder: &RunFolder) -> Result<Verified, Finding> {
     if !is_live && folder.result().symlink_metadata().is_err() {
         // A runner that was killed has left no record. This ends its run as lost.
         follow_chain(folder, |_| {})?;
-        if folder.first_head().is_symlink() || !folder.private.exists() {
+        if folder.private.chain_head().is_symlink() || !folder.private.path().exists() {
             return Err("result.json is missing, so nothing vouches for the end of the journal".into());
         }
         folder.replay().map_err(|error| error.to_string())?;

@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
 use cap_std::fs::{Dir, OpenOptions, PermissionsExt};
 
-use crate::chain::Hashing;
 use crate::files::create_private_dir;
+use crate::journal::chain::Hashing;
 use crate::redact::{Redacting, Redactor};
 use crate::{At, Error, Hash, Result, remove_tree};
 

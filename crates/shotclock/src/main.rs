@@ -2,6 +2,7 @@
 
 mod args;
 mod commands;
+mod remedy;
 mod site;
 mod view;
 
@@ -23,7 +24,8 @@ fn main() -> ExitCode {
         if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
             return ExitCode::SUCCESS;
         }
-        _ = writeln!(anstream::stderr(), "{} {error:#}", paint(BAD, "error:"));
+        let remedy = remedy::remedy(&error).map(|remedy| format!("; {remedy}")).unwrap_or_default();
+        _ = writeln!(anstream::stderr(), "{} {error:#}{remedy}", paint(BAD, "error:"));
         if view::github::is_here() {
             view::github::report_error(&error);
         }
@@ -35,8 +37,8 @@ fn is_the_machines_fault(error: &anyhow::Error) -> bool {
     use shotclock_runner::StartError;
     use shotclock_store::Error::Io;
     error.is::<io::Error>()
-        || error.downcast_ref().is_some_and(|error: &shotclock_runner::http::Error| !error.is_final())
+        || error.downcast_ref().is_some_and(|error: &shotclock_client::http::Error| !error.is_final())
         || matches!(error.downcast_ref(), Some(Io { .. }))
-        || matches!(error.downcast_ref(), Some(shotclock_runner::dormant::Refusal::Store(Io { .. })))
+        || matches!(error.downcast_ref(), Some(shotclock_runner::offline::OfflineError::Store(Io { .. })))
         || matches!(error.downcast_ref(), Some(StartError::Store(Io { .. })))
 }

@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, Shutdown, TcpStream};
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use shotclock_sandbox::gateway::{Door, Gateway, HostRule, Routes};
+use shotclock_gateway::{Door, Gateway, HostRule, Routes};
 
 /// With no host allowed, no request succeeds or hangs.
 pub fn request(data: &[u8]) {

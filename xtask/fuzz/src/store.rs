@@ -2,11 +2,11 @@
 
 use std::sync::LazyLock;
 
-use shotclock_core::event::Entry;
-use shotclock_core::past::Past;
-use shotclock_core::record::Fold;
-use shotclock_core::remark::Narrator;
-use shotclock_core::timeline::Charting;
+use shotclock_core::journal::Entry;
+use shotclock_core::ledger::Ledger;
+use shotclock_core::views::record::Fold;
+use shotclock_core::views::remark::Narrator;
+use shotclock_core::views::timeline::TimelineFold;
 use shotclock_store::redact::{Redactor, Stream};
 use shotclock_store::{Reader, RunFolder, Tail, lines_of};
 
@@ -19,7 +19,7 @@ pub fn journal(data: &[u8]) {
     std::fs::write(folder.journal(), data).unwrap();
 
     let (mut fold, mut past, mut charting, mut narrator) =
-        (Fold::default(), Past::default(), Charting::default(), Narrator::default());
+        (Fold::default(), Ledger::default(), TimelineFold::default(), Narrator::default());
     let (mut reader, mut lines) = (Reader::open(&folder).unwrap(), Vec::new());
     while let Some(line) = reader.next_line().unwrap() {
         lines.extend_from_slice(line);

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::json;
 use serde_json::value::RawValue;
 use shotclock_core::agent::{AgentEvent, Call, CallResult, Json, Request, Subject};
-use shotclock_core::approval::Scope;
+use shotclock_core::approval::RuleScope;
 use shotclock_core::usage::Usage;
 
 use super::wire::Update;
@@ -134,13 +134,13 @@ fn start(tool: String, update: &Update<'_>, emit: Emit<'_>) {
 pub(super) fn request(id: String, call: Update<'_>) -> Request {
     let (tool, input) = (tool_of(&call), input_of(&call));
     let scope = match &*call.kind.0 {
-        "execute" => Scope::Shell,
-        "edit" | "delete" | "move" => Scope::Edit,
-        "read" | "search" => Scope::Read,
-        "fetch" => Scope::Fetch,
+        "execute" => RuleScope::Shell,
+        "edit" | "delete" | "move" => RuleScope::Edit,
+        "read" | "search" => RuleScope::Read,
+        "fetch" => RuleScope::Fetch,
         // The agent has left the kind out, or does not know it.
-        _ if input.as_str().contains("\"command\":") => Scope::Shell,
-        _ => Scope::Tool,
+        _ if input.as_str().contains("\"command\":") => RuleScope::Shell,
+        _ => RuleScope::Tool,
     };
     let mut subject = subject(scope, &input);
     if let Subject::Edit(paths) | Subject::Read(paths) = &mut subject {

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use shotclock_core::agent::{AgentEvent, Json, Reply, Request, Subject};
-use shotclock_core::approval::{Policy, Scope};
+use shotclock_core::approval::{Policy, RuleScope};
 
 use super::wire::ControlRequest;
 use crate::Emit;
@@ -121,11 +121,11 @@ impl Gate {
 
 fn subject_of(tool: &str, input: &Json, dir: Option<String>) -> Subject {
     let scope = match tool {
-        "Bash" | "Monitor" => Scope::Shell,
-        "Edit" | "MultiEdit" | "Write" | "NotebookEdit" => Scope::Edit,
-        "Read" | "Grep" | "Glob" => Scope::Read,
-        "WebFetch" | "WebSearch" => Scope::Fetch,
-        _ => Scope::Tool,
+        "Bash" | "Monitor" => RuleScope::Shell,
+        "Edit" | "MultiEdit" | "Write" | "NotebookEdit" => RuleScope::Edit,
+        "Read" | "Grep" | "Glob" => RuleScope::Read,
+        "WebFetch" | "WebSearch" => RuleScope::Fetch,
+        _ => RuleScope::Tool,
     };
     match subject(scope, input) {
         Subject::Shell { command, .. } => Subject::Shell { command, dir },

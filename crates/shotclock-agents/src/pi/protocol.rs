@@ -3,7 +3,7 @@
 use serde_json::json;
 use serde_json::value::RawValue;
 use shotclock_core::agent::{AgentEvent, Call, Failure, Reply, Request, Turn};
-use shotclock_core::approval::Scope;
+use shotclock_core::approval::RuleScope;
 use shotclock_core::outcome::Reason;
 use shotclock_core::usage::Usage;
 
@@ -89,10 +89,10 @@ impl Pi {
 
 fn request(id: String, call: Line<'_>) -> Request {
     let scope = match call.tool_name.0.as_str() {
-        "bash" | "powershell" => Scope::Shell,
-        "edit" | "write" => Scope::Edit,
-        "read" | "grep" | "find" | "ls" => Scope::Read,
-        _ => Scope::Tool,
+        "bash" | "powershell" => RuleScope::Shell,
+        "edit" | "write" => RuleScope::Edit,
+        "read" | "grep" | "find" | "ls" => RuleScope::Read,
+        _ => RuleScope::Tool,
     };
     let input = call_input(call.args.unwrap_or(RawValue::NULL));
     Request {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use serde::Deserialize;
-use shotclock_core::job::Mistake;
+use shotclock_core::job::JobError;
 use shotclock_core::outcome::Reason;
 use shotclock_core::time::Period;
 use shotclock_core::usage::Usage;
@@ -98,7 +98,7 @@ impl Fail {
 }
 
 impl Script {
-    pub fn parse(path: &Path, source: &str) -> Result<Self, Mistake> {
-        toml::from_str(source).map_err(|error| Mistake::in_toml(path, source, &error))
+    pub fn parse(path: &Path, source: &str) -> Result<Self, JobError> {
+        toml::from_str(source).map_err(|error| JobError::in_toml(path, source, &error))
     }
 }

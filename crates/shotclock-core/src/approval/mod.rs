@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-pub use self::rules::{Policy, Rule, Ruling, Scope, Stance};
+pub use self::rules::{Policy, Rule, RuleScope, Ruling, Stance};
 use crate::agent::{Json, Request, Subject, describe_call};
+use crate::command::CommandError;
 use crate::text::{list_some, printable};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -89,37 +90,35 @@ pub(crate) fn key_of(request: &Request) -> String {
     const_hex::encode(&Sha256::digest(canonical.to_string())[..16])
 }
 
-pub fn no_such_request(id: &str) -> String {
-    format!("there is no request {id}")
-}
-
 /// Which of `pending` a person's decision is for. `asked` is how many requests the run has had.
 pub fn choose(
     pending: &[&Approval],
     asked: usize,
     id: Option<&str>,
     decision: &Decision,
-) -> Result<usize, String> {
+) -> Result<usize, CommandError> {
     let index = match (id, pending.len()) {
-        (None, 0) => return Err("nothing is waiting for a decision".into()),
+        (None, 0) => return Err(CommandError::NothingPending),
         (None, 1) => 0,
         (None, _) => {
             let all = list_some(
                 pending.iter().map(|approval| format!("{} ({})", approval.id, approval.describe())),
             );
-            return Err(format!("several requests are pending; name one of {all}"));
+            return Err(CommandError::SeveralPending { pending: all });
         }
         (Some(id), _) => pending.iter().position(|approval| approval.id == id).ok_or_else(|| {
             let is_known = (1..=asked).any(|number| id_of(number) == id);
-            if is_known { format!("{id} has already been decided or withdrawn") } else { no_such_request(id) }
+            if is_known {
+                CommandError::AlreadyDecided { id: id.into() }
+            } else {
+                CommandError::NoSuchRequest { id: id.into() }
+            }
         })?,
     };
     let Approval { id, is_question, .. } = pending[index];
     match (decision, is_question) {
-        (Decision::Allow, true) => Err(format!("{id} is a question; use `shotclock answer`")),
-        (Decision::Answer { .. }, false) => {
-            Err(format!("{id} is not a question; use `shotclock approve` or `shotclock deny`"))
-        }
+        (Decision::Allow, true) => Err(CommandError::IsAQuestion { id: id.clone() }),
+        (Decision::Answer { .. }, false) => Err(CommandError::NotAQuestion { id: id.clone() }),
         _ => Ok(index),
     }
 }

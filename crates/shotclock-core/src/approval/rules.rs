@@ -53,13 +53,13 @@ pub struct Ruling {
 #[serde(try_from = "String", into = "String")]
 pub struct Rule {
     text: String,
-    pub scope: Scope,
+    pub scope: RuleScope,
     /// Of a tool's name, if that is the scope.
     pub glob: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Scope {
+pub enum RuleScope {
     Shell,
     Edit,
     Read,
@@ -73,14 +73,18 @@ impl TryFrom<String> for Rule {
     fn try_from(text: String) -> Result<Self, String> {
         let (word, glob) =
             text.trim().strip_suffix(')').and_then(|rest| rest.split_once('(')).unwrap_or((text.trim(), "*"));
-        let scopes =
-            [("shell", Scope::Shell), ("edit", Scope::Edit), ("read", Scope::Read), ("fetch", Scope::Fetch)];
+        let scopes = [
+            ("shell", RuleScope::Shell),
+            ("edit", RuleScope::Edit),
+            ("read", RuleScope::Read),
+            ("fetch", RuleScope::Fetch),
+        ];
         let is_a_name = !word.is_empty()
             && word == text.trim()
             && !word.contains(|c: char| c.is_whitespace() || "()".contains(c));
         let (scope, glob) = match scopes.into_iter().find(|(name, _)| word.trim().eq_ignore_ascii_case(name))
         {
-            Some((_, Scope::Edit | Scope::Read))
+            Some((_, RuleScope::Edit | RuleScope::Read))
                 if glob.trim().starts_with("~/") || glob.trim().starts_with("./") =>
             {
                 return Err(format!(
@@ -90,7 +94,7 @@ impl TryFrom<String> for Rule {
             Some((_, scope)) if !glob.trim().is_empty() => {
                 (scope, glob.split_whitespace().collect::<Vec<_>>().join(" "))
             }
-            None if is_a_name => (Scope::Tool, word.to_lowercase()),
+            None if is_a_name => (RuleScope::Tool, word.to_lowercase()),
             _ => {
                 return Err(format!(
                     "{text:?} is not a rule; write shell(GLOB), edit(GLOB), read(GLOB), fetch(GLOB) or a tool's name"
@@ -116,7 +120,7 @@ impl std::fmt::Display for Rule {
 impl Rule {
     fn matches(&self, text: &str) -> bool {
         fits(&self.glob, text)
-            || (self.scope == Scope::Shell
+            || (self.scope == RuleScope::Shell
                 && self.glob.strip_suffix(" *").is_some_and(|bare| fits(bare, text)))
     }
 }
@@ -133,7 +137,7 @@ fn fits(glob: &str, text: &str) -> bool {
 
 /// What a call does, in the terms of one scope.
 struct Parts {
-    scope: Scope,
+    scope: RuleScope,
     /// Each part, in every way that it can be written.
     spellings: Vec<Vec<String>>,
     /// Enough to ask or deny, though they need no allowing.
@@ -143,7 +147,7 @@ struct Parts {
 }
 
 impl Parts {
-    fn new(scope: Scope, spellings: Vec<Vec<String>>) -> Self {
+    fn new(scope: RuleScope, spellings: Vec<Vec<String>>) -> Self {
         Self { scope, spellings, implied: Vec::new(), beginnings: Vec::new() }
     }
 
@@ -176,13 +180,13 @@ impl Policy {
         };
         let tool = request.tool.to_lowercase();
         let covers = |rule: &Rule| {
-            if rule.scope == Scope::Tool {
+            if rule.scope == RuleScope::Tool {
                 rule.matches(&tool)
             } else {
                 rule.scope == parts.scope && rule.glob == "*"
             }
         };
-        let in_scope = |rule: &&Rule| rule.scope == parts.scope && parts.scope != Scope::Tool;
+        let in_scope = |rule: &&Rule| rule.scope == parts.scope && parts.scope != RuleScope::Tool;
         for (stance, key, rules) in [(Stance::Deny, "deny", &self.deny), (Stance::Ask, "ask", &self.ask)] {
             let touches = |rule: &&Rule| in_scope(rule) && parts.may_match(rule);
             if let Some(rule) = rules.iter().find(|rule| covers(rule) || touches(rule)) {
@@ -210,33 +214,33 @@ impl Policy {
     }
 }
 
-fn parts_of(subject: &Subject, workspace: &Path) -> Result<Parts, (Scope, &'static str)> {
+fn parts_of(subject: &Subject, workspace: &Path) -> Result<Parts, (RuleScope, &'static str)> {
     let parts = |scope, spellings: Vec<Vec<String>>| match spellings.is_empty() {
         true => Err((scope, "the agent does not say what it is for")),
         false => Ok(Parts::new(scope, spellings)),
     };
     let of_paths = |paths: &[String]| paths.iter().map(|path| spellings_of(path, workspace)).collect();
     match subject {
-        Subject::Shell { command, .. } if command.is_empty() => parts(Scope::Shell, Vec::new()),
+        Subject::Shell { command, .. } if command.is_empty() => parts(RuleScope::Shell, Vec::new()),
         Subject::Shell { command, .. } => {
-            let commands = shell::commands_in(command).map_err(|why| (Scope::Shell, why))?;
+            let commands = shell::commands_in(command).map_err(|why| (RuleScope::Shell, why))?;
             let spellings = commands.written.into_iter().map(|command| vec![command]).collect();
             Ok(Parts {
-                scope: Scope::Shell,
+                scope: RuleScope::Shell,
                 spellings,
                 implied: commands.implied,
                 beginnings: commands.beginnings,
             })
         }
-        Subject::Edit(paths) => parts(Scope::Edit, of_paths(paths)),
+        Subject::Edit(paths) => parts(RuleScope::Edit, of_paths(paths)),
         Subject::Read(paths) => {
-            let mut parts = parts(Scope::Read, of_paths(paths))?;
+            let mut parts = parts(RuleScope::Read, of_paths(paths))?;
             // A search reads what is in its folder.
             parts.implied = parts.spellings.iter().flatten().map(|path| format!("{path}/")).collect();
             Ok(parts)
         }
-        Subject::Fetch(urls) => parts(Scope::Fetch, urls.iter().map(|url| vec![url.clone()]).collect()),
-        Subject::Question | Subject::Other => Ok(Parts::new(Scope::Tool, Vec::new())),
+        Subject::Fetch(urls) => parts(RuleScope::Fetch, urls.iter().map(|url| vec![url.clone()]).collect()),
+        Subject::Question | Subject::Other => Ok(Parts::new(RuleScope::Tool, Vec::new())),
     }
 }
 

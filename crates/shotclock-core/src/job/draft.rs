@@ -7,7 +7,7 @@ use toml::de::DeTable;
 use toml::{Table, Value};
 
 use super::keys::{self, Form};
-use super::{Mistake, Place};
+use super::{JobError, Location};
 
 const DEFAULTS_PREFIX: &str = "SHOTCLOCK_LIMITS_";
 
@@ -51,8 +51,8 @@ pub struct Draft {
 }
 
 impl Draft {
-    pub fn from_file(path: &Path, source: String) -> Result<Self, Mistake> {
-        let table = source.parse().map_err(|error| Mistake::in_toml(path, &source, &error))?;
+    pub fn from_file(path: &Path, source: String) -> Result<Self, JobError> {
+        let table = source.parse().map_err(|error| JobError::in_toml(path, &source, &error))?;
         let base = path.parent().unwrap_or(path).into();
         Ok(Self { table, file: Some((path.into(), source)), base, overridden: Vec::new() })
     }
@@ -150,15 +150,15 @@ impl Draft {
     }
 
     /// A mistake in `key`, pointing at the flag or the line that set it.
-    pub fn mistake(&self, key: &str, problem: impl std::fmt::Display) -> Mistake {
+    pub fn mistake(&self, key: &str, problem: impl std::fmt::Display) -> JobError {
         let place = match (self.flag_for(key), &self.file) {
-            (Some(flag), _) => Place::Flag(flag.into()),
+            (Some(flag), _) => Location::Flag(flag.into()),
             (None, Some((path, source))) => {
-                offset_of(source, key).map_or(Place::Nowhere, |at| Place::line(path, source, at))
+                offset_of(source, key).map_or(Location::Nowhere, |at| Location::line(path, source, at))
             }
-            (None, None) => Place::Nowhere,
+            (None, None) => Location::Nowhere,
         };
-        Mistake::new(place, format!("`{key}`: {problem}"))
+        JobError::new(place, format!("`{key}`: {problem}"))
     }
 
     fn flag_for(&self, key: &str) -> Option<&str> {

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use toml::{Table, Value};
 
-use super::{Ability, Draft, Job, KEYS, Kind, Login, McpServer, Mistake, ProjectConfig};
-use crate::approval::{Rule, Scope};
+use super::{Ability, Draft, Job, JobError, KEYS, Kind, Login, McpServer, ProjectConfig};
+use crate::approval::{Rule, RuleScope};
 
 impl Draft {
-    pub(super) fn check_abilities(&self, kind: Kind) -> Result<(), Mistake> {
+    pub(super) fn check_abilities(&self, kind: Kind) -> Result<(), JobError> {
         let turned_off = |value: &Value| {
             value.as_str().is_some_and(|word| word.eq_ignore_ascii_case("off"))
                 || value.as_integer() == Some(0)
@@ -24,7 +24,7 @@ impl Draft {
         }
     }
 
-    pub(super) fn check_agent(&self, Job { agent, limits, sandbox, env, .. }: &Job) -> Result<(), Mistake> {
+    pub(super) fn check_agent(&self, Job { agent, limits, sandbox, env, .. }: &Job) -> Result<(), JobError> {
         let is_fit = |(name, server): (&String, &McpServer)| {
             let is_named =
                 !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
@@ -75,7 +75,7 @@ impl Draft {
         Err(self.mistake(key, problem))
     }
 
-    pub(super) fn check_rules(&self, Job { agent, approvals, .. }: &Job) -> Result<(), Mistake> {
+    pub(super) fn check_rules(&self, Job { agent, approvals, .. }: &Job) -> Result<(), JobError> {
         let kind = agent.kind;
         if approvals.gates() && !kind.can(Ability::Tools) {
             return Err(self.mistake(
@@ -94,9 +94,9 @@ impl Draft {
         }
         let is_enforced = |rule: &&Rule| match (kind, rule.scope) {
             // It reads through its shell, and searches on the provider's side.
-            (Kind::Codex, Scope::Read | Scope::Fetch) => false,
-            (Kind::Codex, Scope::Tool) => rule.glob == "apply_patch",
-            (_, Scope::Read) => kind.can(Ability::SubmitsAll),
+            (Kind::Codex, RuleScope::Read | RuleScope::Fetch) => false,
+            (Kind::Codex, RuleScope::Tool) => rule.glob == "apply_patch",
+            (_, RuleScope::Read) => kind.can(Ability::SubmitsAll),
             _ => true,
         };
         for (key, rules) in [("approvals.ask", &approvals.ask), ("approvals.deny", &approvals.deny)] {

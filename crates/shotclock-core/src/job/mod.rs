@@ -2,11 +2,11 @@
 
 mod agent;
 mod draft;
+mod error;
 mod fitness;
 mod keys;
 mod kind;
 mod limits;
-mod mistake;
 mod settle;
 pub mod template;
 
@@ -19,10 +19,10 @@ use serde::{Deserialize, Serialize};
 
 pub use self::agent::{Agent, Login, McpServer, Prices, ProjectConfig};
 pub use self::draft::{Draft, Override};
+pub use self::error::{JobError, Location};
 pub use self::keys::{KEYS, Key};
 pub use self::kind::{Ability, Kind};
 pub use self::limits::Limits;
-pub use self::mistake::{Mistake, Place};
 use crate::approval::Policy;
 use crate::hooks::Hook;
 use crate::outcome::display_as_serialized;

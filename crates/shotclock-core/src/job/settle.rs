@@ -7,12 +7,12 @@ use toml::{Table, Value};
 
 use super::keys::{self, Form};
 use super::template::{self, RUNNER_PREFIX};
-use super::{Ability, Draft, Job, Kind, Mistake, Mode, Report};
+use super::{Ability, Draft, Job, JobError, Kind, Mode, Report};
 use crate::time::{Allowance, Period};
 
 impl Draft {
     /// The job, and warnings about what had to be adjusted. Paths are still as they were written.
-    pub fn settle(&self) -> Result<(Job, Vec<String>), Mistake> {
+    pub fn settle(&self) -> Result<(Job, Vec<String>), JobError> {
         let known = self.known_keys(&self.table, "")?;
         self.check_required()?;
         let mut job: Job = serde_path_to_error::deserialize(known).map_err(|error| {
@@ -43,7 +43,7 @@ impl Draft {
     }
 
     /// A copy of `table` that is ready to deserialize, or the first key in it that is not understood.
-    fn known_keys(&self, table: &Table, prefix: &str) -> Result<Table, Mistake> {
+    fn known_keys(&self, table: &Table, prefix: &str) -> Result<Table, JobError> {
         let mut known = Table::new();
         for (leaf, value) in table {
             let name = format!("{prefix}{leaf}");
@@ -74,7 +74,7 @@ impl Draft {
         Ok(known)
     }
 
-    fn check_required(&self) -> Result<(), Mistake> {
+    fn check_required(&self) -> Result<(), JobError> {
         let kinds = Kind::ALL.map(|kind| kind.to_string()).join(", ");
         let (key, problem) = match (self.kind(), self.get("agent.kind")) {
             (None, None) => {
@@ -110,7 +110,7 @@ impl Draft {
         Err(self.mistake(key, problem))
     }
 
-    fn check_limits(&self, job: &Job) -> Result<(), Mistake> {
+    fn check_limits(&self, job: &Job) -> Result<(), JobError> {
         let limits = &job.limits;
         let zero = |allowance: Allowance| allowance.0 == Some(Duration::ZERO);
         let must_be_positive = [
@@ -145,7 +145,7 @@ impl Draft {
         Ok(())
     }
 
-    fn check_paths(&self, job: &Job) -> Result<(), Mistake> {
+    fn check_paths(&self, job: &Job) -> Result<(), JobError> {
         let stays_inside = |path: &Path| {
             path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
         };
@@ -169,7 +169,7 @@ impl Draft {
         Ok(())
     }
 
-    fn check_env(&self, job: &Job) -> Result<(), Mistake> {
+    fn check_env(&self, job: &Job) -> Result<(), JobError> {
         let passed = job.env.pass.iter().map(|name| ("env.pass".to_owned(), name));
         let set =
             [("agent", &job.env.agent), ("host", &job.env.host)].into_iter().flat_map(|(side, variables)| {

@@ -6,9 +6,10 @@ use super::tree::Tree;
 use super::{Action, Machine, Next, Phase, messages};
 use crate::agent::{Reply, Request, Subject};
 use crate::approval::{self, Approval, Decision, Ruling, Stance};
-use crate::event::{Event, Purpose};
+use crate::command::CommandError;
 use crate::job::Ability;
-use crate::past::note_denial;
+use crate::journal::{Event, Purpose};
+use crate::ledger::note_denial;
 
 const MOST_PENDING: usize = 64;
 /// How long an agent gets to put its call aside before it is ended anyway.
@@ -95,7 +96,7 @@ impl Machine {
     }
 
     /// Returns the request's id.
-    pub(super) fn decide(&mut self, id: Option<&str>, decision: Decision) -> Result<String, String> {
+    pub(super) fn decide(&mut self, id: Option<&str>, decision: Decision) -> Result<String, CommandError> {
         let pending: Vec<_> = self.approvals.pending.iter().map(|(approval, _)| approval).collect();
         let index = approval::choose(&pending, self.approvals.asked, id, &decision)?;
         let (approval, request) = self.approvals.pending.remove(index);

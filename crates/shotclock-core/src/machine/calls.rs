@@ -7,7 +7,7 @@ use foldhash::quality::FixedState;
 
 use super::progress::seconds;
 use crate::agent::{Call, CallResult, describe_call};
-use crate::event::OpenCall;
+use crate::journal::OpenCall;
 use crate::text::head;
 
 /// More calls than any agent has open at once. Past it, the oldest is given up.

@@ -2,8 +2,8 @@
 
 use super::budget::Budget;
 use super::tree::{CONFIRMATION, Tree};
-use super::{Action, Iteration, Machine, Next, Phase, Scope, Verdict, feedback_text, messages};
-use crate::event::{Check, Event, Purpose, ValidReport, Validation};
+use super::{Action, Iteration, JudgeScope, Machine, Next, Phase, Verdict, feedback_text, messages};
+use crate::journal::{Check, Event, Purpose, ValidReport, Validation};
 use crate::outcome::{Ending, Outcome, Reason};
 use crate::text::cut_middle;
 use crate::time::{exact, rough};
@@ -12,7 +12,7 @@ use crate::time::{exact, rough};
 const MESSAGE_BYTES: usize = 2000;
 
 impl Machine {
-    pub(super) fn judge(&mut self, scope: Scope) {
+    pub(super) fn judge(&mut self, scope: JudgeScope) {
         self.phase =
             Phase::Judging { scope, until: self.now + self.job.validate.timeout.0, interrupted: false };
         self.actions.push_back(Action::Judge { iteration: self.iteration.number, scope });
@@ -46,7 +46,7 @@ impl Machine {
             }
             // A message or a request has come meanwhile, and the output is judged again after it.
             _ if self.is_in_play() && self.has_unfinished_business() => return self.reopen(),
-            _ if scope == Scope::KeepOnly => Next::Finish(self.out_of_time(None)),
+            _ if scope == JudgeScope::KeepOnly => Next::Finish(self.out_of_time(None)),
             Verdict::Broken(ending) => Next::Finish(Ending { stopped_by: self.stopped_by(), ..ending }),
             Verdict::GaveUp(why) => Next::Finish(self.after_giving_up(&why)),
             Verdict::Passed(report) => match self.iteration.passed.take() {
@@ -155,7 +155,7 @@ impl Machine {
             if has_checks { "every check passed" } else { "the agent finished; the job has no checks" };
         self.iteration.passed =
             Some(Ending { stopped_by: self.stopped_by(), ..Ending::new(Outcome::Succeeded, None, message) });
-        Next::Judge(Scope::Protected)
+        Next::Judge(JudgeScope::Protected)
     }
 
     fn after_failure(&mut self, check: Check, message: &str) {

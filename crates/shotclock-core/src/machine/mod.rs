@@ -28,16 +28,16 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 pub use self::messages::{Briefing, feedback_text};
-pub use self::people::{Command, check_message};
+pub use self::people::check_message;
 pub use self::tree::CONFIRMATION;
-pub use self::verdict::{Scope, Verdict};
+pub use self::verdict::{JudgeScope, Verdict};
 use self::{approvals::Approvals, pause::Watch, recovery::Recovery};
 use self::{background::Background, budget::Budget, calls::Calls, progress::Progress, tree::Tree};
 use crate::agent::{AgentEvent, Failure, Reply, Turn};
-use crate::event::{Activity, Event, Purpose, Stop};
 use crate::job::Job;
+use crate::journal::{Activity, Event, Purpose, Stop};
+use crate::ledger::Inbox;
 use crate::outcome::{Ending, Exit, Outcome, Reason};
-use crate::past::Inbox;
 use crate::usage::Usage;
 
 #[derive(Clone, Debug)]
@@ -106,7 +106,7 @@ pub enum Action {
     Sample,
     Judge {
         iteration: u32,
-        scope: Scope,
+        scope: JudgeScope,
     },
     /// Stop the check that is running. The judgement still gives a verdict.
     InterruptJudge,
@@ -127,7 +127,7 @@ enum Phase {
     /// The turn has ended, and background tasks are awaited.
     Awaiting,
     Judging {
-        scope: Scope,
+        scope: JudgeScope,
         until: Duration,
         interrupted: bool,
     },
@@ -139,7 +139,7 @@ enum Phase {
 /// What follows once the tree is gone.
 #[derive(Debug)]
 enum Next {
-    Judge(Scope),
+    Judge(JudgeScope),
     Retry,
     FreshStart,
     /// The same iteration goes on in a new process, with this message.
@@ -342,7 +342,7 @@ impl Machine {
     fn is_in_play(&self) -> bool {
         match self.phase {
             Phase::Working | Phase::Awaiting => true,
-            Phase::Judging { scope, .. } => scope == Scope::Everything && self.iteration.stop.is_none(),
+            Phase::Judging { scope, .. } => scope == JudgeScope::Everything && self.iteration.stop.is_none(),
             Phase::Closing(_) | Phase::Ended => false,
         }
     }
@@ -365,9 +365,9 @@ impl Machine {
             self.warn_of_abandoned_tasks();
             // Without a report nothing can win, so the checks would only delay the end.
             self.close(Next::Judge(if self.job.report.is_some() {
-                Scope::Everything
+                JudgeScope::Everything
             } else {
-                Scope::KeepOnly
+                JudgeScope::KeepOnly
             }));
         }
     }
@@ -453,7 +453,7 @@ impl Machine {
             Phase::Working | Phase::Awaiting if self.progress.awaits_provider() => Activity::Provider,
             Phase::Working => Activity::Working,
             Phase::Awaiting => Activity::Background,
-            Phase::Judging { scope: Scope::Everything, .. } => Activity::Validation,
+            Phase::Judging { scope: JudgeScope::Everything, .. } => Activity::Validation,
             Phase::Judging { .. } | Phase::Closing(_) => Activity::Stopping,
         };
         if self.activity.replace(activity) != Some(activity) && !self.muted {

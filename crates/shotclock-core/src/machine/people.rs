@@ -2,39 +2,33 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
 use super::tree::Tree;
 use super::{Action, Machine, Next, Phase};
-use crate::approval::Decision;
-use crate::event::{Event, Purpose};
+use crate::command::{Command, CommandError};
 use crate::job::{Ability, Job};
-use crate::past::Inbox;
-use crate::time::rough;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Command {
-    Send { id: Option<String>, text: String },
-    Decide { id: Option<String>, decision: Decision },
-}
+use crate::journal::{Event, Purpose};
+use crate::ledger::Inbox;
 
 /// Whether a run that has spent `spent` takes one more message.
-pub fn check_message(job: &Job, inbox: &Inbox, spent: Duration) -> Result<(), String> {
+pub fn check_message(job: &Job, inbox: &Inbox, spent: Duration) -> Result<(), CommandError> {
     if !job.agent.kind.can(Ability::Session) {
-        return Err(format!("a `{}` agent takes no message after its prompt", job.agent.kind));
+        return Err(CommandError::TakesNoMessages { kind: job.agent.kind });
     }
     inbox.check_room(job.steer.max)?;
     let left = job.limits.total.0.saturating_sub(spent);
     match job.validate.min_remaining.0 {
-        Some(least) if left < least => Err(format!("only {} is left (validate.min_remaining)", rough(left))),
+        Some(least) if left < least => Err(CommandError::TooLittleTime { left }),
         _ => Ok(()),
     }
 }
 
 impl Machine {
     /// Returns the id of the request that was decided, or why the command is refused.
-    pub fn handle_command(&mut self, now: Duration, command: Command) -> Result<Option<String>, String> {
+    pub fn handle_command(
+        &mut self,
+        now: Duration,
+        command: Command,
+    ) -> Result<Option<String>, CommandError> {
         self.handle_timeout(now);
         let is_open = self.is_in_play()
             || matches!(
@@ -43,7 +37,7 @@ impl Machine {
             );
         let result = match command {
             Command::Send { id, .. } if self.inbox.has(id.as_deref()) => Ok(None),
-            _ if !is_open => Err("the run is ending".into()),
+            _ if !is_open => Err(CommandError::RunIsEnding),
             Command::Send { id, text } => self.accept(id, text).map(|()| None),
             Command::Decide { id, decision } => self.decide(id.as_deref(), decision).map(Some),
         };
@@ -51,7 +45,7 @@ impl Machine {
         result
     }
 
-    fn accept(&mut self, id: Option<String>, text: String) -> Result<(), String> {
+    fn accept(&mut self, id: Option<String>, text: String) -> Result<(), CommandError> {
         check_message(&self.job, &self.inbox, self.now)?;
         self.inbox.add(id.clone());
         self.record(Event::MessageAccepted { id, text: text.clone() });

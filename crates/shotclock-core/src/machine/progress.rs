@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use crate::event::LastProgress;
 use crate::job::Limits;
+use crate::journal::LastProgress;
 use crate::outcome::{Ending, Outcome, Reason};
 use crate::time::exact;
 

@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::tree::Tree;
 use super::{Action, Machine, Next, Phase, messages};
 use crate::agent::Failure;
-use crate::event::{Event, Purpose};
 use crate::job::Ability;
+use crate::journal::{Event, Purpose};
 use crate::outcome::{Ending, Reason};
 
 /// How long an interrupted agent gets to end its turn, before its session goes on in a new process.

@@ -3,14 +3,14 @@
 use super::budget::Budget;
 use super::pause::Watch;
 use super::{Briefing, Iteration, Machine, messages};
-use crate::event::Purpose;
 use crate::job::Job;
-use crate::past::Past;
-use crate::record::Record;
+use crate::journal::Purpose;
+use crate::ledger::Ledger;
+use crate::views::record::Record;
 
 impl Machine {
     /// `record` is the run as it was left, and `words` what the person who resumes it has to say.
-    pub fn resume(job: Job, briefing: Briefing, record: &Record, past: &Past, words: Option<&str>) -> Self {
+    pub fn resume(job: Job, briefing: Briefing, record: &Record, past: &Ledger, words: Option<&str>) -> Self {
         let mut machine = Self::unstarted(job, briefing);
         machine.watch = Watch::after(record.spent());
         machine.now = record.spent();
@@ -54,7 +54,7 @@ impl Machine {
         machine
     }
 
-    fn take_over(&mut self, record: &Record, past: &Past) {
+    fn take_over(&mut self, record: &Record, past: &Ledger) {
         (self.usage, self.denied, self.inbox) = (record.usage, past.denied.clone(), past.inbox.clone());
         self.earlier_iterations = past.earlier_iterations;
         self.held = past.unheard.iter().map(|(text, _)| (Purpose::Steer, text.clone())).collect();

@@ -2,9 +2,9 @@
 
 use super::{Machine, Phase};
 use crate::agent::{AgentEvent, Call, CallResult, Task};
-use crate::event::Event;
+use crate::journal::Event;
+use crate::ledger::note_denial;
 use crate::outcome::{Ending, Outcome, Reason};
-use crate::past::note_denial;
 use crate::usage::{Usage, dollars};
 
 impl Machine {

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use super::{Action, Background, Machine, Next, Phase, Progress, Scope, Session, messages};
+use super::{Action, Background, JudgeScope, Machine, Next, Phase, Progress, Session, messages};
 use crate::agent::Failure;
-use crate::event::{Event, Purpose};
 use crate::job::Ability;
+use crate::journal::{Event, Purpose};
 use crate::outcome::{Ending, Exit, Reason};
 use crate::time::exact;
 
@@ -118,11 +118,11 @@ impl Machine {
                 .get_or_insert_with(|| exit_failure(Reason::Crashed, exit, when, last_words));
         }
         if self.iteration.failure.is_none() {
-            self.judge(Scope::Everything);
+            self.judge(JudgeScope::Everything);
         } else if !self.stop_if_failed_late() {
             self.warn_of_abandoned_tasks();
             // Its tools may still be running, and would change what is being judged.
-            self.close(Next::Judge(Scope::Everything));
+            self.close(Next::Judge(JudgeScope::Everything));
         }
     }
 

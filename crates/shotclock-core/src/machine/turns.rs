@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use super::{Action, Machine, Phase, Scope, messages};
+use super::{Action, JudgeScope, Machine, Phase, messages};
 use crate::agent::Turn;
-use crate::event::{Event, Purpose};
+use crate::journal::{Event, Purpose};
 
 impl Machine {
     pub(super) fn time_left(&self) -> Duration {
@@ -67,7 +67,7 @@ impl Machine {
             }
             Some(_) => {
                 if !self.stop_if_failed_late() {
-                    self.judge(Scope::Everything);
+                    self.judge(JudgeScope::Everything);
                 }
             }
             // It could not be told in mid-turn. Only a missing report makes that worth doing now.
@@ -77,8 +77,8 @@ impl Machine {
             {
                 self.wrap_up()
             }
-            None if concluded || !awaits_tasks => self.judge(Scope::Everything),
-            None if self.iteration.last_call => self.judge(Scope::Everything),
+            None if concluded || !awaits_tasks => self.judge(JudgeScope::Everything),
+            None if self.iteration.last_call => self.judge(JudgeScope::Everything),
             None if self.background.any_running() && !self.iteration.asked_for_report => {
                 self.iteration.asked_for_report = true;
                 self.send(

@@ -1,10 +1,10 @@
 //! What a judgement is asked for, and what it can find.
 
-use crate::event::{Check, ValidReport};
+use crate::journal::{Check, ValidReport};
 use crate::outcome::Ending;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Scope {
+pub enum JudgeScope {
     /// Copy the output and run every check.
     Everything,
     /// Copy the output and look for tampering, for an iteration that cannot win.

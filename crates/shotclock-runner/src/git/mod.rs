@@ -95,7 +95,7 @@ impl<'a> Git<'a> {
 
 /// Clones into the run's own workspace.
 pub(crate) async fn check_out(context: &Context, checkout: &Checkout) -> Result<(), String> {
-    let mut git = Git::of_the_host(context, &context.folder.private);
+    let mut git = Git::of_the_host(context, context.folder.private.path());
     // Through a hard link the agent could write to the original's objects.
     git.text(&[
         "clone",

@@ -38,7 +38,7 @@ impl Baseline {
         repository: &Repository,
         settings: &Settings,
     ) -> Result<Self, String> {
-        let folder = context.folder.private.join("git");
+        let folder = context.folder.private.git();
         // A resumed run goes on from the index or the tree that its first runner made.
         let is_taken_up = context.scribe.borrow().past().has_started_an_agent && folder.exists();
         if !is_taken_up {

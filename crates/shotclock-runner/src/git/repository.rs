@@ -8,7 +8,7 @@ use shotclock_core::job::{Mode, Sandbox};
 use super::Git;
 use crate::context::Context;
 use crate::protect::with_targets;
-use crate::text_file;
+use shotclock_store::text_file;
 
 #[derive(Debug)]
 pub(crate) struct Repository {

@@ -3,25 +3,25 @@
 //! The journal on this side is the queue of what is still to be sent, so a link that is down costs no
 //! memory and loses nothing.
 
-pub mod parcel;
 pub mod pod;
-mod tether;
-pub mod wire;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use shotclock_core::event::{Entry, Event};
+use shotclock_core::journal::{Entry, Event};
 use shotclock_store::audit::is_afterword;
 use shotclock_store::{Hash, RunFolder, Tail, lines_of};
 
-pub use self::tether::{Launch, Tether};
-use self::wire::{Afterword, Hello, Orders, Poll, Receipt};
-use crate::approval_link::Linker;
 use crate::follower::{Cue, Follower};
-use crate::http::{self, Client, escaped};
-use crate::{control, json_file, keys};
+use shotclock_client::TOKEN_VARIABLE;
+use shotclock_client::approval_link::ApprovalSigner;
+use shotclock_client::control;
+use shotclock_client::http::{self, Client, escaped};
+use shotclock_client::link::{Afterword, Hello, Orders, Poll, Receipt};
+use shotclock_client::secrets;
+use shotclock_store::archive;
+use shotclock_store::json_file;
 
 /// Longer than the server holds a poll.
 const SILENCE: Duration = Duration::from_secs(30);
@@ -34,8 +34,6 @@ const RETRY: Duration = Duration::from_secs(1);
 const PATIENCE: Duration = Duration::from_secs(120);
 const PATIENCE_OF_A_POD: Duration = Duration::from_hours(24);
 
-pub const TOKEN_VARIABLE: &str = "SHOTCLOCK_TOKEN";
-
 /// Kept in the private folder, so that whoever resumes the run goes on reporting it.
 #[derive(Debug, Serialize, Deserialize)]
 struct Address {
@@ -46,7 +44,7 @@ struct Address {
 
 impl Address {
     fn file(folder: &RunFolder) -> PathBuf {
-        folder.private.join("report-to.json")
+        folder.private.link_address()
     }
 
     fn save(&self, folder: &RunFolder) -> shotclock_store::Result<()> {
@@ -74,7 +72,7 @@ impl Link {
     pub fn establish(folder: &RunFolder, url: &str, longest: Duration) -> Result<(), String> {
         let url = Client::new(url, SILENCE, None)?.url().to_owned();
         token()?;
-        Address { url, key: keys::random(), is_pod: false }
+        Address { url, key: secrets::random(), is_pod: false }
             .save(folder)
             .map_err(|error| error.to_string())?;
         let greeted = Self::of(folder, longest)?.map_or(Ok(()), |link| link.greet());
@@ -83,7 +81,11 @@ impl Link {
 
     /// `None` for a run that is not reported.
     pub fn of(folder: &RunFolder, longest: Duration) -> Result<Option<Self>, String> {
-        let Some(address) = json_file::read::<Address>(&Address::file(folder)) else { return Ok(None) };
+        let Some(address) =
+            json_file::read::<Address>(&Address::file(folder)).map_err(|error| error.to_string())?
+        else {
+            return Ok(None);
+        };
         Ok(Some(Self { client: address.client(&folder.id)?, address, folder: folder.clone(), longest }))
     }
 
@@ -154,10 +156,10 @@ impl Link {
         self.keep(server.post::<Receipt>("/v1/links", &hello)?.linker)
     }
 
-    fn keep(&self, linker: Option<Linker>) -> http::Result<()> {
+    fn keep(&self, linker: Option<ApprovalSigner>) -> http::Result<()> {
         linker
             .iter()
-            .try_for_each(|linker| json_file::write(&Linker::file_in(&self.folder.private), linker))
+            .try_for_each(|linker| json_file::write(&self.folder.private.approval_signer(), linker))
             .map_err(failed)
     }
 
@@ -222,7 +224,7 @@ impl Link {
 
     /// Without it the run cannot be taken up again, but its record must still arrive.
     fn upload_session(&self) -> http::Result<()> {
-        let problem = match parcel::of_the_session(&self.folder) {
+        let problem = match archive::of_the_session(&self.folder) {
             Ok(archive) => match self.client.call("PUT", "/session", "application/gzip", archive) {
                 Err(error) if error.is_final() => error.to_string(),
                 other => return other.map(drop),
@@ -235,7 +237,8 @@ impl Link {
 }
 
 fn token() -> Result<String, String> {
-    crate::setting(TOKEN_VARIABLE).ok_or(format!("set {TOKEN_VARIABLE} to the server's reporter token"))
+    shotclock_client::setting(TOKEN_VARIABLE)
+        .ok_or(format!("set {TOKEN_VARIABLE} to the server's reporter token"))
 }
 
 /// Passes the server's commands to this run's own control socket, until the process exits.

@@ -3,12 +3,14 @@
 use std::time::Duration;
 
 use shotclock_core::outcome::{Ending, Reason};
-use shotclock_core::record::Record;
+use shotclock_core::views::record::Record;
 use shotclock_store::{At, Home, create_private_dir, remove_tree};
 
-use super::{Address, Link, parcel};
-use crate::dormant::Refusal;
-use crate::{Observer, Run, control, queue};
+use super::{Address, Link};
+use crate::offline::OfflineError;
+use crate::{Observer, Run, queue};
+use shotclock_client::control;
+use shotclock_store::archive;
 
 const RETRY: Duration = Duration::from_secs(1);
 
@@ -19,11 +21,11 @@ pub fn run(
     url: &str,
     key: &str,
     observer: impl FnOnce(&Run) -> Observer,
-) -> Result<Record, Refusal> {
+) -> Result<Record, OfflineError> {
     let address = Address { url: url.into(), key: key.into(), is_pod: true };
-    let client = address.client(id).map_err(Refusal::Because)?;
+    let client = address.client(id).map_err(OfflineError::Because)?;
     let fetch =
-        |what| parcel::unpack(client.open(what)?, home.path()).map_err(|error| client.unreachable(error));
+        |what| archive::unpack(client.open(what)?, home.path()).map_err(|error| client.unreachable(error));
     loop {
         home.folders()
             .iter()
@@ -33,7 +35,7 @@ pub fn run(
             fetch("/session").or_else(|error| if error.status() == Some(404) { Ok(()) } else { Err(error) });
         match session.and_then(|()| fetch("/parcel")) {
             Ok(()) => break,
-            Err(error) if error.is_final() => return Err(Refusal::Because(error.to_string())),
+            Err(error) if error.is_final() => return Err(OfflineError::Because(error.to_string())),
             Err(error) => eprintln!("{error}; trying again"),
         }
         std::thread::sleep(RETRY);
@@ -42,9 +44,9 @@ pub fn run(
     address.save(&folder)?;
     let Some(run) = queue::start(home, &folder)? else {
         // The job could not start here, and the server has yet to hear why.
-        let link = Link::of(&folder, Duration::from_secs(60)).map_err(Refusal::Because)?;
-        link.iter().try_for_each(Link::catch_up).map_err(|error| Refusal::Because(error.to_string()))?;
-        return Ok(control::record(&folder)?);
+        let link = Link::of(&folder, Duration::from_secs(60)).map_err(OfflineError::Because)?;
+        link.iter().try_for_each(Link::catch_up).map_err(|error| OfflineError::Because(error.to_string()))?;
+        return Ok(control::reconciled_record(&folder)?);
     };
     run.end_on_sigterm_as(Ending::runner_error(
         Reason::Lost,

@@ -7,7 +7,7 @@ use serde_json::Value;
 use shotclock_store::open_regular;
 use shotclock_store::redact::Redactor;
 
-use crate::text_file;
+use shotclock_store::text_file;
 
 const FILE_BYTES: usize = 1 << 20;
 /// The latest are kept. The older ones have been spent.

@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use shotclock_agents::SignIn;
 use shotclock_agents::script::Script;
-use shotclock_core::job::{Draft, Job, Kind, Login, Mistake, Mode, PROMPT_BYTES};
+use shotclock_core::job::{Draft, Job, JobError, Kind, Login, Mode, PROMPT_BYTES};
 use shotclock_store::redact::Redactor;
 
 use self::login_tokens::Renewing;
@@ -21,8 +21,9 @@ pub use self::paths::{find_on_path, with_home};
 pub use self::secrets::redactor;
 use self::sign_in::login_file;
 pub use self::sign_in::{host_key, host_login, usual_provider};
+use crate::env;
 use crate::report::{ReportRules, SCHEMA_BYTES};
-use crate::{env, text_file};
+use shotclock_store::text_file;
 
 #[derive(Debug)]
 pub struct Plan {
@@ -65,7 +66,7 @@ impl Plan {
         secrets.redactor.clone()
     }
 
-    pub fn new(draft: &Draft) -> Result<Self, Mistake> {
+    pub fn new(draft: &Draft) -> Result<Self, JobError> {
         let (mut job, mut warnings) = draft.settle()?;
         paths::resolve(draft, &mut job)?;
         let read = |key, path: &PathBuf, most| {

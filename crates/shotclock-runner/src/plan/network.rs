@@ -1,9 +1,9 @@
 //! Where a job's programs may connect.
 
 use shotclock_agents::{Credential, SignIn};
-use shotclock_core::job::{Draft, Job, McpServer, Mistake};
+use shotclock_core::job::{Draft, Job, JobError, McpServer};
+use shotclock_gateway::{HostRule, Model, Routes, Swap};
 use shotclock_sandbox::MOST_PORTS;
-use shotclock_sandbox::gateway::{HostRule, Model, Routes, Swap};
 
 /// Where the gateway is on the loopback of `full`: above the ports that Linux hands out by itself.
 pub(crate) const GATEWAY_PORT: u16 = 61001;
@@ -18,7 +18,7 @@ pub(crate) struct Reach {
 }
 
 impl Reach {
-    pub fn of(draft: &Draft, job: &Job, sign_in: Option<&SignIn>) -> Result<Self, Mistake> {
+    pub fn of(draft: &Draft, job: &Job, sign_in: Option<&SignIn>) -> Result<Self, JobError> {
         let check = named_by(draft, job)?;
         let (mut agent, placeholder) =
             (check.clone(), format!("placeholder-{}", uuid::Uuid::new_v4().simple()));
@@ -61,7 +61,7 @@ impl Reach {
     }
 }
 
-fn named_by(draft: &Draft, job: &Job) -> Result<Routes, Mistake> {
+fn named_by(draft: &Draft, job: &Job) -> Result<Routes, JobError> {
     let parse = |text: &String| {
         text.parse::<HostRule>()
             .map_err(|fix| draft.mistake("sandbox.allow_hosts", format!("{text:?}: {fix}")))

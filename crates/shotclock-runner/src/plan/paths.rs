@@ -5,10 +5,10 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{Access, access};
-use shotclock_core::job::{Draft, Job, McpServer, Mistake, Mode};
+use shotclock_core::job::{Draft, Job, JobError, McpServer, Mode};
 
 /// Makes every path of `job` absolute, and refuses those that lead nowhere.
-pub(super) fn resolve(draft: &Draft, job: &mut Job) -> Result<(), Mistake> {
+pub(super) fn resolve(draft: &Draft, job: &mut Job) -> Result<(), JobError> {
     let find = |key: &str, path: &Path, check: fn(&Path) -> io::Result<PathBuf>| {
         let written = draft.base(key).join(path);
         let found = check(&written).and_then(|found| match found.to_str() {

@@ -1,7 +1,7 @@
 //! The values that must not be stored.
 
 use shotclock_agents::{Credential, SignIn};
-use shotclock_core::job::{Draft, Hooks, Job, Mistake, template};
+use shotclock_core::job::{Draft, Hooks, Job, JobError, template};
 use shotclock_store::redact::{MASK, Redactor, SHORTEST_SECRET};
 
 use super::login_tokens::tokens_in;
@@ -19,7 +19,7 @@ const SECRET_WORDS: [&str; 12] = [
 const MOST_OF_GIT: usize = 500;
 
 /// Returns warnings.
-pub(super) fn check(draft: &Draft, job: &Job) -> Result<Vec<String>, Mistake> {
+pub(super) fn check(draft: &Draft, job: &Job) -> Result<Vec<String>, JobError> {
     let mut warnings = Vec::new();
     for (side, variables) in [("agent", &job.env.agent), ("host", &job.env.host)] {
         if let Some((name, _)) = variables.iter().find(|(_, value)| value.contains(MASK)) {
@@ -44,8 +44,11 @@ pub(super) fn check(draft: &Draft, job: &Job) -> Result<Vec<String>, Mistake> {
 /// For those that this process can see, even if the job could not start here.
 pub fn redactor(job: &Job, sign_in: Option<&SignIn>) -> Redactor {
     let named = job.env.secrets.iter().chain(&job.agent.api_key_env);
-    let mut secrets: Vec<_> =
-        named.map(String::as_str).chain([crate::link::TOKEN_VARIABLE]).filter_map(host_variable).collect();
+    let mut secrets: Vec<_> = named
+        .map(String::as_str)
+        .chain([shotclock_client::TOKEN_VARIABLE])
+        .filter_map(host_variable)
+        .collect();
     let (passed, of_the_host) = (handed_on(job), seen_by_host_scripts(job));
     let repository =
         job.workspace.iter().flat_map(|workspace| Repository::around(workspace, &job.sandbox).ok().flatten());

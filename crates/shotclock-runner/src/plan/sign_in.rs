@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use shotclock_agents::{Credential, Provider, SignIn, Vendor, acp, profile};
-use shotclock_core::job::{Agent, Draft, Job, Login, Mistake};
+use shotclock_core::job::{Agent, Draft, Job, JobError, Login};
 
-use crate::env::setting;
+use shotclock_client::setting;
 
-pub(super) fn resolve(draft: &Draft, Job { agent, .. }: &Job) -> Result<Option<SignIn>, Mistake> {
+pub(super) fn resolve(draft: &Draft, Job { agent, .. }: &Job) -> Result<Option<SignIn>, JobError> {
     if let Some(url) = &agent.url {
         // The gateway takes a remote agent for the model, and adds its token as it would a key.
         let login = if agent.api_key_env.is_some() { Login::Key } else { Login::None };
@@ -47,7 +47,7 @@ fn credential(
     login: Login,
     provider: &Provider,
     vendor: Option<&Vendor>,
-) -> Result<Credential, Mistake> {
+) -> Result<Credential, JobError> {
     let usual = provider.key_variables[0];
     let key = match &agent.api_key_env {
         Some(name) => setting(name).map(|value| {

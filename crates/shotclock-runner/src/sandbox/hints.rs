@@ -5,7 +5,7 @@
 
 use std::path::Path;
 
-use shotclock_core::event::{Event, Refusal};
+use shotclock_core::journal::{Event, Refusal};
 use shotclock_core::text::tail;
 use shotclock_sandbox::{Access, Walls};
 

@@ -44,7 +44,7 @@ impl Sandbox {
             self.set("TMPDIR", Path::new("/tmp"));
             self.add_user(&home);
         } else {
-            let temporary = context.folder.private.join("tmp");
+            let temporary = context.folder.private.tmp();
             fs::create_dir_all(&temporary).at("create", &temporary)?;
             self.layout.grant(&temporary, Access::Write);
             self.set("TMPDIR", &temporary);

@@ -6,10 +6,10 @@ use std::io;
 use std::sync::Arc;
 
 use shotclock_agents::{Credential, SignIn};
-use shotclock_core::event::Refusal;
 use shotclock_core::job::Mode;
+use shotclock_core::journal::Refusal;
 use shotclock_core::outcome::{Ending, Reason};
-use shotclock_sandbox::gateway::{Gateway, Listener, Notice, Routes};
+use shotclock_gateway::{Gateway, Listener, Notice, Routes};
 use tokio::sync::{Mutex, mpsc};
 
 use super::{Guest, hints};

@@ -12,9 +12,10 @@ use shotclock_sandbox::{Access, Walls};
 use super::Sandbox;
 use super::files::{holds_the_home, real_home};
 use crate::context::Context;
+use crate::credentials;
 use crate::env::{self, Env, host_variable};
 use crate::plan::is_executable;
-use crate::{credentials, text_file};
+use shotclock_store::text_file;
 
 /// A folder that a tool keeps in the user's home.
 struct Store {

@@ -7,11 +7,11 @@ use opentelemetry_proto::tonic::resource::v1::Resource;
 use opentelemetry_proto::tonic::trace::v1::{self as otlp, ResourceSpans, ScopeSpans, Status, span, status};
 use ring::digest::{SHA256, digest};
 use serde_json::json;
-use shotclock_core::event::{Entry, Event};
 use shotclock_core::job::Kind;
-use shotclock_core::record::Fold;
-use shotclock_core::span::{Span, SpanId, SpanKind, Spans};
+use shotclock_core::journal::{Entry, Event};
 use shotclock_core::text::{head, one_line};
+use shotclock_core::views::record::Fold;
+use shotclock_core::views::span::{Span, SpanId, SpanKind, Spans};
 
 use super::settings::Settings;
 
@@ -140,7 +140,7 @@ impl Tracer {
             SpanKind::Model | SpanKind::Task => return None,
         };
         let error = match &last.event {
-            Event::RunEnded(_) => self.fold.so_far().verdict(),
+            Event::RunEnded(_) => self.fold.so_far().status(),
             Event::TurnEnded { failure: Some(failure), .. } => failure.reason.to_string(),
             _ => "_OTHER".into(),
         };

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
 
-use crate::env::setting;
-use crate::http::Client;
+use shotclock_client::http::Client;
+use shotclock_client::setting;
 
 const USUAL_ENDPOINT: &str = "http://localhost:4318";
 

@@ -17,8 +17,8 @@ use crate::extract::Found;
 use crate::listen::Hangup;
 use crate::problem::{Problem, Result};
 use crate::slots::Slot;
-use crate::wire::{Resumption, Until};
 use crate::{Shared, blocking};
+use shotclock_client::api::{Resumption, Until};
 
 pub(super) const MEDIA_TYPE: &str = "text/event-stream";
 /// A lease is renewed for each frame, so a long line takes several.

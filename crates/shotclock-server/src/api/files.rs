@@ -12,7 +12,7 @@ use tokio::io::AsyncReadExt;
 use crate::blocking;
 use crate::extract::{Found, Named};
 use crate::problem::{Problem, Result};
-use crate::wire::Files;
+use shotclock_client::api::Files;
 
 pub(super) const MEDIA_TYPES: [&str; 2] = ["text/plain; charset=utf-8", "application/octet-stream"];
 const CHUNK_BYTES: usize = 128 << 10;

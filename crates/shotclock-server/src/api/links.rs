@@ -11,13 +11,13 @@ use axum::response::Response;
 use axum::routing::{get, post, put};
 use axum::{Json, Router};
 use serde::Deserialize;
-use shotclock_core::event::{Entry, Event, FORMAT};
-use shotclock_core::record::Record;
-use shotclock_runner::keys;
-use shotclock_runner::link::wire::{Afterword, Hello, Orders, Poll, Receipt};
-use shotclock_runner::link::{Tether, parcel};
+use shotclock_client::link::{Afterword, Hello, Orders, Poll, Receipt};
+use shotclock_client::secrets;
+use shotclock_core::journal::{Entry, Event, FORMAT};
+use shotclock_core::views::record::Record;
 use shotclock_store::audit::is_afterword;
 use shotclock_store::{At, Error, RunFolder, Tip, lines_of, stays_inside};
+use shotclock_store::{RemoteRun, archive};
 use tokio::io::AsyncWriteExt;
 
 use super::files::download;
@@ -25,8 +25,8 @@ use super::guarded;
 use crate::access::{Need, bearer};
 use crate::extract::{self, Bounded, JsonBody, Named};
 use crate::problem::{Problem, Result};
-use crate::wire::JOB_BYTES;
 use crate::{App, Shared, blocking};
+use shotclock_client::api::JOB_BYTES;
 
 const FILE_BYTES: u64 = 4 << 30;
 const ARCHIVE: &str = "application/gzip";
@@ -43,12 +43,12 @@ pub(super) fn router(app: &Shared) -> Router<Shared> {
 }
 
 /// The run whose own token a request has.
-struct Linked(RunFolder, Tether);
+struct Linked(RunFolder, RemoteRun);
 
 fn linked(app: &App, id: &str, key: &str) -> Option<Linked> {
     let folder = app.home.get(id)?;
-    let tether = Tether::of(&folder)?;
-    keys::are_same(&keys::fingerprint(key.as_bytes()), tether.fingerprint.as_ref()?)
+    let tether = RemoteRun::read(&folder).ok()??;
+    secrets::are_same(&secrets::fingerprint(key.as_bytes()), tether.fingerprint.as_ref()?)
         .then_some(Linked(folder, tether))
 }
 
@@ -104,7 +104,7 @@ async fn greet(State(app): State<Shared>, body: Body) -> Result<Json<Receipt>> {
             claim => {
                 let claim = claim?;
                 let folder = claim.folder.clone();
-                Tether { fingerprint: Some(keys::fingerprint(key.as_bytes())), ..Tether::default() }
+                RemoteRun { fingerprint: Some(secrets::fingerprint(key.as_bytes())), ..RemoteRun::default() }
                     .save(&folder)?;
                 folder.lease_for(crate::mirror::lease(longest_seconds))?;
                 claim.create_copy(&job, &first_line).map(|()| folder)?
@@ -179,12 +179,13 @@ async fn take_file(linked: Linked, named: Named, body: Body) -> Result<StatusCod
 
 async fn take_session(linked: Linked, body: Body) -> Result<StatusCode> {
     let folder = linked.of_a_pod()?;
-    store(body, &folder, parcel::saved_session(&folder)).await
+    store(body, &folder, folder.private.saved_session()).await
 }
 
 /// The file appears whole or not at all.
 async fn store(body: Body, folder: &RunFolder, path: PathBuf) -> Result<StatusCode> {
-    let (file, draft) = tempfile::NamedTempFile::new_in(&folder.private).at("write", &path)?.into_parts();
+    let (file, draft) =
+        tempfile::NamedTempFile::new_in(folder.private.path()).at("write", &path)?.into_parts();
     let (mut body, mut file) = (Bounded::new(body, FILE_BYTES), tokio::fs::File::from(file));
     while let Some(bytes) = body.next().await? {
         file.write_all(&bytes).await.at("write", &path)?;
@@ -202,7 +203,7 @@ async fn give_parcel(State(app): State<Shared>, linked: Linked) -> Result<Respon
     let folder = linked.of_a_pod()?;
     blocking(move || {
         app.mirrors.of(&folder).with(|copy| match copy.awaits_its_pod() {
-            true => download(parcel::of_the_job(&folder).at("pack", &folder.dir)?, ARCHIVE),
+            true => download(archive::of_the_job(&folder).at("pack", &folder.dir)?, ARCHIVE),
             false => Err(Problem::conflict("another pod has taken this run")),
         })
     })
@@ -210,6 +211,6 @@ async fn give_parcel(State(app): State<Shared>, linked: Linked) -> Result<Respon
 }
 
 async fn give_session(linked: Linked) -> Result<Response> {
-    let session = std::fs::File::open(parcel::saved_session(&linked.of_a_pod()?));
+    let session = std::fs::File::open(linked.of_a_pod()?.private.saved_session());
     download(session.map_err(|_| Problem::not_found("the run has no saved session"))?, ARCHIVE)
 }

@@ -15,16 +15,16 @@ use axum::middleware::{Next, from_fn_with_state, map_response};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, get};
 use axum::{Json, Router};
-use shotclock_core::record::Record;
+use shotclock_core::views::record::Record;
 
 use self::openapi::Operation;
 use crate::access::Need::{self, Operate, Review};
 use crate::problem::{self, Problem, Result};
-use crate::wire::{
+use crate::{Shared, blocking, metrics, pages};
+use shotclock_client::api::{
     About, Approvals, Audit, Executor, Files, Filter, Message, Naming, Patience, Resume, Resumption, Ruling,
     Runs, SentJob,
 };
-use crate::{Shared, blocking, metrics, pages};
 
 const IDEMPOTENCY_KEY: &str = "Idempotency-Key";
 const LAST_EVENT_ID: &str = "Last-Event-ID";

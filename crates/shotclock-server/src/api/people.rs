@@ -5,20 +5,20 @@ use std::time::Duration;
 use axum::Json;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
-use shotclock_core::approval::{self, Decision};
-use shotclock_core::machine::Command;
-use shotclock_core::record::Record;
+use shotclock_client::control::{self, MESSAGE_BYTES};
+use shotclock_core::approval::Decision;
+use shotclock_core::command::Command;
 use shotclock_core::resumption::Changes;
-use shotclock_runner::control::{self, MESSAGE_BYTES};
-use shotclock_runner::dormant::{self, Refusal, Taker};
+use shotclock_core::views::record::Record;
+use shotclock_runner::offline::{self, Taker};
 use shotclock_store::RunFolder;
 
 use super::runs::{record_at_rest, record_of};
 use super::{IDEMPOTENCY_KEY, header};
 use crate::extract::{Found, JsonBody, Named};
 use crate::problem::{Problem, Result};
-use crate::wire::{Approvals, Message, Pending, Resume, Ruling, Verdict};
 use crate::{App, Shared, blocking};
+use shotclock_client::api::{Approvals, Message, Pending, Permission, Resume, Ruling};
 
 /// Twice the usual `limits.grace`.
 const ENDING: Duration = Duration::from_secs(10);
@@ -38,14 +38,9 @@ fn check_words(field: &str, text: &str) -> Result<()> {
 }
 
 async fn command(app: Shared, folder: RunFolder, command: Command) -> Result<Json<Record>> {
-    blocking(move || match (dormant::command(&app.home, &folder, &command, Taker::Queue), &command) {
-        (Err(Refusal::Because(why)), Command::Decide { id: Some(id), .. })
-            if why == approval::no_such_request(id) =>
-        {
-            Err(Problem::not_found(why))
-        }
-        (Err(refusal), _) => Err(refusal.into()),
-        (Ok(_), _) => Ok(Json(control::record(&folder)?)),
+    blocking(move || {
+        offline::command(&app.home, &folder, &command, Taker::Queue)?;
+        Ok(Json(control::reconciled_record(&folder)?))
     })
     .await
 }
@@ -74,8 +69,8 @@ pub(crate) async fn decide(
     JsonBody(ruling): JsonBody<Ruling>,
 ) -> Result<Json<Record>> {
     let decision = match ruling {
-        Ruling::OnACall { decision: Verdict::Allow, .. } => Decision::Allow,
-        Ruling::OnACall { decision: Verdict::Deny, reason } => {
+        Ruling::OnACall { decision: Permission::Allow, .. } => Decision::Allow,
+        Ruling::OnACall { decision: Permission::Deny, reason } => {
             let reason = reason.filter(|reason| !reason.trim().is_empty());
             reason.iter().try_for_each(|reason| check_words("reason", reason))?;
             Decision::Deny { reason }
@@ -89,7 +84,7 @@ pub(crate) async fn decide(
 
 pub(super) async fn cancel(State(app): State<Shared>, Found(folder): Found) -> Result<Json<Record>> {
     let theirs = folder.clone();
-    blocking(move || dormant::cancel(&theirs)).await?;
+    blocking(move || offline::cancel(&theirs)).await?;
     record_at_rest(&app, folder, ENDING).await.map(Json)
 }
 
@@ -102,13 +97,14 @@ pub(super) async fn resume(
     words.iter().try_for_each(|words| check_words("prompt", words))?;
     let (changes, theirs) =
         (Changes { extend: resume.extend, words, keys: resume.set.into_iter().collect() }, folder.clone());
-    blocking(move || dormant::resume(&app.home, &theirs, &changes, Taker::Queue).map(drop)).await?;
+    blocking(move || offline::resume(&app.home, &theirs, &changes, Taker::Queue).map(drop)).await?;
     record_of(folder).await.map(Json)
 }
 
 pub(crate) fn pending(app: &App) -> Vec<Pending> {
     let waiting: Vec<_> = app.index.current().unended().filter(|row| row.pending > 0).cloned().collect();
-    let records = waiting.iter().filter_map(|row| control::record(&app.home.get(&row.record.run)?).ok());
+    let records =
+        waiting.iter().filter_map(|row| control::reconciled_record(&app.home.get(&row.record.run)?).ok());
     records.flat_map(Pending::all_of).collect()
 }
 

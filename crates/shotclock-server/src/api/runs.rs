@@ -6,16 +6,16 @@ use std::time::Duration;
 use axum::Json;
 use axum::extract::{Query, State};
 use axum::http::StatusCode;
-use shotclock_core::record::{self, Record};
-use shotclock_runner::control;
+use shotclock_client::control;
+use shotclock_core::views::record::{self, Record};
 use shotclock_store::RunFolder;
 use tokio::time::{Instant, timeout_at};
 
 use crate::extract::{Found, Named};
 use crate::index::{Row, Rows, key_in};
 use crate::problem::{Problem, Result};
-use crate::wire::{Audit, Filter, LONGEST_PAGE, LONGEST_WAIT_SECONDS, Patience, Runs};
 use crate::{App, Shared, blocking};
+use shotclock_client::api::{Audit, Filter, LONGEST_PAGE, LONGEST_WAIT_SECONDS, Patience, Runs};
 
 const USUAL_PAGE: usize = 50;
 /// A page ends early once its summaries come to this.
@@ -38,7 +38,8 @@ pub(super) async fn list(State(app): State<Shared>, Query(filter): Query<Filter>
         let (rows, has_more) = page(&app.index.current(), &filter)?;
         let (mut runs, mut bytes, mut rows) = (Vec::new(), 0, rows.iter().peekable());
         while let Some(row) = rows.next() {
-            let record = app.home.get(&row.record.run).and_then(|folder| control::record(&folder).ok());
+            let record =
+                app.home.get(&row.record.run).and_then(|folder| control::reconciled_record(&folder).ok());
             bytes += record.as_ref().and_then(|record| record.summary.as_ref()).map_or(0, String::len);
             runs.extend(record);
             if rows.peek().map_or(has_more, |_| bytes > PAGE_BYTES) {
@@ -51,7 +52,7 @@ pub(super) async fn list(State(app): State<Shared>, Query(filter): Query<Filter>
 }
 
 pub(crate) async fn record_of(folder: RunFolder) -> Result<Record> {
-    Ok(blocking(move || control::record(&folder)).await?)
+    Ok(blocking(move || control::reconciled_record(&folder)).await?)
 }
 
 /// The record once the run has ended or parked and its runner is gone, or else after `patience`.
@@ -93,7 +94,7 @@ pub(super) async fn delete(State(app): State<Shared>, named: Named) -> Result<St
         .ok_or_else(|| Problem::not_found(format!("no run has the whole id {:?}", named.get("id"))))?;
     blocking(move || {
         // Its `on_end` hook may still be running.
-        if control::record(&folder)?.state != record::State::Ended || folder.is_live() {
+        if control::reconciled_record(&folder)?.state != record::State::Ended || folder.is_live() {
             return Err(Problem::conflict(format!("run {} has not ended; cancel it first", folder.id)));
         }
         Ok(folder.remove().map(|()| StatusCode::NO_CONTENT)?)

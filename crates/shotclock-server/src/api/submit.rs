@@ -12,17 +12,17 @@ use axum::response::IntoResponse;
 use base64::prelude::*;
 use serde_json::Value;
 use serde_json::value::RawValue;
+use shotclock_client::{control, secrets};
 use shotclock_core::job::Draft;
-use shotclock_core::record::Record;
+use shotclock_core::views::record::Record;
 use shotclock_runner::queue::{self, SentFile, Submission};
-use shotclock_runner::{control, keys};
 use shotclock_store::{Error, stays_inside, write_durably};
 
 use super::{IDEMPOTENCY_KEY, header};
 use crate::extract::{self, Bounded};
 use crate::problem::{Problem, Result};
-use crate::wire::{FileContent, JOB_BYTES, MOST_FILES, Naming};
 use crate::{App, Shared, blocking};
+use shotclock_client::api::{FileContent, JOB_BYTES, MOST_FILES, Naming};
 
 const SETTING_BYTES: usize = 256 << 10;
 const LONGEST_NAME: usize = 255;
@@ -67,13 +67,13 @@ fn once(
     submission: Submission,
 ) -> Result<Record> {
     let is_named = id.is_some();
-    let id = id.or_else(|| Some(keys::fingerprint(key.as_ref()?.as_bytes())[..12].into()));
-    let request = key.map(|key| keys::sign(&key, &[&keys::fingerprint(body)]));
+    let id = id.or_else(|| Some(secrets::fingerprint(key.as_ref()?.as_bytes())[..12].into()));
+    let request = key.map(|key| secrets::sign(&key, &[&secrets::fingerprint(body)]));
     match (app.home.claim(id.as_deref()), request) {
         (Err(Error::IdInUse(id)), Some(request)) => {
             let folder = app.home.find(&id)?;
-            match std::fs::read_to_string(folder.private.join("request")) {
-                Ok(earlier) if earlier == request => Ok(control::record(&folder)?),
+            match std::fs::read_to_string(folder.private.request()) {
+                Ok(earlier) if earlier == request => Ok(control::reconciled_record(&folder)?),
                 _ if is_named => Err(Error::IdInUse(id).into()),
                 _ => Err(unfit(format!(
                     "this {IDEMPOTENCY_KEY} made run {id} from another body; use a new key"
@@ -82,9 +82,9 @@ fn once(
         }
         (claim, request) => {
             let claim = claim?;
-            request.iter().try_for_each(|request| {
-                write_durably(&claim.folder.private.join("request"), request.as_bytes())
-            })?;
+            request
+                .iter()
+                .try_for_each(|request| write_durably(&claim.folder.private.request(), request.as_bytes()))?;
             Ok(queue::submit(claim, submission)?)
         }
     }

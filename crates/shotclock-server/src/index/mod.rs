@@ -10,8 +10,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use jiff::Timestamp;
 use rustix::event::{PollFd, PollFlags, poll};
-use shotclock_core::record::State;
-use shotclock_runner::control;
+use shotclock_client::control;
+use shotclock_core::views::record::State;
 use shotclock_store::{Home, RunFolder};
 use tokio::sync::{Notify, watch};
 
@@ -133,7 +133,7 @@ impl Index {
                 self.changes().forget(&id);
                 continue;
             };
-            match control::record(&folder).map(|record| Row::new(&folder, record)) {
+            match control::reconciled_record(&folder).map(|record| Row::new(&folder, record)) {
                 Ok(row) => {
                     if before.is_none_or(|before| before.record.ended != row.record.ended) {
                         self.endings.count(&row.record);

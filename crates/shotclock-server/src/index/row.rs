@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use shotclock_core::record::{Record, State};
 use shotclock_core::text::one_line;
-use shotclock_runner::link::Tether;
+use shotclock_core::views::record::{Record, State};
+use shotclock_store::RemoteRun;
 use shotclock_store::RunFolder;
 
-use crate::wire::Filter;
+use shotclock_client::api::Filter;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Place {
@@ -37,7 +37,9 @@ fn short(text: &str) -> String {
 
 impl Row {
     pub fn new(folder: &RunFolder, record: Record) -> Self {
-        let place = Tether::of(folder)
+        let place = RemoteRun::read(folder)
+            .ok()
+            .flatten()
             .map_or(Place::Here, |tether| if tether.is_ours { Place::Pod } else { Place::Elsewhere });
         let is_live = record.has_a_runner() || (!folder.result().exists() && folder.is_live());
         let (pending, run) = (record.approvals.len(), folder.id.clone());

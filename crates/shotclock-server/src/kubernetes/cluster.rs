@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde_json::Value;
-use shotclock_runner::http::{self, Client, escaped};
+use shotclock_client::http::{self, Client, escaped};
 
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 const SILENCE: Duration = Duration::from_secs(15);

@@ -4,8 +4,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use shotclock_runner::link::TOKEN_VARIABLE;
-use shotclock_runner::text_file;
+use shotclock_client::TOKEN_VARIABLE;
+use shotclock_store::text_file;
 
 pub(super) const SERVER_LABEL: &str = "shotclock/server";
 pub(super) const LAUNCH_LABEL: &str = "shotclock/launch";

@@ -14,12 +14,13 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::Value;
+use shotclock_client::{http, secrets};
 use shotclock_core::job::Job;
 use shotclock_core::outcome::{Ending, Reason};
-use shotclock_core::record::State;
-use shotclock_runner::link::{Launch, Tether};
-use shotclock_runner::{dormant, http, keys};
+use shotclock_core::views::record::State;
+use shotclock_runner::offline;
 use shotclock_store::RunFolder;
+use shotclock_store::{PodLaunch, RemoteRun};
 use tokio::sync::Notify;
 
 use self::cluster::Cluster;
@@ -82,11 +83,11 @@ impl Executor {
 }
 
 fn job_of(folder: &RunFolder) -> Result<Job> {
-    Ok(dormant::stored_job(folder)?.settle().map_err(dormant::Refusal::from)?.0)
+    Ok(offline::stored_job(folder)?.settle().map_err(offline::OfflineError::from)?.0)
 }
 
 /// Good for one pod of one run.
-fn token(app: &App, launch: &Launch) -> String {
+fn token(app: &App, launch: &PodLaunch) -> String {
     app.access.sign(&["link", &launch.name])
 }
 
@@ -100,13 +101,13 @@ pub(crate) fn launch(app: &App, folder: &RunFolder) -> Result<()> {
         }
         let readable: String =
             folder.id.to_lowercase().chars().filter(char::is_ascii_alphanumeric).take(24).collect();
-        let launch = Launch {
-            name: format!("shotclock-{readable}-{}", &keys::random()[..10]),
+        let launch = PodLaunch {
+            name: format!("shotclock-{readable}-{}", &secrets::random()[..10]),
             at: Timestamp::now(),
             is_made: false,
         };
         (copy.tether.fingerprint, copy.tether.launch) =
-            (Some(keys::fingerprint(token(app, &launch).as_bytes())), Some(launch));
+            (Some(secrets::fingerprint(token(app, &launch).as_bytes())), Some(launch));
         copy.save_tether()?;
         folder.forget_result()?;
         Ok(folder.lease_for(deadline)?)
@@ -146,7 +147,9 @@ fn round(app: &App, executor: &Executor) -> http::Result<()> {
     let seen = listed.as_ref().map(|(jobs, pods)| (by_launch(jobs), by_launch(pods)));
     for row in rows {
         let Some(folder) = app.home.get(&row.record.run) else { continue };
-        let Some(launch) = Tether::of(&folder).and_then(|tether| tether.launch) else { continue };
+        let Some(launch) = RemoteRun::read(&folder).ok().flatten().and_then(|tether| tether.launch) else {
+            continue;
+        };
         let (now, has_started) = (Timestamp::now(), row.record.state != State::Queued);
         let is_late_to_start = now > launch.at + executor.start_timeout;
         let ending = match &seen {
@@ -177,7 +180,11 @@ fn round(app: &App, executor: &Executor) -> http::Result<()> {
             let folder =
                 job["metadata"]["annotations"][RUN_ANNOTATION].as_str().and_then(|run| app.home.get(run));
             let is_current = |folder: &RunFolder| {
-                Tether::of(folder).and_then(|tether| tether.launch).is_some_and(|launch| launch.name == *name)
+                RemoteRun::read(folder)
+                    .ok()
+                    .flatten()
+                    .and_then(|tether| tether.launch)
+                    .is_some_and(|launch| launch.name == *name)
             };
             // After its run has ended, a pod may still be running `on_end`.
             let is_at_work = |folder: &RunFolder| {
@@ -191,7 +198,7 @@ fn round(app: &App, executor: &Executor) -> http::Result<()> {
     listed.map(drop)
 }
 
-fn make(app: &App, executor: &Executor, folder: &RunFolder, launch: &Launch) -> http::Result<()> {
+fn make(app: &App, executor: &Executor, folder: &RunFolder, launch: &PodLaunch) -> http::Result<()> {
     let job =
         job_of(folder).map_err(|problem| http::Error::Refused { status: 422, detail: problem.detail })?;
     executor.cluster.create(&executor.template.job(&Particulars {
@@ -204,14 +211,14 @@ fn make(app: &App, executor: &Executor, folder: &RunFolder, launch: &Launch) -> 
         grace: job.limits.grace.0,
     }))?;
     amend(app, folder, launch, |copy| {
-        copy.tether.launch = Some(Launch { is_made: true, ..launch.clone() });
+        copy.tether.launch = Some(PodLaunch { is_made: true, ..launch.clone() });
         copy.save_tether()
     });
     Ok(())
 }
 
 /// Changes the copy, unless the run has moved on from `launch` meanwhile.
-fn amend(app: &App, folder: &RunFolder, launch: &Launch, change: impl FnOnce(&mut Copy) -> Result<()>) {
+fn amend(app: &App, folder: &RunFolder, launch: &PodLaunch, change: impl FnOnce(&mut Copy) -> Result<()>) {
     let is_current =
         |copy: &Copy| copy.tether.launch.as_ref().is_some_and(|current| current.name == launch.name);
     let changed = app.mirrors.of(folder).with(|copy| if is_current(copy) { change(copy) } else { Ok(()) });

@@ -3,12 +3,13 @@
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use shotclock_core::event::{Entry, Event};
+use shotclock_core::journal::{Entry, Event};
 use shotclock_core::outcome::{Ending, Reason};
-use shotclock_core::record::{Record, State};
-use shotclock_core::timeline::Timeline;
-use shotclock_runner::link::{Tether, parcel};
-use shotclock_runner::{History, as_journaled};
+use shotclock_core::time::as_journaled;
+use shotclock_core::views::record::{Record, State};
+use shotclock_core::views::timeline::Timeline;
+use shotclock_store::History;
+use shotclock_store::RemoteRun;
 use shotclock_store::{Replica, RunFolder, Tip, remove_tree};
 
 use crate::problem::{Problem, Result};
@@ -24,7 +25,7 @@ pub(crate) struct Copy {
     folder: RunFolder,
     replica: Replica,
     history: History,
-    pub tether: Tether,
+    pub tether: RemoteRun,
     /// How long the run has said that it can last.
     longest: Option<Duration>,
     heard: Instant,
@@ -33,7 +34,7 @@ pub(crate) struct Copy {
 impl Copy {
     /// `None` while something else holds the journal.
     pub(super) fn open(folder: &RunFolder) -> Result<Option<Self>> {
-        let tether = Tether::of(folder)
+        let tether = RemoteRun::read(folder)?
             .ok_or_else(|| Problem::not_found(format!("run {} is not linked", folder.id)))?;
         let mut history = History::new(folder);
         let replica = Replica::open(folder, |entry| history.apply(entry))?;
@@ -97,7 +98,7 @@ impl Copy {
         if self.tether.is_ours && self.record().state == State::Parked {
             if self.tether.cancels > 0 {
                 self.write_ending(cancelled())?;
-            } else if !parcel::saved_session(&self.folder).exists() {
+            } else if !self.folder.private.saved_session().exists() {
                 let message = "the run parked, but its pod could not hand over its session and workspace; they may be too large";
                 self.write_ending(Ending::runner_error(Reason::Storage, message))?;
             }
@@ -109,7 +110,7 @@ impl Copy {
         self.history.apply(entry);
         match &entry.event {
             // It is out of date from here on.
-            Event::RunDequeued { .. } => _ = remove_tree(&parcel::saved_session(&self.folder)),
+            Event::RunDequeued { .. } => _ = remove_tree(&self.folder.private.saved_session()),
             Event::Files { under: Some(under), files } => {
                 let replaced = self
                     .folder
@@ -145,7 +146,7 @@ impl Copy {
     fn write_ending(&mut self, ending: Ending) -> Result<()> {
         let entry = self.replica.note(self.now(), Event::RunEnded(ending))?;
         self.history.apply(&entry);
-        self.tether = Tether { is_ours: self.tether.is_ours, ..Tether::default() };
+        self.tether = RemoteRun { is_ours: self.tether.is_ours, ..RemoteRun::default() };
         self.save_tether()
     }
 

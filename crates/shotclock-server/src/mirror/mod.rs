@@ -10,10 +10,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use axum::http::StatusCode;
-use shotclock_core::machine::Command;
-use shotclock_runner::control::{self, Answer, Request};
-use shotclock_runner::link::Tether;
-use shotclock_runner::link::wire::{Orders, Poll};
+use shotclock_client::control::{self, Answer, Request};
+use shotclock_client::link::{Orders, Poll};
+use shotclock_core::command::{Command, CommandError};
+use shotclock_store::RemoteRun;
 use shotclock_store::{At, Home, RunFolder};
 use tokio::io::AsyncWriteExt;
 use tokio::net::{UnixListener, UnixStream};
@@ -63,10 +63,16 @@ impl Mirrors {
 
     /// Takes up the linked runs that the last server left live.
     pub fn recover(&self, home: &Home) -> shotclock_store::Result<()> {
-        for folder in
-            home.runs()?.iter().filter(|folder| !folder.result().exists() && Tether::of(folder).is_some())
-        {
-            if !folder.is_leased() && Tether::of(folder).is_some_and(|tether| tether.fingerprint.is_some()) {
+        for folder in home.runs()?.iter().filter(|folder| !folder.result().exists()) {
+            let remote = match RemoteRun::read(folder) {
+                Ok(Some(remote)) => remote,
+                Ok(None) => continue,
+                Err(error) => {
+                    log(error);
+                    continue;
+                }
+            };
+            if !folder.is_leased() && remote.fingerprint.is_some() {
                 folder.lease_for(REPRIEVE)?;
             }
             _ = self
@@ -142,7 +148,7 @@ impl Mirror {
                 let _in_the_runtime = self.runtime.enter();
                 let listener = control::bind(&self.folder.private).and_then(UnixListener::from_std);
                 let listening =
-                    tokio::spawn(self.clone().listen(listener.at("listen in", &self.folder.private)?));
+                    tokio::spawn(self.clone().listen(listener.at("listen in", self.folder.private.path())?));
                 return Ok((copy, Listening(listening.abort_handle())));
             }
             std::thread::sleep(Duration::from_millis(5));
@@ -182,7 +188,7 @@ impl Mirror {
     async fn deliver(self: &Arc<Self>, command: Command) -> Option<Answer> {
         let (id, (reply, answer)) = (uuid::Uuid::new_v4().to_string(), oneshot::channel());
         if self.peek(|copy| copy.awaits_its_pod()).await? {
-            return Some(Err("the run's pod is starting; try again once it is running".into()));
+            return Some(Err(CommandError::PodIsStarting));
         }
         self.post.send_modify(|post| {
             post.letters.push(Letter { id: id.clone(), command, reply, was_fetched: false })
@@ -195,8 +201,7 @@ impl Mirror {
             was_fetched =
                 post.letters.extract_if(.., |letter| letter.id == id).any(|letter| letter.was_fetched)
         });
-        let fate = if was_fetched { "it may or may not have arrived" } else { "it was not delivered" };
-        Some(Err(format!("the run's link is down, and {fate}; try again")))
+        Some(Err(if was_fetched { CommandError::DeliveryUnknown } else { CommandError::NotDelivered }))
     }
 
     /// Takes the run's answers, and gives it what is new within `hold`.

@@ -6,7 +6,7 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::Response;
 use axum::{Extension, Form};
 use serde::Deserialize;
-use shotclock_runner::keys;
+use shotclock_client::secrets;
 use shotclock_store::RunFolder;
 
 use super::{Frame, notice, show};
@@ -14,8 +14,8 @@ use crate::access::Role;
 use crate::api::people;
 use crate::api::runs::record_of;
 use crate::extract::{Found, JsonBody, Named};
-use crate::wire::{Pending, Ruling, Verdict};
 use crate::{App, Shared, blocking};
+use shotclock_client::api::{Pending, Permission, Ruling};
 
 const MOST_SHOWN: usize = 100;
 
@@ -52,7 +52,7 @@ async fn linked(app: &App, named: &Named) -> Result<(RunFolder, Pending), Respon
     let (folder, id) = (app.home.get(named.get("id")).ok_or_else(unknown)?, named.get("approval"));
     let record = record_of(folder.clone()).await.map_err(|_| unknown())?;
     let signature = app.linker.as_ref().map(|linker| linker.for_run(&record).signature(id));
-    if !signature.is_some_and(|signature| keys::are_same(named.get("signature"), &signature)) {
+    if !signature.is_some_and(|signature| secrets::are_same(named.get("signature"), &signature)) {
         return Err(unknown());
     }
     let spent = || {
@@ -73,7 +73,7 @@ pub(super) async fn confirm(State(app): State<Shared>, named: Named) -> Result<R
 
 #[derive(Deserialize)]
 pub(super) struct Filled {
-    decision: Option<Verdict>,
+    decision: Option<Permission>,
     reason: Option<String>,
     #[serde(default)]
     answer: String,
@@ -86,8 +86,12 @@ pub(super) async fn decide(
 ) -> Result<Response, Response> {
     let (folder, _) = linked(&app, &named).await?;
     let (title, ruling) = match filled.decision {
-        Some(Verdict::Allow) => ("Approved", Ruling::OnACall { decision: Verdict::Allow, reason: None }),
-        Some(Verdict::Deny) => ("Denied", Ruling::OnACall { decision: Verdict::Deny, reason: filled.reason }),
+        Some(Permission::Allow) => {
+            ("Approved", Ruling::OnACall { decision: Permission::Allow, reason: None })
+        }
+        Some(Permission::Deny) => {
+            ("Denied", Ruling::OnACall { decision: Permission::Deny, reason: filled.reason })
+        }
         None => ("Answered", Ruling::OnAQuestion { answer: filled.answer }),
     };
     Ok(match people::decide(State(app), Found(folder), named, JsonBody(ruling)).await {

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use shotclock_core::record::Record;
-use shotclock_core::remark::Tone;
 use shotclock_core::time::{ago, brief, percentile};
 use shotclock_core::usage::Usage;
+use shotclock_core::views::record::Record;
+use shotclock_core::views::remark::Tone;
 
 use super::percent;
 
@@ -71,7 +71,7 @@ impl History {
             y: percent(
                 0.93 - 0.86 * share(above_the_shortest(record.duration(now)), above_the_shortest(longest)),
             ),
-            title: format!("{}: {} in {}", record.run, record.verdict(), brief(record.duration(now))),
+            title: format!("{}: {} in {}", record.run, record.status(), brief(record.duration(now))),
         };
 
         let mut columns = [[0_usize; TONES.len()]; COLUMNS];

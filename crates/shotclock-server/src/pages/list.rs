@@ -9,11 +9,11 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::Response;
 use jiff::Timestamp;
 use serde::Deserialize;
+use shotclock_client::http::escaped;
 use shotclock_core::outcome::Outcome;
-use shotclock_core::record;
 use shotclock_core::time::{ago, brief, clock};
 use shotclock_core::usage::cost;
-use shotclock_runner::http::escaped;
+use shotclock_core::views::record;
 
 use super::history::History;
 use super::{Frame, show, tone};
@@ -21,8 +21,8 @@ use crate::access::Role;
 use crate::api::runs;
 use crate::index::Row;
 use crate::problem::Result;
-use crate::wire::Filter;
 use crate::{Shared, blocking};
+use shotclock_client::api::Filter;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

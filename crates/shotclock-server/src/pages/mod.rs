@@ -21,8 +21,8 @@ use axum::response::{Html, IntoResponse, Response};
 use axum::routing::{get, post};
 use base64::prelude::*;
 use ring::digest::{SHA256, digest};
-use shotclock_core::record::{self, Record};
-use shotclock_core::remark::Tone;
+use shotclock_core::views::record::{self, Record};
+use shotclock_core::views::remark::Tone;
 
 pub use self::run::standalone_page;
 use crate::access::{Need, Role};

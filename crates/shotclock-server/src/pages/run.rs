@@ -10,13 +10,13 @@ use axum::response::{IntoResponse, Response};
 use bytesize::ByteSize;
 use jiff::Timestamp;
 use serde::Deserialize;
-use shotclock_core::record::{self, Record};
+use shotclock_client::control;
+use shotclock_client::http::escaped;
 use shotclock_core::resumption;
 use shotclock_core::text::{cut_middle, inert};
 use shotclock_core::time::{brief, clock, from_seconds};
 use shotclock_core::usage::cost;
-use shotclock_runner::control;
-use shotclock_runner::http::escaped;
+use shotclock_core::views::record::{self, Record};
 use shotclock_store::{At, RunFolder};
 
 use super::timeline::Chart;
@@ -25,8 +25,8 @@ use super::{Frame, show, tone};
 use crate::access::Role;
 use crate::extract::Found;
 use crate::problem::Result;
-use crate::wire::Pending;
 use crate::{Shared, blocking};
+use shotclock_client::api::Pending;
 
 const ON_A_PAGE: Window = Window { entries: 400, bytes: 512 << 10, after: 0, until: u64::MAX };
 const IN_A_FILE: Window = Window { entries: 10_000, bytes: 16 << 20, ..ON_A_PAGE };
@@ -109,7 +109,7 @@ impl Excerpt {
 
 impl Page {
     fn read(frame: Frame, folder: &RunFolder, window: Window) -> shotclock_store::Result<Self> {
-        let (record, now) = (control::record(folder)?, Timestamp::now());
+        let (record, now) = (control::reconciled_record(folder)?, Timestamp::now());
         let latest = record.iterations.saturating_sub(MOST_FEEDBACK) + 1..=record.iterations;
         Ok(Self {
             frame,

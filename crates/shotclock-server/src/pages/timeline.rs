@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use shotclock_core::record::{Record, Seconds};
-use shotclock_core::span::SpanKind::{self, *};
 use shotclock_core::time::{brief, clock, from_seconds};
-use shotclock_core::timeline::{Bar, Timeline};
+use shotclock_core::views::record::{Record, Seconds};
+use shotclock_core::views::span::SpanKind::{self, *};
+use shotclock_core::views::timeline::{Bar, Timeline};
 
 use super::percent;
 

@@ -1,10 +1,10 @@
 //! A stretch of the journal as rows to read.
 
 use jiff::Timestamp;
-use shotclock_core::event::{Entry, Event};
-use shotclock_core::remark::{Narrator, Remark, Tone};
+use shotclock_core::journal::{Entry, Event};
 use shotclock_core::text::{cut_middle, inert, one_line};
 use shotclock_core::time::clock;
+use shotclock_core::views::remark::{Narrator, Remark, Tone};
 use shotclock_store::{RunFolder, Tail, lines_of, seq_of};
 
 /// The journal has the rest of a longer text.

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use shotclock_core::event::Entry;
+use shotclock_core::journal::Entry;
 
 use super::lock;
 use crate::redact::Speech;

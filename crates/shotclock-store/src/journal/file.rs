@@ -6,7 +6,7 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
 
 use rustix::fs::{FallocateFlags, fallocate, fstatvfs};
-use shotclock_core::event::{Entry, Event};
+use shotclock_core::journal::{Entry, Event};
 
 use super::line::LineWriter;
 use super::write_behind::WriteBehind;
@@ -45,7 +45,7 @@ impl ChainedFile {
             left_as: file.as_ref().ok().and_then(|file| stamp(file.metadata())),
             file,
             path: folder.journal(),
-            reserve: folder.reserve(),
+            reserve: folder.private.reserve(),
             tip,
             write_behind: WriteBehind::after(tip.bytes),
             buffer: Vec::new(),

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use json_escape_simd::escape_into;
 use shotclock_core::agent::{Call, CallResult};
-use shotclock_core::event::{Entry, Event};
+use shotclock_core::journal::{Entry, Event};
 
 use crate::Tip;
 

@@ -1,9 +1,13 @@
 //! Writing `events.jsonl`.
 
 mod batch;
+pub(crate) mod chain;
 mod file;
 mod helper;
 mod line;
+pub(crate) mod reader;
+pub(crate) mod replica;
+pub(crate) mod tail;
 mod write_behind;
 
 use std::fs::{self, File};
@@ -13,7 +17,7 @@ use std::{io, iter};
 
 use jiff::Timestamp;
 use rustix::fs::{FallocateFlags, fallocate};
-use shotclock_core::event::{Entry, Event};
+use shotclock_core::journal::{Entry, Event};
 
 use self::batch::Batch;
 use self::file::ChainedFile;
@@ -110,7 +114,7 @@ impl Journal {
         Self {
             file: Arc::new(ChainedFile::new(file, folder, tip).into()),
             speech: Arc::new(Speech::new(redactor).into()),
-            reserve: folder.reserve(),
+            reserve: folder.private.reserve(),
             tip,
             pending: Vec::new(),
             shown: Vec::new(),

@@ -15,8 +15,8 @@ use std::borrow::Cow;
 use aho_corasick::{AhoCorasick, MatchKind};
 use serde_json::Value;
 use shotclock_core::agent::Json;
-use shotclock_core::event::Event;
-use shotclock_core::fields::Field;
+use shotclock_core::journal::Event;
+use shotclock_core::journal::Field;
 use shotclock_core::text::{ELLIPSIS, GAP};
 
 pub use self::forms::SHORTEST_SECRET;

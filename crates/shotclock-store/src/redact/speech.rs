@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use shotclock_core::event::Event;
+use shotclock_core::journal::Event;
 
 use super::{Redactor, Stream, as_string};
 

@@ -32,7 +32,7 @@ pub fn ls(all: bool, json: bool) -> Result<()> {
     for record in &records {
         table.row([
             (PLAIN, record.run.clone()),
-            (style::of_outcome(record.outcome), record.verdict()),
+            (style::of_outcome(record.outcome), record.status()),
             (PLAIN, record.name.clone().unwrap_or_else(|| "-".into())),
             (DIM, ago(record.started, now)),
             (PLAIN, brief(record.duration(now))),

@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Write};
 use anstream::AutoStream;
 use anyhow::Result;
 use jiff::Timestamp;
-use shotclock_core::event::Entry;
+use shotclock_core::journal::Entry;
 use shotclock_store::lines_of;
 
 use crate::site::{Reach, Site};

@@ -18,11 +18,11 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use clap::CommandFactory;
 use serde::Serialize;
+use shotclock_client::api::Audit;
 use shotclock_core::approval::Decision;
 use shotclock_core::text::count;
 use shotclock_runner::bridge;
 use shotclock_runner::rehearsal::{self, Stage};
-use shotclock_server::wire::Audit;
 
 use crate::args::{Cli, Command, StageArgs, Which};
 use crate::site::{self, Site};
@@ -89,7 +89,7 @@ fn cancel(site: &dyn Site, run: &str) -> Result<()> {
     site.cancel(run)?;
     let record = site.wait(run)?;
     anyhow::ensure!(record.outcome.is_some(), "run {} has parked just now; cancel it again", record.run);
-    Ok(writeln!(anstream::stderr(), "run {} ended: {}", record.run, record.verdict())?)
+    Ok(writeln!(anstream::stderr(), "run {} ended: {}", record.run, record.status())?)
 }
 
 fn verify(audit: Audit, expected: Option<&str>) -> Result<ExitCode> {

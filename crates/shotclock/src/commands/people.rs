@@ -5,13 +5,13 @@ use std::process::ExitCode;
 
 use anyhow::{Result, anyhow, ensure};
 use jiff::Timestamp;
+use shotclock_client::control::MESSAGE_BYTES;
 use shotclock_core::approval::Decision;
-use shotclock_core::machine::Command;
+use shotclock_core::command::Command;
 use shotclock_core::resumption::Changes;
-use shotclock_runner::control::MESSAGE_BYTES;
-use shotclock_runner::dormant::{Done, Woken};
-use shotclock_runner::text_file;
+use shotclock_runner::offline::{Done, Woken};
 use shotclock_sandbox::Side;
+use shotclock_store::text_file;
 
 use super::{run, with_run};
 use crate::args::{Pending, ResumeArgs, Which};

@@ -5,15 +5,17 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow};
 use jiff::Timestamp;
+use shotclock_client::TOKEN_VARIABLE;
 use shotclock_core::job::{Draft, Job, Override, PROMPT_BYTES};
 use shotclock_core::outcome::Outcome;
-use shotclock_core::record::{Record, State};
 use shotclock_core::time::exact;
-use shotclock_runner::link::{TOKEN_VARIABLE, pod};
-use shotclock_runner::{Plan, Run, redactor, text_file};
+use shotclock_core::views::record::{Record, State};
+use shotclock_runner::link::pod;
+use shotclock_runner::{Plan, Run, redactor};
 use shotclock_sandbox::Side;
 use shotclock_store::Home;
 use shotclock_store::redact::Redactor;
+use shotclock_store::text_file;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 

@@ -7,10 +7,10 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::Serialize;
 use shotclock_core::outcome::Outcome;
-use shotclock_core::record::Record;
 use shotclock_core::text::{count, one_line};
 use shotclock_core::time::{brief, percentile};
 use shotclock_core::usage::{Usage, cost};
+use shotclock_core::views::record::Record;
 
 use super::print_json;
 use crate::view::style::{self, BOLD, DIM, paint};
@@ -45,7 +45,7 @@ impl Stats {
         let (mut outcomes, mut reasons) = (BTreeMap::new(), BTreeMap::new());
         for record in records {
             record.outcome.into_iter().for_each(|outcome| *outcomes.entry(outcome).or_default() += 1);
-            record.reason.into_iter().for_each(|_| *reasons.entry(record.verdict()).or_default() += 1);
+            record.reason.into_iter().for_each(|_| *reasons.entry(record.status()).or_default() += 1);
         }
         let mut durations: Vec<Duration> =
             records.iter().map(|record| record.duration(record.started)).collect();

@@ -4,12 +4,12 @@ use std::io::Write;
 use std::time::Duration;
 
 use anyhow::Result;
-use shotclock_core::machine::Command;
-use shotclock_core::record::{Record, State};
+use shotclock_client::api::Audit;
+use shotclock_client::control;
+use shotclock_core::command::Command;
 use shotclock_core::resumption::Changes;
-use shotclock_runner::control;
-use shotclock_runner::dormant::{self, Done, Taker, Woken};
-use shotclock_server::wire::Audit;
+use shotclock_core::views::record::{Record, State};
+use shotclock_runner::offline::{self, Done, Taker, Woken};
 use shotclock_store::{Home, RunFolder, Tail};
 
 use super::{Lines, Reach, Site};
@@ -36,7 +36,10 @@ fn read_all(runs: &[RunFolder]) -> Vec<Record> {
     let read = |run: &RunFolder| {
         let skip = |error| _ = writeln!(anstream::stderr(), "{} {error}", paint(WARN, "warning:"));
         // A folder that was copied or renamed goes by its own name.
-        control::record(run).map(|record| Record { run: run.id.clone(), ..record }).map_err(skip).ok()
+        control::reconciled_record(run)
+            .map(|record| Record { run: run.id.clone(), ..record })
+            .map_err(skip)
+            .ok()
     };
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     std::thread::scope(|scope| {
@@ -56,7 +59,7 @@ impl Site for Local {
     }
 
     fn record(&self, run: &str) -> Result<Record> {
-        Ok(control::record(&self.folder(run)?)?)
+        Ok(control::reconciled_record(&self.folder(run)?)?)
     }
 
     fn records(&self, most: Option<usize>) -> Result<(Vec<Record>, bool)> {
@@ -71,7 +74,7 @@ impl Site for Local {
         let folder = self.folder(run)?;
         loop {
             folder.wait()?;
-            match control::record(&folder)? {
+            match control::reconciled_record(&folder)? {
                 record if matches!(record.state, State::Parked | State::Ended) => return Ok(record),
                 _ => std::thread::sleep(POLL),
             }
@@ -83,8 +86,8 @@ impl Site for Local {
         let mut tail = Tail::after(&folder, 0)?;
         loop {
             // Looking at a lost run gives it its last line.
-            let has_more_to_come =
-                folder.is_live() || !matches!(control::record(&folder)?.state, State::Parked | State::Ended);
+            let has_more_to_come = folder.is_live()
+                || !matches!(control::reconciled_record(&folder)?.state, State::Parked | State::Ended);
             loop {
                 let read = tail.read(READ_BYTES)?;
                 lines(&read)?;
@@ -108,15 +111,15 @@ impl Site for Local {
     }
 
     fn command(&self, run: &str, command: Command) -> Result<Done> {
-        Ok(dormant::command(&self.0, &self.folder(run)?, &command, Taker::Caller)?)
+        Ok(offline::command(&self.0, &self.folder(run)?, &command, Taker::Caller)?)
     }
 
     fn cancel(&self, run: &str) -> Result<()> {
-        Ok(dormant::cancel(&self.folder(run)?)?)
+        Ok(offline::cancel(&self.folder(run)?)?)
     }
 
     fn resume(&self, run: &str, changes: Changes) -> Result<Woken> {
-        Ok(dormant::resume(&self.0, &self.folder(run)?, &changes, Taker::Caller)?)
+        Ok(offline::resume(&self.0, &self.folder(run)?, &changes, Taker::Caller)?)
     }
 
     fn remove(&self, run: &str) -> Result<bool> {

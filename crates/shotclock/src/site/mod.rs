@@ -5,11 +5,11 @@ mod packing;
 mod remote;
 
 use anyhow::Result;
-use shotclock_core::machine::Command;
-use shotclock_core::record::Record;
+use shotclock_client::api::Audit;
+use shotclock_core::command::Command;
 use shotclock_core::resumption::Changes;
-use shotclock_runner::dormant::{Done, Woken};
-use shotclock_server::wire::Audit;
+use shotclock_core::views::record::Record;
+use shotclock_runner::offline::{Done, Woken};
 
 pub use self::local::Local;
 pub use self::remote::Remote;

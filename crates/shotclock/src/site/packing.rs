@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use base64::prelude::*;
 use serde_json::Value;
+use shotclock_client::api::{FileContent, JOB_BYTES, MOST_FILES, SentJob};
 use shotclock_core::job::{Draft, Job, McpServer};
 use shotclock_runner::with_home;
-use shotclock_server::wire::{FileContent, JOB_BYTES, MOST_FILES, SentJob};
 use walkdir::WalkDir;
 
 /// A server that `shares_our_files` is given absolute paths. Any other is sent the files that the job names.

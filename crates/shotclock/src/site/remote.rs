@@ -4,16 +4,18 @@ use std::io::{BufRead, BufReader, Write};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
+use shotclock_client::TOKEN_VARIABLE;
+use shotclock_client::api::{
+    About, Audit, Executor, LONGEST_PAGE, Message, Permission, Resume, Ruling, Runs,
+};
+use shotclock_client::http::{self, Client, escaped};
+use shotclock_client::setting;
 use shotclock_core::approval::{self, Decision};
+use shotclock_core::command::Command;
 use shotclock_core::job::Draft;
-use shotclock_core::machine::Command;
-use shotclock_core::record::{Record, State};
 use shotclock_core::resumption::Changes;
-use shotclock_runner::dormant::{Done, Woken};
-use shotclock_runner::http::{self, Client, escaped};
-use shotclock_runner::link::TOKEN_VARIABLE;
-use shotclock_runner::setting;
-use shotclock_server::wire::{About, Audit, Executor, LONGEST_PAGE, Message, Resume, Ruling, Runs, Verdict};
+use shotclock_core::views::record::{Record, State};
+use shotclock_runner::offline::{Done, Woken};
 use shotclock_store::seq_of;
 
 use super::{Lines, Reach, Site, packing};
@@ -171,10 +173,10 @@ impl Site for Remote {
             )
             .map_err(anyhow::Error::msg)?;
         let ruling = match decision {
-            Decision::Allow => Ruling::OnACall { decision: Verdict::Allow, reason: None },
+            Decision::Allow => Ruling::OnACall { decision: Permission::Allow, reason: None },
             Decision::Answer { answer } => Ruling::OnAQuestion { answer },
-            Decision::Deny { reason } => Ruling::OnACall { decision: Verdict::Deny, reason },
-            Decision::Withdrawn => Ruling::OnACall { decision: Verdict::Deny, reason: None },
+            Decision::Deny { reason } => Ruling::OnACall { decision: Permission::Deny, reason },
+            Decision::Withdrawn => Ruling::OnACall { decision: Permission::Deny, reason: None },
         };
         self.0.post::<Record>(&path(run, &format!("/approvals/{}", escaped(&id))), &ruling)?;
         Ok(Done { approval: Some(id), woken: (before.state == State::Parked).then_some(Woken::Queued) })

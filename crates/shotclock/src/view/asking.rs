@@ -4,8 +4,8 @@ use std::io::{self, BufRead, IsTerminal, Write};
 use std::time::{Duration, Instant};
 
 use shotclock_core::approval::{Approval, Decision};
-use shotclock_core::machine::Command;
-use shotclock_runner::dormant;
+use shotclock_core::command::Command;
+use shotclock_runner::offline;
 use shotclock_store::{Home, RunFolder};
 
 use super::style::{WARN, paint};
@@ -60,11 +60,11 @@ pub fn listen(folder: &RunFolder, shown: impl Fn() -> Option<Prompt>) {
         let (Some(prompt), Ok(home)) = (shown(), Home::locate()) else { continue };
         match prompt.decision_in(line.trim()) {
             Some(decision) => {
-                _ = dormant::command(
+                _ = offline::command(
                     &home,
                     folder,
                     &Command::Decide { id: Some(prompt.approval.id), decision },
-                    dormant::Taker::Caller,
+                    offline::Taker::Caller,
                 )
             }
             None => _ = write!(anstream::stderr(), "{}", prompt.text()),

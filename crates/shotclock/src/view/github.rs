@@ -4,11 +4,11 @@ use std::fs::File;
 use std::io::Write;
 
 use jiff::Timestamp;
-use shotclock_core::job::{Mistake, Place};
-use shotclock_core::record::{Record, Seconds};
+use shotclock_core::job::{JobError, Location};
 use shotclock_core::text::{cut_middle, fenced, inert, one_line};
 use shotclock_core::time::{brief, from_seconds};
 use shotclock_core::usage::cost;
+use shotclock_core::views::record::{Record, Seconds};
 
 /// GitHub drops a summary of more than 1 MiB, and shows ten warnings.
 const TEXT_BYTES: usize = 32 << 10;
@@ -41,7 +41,7 @@ fn append(variable: &str, text: &str) {
 
 pub fn report_error(error: &anyhow::Error) {
     match error.downcast_ref() {
-        Some(Mistake { place: Place::Line { file, number, .. }, problem }) => {
+        Some(JobError { place: Location::Line { file, number, .. }, problem }) => {
             annotate(
                 "error",
                 &[("title", "shotclock"), ("file", file), ("line", &number.to_string())],
@@ -53,7 +53,7 @@ pub fn report_error(error: &anyhow::Error) {
 }
 
 pub fn report_run(record: &Record) {
-    let title = format!("shotclock: {}", record.verdict());
+    let title = format!("shotclock: {}", record.status());
     let cause = cause(record);
     if record.outcome.is_none_or(|outcome| !outcome.is_fine()) {
         annotate("error", &[("title", &title)], &cause);

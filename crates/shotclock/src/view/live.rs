@@ -11,12 +11,12 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use shotclock_core::agent::describe_call;
 use shotclock_core::approval::Approval;
-use shotclock_core::event::{Activity, Entry, Event};
 use shotclock_core::job::Login;
-use shotclock_core::record::Record;
+use shotclock_core::journal::{Activity, Entry, Event};
 use shotclock_core::text::tail;
 use shotclock_core::time::clock;
 use shotclock_core::usage::dollars;
+use shotclock_core::views::record::Record;
 use shotclock_runner::Observer;
 use shotclock_store::RunFolder;
 
@@ -217,7 +217,7 @@ impl Painter {
                 }
             } else if self.is_terminal {
                 shared.board().shown = None;
-                // Past `anstream`, which takes this for colour and would strip it under NO_COLOR.
+                // Ledger `anstream`, which takes this for colour and would strip it under NO_COLOR.
                 _ = write!(io::stderr(), "{ERASE_LINE}");
                 if !board.finished {
                     frame += &self.status_line(board.status, width_of(io::stderr()).saturating_sub(1));

@@ -2,13 +2,13 @@
 
 use anstyle::Style;
 use jiff::Timestamp;
-use shotclock_core::event::{Refusal, Stop};
+use shotclock_core::journal::{Refusal, Stop};
 use shotclock_core::outcome::{Outcome, Reason};
-use shotclock_core::record::State;
-use shotclock_core::record::{Record, Seconds};
 use shotclock_core::text::{count, one_line};
 use shotclock_core::time::{brief, clock, from_seconds};
 use shotclock_core::usage::{Usage, dollars};
+use shotclock_core::views::record::State;
+use shotclock_core::views::record::{Record, Seconds};
 use shotclock_store::RunFolder;
 
 use super::style::{self, BOLD, DIM, GOOD, MODEL, PLAIN, RUNNER, TOOL, WARN, paint};
@@ -95,7 +95,7 @@ impl Summary<'_> {
         }
         format!(
             "{} {facts}\n",
-            paint(style::of_outcome(record.outcome).bold(), format!("{mark} {}", record.verdict()))
+            paint(style::of_outcome(record.outcome).bold(), format!("{mark} {}", record.status()))
         )
     }
 

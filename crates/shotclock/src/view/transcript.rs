@@ -5,10 +5,10 @@ use std::time::Duration;
 use anstyle::Style;
 use jiff::Timestamp;
 use shotclock_core::approval::Approval;
-use shotclock_core::event::{Entry, Event};
-use shotclock_core::remark::{Narrator, Remark, Tone};
+use shotclock_core::journal::{Entry, Event};
 use shotclock_core::text::one_line;
 use shotclock_core::time::clock;
+use shotclock_core::views::remark::{Narrator, Remark, Tone};
 
 use super::style::{self, DIM, PLAIN, WARN, paint};
 use super::{as_text, fit};

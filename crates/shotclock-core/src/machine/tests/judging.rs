@@ -15,7 +15,7 @@ fn a_valid_report_wins_after_the_kill() {
 fn passing_tests_do_not_win_without_a_report() {
     let mut sim = Sim::working(COMMAND);
     assert_eq!(sim.outcome(), "timed_out/total");
-    assert_eq!(sim.judgements(), [Scope::KeepOnly]);
+    assert_eq!(sim.judgements(), [JudgeScope::KeepOnly]);
 }
 
 #[test]

@@ -14,8 +14,9 @@ use serde_json::json;
 
 use super::*;
 use crate::agent::{Call, CallResult, Json, Request, Subject, Task};
-use crate::event::Check;
+use crate::command::Command;
 use crate::job::Draft;
+use crate::journal::Check;
 
 const SECOND: Duration = Duration::from_secs(1);
 const MINUTE: Duration = Duration::from_mins(1);
@@ -126,7 +127,7 @@ impl Sim {
     fn command(&mut self, command: Command) -> Result<Option<String>, String> {
         let answer = self.machine.handle_command(self.now, command);
         self.settle();
-        answer
+        answer.map_err(|error| error.to_string())
     }
 
     fn has_parked(&self) -> bool {
@@ -192,7 +193,7 @@ impl Sim {
         resumed.collect()
     }
 
-    fn judgements(&self) -> Vec<Scope> {
+    fn judgements(&self) -> Vec<JudgeScope> {
         self.actions
             .iter()
             .filter_map(|action| if let Action::Judge { scope, .. } = action { Some(*scope) } else { None })

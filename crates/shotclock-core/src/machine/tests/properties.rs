@@ -110,7 +110,7 @@ fn play(settings: &str, steps: Vec<Step>) -> (Sim, bool) {
         if let (Step::Input(Input::Judged(verdict)), Phase::Judging { scope, .. }) =
             (&step, &sim.machine.phase)
         {
-            passed = matches!(verdict, Verdict::Passed(_)) && (passed || *scope == Scope::Everything);
+            passed = matches!(verdict, Verdict::Passed(_)) && (passed || *scope == JudgeScope::Everything);
         }
         match step {
             Step::Wait(duration) => sim.wait(duration),

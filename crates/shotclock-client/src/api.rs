@@ -1,0 +1,215 @@
+//! The API's requests and answers. Their comments are the OpenAPI document's descriptions.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use shotclock_core::approval::Approval;
+use shotclock_core::job::{Job, Kind};
+use shotclock_core::outcome::{Outcome, Reason};
+use shotclock_core::time::Period;
+use shotclock_core::views::record::{Record, State};
+
+pub const JOB_BYTES: u64 = 64 << 20;
+pub const MOST_FILES: usize = 2000;
+pub const LONGEST_PAGE: usize = 1000;
+pub const LONGEST_WAIT_SECONDS: u64 = 60;
+
+/// A job, with the files that its relative paths name.
+#[derive(Serialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+pub struct SentJob {
+    #[serde(flatten)]
+    pub job: Job,
+    #[serde(default)]
+    pub files: BTreeMap<String, FileContent>,
+}
+
+/// Text, which is executable if it begins with `#!`, or any bytes.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(
+    untagged,
+    deny_unknown_fields,
+    expecting = "expected text, or a table with `base64` and perhaps `executable`"
+)]
+pub enum FileContent {
+    Text(String),
+    Bytes {
+        base64: String,
+        #[serde(default)]
+        executable: bool,
+    },
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Naming {
+    /// The run's id. The default is a random one.
+    #[schemars(regex(pattern = "^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"))]
+    pub id: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Filter {
+    pub state: Option<State>,
+    pub outcome: Option<Outcome>,
+    pub reason: Option<Reason>,
+    pub agent: Option<Kind>,
+    /// The job's name.
+    pub name: Option<String>,
+    /// The most runs on a page. The default is 50.
+    #[schemars(range(min = 1, max = LONGEST_PAGE))]
+    pub limit: Option<usize>,
+    /// The `next` of the page before.
+    #[schemars(regex(pattern = "^[0-9]{1,14}_[A-Za-z0-9._-]+$"))]
+    pub cursor: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Runs {
+    /// The newest first.
+    pub runs: Vec<Record>,
+    /// The cursor of the next page, if there is one.
+    pub next: Option<String>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Patience {
+    /// Hold the answer for up to this many seconds, until the run has ended or parked.
+    #[schemars(range(max = LONGEST_WAIT_SECONDS))]
+    pub wait: Option<u64>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Resumption {
+    /// Begin after this `seq`. `Last-Event-ID` overrides it.
+    pub after: Option<u64>,
+    /// When to close the stream. The default is `end`.
+    pub until: Option<Until>,
+}
+
+/// Once the events so far are sent, once the run has ended or parked, or once it has ended.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Until {
+    Now,
+    Rest,
+    End,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Message {
+    #[schemars(length(min = 1))]
+    pub text: String,
+    /// A key that makes sending it again harmless. `Idempotency-Key` does the same.
+    pub id: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Resume {
+    /// A duration to add to the time that the run has left, such as `10m`.
+    pub extend: Option<Period>,
+    /// What to tell the agent.
+    pub prompt: Option<String>,
+    /// Keys of the job to change, as `--set` takes them.
+    #[serde(default)]
+    pub set: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(
+    untagged,
+    deny_unknown_fields,
+    expecting = r#"expected {"decision": "allow"}, {"decision": "deny", "reason": ...} or {"answer": ...}"#
+)]
+pub enum Ruling {
+    OnACall {
+        decision: Permission,
+        /// For a denial: what to tell the agent.
+        reason: Option<String>,
+    },
+    OnAQuestion {
+        answer: String,
+    },
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Permission {
+    Allow,
+    Deny,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Approvals {
+    /// Those of the oldest run first.
+    pub approvals: Vec<Pending>,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Pending {
+    pub run: String,
+    pub name: Option<String>,
+    pub state: State,
+    #[serde(flatten)]
+    pub approval: Approval,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Files {
+    /// Sizes in bytes, by path.
+    pub files: BTreeMap<String, u64>,
+}
+
+/// What `verify` has found.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Audit {
+    Intact { run: String, events: u64, files: usize, head: String, is_live: bool },
+    Changed { run: String, finding: String },
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct About {
+    pub version: String,
+    pub executor: Executor,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Executor {
+    Local,
+    Kubernetes,
+}
+
+impl Pending {
+    pub fn all_of(Record { run, name, state, approvals, .. }: Record) -> impl Iterator<Item = Self> {
+        approvals.into_iter().map(move |approval| Self {
+            run: run.clone(),
+            name: name.clone(),
+            state,
+            approval,
+        })
+    }
+}
+
+impl Audit {
+    pub fn of(folder: &shotclock_store::RunFolder) -> Self {
+        let run = folder.id.clone();
+        match shotclock_store::audit::verify(folder) {
+            Ok(found) => Self::Intact {
+                run,
+                events: found.tip.lines,
+                files: found.files,
+                head: found.tip.head.to_string(),
+                is_live: found.record.has_a_runner(),
+            },
+            Err(finding) => Self::Changed { run, finding },
+        }
+    }
+}

@@ -1,0 +1,13 @@
+//! Where a run's files are.
+
+mod claim;
+mod folder;
+mod home;
+mod private_dir;
+mod remote_run;
+
+pub use self::claim::Claim;
+pub use self::folder::RunFolder;
+pub use self::home::Home;
+pub use self::private_dir::PrivateDir;
+pub use self::remote_run::{PodLaunch, RemoteRun};

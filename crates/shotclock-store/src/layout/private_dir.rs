@@ -1,0 +1,126 @@
+//! The names in a run's private folder. They are part of the stored format, so none may change.
+
+use std::path::{Path, PathBuf};
+
+/// What belongs to the agent and to the runner. It is not redacted, and is never published.
+#[derive(Clone, Debug, Default)]
+pub struct PrivateDir(PathBuf);
+
+impl PrivateDir {
+    /// The name of the control socket. Its whole path may be too long to bind.
+    pub const CONTROL_SOCKET: &str = "control.sock";
+
+    pub fn at(path: PathBuf) -> Self {
+        Self(path)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    /// The job without redaction, to resume the run from.
+    pub fn job(&self) -> PathBuf {
+        self.0.join("job.toml")
+    }
+
+    /// The files that came with a job over the API.
+    pub fn sent(&self) -> PathBuf {
+        self.0.join("sent")
+    }
+
+    /// A digest of the request that submitted the run, to recognise a repeat of it.
+    pub fn request(&self) -> PathBuf {
+        self.0.join("request")
+    }
+
+    /// The workspace of a run that has its own, as with `[checkout]`.
+    pub fn workspace(&self) -> PathBuf {
+        self.0.join("workspace")
+    }
+
+    /// The agent's home, which holds its sessions.
+    pub fn agent_home(&self) -> PathBuf {
+        self.0.join("home")
+    }
+
+    /// The output folder, where the agent writes its report.
+    pub fn output(&self) -> PathBuf {
+        self.0.join("output")
+    }
+
+    /// The output of the agent's background tasks.
+    pub fn task_logs(&self) -> PathBuf {
+        self.0.join("tasks")
+    }
+
+    /// What the runner writes for the agent's shells.
+    pub fn notices(&self) -> PathBuf {
+        self.0.join("notices")
+    }
+
+    /// The agent's `TMPDIR`, in a sandbox without mounts of its own.
+    pub fn tmp(&self) -> PathBuf {
+        self.0.join("tmp")
+    }
+
+    /// Where host scripts keep Python bytecode.
+    pub fn python_cache(&self) -> PathBuf {
+        self.0.join("pycache")
+    }
+
+    /// The git folder with which the runner makes `changes.patch`.
+    pub fn git(&self) -> PathBuf {
+        self.0.join("git")
+    }
+
+    /// What the protected paths and the host scripts held at the start.
+    pub fn guarded(&self) -> PathBuf {
+        self.0.join("guarded.json")
+    }
+
+    /// The runner's own log.
+    pub fn runner_log(&self) -> PathBuf {
+        self.0.join("runner.log")
+    }
+
+    /// The server that the run reports to.
+    pub fn link_address(&self) -> PathBuf {
+        self.0.join("report-to.json")
+    }
+
+    /// What approval links are signed with.
+    pub fn approval_signer(&self) -> PathBuf {
+        self.0.join("approval-link.json")
+    }
+
+    /// What a server knows about a run on another machine.
+    pub fn remote_run(&self) -> PathBuf {
+        self.0.join("tether.json")
+    }
+
+    /// The session and workspace that the run's last pod handed to the server.
+    pub fn saved_session(&self) -> PathBuf {
+        self.0.join("session.tar.gz")
+    }
+
+    /// The timeline of a long journal, and the size of the journal that it is for.
+    pub fn timeline(&self) -> PathBuf {
+        self.0.join("timeline.json")
+    }
+
+    /// Disk space that is set aside for recording the end of a run that has filled the disk.
+    pub fn reserve(&self) -> PathBuf {
+        self.0.join("reserve")
+    }
+
+    /// A link whose target is the chain's head when the run ended. Without it, a journal that was cut
+    /// short and has lost its `result.json` would pass for that of a runner that was killed.
+    pub fn chain_head(&self) -> PathBuf {
+        self.0.join("head")
+    }
+
+    /// The time of this file, in the future, is when a run on another machine counts as lost.
+    pub fn lease(&self) -> PathBuf {
+        self.0.join("lease")
+    }
+}
