@@ -11,18 +11,46 @@ pub fn printable(text: &str) -> String {
 
 /// Drops only what a terminal would act on, and so keeps the joiners that some scripts and emoji need.
 pub fn inert(text: &str) -> String {
-    let acts = |c: char| {
-        c.is_control() && c != '\t' || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
-    // Every sequence begins with a control character.
+    // Every sequence begins with a control character. The fold has no early exit, so that it vectorises.
     if text.bytes().fold(true, |is_plain, byte| is_plain & matches!(byte, b' '..=b'~' | b'\n' | b'\t')) {
         return text.into();
     }
-    // Line by line, so that an unterminated sequence cannot swallow what follows it.
-    text.split('\n')
-        .map(|line| anstream::adapter::strip_str(line).flat_map(str::chars).filter(|c| !acts(*c)).collect())
-        .collect::<Vec<String>>()
-        .join("\n")
+    let mut kept = String::with_capacity(text.len());
+    // Sequences are stripped line by line, so that an unterminated one cannot swallow the lines after it.
+    for (index, line) in text.split('\n').enumerate() {
+        if index > 0 {
+            kept.push('\n');
+        }
+        let chars = anstream::adapter::strip_str(line).flat_map(str::chars);
+        kept.extend(chars.filter(|c| !acts_on_terminal(*c)));
+    }
+    kept
+}
+
+/// Writes each character that would not be seen as its escape, such as `\u{202e}`. Keeps newlines and tabs.
+///
+/// This is for text that a person approves or applies, where dropping a character would show something
+/// other than what runs.
+pub fn spell_out_hidden(text: &str) -> String {
+    let mut spelt = String::with_capacity(text.len());
+    for c in text.chars() {
+        if is_hidden(c) {
+            spelt.extend(c.escape_unicode());
+        } else {
+            spelt.push(c);
+        }
+    }
+    spelt
+}
+
+/// Whether `c` leaves no mark of its own: a control character, a bidi override or an invisible one.
+pub fn is_hidden(c: char) -> bool {
+    acts_on_terminal(c) || is_invisible(c)
+}
+
+fn acts_on_terminal(c: char) -> bool {
+    let is_bidi_control = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    is_bidi_control || (c.is_control() && c != '\t' && c != '\n')
 }
 
 fn is_invisible(c: char) -> bool {
@@ -82,6 +110,7 @@ pub fn list_some(items: impl IntoIterator<Item = String>) -> String {
     }
 }
 
+/// `number` and `noun`, with an `s` unless there is exactly one.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
@@ -95,6 +124,12 @@ mod tests {
         let hostile =
             "\x1b[31mred\x1b[0m\x1b]0;title\x07 a\u{202e}b\u{200b}c\u{e0041}\r\0\n\tnaïve \x1b]0;open\nnext";
         assert_eq!(printable(hostile), "red abc\n\tnaïve \nnext");
+    }
+
+    #[test]
+    fn hidden_characters_are_spelt_out_and_nothing_is_dropped() {
+        let spelt = spell_out_hidden("a\r\x1b[2Kb\u{202e}c\u{200b}\u{85}\0\n\tnaïve");
+        assert_eq!(spelt, "a\\u{d}\\u{1b}[2Kb\\u{202e}c\\u{200b}\\u{85}\\u{0}\n\tnaïve");
     }
 
     #[test]
