@@ -71,7 +71,7 @@ impl From<shotclock_store::Error> for Problem {
             BadId(_) => Self::bad_request(error),
             NoSuchRun(_) => Self::not_found(error),
             IdInUse(_) | Ambiguous { .. } | NewerFormat { .. } | Diverged { .. } => Self::conflict(error),
-            Io { .. } | NoHome => Self::internal(error),
+            _ => Self::internal(error),
         }
     }
 }
