@@ -32,7 +32,7 @@ impl Tone {
             Some(Outcome::Succeeded) => Self::Good,
             Some(Outcome::Skipped | Outcome::Cancelled) => Self::Plain,
             Some(Outcome::TimedOut | Outcome::OverBudget | Outcome::Blocked) => Self::Warn,
-            Some(Outcome::Invalid | Outcome::AgentError | Outcome::RunnerError) => Self::Bad,
+            Some(_) => Self::Bad,
         }
     }
 }
