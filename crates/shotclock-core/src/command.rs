@@ -1,17 +1,22 @@
 //! What people ask of a run, and why a run may refuse.
 
+use std::borrow::Borrow;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::approval::Decision;
+use crate::approval::{self, Approval, Decision};
 use crate::job::Kind;
+use crate::text::list_some;
 use crate::time::rough;
 
+/// What a person asks of a run that has not ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Command {
+    /// A message for the agent. A second with the same `id` does nothing.
     Send { id: Option<String>, text: String },
+    /// A decision on the request `id`, or on the only one that is pending.
     Decide { id: Option<String>, decision: Decision },
 }
 
@@ -55,4 +60,45 @@ pub enum CommandError {
     #[error("{0}")]
     #[serde(untagged)]
     Other(String),
+}
+
+/// The index in `pending` of the request that a decision is for. `asked` is how many requests the run has had.
+pub fn choose_request(
+    pending: &[impl Borrow<Approval>],
+    asked: usize,
+    id: Option<&str>,
+    decision: &Decision,
+) -> Result<usize, CommandError> {
+    let pending: Vec<&Approval> = pending.iter().map(Borrow::borrow).collect();
+    let index = match id {
+        Some(id) => find_request(&pending, asked, id)?,
+        None => only_request(&pending)?,
+    };
+    let Approval { id, is_question, .. } = pending[index];
+    match decision {
+        Decision::Allow if *is_question => Err(CommandError::IsAQuestion { id: id.clone() }),
+        Decision::Answer { .. } if !is_question => Err(CommandError::NotAQuestion { id: id.clone() }),
+        _ => Ok(index),
+    }
+}
+
+fn find_request(pending: &[&Approval], asked: usize, id: &str) -> Result<usize, CommandError> {
+    if let Some(index) = pending.iter().position(|approval| approval.id == id) {
+        Ok(index)
+    } else if (1..=asked).any(|number| approval::id_of(number) == id) {
+        Err(CommandError::AlreadyDecided { id: id.into() })
+    } else {
+        Err(CommandError::NoSuchRequest { id: id.into() })
+    }
+}
+
+fn only_request(pending: &[&Approval]) -> Result<usize, CommandError> {
+    match pending {
+        [] => Err(CommandError::NothingPending),
+        [_] => Ok(0),
+        _ => {
+            let names = pending.iter().map(|approval| format!("{} ({})", approval.id, approval.describe()));
+            Err(CommandError::SeveralPending { pending: list_some(names) })
+        }
+    }
 }

@@ -10,8 +10,9 @@ use sha2::{Digest, Sha256};
 
 pub use self::rules::{Policy, Rule, RuleScope, Ruling, Stance};
 use crate::agent::{Json, Request, Subject, describe_call};
-use crate::command::CommandError;
-use crate::text::{list_some, printable};
+// MIGRATE: use `command::choose_request`
+pub use crate::command::choose_request as choose;
+use crate::text::spell_out_hidden;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Approval {
@@ -56,16 +57,9 @@ impl Approval {
     /// All of its input. What a screen would hide is spelt out, since a person signs for it.
     pub fn in_full(&self) -> String {
         let input: Value = serde_json::from_str(self.input.as_str()).unwrap_or_default();
-        let field = |(name, value): (&String, &Value)| match value.as_str() {
-            Some(text) if text.contains('\n') => format!("{name}:\n{text}"),
-            Some(text) => format!("{name}: {text}"),
-            None => format!("{name}: {value:#}"),
-        };
-        let text = input.as_object().map_or(self.input.as_str().into(), |fields| {
-            fields.iter().map(field).collect::<Vec<_>>().join("\n")
-        });
-        let is_hidden = |c: char| !"\n\t".contains(c) && printable(c.encode_utf8(&mut [0; 4])).is_empty();
-        text.chars().flat_map(|c| if is_hidden(c) { c.escape_unicode().collect() } else { vec![c] }).collect()
+        let Some(fields) = input.as_object() else { return spell_out_hidden(self.input.as_str()) };
+        let lines: Vec<_> = fields.iter().map(|(name, value)| describe_field(name, value)).collect();
+        spell_out_hidden(&lines.join("\n"))
     }
 
     pub fn describe(&self) -> String {
@@ -73,6 +67,15 @@ impl Approval {
     }
 }
 
+fn describe_field(name: &str, value: &Value) -> String {
+    match value.as_str() {
+        Some(text) if text.contains('\n') => format!("{name}:\n{text}"),
+        Some(text) => format!("{name}: {text}"),
+        None => format!("{name}: {value:#}"),
+    }
+}
+
+/// The id of a run's request, counted from 1.
 pub(crate) fn id_of(number: usize) -> String {
     format!("a{number}")
 }
@@ -88,37 +91,4 @@ pub(crate) fn key_of(request: &Request) -> String {
         }
     };
     const_hex::encode(&Sha256::digest(canonical.to_string())[..16])
-}
-
-/// Which of `pending` a person's decision is for. `asked` is how many requests the run has had.
-pub fn choose(
-    pending: &[&Approval],
-    asked: usize,
-    id: Option<&str>,
-    decision: &Decision,
-) -> Result<usize, CommandError> {
-    let index = match (id, pending.len()) {
-        (None, 0) => return Err(CommandError::NothingPending),
-        (None, 1) => 0,
-        (None, _) => {
-            let all = list_some(
-                pending.iter().map(|approval| format!("{} ({})", approval.id, approval.describe())),
-            );
-            return Err(CommandError::SeveralPending { pending: all });
-        }
-        (Some(id), _) => pending.iter().position(|approval| approval.id == id).ok_or_else(|| {
-            let is_known = (1..=asked).any(|number| id_of(number) == id);
-            if is_known {
-                CommandError::AlreadyDecided { id: id.into() }
-            } else {
-                CommandError::NoSuchRequest { id: id.into() }
-            }
-        })?,
-    };
-    let Approval { id, is_question, .. } = pending[index];
-    match (decision, is_question) {
-        (Decision::Allow, true) => Err(CommandError::IsAQuestion { id: id.clone() }),
-        (Decision::Answer { .. }, false) => Err(CommandError::NotAQuestion { id: id.clone() }),
-        _ => Ok(index),
-    }
 }

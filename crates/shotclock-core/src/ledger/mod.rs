@@ -1,182 +1,200 @@
-//! What a run carries from one runner to the next, folded from its journal.
+//! Everything that a run carries from one runner to the next, as a fold over its events.
+//!
+//! The live [machine](crate::machine) and a replay of the journal both build a [`Ledger`] with
+//! [`Ledger::apply_event`], and nothing else changes one. So a resumed run knows what the parked one knew. State
+//! that must outlive a runner belongs here, together with the event that changes it.
 
-use std::time::Duration;
+mod inbox;
+mod iteration;
+mod requests;
+mod sessions;
+mod timesheet;
 
 use jiff::Timestamp;
 
-use crate::approval::{Approval, Decision};
-use crate::command::CommandError;
-use crate::journal::{Entry, Event, Purpose};
-use crate::text::head;
+pub use self::inbox::Inbox;
+pub(crate) use self::iteration::Iteration;
+pub use self::requests::Requests;
+pub(crate) use self::requests::StoredDecision;
+pub use self::sessions::Session;
+pub(crate) use self::timesheet::{RunTime, Timesheet};
+use crate::approval::Decision;
+use crate::command::{Command, CommandError, choose_request};
+use crate::job::{Ability, Job};
+use crate::journal::{Activity, Entry, Event, Purpose};
+use crate::outcome::Ending;
+use crate::usage::Usage;
 use crate::views::record::Record;
 
-/// Enough of a message to hold the number of its attempt, and none of what the check said.
-const OPENING_BYTES: usize = 36;
-const MOST_DENIED_NAMES: usize = 10;
+/// A message names no more denied tools than this.
+const MAX_DENIED_TOOLS: usize = 10;
 
-#[derive(Clone, Debug, Default)]
+/// The state of a run that outlives its runner.
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Ledger {
+    /// Oldest first. The last is the one that a new process resumes.
     pub sessions: Vec<Session>,
     pub has_started_an_agent: bool,
-    /// Every request so far, with its decision unless that has been used.
-    pub requests: Vec<(Approval, Option<Decision>)>,
+    pub requests: Requests,
     pub inbox: Inbox,
-    /// Accepted messages that the model may not have had.
-    pub unheard: Vec<(String, Delivery)>,
-    pub denied: Vec<String>,
-    /// The iterations that do not count against `max_iterations`, since the run was resumed after them.
-    pub earlier_iterations: u32,
-    /// How much of the budget was spent when the last iteration began.
-    pub iteration_began: Duration,
-    pub was_told_to_wrap_up: bool,
-    pub recoveries: u32,
-    pub waited_for_quota: Duration,
-    /// The waits for people before the run was last resumed from its end.
-    pub paused_before: Duration,
-    /// Whether the run is parked, and if so whether the agent has kept its call.
-    pub parked: Option<bool>,
-    /// The message of the run's latest ending.
-    pub last_ending: Option<String>,
     /// What the person who put the run back in the queue tells the agent.
     pub queued_prompt: Option<String>,
-    iteration: u32,
-    quota_wait_since: Option<Timestamp>,
+    pub(crate) usage: Usage,
+    pub(crate) iteration: Iteration,
+    pub(crate) timesheet: Timesheet,
+    pub(crate) recoveries: u32,
+    /// The tools that were denied since the run last ended.
+    pub(crate) denied_tools: Vec<String>,
+    /// Why the last runner left, until the next announces its deadline.
+    pub(crate) halt: Option<Halt>,
 }
 
-/// A session, and where in it each of its iterations began.
-#[derive(Clone, Debug, Default)]
-pub struct Session {
-    pub id: Option<String>,
-    /// Each iteration, and the first words of its first message.
-    pub openings: Vec<(u32, String)>,
-    /// What the run had cost before it.
-    pub cost_before: f64,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Delivery {
-    Held,
-    Sent,
-    /// A call has returned since, so the model's next request has it.
-    Joined,
-}
-
-/// The messages from outside that have been accepted.
-#[derive(Clone, Debug, Default)]
-pub struct Inbox {
-    keys: Vec<Option<String>>,
-}
-
-impl Inbox {
-    pub fn has(&self, key: Option<&str>) -> bool {
-        key.is_some() && self.keys.iter().any(|known| known.as_deref() == key)
-    }
-
-    pub fn check_room(&self, most: u32) -> Result<(), CommandError> {
-        if self.keys.len() < most as usize {
-            Ok(())
-        } else {
-            Err(CommandError::TooManyMessages { max: most })
-        }
-    }
-
-    pub fn add(&mut self, key: Option<String>) {
-        self.keys.push(key);
-    }
-}
-
-pub(crate) fn note_denial(denied: &mut Vec<String>, tool: &str) {
-    if denied.len() < MOST_DENIED_NAMES && !denied.iter().any(|known| known == tool) {
-        denied.push(tool.into());
-    }
+/// Why a run has no runner.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Halt {
+    /// With `is_deferred`, the agent has kept its call and will make it again by itself.
+    Parked {
+        is_deferred: bool,
+    },
+    Ended {
+        message: String,
+    },
 }
 
 impl Ledger {
-    /// `record` has had the entry already.
-    pub fn apply(&mut self, entry: &Entry, record: &Record) {
-        match &entry.event {
-            Event::ToolEnded(_) => self.advance(Delivery::Sent, Delivery::Joined),
-            Event::ToolStarted(_) => self.unheard.retain(|(_, delivery)| *delivery != Delivery::Joined),
-            Event::TurnEnded { .. } => self.unheard.retain(|(_, delivery)| *delivery == Delivery::Held),
+    /// Takes in an event that happened at `time`.
+    ///
+    /// This runs for every event of a flood, so text and tool calls must cost next to nothing.
+    pub fn apply_event(&mut self, time: Timestamp, event: &Event) {
+        match event {
+            Event::ToolStarted(_) => self.inbox.on_call_started(),
+            Event::ToolEnded(_) => self.inbox.on_call_ended(),
+            Event::TurnEnded { .. } => self.inbox.on_turn_ended(),
+            Event::Usage(usage) => self.usage = self.usage.plus(*usage),
+            Event::Activity { activity } => self.timesheet.switch_to(time, Some(*activity)),
             Event::AgentStarted { .. } => self.has_started_an_agent = true,
             Event::Session { session_id } => {
-                self.sessions.last_mut().into_iter().for_each(|session| session.id = Some(session_id.clone()))
-            }
-            Event::Deadline { iteration, .. } if *iteration != self.iteration => {
-                (self.iteration, self.iteration_began, self.was_told_to_wrap_up) =
-                    (*iteration, record.spent(), false);
-            }
-            Event::MessageSent { purpose, text } => self.on_sent(*purpose, text, entry.time, record),
-            Event::MessageAccepted { id, text } => {
-                self.inbox.add(id.clone());
-                self.unheard.push((text.clone(), Delivery::Held));
-            }
-            Event::ToolDenied { tool } => note_denial(&mut self.denied, tool),
-            Event::ApprovalRequested(approval) => self.requests.push((Approval::clone(approval), None)),
-            Event::ApprovalResolved { id, decision, is_stored } => {
-                for (approval, stored) in self.requests.iter_mut().filter(|(approval, _)| approval.id == *id)
-                {
-                    *stored = is_stored.then(|| decision.clone());
-                    if matches!(decision, Decision::Deny { .. }) {
-                        note_denial(&mut self.denied, &approval.tool);
-                    }
+                if let Some(session) = self.sessions.last_mut() {
+                    session.id = Some(session_id.clone());
                 }
             }
-            Event::ApprovalUsed { id } => self
-                .requests
-                .iter_mut()
-                .filter(|(approval, _)| approval.id == *id)
-                .for_each(|(_, stored)| *stored = None),
-            Event::Recovery { .. } => self.recoveries += 1,
-            Event::QuotaWait { .. } => self.quota_wait_since = Some(entry.time),
-            Event::RunParked { is_deferred, .. } => self.parked = Some(*is_deferred),
-            Event::RunQueued { prompt, .. } => self.queued_prompt.clone_from(prompt),
-            Event::RunEnded(ending) => {
-                self.last_ending = Some(ending.message.clone());
-                (self.parked, self.earlier_iterations, self.quota_wait_since) = (None, self.iteration, None);
-                self.paused_before = record.paused().saturating_sub(self.waited_for_quota);
-                self.denied.clear();
+            Event::Deadline { iteration, .. } => {
+                self.halt = None;
+                self.iteration.on_announced(*iteration, self.timesheet.spent(time));
             }
-            event if event.takes_up() => {
-                self.unheard.iter_mut().for_each(|(_, delivery)| *delivery = Delivery::Held)
+            Event::Validation(validation) => self.iteration.on_judged(validation.message.as_deref()),
+            Event::MessageSent { purpose, text } => self.on_message_sent(time, *purpose, text),
+            Event::MessageAccepted { id, text } => self.inbox.accept(id.as_deref(), text),
+            Event::ToolDenied { tool } => self.note_denial(tool),
+            Event::ApprovalRequested(approval) => self.requests.add(approval),
+            Event::ApprovalResolved { id, decision, is_stored } => self.on_resolved(id, decision, *is_stored),
+            Event::ApprovalUsed { id } => self.requests.forget_decision(id),
+            Event::Recovery { .. } => self.recoveries = self.recoveries.saturating_add(1),
+            Event::QuotaWait { until } => self.timesheet.begin_quota_wait(time, *until),
+            Event::RunParked { is_deferred, .. } => {
+                self.halt = Some(Halt::Parked { is_deferred: *is_deferred });
+                self.timesheet.switch_to(time, Some(Activity::Waiting));
             }
+            Event::RunQueued { prompt, .. } => {
+                self.queued_prompt.clone_from(prompt);
+                self.timesheet.switch_to(time, None);
+            }
+            Event::RunEnded(ending) => self.on_ended(time, ending),
+            event if event.takes_up() => self.on_taken_up(time),
             _ => {}
         }
     }
 
-    fn on_sent(&mut self, purpose: Purpose, text: &str, time: Timestamp, record: &Record) {
+    // MIGRATE: use `apply_event`
+    pub fn apply(&mut self, entry: &Entry, _record: &Record) {
+        self.apply_event(entry.time, &entry.event);
+    }
+
+    /// Decides a command that arrives at `now`, and returns the event to append.
+    ///
+    /// There is no event for a message that was accepted before. A decision is marked as stored, since only a
+    /// live run has an agent that could take it at once.
+    pub fn decide(&self, job: &Job, now: Timestamp, command: Command) -> Result<Option<Event>, CommandError> {
+        match command {
+            Command::Send { id, .. } if self.inbox.has(id.as_deref()) => Ok(None),
+            Command::Send { id, text } => {
+                check_message(job, &self.inbox, self.timesheet.spent(now).since(RunTime::START))?;
+                Ok(Some(Event::MessageAccepted { id, text }))
+            }
+            Command::Decide { id, decision } => {
+                let pending = self.requests.pending();
+                let index = choose_request(pending, self.requests.len(), id.as_deref(), &decision)?;
+                Ok(Some(Event::ApprovalResolved { id: pending[index].id.clone(), decision, is_stored: true }))
+            }
+        }
+    }
+
+    /// The session that a new process can resume.
+    pub fn session_id(&self) -> Option<&str> {
+        self.sessions.last()?.id.as_deref()
+    }
+
+    /// What the latest session has cost so far, in dollars.
+    pub fn session_cost(&self) -> f64 {
+        let before = self.sessions.last().map_or(0.0, |session| session.cost_before);
+        self.usage.cost_usd.unwrap_or_default() - before
+    }
+
+    fn on_message_sent(&mut self, time: Timestamp, purpose: Purpose, text: &str) {
         match purpose {
-            Purpose::Prompt => self.sessions.push(Session {
-                cost_before: record.usage.cost_usd.unwrap_or_default(),
-                ..Session::default()
-            }),
-            Purpose::Steer => self
-                .unheard
-                .iter_mut()
-                .find(|(_, delivery)| *delivery == Delivery::Held)
-                .into_iter()
-                .for_each(|(_, delivery)| *delivery = Delivery::Sent),
-            Purpose::WrapUp => self.was_told_to_wrap_up = true,
-            Purpose::Recovery => {
-                let waited =
-                    self.quota_wait_since.take().and_then(|since| time.duration_since(since).try_into().ok());
-                self.waited_for_quota += waited.unwrap_or_default();
-            }
-            _ => {}
+            Purpose::Prompt => self.sessions.push(Session::after(self.usage)),
+            Purpose::Steer => self.inbox.on_sent(),
+            _ => self.iteration.on_message_sent(purpose, self.timesheet.spent(time)),
         }
-        if let Some(session) = self
-            .sessions
-            .last_mut()
-            .filter(|session| session.openings.last().is_none_or(|(last, _)| *last != self.iteration))
-        {
-            session.openings.push((self.iteration, head(text, OPENING_BYTES).into()));
+        if let Some(session) = self.sessions.last_mut() {
+            session.note_message(self.iteration.number(), text);
         }
     }
 
-    fn advance(&mut self, from: Delivery, to: Delivery) {
-        self.unheard
-            .iter_mut()
-            .filter(|(_, delivery)| *delivery == from)
-            .for_each(|(_, delivery)| *delivery = to);
+    fn on_resolved(&mut self, id: &str, decision: &Decision, is_stored: bool) {
+        let Some(approval) = self.requests.take_pending(id) else { return };
+        if matches!(decision, Decision::Deny { .. }) {
+            self.note_denial(&approval.tool);
+        }
+        if is_stored {
+            self.requests.store(StoredDecision { approval, decision: decision.clone() });
+        }
+    }
+
+    fn note_denial(&mut self, tool: &str) {
+        if self.denied_tools.len() < MAX_DENIED_TOOLS && !self.denied_tools.iter().any(|known| known == tool)
+        {
+            self.denied_tools.push(tool.into());
+        }
+    }
+
+    fn on_ended(&mut self, time: Timestamp, ending: &Ending) {
+        self.halt = Some(Halt::Ended { message: ending.message.clone() });
+        self.denied_tools.clear();
+        self.requests.drop_pending();
+        self.iteration.on_run_ended();
+        self.timesheet.on_run_ended(time);
+    }
+
+    fn on_taken_up(&mut self, time: Timestamp) {
+        self.timesheet.switch_to(time, None);
+        self.inbox.hold_again();
+        self.iteration.on_taken_up(self.timesheet.spent(time));
+    }
+}
+
+/// Whether a run that has spent `spent` takes one more message.
+// MIGRATE: use `Ledger::decide`, and make this private
+pub fn check_message(job: &Job, inbox: &Inbox, spent: std::time::Duration) -> Result<(), CommandError> {
+    if !job.agent.kind.can(Ability::Session) {
+        return Err(CommandError::TakesNoMessages { kind: job.agent.kind });
+    }
+    if inbox.accepted() >= job.steer.max {
+        return Err(CommandError::TooManyMessages { max: job.steer.max });
+    }
+    let left = job.limits.total.0.saturating_sub(spent);
+    match job.validate.min_remaining.0 {
+        Some(minimum) if left < minimum => Err(CommandError::TooLittleTime { left }),
+        _ => Ok(()),
     }
 }

@@ -1,30 +1,17 @@
 //! Everything that the runner says to an agent.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
-use jiff::Timestamp;
-
-use super::approvals::Approvals;
+use super::interface::Briefing;
 use crate::approval::{Approval, Decision};
 use crate::job::Job;
+use crate::ledger::{Iteration, Requests, StoredDecision};
 use crate::text::{cut_middle, fenced, printable};
 use crate::time::rough;
 
 pub(super) const NOBODY_THERE: &str = "No one is there to answer. Use your own judgement and carry on.";
 pub(super) const RESTARTED: &str = "[shotclock] Your process had exited, and has been started again.";
 const FEEDBACK_BYTES: usize = 16 << 10;
-
-/// What the messages need to know beyond the job.
-#[derive(Clone, Debug, Default)]
-pub struct Briefing {
-    /// Where the agent writes its report.
-    pub report: PathBuf,
-    pub schema: Option<String>,
-    pub workspace: PathBuf,
-    /// The time of day when the driver's clock was at zero.
-    pub epoch: Timestamp,
-}
 
 /// What a failed check said, made fit to hand to a model.
 pub fn feedback_text(message: &str) -> String {
@@ -42,21 +29,22 @@ pub(super) fn prompt(job: &Job, briefing: &Briefing, left: Duration, defect: Opt
     text
 }
 
+/// The notes after the prompt, on how the run works and what is expected of the agent.
 fn brief(job: &Job, briefing: &Briefing, left: Duration) -> String {
     // A remote agent has neither the runner's variables nor its commands.
     let if_local = |text| if job.agent.url.is_none() { text } else { "" };
-    let mut notes = vec![format!(
-        "[shotclock] You are running unattended: {}.\n- You will be stopped in {}.{}",
-        if job.approvals.expects_a_person() {
-            "some calls and any question wait for a person"
-        } else {
-            "no one can answer a question"
-        },
-        rough(left),
-        if_local(
-            " `shotclock left` prints the seconds that remain, and $SHOTCLOCK_DEADLINE is the deadline in Unix seconds."
-        )
-    )];
+    let audience = if job.approvals.expects_a_person() {
+        "some calls and any question wait for a person"
+    } else {
+        "no one can answer a question"
+    };
+    let clock_hint = if_local(
+        " `shotclock left` prints the seconds that remain, and $SHOTCLOCK_DEADLINE is the deadline in Unix seconds.",
+    );
+    let mut notes = vec![
+        format!("[shotclock] You are running unattended: {audience}."),
+        format!("- You will be stopped in {}.{clock_hint}", rough(left)),
+    ];
     if job.report.is_some() {
         notes.push(format!(
             "- Before you end your turn, write your report to {}{}",
@@ -74,10 +62,9 @@ fn brief(job: &Job, briefing: &Briefing, left: Duration) -> String {
         let paths: Vec<_> = job.validate.protect.iter().map(|path| path.display().to_string()).collect();
         notes.push(format!("- Leave these paths as they are: {}", paths.join(", ")));
     }
-    notes.push(
-        if_local("- If the task cannot be done, run `shotclock give-up \"the reason\"` and end your turn.")
-            .into(),
-    );
+    let give_up_hint =
+        if_local("- If the task cannot be done, run `shotclock give-up \"the reason\"` and end your turn.");
+    notes.push(give_up_hint.into());
     notes.join("\n")
 }
 
@@ -89,24 +76,18 @@ fn quote(defect: &str) -> String {
     )
 }
 
-pub(super) fn feedback(
-    job: &Job,
-    briefing: &Briefing,
-    iteration: u32,
-    earlier: u32,
-    left: Duration,
-    defect: &str,
-) -> String {
+pub(super) fn feedback(job: &Job, briefing: &Briefing, iteration: &Iteration, left: Duration) -> String {
+    let number = iteration.number();
     let report = match job.report {
         Some(_) => format!(", write your report to {} again,", briefing.report.display()),
         None => String::new(),
     };
     format!(
         "[shotclock] Attempt {} did not pass its checks. {}\nFix the cause{report} and end your turn. This is attempt \
-         {iteration} of {}, and you will be stopped in {}.",
-        iteration - 1,
-        quote(defect),
-        earlier + job.validate.max_iterations,
+         {number} of {}, and you will be stopped in {}.",
+        number - 1,
+        quote(iteration.feedback().unwrap_or_default()),
+        iteration.uncounted() + job.validate.max_iterations,
         rough(left)
     )
 }
@@ -116,20 +97,20 @@ pub(super) fn denied_by_rule(why: &str) -> String {
 }
 
 pub(super) fn denied_by_person(reason: Option<&str>) -> String {
-    format!(
-        "[shotclock] A person denied this call{}",
-        reason.map_or(".".into(), |reason| format!(": {reason}"))
-    )
+    match reason {
+        Some(reason) => format!("[shotclock] A person denied this call: {reason}"),
+        None => "[shotclock] A person denied this call.".into(),
+    }
 }
 
-pub(super) fn decided(approval: &Approval, decision: &Decision) -> String {
-    let outcome = match decision {
+pub(super) fn decided(stored: &StoredDecision) -> String {
+    let outcome = match &stored.decision {
         Decision::Allow => "A person has approved it. Make exactly the same call again now.".into(),
         Decision::Answer { answer } => format!("A person has answered: {answer}"),
         Decision::Deny { reason: Some(reason) } => format!("A person has denied it: {reason}"),
         Decision::Deny { reason: None } | Decision::Withdrawn => "A person has denied it.".into(),
     };
-    format!("{} {outcome}", never_ran(approval))
+    format!("{} {outcome}", never_ran(&stored.approval))
 }
 
 fn never_ran(approval: &Approval) -> String {
@@ -140,36 +121,39 @@ fn never_ran(approval: &Approval) -> String {
     )
 }
 
-/// `why` is how the run had ended, unless it was parked.
+/// `last_ending` is how the run had ended, unless it was parked. `message` is from whoever resumes it.
 pub(super) fn resumed(
     job: &Job,
     briefing: &Briefing,
-    why: Option<&str>,
-    approvals: &Approvals,
+    last_ending: Option<&str>,
+    requests: &Requests,
     left: Duration,
-    words: Option<&str>,
+    message: Option<&str>,
 ) -> String {
-    let mut parts = vec![match why {
-        Some(why) => format!(
+    let mut parts = vec![match last_ending {
+        Some(ending) => format!(
             "[shotclock] The run is resumed. The output folder has been emptied. It had ended so:\n{}",
-            fenced(&feedback_text(why))
+            fenced(&feedback_text(ending))
         ),
         None => "[shotclock] The run was parked while it waited for a person.".into(),
     }];
-    parts.extend(approvals.stored.iter().map(|(approval, decision)| decided(approval, decision)));
-    parts.extend(
-        approvals
-            .pending
-            .iter()
-            .map(|(approval, _)| never_ran(approval) + "It is still undecided, and you will be told."),
-    );
-    let report = job.report.as_ref().map(|_| format!(" Write your report to {}.", briefing.report.display()));
+    for stored in requests.stored() {
+        parts.push(decided(stored));
+    }
+    for approval in requests.pending() {
+        parts.push(never_ran(approval) + "It is still undecided, and you will be told.");
+    }
+    let report = match job.report {
+        Some(_) => format!(" Write your report to {}.", briefing.report.display()),
+        None => String::new(),
+    };
     parts.push(format!(
-        "Whatever you had left running has been ended. Carry on with the task.{} You will be stopped in {}.",
-        report.unwrap_or_default(),
+        "Whatever you had left running has been ended. Carry on with the task.{report} You will be stopped in {}.",
         rough(left)
     ));
-    parts.extend(words.map(Into::into));
+    if let Some(message) = message {
+        parts.push(message.into());
+    }
     parts.join("\n\n")
 }
 
@@ -188,16 +172,15 @@ pub(super) fn quota_is_back(left: Duration) -> String {
 }
 
 pub(super) fn wrap_up(job: &Job, briefing: &Briefing, left: Duration) -> String {
+    let if_unfinished = match job.agent.url {
+        None => "also run `shotclock give-up \"what is left\"`",
+        Some(_) => "write no report",
+    };
     format!(
         "[shotclock] Time is nearly up: you will be stopped in {}. Start nothing new. Write your report to {} now and \
-         end your turn. If the work is unfinished, {}.",
+         end your turn. If the work is unfinished, {if_unfinished}.",
         rough(left),
         briefing.report.display(),
-        if job.agent.url.is_none() {
-            "also run `shotclock give-up \"what is left\"`"
-        } else {
-            "write no report"
-        }
     )
 }
 

@@ -1,26 +1,8 @@
 //! Approvals, messages and recoveries.
 
 use super::*;
-use crate::approval::Decision;
 
 const ASKING: &str = "agent.kind = 'codex'\napprovals = { ask = ['shell(deploy)'], deny = ['shell(rm *)'], park_after = '5h' }";
-
-impl Sim {
-    fn decide(&mut self, id: &str, decision: Decision) -> Result<Option<String>, String> {
-        self.command(Command::Decide { id: Some(id.to_owned()).filter(|id| !id.is_empty()), decision })
-    }
-
-    fn steer(&mut self, key: &str) -> Result<Option<String>, String> {
-        self.command(Command::Send { id: Some(key.into()), text: key.into() })
-    }
-
-    fn replies(&self) -> Vec<(&str, &Reply)> {
-        let replies = self.actions.iter().filter_map(|action| {
-            if let Action::Reply { request, reply } = action { Some((&**request, reply)) } else { None }
-        });
-        replies.collect()
-    }
-}
 
 #[test]
 fn a_wait_costs_no_budget_and_the_new_deadline_is_out_before_the_answer() {
@@ -40,10 +22,10 @@ fn a_wait_costs_no_budget_and_the_new_deadline_is_out_before_the_answer() {
 fn parallel_requests_are_answered_in_any_order_and_once() {
     let mut sim = Sim::working(ASKING);
     sim.ask("x", "deploy").ask("y", "deploy").ask("z", "rm -rf x").ask("w", "ls");
-    assert!(sim.decide("", Decision::Allow).unwrap_err().contains("several"));
+    assert!(sim.decide("", Decision::Allow).unwrap_err().to_string().contains("several"));
     sim.decide("a2", Decision::Deny { reason: Some("not today".into()) }).unwrap();
-    assert!(sim.decide("a2", Decision::Allow).unwrap_err().contains("already"));
-    assert!(sim.decide("a9", Decision::Allow).unwrap_err().contains("no request"));
+    assert!(sim.decide("a2", Decision::Allow).unwrap_err().to_string().contains("already"));
+    assert!(sim.decide("a9", Decision::Allow).unwrap_err().to_string().contains("no request"));
     assert!(sim.wait(60 * MINUTE).ending().is_none(), "one is still pending");
     sim.decide("a1", Decision::Allow).unwrap();
     assert!(
@@ -56,7 +38,7 @@ fn parallel_requests_are_answered_in_any_order_and_once() {
 fn a_withdrawn_request_takes_no_decision_and_starts_the_clocks() {
     let mut sim = Sim::working(ASKING);
     sim.ask("x", "deploy").wait(60 * MINUTE).event(AgentEvent::Withdrawn { request: "x".into() });
-    assert!(sim.decide("a1", Decision::Allow).unwrap_err().contains("withdrawn"));
+    assert!(sim.decide("a1", Decision::Allow).unwrap_err().to_string().contains("withdrawn"));
     assert_eq!(sim.run_to_end(), (70 * MINUTE, "timed_out/idle".into()));
 }
 
@@ -101,7 +83,7 @@ fn a_message_during_a_judgement_has_its_turn_in_the_same_iteration() {
     assert_eq!([sim.steer("one"), sim.steer("one")], [Ok(None), Ok(None)]);
     sim.judge_answers = true;
     sim.input(Input::Judged(failed(Check::Command)));
-    assert!(sim.steer("two").is_ok() && sim.steer("three").unwrap_err().contains("steer.max"));
+    assert!(sim.steer("two").is_ok() && sim.steer("three").unwrap_err().to_string().contains("steer.max"));
     assert_eq!(sim.end_turn().outcome(), "succeeded");
     assert!(sim.sent(Purpose::Steer) == ["one", "two"] && sim.sent(Purpose::Feedback).is_empty());
 }
@@ -111,7 +93,7 @@ fn a_message_waits_for_an_agent_that_cannot_take_it_and_is_refused_near_the_end(
     let mut sim = Sim::working("agent.kind = 'opencode'\nlimits.idle = 'off'");
     sim.steer("one").unwrap();
     assert!(sim.sent(Purpose::Steer).is_empty() && sim.end_turn().sent(Purpose::Steer) == ["one"]);
-    assert!(sim.wait(41 * MINUTE).steer("two").unwrap_err().contains("min_remaining"));
+    assert!(sim.wait(41 * MINUTE).steer("two").unwrap_err().to_string().contains("min_remaining"));
     assert_eq!(sim.end_turn().outcome(), "succeeded", "it was never told to wrap up");
 }
 
@@ -130,19 +112,11 @@ fn a_recovery_interrupts_and_failing_that_resumes_the_session() {
 #[test]
 fn a_quota_is_waited_out_only_within_the_runs_total() {
     let mut sim = Sim::working("limits.wait_for_quota = '3h'\n[report]");
-    let refuse = |sim: &mut Sim| {
-        let resets = Some(jiff::Timestamp::UNIX_EPOCH + sim.now + 120 * MINUTE);
-        let turn = Turn {
-            failure: Some(Failure { resets, ..Failure::new(Reason::Quota, "limit") }),
-            ..Turn::default()
-        };
-        sim.input(Input::TurnEnded { turn, concluded: false });
-    };
-    refuse(&mut sim);
+    sim.run_out_of_quota(120 * MINUTE);
     assert!(
         sim.wait(120 * MINUTE).sent(Purpose::Recovery).is_empty()
             && sim.wait(SECOND).sent(Purpose::Recovery).len() == 1
     );
-    refuse(&mut sim);
+    sim.run_out_of_quota(120 * MINUTE);
     assert!(sim.outcome() == "agent_error/quota" && sim.judgements().is_empty());
 }

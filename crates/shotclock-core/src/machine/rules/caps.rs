@@ -1,0 +1,67 @@
+//! The caps on cost, tokens and output. They hold for the whole run, so no agent starts once one is reached.
+
+use crate::journal::Event;
+use crate::machine::Machine;
+use crate::outcome::{Ending, Outcome, Reason};
+use crate::usage::{Usage, dollars};
+
+impl Machine {
+    /// Stops a run that has reached a cap and would otherwise go on.
+    ///
+    /// This follows every input and precedes every launch, so it does not matter in which phase the cap was reached.
+    pub(in crate::machine) fn enforce_caps(&mut self) {
+        if self.phase.will_continue()
+            && let Some(ending) = self.reached_cap()
+        {
+            self.stop(ending);
+        }
+    }
+
+    /// The ending that a cap calls for, if one is reached.
+    pub(super) fn reached_cap(&self) -> Option<Ending> {
+        let over_budget = |limit, message| Some(Ending::at_limit(Outcome::OverBudget, limit, message));
+        if self.output.is_exceeded() {
+            return over_budget(Reason::Output, self.output.describe_excess());
+        }
+        let usage = &self.ledger().usage;
+        if let Some(cap) = self.job.limits.cost_usd
+            && let Some(spent) = usage.cost_usd
+            && spent >= cap
+        {
+            let message = format!("agent spent {} (limits.cost_usd: {})", dollars(spent), dollars(cap));
+            return over_budget(Reason::Cost, message);
+        }
+        if let Some(cap) = self.job.limits.tokens
+            && usage.counted_tokens() >= cap
+        {
+            let message = format!("agent used {} tokens (limits.tokens: {cap})", usage.counted_tokens());
+            return over_budget(Reason::Tokens, message);
+        }
+        None
+    }
+
+    pub(super) fn on_usage(&mut self, mut usage: Usage) {
+        if let Some(prices) = self.job.agent.prices {
+            usage = prices.apply(usage);
+        }
+        if self.output.is_exceeded() {
+            self.output.hold_usage(usage);
+        } else {
+            self.record(Event::Usage(usage));
+        }
+    }
+
+    /// Journals the usage that was reported past `limits.output`.
+    pub(super) fn record_held_usage(&mut self) {
+        if let Some(usage) = self.output.take_usage() {
+            self.record(Event::Usage(usage));
+        }
+    }
+
+    pub(in crate::machine) fn on_wrote(&mut self, bytes: u64) {
+        // A run that would go on is stopped instead, and its ending says the same.
+        if self.output.on_wrote(bytes) && !self.phase.will_continue() {
+            self.warn(format!("{}; the agent's later output was dropped", self.output.describe_excess()));
+        }
+    }
+}

@@ -1,0 +1,10 @@
+//! What holds for every run. The cases are random, from a fixed seed.
+
+mod any_input;
+mod parking;
+
+use proptest::test_runner::{Config, RngSeed};
+
+fn config(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(24), failure_persistence: None, ..Config::default() }
+}
