@@ -13,6 +13,7 @@ mod lines;
 mod pi;
 mod prose;
 pub mod script;
+mod tables;
 mod translate;
 mod vendor;
 pub mod wiretap;

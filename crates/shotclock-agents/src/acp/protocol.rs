@@ -1,6 +1,6 @@
 //! The session around the model's work. One request of ours is open at a time.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::hash::BuildHasher;
 
 use serde_json::{Value, json};
@@ -14,12 +14,12 @@ use super::wire::{Answer, Error, Line, Params};
 use super::{BRIDGE_TIMEOUT, BRIDGE_WARNING};
 use crate::json::{as_id, clipped, request_id};
 use crate::lines::{Input, Protocol};
+use crate::tables::OpenRequests;
 use crate::translate::{failure, reason_of, refuse, rpc_line, tell, uninterpreted};
 use crate::{Emit, Output, Setup};
 
 const SIGN_IN_NEEDED: i64 = -32000;
 const ASKING_MODE: &str = "default";
-const MOST_REQUESTS: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Stage {
@@ -42,7 +42,7 @@ pub(super) struct Acp {
     /// A second prompt in mid-turn cancels the first for some agents, so messages wait here.
     waiting: VecDeque<String>,
     /// The choices that say yes and no to each open request.
-    grants: BTreeMap<String, [Option<String>; 2]>,
+    grants: OpenRequests<[Option<String>; 2]>,
     updates: Updates,
     inlines_files: bool,
 }
@@ -61,7 +61,7 @@ impl Acp {
             place: json!({ "cwd": setup.workspace, "mcpServers": setup.job.agent.mcp.iter().map(describe).collect::<Value>() }),
             session: setup.resume.map(Into::into),
             waiting: VecDeque::new(),
-            grants: BTreeMap::new(),
+            grants: OpenRequests::default(),
             inlines_files: setup.job.agent.kind == Kind::ClaudeAcp,
             updates: Updates::after(setup.cost_before),
         }
@@ -153,7 +153,7 @@ impl Acp {
         input: &mut Input,
         emit: Emit<'_>,
     ) {
-        if method != "session/request_permission" || self.grants.len() >= MOST_REQUESTS {
+        if method != "session/request_permission" || self.grants.is_full() {
             return refuse(&id, input);
         }
         self.updates.start_if_untold(&params.update, emit);
@@ -166,7 +166,11 @@ impl Acp {
                 .map(|choice| choice.option_id.0.clone())
         };
         let choices = [("allow_once", "allow_always"), ("reject_once", "reject_always")];
-        self.grants.insert(id.clone(), choices.map(|(once, always)| choice(once).or_else(|| choice(always))));
+        self.grants.insert(
+            id.clone(),
+            Some(params.update.tool_call_id.0.clone()),
+            choices.map(|(once, always)| choice(once).or_else(|| choice(always))),
+        );
         tell(emit, AgentEvent::Asked(updates::request(id, params.update)));
     }
 }
@@ -198,13 +202,16 @@ impl Protocol for Acp {
         // Each side numbers its own requests, so only `method` tells a request from an answer.
         match (method.as_ref().map(|method| &*method.0), id) {
             (Some("session/update"), _) if self.is_news_of(&params.session_id.0) => {
+                if params.update.ends_call() {
+                    self.grants.forget_call(&params.update.tool_call_id.0);
+                }
                 self.updates.on_update(params.update, emit)
             }
             (Some("$/cancel_request"), _) => {
-                params
-                    .request_id
-                    .into_iter()
-                    .for_each(|id| tell(emit, AgentEvent::Withdrawn { request: request_id(id) }));
+                if let Some(request) = params.request_id.map(request_id) {
+                    self.grants.remove(&request);
+                    tell(emit, AgentEvent::Withdrawn { request });
+                }
             }
             (Some(BRIDGE_WARNING), _) => {
                 tell(emit, AgentEvent::Warning(failure(Reason::Failed, &message()).message))

@@ -11,23 +11,23 @@ use shotclock_core::usage::Usage;
 use super::wire::Update;
 use crate::Emit;
 use crate::json::{call_input, clipped};
+use crate::tables::Recent;
 use crate::translate::{Outcome, Part, outcome_of, outcome_of_parts, say, subject, tell};
 
-const MOST_UNTOLD: usize = 256;
 const MOST_OUTPUTS: usize = 32;
 
 #[derive(Debug)]
 pub(super) struct Updates {
     /// The tools of calls that were announced before the model had written their input.
-    untold: BTreeMap<String, String>,
+    untold: Recent<String>,
     /// What open calls have put out so far, which their last update need not repeat.
-    outputs: BTreeMap<String, Outcome>,
+    outputs: Recent<Outcome, MOST_OUTPUTS>,
     cost: f64,
 }
 
 impl Updates {
     pub fn after(cost: f64) -> Self {
-        Self { untold: BTreeMap::new(), outputs: BTreeMap::new(), cost }
+        Self { untold: Recent::default(), outputs: Recent::default(), cost }
     }
 
     pub fn on_update(&mut self, update: Update<'_>, emit: Emit<'_>) {
@@ -43,7 +43,7 @@ impl Updates {
             "agent_thought_chunk" | "plan" => tell(emit, AgentEvent::Progress { parent: None }),
             "tool_call" => {
                 let tool = tool_of(&update);
-                if is_without_input(&update) && self.untold.len() < MOST_UNTOLD {
+                if is_without_input(&update) {
                     self.untold.insert(update.tool_call_id.0, tool);
                     tell(emit, AgentEvent::Progress { parent: None });
                 } else {
@@ -70,18 +70,16 @@ impl Updates {
     }
 
     fn end_if_over(&mut self, update: Update<'_>, emit: Emit<'_>) {
+        let ends_call = update.ends_call();
         let id = update.tool_call_id.0;
         let text = update.raw_output.filter(|output| output.get().starts_with('"')).map(outcome_of);
         let outcome =
             text.or_else(|| (!update.content.0.is_empty()).then(|| outcome_of_parts(&update.content.0)));
-        if matches!(&*update.status.0, "completed" | "failed") {
+        if ends_call {
             let outcome = outcome.or(self.outputs.remove(&id)).or_else(|| update.raw_output.map(outcome_of));
             let ((output, digest), failed) = (outcome.unwrap_or_default(), update.status.0 == "failed");
             tell(emit, AgentEvent::ToolEnded(CallResult { id, failed, output, digest }));
         } else if let Some(outcome) = outcome.filter(|(output, _)| !output.is_empty()) {
-            if self.outputs.len() == MOST_OUTPUTS {
-                self.outputs.pop_first();
-            }
             self.outputs.insert(id, outcome);
         }
     }

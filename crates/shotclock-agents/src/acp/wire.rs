@@ -47,6 +47,12 @@ pub(super) struct Update<'a> {
     pub cost: Option<Cost>,
 }
 
+impl Update<'_> {
+    pub fn ends_call(&self) -> bool {
+        matches!(&*self.status.0, "completed" | "failed")
+    }
+}
+
 /// Of the whole session.
 #[derive(Debug, Deserialize)]
 pub(super) struct Cost {

@@ -3,8 +3,6 @@
 //! It does not ask about calls that it thinks harmless, or that its settings allow. A pre-tool hook sees
 //! them all, so a job that has rules goes by that.
 
-use std::collections::{BTreeMap, VecDeque};
-
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -15,18 +13,18 @@ use super::wire::ControlRequest;
 use crate::Emit;
 use crate::json::{Name, call_input};
 use crate::lines::Input;
+use crate::tables::{OpenRequests, Recent};
 use crate::translate::{subject, tell};
 
 const QUESTION: &str = "AskUserQuestion";
-const MOST_TRACKED: usize = 256;
 /// The longest that a timer of JavaScript's can be. A hook that times out cancels its call.
 const HOOK_SECONDS: u32 = 2_000_000;
 
 #[derive(Debug, Default)]
 pub(super) struct Gate {
-    open: BTreeMap<String, Open>,
+    open: OpenRequests<Open>,
     /// The latest calls that have been ruled on.
-    ruled: VecDeque<String>,
+    ruled: Recent<()>,
 }
 
 #[derive(Debug)]
@@ -55,7 +53,16 @@ impl Gate {
     }
 
     pub fn has_ruled_on(&self, call: &str) -> bool {
-        self.ruled.iter().any(|ruled| ruled == call)
+        self.ruled.contains(call)
+    }
+
+    pub fn on_withdrawal(&mut self, request: String, emit: Emit<'_>) {
+        self.open.remove(&request);
+        tell(emit, AgentEvent::Withdrawn { request });
+    }
+
+    pub fn on_call_end(&mut self, call: &str) {
+        self.open.forget_call(call);
     }
 
     pub fn on_request(
@@ -66,11 +73,11 @@ impl Gate {
     ) {
         let (id, call) = (request_id.0, request.tool_use_id.map(|id| id.0));
         let (is_hook, asked) = match request.subtype.0.as_str() {
-            "hook_callback" if self.open.len() < MOST_TRACKED => (
+            "hook_callback" if !self.open.is_full() => (
                 true,
                 request.input.and_then(|input| serde_json::from_str(input.get()).ok()).unwrap_or_default(),
             ),
-            "can_use_tool" if self.open.len() < MOST_TRACKED => {
+            "can_use_tool" if !self.open.is_full() => {
                 (false, HookInput { tool_name: request.tool_name, tool_input: request.input, cwd: None })
             }
             // Left unanswered, it would hold the turn for ever.
@@ -92,11 +99,10 @@ impl Gate {
             (false, false) => (Open::Permission, subject_of(&tool, &arguments, None)),
             (true, false) => (Open::Hook, subject_of(&tool, &arguments, asked.cwd)),
         };
-        if self.ruled.len() == MOST_TRACKED {
-            self.ruled.pop_front();
+        if let Some(call) = &call {
+            self.ruled.insert(call.clone(), ());
         }
-        self.ruled.extend(call.clone());
-        self.open.insert(id.clone(), open);
+        self.open.insert(id.clone(), call.clone(), open);
         tell(emit, AgentEvent::Asked(Request { id, call, tool, input: arguments, subject }));
     }
 

@@ -26,6 +26,7 @@ impl Claude {
                 for block in
                     line.message.content.0.into_iter().filter(|block| block.r#type == Type::ToolResult)
                 {
+                    self.gate.on_call_end(&block.id.0);
                     tell(emit, call_result(block.id.0, block.is_error.unwrap_or(false), block.content));
                 }
                 if parent.is_some() {

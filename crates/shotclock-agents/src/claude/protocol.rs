@@ -23,7 +23,7 @@ pub(super) struct Claude {
     pub text_was_streamed: bool,
     /// Messages that have not had their turn.
     unanswered: Vec<String>,
-    gate: Gate,
+    pub gate: Gate,
     compacting: bool,
     /// A login's token can expire, and Claude Code renews it after the first refusal.
     renews_login: bool,
@@ -134,9 +134,7 @@ impl Protocol for Claude {
             Type::Result => self.on_result(from_str(text)?, emit),
             Type::ControlRequest => self.gate.on_request(from_str(text)?, input, emit),
             Type::ControlCancelRequest => {
-                emit(Output::Event(AgentEvent::Withdrawn {
-                    request: from_str::<wire::ControlRequest<'_>>(text)?.request_id.0,
-                }));
+                self.gate.on_withdrawal(from_str::<wire::ControlRequest<'_>>(text)?.request_id.0, emit);
             }
             Type::RateLimitEvent => {
                 self.on_rate_limit(from_str::<wire::RateLimitEvent>(text)?.rate_limit_info, emit)

@@ -16,6 +16,7 @@ use super::wire::Item;
 use crate::Emit;
 use crate::json::call_input;
 use crate::prose::Prose;
+use crate::tables::Recent;
 use crate::translate::{call_result, compaction, say, tell};
 
 const MOST_TRACKED: usize = 256;
@@ -26,7 +27,7 @@ pub(super) struct Items {
     awaited: Vec<Awaited>,
     tasks: Vec<Task>,
     /// The messages whose text is coming in deltas.
-    streamed: Vec<String>,
+    streamed: Recent<()>,
     /// The changes of each patch under way, which its request for permission leaves out.
     patches: Vec<(String, Json)>,
 }
@@ -43,8 +44,8 @@ struct Awaited {
 
 impl Items {
     pub fn on_delta(&mut self, item: &str, text: Prose<'_>, parent: Option<String>, emit: Emit<'_>) {
-        if self.streamed.len() < MOST_TRACKED && self.streamed.iter().all(|id| id != item) {
-            self.streamed.push(item.into());
+        if !self.streamed.contains(item) {
+            self.streamed.insert(item.into(), ());
         }
         say(text, parent, emit);
     }
@@ -91,7 +92,7 @@ impl Items {
 
     pub fn on_end(&mut self, item: &mut Item<'_>, parent: Option<String>, emit: Emit<'_>) {
         match &*item.r#type.0 {
-            "agentMessage" if self.streamed.extract_if(.., |id| *id == item.id.0).count() == 0 => {
+            "agentMessage" if self.streamed.remove(&item.id.0).is_none() => {
                 say(Prose::Raw(item.text.unwrap_or(RawValue::NULL)), parent, emit)
             }
             "agentMessage" | "reasoning" | "plan" | "userMessage" => {}

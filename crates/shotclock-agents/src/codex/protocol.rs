@@ -1,7 +1,5 @@
 //! The thread around the model's work: the handshake, turns, usage and requests.
 
-use std::collections::BTreeMap;
-
 use serde_json::{Value, json};
 use shotclock_core::agent::{AgentEvent, Reply, Task, Turn};
 use shotclock_core::outcome::Reason;
@@ -12,6 +10,7 @@ use super::requests::Requests;
 use super::wire::{self, Line, Params};
 use crate::json::request_id;
 use crate::lines::{Input, Protocol};
+use crate::tables::Recent;
 use crate::translate::{failure, retrying, rpc_line, tell};
 use crate::{Emit, Output, Setup};
 
@@ -19,7 +18,6 @@ use crate::{Emit, Output, Setup};
 const UNHEEDED: u64 = 0;
 const INITIALIZE: u64 = 1;
 const OPEN: u64 = 2;
-const MOST_TRACKED: usize = 256;
 
 #[derive(Debug)]
 pub(super) struct Codex {
@@ -36,7 +34,7 @@ pub(super) struct Codex {
     made_an_item: bool,
     was_retried: bool,
     /// The running total of each thread.
-    totals: BTreeMap<String, Usage>,
+    totals: Recent<Usage>,
     requests: Requests,
     items: Items,
 }
@@ -71,7 +69,7 @@ impl Codex {
             has_had_a_turn: false,
             made_an_item: false,
             was_retried: false,
-            totals: BTreeMap::new(),
+            totals: Recent::default(),
             requests: Requests::default(),
             items: Items::default(),
         }
@@ -145,7 +143,10 @@ impl Codex {
                 self.made_an_item |= parent.is_none() && item.r#type.0 != "reasoning";
                 self.items.on_start(&mut item, parent, emit);
             }
-            ("item/completed", _, Some(mut item)) => self.items.on_end(&mut item, parent, emit),
+            ("item/completed", _, Some(mut item)) => {
+                self.requests.on_call_end(&item.id.0);
+                self.items.on_end(&mut item, parent, emit);
+            }
             ("thread/tokenUsage/updated", ..) => {
                 // It comes once the calls of a response have returned. A response that made no item has
                 // polled a task, so the model knows if that has ended.
@@ -153,16 +154,13 @@ impl Codex {
                     tell(emit, AgentEvent::TurnStarted);
                 }
                 self.items.on_model_going_on(parent.as_deref(), emit);
-                params
-                    .token_usage
-                    .into_iter()
-                    .for_each(|usage| self.on_total(&thread, usage.total.usage(), emit));
+                params.token_usage.into_iter().for_each(|usage| self.on_total(&thread, &usage, emit));
             }
             ("serverRequest/resolved", ..) => {
                 params
                     .request_id
                     .into_iter()
-                    .for_each(|id| tell(emit, AgentEvent::Withdrawn { request: request_id(id) }));
+                    .for_each(|id| self.requests.on_withdrawal(request_id(id), emit));
             }
             ("error", ..) if params.will_retry => {
                 self.was_retried = true;
@@ -187,13 +185,18 @@ impl Codex {
     }
 
     /// A resumed thread first restates what it had used before.
-    fn on_total(&mut self, thread: &str, total: Usage, emit: Emit<'_>) {
-        if self.totals.len() < MOST_TRACKED || self.totals.contains_key(thread) {
-            let known = self.totals.entry(thread.into()).or_default();
-            let growth = total.since(std::mem::replace(known, known.max(total)));
-            if growth != Usage::default() && (self.has_had_a_turn || !self.is_resumed) {
-                tell(emit, AgentEvent::Usage(growth));
-            }
+    fn on_total(&mut self, thread: &str, usage: &wire::TokenUsage, emit: Emit<'_>) {
+        let total = usage.total.usage();
+        let before = match self.totals.get(thread) {
+            Some(known) => *known,
+            // The thread may have been dropped from the table, so only its latest request is surely new.
+            None if self.totals.is_full() => total.since(usage.last.usage()),
+            None => Usage::default(),
+        };
+        self.totals.insert(thread.into(), before.max(total));
+        let growth = total.since(before);
+        if growth != Usage::default() && (self.has_had_a_turn || !self.is_resumed) {
+            tell(emit, AgentEvent::Usage(growth));
         }
     }
 

@@ -1,7 +1,5 @@
 //! What Codex asks of its client.
 
-use std::collections::BTreeMap;
-
 use serde_json::{Value, json};
 use shotclock_core::agent::{AgentEvent, Json, Reply, Request, Subject};
 
@@ -11,13 +9,12 @@ use super::wire::{Identified, Params};
 use crate::Emit;
 use crate::json::{Few, as_id};
 use crate::lines::Input;
+use crate::tables::OpenRequests;
 use crate::translate::{refuse, tell};
-
-const MOST_OPEN: usize = 256;
 
 /// How to say yes and no to each open request. A question's answers are filled in later.
 #[derive(Debug, Default)]
-pub(super) struct Requests(BTreeMap<String, [Value; 2]>);
+pub(super) struct Requests(OpenRequests<[Value; 2]>);
 
 impl Requests {
     pub fn on_request(
@@ -31,7 +28,7 @@ impl Requests {
     ) {
         let decisions = || [json!({ "decision": "accept" }), json!({ "decision": "decline" })];
         let (tool, arguments, subject, answers) = match method {
-            _ if self.0.len() >= MOST_OPEN => return refuse(&id, input),
+            _ if self.0.is_full() => return refuse(&id, input),
             "item/commandExecution/requestApproval" => {
                 let command = without_its_shell(params.command.unwrap_or_default());
                 let arguments = Json::of(&json!({ "command": command, "cwd": params.cwd }));
@@ -72,7 +69,7 @@ impl Requests {
             }
             _ => return refuse(&id, input),
         };
-        self.0.insert(id.clone(), answers);
+        self.0.insert(id.clone(), Some(params.item_id.0.to_string()), answers);
         tell(
             emit,
             AgentEvent::Asked(Request {
@@ -83,6 +80,15 @@ impl Requests {
                 subject,
             }),
         );
+    }
+
+    pub fn on_withdrawal(&mut self, request: String, emit: Emit<'_>) {
+        self.0.remove(&request);
+        tell(emit, AgentEvent::Withdrawn { request });
+    }
+
+    pub fn on_call_end(&mut self, call: &str) {
+        self.0.forget_call(call);
     }
 
     pub fn reply(&mut self, request: &str, reply: &Reply, input: &mut Input) {

@@ -121,6 +121,8 @@ impl Error<'_> {
 #[serde(default)]
 pub(super) struct TokenUsage {
     pub total: Tokens,
+    /// Of the latest request alone.
+    pub last: Tokens,
 }
 
 #[derive(Debug, Default, Deserialize)]

@@ -145,7 +145,9 @@ fn a_denial_is_told_only_if_the_runner_was_not_asked() {
 #[test]
 fn an_answer_restates_its_question() {
     let mut claude = adapter(None);
-    let asked = replay_on(&mut *claude, "ask_user_question").into_iter().find_map(|event| match event {
+    let lines = capture("ask_user_question");
+    let (_, question) = lines.iter().find(|(_, line)| line["type"] == "control_request").unwrap();
+    let asked = read(&mut *claude, format!("{question}\n")).into_iter().find_map(|event| match event {
         AgentEvent::Asked(request) if request.subject == Subject::Question => Some(request.id),
         _ => None,
     });

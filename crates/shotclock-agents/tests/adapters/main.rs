@@ -1,6 +1,7 @@
 //! The adapters, on streams that were recorded from the real agents with a scripted model.
 
 mod claude;
+mod long_sessions;
 mod others;
 
 use std::path::Path;
@@ -74,4 +75,24 @@ fn story(events: &[AgentEvent]) -> Vec<String> {
         _ => None,
     });
     told.collect()
+}
+
+fn sent(adapter: &mut dyn Adapter) -> Vec<Value> {
+    serde_json::Deserializer::from_slice(&adapter.take_input()).into_iter().map(Result::unwrap).collect()
+}
+
+fn said(events: &[AgentEvent]) -> String {
+    events
+        .iter()
+        .filter_map(
+            |event| if let AgentEvent::Text { text, parent: None } = event { Some(&**text) } else { None },
+        )
+        .collect()
+}
+
+fn inputs(events: &[AgentEvent]) -> Vec<Value> {
+    let calls = events
+        .iter()
+        .filter_map(|event| if let AgentEvent::ToolStarted(call) = event { Some(call) } else { None });
+    calls.map(|call| serde_json::from_str(call.input.as_str()).unwrap()).collect()
 }

@@ -3,16 +3,11 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
-use shotclock_agents::Adapter;
 use shotclock_core::agent::{AgentEvent, Reply};
 use shotclock_core::job::Kind;
 use shotclock_core::outcome::Reason;
 
-use crate::{adapter_for, capture, read, turns, usage};
-
-fn sent(adapter: &mut dyn Adapter) -> Vec<Value> {
-    serde_json::Deserializer::from_slice(&adapter.take_input()).into_iter().map(Result::unwrap).collect()
-}
+use crate::{adapter_for, capture, inputs, read, said, sent, turns, usage};
 
 /// Plays the agent's side, with each answer under the id that the adapter gave that kind of request.
 fn replay(kind: Kind, resume: Option<&str>, lines: Vec<(bool, Value)>) -> Vec<AgentEvent> {
@@ -43,15 +38,6 @@ fn replay(kind: Kind, resume: Option<&str>, lines: Vec<(bool, Value)>) -> Vec<Ag
     events
 }
 
-fn said(events: &[AgentEvent]) -> String {
-    events
-        .iter()
-        .filter_map(
-            |event| if let AgentEvent::Text { text, parent: None } = event { Some(&**text) } else { None },
-        )
-        .collect()
-}
-
 fn reasons(events: &[AgentEvent]) -> Vec<Option<Reason>> {
     turns(events).iter().map(|turn| turn.failure.as_ref().map(|failure| failure.reason)).collect()
 }
@@ -61,13 +47,6 @@ fn task_counts(events: &[AgentEvent]) -> Vec<usize> {
         .iter()
         .filter_map(|event| if let AgentEvent::Tasks(tasks) = event { Some(tasks.len()) } else { None })
         .collect()
-}
-
-fn inputs(events: &[AgentEvent]) -> Vec<Value> {
-    let calls = events
-        .iter()
-        .filter_map(|event| if let AgentEvent::ToolStarted(call) = event { Some(call) } else { None });
-    calls.map(|call| serde_json::from_str(call.input.as_str()).unwrap()).collect()
 }
 
 #[test]
