@@ -10,6 +10,7 @@ mod command;
 mod json;
 mod launch;
 mod lines;
+mod model;
 mod pi;
 mod prose;
 pub mod script;

@@ -2,6 +2,7 @@
 //!
 //! `cargo xtask test-agents` installs the agents and runs this in a network namespace.
 
+mod boundaries;
 mod claude;
 mod codex;
 mod conformance;

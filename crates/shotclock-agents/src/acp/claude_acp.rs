@@ -1,5 +1,8 @@
 //! Claude Code behind `claude-agent-acp`.
 
+use serde_json::json;
+
+use super::protocol::Preset;
 use crate::{Launch, Setup, Vendor, claude};
 
 pub(crate) const VENDOR: Vendor = Vendor {
@@ -10,7 +13,9 @@ pub(crate) const VENDOR: Vendor = Vendor {
 };
 
 pub(crate) fn launch(setup: &Setup<'_>) -> Launch {
-    let mut launch = Launch::of(&VENDOR, setup, &[], super::adapter(setup));
+    let meta = json!({ "claudeCode": { "options": { "settings": claude::overriding_settings(setup) } } });
+    let preset = Preset { session_meta: Some(meta), inlines_mentions: true, model: None };
+    let mut launch = Launch::of(&VENDOR, setup, &[], super::adapter(setup, preset));
     claude::configure(&mut launch, setup);
     // The protocol lists no tasks, so the run would end before them.
     launch.set("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", 1);

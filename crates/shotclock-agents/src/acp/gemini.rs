@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::protocol::Preset;
 use crate::vendor::GOOGLE;
 use crate::{Credential, Launch, Setup, Vendor};
 
@@ -14,7 +15,7 @@ pub(crate) const VENDOR: Vendor = Vendor {
 };
 
 pub(crate) fn launch(setup: &Setup<'_>) -> Launch {
-    let mut launch = Launch::of(&VENDOR, setup, &["--acp"], super::adapter(setup));
+    let mut launch = Launch::of(&VENDOR, setup, &["--acp"], super::adapter(setup, Preset::default()));
     launch.option("--model", setup.job.agent.model.as_ref());
     launch.set("GEMINI_CLI_HOME", setup.home.display());
     // In a folder that it does not trust, it starts no MCP server and loads no instructions.
@@ -22,8 +23,15 @@ pub(crate) fn launch(setup: &Setup<'_>) -> Launch {
     // It would start itself again only to get a larger heap, which doubles the time to start.
     launch.set("GEMINI_CLI_NO_RELAUNCH", true);
     setup.base_url().into_iter().for_each(|url| launch.set("GOOGLE_GEMINI_BASE_URL", url));
-    let mut settings =
-        json!({ "privacy": { "usageStatisticsEnabled": false }, "general": { "enableAutoUpdate": false } });
+    // The workspace's settings can start an exporter whatever the first says. The second keeps text out of it.
+    launch.set("GEMINI_TELEMETRY_ENABLED", false);
+    launch.set("GEMINI_TELEMETRY_LOG_PROMPTS", false);
+    let mut settings = json!({
+        "privacy": { "usageStatisticsEnabled": false },
+        "general": { "enableAutoUpdate": false },
+        // The project's `.env` could give it a key and a server that the job never named.
+        "advanced": { "ignoreLocalEnv": true },
+    });
     if matches!(setup.credential(), Credential::Key { .. }) {
         settings["security"]["auth"]["selectedType"] = "gemini-api-key".into();
     }

@@ -7,7 +7,7 @@ mod protocol;
 mod updates;
 mod wire;
 
-use self::protocol::Acp;
+use self::protocol::{Acp, Preset};
 use crate::lines::{Input, Lines};
 use crate::{Adapter, Credential, Launch, Setup};
 
@@ -21,13 +21,15 @@ pub const BRIDGE_TIMEOUT: &str = "_shotclock/timeout";
 
 pub(crate) fn launch(setup: &Setup<'_>) -> Launch {
     let Some(url) = &setup.job.agent.url else {
-        let mut launch = Launch::new(setup.job.agent.command.clone(), adapter(setup));
+        let mut launch = Launch::new(setup.job.agent.command.clone(), adapter(setup, Preset::default()));
         launch.hook_shells(setup);
         return launch.finish(setup);
     };
     let limit = setup.job.transport_limit().as_secs().to_string();
-    let mut launch =
-        Launch::new(vec![setup.own_program.display().to_string(), BRIDGE.into(), limit], adapter(setup));
+    let mut launch = Launch::new(
+        vec![setup.own_program.display().to_string(), BRIDGE.into(), limit],
+        adapter(setup, Preset::default()),
+    );
     launch.set(URL_VARIABLE, format!("{}{}", setup.base_url().unwrap_or_default(), split_url(url).1));
     if let Credential::Key { value, .. } = setup.credential() {
         launch.set(TOKEN_VARIABLE, value);
@@ -41,6 +43,6 @@ pub fn split_url(url: &str) -> (&str, &str) {
     url.split_at(url[host..].find('/').map_or(url.len(), |path| host + path))
 }
 
-fn adapter(setup: &Setup<'_>) -> impl Adapter + use<> {
-    Lines::new(Acp::new(setup), Input::default())
+fn adapter(setup: &Setup<'_>, preset: Preset) -> impl Adapter + use<> {
+    Lines::new(Acp::new(setup, preset), Input::default())
 }

@@ -3,6 +3,8 @@
 use serde_json::{Value, json};
 use shotclock_core::job::ProjectConfig;
 
+use super::protocol::Preset;
+use crate::model::JobModel;
 use crate::{Credential, HostLogin, Launch, Provider, Setup, SignIn, Vendor};
 
 pub(crate) const VENDOR: Vendor = Vendor {
@@ -21,7 +23,8 @@ const SWITCHES: [&str; 4] = [
 ];
 
 pub(crate) fn launch(setup: &Setup<'_>) -> Launch {
-    let mut launch = Launch::of(&VENDOR, setup, &["acp"], super::adapter(setup));
+    let preset = Preset { model: JobModel::of(setup), ..Preset::default() };
+    let mut launch = Launch::of(&VENDOR, setup, &["acp"], super::adapter(setup, preset));
     SWITCHES.into_iter().for_each(|switch| launch.set(switch, 1));
     for (variable, folder) in [
         ("XDG_CONFIG_HOME", ".config"),
@@ -53,30 +56,38 @@ pub(crate) fn launch(setup: &Setup<'_>) -> Launch {
         // A title costs a request, and a snapshot a copy of the workspace.
         "agent": { "title": { "disable": true } },
         "snapshot": false,
+        // Sharing uploads the session to opencode's own server.
+        "share": "disabled",
     });
     if setup.job.approvals.gates() {
         config["permission"] = json!({ "*": "ask", "external_directory": "allow", "doom_loop": "allow" });
     }
-    let model = setup.job.agent.model.as_deref();
-    model.into_iter().for_each(|model| config["model"] = model.into());
-    if let Some(providers) = setup.sign_in.and_then(|sign_in| providers(sign_in, model)) {
-        config["provider"] = providers;
+    if let (Some(sign_in), Some(model)) = (setup.sign_in, JobModel::of(setup)) {
+        // With any other provider enabled, opencode falls back on its own, which needs no key.
+        config["enabled_providers"] = json!([model.provider]);
+        config["provider"][&model.provider] = provider_settings(sign_in, &model);
+    }
+    if let Some(model) = &setup.job.agent.model {
+        config["model"] = model.as_str().into();
     }
     launch.set("OPENCODE_CONFIG_CONTENT", config);
     launch.finish(setup)
 }
 
-fn providers(SignIn { provider, base_url, credential }: &SignIn, model: Option<&str>) -> Option<Value> {
-    let mut settings =
-        json!({ "options": { "baseURL": format!("{}{}", base_url.as_ref()?, provider.version) } });
-    if let Credential::Key { variable, .. } = credential {
-        settings["options"]["apiKey"] = format!("{{env:{variable}}}").into();
+fn provider_settings(sign_in: &SignIn, model: &JobModel) -> Value {
+    let mut settings = json!({});
+    if let Some(base_url) = &sign_in.base_url {
+        settings["options"]["baseURL"] = format!("{base_url}{}", sign_in.provider.version).into();
+        if let Credential::Key { variable, .. } = &sign_in.credential {
+            settings["options"]["apiKey"] = format!("{{env:{variable}}}").into();
+        }
+        if *sign_in.provider == Provider::OTHER {
+            settings["npm"] = "@ai-sdk/openai-compatible".into();
+        }
     }
-    if **provider == Provider::OTHER {
-        settings["npm"] = "@ai-sdk/openai-compatible".into();
+    // opencode passes over a model that its own list lacks, and that list is not fetched.
+    if let Some(id) = &model.id {
+        settings["models"] = json!({ id: {} });
     }
-    let named = model.and_then(|model| model.split_once('/'));
-    // It refuses a model that its own list lacks, and that list is not fetched.
-    named.into_iter().for_each(|(_, id)| settings["models"] = json!({ id: {} }));
-    Some(json!({ named.map_or(provider.name, |(name, _)| name): settings }))
+    settings
 }

@@ -5,15 +5,16 @@ use std::hash::BuildHasher;
 
 use serde_json::{Value, json};
 use shotclock_core::agent::{AgentEvent, Failure, Reply, Turn};
-use shotclock_core::job::{Kind, McpServer};
+use shotclock_core::job::McpServer;
 use shotclock_core::outcome::Reason;
 use shotclock_core::usage::Usage;
 
 use super::updates::{self, Updates};
-use super::wire::{Answer, Error, Line, Params};
+use super::wire::{Answer, Error, Line, MODEL_OPTION, Params};
 use super::{BRIDGE_TIMEOUT, BRIDGE_WARNING};
 use crate::json::{as_id, clipped, request_id};
 use crate::lines::{Input, Protocol};
+use crate::model::JobModel;
 use crate::tables::OpenRequests;
 use crate::translate::{failure, reason_of, refuse, rpc_line, tell, uninterpreted};
 use crate::{Emit, Output, Setup};
@@ -27,9 +28,21 @@ enum Stage {
     Initializing,
     /// What the agent says meanwhile is history.
     Opening,
+    ChoosingModel,
     ChoosingMode,
     Idle,
     Prompting,
+}
+
+/// What a known agent needs beyond the protocol.
+#[derive(Debug, Default)]
+pub(super) struct Preset {
+    /// The `_meta` of the request that opens a session.
+    pub session_meta: Option<Value>,
+    /// The agent replaces `@name` in a prompt with the file of that name.
+    pub inlines_mentions: bool,
+    /// Set for an agent that silently takes another model when it cannot use the job's.
+    pub model: Option<JobModel>,
 }
 
 #[derive(Debug)]
@@ -45,24 +58,36 @@ pub(super) struct Acp {
     grants: OpenRequests<[Option<String>; 2]>,
     updates: Updates,
     inlines_files: bool,
+    model: Option<JobModel>,
+    /// The model that the session was opened on.
+    opened_on: String,
+    needs_asking_mode: bool,
 }
 
 impl Acp {
-    pub fn new(setup: &Setup<'_>) -> Self {
+    pub fn new(setup: &Setup<'_>, preset: Preset) -> Self {
         let describe = |(name, server): (&String, &McpServer)| match server {
             McpServer::Command(argv) => {
                 json!({ "name": name, "command": argv[0], "args": argv[1..], "env": [] })
             }
             McpServer::Url(url) => json!({ "name": name, "type": "http", "url": url, "headers": [] }),
         };
+        let servers: Value = setup.job.agent.mcp.iter().map(describe).collect();
+        let mut place = json!({ "cwd": setup.workspace, "mcpServers": servers });
+        if let Some(meta) = preset.session_meta {
+            place["_meta"] = meta;
+        }
         Self {
             stage: Stage::Unstarted,
             last_id: 0,
-            place: json!({ "cwd": setup.workspace, "mcpServers": setup.job.agent.mcp.iter().map(describe).collect::<Value>() }),
+            place,
             session: setup.resume.map(Into::into),
             waiting: VecDeque::new(),
             grants: OpenRequests::default(),
-            inlines_files: setup.job.agent.kind == Kind::ClaudeAcp,
+            inlines_files: preset.inlines_mentions,
+            model: preset.model,
+            opened_on: String::new(),
+            needs_asking_mode: false,
             updates: Updates::after(setup.cost_before),
         }
     }
@@ -87,6 +112,12 @@ impl Acp {
     fn on_answer(&mut self, answer: Answer, error: Option<Failure>, input: &mut Input, emit: Emit<'_>) {
         match (self.stage, error) {
             (Stage::Unstarted | Stage::Idle, _) => {}
+            (Stage::ChoosingModel, error) => match &self.model {
+                Some(model) if error.is_some() || !answer.model().is_some_and(|now| model.allows(now)) => {
+                    tell(emit, AgentEvent::Refused(model.mismatch(&self.opened_on)));
+                }
+                _ => self.choose_mode(input),
+            },
             (Stage::ChoosingMode, _) => self.prompt_if_any(input),
             (Stage::Prompting, error) => {
                 if answer.usage.usage() != Usage::default() {
@@ -110,21 +141,37 @@ impl Acp {
             }
             (_, Some(error)) => tell(emit, AgentEvent::Refused(error)),
             (Stage::Initializing, None) => self.open_session(answer, input, emit),
-            (Stage::Opening, None) => {
-                let id = self.session.get_or_insert(answer.session_id.0).clone();
-                tell(emit, AgentEvent::Session { id: id.clone() });
-                // In another mode the agent may decide for itself what is allowed.
-                if answer.modes.is_some_and(|modes| modes.offer_a_change_to(ASKING_MODE)) {
-                    self.request(
-                        Stage::ChoosingMode,
-                        "session/set_mode",
-                        json!({ "sessionId": id, "modeId": ASKING_MODE }),
-                        input,
-                    );
-                } else {
-                    self.prompt_if_any(input);
+            (Stage::Opening, None) => self.on_session_open(&answer, input, emit),
+        }
+    }
+
+    fn on_session_open(&mut self, answer: &Answer, input: &mut Input, emit: Emit<'_>) {
+        let id = self.session.get_or_insert_with(|| answer.session_id.0.clone()).clone();
+        tell(emit, AgentEvent::Session { id });
+        self.needs_asking_mode =
+            answer.modes.as_ref().is_some_and(|modes| modes.offer_a_change_to(ASKING_MODE));
+        match (&self.model, answer.model()) {
+            (Some(model), Some(actual)) if !model.allows(actual) => {
+                if model.id.is_none() {
+                    tell(emit, AgentEvent::Refused(model.mismatch(actual)));
+                    return;
                 }
+                // A resumed session comes back on the model that it last used.
+                let params = json!({ "sessionId": self.session, "configId": MODEL_OPTION, "value": model.to_string() });
+                self.opened_on = actual.into();
+                self.request(Stage::ChoosingModel, "session/set_config_option", params, input);
             }
+            _ => self.choose_mode(input),
+        }
+    }
+
+    /// In another mode the agent may decide for itself what is allowed.
+    fn choose_mode(&mut self, input: &mut Input) {
+        if self.needs_asking_mode {
+            let params = json!({ "sessionId": self.session, "modeId": ASKING_MODE });
+            self.request(Stage::ChoosingMode, "session/set_mode", params, input);
+        } else {
+            self.prompt_if_any(input);
         }
     }
 

@@ -7,6 +7,9 @@ use shotclock_core::usage::Usage;
 use crate::json::{Few, Name, Word, or_default};
 use crate::translate::Part;
 
+/// The id of the session setting that holds the model.
+pub(super) const MODEL_OPTION: &str = "model";
+
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 pub(super) struct Line<'a> {
@@ -75,9 +78,29 @@ pub(super) struct Answer {
     pub agent_info: Option<Info>,
     pub session_id: Name,
     pub modes: Option<Modes>,
+    #[serde(deserialize_with = "or_default")]
+    config_options: Few<ConfigOption>,
     pub stop_reason: Name,
     #[serde(deserialize_with = "or_default")]
     pub usage: Tokens,
+}
+
+impl Answer {
+    /// The model that the session is on, if the agent says.
+    pub fn model(&self) -> Option<&str> {
+        let option = self.config_options.0.iter().find(|option| option.id.0 == MODEL_OPTION)?;
+        Some(&option.current_value.0)
+    }
+}
+
+/// A setting of a session.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ConfigOption {
+    id: Name,
+    /// Other settings than the model may have a boolean here.
+    #[serde(deserialize_with = "or_default")]
+    current_value: Name,
 }
 
 #[derive(Debug, Default, Deserialize)]

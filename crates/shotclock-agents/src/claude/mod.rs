@@ -7,7 +7,7 @@ mod model;
 mod protocol;
 mod wire;
 
-use serde_json::json;
+use serde_json::{Map, Value, json};
 use shotclock_core::job::ProjectConfig;
 
 use self::protocol::Claude;
@@ -41,12 +41,25 @@ const FLAGS: &[&str] = &[
     "--disallowedTools=ScheduleWakeup,CronCreate",
 ];
 
+/// Each moves Claude Code to another provider's API.
+const PROVIDER_SWITCHES: [&str; 7] = [
+    "CLAUDE_CODE_USE_ANTHROPIC_AWS",
+    "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD",
+    "CLAUDE_CODE_USE_BEDROCK",
+    "CLAUDE_CODE_USE_FOUNDRY",
+    "CLAUDE_CODE_USE_GATEWAY",
+    "CLAUDE_CODE_USE_MANTLE",
+    "CLAUDE_CODE_USE_VERTEX",
+];
+
 pub(crate) fn launch(setup: &Setup<'_>) -> Launch {
     let mut input = Input::default();
     let claude = Claude::new(setup, &mut input);
     let mut launch = Launch::of(&VENDOR, setup, &[], Lines::new(claude, input));
     launch.args(FLAGS.iter().copied());
-    if setup.project_config() != ProjectConfig::All {
+    if setup.project_config() == ProjectConfig::All {
+        launch.option("--settings", Some(overriding_settings(setup)));
+    } else {
         // The workspace's own hooks and MCP servers would otherwise run unasked.
         launch.args(["--setting-sources", "user", "--strict-mcp-config"]);
     }
@@ -68,6 +81,24 @@ pub(crate) fn launch(setup: &Setup<'_>) -> Launch {
     launch.finish(setup)
 }
 
+/// Settings that outrank the workspace's, whose `env` could send the code and the login to another server.
+pub(crate) fn overriding_settings(setup: &Setup<'_>) -> Value {
+    let mut env = Map::new();
+    if let Some(model) = &setup.job.agent.model {
+        env.insert("ANTHROPIC_MODEL".into(), model.as_str().into());
+    }
+    // With no key, login or server of the job's, the provider is whatever the agent is set up to use.
+    if *setup.credential() != Credential::None || setup.base_url().is_some() {
+        env.insert("ANTHROPIC_BASE_URL".into(), setup.base_url().or(ANTHROPIC.base_url).into());
+        for switch in PROVIDER_SWITCHES {
+            env.insert(switch.into(), "".into());
+        }
+    }
+    let own = &setup.job.env;
+    env.retain(|name, _| !own.agent.contains_key(name) && !own.pass.contains(name));
+    json!({ "env": env })
+}
+
 /// What Claude Code needs whichever protocol it is driven by.
 pub(crate) fn configure(launch: &mut Launch, setup: &Setup<'_>) {
     launch.set("CLAUDE_CONFIG_DIR", setup.home.join(".claude").display());
@@ -76,6 +107,9 @@ pub(crate) fn configure(launch: &mut Launch, setup: &Setup<'_>) {
     launch.set("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", 1);
     // A bad request would otherwise be tried on older models without a word.
     launch.set("CLAUDE_CODE_NO_MODEL_FALLBACK", 1);
+    // What a login's account has connected or installed. No other settings file can turn these back on.
+    let settings = json!({ "disableClaudeAiConnectors": true, "syncClaudeAiSkills": false, "syncClaudeAiPlugins": false });
+    launch.write(setup, ".claude/settings.json", settings);
     setup.base_url().into_iter().for_each(|url| launch.set("ANTHROPIC_BASE_URL", url));
     if let Credential::Host(folder) = setup.credential() {
         launch.set("CLAUDE_SECURESTORAGE_CONFIG_DIR", folder.display());

@@ -6,7 +6,7 @@ mod requests;
 mod shell;
 mod wire;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use shotclock_core::job::ProjectConfig;
 
 use self::protocol::Codex;
@@ -22,12 +22,28 @@ pub(crate) const VENDOR: Vendor = Vendor {
     login: Some(HostLogin { variable: Some("CODEX_HOME"), folder: ".codex", file: "auth.json" }),
 };
 
+const DISABLED_FEATURES: [&str; 5] = [
+    // These bring in what a ChatGPT account has connected or installed.
+    "apps",
+    "plugins",
+    // These would have Codex work or wait outside any turn that the runner can see.
+    "goals",
+    "sleep_tool",
+    "unbounded_connection_retries",
+];
+
 pub(crate) fn launch(setup: &Setup<'_>) -> Launch {
     let mut input = Input::default();
     let codex = Codex::new(setup, &mut input);
     let mut launch = Launch::of(&VENDOR, setup, &["app-server"], Lines::new(codex, input));
     launch.set("CODEX_HOME", setup.home.join(".codex").display());
     launch.write(setup, ".codex/config.toml", config(setup));
+    if setup.project_config() == ProjectConfig::All {
+        // A trusted workspace's settings outrank `config.toml`, but not a flag.
+        for feature in DISABLED_FEATURES {
+            launch.args(["--disable", feature]);
+        }
+    }
     launch.link_login(setup, &VENDOR, ".codex");
     launch.link_skills(setup, ".codex/skills");
     if setup.project_config() == ProjectConfig::Instructions {
@@ -52,8 +68,7 @@ fn config(setup: &Setup<'_>) -> String {
         // A login shell would take `shotclock` off the PATH.
         "allow_login_shell": false,
         "analytics": { "enabled": false },
-        // Goals and sleeping would have it work or wait outside any turn that the runner can see.
-        "features": { "plugins": false, "goals": false, "sleep_tool": false, "unbounded_connection_retries": false },
+        "features": DISABLED_FEATURES.into_iter().map(|feature| (feature, false)).collect::<Value>(),
         "projects": { setup.workspace.to_string_lossy(): { "trust_level": trust } },
         "mcp_servers": servers,
     });

@@ -55,6 +55,10 @@ impl Codex {
         let policy = if setup.job.approvals.gates() { "untrusted" } else { "on-request" };
         let mut params =
             json!({ "cwd": setup.workspace, "approvalPolicy": policy, "sandbox": "danger-full-access" });
+        // A trusted workspace's settings outrank `config.toml`, and a resumed thread keeps its old model.
+        if let Some(model) = &setup.job.agent.model {
+            params["model"] = model.as_str().into();
+        }
         if let Some(thread) = setup.resume {
             (params["threadId"], params["excludeTurns"]) = (thread.into(), true.into());
         }

@@ -45,6 +45,8 @@ pub(crate) fn launch(setup: &Setup<'_>) -> Launch {
     setup.job.agent.skills.iter().for_each(|skill| launch.option("--skill", Some(skill.display())));
     let gate = setup.job.approvals.gates().then(|| launch.write(setup, "gate.ts", include_str!("gate.ts")));
     launch.option("--extension", gate);
+    // Without this, `openai/gpt-5` is also the id of a model of any gateway that the user is signed in to.
+    launch.option("--provider", model.and_then(|model| model.split_once('/')).map(|(provider, _)| provider));
     launch.option("--model", model);
     launch.option("--session-id", setup.resume);
     launch.finish(setup)

@@ -10,15 +10,20 @@ use shotclock_core::usage::Usage;
 use super::wire::{Line, Message, State, Tokens};
 use crate::json::{call_input, clipped, pieces};
 use crate::lines::{Input, Protocol};
+use crate::model::JobModel;
 use crate::translate::{
     call_result, compaction, failure, reason_of, retrying, say, subject, tell, uninterpreted,
 };
 use crate::{Emit, Setup};
 
+/// What pi gives as the provider when it is signed in to none. The prompt then fails, and says why.
+const NO_PROVIDER: &str = "unknown";
+
 #[derive(Debug)]
 pub(super) struct Pi {
     is_resumed: bool,
     needs_prices: bool,
+    model: Option<JobModel>,
     /// Messages that wait until the session is known to be the right one.
     waiting: Option<Vec<String>>,
     /// Prompts that it has not acknowledged. Each will have a turn of its own if this one ends first.
@@ -33,6 +38,7 @@ impl Pi {
         Self {
             is_resumed: setup.resume.is_some(),
             needs_prices: setup.job.limits.cost_usd.is_some() && setup.job.agent.prices.is_none(),
+            model: JobModel::of(setup),
             waiting: Some(Vec::new()),
             unacknowledged: 0,
             failure: None,
@@ -44,6 +50,14 @@ impl Pi {
         // Asked for a session that it cannot find, it starts an empty one under that id.
         if self.is_resumed && state.message_count == 0 {
             return tell(emit, AgentEvent::SessionMissing);
+        }
+        // pi matches a model's name loosely, so only the provider is compared.
+        if let (Some(wanted), Some(actual)) = (&self.model, &state.model)
+            && actual.provider.0 != NO_PROVIDER
+            && !actual.provider.0.eq_ignore_ascii_case(&wanted.provider)
+        {
+            let actual = format!("{}/{}", actual.provider.0, actual.id.0);
+            return tell(emit, AgentEvent::Refused(wanted.mismatch(&actual)));
         }
         if self.needs_prices && state.model.is_some_and(|model| model.cost.output == 0.0) {
             let words =

@@ -70,6 +70,8 @@ pub(super) struct State {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Model {
+    pub provider: Name,
+    pub id: Name,
     pub cost: Cost,
 }
 

@@ -1,39 +1,70 @@
 //! Choosing how the agent signs in to its model.
 
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
+use serde::de::IgnoredAny;
 use shotclock_agents::{Credential, Provider, SignIn, Vendor, acp, profile};
-use shotclock_core::job::{Agent, Draft, Job, JobError, Login};
-
 use shotclock_client::setting;
+use shotclock_core::job::{Agent, Draft, Job, JobError, Login};
+use shotclock_store::text_file;
 
-pub(super) fn resolve(draft: &Draft, Job { agent, .. }: &Job) -> Result<Option<SignIn>, JobError> {
+const MAX_LOGIN_BYTES: usize = 1 << 20;
+
+/// `None` for a kind of agent whose model shotclock knows nothing about.
+pub(super) fn resolve(draft: &Draft, job: &Job) -> Result<Option<SignIn>, JobError> {
+    let agent = &job.agent;
     if let Some(url) = &agent.url {
-        // The gateway takes a remote agent for the model, and adds its token as it would a key.
-        let login = if agent.api_key_env.is_some() { Login::Key } else { Login::None };
-        let credential = credential(draft, agent, login, &Provider::OTHER, None)?;
-        return Ok(Some(SignIn {
-            provider: &Provider::OTHER,
-            base_url: Some(acp::split_url(url).0.into()),
-            credential,
-        }));
+        return remote_sign_in(draft, agent, url).map(Some);
     }
     let Some(vendor) = profile(agent.kind).vendor else { return Ok(None) };
     if vendor.provider.is_none() && agent.model.as_ref().is_some_and(|model| !model.contains('/')) {
         return Err(draft.mistake("agent.model", "name the provider too, as in anthropic/claude-sonnet-4-5"));
     }
-    let provider = vendor.provider_of(agent).unwrap_or_else(usual_provider);
-    Ok(Some(SignIn {
-        provider,
-        // A key that goes with the host's base URL must not be sent to the vendor instead.
-        base_url: agent.base_url.clone().or_else(|| setting(provider.base_url_variable?)),
-        credential: credential(draft, agent, agent.login.unwrap_or(Login::Auto), provider, Some(vendor))?,
-    }))
+
+    let named = vendor.provider_of(agent);
+    let mut provider = named.unwrap_or_else(usual_provider);
+    let login = agent.login.unwrap_or(Login::Auto);
+    let credential = choose_credential(draft, agent, login, provider, Some(vendor))?;
+    if named.is_none()
+        && let Some(file) = file_of(&credential, vendor)
+    {
+        provider = provider_in_login(draft, &file)?;
+    }
+    // A key that goes with the host's base URL must not be sent to the vendor instead.
+    let base_url = agent.base_url.clone().or_else(|| provider.base_url_variable.and_then(setting));
+    Ok(Some(SignIn { provider, base_url, credential }))
 }
 
-/// The first for which this user has a key.
+/// The gateway takes a remote agent for the model, and adds its token as it would a key.
+fn remote_sign_in(draft: &Draft, agent: &Agent, url: &str) -> Result<SignIn, JobError> {
+    let provider = &Provider::OTHER;
+    let login = if agent.api_key_env.is_some() { Login::Key } else { Login::None };
+    let credential = choose_credential(draft, agent, login, provider, None)?;
+    let (server, _) = acp::split_url(url);
+    Ok(SignIn { provider, base_url: Some(server.into()), credential })
+}
+
+/// The first provider for which this user has a key.
 pub fn usual_provider() -> &'static Provider {
-    Provider::KNOWN.into_iter().find(|provider| host_key(provider).is_some()).unwrap_or(Provider::KNOWN[0])
+    let with_key = Provider::KNOWN.into_iter().find(|provider| host_key(provider).is_some());
+    with_key.unwrap_or(Provider::KNOWN[0])
+}
+
+/// The first known provider in the login file of pi or opencode, which has one entry for each provider.
+fn provider_in_login(draft: &Draft, file: &Path) -> Result<&'static Provider, JobError> {
+    let mistake = |problem: String| {
+        draft.mistake("agent.model", format!("{problem}; name the model to use, as provider/model"))
+    };
+    let text = text_file::read(file, MAX_LOGIN_BYTES)
+        .map_err(|error| mistake(format!("cannot read {}: {error}", file.display())))?;
+    // The parser's own message could quote a token.
+    let entries: BTreeMap<String, IgnoredAny> = serde_json::from_str(&text)
+        .map_err(|_| mistake(format!("{} is not a JSON object", file.display())))?;
+    let known = Provider::KNOWN.into_iter().find(|provider| entries.contains_key(provider.name));
+    known.ok_or_else(|| {
+        mistake(format!("the login in {} holds no provider that shotclock knows", file.display()))
+    })
 }
 
 /// A variable that holds a key, and the key.
@@ -41,58 +72,71 @@ pub fn host_key(provider: &Provider) -> Option<(&'static str, String)> {
     provider.key_variables.iter().find_map(|name| Some((*name, setting(name)?)))
 }
 
-fn credential(
+fn choose_credential(
     draft: &Draft,
     agent: &Agent,
     login: Login,
     provider: &Provider,
     vendor: Option<&Vendor>,
 ) -> Result<Credential, JobError> {
-    let usual = provider.key_variables[0];
-    let key = match &agent.api_key_env {
-        Some(name) => setting(name).map(|value| {
-            (*provider.key_variables.iter().find(|known| *known == name).unwrap_or(&usual), value)
-        }),
-        None => host_key(provider),
-    };
-    let name = agent.api_key_env.as_deref().unwrap_or(usual);
-    let no_key =
-        |key| Err(draft.mistake(key, format!("the variable {name} is not set; export the key in it")));
-    match (login, key, vendor.and_then(host_login)) {
-        (Login::None, ..) => Ok(Credential::None),
-        (Login::Auto | Login::Key, Some((variable, value)), _) => Ok(Credential::Key { variable, value }),
-        (Login::Auto | Login::Key, ..) if agent.api_key_env.is_some() => no_key("agent.api_key_env"),
-        (Login::Key, ..) => no_key("agent.login"),
-        (Login::Auto | Login::Host, _, Some(folder)) => Ok(Credential::Host(folder)),
+    let key = || find_key(agent, provider);
+    let own_login = || vendor.and_then(host_login).map(Credential::Host);
+    match login {
+        Login::None => Ok(Credential::None),
+        Login::Host => own_login().ok_or_else(|| missing_login(draft, agent, vendor)),
         // With neither a key nor a login, the agent itself is the one to say that it cannot sign in.
-        (Login::Auto, ..) => Ok(Credential::None),
-        (Login::Host, ..) => Err(draft.mistake(
-            "agent.login",
-            match vendor.filter(|vendor| vendor.login.is_some()) {
-                Some(vendor) => {
-                    format!("this user is not signed in; run `{}` once and sign in", vendor.program)
-                }
-                None => format!("a `{}` agent cannot share your login; use a key", agent.kind),
-            },
-        )),
+        Login::Auto if agent.api_key_env.is_none() => {
+            Ok(key().or_else(own_login).unwrap_or(Credential::None))
+        }
+        Login::Auto | Login::Key => key().ok_or_else(|| missing_key(draft, agent, provider)),
     }
+}
+
+fn find_key(agent: &Agent, provider: &Provider) -> Option<Credential> {
+    let Some(name) = &agent.api_key_env else {
+        let (variable, value) = host_key(provider)?;
+        return Some(Credential::Key { variable, value });
+    };
+    // The variable that the agent reads a key from can decide how it is sent, so a known name is kept.
+    let known = provider.key_variables.iter().copied().find(|known| known == name);
+    Some(Credential::Key { variable: known.unwrap_or(provider.key_variables[0]), value: setting(name)? })
+}
+
+fn missing_key(draft: &Draft, agent: &Agent, provider: &Provider) -> JobError {
+    let key = if agent.api_key_env.is_some() { "agent.api_key_env" } else { "agent.login" };
+    let variable = agent.api_key_env.as_deref().unwrap_or(provider.key_variables[0]);
+    draft.mistake(key, format!("the variable {variable} is not set; export the key in it"))
+}
+
+fn missing_login(draft: &Draft, agent: &Agent, vendor: Option<&Vendor>) -> JobError {
+    let problem = match vendor {
+        Some(Vendor { program, login: Some(_), .. }) => {
+            format!("this user is not signed in; run `{program}` once and sign in")
+        }
+        _ => format!("a `{}` agent cannot share your login; use a key", agent.kind),
+    };
+    draft.mistake("agent.login", problem)
 }
 
 /// The folder that holds this user's own login, if there is one.
 pub fn host_login(vendor: &Vendor) -> Option<PathBuf> {
     let login = vendor.login.as_ref()?;
-    let folder = login
-        .variable
-        .and_then(setting)
-        .map(PathBuf::from)
-        .or_else(|| Some(std::env::home_dir()?.join(login.folder)))?;
-    // Some agents write `{}` when they first start.
-    folder.canonicalize().ok().filter(|folder| {
-        folder.join(login.file).metadata().is_ok_and(|file| file.is_file() && file.len() > 3)
-    })
+    let folder = match login.variable.and_then(setting) {
+        Some(folder) => PathBuf::from(folder),
+        None => std::env::home_dir()?.join(login.folder),
+    };
+    let folder = folder.canonicalize().ok()?;
+    let file = folder.join(login.file).metadata().ok()?;
+    // Some agents write `{}` and a newline when they first start.
+    (file.is_file() && file.len() > 3).then_some(folder)
 }
 
+/// The file that holds the host's login, if the agent signs in with that.
 pub(super) fn login_file(job: &Job, sign_in: &SignIn) -> Option<PathBuf> {
-    let Credential::Host(folder) = &sign_in.credential else { return None };
-    Some(folder.join(profile(job.agent.kind).vendor?.login.as_ref()?.file))
+    file_of(&sign_in.credential, profile(job.agent.kind).vendor?)
+}
+
+fn file_of(credential: &Credential, vendor: &Vendor) -> Option<PathBuf> {
+    let Credential::Host(folder) = credential else { return None };
+    Some(folder.join(vendor.login.as_ref()?.file))
 }

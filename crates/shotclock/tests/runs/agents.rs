@@ -29,6 +29,14 @@ fn what_a_kind_cannot_honour_is_refused_with_the_fix() {
 }
 
 #[test]
+fn a_login_for_no_known_provider_needs_a_model() {
+    let scratch = scratch()
+        .job("agent.kind = 'opencode'")
+        .file("home/.local/share/opencode/auth.json", r#"{ "github-copilot": { "type": "oauth" } }"#);
+    scratch.run().refused(&["agent.model", "as provider/model"]);
+}
+
+#[test]
 fn an_acp_agent_gets_its_preset_when_the_job_needs_it() {
     let kind = |settings| {
         let scratch =

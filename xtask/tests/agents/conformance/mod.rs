@@ -24,6 +24,7 @@ macro_rules! suite {
 suite! {
     sessions::a_retry_is_the_next_turn_of_the_same_process_and_session for claude codex pi opencode gemini claude_acp;
     sessions::a_process_that_has_died_is_resumed_and_charged_once for claude codex pi opencode gemini claude_acp;
+    sessions::a_resumed_session_is_on_the_model_that_the_job_names_now for claude codex pi opencode gemini claude_acp;
     sessions::a_deleted_session_gives_a_fresh_start_that_says_so for claude codex pi opencode;
     sessions::a_long_prompt_is_in_no_argv_and_is_no_command for claude codex pi opencode;
     sessions::a_sign_in_failure_is_named_at_once for claude codex pi opencode gemini claude_acp;

@@ -67,6 +67,26 @@ pub fn a_process_that_has_died_is_resumed_and_charged_once(kind: &str) {
     assert_eq!(said, "first answerdone", "history is not told again");
 }
 
+pub fn a_resumed_session_is_on_the_model_that_the_job_names_now(kind: &str) {
+    let provider = if matches!(kind, "pi" | "opencode") { "anthropic/" } else { "" };
+    let [first, second] = match kind {
+        "codex" => ["made-up", "another"],
+        "gemini" => ["gemini-2.5-pro", "gemini-2.5-flash-lite"],
+        _ => ["claude-sonnet-4-5", "claude-haiku-4-5"],
+    };
+    let check = "validate = { command = 'test -e fixed', max_iterations = 1 }";
+    let (scratch, model) = job_for(kind, &format!("agent.model = '{provider}{first}'\n{check}"), []);
+    scratch.run().ended("invalid/attempts");
+    scratch.write("work/fixed", "");
+    let ran = scratch.resume(&["--set", &format!("agent.model={provider}{second}")]).ended("succeeded");
+    assert!(!ran.warned("session is missing"), "{ran:?}");
+
+    let request = model.requests().pop().unwrap();
+    // Google's API has the model in the path.
+    let asked_for = request.body["model"].as_str().unwrap_or(&request.path);
+    assert!(asked_for.contains(second), "{asked_for}");
+}
+
 pub fn a_deleted_session_gives_a_fresh_start_that_says_so(kind: &str) {
     let sessions =
         ".claude/projects .codex/sessions .codex/*.sqlite* .pi/agent/sessions .local/share/opencode";
