@@ -9,52 +9,11 @@ use serde_json::value::RawValue;
 use shotclock_core::agent::Json;
 use shotclock_core::text::{ELLIPSIS, head};
 
-/// Long text is handed on in pieces of this size, and a tool's output is cut to it.
-pub(crate) const PIECE_BYTES: usize = 256 << 10;
+use crate::text::PIECE_BYTES;
+
 const INPUT_BYTES: usize = 4 << 20;
 const NAME_BYTES: usize = 256;
 const MOST_ITEMS: usize = 256;
-
-/// A JSON string, decoded piece by piece. Any other value has no pieces.
-pub(crate) fn pieces(value: &RawValue) -> impl Iterator<Item = String> {
-    let whole = value.get();
-    let mut rest = between_quotes(value).unwrap_or_default();
-    std::iter::from_fn(move || {
-        if rest.is_empty() {
-            return None;
-        }
-        if whole.len() <= PIECE_BYTES {
-            let text = std::mem::take(&mut rest);
-            let has_escapes = memchr::memchr(b'\\', text.as_bytes()).is_some();
-            return if has_escapes { serde_json::from_str(whole).ok() } else { Some(text.into()) };
-        }
-        // A cut inside an escape does not parse, and the longest escape is a pair of six bytes each.
-        (0..12).find_map(|back| {
-            let piece = head(rest, PIECE_BYTES - back);
-            let decoded = serde_json::from_str(&format!("\"{piece}\"")).ok()?;
-            rest = &rest[piece.len()..];
-            Some(decoded)
-        })
-    })
-}
-
-/// What is between the quotes of a JSON string, unless it has more than one piece.
-pub(crate) fn still_escaped(value: &RawValue) -> Option<&str> {
-    between_quotes(value).filter(|text| text.len() <= PIECE_BYTES)
-}
-
-fn between_quotes(value: &RawValue) -> Option<&str> {
-    value.get().strip_prefix('"')?.strip_suffix('"')
-}
-
-/// The first piece of a JSON string, with a note if there are more.
-pub(crate) fn clipped(value: &RawValue) -> String {
-    let text = pieces(value).next().unwrap_or_default();
-    match value.get().len() {
-        bytes if bytes > PIECE_BYTES + 2 => format!("{text}{ELLIPSIS}\n[cut; {bytes} bytes in all]"),
-        _ => text,
-    }
-}
 
 /// A call's input, or the start of its text if it is larger than any model writes.
 pub(crate) fn call_input(value: &RawValue) -> Json {
@@ -181,20 +140,6 @@ mod tests {
         assert_eq!([r#""a/b""#, r#""a\/b""#, "null"].map(word), ["a/b", "a/b", ""]);
         for letter in ["a", r"\u0061"] {
             assert_eq!(word(&format!("\"{}\"", letter.repeat(1000))), "a".repeat(NAME_BYTES) + ELLIPSIS);
-        }
-    }
-
-    #[test]
-    fn a_long_string_survives_a_cut_anywhere_in_an_escape() {
-        for padding in 0..24 {
-            let json =
-                format!("\"{}{}\"", "x".repeat(PIECE_BYTES - padding), r#"\ud83d\ude00\\\"é\n"#.repeat(3));
-            let raw = RawValue::from_string(json.clone()).unwrap();
-            assert_eq!(
-                pieces(&raw).collect::<String>(),
-                serde_json::from_str::<String>(&json).unwrap(),
-                "{padding}"
-            );
         }
     }
 }

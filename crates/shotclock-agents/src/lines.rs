@@ -7,7 +7,8 @@ use memchr::{memchr, memchr_iter, memrchr};
 use serde::Serialize;
 use shotclock_core::agent::Reply;
 
-use crate::{Adapter, Emit, Output, prose};
+use crate::text::code_unit_at;
+use crate::{Adapter, Emit, Output};
 
 /// The longest line that is read.
 pub const LINE_BYTES: usize = 64 << 20;
@@ -75,7 +76,6 @@ impl<P: Protocol> Lines<P> {
         for end in memchr_iter(b'\n', text.as_bytes()).chain([text.len()]) {
             let line = text[start..end].trim_start_matches('\u{feff}').trim_ascii();
             start = end + 1;
-            prose::expect_in(line);
             if !line.is_empty()
                 && (!line.starts_with('{') || self.protocol.read_line(line, &mut self.input, emit).is_err())
             {
@@ -120,16 +120,14 @@ impl<P: Protocol> Adapter for Lines<P> {
 /// Turns half of a surrogate pair, which JavaScript leaves when it cuts an emoji, into `\ufffd`.
 fn mend_lone_surrogates(bytes: &mut [u8]) {
     static ESCAPE: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(br"\u"));
-    let unit = |bytes: &[u8], at: usize| {
-        let digits = bytes.get(at..at + 6)?.strip_prefix(br"\u")?;
-        u16::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
-    };
     let mut from = 0;
     while let Some(at) = ESCAPE.find(&bytes[from..]).map(|found| from + found) {
         from = at + 2;
         let is_escaped = bytes[..at].iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 1;
-        match unit(bytes, at).filter(|_| !is_escaped) {
-            Some(0xd800..=0xdbff) if matches!(unit(bytes, at + 6), Some(0xdc00..=0xdfff)) => from = at + 12,
+        match code_unit_at(bytes, at).filter(|_| !is_escaped) {
+            Some(0xd800..=0xdbff) if matches!(code_unit_at(bytes, at + 6), Some(0xdc00..=0xdfff)) => {
+                from = at + 12
+            }
             Some(0xd800..=0xdfff) => bytes[at + 2..at + 6].copy_from_slice(b"fffd"),
             _ => {}
         }

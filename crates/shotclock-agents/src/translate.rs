@@ -12,9 +12,9 @@ use shotclock_core::approval::RuleScope;
 use shotclock_core::outcome::Reason;
 use shotclock_core::text::one_line;
 
-use crate::json::{Few, as_id, clipped, request_id};
+use crate::json::{Few, as_id, request_id};
 use crate::lines::Input;
-use crate::prose::Prose;
+use crate::text::{clipped, pieces};
 use crate::{Emit, Output};
 
 const COMPACTION: &str = "compaction";
@@ -24,15 +24,17 @@ pub(crate) fn tell(emit: Emit<'_>, event: AgentEvent) {
     emit(Output::Event(event));
 }
 
-pub(crate) fn say(text: Prose<'_>, parent: Option<String>, emit: Emit<'_>) {
-    text.for_each_piece(|text| tell(emit, AgentEvent::Text { text, parent: parent.clone() }));
+pub(crate) fn say(text: &RawValue, parent: Option<String>, emit: Emit<'_>) {
+    for text in pieces(text) {
+        tell(emit, AgentEvent::Text { text, parent: parent.clone() });
+    }
 }
 
 /// A block of content, whose text may be inside a `content` of its own.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 pub(crate) struct Part<'a> {
-    text: Option<Prose<'a>>,
+    text: Option<&'a RawValue>,
     /// An image's bytes.
     data: Option<&'a RawValue>,
     content: Option<Box<Part<'a>>>,
@@ -43,11 +45,11 @@ impl<'a> Part<'a> {
         self.content.as_deref().filter(|_| self.text.is_none()).unwrap_or(self)
     }
 
-    fn text(&self) -> Option<&Prose<'a>> {
-        self.inner().text.as_ref()
+    fn text(&self) -> Option<&'a RawValue> {
+        self.inner().text
     }
 
-    pub fn into_text(self) -> Option<Prose<'a>> {
+    pub fn into_text(self) -> Option<&'a RawValue> {
         self.text.or_else(|| self.content?.text)
     }
 }
@@ -66,15 +68,14 @@ pub(crate) fn outcome_of(content: &RawValue) -> Outcome {
 
 pub(crate) fn outcome_of_parts(parts: &[Part<'_>]) -> Outcome {
     let with = |digest: u64, part: &Part<'_>| {
-        let whole = part.text().map(Prose::as_held).or(part.inner().data.map(RawValue::get));
+        let whole = part.text().or(part.inner().data).map(RawValue::get);
         FixedState::default().hash_one((digest, whole))
     };
     (text_of(parts), parts.iter().fold(0, with))
 }
 
 fn text_of(parts: &[Part<'_>]) -> String {
-    let texts =
-        parts.iter().take(8).map(|part| part.text().map_or_else(|| "[not text]".into(), Prose::clipped));
+    let texts = parts.iter().take(8).map(|part| part.text().map_or_else(|| "[not text]".into(), clipped));
     texts.reduce(|all, text| all + "\n" + &text).unwrap_or_default()
 }
 

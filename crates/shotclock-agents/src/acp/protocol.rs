@@ -12,10 +12,11 @@ use shotclock_core::usage::Usage;
 use super::updates::{self, Updates};
 use super::wire::{Answer, Error, Line, MODEL_OPTION, Params};
 use super::{BRIDGE_TIMEOUT, BRIDGE_WARNING};
-use crate::json::{as_id, clipped, request_id};
+use crate::json::{as_id, request_id};
 use crate::lines::{Input, Protocol};
 use crate::model::JobModel;
 use crate::tables::OpenRequests;
+use crate::text::clipped;
 use crate::translate::{failure, reason_of, refuse, rpc_line, tell, uninterpreted};
 use crate::{Emit, Output, Setup};
 

@@ -10,8 +10,9 @@ use shotclock_core::usage::Usage;
 
 use super::wire::Update;
 use crate::Emit;
-use crate::json::{call_input, clipped};
+use crate::json::call_input;
 use crate::tables::Recent;
+use crate::text::clipped;
 use crate::translate::{Outcome, Part, outcome_of, outcome_of_parts, say, subject, tell};
 
 const MOST_OUTPUTS: usize = 32;

@@ -5,7 +5,7 @@ use shotclock_core::agent::Failure;
 use shotclock_core::outcome::Reason;
 
 use super::wire::TurnResult;
-use crate::json::clipped;
+use crate::text::clipped;
 use crate::translate::{failure, reason_of};
 
 /// What earlier lines of the turn have said about an API error.

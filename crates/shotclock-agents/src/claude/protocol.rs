@@ -8,8 +8,8 @@ use super::failure::{self, ApiTrouble};
 use super::gate::Gate;
 use super::meter::Meter;
 use super::wire::{self, ModelLine, Type};
-use crate::json::pieces;
 use crate::lines::{Input, Protocol};
+use crate::text::pieces;
 use crate::translate::compaction;
 use crate::{Credential, Emit, Output, Setup};
 

@@ -7,7 +7,6 @@ use serde_json::value::RawValue;
 use shotclock_core::usage::Usage;
 
 use crate::json::{Few, Name, or_default};
-use crate::prose::Prose;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -61,7 +60,7 @@ pub(super) struct StreamEvent<'a> {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 pub(super) struct Delta<'a> {
-    pub text: Option<Prose<'a>>,
+    pub text: Option<&'a RawValue>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -76,7 +75,7 @@ pub(super) struct Message<'a> {
 #[serde(default, bound(deserialize = "'de: 'a"))]
 pub(super) struct Block<'a> {
     pub r#type: Type,
-    pub text: Option<Prose<'a>>,
+    pub text: Option<&'a RawValue>,
     #[serde(alias = "tool_use_id")]
     pub id: Name,
     pub name: Name,

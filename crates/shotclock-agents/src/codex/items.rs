@@ -15,7 +15,6 @@ use super::shell::shell_input;
 use super::wire::Item;
 use crate::Emit;
 use crate::json::call_input;
-use crate::prose::Prose;
 use crate::tables::Recent;
 use crate::translate::{call_result, compaction, say, tell};
 
@@ -43,7 +42,7 @@ struct Awaited {
 }
 
 impl Items {
-    pub fn on_delta(&mut self, item: &str, text: Prose<'_>, parent: Option<String>, emit: Emit<'_>) {
+    pub fn on_delta(&mut self, item: &str, text: &RawValue, parent: Option<String>, emit: Emit<'_>) {
         if !self.streamed.contains(item) {
             self.streamed.insert(item.into(), ());
         }
@@ -93,7 +92,7 @@ impl Items {
     pub fn on_end(&mut self, item: &mut Item<'_>, parent: Option<String>, emit: Emit<'_>) {
         match &*item.r#type.0 {
             "agentMessage" if self.streamed.remove(&item.id.0).is_none() => {
-                say(Prose::Raw(item.text.unwrap_or(RawValue::NULL)), parent, emit)
+                say(item.text.unwrap_or(RawValue::NULL), parent, emit)
             }
             "agentMessage" | "reasoning" | "plan" | "userMessage" => {}
             "contextCompaction" => tell(emit, compaction(false)),

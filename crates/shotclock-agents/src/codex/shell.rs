@@ -4,7 +4,7 @@ use serde_json::json;
 use serde_json::value::RawValue;
 use shotclock_core::agent::Json;
 
-use crate::json::{clipped, still_escaped};
+use crate::text::{clipped, still_escaped};
 
 pub(super) fn without_its_shell(command: String) -> String {
     let script = || shlex::split(script_word(&command)?).filter(|words| words.len() == 1)?.pop();

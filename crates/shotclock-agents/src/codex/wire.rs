@@ -7,8 +7,8 @@ use shotclock_core::agent::Failure;
 use shotclock_core::outcome::Reason;
 use shotclock_core::usage::Usage;
 
-use crate::json::{Name, Word, clipped, or_default};
-use crate::prose::Prose;
+use crate::json::{Name, Word, or_default};
+use crate::text::clipped;
 use crate::translate::{failure, reason_of};
 
 #[derive(Debug, Default, Deserialize)]
@@ -27,7 +27,7 @@ pub(super) struct Line<'a> {
 pub(super) struct Params<'a> {
     pub thread_id: Word<'a>,
     pub item_id: Word<'a>,
-    pub delta: Option<Prose<'a>>,
+    pub delta: Option<&'a RawValue>,
     pub item: Option<Box<Item<'a>>>,
     pub turn: Option<Box<Turn<'a>>>,
     #[serde(deserialize_with = "or_default")]

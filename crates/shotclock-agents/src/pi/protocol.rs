@@ -8,9 +8,10 @@ use shotclock_core::outcome::Reason;
 use shotclock_core::usage::Usage;
 
 use super::wire::{Line, Message, State, Tokens};
-use crate::json::{call_input, clipped, pieces};
+use crate::json::call_input;
 use crate::lines::{Input, Protocol};
 use crate::model::JobModel;
+use crate::text::{clipped, pieces};
 use crate::translate::{
     call_result, compaction, failure, reason_of, retrying, say, subject, tell, uninterpreted,
 };

@@ -5,7 +5,6 @@ use serde_json::value::RawValue;
 use shotclock_core::usage::Usage;
 
 use crate::json::{Name, Word, or_default};
-use crate::prose::Prose;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
@@ -36,7 +35,7 @@ pub(super) struct Line<'a> {
 #[serde(default, bound(deserialize = "'de: 'a"))]
 pub(super) struct Update<'a> {
     pub r#type: Word<'a>,
-    pub delta: Option<Prose<'a>>,
+    pub delta: Option<&'a RawValue>,
 }
 
 #[derive(Debug, Default, Deserialize)]
