@@ -1,18 +1,18 @@
-//! The system calls that have no safe wrapper.
+//! The system calls that have no safe wrapper. All of the project's `unsafe` code is here.
 
-#![expect(unsafe_code, reason = "forks, signal masks and mounts")]
+#![expect(unsafe_code, reason = "forks, signal masks, timers and mounts")]
 
-use std::io;
-use std::mem::MaybeUninit;
+use std::mem::{self, MaybeUninit};
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
-use std::ptr;
+use std::time::Duration;
+use std::{fs, io, ptr};
 
+use rustix::net::{AddressFamily, SocketType};
 use rustix::process::{Pid, Signal, set_parent_process_death_signal, setsid};
 
-use crate::confine::Restraints;
-
+/// Turns a C function's -1 into the error that it left in `errno`.
 fn check<T: PartialEq + From<i8>>(result: T) -> io::Result<T> {
     if result == T::from(-1) { Err(io::Error::last_os_error()) } else { Ok(result) }
 }
@@ -28,74 +28,16 @@ fn signal_set(fill: unsafe extern "C" fn(*mut libc::sigset_t) -> libc::c_int) ->
 
 /// Blocks every signal, and returns a descriptor that is readable when a child has changed.
 pub(crate) fn block_signals() -> io::Result<OwnedFd> {
-    let mut child = signal_set(libc::sigemptyset);
+    let all = signal_set(libc::sigfillset);
+    let mut watched = signal_set(libc::sigemptyset);
     // SAFETY: the sets are initialised, no handler is installed, and the new descriptor has no other owner.
     unsafe {
-        // If this came in ignored, children would be reaped unseen.
+        // If SIGCHLD was inherited as ignored, the kernel would reap children unseen.
         libc::signal(libc::SIGCHLD, libc::SIG_DFL);
-        check(libc::sigprocmask(libc::SIG_SETMASK, &signal_set(libc::sigfillset), ptr::null_mut()))?;
-        libc::sigaddset(&mut child, libc::SIGCHLD);
-        Ok(OwnedFd::from_raw_fd(check(libc::signalfd(-1, &child, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK))?))
-    }
-}
-
-/// Closes whatever the runner's own caller left open, so that the tree does not inherit it.
-pub(crate) fn close_inherited_fds() {
-    // SAFETY: this runs first in a new process, where nothing owns a descriptor above the standard three.
-    unsafe { libc::syscall(libc::SYS_close_range, 3, libc::c_uint::MAX, 0) };
-}
-
-/// Keeps `kill 0` in the tree from reaching the keeper, and takes the program along if the keeper dies.
-pub(crate) fn start_in_own_session(command: &mut Command, mut restraints: Option<Restraints>) {
-    let unblocked = signal_set(libc::sigemptyset);
-    // SAFETY: a keeper has one thread, so after its fork no lock is held.
-    unsafe {
-        command.pre_exec(move || {
-            setsid()?;
-            set_parent_process_death_signal(Some(Signal::KILL))?;
-            restraints.as_mut().map_or(Ok(()), Restraints::apply)?;
-            check(libc::sigprocmask(libc::SIG_SETMASK, &unblocked, ptr::null_mut())).map(drop)
-        });
-    }
-}
-
-/// For a keeper alone: forks into new namespaces. Returns the copy's id, or in the copy `None`.
-pub(crate) fn fork_into(namespaces: libc::c_int) -> io::Result<Option<Pid>> {
-    let flags = libc::c_long::from(namespaces | libc::SIGCHLD);
-    // SAFETY: with no new stack this is `fork`, and a keeper has one thread.
-    let pid = check(unsafe { libc::syscall(libc::SYS_clone, flags, 0_usize, 0_usize, 0_usize, 0_usize) })?;
-    Ok(Pid::from_raw(pid as libc::pid_t))
-}
-
-/// Sets `attributes` on every mount of a tree, and cuts it off from the mounts that it was copied from.
-pub(crate) fn restrict_mounts(
-    tree: BorrowedFd<'_>,
-    attributes: u64,
-    mapping: Option<BorrowedFd<'_>>,
-) -> io::Result<()> {
-    let settings = libc::mount_attr {
-        attr_set: attributes | mapping.map_or(0, |_| libc::MOUNT_ATTR_IDMAP),
-        attr_clr: 0,
-        propagation: libc::MS_PRIVATE as _,
-        userns_fd: mapping.map_or(0, |mapping| mapping.as_raw_fd() as u64),
-    };
-    let (flags, size) = (libc::AT_EMPTY_PATH | libc::AT_RECURSIVE, size_of_val(&settings));
-    // SAFETY: the path and the settings outlive the call, which only reads them.
-    check(unsafe {
-        libc::syscall(libc::SYS_mount_setattr, tree.as_raw_fd(), c"".as_ptr(), flags, &settings, size)
-    })
-    .map(drop)
-}
-
-/// A new network namespace has its loopback down.
-pub(crate) fn raise_loopback() -> io::Result<()> {
-    let socket = rustix::net::socket(rustix::net::AddressFamily::INET, rustix::net::SocketType::DGRAM, None)?;
-    // SAFETY: all zeroes is a valid `ifreq`, and it outlives the call.
-    unsafe {
-        let mut request: libc::ifreq = std::mem::zeroed();
-        request.ifr_name[..2].copy_from_slice(&b"lo".map(|letter| letter as libc::c_char));
-        request.ifr_ifru.ifru_flags = (libc::IFF_UP | libc::IFF_RUNNING) as libc::c_short;
-        check(libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &request)).map(drop)
+        check(libc::sigprocmask(libc::SIG_SETMASK, &all, ptr::null_mut()))?;
+        libc::sigaddset(&mut watched, libc::SIGCHLD);
+        let fd = check(libc::signalfd(-1, &watched, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK))?;
+        Ok(OwnedFd::from_raw_fd(fd))
     }
 }
 
@@ -109,29 +51,114 @@ pub fn hangups_are_ignored() -> bool {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Side {
-    Caller,
-    Detached,
+/// A timer that sends this process SIGCONT. It lasts as long as the process, and a fork does not inherit it.
+pub(crate) struct ContinueTimer(libc::timer_t);
+
+impl ContinueTimer {
+    pub fn new() -> io::Result<Self> {
+        let mut timer = ptr::null_mut();
+        // SAFETY: all zeroes is a valid `sigevent`, and both pointers outlive the call.
+        unsafe {
+            let mut event: libc::sigevent = mem::zeroed();
+            event.sigev_notify = libc::SIGEV_SIGNAL;
+            event.sigev_signo = libc::SIGCONT;
+            check(libc::timer_create(libc::CLOCK_MONOTONIC, &mut event, &mut timer))?;
+        }
+        Ok(Self(timer))
+    }
+
+    /// Makes the timer fire once, after `delay`, in place of any earlier setting.
+    pub fn set(&self, delay: Duration) {
+        // SAFETY: the timer exists, all zeroes is a valid `itimerspec`, and it outlives the call.
+        unsafe {
+            let mut setting: libc::itimerspec = mem::zeroed();
+            setting.it_value.tv_sec = delay.as_secs() as _;
+            setting.it_value.tv_nsec = delay.subsec_nanos() as _;
+            libc::timer_settime(self.0, 0, &setting, ptr::null_mut());
+        }
+    }
 }
 
-/// Forks. The copy is in a session of its own, with its standard streams on `/dev/null`, by the time
-/// that this returns in either.
-pub fn detach() -> io::Result<Side> {
-    if std::fs::read_dir("/proc/self/task")?.count() != 1 {
+/// Closes whatever the runner's own caller left open, so that the tree does not inherit it.
+pub(crate) fn close_inherited_fds() {
+    // SAFETY: this runs first in a new process, where nothing owns a descriptor above the standard three.
+    unsafe { libc::syscall(libc::SYS_close_range, 3, libc::c_uint::MAX, 0) };
+}
+
+/// For a keeper alone: makes `command` start a session, and call `before_exec` in the new process.
+///
+/// The session keeps `kill 0` in the tree from reaching the keeper. The program dies if the keeper does.
+pub(crate) fn start_in_own_session(
+    command: &mut Command,
+    mut before_exec: impl FnMut() -> io::Result<()> + Send + Sync + 'static,
+) {
+    let unblocked = signal_set(libc::sigemptyset);
+    // SAFETY: a keeper has one thread, so after its fork no lock is held.
+    unsafe {
+        command.pre_exec(move || {
+            setsid()?;
+            set_parent_process_death_signal(Some(Signal::KILL))?;
+            before_exec()?;
+            check(libc::sigprocmask(libc::SIG_SETMASK, &unblocked, ptr::null_mut()))?;
+            Ok(())
+        });
+    }
+}
+
+/// Forks a process that has one thread. Returns the child's id, or in the child `None`.
+pub(crate) fn fork() -> io::Result<Option<Pid>> {
+    if fs::read_dir("/proc/self/task")?.count() != 1 {
         return Err(io::Error::other("a process with threads cannot detach"));
     }
-    let null = std::fs::File::options().read(true).write(true).open("/dev/null")?;
-    let (mut detached, in_progress) = io::pipe()?;
-    // SAFETY: there is one thread, so the copy holds no lock that another would have released.
-    if check(unsafe { libc::fork() })? != 0 {
-        drop(in_progress);
-        io::copy(&mut detached, &mut io::sink())?;
-        return Ok(Side::Caller);
+    // SAFETY: there is one thread, so the child holds no lock that another would have released.
+    let pid = check(unsafe { libc::fork() })?;
+    Ok(Pid::from_raw(pid))
+}
+
+/// For a keeper alone: forks into new namespaces. Returns the child's id, or in the child `None`.
+pub(crate) fn fork_into(namespaces: libc::c_int) -> io::Result<Option<Pid>> {
+    let flags = libc::c_long::from(namespaces | libc::SIGCHLD);
+    // SAFETY: with no new stack this is `fork`, and a keeper has one thread.
+    let pid = check(unsafe { libc::syscall(libc::SYS_clone, flags, 0_usize, 0_usize, 0_usize, 0_usize) })?;
+    Ok(Pid::from_raw(pid as libc::pid_t))
+}
+
+/// Sets `attributes` on every mount of a tree, and cuts it off from the mounts that it was copied from.
+///
+/// `id_mapping` is a user namespace, through which the owners of the tree's files are then seen.
+pub(crate) fn restrict_mounts(
+    tree: BorrowedFd<'_>,
+    attributes: u64,
+    id_mapping: Option<BorrowedFd<'_>>,
+) -> io::Result<()> {
+    let mut settings = libc::mount_attr {
+        attr_set: attributes,
+        attr_clr: 0,
+        propagation: libc::MS_PRIVATE as _,
+        userns_fd: 0,
+    };
+    if let Some(namespace) = id_mapping {
+        settings.attr_set |= libc::MOUNT_ATTR_IDMAP;
+        settings.userns_fd = namespace.as_raw_fd() as u64;
     }
-    setsid()?;
-    rustix::stdio::dup2_stdin(&null)?;
-    rustix::stdio::dup2_stdout(&null)?;
-    rustix::stdio::dup2_stderr(&null)?;
-    Ok(Side::Detached)
+    let flags = libc::AT_EMPTY_PATH | libc::AT_RECURSIVE;
+    let size = size_of_val(&settings);
+    // SAFETY: the path and the settings outlive the call, which only reads them.
+    check(unsafe {
+        libc::syscall(libc::SYS_mount_setattr, tree.as_raw_fd(), c"".as_ptr(), flags, &settings, size)
+    })?;
+    Ok(())
+}
+
+/// Brings up the loopback interface, which is down in a new network namespace.
+pub(crate) fn raise_loopback() -> io::Result<()> {
+    let socket = rustix::net::socket(AddressFamily::INET, SocketType::DGRAM, None)?;
+    // SAFETY: all zeroes is a valid `ifreq`, and it outlives the call.
+    unsafe {
+        let mut request: libc::ifreq = mem::zeroed();
+        request.ifr_name[..2].copy_from_slice(&b"lo".map(|letter| letter as libc::c_char));
+        request.ifr_ifru.ifru_flags = (libc::IFF_UP | libc::IFF_RUNNING) as libc::c_short;
+        check(libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &request))?;
+    }
+    Ok(())
 }

@@ -1,100 +1,121 @@
-//! Landlock: the only wall of `files`, and the second of `full`.
+//! Landlock: all that guards the host's files in `files`, and a second line of defence in `full`.
 
-use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use landlock::{
     ABI, Access as _, AccessFs, BitFlags, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreated,
-    RulesetCreatedAttr, Scope, path_beneath_rules,
+    RulesetCreatedAttr, RulesetError, Scope, path_beneath_rules,
 };
 
+use super::error::{ConfineError, Result, StepContext};
+use super::layout::{Access, Layout};
 use super::mounts::DEVICES;
-use super::{Access, Layout, Step};
 
-/// Whatever of this the kernel has is enforced.
-const NEWEST: ABI = ABI::V9;
-/// Before this, any file could be truncated.
-const OLDEST: ABI = ABI::V3;
+/// The rules are written for this version, and whatever of it the kernel has is enforced.
+const NEWEST_ABI: ABI = ABI::V9;
+/// Before this version, any file could be truncated.
+const OLDEST_ABI: ABI = ABI::V3;
 
-fn has(abi: ABI) -> bool {
+fn kernel_supports(abi: ABI) -> bool {
     let ruleset = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
-    ruleset
-        .handle_access(AccessFs::from_all(abi))
-        .and_then(|ruleset| match Scope::from_all(abi) {
-            scopes if scopes.is_empty() => Ok(ruleset),
-            scopes => ruleset.scope(scopes),
-        })
-        .is_ok()
+    let Ok(ruleset) = ruleset.handle_access(AccessFs::from_all(abi)) else { return false };
+    let scopes = Scope::from_all(abi);
+    scopes.is_empty() || ruleset.scope(scopes).is_ok()
 }
 
+/// Whether the rules also decide which Unix sockets can be reached.
 pub(super) fn guards_sockets() -> bool {
-    has(ABI::V9)
+    kernel_supports(ABI::V9)
 }
 
 /// Where `files` falls short on this kernel.
 pub fn landlock_gaps() -> Vec<&'static str> {
-    let gaps = [
-        (ABI::V6, "the agent can signal your other processes (before Linux 6.12)"),
-        (ABI::V9, "the agent can use no Unix socket, not even its own (before Linux 7.1)"),
-    ];
-    gaps.into_iter().filter(|(abi, _)| !has(*abi)).map(|(_, gap)| gap).collect()
+    let mut gaps = Vec::new();
+    if !kernel_supports(ABI::V6) {
+        gaps.push("the agent can signal your other processes (before Linux 6.12)");
+    }
+    if !guards_sockets() {
+        gaps.push("the agent can use no Unix socket, not even its own (before Linux 7.1)");
+    }
+    gaps
 }
 
-fn read() -> BitFlags<AccessFs> {
-    AccessFs::from_read(NEWEST)
+/// What may be done at a path and everywhere below it.
+struct Rule {
+    path: PathBuf,
+    access: BitFlags<AccessFs>,
 }
 
-fn write() -> BitFlags<AccessFs> {
-    AccessFs::from_all(NEWEST)
+impl Rule {
+    fn list(path: impl Into<PathBuf>) -> Self {
+        Self { path: path.into(), access: AccessFs::ReadDir.into() }
+    }
+
+    fn read(path: impl Into<PathBuf>) -> Self {
+        Self { path: path.into(), access: AccessFs::from_read(NEWEST_ABI) }
+    }
+
+    fn write(path: impl Into<PathBuf>) -> Self {
+        Self { path: path.into(), access: AccessFs::from_all(NEWEST_ABI) }
+    }
 }
 
-fn ruleset(rules: Vec<(impl AsRef<Path>, BitFlags<AccessFs>)>) -> io::Result<RulesetCreated> {
-    let rules = rules.into_iter().flat_map(|(path, access)| path_beneath_rules([path], access));
+fn create_ruleset(rules: Vec<Rule>) -> std::result::Result<RulesetCreated, RulesetError> {
     Ruleset::default()
-        .handle_access(write())
-        .and_then(|ruleset| ruleset.scope(Scope::from_all(NEWEST))?.create()?.add_rules(rules))
-        .to("build the Landlock rules")
+        .handle_access(AccessFs::from_all(NEWEST_ABI))?
+        .scope(Scope::from_all(NEWEST_ABI))?
+        .create()?
+        .add_rules(rules.into_iter().flat_map(|rule| path_beneath_rules([rule.path], rule.access)))
 }
 
-/// The mounts decide what exists. Should one of them be wrong, this still keeps writes in their place.
-pub(super) fn second_wall(layout: &Layout) -> io::Result<Option<RulesetCreated>> {
-    let writable = layout
-        .grants()
-        .filter(|(_, access)| matches!(access, Access::Write | Access::Cache | Access::Scratch));
-    let rules = writable.map(|(path, _)| path).chain([Path::new("/dev")]).map(|path| (path, write()));
-    has(OLDEST).then(|| ruleset(rules.chain([(Path::new("/"), read())]).collect())).transpose()
+/// The rules for a sandbox whose mounts decide what exists, or `None` on a kernel that is too old.
+///
+/// Should one of the mounts be wrong, these rules still confine writes.
+pub(super) fn rules_behind_mounts(layout: &Layout) -> Result<Option<RulesetCreated>> {
+    if !kernel_supports(OLDEST_ABI) {
+        return Ok(None);
+    }
+    let mut rules = vec![Rule::read("/"), Rule::write("/dev")];
+    for (path, access) in layout.grants() {
+        if matches!(access, Access::Write | Access::Cache | Access::Scratch) {
+            rules.push(Rule::write(path));
+        }
+    }
+    Ok(Some(create_ruleset(rules).step("build the Landlock rules")?))
 }
 
-pub(super) fn only_wall(layout: &Layout) -> io::Result<RulesetCreated> {
-    if !has(OLDEST) {
-        return Err(io::Error::other("this kernel offers no Landlock, or one older than that of Linux 6.2"));
+/// The rules for a sandbox that sees the host's file system.
+pub(super) fn rules_without_mounts(layout: &Layout) -> Result<RulesetCreated> {
+    if !kernel_supports(OLDEST_ABI) {
+        return Err(ConfineError::NoLandlock);
     }
-    let mut rules: Vec<_> = DEVICES.into_iter().map(|device| (device.into(), write())).collect();
-    rules.push(("/proc".into(), read()));
-    let mut readable = Vec::new();
-    for (path, access) in layout.grants().filter(|(_, access)| access.shows_host()) {
-        if *access != Access::Write {
-            readable.push(path.to_owned());
-        } else if let Some((hole, _)) = layout.holes_in(path).next() {
-            return Err(io::Error::other(format!(
-                "{} must be hidden from the agent, which Landlock cannot do inside {}; move it out of there",
-                hole.display(),
-                path.display()
-            )));
-        } else {
-            rules.push((path.to_owned(), write()));
+    let mut rules = Vec::from(DEVICES.map(Rule::write));
+    rules.push(Rule::read("/proc"));
+    for (path, access) in layout.grants() {
+        if *access == Access::Write {
+            if let Some(hidden) = layout.first_hidden_below(path) {
+                return Err(ConfineError::CannotHide { hidden: hidden.into(), writable: path.into() });
+            }
+            rules.push(Rule::write(path));
+        } else if access.shows_host() {
+            add_read_rules(&mut rules, path, layout);
         }
     }
-    // A rule covers all that is below it, so a folder with a hole in it is granted entry by entry.
-    while let Some(path) = readable.pop() {
-        if layout.holes_in(&path).next().is_none() {
-            rules.push((path, read()));
-            continue;
-        }
-        let entries = path.read_dir().into_iter().flatten().flatten();
-        let entries = entries.filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink()));
-        readable.extend(entries.map(|entry| entry.path()).filter(|entry| layout.is_readable(entry)));
-        rules.push((path, AccessFs::ReadDir.into()));
+    create_ruleset(rules).step("build the Landlock rules")
+}
+
+/// A rule covers all that is below it, so a folder with something hidden in it is granted entry by entry.
+fn add_read_rules(rules: &mut Vec<Rule>, path: &Path, layout: &Layout) {
+    if layout.first_hidden_below(path).is_none() {
+        rules.push(Rule::read(path));
+        return;
     }
-    ruleset(rules)
+    rules.push(Rule::list(path));
+    let Ok(entries) = path.read_dir() else { return };
+    for entry in entries.flatten() {
+        let path = entry.path();
+        if entry.file_type().is_ok_and(|kind| !kind.is_symlink()) && layout.is_readable(&path) {
+            add_read_rules(rules, &path, layout);
+        }
+    }
 }

@@ -1,12 +1,13 @@
 //! Which of the host's files a sandbox has. Every path is the same inside as outside.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::ops::Bound;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-/// In order of strength: of two grants of one path, the later kind holds.
+/// What a sandbox has at a path. In order of strength: of two grants of one path, the later kind holds.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Access {
     /// Nothing, though the folder around it is granted.
@@ -34,29 +35,43 @@ impl Access {
 
     /// Whether this grant changes anything inside `outer`.
     fn matters_within(&self, outer: Option<&Self>) -> bool {
-        match (self, outer.filter(|outer| outer.shows_host())) {
-            (Self::Hidden, outer) => outer.is_some(),
-            (Self::Text(_), _) | (_, None) => true,
-            (Self::Scratch | Self::Link(_), Some(_)) => false,
-            (inner, Some(outer)) => inner > outer,
+        let Some(outer) = outer.filter(|outer| outer.shows_host()) else {
+            // Nothing of the host's is there, so there is nothing to hide.
+            return *self != Self::Hidden;
+        };
+        match self {
+            Self::Hidden | Self::Text(_) => true,
+            Self::Scratch | Self::Link(_) => false,
+            Self::System | Self::Read | Self::Cache | Self::Write => self > outer,
         }
     }
 }
 
-/// For any path, the deepest grant at or above it holds.
+/// How a path inside a writable folder is protected.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Protection {
+    /// It cannot be renamed or removed.
+    Pinned,
+    /// It is pinned, and also read-only.
+    Locked,
+}
+
+/// The paths that a sandbox is granted. For any path, the deepest grant at or above it holds.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Layout {
     grants: BTreeMap<PathBuf, Access>,
-    /// Paths in writable folders that cannot be renamed or removed, and whether they are also read-only.
-    held: BTreeMap<PathBuf, bool>,
+    protected: BTreeMap<PathBuf, Protection>,
 }
 
 impl Layout {
     /// Grants what `path` leads to now, if anything. The agent must not be able to redirect it.
     pub fn grant(&mut self, path: &Path, access: Access) {
-        let Some(real) = path.canonicalize().ok().filter(|real| real.to_str().is_some()) else { return };
+        let Ok(real) = path.canonicalize() else { return };
+        if !is_utf8(&real) {
+            return;
+        }
         if real != path && access != Access::Hidden {
-            self.keep_links(path);
+            self.grant_links(path);
         }
         self.insert(real, access);
     }
@@ -67,15 +82,16 @@ impl Layout {
         }
     }
 
-    /// `path` resolves, so its links have no loop.
-    fn keep_links(&mut self, path: &Path) {
-        for step in path.ancestors() {
-            if let (Ok(target), Some(parent), Some(name)) =
-                (step.read_link(), step.parent(), step.file_name())
+    /// Grants the symbolic links on the way to `path`. The recursion ends because `path` resolves.
+    fn grant_links(&mut self, path: &Path) {
+        for link in path.ancestors() {
+            if let Ok(target) = link.read_link()
+                && let Some(name) = link.file_name()
+                && let Some(parent) = link.parent()
                 && let Ok(parent) = parent.canonicalize()
-                && parent.join(name).join(&target).to_str().is_some()
+                && is_utf8(&parent.join(name).join(&target))
             {
-                self.keep_links(&parent.join(&target));
+                self.grant_links(&parent.join(&target));
                 self.insert(parent.join(name), Access::Link(target));
             }
         }
@@ -83,16 +99,16 @@ impl Layout {
 
     /// In `full`, makes a path inside a writable folder read-only.
     pub fn lock(&mut self, path: &Path) {
-        if path.to_str().is_some() && self.is_writable(path) {
-            self.held.insert(path.into(), true);
+        if is_utf8(path) && self.is_writable(path) {
+            self.protected.insert(path.into(), Protection::Locked);
         }
     }
 
     /// In `full`, keeps the folders above `path` from being renamed, which would let another take its place.
     pub fn pin_above(&mut self, path: &Path) {
-        for folder in path.ancestors().skip(1).filter(|folder| folder.to_str().is_some()) {
-            if self.is_writable(folder) && !self.grants.contains_key(folder) {
-                self.held.entry(folder.into()).or_insert(false);
+        for folder in path.ancestors().skip(1) {
+            if is_utf8(folder) && self.is_writable(folder) && !self.grants.contains_key(folder) {
+                self.protected.entry(folder.into()).or_insert(Protection::Pinned);
             }
         }
     }
@@ -107,6 +123,7 @@ impl Layout {
         }
     }
 
+    /// The grant that holds at `path`.
     pub fn access(&self, path: &Path) -> Option<&Access> {
         path.ancestors().find_map(|folder| self.grants.get(folder))
     }
@@ -119,18 +136,46 @@ impl Layout {
         self.access(path) == Some(&Access::Write)
     }
 
-    /// Folders before what is in them.
+    /// Every grant, with folders before what is in them.
     pub(super) fn grants(&self) -> impl Iterator<Item = (&Path, &Access)> {
         self.grants.iter().map(|(path, access)| (path.as_path(), access))
     }
 
-    /// The paths below `folder` where the host's own files must not show.
-    pub(super) fn holes_in(&self, folder: &Path) -> impl Iterator<Item = (&PathBuf, &Access)> {
-        let after = self.grants.range::<Path, _>((Bound::Excluded(folder), Bound::Unbounded));
-        after.take_while(move |(path, _)| path.starts_with(folder)).filter(|(_, access)| !access.shows_host())
+    /// The first path below `folder` where the host's own files must not show.
+    pub(super) fn first_hidden_below(&self, folder: &Path) -> Option<&Path> {
+        for (path, access) in self.grants.range::<Path, _>((Bound::Excluded(folder), Bound::Unbounded)) {
+            if !path.starts_with(folder) {
+                break;
+            }
+            if !access.shows_host() {
+                return Some(path);
+            }
+        }
+        None
     }
 
-    pub(super) fn held(&self) -> impl Iterator<Item = (&Path, bool)> {
-        self.held.iter().map(|(path, read_only)| (path.as_path(), *read_only))
+    /// The first granted path that has been removed from the host since it was granted.
+    pub(super) fn find_removed(&self) -> Option<&Path> {
+        for (path, access) in self.grants() {
+            // These two are made inside the sandbox, whatever the host has.
+            if matches!(access, Access::Scratch | Access::Link(_)) {
+                continue;
+            }
+            if let Err(error) = path.symlink_metadata()
+                && matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+            {
+                return Some(path);
+            }
+        }
+        None
     }
+
+    pub(super) fn protected(&self) -> impl Iterator<Item = (&Path, Protection)> {
+        self.protected.iter().map(|(path, protection)| (path.as_path(), *protection))
+    }
+}
+
+/// A layout reaches the keeper as JSON, which cannot hold other paths.
+fn is_utf8(path: &Path) -> bool {
+    path.to_str().is_some()
 }

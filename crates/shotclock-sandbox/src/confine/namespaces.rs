@@ -3,69 +3,98 @@
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, TcpListener};
-use std::os::fd::AsFd;
-use std::os::unix::net::UnixStream;
+use std::os::fd::{AsFd, OwnedFd};
 
 use libc::{CLONE_NEWIPC, CLONE_NEWNET, CLONE_NEWNS, CLONE_NEWPID, CLONE_NEWUSER};
-use rustix::process::{self, DumpableBehavior, Gid, Pid, Signal, Uid};
+use rustix::process::{self, DumpableBehavior, Gid, Pid, Signal, Uid, WaitOptions};
 use rustix::thread::{set_thread_res_gid, set_thread_res_uid};
 
-use super::identity::{self, NOBODY};
-use super::mounts::{self, Trees};
-use super::{Confinement, Layout, Step};
-use crate::{lifeline, sys};
+use super::confinement::Confinement;
+use super::error::{ConfineError, Result, StepContext};
+use super::identity::{self, HostIdentity, Ids};
+use super::mounts;
+use crate::fd_passing::send_fds;
+use crate::sys;
 
+const NAMESPACES: libc::c_int = CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWNET;
+
+/// Where the process that [`enter`] has returned in stands.
 pub(crate) enum Entered {
-    /// In the process that stays outside, with the id of the other.
-    Outside(Pid),
-    /// In PID 1, with the host's `/proc`, which knows the ids that the runner goes by.
-    Inside(File),
+    /// No namespaces were asked for, and nothing was forked.
+    Host,
+    /// Outside the namespaces, as the parent of their PID 1.
+    Outside { init: Pid },
+    /// In PID 1. The host's `/proc` has the ids that the runner knows processes by.
+    Inside { host_proc: File },
 }
 
-/// The listening sockets of `confinement.ports` are sent to `porter`.
-pub(crate) fn enter(confinement: &Confinement, porter: &UnixStream) -> io::Result<Entered> {
-    let lent =
-        process::geteuid().is_root().then(|| identity::lend_to_nobody(&confinement.layout).ok()).flatten();
-    let (layout, trees, outer_ids) = match lent {
-        Some(trees) => (confinement.layout.clone(), trees, NOBODY),
-        None => (identity::as_the_caller(&confinement.layout)?, Trees::new(), identity::own_ids()),
+/// Forks into the namespaces that `confinement` asks for, if any. An error may come in either process.
+///
+/// The sockets that listen on its ports are sent to `listener_channel`.
+pub(crate) fn enter(confinement: Option<&Confinement>, listener_channel: OwnedFd) -> Result<Entered> {
+    let Some(confinement) = confinement.filter(|confinement| confinement.walls.has_namespaces()) else {
+        return Ok(Entered::Host);
     };
-    let (inner_ids, host_proc) = (identity::inner_ids(), File::open("/proc")?);
-    let (mut mapped, mut announce_mapped) = io::pipe()?;
-    let kinds = CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWNET;
-    if let Some(init) = sys::fork_into(kinds).to("make a user namespace")? {
-        let done =
-            identity::map_ids(init, inner_ids, outer_ids).and_then(|()| announce_mapped.write_all(&[0]));
-        drop(announce_mapped);
-        if done.is_err() {
-            _ = process::waitpid(Some(init), process::WaitOptions::empty());
+    // By the time that a mount fails, the host's files may be out of sight.
+    let removed = confinement.layout.find_removed();
+    fork_and_build(confinement, &listener_channel).map_err(|error| match removed {
+        Some(path) => ConfineError::Removed { path: path.into() },
+        None => error,
+    })
+}
+
+fn fork_and_build(confinement: &Confinement, listener_channel: &OwnedFd) -> Result<Entered> {
+    let HostIdentity { ids: host_ids, layout, mut trees } = HostIdentity::choose(&confinement.layout)?;
+    let inner_ids = Ids::inside_sandbox();
+    let host_proc = File::open("/proc")?;
+    // The child can do nothing until its parent has mapped its ids, and says so on this pipe.
+    let (mut mapped_reader, mut mapped_writer) = io::pipe()?;
+
+    if let Some(init) = sys::fork_into(NAMESPACES).step("make a user namespace")? {
+        let mapped =
+            identity::map_ids(init, inner_ids, host_ids).and_then(|()| mapped_writer.write_all(&[0]));
+        drop(mapped_writer);
+        if mapped.is_err() {
+            _ = process::waitpid(Some(init), WaitOptions::empty());
         }
-        return done.to("map a user into the namespace").map(|()| Entered::Outside(init));
+        mapped.step("map a user into the namespace")?;
+        return Ok(Entered::Outside { init });
     }
-    drop(announce_mapped);
-    if mapped.read_exact(&mut [0]).is_err() {
+
+    drop(mapped_writer);
+    if mapped_reader.read_exact(&mut [0]).is_err() {
+        // The parent reports the failure.
         std::process::exit(0);
     }
-    furnish(&layout, trees, inner_ids)?;
-    sys::raise_loopback().to("bring loopback up")?;
-    let listen = |port: &u16| {
-        TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).to(format_args!("listen on port {port}"))
-    };
-    let listeners = confinement.ports.iter().map(listen).collect::<io::Result<Vec<_>>>()?;
-    if !listeners.is_empty() {
-        lifeline::send_fds(porter, &listeners.iter().map(AsFd::as_fd).collect::<Vec<_>>())?;
-    }
-    Ok(Entered::Inside(host_proc))
+    mounts::open_trees(&layout, &mut trees)?;
+    become_user(inner_ids)?;
+    mounts::build_root(&layout, trees)?;
+    open_ports(&confinement.ports, listener_channel)?;
+    Ok(Entered::Inside { host_proc })
 }
 
-fn furnish(layout: &Layout, mut trees: Trees, (user, group): identity::Ids) -> io::Result<()> {
-    mounts::open_trees(layout, &mut trees)?;
-    let (user, group) = (Uid::from_raw(user), Gid::from_raw(group));
-    set_thread_res_gid(group, group, group)
-        .and_then(|()| set_thread_res_uid(user, user, user))
-        .to("become the sandbox's user")?;
-    // A change of user resets both of these. The second keeps the tree out of this process's descriptors.
+fn become_user(ids: Ids) -> Result<()> {
+    let user = Uid::from_raw(ids.user);
+    let group = Gid::from_raw(ids.group);
+    set_thread_res_gid(group, group, group).step("become the sandbox's user")?;
+    set_thread_res_uid(user, user, user).step("become the sandbox's user")?;
+    // A change of user resets both of these settings, so they come after it.
     process::set_parent_process_death_signal(Some(Signal::KILL))?;
+    // The tree cannot reach the descriptors of a process that is not dumpable.
     process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
-    mounts::build_root(layout, trees)
+    Ok(())
+}
+
+fn open_ports(ports: &[u16], listener_channel: &OwnedFd) -> Result<()> {
+    sys::raise_loopback().step("bring loopback up")?;
+    if ports.is_empty() {
+        return Ok(());
+    }
+    let mut listeners = Vec::new();
+    for port in ports {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, *port));
+        listeners.push(listener.step(format_args!("listen on port {port}"))?);
+    }
+    let fds: Vec<_> = listeners.iter().map(AsFd::as_fd).collect();
+    Ok(send_fds(listener_channel, &fds)?)
 }

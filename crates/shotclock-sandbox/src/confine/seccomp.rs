@@ -1,22 +1,25 @@
 //! The system calls that no build or test needs, and that lead out of a sandbox or deep into the kernel.
 
+use std::collections::BTreeMap;
+
 use libc::c_long;
-use seccompiler::SeccompCmpOp::{Eq, MaskedEq, Ne};
 use seccompiler::{
-    BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCondition, SeccompFilter, SeccompRule,
+    BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
+    SeccompRule,
 };
 
-/// These appear not to exist, so that programs fall back as they would on an old kernel.
+/// These calls appear not to exist, so that programs fall back as they would on an old kernel.
 const ABSENT: &[c_long] = &[
-    // Their flags are in memory, where a filter cannot see them.
+    // The flags of `clone3` and `openat2` are in memory, where a filter cannot see them.
     libc::SYS_clone3,
     libc::SYS_openat2,
-    // It makes calls that no filter sees.
+    // A ring makes calls that no filter sees.
     libc::SYS_io_uring_setup,
     // The caller's keyring is inherited.
     libc::SYS_add_key,
     libc::SYS_keyctl,
     libc::SYS_request_key,
+    // The rest reach deep into the kernel.
     libc::SYS_bpf,
     libc::SYS_open_by_handle_at,
     libc::SYS_perf_event_open,
@@ -27,7 +30,7 @@ const ABSENT: &[c_long] = &[
 
 /// The calls that set a file's mode, and which argument it is. A set-user-id file that was left in the
 /// workspace would give its owner's rights, root's perhaps, to any user of the host.
-const SET_A_MODE: &[(c_long, u8)] = &[
+const SET_MODE: &[(c_long, u8)] = &[
     (libc::SYS_fchmod, 1),
     (libc::SYS_fchmodat, 2),
     (FCHMODAT2, 2),
@@ -39,8 +42,8 @@ const SET_A_MODE: &[(c_long, u8)] = &[
     #[cfg(target_arch = "x86_64")]
     (libc::SYS_mknod, 1),
 ];
-/// The same for those whose mode counts only if the flags before it make a file.
-const MAY_SET_A_MODE: &[(c_long, u8)] = &[
+/// The calls whose mode counts only if the flags, in the argument before it, create a file.
+const MAY_SET_MODE: &[(c_long, u8)] = &[
     (libc::SYS_openat, 3),
     #[cfg(target_arch = "x86_64")]
     (libc::SYS_open, 2),
@@ -51,48 +54,76 @@ const FCHMODAT2: c_long = 452;
 const X32: c_long = 0x4000_0000;
 const X32_IOCTL: c_long = X32 + 514;
 
-/// A program for another architecture, such as a 32-bit one, is killed at its first call.
-pub(super) fn filters(without_unix_sockets: bool) -> Result<Vec<BpfProgram>, BackendError> {
-    let when = |argument, test, value| {
-        SeccompRule::new(vec![SeccompCondition::new(argument, SeccompCmpArgLen::Dword, test, value)?])
-    };
-    let new_user = libc::CLONE_NEWUSER as u64;
-    let nests = when(0, MaskedEq(new_user), new_user)?;
-    let types_on_a_terminal = vec![when(1, Eq, libc::TIOCSTI as _)?, when(1, Eq, libc::TIOCLINUX as _)?];
-    let mut forbidden = vec![
-        (libc::SYS_clone, vec![nests.clone()]),
-        (libc::SYS_unshare, vec![nests]),
-        (libc::SYS_ioctl, types_on_a_terminal.clone()),
-        (X32_IOCTL, types_on_a_terminal),
-    ];
-    let has = |argument, bits| SeccompCondition::new(argument, SeccompCmpArgLen::Dword, MaskedEq(bits), bits);
-    let set_user_id = u64::from(libc::S_ISUID);
-    // A limit on the size of its files would kill the runner.
-    let is_set = |argument, length| SeccompCondition::new(argument, length, Ne, 0);
-    let of_another = vec![is_set(0, SeccompCmpArgLen::Dword)?, is_set(2, SeccompCmpArgLen::Qword)?];
-    forbidden.push((libc::SYS_prlimit64, vec![SeccompRule::new(of_another)?]));
-    for (call, mode) in SET_A_MODE {
-        forbidden.push((*call, vec![SeccompRule::new(vec![has(*mode, set_user_id)?])?]));
-    }
-    for (call, mode) in MAY_SET_A_MODE {
-        let rule = |flags| SeccompRule::new(vec![has(mode - 1, flags as u64)?, has(*mode, set_user_id)?]);
-        forbidden.push((*call, vec![rule(libc::O_CREAT)?, rule(libc::O_TMPFILE)?]));
-    }
-    if without_unix_sockets {
-        forbidden.push((libc::SYS_socket, vec![when(0, Eq, libc::AF_UNIX as u64)?]));
-    }
-    let absent = ABSENT.iter().map(|call| (*call, Vec::new())).collect();
-    [(absent, libc::ENOSYS), (forbidden, libc::EPERM)]
-        .into_iter()
-        .map(|(calls, error)| refuse(calls, error))
-        .collect()
+/// Whether a program may make Unix sockets. It can always make a connected pair.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum UnixSockets {
+    Allowed,
+    Refused,
 }
 
-fn refuse(calls: Vec<(c_long, Vec<SeccompRule>)>, error: i32) -> Result<BpfProgram, BackendError> {
-    let calls = calls.into_iter().flat_map(|(call, rules)| [(call | X32, rules.clone()), (call, rules)]);
-    let (refusal, processor) =
-        (SeccompAction::Errno(error.cast_unsigned()), std::env::consts::ARCH.try_into()?);
-    SeccompFilter::new(calls.collect(), SeccompAction::Allow, refusal, processor)?.try_into()
+/// System calls by number. One is refused if any of its rules matches, or always if it has none.
+type Calls = BTreeMap<c_long, Vec<SeccompRule>>;
+
+/// The filters to apply. A program for another architecture, such as a 32-bit one, is killed at its first call.
+pub(super) fn filters(unix_sockets: UnixSockets) -> Result<Vec<BpfProgram>, BackendError> {
+    let absent = ABSENT.iter().map(|call| (*call, Vec::new())).collect();
+    Ok(vec![refuse(absent, libc::ENOSYS)?, refuse(forbidden(unix_sockets)?, libc::EPERM)?])
+}
+
+fn forbidden(unix_sockets: UnixSockets) -> Result<Calls, BackendError> {
+    let mut calls = Calls::new();
+    let mut forbid = |call, conditions| {
+        calls.entry(call).or_default().push(SeccompRule::new(conditions)?);
+        Ok::<_, BackendError>(())
+    };
+
+    // A new user namespace would give its maker capabilities again.
+    for call in [libc::SYS_clone, libc::SYS_unshare] {
+        forbid(call, vec![has_bits(0, libc::CLONE_NEWUSER as u64)?])?;
+    }
+    // These requests type on a terminal.
+    for call in [libc::SYS_ioctl, X32_IOCTL] {
+        forbid(call, vec![equals(1, libc::TIOCSTI as _)?])?;
+        forbid(call, vec![equals(1, libc::TIOCLINUX as _)?])?;
+    }
+    // Setting another process's limits could kill the runner, by the size of its files for example.
+    let names_a_process = SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::Ne, 0)?;
+    let sets_a_limit = SeccompCondition::new(2, SeccompCmpArgLen::Qword, SeccompCmpOp::Ne, 0)?;
+    forbid(libc::SYS_prlimit64, vec![names_a_process, sets_a_limit])?;
+
+    let set_user_id = u64::from(libc::S_ISUID);
+    for &(call, mode) in SET_MODE {
+        forbid(call, vec![has_bits(mode, set_user_id)?])?;
+    }
+    for &(call, mode) in MAY_SET_MODE {
+        for creates in [libc::O_CREAT, libc::O_TMPFILE] {
+            forbid(call, vec![has_bits(mode - 1, creates as u64)?, has_bits(mode, set_user_id)?])?;
+        }
+    }
+    if unix_sockets == UnixSockets::Refused {
+        forbid(libc::SYS_socket, vec![equals(0, libc::AF_UNIX as u64)?])?;
+    }
+    Ok(calls)
+}
+
+fn equals(argument: u8, value: u64) -> Result<SeccompCondition, BackendError> {
+    SeccompCondition::new(argument, SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, value)
+}
+
+fn has_bits(argument: u8, bits: u64) -> Result<SeccompCondition, BackendError> {
+    SeccompCondition::new(argument, SeccompCmpArgLen::Dword, SeccompCmpOp::MaskedEq(bits), bits)
+}
+
+/// A filter that makes `calls` fail with `errno`, under either of their numbers.
+fn refuse(calls: Calls, errno: i32) -> Result<BpfProgram, BackendError> {
+    let mut both_numbers = Calls::new();
+    for (call, rules) in calls {
+        both_numbers.insert(call | X32, rules.clone());
+        both_numbers.insert(call, rules);
+    }
+    let refusal = SeccompAction::Errno(errno.cast_unsigned());
+    let architecture = std::env::consts::ARCH.try_into()?;
+    SeccompFilter::new(both_numbers, SeccompAction::Allow, refusal, architecture)?.try_into()
 }
 
 #[cfg(test)]
@@ -100,15 +131,19 @@ mod tests {
     use std::io::ErrorKind;
     use std::os::unix::net::{UnixDatagram, UnixStream};
 
+    use super::*;
+
     /// No whole run shows this on a kernel whose Landlock guards sockets.
     #[test]
     fn unix_sockets_can_be_refused_while_pairs_still_work() {
+        // A filter binds only the thread that applies it.
         let filtered = std::thread::spawn(|| {
-            for filter in super::filters(true).unwrap() {
+            for filter in filters(UnixSockets::Refused).unwrap() {
                 seccompiler::apply_filter(&filter).unwrap();
             }
-            (UnixDatagram::unbound().map(drop).map_err(|error| error.kind()), UnixStream::pair().is_ok())
+            assert_eq!(UnixDatagram::unbound().unwrap_err().kind(), ErrorKind::PermissionDenied);
+            assert!(UnixStream::pair().is_ok());
         });
-        assert_eq!(filtered.join().unwrap(), (Err(ErrorKind::PermissionDenied), true));
+        filtered.join().unwrap();
     }
 }

@@ -1,7 +1,7 @@
 use std::process::Stdio;
 use std::time::Duration;
 
-use rustix::process::{Signal, kill_process};
+use rustix::process::{Pid, Signal, kill_process};
 use shotclock_testkit::{Scratch, eventually};
 
 use crate::{DAEMON, command, run, script};
@@ -16,6 +16,21 @@ fn hanging(settings: &str) -> Scratch {
 
 fn await_empty(scratch: &Scratch) {
     eventually("no process is left", || scratch.processes().is_empty());
+}
+
+/// Sends SIGSTOP to every keeper of the run. In `full` there are two, one on each side of the namespaces.
+fn stop_keepers(scratch: &Scratch) {
+    let keepers = keepers(scratch);
+    assert!(!keepers.is_empty());
+    for keeper in keepers {
+        kill_process(keeper, Signal::STOP).unwrap();
+    }
+}
+
+fn keepers(scratch: &Scratch) -> Vec<Pid> {
+    let mut processes = scratch.processes();
+    processes.retain(|(_, command)| command.starts_with("run-keeper"));
+    processes.into_iter().map(|(pid, _)| pid).collect()
 }
 
 #[test]
@@ -125,10 +140,45 @@ fn nothing_survives_sigkill_of_the_keeper() {
         let scratch = hanging(mode);
         let running = scratch.start();
         scratch.await_file("work/daemon");
-        let (keeper, _) =
-            scratch.processes().into_iter().find(|(_, command)| command.starts_with("run-keeper")).unwrap();
-        kill_process(keeper, Signal::KILL).unwrap();
+        kill_process(keepers(&scratch)[0], Signal::KILL).unwrap();
         running.finish().ended("agent_error/crashed");
+    }
+}
+
+#[test]
+fn a_stopped_keeper_obeys_a_cancel() {
+    for mode in MODES {
+        let scratch = hanging(&format!("{mode}\n{GRACE}"));
+        let running = scratch.start();
+        scratch.await_file("work/daemon");
+        stop_keepers(&scratch);
+        running.signal(Signal::TERM);
+        running.finish().ended("cancelled");
+    }
+}
+
+#[test]
+fn a_stopped_keeper_reports_that_the_agent_has_finished() {
+    for mode in MODES {
+        let settings = format!("{mode}\nlimits.total = '40s'");
+        let scratch = command(&settings, "touch started; until [ -e go ]; do sleep 0.01; done");
+        let running = scratch.start();
+        scratch.await_file("work/started");
+        stop_keepers(&scratch);
+        scratch.write("work/go", "");
+        running.finish().ended("succeeded");
+    }
+}
+
+#[test]
+fn a_stopped_keeper_ends_the_tree_when_the_runner_dies() {
+    for mode in MODES {
+        let scratch = hanging(mode);
+        let running = scratch.start();
+        scratch.await_file("work/daemon");
+        stop_keepers(&scratch);
+        running.signal(Signal::KILL);
+        await_empty(&scratch);
     }
 }
 

@@ -1,0 +1,126 @@
+//! The keeper process, from its start to its last report.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixStream;
+use std::process::Command;
+
+use rustix::process::{Pid, getpid, set_child_subreaper, setsid};
+
+use super::deadline::Timers;
+use super::protocol::{Descriptors, KEEPER_NAME, Program, Report};
+use super::tree::Tree;
+use crate::confine::{self, ConfineError, Entered, Restrictions};
+use crate::{procs, sys};
+
+/// Call this first in `main`. In a keeper it never returns.
+pub fn become_keeper_if_asked() {
+    let name = std::env::args_os().next().unwrap_or_default();
+    if name.as_bytes() != KEEPER_NAME.to_bytes() {
+        return;
+    }
+    match run() {
+        Ok(()) => std::process::exit(0),
+        Err(_) => std::process::exit(1),
+    }
+}
+
+fn run() -> io::Result<()> {
+    // Until `setsid` a signal to the runner's group can kill the keeper, which is harmless because it
+    // has started nothing.
+    setsid()?;
+    sys::close_inherited_fds();
+    let child_signals = sys::block_signals()?;
+    let outer_keeper = getpid();
+    set_child_subreaper(Some(outer_keeper))?;
+    rustix::thread::set_name(KEEPER_NAME)?;
+
+    let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let fds = Descriptors::receive(&socket)?;
+    let streams = [fds.stdin, fds.stdout, fds.stderr];
+    let timers = Timers { terminate: fds.terminate_timer, kill: fds.kill_timer };
+    let mut runner = BufReader::new(socket);
+    let mut line = String::new();
+    runner.read_line(&mut line)?;
+    let program: Program = serde_json::from_str(&line)?;
+
+    let entered = confine::enter(program.confinement.as_ref(), fds.listener_channel);
+    let mut tree = Tree::new(runner, child_signals, timers);
+    match entered {
+        Ok(Entered::Host) => run_program(&mut tree, &program, streams, None),
+        Ok(Entered::Inside { host_proc }) => {
+            // The lock is a descriptor of one of the host's folders, and so a way out of the sandbox.
+            drop(fds.lock);
+            run_program(&mut tree, &program, streams, Some(host_proc));
+            return Ok(());
+        }
+        Ok(Entered::Outside { init }) => {
+            drop(streams);
+            tree.wait_for_init(init);
+        }
+        Err(error) => {
+            tree.report(&error.into());
+            // Only the outer keeper can tell when the namespaces are empty.
+            if getpid() != outer_keeper {
+                return Ok(());
+            }
+        }
+    }
+    // The lock must be free by the time that the runner hears of the end.
+    drop(fds.lock);
+    tree.report(&Report::Gone);
+    Ok(())
+}
+
+/// Starts the program, and returns when no descendant is left.
+///
+/// Inside a PID namespace, `host_proc` gives the ids that the runner knows the processes by.
+fn run_program(tree: &mut Tree, program: &Program, streams: [OwnedFd; 3], host_proc: Option<File>) {
+    let main = match spawn(program, streams) {
+        Ok(main) => main,
+        Err(failure) => {
+            tree.report(&failure);
+            return;
+        }
+    };
+    let (reaper, pid) = host_proc.and_then(procs::self_and_child).unwrap_or((getpid(), main));
+    tree.report(&Report::Started {
+        pid: pid.as_raw_pid().cast_unsigned(),
+        reaper: reaper.as_raw_pid().cast_unsigned(),
+    });
+    tree.supervise(main);
+}
+
+fn spawn(program: &Program, [stdin, stdout, stderr]: [OwnedFd; 3]) -> Result<Pid, Report> {
+    let mut restrictions = program.confinement.as_ref().map(Restrictions::prepare).transpose()?;
+    let Some((name, args)) = program.argv.split_first() else {
+        return Err(Report::Failed { error: "no program is named".into() });
+    };
+
+    let mut command = Command::new(name);
+    command.args(args).env_clear().envs(program.env.iter().cloned()).current_dir(&program.dir);
+    command.stdin(stdin).stdout(stdout).stderr(stderr);
+    sys::start_in_own_session(&mut command, move || match &mut restrictions {
+        Some(restrictions) => restrictions.apply(),
+        None => Ok(()),
+    });
+    match command.spawn() {
+        Ok(child) => Ok(Pid::from_child(&child)),
+        // A missing folder gives the same error as a missing program.
+        Err(error) if error.kind() == io::ErrorKind::NotFound && !program.dir.exists() => {
+            Err(ConfineError::Removed { path: program.dir.clone() }.into())
+        }
+        Err(error) => Err(Report::Failed { error: error.to_string() }),
+    }
+}
+
+impl From<ConfineError> for Report {
+    fn from(error: ConfineError) -> Self {
+        match error {
+            ConfineError::Removed { .. } => Self::Failed { error: error.to_string() },
+            _ => Self::Unconfined { error: error.to_string() },
+        }
+    }
+}
