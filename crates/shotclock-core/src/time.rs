@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 /// Keeps every sum of a job's durations far from overflow.
-const LONGEST: Duration = Duration::from_hours(3650 * 24);
+const MAX_DURATION: Duration = Duration::from_hours(3650 * 24);
 
 /// A length of time, written `500ms`, `90s`, `1h30m` or `2d`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, JsonSchema)]
@@ -19,38 +19,70 @@ pub struct Period(#[schemars(with = "String")] pub Duration);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, JsonSchema)]
 pub struct Allowance(#[schemars(with = "String")] pub Option<Duration>);
 
-impl FromStr for Period {
-    type Err = String;
+impl Period {
+    pub const fn minutes(minutes: u64) -> Self {
+        Self(Duration::from_mins(minutes))
+    }
+}
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        text.parse::<Allowance>()?
-            .0
-            .map(Self)
-            .ok_or_else(|| "this cannot be off; give a duration such as \"45m\"".into())
+impl Allowance {
+    pub const OFF: Self = Self(None);
+    pub const ZERO: Self = Self(Some(Duration::ZERO));
+
+    pub const fn minutes(minutes: u64) -> Self {
+        Self(Some(Duration::from_mins(minutes)))
+    }
+}
+
+/// Why text is not a [`Period`] or an [`Allowance`].
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ParseDurationError {
+    #[error("this cannot be off; give a duration such as \"45m\"")]
+    CannotBeOff,
+    #[error("a bare number is ambiguous; write \"{0}s\" or \"{0}m\"")]
+    NoUnit(String),
+    #[error("{0:?} is too long; the most is \"3650d\"")]
+    TooLong(String),
+    #[error("{0:?} is not a duration; write one like \"500ms\", \"90s\", \"1h30m\" or \"2d\"")]
+    Malformed(String),
+}
+
+impl FromStr for Period {
+    type Err = ParseDurationError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.parse()? {
+            Allowance(Some(duration)) => Ok(Self(duration)),
+            Allowance(None) => Err(ParseDurationError::CannotBeOff),
+        }
     }
 }
 
 impl FromStr for Allowance {
-    type Err = String;
+    type Err = ParseDurationError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
         let text = text.trim().to_lowercase();
         if text == "off" {
-            return Ok(Self(None));
+            return Ok(Self::OFF);
         }
         if text.parse::<f64>().is_ok_and(f64::is_finite) {
-            return Err(format!("a bare number is ambiguous; write \"{text}s\" or \"{text}m\""));
+            return Err(ParseDurationError::NoUnit(text));
         }
-        let signed =
-            text.parse::<Span>().and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
-        match signed.map(Duration::try_from) {
-            Ok(Ok(duration)) if duration <= LONGEST => Ok(Self(Some(duration))),
-            Ok(Ok(_)) => Err(format!("{text:?} is too long; the most is \"3650d\"")),
-            _ => Err(format!(
-                "{text:?} is not a duration; write one like \"500ms\", \"90s\", \"1h30m\" or \"2d\""
-            )),
+        let Some(duration) = parse_duration(&text) else {
+            return Err(ParseDurationError::Malformed(text));
+        };
+        if duration > MAX_DURATION {
+            return Err(ParseDurationError::TooLong(text));
         }
+        Ok(Self(Some(duration)))
     }
+}
+
+fn parse_duration(text: &str) -> Option<Duration> {
+    let span: Span = text.parse().ok()?;
+    let signed = span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?;
+    Duration::try_from(signed).ok()
 }
 
 impl fmt::Display for Period {
@@ -69,9 +101,9 @@ impl fmt::Display for Allowance {
 }
 
 /// Hands numbers to the parser as well, so that `total = 90` is told why it is refused.
-struct Written;
+struct DurationVisitor;
 
-impl de::Visitor<'_> for Written {
+impl de::Visitor<'_> for DurationVisitor {
     type Value = String;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -101,7 +133,7 @@ macro_rules! serde_as_written {
 
         impl<'de> Deserialize<'de> for $name {
             fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                deserializer.deserialize_any(Written)?.parse().map_err(de::Error::custom)
+                deserializer.deserialize_any(DurationVisitor)?.parse().map_err(de::Error::custom)
             }
         }
     )*};
@@ -111,7 +143,8 @@ serde_as_written!(Period, Allowance);
 
 /// A setting, to the millisecond: `20m`, `1s 500ms`.
 pub fn exact(duration: Duration) -> String {
-    format!("{:#}", SignedDuration::from_millis(i64::try_from(duration.as_millis()).unwrap_or(i64::MAX)))
+    let millis = i64::try_from(duration.as_millis()).unwrap_or(i64::MAX);
+    format!("{:#}", SignedDuration::from_millis(millis))
 }
 
 /// A measurement, without the digits that nobody reads: `20m 1s`, `340ms`.
@@ -133,30 +166,35 @@ pub fn brief(duration: Duration) -> String {
 
 /// `4:05`, `1:04:05`.
 pub fn clock(duration: Duration) -> String {
-    let (hours, minutes, seconds) =
-        (duration.as_secs() / 3600, duration.as_secs() / 60 % 60, duration.as_secs() % 60);
+    let hours = duration.as_secs() / 3600;
+    let minutes = duration.as_secs() / 60 % 60;
+    let seconds = duration.as_secs() % 60;
     if hours > 0 { format!("{hours}:{minutes:02}:{seconds:02}") } else { format!("{minutes}:{seconds:02}") }
 }
 
+/// `5m ago`, in the largest unit that fits.
 pub fn ago(then: Timestamp, now: Timestamp) -> String {
     let seconds = now.duration_since(then).as_secs().max(0);
-    let (size, unit) = [(86_400, "d"), (3600, "h"), (60, "m")]
-        .into_iter()
-        .find(|(size, _)| seconds >= *size)
-        .unwrap_or((1, "s"));
-    format!("{}{unit} ago", seconds / size)
+    for (unit_seconds, unit) in [(86_400, "d"), (3600, "h"), (60, "m")] {
+        if seconds >= unit_seconds {
+            return format!("{}{unit} ago", seconds / unit_seconds);
+        }
+    }
+    format!("{seconds}s ago")
 }
 
 /// The least of `sorted` that `percent` of them do not exceed.
 pub fn percentile(sorted: &[Duration], percent: usize) -> Duration {
-    sorted.get((sorted.len() * percent).div_ceil(100).saturating_sub(1)).copied().unwrap_or_default()
+    let rank = (sorted.len() * percent).div_ceil(100);
+    sorted.get(rank.saturating_sub(1)).copied().unwrap_or_default()
 }
 
-/// To the millisecond, so that the live record is the one that a replay gives.
+/// `time` to the millisecond, so that the live record is the one that a replay gives.
 pub fn as_journaled(time: Timestamp) -> Timestamp {
     Timestamp::from_millisecond(time.as_millisecond()).unwrap_or(time)
 }
 
+/// Zero for a number that no duration can be, such as a negative one.
 pub fn from_seconds(seconds: f64) -> Duration {
     Duration::try_from_secs_f64(seconds).unwrap_or_default()
 }
@@ -191,7 +229,7 @@ mod tests {
             ("9999d", "too long"),
             ("off", "cannot be off"),
         ] {
-            assert!(text.parse::<Period>().unwrap_err().contains(why), "{text}");
+            assert!(text.parse::<Period>().unwrap_err().to_string().contains(why), "{text}");
         }
     }
 

@@ -1,10 +1,51 @@
 //! What to type next after an error. The libraries say what failed, and leave flags and commands to this.
 
 use shotclock_core::command::CommandError;
+use shotclock_core::job::{Cause, JobError, Kind};
 use shotclock_core::resumption::ResumeError;
 use shotclock_runner::offline::OfflineError;
 
+/// The whole of what to tell the user about `error`.
+pub fn message(error: &anyhow::Error) -> String {
+    if let Some(error) = job_error(error) {
+        return error.to_string();
+    }
+    match remedy(error) {
+        Some(remedy) => format!("{error:#}; {remedy}"),
+        None => format!("{error:#}"),
+    }
+}
+
+/// The mistake in a job that `error` is, reworded where a flag or a command mends it.
+///
+/// The remedy cannot go at the end, since the message ends with the line at fault.
+pub fn job_error(error: &anyhow::Error) -> Option<JobError> {
+    let mut error = error.downcast_ref::<JobError>()?.clone();
+    match error.cause {
+        Cause::NoAgent => {
+            error.problem = format!(
+                "`agent.kind`: no agent is named; pass --agent or set it to one of {}",
+                Kind::names()
+            );
+        }
+        Cause::NoPrompt => {
+            error.problem =
+                "`prompt`: there is no prompt; pass -p TEXT, or set `prompt` or `prompt_file`".into();
+        }
+        Cause::NoScript => error.problem += "; `shotclock init` writes one",
+        _ => {}
+    }
+    Some(error)
+}
+
+// MIGRATE: use `message`, then make this private and drop its first `match`
 pub fn remedy(error: &anyhow::Error) -> Option<&'static str> {
+    match error.downcast_ref::<JobError>().map(|error| &error.cause) {
+        Some(Cause::NoAgent) => return Some("or pass --agent"),
+        Some(Cause::NoPrompt) => return Some("or pass -p TEXT"),
+        Some(Cause::NoScript) => return Some("`shotclock init` writes one"),
+        _ => {}
+    }
     match error.downcast_ref()? {
         OfflineError::Command(CommandError::IsAQuestion { .. }) => Some("use `shotclock answer`"),
         OfflineError::Command(CommandError::NotAQuestion { .. }) => {

@@ -4,6 +4,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::outcome::display_as_serialized;
+
+/// Which agent a job runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Kind {
@@ -19,26 +22,43 @@ pub enum Kind {
     Script,
 }
 
+display_as_serialized!(Kind);
+
+/// Something that only some kinds of agent can do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ability {
+    /// Keeps a conversation, which takes feedback and can be resumed.
     Session,
+    /// Takes a message while a turn is under way.
     MidTurn,
+    /// Reports its tool calls.
     Tools,
+    /// Reports its background tasks.
     Tasks,
+    /// Starts a turn unasked when a background task ends.
     WakesItself,
+    /// Has its tokens counted while a turn is under way.
     Tokens,
+    /// Reports its cost while a turn is under way.
     Cost,
+    /// Can be given a model, an API and a login.
     Model,
+    /// Can be given instructions and skills.
     Instructions,
+    /// Can be given MCP servers.
     Mcp,
+    /// Can be told what to load from the workspace.
     ProjectConfig,
+    /// Can be made to submit every call for approval.
     SubmitsAll,
+    /// Keeps a call that waits for approval while the run is parked.
     Defers,
+    /// Can have its turn interrupted without a restart.
     Interrupts,
 }
 
 impl Ability {
-    /// Each, and how it is described to users.
+    /// Every ability, and how it is described to users.
     pub const ALL: [(Self, &str); 14] = [
         (Self::Session, "live retry, resume"),
         (Self::MidTurn, "messages in mid-turn"),
@@ -77,6 +97,16 @@ impl Kind {
             Self::Script => &[Session, MidTurn, Tools, Tasks, Tokens, Cost, SubmitsAll],
         };
         abilities.contains(&ability)
+    }
+
+    /// Every kind's name, as a list to show to users.
+    pub fn names() -> String {
+        Self::ALL.map(|kind| kind.to_string()).join(", ")
+    }
+
+    /// The kind that `value` names, in any letter case.
+    pub(super) fn from_value(value: &toml::Value) -> Option<Self> {
+        toml::Value::from(value.as_str()?.to_lowercase()).try_into().ok()
     }
 
     /// The preset for an ACP agent that is started as `program`.

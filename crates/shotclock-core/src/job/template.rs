@@ -3,13 +3,26 @@
 /// The start of every variable that the runner sets.
 pub const RUNNER_PREFIX: &str = "SHOTCLOCK_";
 
+/// Why a value could not be expanded.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum TemplateError {
+    #[error("write a variable as ${{NAME}}, or $${{ for a literal ${{")]
+    Malformed,
+    #[error("the variable {name} is not set; export it first")]
+    Unset { name: String },
+}
+
+/// Whether a shell takes `name` for a variable's.
 pub fn is_name(name: &str) -> bool {
     name.starts_with(|c: char| !c.is_ascii_digit())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
 /// Replaces each `${NAME}` with its value. `$${` stands for a literal `${`.
-pub fn expand(template: &str, mut lookup: impl FnMut(&str) -> Option<String>) -> Result<String, String> {
+pub fn substitute(
+    template: &str,
+    mut lookup: impl FnMut(&str) -> Option<String>,
+) -> Result<String, TemplateError> {
     let mut expanded = String::new();
     let mut rest = template;
     while let Some((before, after)) = rest.split_once("${") {
@@ -19,15 +32,20 @@ pub fn expand(template: &str, mut lookup: impl FnMut(&str) -> Option<String>) ->
             rest = after;
             continue;
         }
-        let Some((name, after)) = after.split_once('}').filter(|(name, _)| is_name(name)) else {
-            return Err("write a variable as ${NAME}, or $${ for a literal ${".into());
-        };
-        expanded.push_str(
-            &lookup(name).ok_or_else(|| format!("the variable {name} is not set; export it first"))?,
-        );
+        let (name, after) = after.split_once('}').ok_or(TemplateError::Malformed)?;
+        if !is_name(name) {
+            return Err(TemplateError::Malformed);
+        }
+        let value = lookup(name).ok_or_else(|| TemplateError::Unset { name: name.into() })?;
+        expanded.push_str(&value);
         rest = after;
     }
     Ok(expanded + rest)
+}
+
+// MIGRATE: use `substitute`
+pub fn expand(template: &str, lookup: impl FnMut(&str) -> Option<String>) -> Result<String, String> {
+    substitute(template, lookup).map_err(|error| error.to_string())
 }
 
 #[cfg(test)]
@@ -37,8 +55,8 @@ mod tests {
     #[test]
     fn only_braced_names_expand_and_only_once() {
         let lookup = |name: &str| (name == "A").then(|| "${B}".to_owned());
-        assert_eq!(expand("$A ${A} $${A}", lookup).unwrap(), "$A ${B} ${A}");
-        assert!(expand("${B}", lookup).unwrap_err().contains("B is not set"));
-        assert!(expand("${A", lookup).unwrap_err().contains("${NAME}"));
+        assert_eq!(substitute("$A ${A} $${A}", lookup).unwrap(), "$A ${B} ${A}");
+        assert!(substitute("${B}", lookup).unwrap_err().to_string().contains("B is not set"));
+        assert!(substitute("${A", lookup).unwrap_err().to_string().contains("${NAME}"));
     }
 }

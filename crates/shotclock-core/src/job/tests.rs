@@ -8,30 +8,33 @@ fn draft(source: &str) -> Draft {
     Draft::from_file(Path::new("jobs/job.toml"), source.into()).unwrap()
 }
 
-fn settled(extra: &str) -> (Job, Vec<String>) {
-    draft(&format!("{MINIMAL}{extra}")).settle().unwrap()
+fn resolved(extra: &str) -> Resolved {
+    draft(&format!("{MINIMAL}{extra}")).resolve().unwrap()
 }
 
 fn refusal(extra: &str) -> String {
-    draft(&format!("{MINIMAL}{extra}")).settle().unwrap_err().to_string()
+    draft(&format!("{MINIMAL}{extra}")).resolve().unwrap_err().to_string()
 }
 
 #[test]
 fn defaults_follow_the_budget() {
-    let (job, warnings) = settled("");
+    let Resolved { job, warnings } = resolved("");
     assert_eq!([job.limits.wrap_up, job.validate.min_remaining].map(|it| it.to_string()), ["4m30s", "4m30s"]);
     assert!(warnings.is_empty());
 
-    let (job, _) = settled("[limits]\ntotal = '2h'\niteration = '10m'");
+    let Resolved { job, .. } = resolved("[limits]\ntotal = '2h'\niteration = '10m'");
     assert_eq!([job.limits.wrap_up, job.validate.min_remaining].map(|it| it.to_string()), ["1m", "5m"]);
 }
 
 #[test]
 fn idle_is_halved_below_total_with_a_warning_only_if_it_was_set() {
-    let (job, warnings) = settled("[limits]\ntotal = '4m'");
-    assert_eq!((job.limits.idle.to_string(), warnings.len()), ("2m".into(), 0));
-    let (job, warnings) = settled("[limits]\ntotal = '4m'\nidle = '4m'");
-    assert_eq!((job.limits.idle.to_string(), warnings.len()), ("2m".into(), 1));
+    let Resolved { job, warnings } = resolved("[limits]\ntotal = '4m'");
+    assert_eq!(job.limits.idle.to_string(), "2m");
+    assert_eq!(warnings.len(), 0);
+
+    let Resolved { job, warnings } = resolved("[limits]\ntotal = '4m'\nidle = '4m'");
+    assert_eq!(job.limits.idle.to_string(), "2m");
+    assert_eq!(warnings.len(), 1);
 }
 
 #[test]
@@ -67,9 +70,9 @@ fn each_mistake_names_its_key_and_line() {
 #[test]
 fn a_command_agent_has_no_clock_that_it_cannot_feed() {
     let source = "prompt = 'p'\n[agent]\nkind = 'command'\ncommand = ['x']\n";
-    let (job, _) = draft(source).settle().unwrap();
+    let Resolved { job, .. } = draft(source).resolve().unwrap();
     assert_eq!([job.limits.first_byte.0, job.limits.idle.0, job.limits.wrap_up.0], [None; 3]);
-    let refusal = draft(&format!("{source}[limits]\ncost_usd = 1.0")).settle().unwrap_err();
+    let refusal = draft(&format!("{source}[limits]\ncost_usd = 1.0")).resolve().unwrap_err();
     assert!(refusal.problem.contains("cannot honour"));
 }
 
@@ -82,27 +85,29 @@ fn flags_beat_the_file_which_beats_the_machines_defaults() {
     let variables =
         ["IDLE", "TOOL", "PROVIDER"].map(|name| (format!("SHOTCLOCK_LIMITS_{name}"), "3m".to_owned()));
     draft.default_limits_from(variables.into_iter().map(|(name, text)| (name.into(), text.into())));
-    let (job, _) = draft.settle().unwrap();
+    let Resolved { job, .. } = draft.resolve().unwrap();
     assert_eq!(
         [job.limits.idle, job.limits.tool, job.limits.provider].map(|it| it.to_string()),
         ["2m", "1m", "3m"]
     );
-    assert_eq!((job.env.agent["CI"].as_str(), job.limits.tokens), ("1", Some(5)));
+    assert_eq!(job.env.agent["CI"], "1");
+    assert_eq!(job.limits.tokens, Some(5));
     assert_eq!([draft.base("limits.idle"), draft.base("limits.tool")], [Path::new(""), Path::new("jobs")]);
 
     draft.default_limits_from([("SHOTCLOCK_LIMITS_WRAP_UP".into(), "2h".into())].into_iter());
-    assert_eq!(draft.settle().unwrap().0.limits.wrap_up, job.limits.wrap_up);
+    assert_eq!(draft.resolve().unwrap().job.limits.wrap_up, job.limits.wrap_up);
 
     draft.set(Override::text("--timeout", "limits.total", "20"));
-    assert!(draft.settle().unwrap_err().to_string().starts_with("--timeout: `limits.total`: a bare number"));
+    assert!(draft.resolve().unwrap_err().to_string().starts_with("--timeout: `limits.total`: a bare number"));
 }
 
 #[test]
 fn one_flag_takes_a_rehearsal_to_a_real_agent() {
     let mut draft = draft("prompt = 'p'\n[agent]\nkind = 'script'\nscript = 'agent.toml'");
     draft.set(Override::text("--agent", "agent.kind", "Claude"));
-    let (job, _) = draft.settle().unwrap();
-    assert_eq!((job.agent.kind, job.agent.script), (Kind::Claude, None));
+    let Resolved { job, .. } = draft.resolve().unwrap();
+    assert_eq!(job.agent.kind, Kind::Claude);
+    assert_eq!(job.agent.script, None);
 }
 
 #[test]
@@ -113,7 +118,30 @@ fn a_stored_job_reads_back_the_same() {
         ),
         "prompt = 'p'\n[agent]\nkind = 'command'\ncommand = ['x']".into(),
     ] {
-        let (job, _) = draft(&source).settle().unwrap();
-        assert_eq!(draft(&job.to_toml(&[]).unwrap()).settle().unwrap(), (job, Vec::new()));
+        let Resolved { job, .. } = draft(&source).resolve().unwrap();
+        assert_eq!(
+            draft(&job.to_toml(&[]).unwrap()).resolve().unwrap(),
+            Resolved { job, warnings: Vec::new() }
+        );
     }
+}
+
+#[test]
+fn what_is_missing_is_a_cause_of_its_own_and_names_no_flag() {
+    for (source, cause) in [
+        ("prompt = 'p'", Cause::NoAgent),
+        ("agent.kind = 'claude'", Cause::NoPrompt),
+        ("prompt = 'p'\nagent.kind = 'script'", Cause::NoScript),
+    ] {
+        let error = draft(source).resolve().unwrap_err();
+        assert_eq!(error.cause, cause);
+        let problem = error.problem;
+        assert!(!problem.contains(" -") && !problem.contains("shotclock"), "{problem}");
+    }
+}
+
+#[test]
+fn only_unset_keys_are_derived_from_the_total() {
+    assert_eq!(draft(MINIMAL).derived_keys(), ["limits.idle", "limits.wrap_up", "validate.min_remaining"]);
+    assert_eq!(draft("limits.idle = '1m'").derived_keys(), ["limits.wrap_up", "validate.min_remaining"]);
 }

@@ -4,11 +4,13 @@ use std::fs::File;
 use std::io::Write;
 
 use jiff::Timestamp;
-use shotclock_core::job::{JobError, Location};
+use shotclock_core::job::Location;
 use shotclock_core::text::{cut_middle, fenced, inert, one_line};
 use shotclock_core::time::{brief, from_seconds};
 use shotclock_core::usage::cost;
 use shotclock_core::views::record::{Record, Seconds};
+
+use crate::remedy;
 
 /// GitHub drops a summary of more than 1 MiB, and shows ten warnings.
 const TEXT_BYTES: usize = 32 << 10;
@@ -40,15 +42,13 @@ fn append(variable: &str, text: &str) {
 }
 
 pub fn report_error(error: &anyhow::Error) {
-    match error.downcast_ref() {
-        Some(JobError { place: Location::Line { file, number, .. }, problem }) => {
-            annotate(
-                "error",
-                &[("title", "shotclock"), ("file", file), ("line", &number.to_string())],
-                problem,
-            );
-        }
-        _ => annotate("error", &[("title", "shotclock")], &format!("{error:#}")),
+    if let Some(error) = remedy::job_error(error)
+        && let Location::Line { file, number, .. } = &error.place
+    {
+        let properties = [("title", "shotclock"), ("file", file), ("line", &number.to_string())];
+        annotate("error", &properties, &error.problem);
+    } else {
+        annotate("error", &[("title", "shotclock")], &remedy::message(error));
     }
 }
 

@@ -1,10 +1,15 @@
 //! The manual, held against the program that it describes.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
+use serde_json::Value;
 use shotclock_agents::script::Script;
-use shotclock_core::job::{Ability, Draft, KEYS, Kind, Override};
+use shotclock_core::job::keys::{Key, Setting, Shape, editor_schema};
+use shotclock_core::job::{Ability, Agent, Draft, Job, Kind, Override};
+use shotclock_core::time::Allowance;
 use shotclock_testkit::{Ran, Scratch};
 
 use crate::scratch;
@@ -41,11 +46,170 @@ fn anchors(text: &str) -> Vec<String> {
     headings.map(|(_, title)| title.to_lowercase().replace(' ', "-").replace(dropped, "")).collect()
 }
 
+/// `text` with each `[words](target)` as its words alone.
+fn without_links(text: &str) -> String {
+    let mut plain = String::new();
+    let mut rest = text;
+    while let Some((before, after)) = rest.split_once("](") {
+        let (outside, words) = before.rsplit_once('[').unwrap();
+        plain += outside;
+        plain += words;
+        rest = after.split_once(')').unwrap().1;
+    }
+    plain + rest
+}
+
+/// A row of a table of keys in the manual.
+struct KeyRow {
+    default: String,
+    kinds: Option<String>,
+    meaning: String,
+}
+
+fn key_rows() -> BTreeMap<String, KeyRow> {
+    let page = read("docs/job-file.md");
+    let mut rows = BTreeMap::new();
+    for table in page.split("\n\n").filter(|block| block.starts_with("| Key |")) {
+        for line in table.lines().skip(2) {
+            let cells: Vec<_> = line.trim_matches('|').split('|').map(str::trim).collect();
+            let row = KeyRow {
+                default: cells[1].into(),
+                kinds: (cells.len() == 4).then(|| cells[2].into()),
+                meaning: without_links(cells[cells.len() - 1]),
+            };
+            rows.insert(cells[0].trim_matches('`').into(), row);
+        }
+    }
+    rows
+}
+
+/// The keys that hold values, by their paths.
+fn keys() -> BTreeMap<String, &'static Key> {
+    Job::SHAPE.all_keys().into_iter().filter(|(_, key)| !key.shape.is_table()).collect()
+}
+
+fn schema_at<'a>(schema: &'a Value, path: &str) -> &'a Value {
+    path.split('.').fold(schema, |table, name| &table["properties"][name])
+}
+
 #[test]
 fn the_keys_in_the_manual_are_those_that_work() {
-    let page = read("docs/job-file.md");
-    for key in KEYS {
-        assert!(page.contains(&format!("\n| `{}` |", key.name)), "{}", key.name);
+    assert_eq!(Vec::from_iter(key_rows().into_keys()), Vec::from_iter(keys().into_keys()));
+}
+
+#[test]
+fn the_manual_gives_each_key_the_meaning_on_its_field() {
+    let schema = editor_schema::<Job>();
+    for (path, row) in key_rows() {
+        // MIGRATE: drop this once `Policy` is a `section!`
+        if path.starts_with("approvals.") {
+            continue;
+        }
+        let description = schema_at(&schema, &path)["description"].as_str().unwrap();
+        assert_eq!(Some(row.meaning.as_str()), description.lines().next(), "{path}");
+    }
+}
+
+#[test]
+fn the_manual_gives_each_key_its_real_default() {
+    let schema = editor_schema::<Job>();
+    let rows = key_rows();
+    for (path, key) in keys() {
+        let documented = rows[&path].default.as_str();
+        if let Some(text) = key.default_text {
+            assert_eq!(documented, text, "{path}");
+            continue;
+        }
+        match (&schema_at(&schema, &path)["default"], key.shape) {
+            (Value::Null, Shape::Array(_)) => assert_eq!(documented, "`[]`", "{path}"),
+            (Value::Null, Shape::Map(_)) => assert_eq!(documented, "`{}`", "{path}"),
+            (Value::Null, _) => assert!(["none", "required"].contains(&documented), "{path}"),
+            // A duration has several spellings, such as `7d` and `168h`.
+            (Value::String(default), Shape::Duration) => {
+                let documented: Allowance = documented.trim_matches(['`', '"']).parse().unwrap();
+                assert_eq!(documented.to_string(), *default, "{path}");
+            }
+            (default, _) => assert_eq!(documented, format!("`{default}`"), "{path}"),
+        }
+    }
+}
+
+/// Whether a cell of the "Kinds" column takes in `kind`.
+fn names_kind(cell: &str, kind: Kind) -> bool {
+    if let Some(others) = cell.strip_prefix("all but ") {
+        return !names_kind(others, kind);
+    }
+    cell.split(", ").any(|name| match name.trim_matches('`') {
+        "all" => true,
+        "named agents" => kind.can(Ability::Model),
+        "agent.url" => kind == Kind::Acp,
+        name => name == kind.to_string(),
+    })
+}
+
+#[test]
+fn the_manual_names_the_kinds_that_honour_each_key_of_the_agent() {
+    let rows = key_rows();
+    for key in Agent::SHAPE.keys() {
+        let cell = rows[&format!("agent.{}", key.name)].kinds.as_ref().unwrap();
+        for kind in Kind::ALL {
+            assert_eq!(names_kind(cell, kind), key.is_honoured_by(kind), "{} for {kind}", key.name);
+        }
+    }
+}
+
+const SCHEMA_FILE: &str = "docs/job.schema.json";
+
+#[test]
+fn the_schema_for_editors_is_the_one_in_the_code() {
+    let schema = format!("{:#}\n", editor_schema::<Job>());
+    if std::env::var_os("UPDATE_SCHEMA").is_some() {
+        fs::write(root().join(SCHEMA_FILE), &schema).unwrap();
+    }
+    assert!(read(SCHEMA_FILE) == schema, "{SCHEMA_FILE} is out of date; run this test with UPDATE_SCHEMA=1");
+}
+
+fn schema_errors(job: &str) -> Vec<String> {
+    static VALIDATOR: LazyLock<jsonschema::Validator> =
+        LazyLock::new(|| jsonschema::validator_for(&editor_schema::<Job>()).unwrap());
+    let job: Value = toml::from_str(job).unwrap();
+    VALIDATOR.iter_errors(&job).map(|error| error.to_string()).collect()
+}
+
+#[test]
+fn the_schema_accepts_what_people_write() {
+    let mut jobs = vec![
+        read("crates/shotclock/templates/job.toml"),
+        read("crates/shotclock/tests/format-1/ended/job.toml"),
+        String::new(),
+        "agent = { kind = 'Claude-ACP', login = 'KEY' }\nlimits = { cost_usd = 5, output = 1024 }".into(),
+    ];
+    for page in pages() {
+        jobs.extend(blocks(&read(&page), "toml").into_iter().map(String::from));
+    }
+    for entry in walkdir::WalkDir::new(root().join("examples")).max_depth(2) {
+        let path = entry.unwrap().into_path();
+        if path.extension().is_some_and(|extension| extension == "toml") && !path.ends_with("Cargo.toml") {
+            jobs.push(read(path));
+        }
+    }
+    for job in jobs.iter().filter(|job| !job.contains("[[turn]]")) {
+        assert_eq!(schema_errors(job), [""; 0], "{job}");
+    }
+}
+
+#[test]
+fn the_schema_refuses_what_the_program_refuses() {
+    for job in [
+        "limits.idel = '5m'",
+        "limits.total = 90",
+        "limits.tokens = 0",
+        "agent.kind = 'clod'",
+        "agent.prices = { input = 3.0 }",
+        "validate.protect = 'tests/'",
+        "env.agent.CI = 1",
+    ] {
+        assert_eq!(schema_errors(job).len(), 1, "{job}");
     }
 }
 
@@ -85,7 +249,7 @@ fn every_toml_example_is_a_job_or_a_step_file() {
                     draft.set(Override::text("the test", key, text));
                 }
             }
-            draft.settle().unwrap();
+            draft.resolve().unwrap();
         }
     }
     assert!(examples > 0);

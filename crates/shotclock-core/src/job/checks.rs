@@ -1,0 +1,119 @@
+//! The rules that involve several keys, or are particular to one.
+
+use std::path::{Component, Path};
+
+use super::draft::Draft;
+use super::error::{Cause, KeyError};
+use super::kind::Kind;
+use super::sections::env::Env;
+use super::sections::job::Job;
+use super::sections::limits::Limits;
+use super::sections::sandbox::{Mode, Sandbox};
+use super::template::{self, RUNNER_PREFIX};
+use crate::time::Period;
+
+/// Runs before the job is deserialized, since serde's "missing field" does not say what to write.
+pub(super) fn required_keys(draft: &Draft) -> Result<(), KeyError> {
+    let Some(written) = draft.get("agent.kind") else {
+        return Err(KeyError::new("agent.kind", Cause::NoAgent));
+    };
+    let Some(kind) = draft.kind() else {
+        let problem = format!("{written} is not supported; choose one of {}", Kind::names());
+        return Err(KeyError::new("agent.kind", problem));
+    };
+    if !draft.has("prompt") && !draft.has("prompt_file") {
+        return Err(KeyError::new("prompt", Cause::NoPrompt));
+    }
+    if draft.has("prompt") && draft.has("prompt_file") {
+        return Err(KeyError::new("prompt_file", "`prompt` is set too; keep one"));
+    }
+    if draft.has("workspace") && draft.has("checkout") {
+        return Err(KeyError::new("workspace", "`[checkout]` is set too; keep one"));
+    }
+
+    let lacks_program =
+        draft.get("agent.command").is_none_or(|command| command.as_array().is_some_and(Vec::is_empty));
+    match kind {
+        Kind::Command if lacks_program => Err(KeyError::new(
+            "agent.command",
+            "a `command` agent needs a program; set it to a list such as [\"my-agent\"]",
+        )),
+        Kind::Acp if draft.has("agent.command") == draft.has("agent.url") => Err(KeyError::new(
+            "agent.command",
+            "an `acp` agent needs either this or `agent.url`; \
+             opencode, gemini and claude-acp are kinds of their own",
+        )),
+        Kind::Script if !draft.has("agent.script") => Err(KeyError::new("agent.script", Cause::NoScript)),
+        _ => Ok(()),
+    }
+}
+
+pub(super) fn limits(draft: &Draft, limits: &Limits) -> Result<(), KeyError> {
+    if limits.repeats == 1 {
+        let problem = "1 would stop the first call; give 2 or more, or 0 for no limit";
+        return Err(KeyError::new("limits.repeats", problem));
+    }
+    if limits.wraps_up_at_once() && draft.has_own("limits.wrap_up") {
+        let problem =
+            format!("leaves no time to work in a budget of {}; shorten it", Period(limits.budget()));
+        return Err(KeyError::new("limits.wrap_up", problem));
+    }
+    Ok(())
+}
+
+/// Checks `[report]` and `[validate]`.
+pub(super) fn judging(job: &Job) -> Result<(), KeyError> {
+    if let Some(report) = &job.report
+        && !stays_inside(&report.file)
+    {
+        let problem = "must be a name inside the output folder, such as \"report.md\"";
+        return Err(KeyError::new("report.file", problem));
+    }
+    if let Some(path) = job.validate.protect.iter().find(|path| !stays_inside(path)) {
+        let problem = format!("{path:?} must be relative to the workspace and inside it");
+        return Err(KeyError::new("validate.protect", problem));
+    }
+    if let Some(command) = &job.validate.command
+        && command.trim().is_empty()
+    {
+        let problem = "an empty check would always pass; give a command or remove it";
+        return Err(KeyError::new("validate.command", problem));
+    }
+    Ok(())
+}
+
+fn stays_inside(path: &Path) -> bool {
+    path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
+}
+
+pub(super) fn env(env: &Env) -> Result<(), KeyError> {
+    for name in &env.pass {
+        variable_name("env.pass", name)?;
+    }
+    for name in env.agent.keys() {
+        variable_name(&format!("env.agent.{name}"), name)?;
+    }
+    for name in env.host.keys() {
+        variable_name(&format!("env.host.{name}"), name)?;
+    }
+    Ok(())
+}
+
+fn variable_name(key: &str, name: &str) -> Result<(), KeyError> {
+    if name.starts_with(RUNNER_PREFIX) {
+        return Err(KeyError::new(key, format!("{RUNNER_PREFIX} names belong to the runner; rename {name}")));
+    }
+    if !template::is_name(name) {
+        let problem = format!("{name:?} is not a variable's name; use letters, digits and _");
+        return Err(KeyError::new(key, problem));
+    }
+    Ok(())
+}
+
+pub(super) fn sandbox(sandbox: &Sandbox) -> Result<(), KeyError> {
+    if sandbox.read_only_workspace && sandbox.mode == Mode::None {
+        let problem = "this takes a sandbox; remove it or `sandbox.mode`";
+        return Err(KeyError::new("sandbox.read_only_workspace", problem));
+    }
+    Ok(())
+}

@@ -1,0 +1,180 @@
+//! The top level of a job file.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::agent::Agent;
+use super::env::Env;
+use super::hooks::Hooks;
+use super::limits::Limits;
+use super::sandbox::Sandbox;
+use super::validate::{Report, Validate};
+use crate::approval::Policy;
+use crate::job::keys::{section, table};
+use crate::job::kind::Ability;
+
+/// The most that a prompt may hold.
+pub const PROMPT_BYTES: usize = 16 << 20;
+
+section! {
+    /// What to run, within which limits, and how to judge it.
+    pub struct Job {
+        /// A label. `ls` shows it and `stats` groups by it. The run's id is set with `--name`.
+        pub name: Option<String>,
+        /// What the agent is to do, in at most 16 MiB.
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        pub prompt: String,
+        /// A file that holds the prompt, in place of `prompt`.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub prompt_file: Option<PathBuf>,
+        /// Where the agent works. One live run at a time can write to it.
+        #[key(defaults_to("the current directory"))]
+        pub workspace: Option<PathBuf>,
+        /// Adds a note to the prompt: the time limit, the report's path and schema, `validate.command`, the
+        /// protected paths, and the commands for the agent.
+        #[serde(default = "enabled")]
+        pub briefing: bool,
+        /// A repository to clone and work in.
+        pub checkout: Option<Checkout>,
+        /// The agent, its model and its tools.
+        pub agent: Agent,
+        /// The clocks and budgets.
+        #[serde(default)]
+        pub limits: Limits,
+        /// Makes a report required, even if the section is empty.
+        pub report: Option<Report>,
+        /// The checks that the work must pass.
+        #[serde(default)]
+        pub validate: Validate,
+        /// Messages to the agent while it works.
+        #[serde(default)]
+        pub steer: Steer,
+        /// Which of the agent's calls run, wait for a person or are refused.
+        #[serde(default)]
+        pub approvals: Policy,
+        /// What the agent can reach.
+        #[serde(default)]
+        pub sandbox: Sandbox,
+        /// Environment variables and secrets.
+        #[serde(default)]
+        pub env: Env,
+        /// Programs that run on the host.
+        #[serde(default)]
+        pub hooks: Hooks,
+    }
+}
+
+fn enabled() -> bool {
+    true
+}
+
+section! {
+    /// The `[checkout]` section.
+    pub struct Checkout {
+        /// A git repository, by URL or path. The run works in a clone of its own, in place of `workspace`.
+        pub url: String,
+        /// A branch, a tag, a commit, or a ref to fetch such as `refs/pull/7/head`.
+        #[serde(rename = "ref")]
+        #[key(named("ref"), defaults_to("the repository's `HEAD`"))]
+        pub reference: Option<String>,
+    }
+}
+
+section! {
+    /// The `[steer]` section.
+    pub struct Steer {
+        /// Messages from `shotclock send`. `0` refuses them.
+        #[key(needs(Ability::Session))]
+        pub max: u32 = 10,
+    }
+}
+
+impl Job {
+    /// Whether anything stands between the end of the agent's turn and success.
+    pub fn has_checks(&self) -> bool {
+        self.checks_the_work() || !self.validate.protect.is_empty()
+    }
+
+    /// Protected paths do not count here, since an agent that does nothing leaves them as they were.
+    pub fn checks_the_work(&self) -> bool {
+        self.report.is_some() || self.validate.command.is_some() || self.validate.script.is_some()
+    }
+
+    /// The report's name within the output folder, whether or not one is required.
+    pub fn report_file(&self) -> PathBuf {
+        match &self.report {
+            Some(report) => report.file.clone(),
+            None => Report::TEXT_FILE.into(),
+        }
+    }
+
+    /// The longest that a run can take, part by part.
+    pub fn worst_case(&self) -> Vec<(String, Duration)> {
+        let mut parts = vec![("total".into(), self.limits.total.0), ("grace".into(), self.limits.grace.0)];
+        if self.has_checks() {
+            parts.push(("one judgement".into(), self.validate.timeout.0));
+        }
+        if self.approvals.expects_a_person() {
+            parts.push(("approvals.expires".into(), self.approvals.expires.0));
+        }
+        if let Some(wait) = self.limits.wait_for_quota.0 {
+            parts.push(("wait_for_quota".into(), wait));
+        }
+        if self.checkout.is_some() {
+            parts.push(("checkout".into(), self.hooks.timeout.0));
+        }
+        for hook in Hooks::ALL {
+            if self.hooks.program(hook).is_some() {
+                parts.push((format!("hooks.{hook}"), self.hooks.timeout.0));
+            }
+        }
+        parts
+    }
+
+    /// The sum of [`Self::worst_case`].
+    pub fn longest(&self) -> Duration {
+        self.worst_case().into_iter().map(|(_, part)| part).sum()
+    }
+
+    /// The timeout of each request to `agent.url`. It is longer than a run can be, so every other limit comes first.
+    pub fn transport_limit(&self) -> Duration {
+        self.longest() + Duration::from_secs(60)
+    }
+
+    /// The folder that no other run may work in meanwhile.
+    pub fn exclusive_workspace(&self) -> Option<&Path> {
+        if self.sandbox.read_only_workspace { None } else { self.workspace.as_deref() }
+    }
+
+    /// The files that the runner reads, by their keys.
+    pub fn files_mut(&mut self) -> impl Iterator<Item = (&'static str, &mut PathBuf)> {
+        let files = [
+            ("prompt_file", self.prompt_file.as_mut()),
+            ("agent.script", self.agent.script.as_mut()),
+            ("agent.instructions", self.agent.instructions.as_mut()),
+            ("report.schema", self.report.as_mut().and_then(|report| report.schema.as_mut())),
+        ];
+        files.into_iter().filter_map(|(key, path)| Some((key, path?)))
+    }
+
+    /// The programs that run on the host, by their keys.
+    pub fn host_scripts_mut(&mut self) -> impl Iterator<Item = (&'static str, &mut PathBuf)> {
+        let programs = [
+            ("validate.script", self.validate.script.as_mut()),
+            ("hooks.before", self.hooks.before.as_mut()),
+            ("hooks.on_success", self.hooks.on_success.as_mut()),
+            ("hooks.on_approval", self.hooks.on_approval.as_mut()),
+            ("hooks.on_end", self.hooks.on_end.as_mut()),
+        ];
+        programs.into_iter().filter_map(|(key, path)| Some((key, path?)))
+    }
+
+    /// The job as a file that runs it again, less the keys in `left_out`. `${VARIABLE}`s stay unexpanded.
+    pub fn to_toml(&self, left_out: &[&str]) -> Result<String, toml::ser::Error> {
+        let mut written = toml::Table::try_from(self)?;
+        for key in left_out {
+            table::remove(&mut written, key);
+        }
+        toml::to_string(&written)
+    }
+}
