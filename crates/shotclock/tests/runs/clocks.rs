@@ -107,6 +107,16 @@ fn spending_stops_a_turn_and_is_kept() {
 }
 
 #[test]
+fn output_that_passes_the_cap_between_two_processes_starts_no_second_one() {
+    // The orphan writes only when it gets SIGTERM, which is after its parent has exited.
+    let agent = "(trap 'seq 50000 >&2; exit' TERM; touch ready; sleep 600 & wait) & \
+                 until [ -e ready ]; do sleep 0.01; done; exit 1";
+    let ran = command("limits.output = '64KiB'\nvalidate.command = 'false'", agent).run();
+    assert_eq!(ran.events("agent_started").len(), 1);
+    ran.ended("over_budget/output");
+}
+
+#[test]
 fn any_output_of_a_command_agent_is_progress() {
     command("limits.idle = '1s'", "for i in 1 2 3 4 5 6 7 8; do printf . >&2; sleep 0.2; done")
         .run()

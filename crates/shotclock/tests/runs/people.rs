@@ -80,6 +80,23 @@ fn a_parked_run_has_no_process_and_its_approval_is_used_once() {
 }
 
 #[test]
+fn a_session_that_is_lost_while_parked_is_replaced_by_one_that_has_the_feedback() {
+    let check = "validate.command = 'echo the widget is broken; test -e deployed'";
+    let first_turn = run("test ! -e session-lost || touch deployed");
+    let scratch = script(&format!("{PARK}\n{check}"), &[&first_turn, &deploy()]);
+    let parked = scratch.run().parked();
+    assert_eq!(parked.record["iterations"], 2);
+
+    let session = parked.text("session_id");
+    scratch.sh(&format!("rm $(find state/private -name {session}.jsonl) && touch work/session-lost"));
+    scratch.must(&["deny", "last"]);
+    let ran = scratch.wait().ended("succeeded");
+    assert_eq!(ran.messages(), ["prompt", "feedback", "resume", "prompt"]);
+    let fresh_prompt = ran.events("message_sent")[3]["text"].as_str().unwrap().to_owned();
+    assert!(fresh_prompt.contains("\nthe widget is broken\n"), "{fresh_prompt}");
+}
+
+#[test]
 fn a_parked_run_can_be_cancelled_and_expires_when_it_is_next_looked_at() {
     let scratch = script(PARK, &[&deploy()]);
     scratch.run().parked();
