@@ -7,6 +7,7 @@ use crate::outcome::{Ending, Exit, Outcome, Reason, display_as_serialized};
 /// The exit of a `before` hook that finds nothing to do.
 const SKIP: Exit = Exit::Code(78);
 
+/// A script of the job's that runs on the host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Hook {
@@ -31,6 +32,7 @@ impl Hook {
         }
     }
 
+    /// The ending of a run whose hook has failed.
     pub fn failure(self, what_happened: &str) -> Ending {
         Ending::runner_error(Reason::Hook, format!("hooks.{self} {what_happened}"))
     }

@@ -8,34 +8,57 @@ use crate::time::{Period, exact};
 use crate::usage::dollars;
 use crate::views::record::{Record, State};
 
+/// What the person who resumes a run asks for.
 #[derive(Debug, Default)]
 pub struct Changes {
+    /// Time to add to `limits.total`.
     pub extend: Option<Period>,
     /// What to tell the agent.
     pub words: Option<String>,
+    /// Keys of the job to set anew, each with its value as it was typed.
     pub keys: Vec<(String, String)>,
 }
 
+/// What an interface calls the parts of [`Changes`], so that a mistake in one can be named.
+#[derive(Clone, Copy, Debug)]
+pub struct ChangeNames<'a> {
+    pub keys: &'a str,
+    pub extend: &'a str,
+}
+
 impl Changes {
+    // MIGRATE: use `apply_named`, with the names of the interface that asks
     pub fn apply(&self, draft: &mut Draft, record: &Record) -> Result<(), JobError> {
-        self.keys.iter().for_each(|(key, value)| draft.set(Override::assignment("--set", key, value)));
-        if let Some(Period(more)) = self.extend {
-            let total = draft
-                .settle()?
-                .0
-                .limits
-                .total
-                .0
-                .max(Duration::from_millis(record.spent().as_millis() as u64));
-            draft.set(Override::text("--extend", "limits.total", exact(total + more)));
+        self.apply_named(draft, record, ChangeNames { keys: "--set", extend: "--extend" })
+    }
+
+    /// Makes the changes to the stored job of the run that `record` describes.
+    pub fn apply_named(
+        &self,
+        draft: &mut Draft,
+        record: &Record,
+        names: ChangeNames<'_>,
+    ) -> Result<(), JobError> {
+        for (key, value) in &self.keys {
+            draft.set(Override::assignment(names.keys, key, value));
+        }
+        if let Some(Period(extension)) = self.extend {
+            let (job, _) = draft.settle()?;
+            // A check may have outlasted the budget, and must not use up the extension.
+            let spent = Duration::from_millis(record.spent().as_millis() as u64);
+            let total = job.limits.total.0.max(spent) + extension;
+            draft.set(Override::text(names.extend, "limits.total", exact(total)));
         }
         Ok(())
     }
 
-    /// As the journal has them. `job` has had them applied.
+    /// The changes as the journal lists them. `job` has had them applied.
     pub fn listed(&self, job: &Job) -> Vec<String> {
-        let total = self.extend.map(|_| format!("limits.total={}", job.limits.total));
-        self.keys.iter().map(|(key, value)| format!("{key}={value}")).chain(total).collect()
+        let mut listed: Vec<_> = self.keys.iter().map(|(key, value)| format!("{key}={value}")).collect();
+        if self.extend.is_some() {
+            listed.push(format!("limits.total={}", job.limits.total));
+        }
+        listed
     }
 }
 
@@ -60,6 +83,7 @@ pub enum ResumeError {
     TokensSpent { tokens: u64 },
 }
 
+/// Whether the run can be resumed, whatever its job says.
 pub fn check_run(record: &Record) -> Result<(), ResumeError> {
     let run = record.run.clone();
     if record.has_a_runner() {
@@ -77,24 +101,19 @@ pub fn check_run(record: &Record) -> Result<(), ResumeError> {
     Ok(())
 }
 
-/// It compares the jobs themselves, since a key can be set under many spellings.
+/// Whether the run can go on under the job `after`.
+///
+/// The jobs are compared, and not the changes, since a key can be set under many spellings.
 pub fn check_job(before: &Job, after: &Job, record: &Record) -> Result<(), ResumeError> {
-    let fixed = [
-        ("agent.kind", before.agent.kind == after.agent.kind),
-        ("workspace", before.workspace == after.workspace),
-        ("checkout", before.checkout == after.checkout),
-        ("prompt", (&before.prompt, &before.prompt_file) == (&after.prompt, &after.prompt_file)),
-        ("sandbox.mode", before.sandbox.mode == after.sandbox.mode),
-        ("name", before.name == after.name),
-    ];
-    if let Some((key, _)) = fixed.into_iter().find(|(_, is_same)| !is_same) {
+    if let Some(key) = changed_fixed_key(before, after) {
         return Err(ResumeError::FixedKey { key });
     }
     let limits = &after.limits;
     if limits.total.0 <= record.spent() {
         return Err(ResumeError::NoTimeLeft);
     }
-    if let Some((spent, cap)) = record.usage.cost_usd.zip(limits.cost_usd)
+    if let Some(cap) = limits.cost_usd
+        && let Some(spent) = record.usage.cost_usd
         && spent >= cap
     {
         return Err(ResumeError::CostSpent { spent });
@@ -104,4 +123,23 @@ pub fn check_job(before: &Job, after: &Job, record: &Record) -> Result<(), Resum
         return Err(ResumeError::TokensSpent { tokens });
     }
     Ok(())
+}
+
+/// The first key that differs, of those that cannot change once a run has begun.
+fn changed_fixed_key(before: &Job, after: &Job) -> Option<&'static str> {
+    if before.agent.kind != after.agent.kind {
+        Some("agent.kind")
+    } else if before.workspace != after.workspace {
+        Some("workspace")
+    } else if before.checkout != after.checkout {
+        Some("checkout")
+    } else if before.prompt != after.prompt || before.prompt_file != after.prompt_file {
+        Some("prompt")
+    } else if before.sandbox.mode != after.sandbox.mode {
+        Some("sandbox.mode")
+    } else if before.name != after.name {
+        Some("name")
+    } else {
+        None
+    }
 }

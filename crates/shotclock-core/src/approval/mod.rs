@@ -1,19 +1,23 @@
 //! Requests that wait for a person, and the rules that say which do.
 
-mod rules;
+mod policy;
+mod rule;
 mod shell;
+mod targets;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-pub use self::rules::{Policy, Rule, RuleScope, Ruling, Stance};
+pub use self::policy::{Policy, Ruling, Stance};
+pub use self::rule::{Rule, RuleError, RuleScope};
 use crate::agent::{Json, Request, Subject, describe_call};
 // MIGRATE: use `command::choose_request`
 pub use crate::command::choose_request as choose;
 use crate::text::spell_out_hidden;
 
+/// A call or a question that is put to a person.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Approval {
     pub id: String,
@@ -27,6 +31,7 @@ pub struct Approval {
     pub key: String,
 }
 
+/// What has become of an [`Approval`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "decision", rename_all = "snake_case")]
 pub enum Decision {
@@ -54,7 +59,7 @@ impl Approval {
         }
     }
 
-    /// All of its input. What a screen would hide is spelt out, since a person signs for it.
+    /// The whole input. What a screen would hide is spelt out, since a person approves it by this text.
     pub fn in_full(&self) -> String {
         let input: Value = serde_json::from_str(self.input.as_str()).unwrap_or_default();
         let Some(fields) = input.as_object() else { return spell_out_hidden(self.input.as_str()) };
@@ -80,6 +85,7 @@ pub(crate) fn id_of(number: usize) -> String {
     format!("a{number}")
 }
 
+/// A digest that is the same whenever the agent makes the same call.
 pub(crate) fn key_of(request: &Request) -> String {
     let canonical = match &request.subject {
         Subject::Shell { command, dir } => serde_json::json!(["shell", command.trim(), dir]),
