@@ -1,3 +1,5 @@
+//! Tasks that are still running when a turn ends.
+
 use crate::script;
 
 const SERVER: &str = "{ background = { run = 'sleep 600', description = 'dev server' } }";
@@ -27,8 +29,6 @@ fn quiet_tasks_bring_a_last_call() {
 #[test]
 fn a_working_task_holds_off_the_last_call() {
     let turns = [r#"{ background = { run = "timeout 3 sh -c 'while :; do :; done'" } }"#];
-    assert_eq!(
-        script("limits.background = '1s'", &turns).run().ended("succeeded").messages().last().unwrap(),
-        "task_ended"
-    );
+    let ran = script("limits.background = '1s'", &turns).run().ended("succeeded");
+    assert_eq!(ran.messages().last().unwrap(), "task_ended");
 }

@@ -1,6 +1,8 @@
+//! Clocks and budgets, and what the agent is told of them.
+
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use crate::{command, run, script};
+use crate::{command, run, script, stand_in};
 
 #[test]
 fn each_clock_fires_under_its_own_name() {
@@ -26,11 +28,8 @@ fn a_timeout_names_the_budget_and_keeps_what_was_going_on() {
         .run()
         .ended("timed_out/total");
     let message = ran.text("message");
-    assert!(
-        message.starts_with("agent timed out after ")
-            && message.ends_with("s without completing (timeout: 2s)"),
-        "{message}"
-    );
+    assert!(message.starts_with("agent timed out after "), "{message}");
+    assert!(message.ends_with("s without completing (timeout: 2s)"), "{message}");
     assert_eq!(ran.record["iterations"], 1);
     let stop = &ran.record["at_stop"];
     assert_eq!(stop["open_calls"][0]["call"], "shell: sleep 600");
@@ -49,9 +48,13 @@ fn the_agent_is_told_its_deadline_and_is_not_killed_before_it() {
     scratch.run().ended("timed_out/total");
     let numbers =
         |path| scratch.read(path).split_whitespace().map(|word| word.parse().unwrap()).collect::<Vec<u64>>();
-    let [deadline, timeout, iteration, left] = numbers("work/told")[..] else { panic!() };
+    let [deadline, timeout, iteration, left] = numbers("work/told")[..] else {
+        panic!("four numbers are expected")
+    };
     assert!((before + 2..=numbers("work/killed")[0]).contains(&deadline));
-    assert!((timeout, iteration) == (2, 1) && left < 2);
+    assert_eq!(timeout, 2);
+    assert_eq!(iteration, 1);
+    assert!(left < 2);
 }
 
 #[test]
@@ -60,12 +63,14 @@ fn a_later_shell_sees_the_new_deadline_and_what_is_built_from_it() {
     let settings = "limits.iteration = '10m'\nenv.agent.UNTIL = \"it's-${SHOTCLOCK_DEADLINE}\"\nvalidate.command = 'test $SHOTCLOCK_ITERATION = 2'";
     let ran = script(settings, &[&format!("{tell}, {{ sleep = '1s' }}"), &tell]).run().ended("succeeded");
     let announced = ran.events("deadline");
-    let expected: Vec<_> = announced
-        .iter()
-        .map(|event| {
-            format!("{} {deadline} it's-{deadline}", event["iteration"], deadline = event["deadline"])
-        })
-        .collect();
+    let mut expected = Vec::new();
+    for event in &announced {
+        expected.push(format!(
+            "{} {deadline} it's-{deadline}",
+            event["iteration"],
+            deadline = event["deadline"]
+        ));
+    }
     assert_eq!(ran.tool_outputs(), expected);
     assert_ne!(announced[0]["deadline"], announced[1]["deadline"]);
 }
@@ -86,7 +91,8 @@ fn after_the_wrap_up_a_report_succeeds_and_giving_up_is_a_timeout() {
     let ran = script(settings, &["{ say = 'hi' }, { listen = true }, { report = 'so far' }"])
         .run()
         .ended("succeeded");
-    assert_eq!((ran.text("stopped_by"), ran.messages()), ("total", vec!["prompt".into(), "wrap_up".into()]));
+    assert_eq!(ran.text("stopped_by"), "total");
+    assert_eq!(ran.messages(), ["prompt", "wrap_up"]);
 
     let steps = "{ listen = true }, { report = 'so far' }, { run = 'shotclock give-up half done' }";
     assert!(script(settings, &[steps]).run().ended("timed_out/total").text("message").ends_with("half done"));
@@ -95,15 +101,10 @@ fn after_the_wrap_up_a_report_succeeds_and_giving_up_is_a_timeout() {
 #[test]
 fn spending_stops_a_turn_and_is_kept() {
     let steps = "{ usage = { input_tokens = 70, cost_usd = 0.6 } }, { usage = { output_tokens = 70, cost_usd = 0.6 } }, { hang = true }";
-    assert_eq!(
-        script("limits.cost_usd = 1", &[steps]).run().ended("over_budget/cost").record["usage"]["cost_usd"],
-        1.2
-    );
-    assert_eq!(
-        script("limits.tokens = 100", &[steps]).run().ended("over_budget/tokens").record["turns"][0]["usage"]
-            ["output_tokens"],
-        70
-    );
+    let ran = script("limits.cost_usd = 1", &[steps]).run().ended("over_budget/cost");
+    assert_eq!(ran.record["usage"]["cost_usd"], 1.2);
+    let ran = script("limits.tokens = 100", &[steps]).run().ended("over_budget/tokens");
+    assert_eq!(ran.record["turns"][0]["usage"]["output_tokens"], 70);
 }
 
 #[test]
@@ -147,7 +148,7 @@ fn a_stderr_that_nobody_reads_holds_up_nothing() {
 
 #[test]
 fn ctrl_z_does_not_stop_the_clock() {
-    let scratch = crate::command("limits.total = '2s'", "touch started; sleep 600");
+    let scratch = command("limits.total = '2s'", "touch started; sleep 600");
     let running = scratch.start();
     scratch.await_file("work/started");
     running.signal(rustix::process::Signal::TSTP);
@@ -156,7 +157,7 @@ fn ctrl_z_does_not_stop_the_clock() {
 
 #[test]
 fn a_turn_ends_even_if_its_figures_make_no_sense() {
-    crate::stand_in("", r#"begin; result done '"usage":{"input_tokens":-1},"total_cost_usd":"1"'; hang"#)
+    stand_in("", r#"begin; result done '"usage":{"input_tokens":-1},"total_cost_usd":"1"'; hang"#)
         .run()
         .ended("succeeded");
 }

@@ -1,3 +1,5 @@
+//! Checks, reports and retries.
+
 use crate::{command, run, script};
 
 const SCHEMA: &str =
@@ -12,16 +14,16 @@ fn a_retry_is_live_and_empties_only_the_output() {
     let ran = script("validate.command = 'echo not yet; test -e fixed'\nsteer.max = 0", &[&first, &second])
         .run()
         .ended("succeeded");
-    assert_eq!((ran.record["iterations"].as_u64(), ran.events("agent_started").len()), (Some(2), 1));
+    assert_eq!(ran.record["iterations"].as_u64(), Some(2));
+    assert_eq!(ran.events("agent_started").len(), 1);
     assert!(ran.file("iterations/1/feedback.txt").contains("not yet"));
     assert_eq!(ran.file("iterations/1/output/stale"), "x\n");
-    let [first, second] = [1, 2].map(|number| ran.file(&format!("iterations/{number}/transcript.jsonl")));
-    assert!(
-        first.contains("the task")
-            && !first.contains("did not pass")
-            && !second.contains("the task")
-            && second.contains("did not pass")
-    );
+    let first = ran.file("iterations/1/transcript.jsonl");
+    let second = ran.file("iterations/2/transcript.jsonl");
+    assert!(first.contains("the task"));
+    assert!(!first.contains("did not pass"));
+    assert!(!second.contains("the task"));
+    assert!(second.contains("did not pass"));
 }
 
 #[test]
@@ -32,10 +34,8 @@ fn attempts_run_out_with_the_last_failure() {
     )
     .run()
     .ended("invalid/attempts");
-    assert!(
-        ran.text("message").starts_with("validation failed after 2 iteration(s)")
-            && ran.text("message").ends_with("try 2")
-    );
+    assert!(ran.text("message").starts_with("validation failed after 2 iteration(s)"));
+    assert!(ran.text("message").ends_with("try 2"));
 }
 
 #[test]
@@ -52,10 +52,9 @@ fn a_report_is_held_to_its_schema_and_gives_the_summary() {
     assert!(ran.events("message_sent")[0]["text"].as_str().unwrap().contains(SCHEMA));
 
     let checks: Vec<_> = ran.tool_outputs().into_iter().filter(|output| !output.is_empty()).collect();
-    assert!(
-        checks[0].contains("missing") && checks[1].contains("/summary") && checks[2] == "the report is valid",
-        "{checks:?}"
-    );
+    assert!(checks[0].contains("missing"), "{checks:?}");
+    assert!(checks[1].contains("/summary"), "{checks:?}");
+    assert_eq!(checks[2], "the report is valid", "{checks:?}");
     assert_eq!(
         [ran.file("iterations/1/feedback.txt").trim_end(), ran.file("iterations/2/feedback.txt").trim_end()],
         checks[..2]
@@ -69,10 +68,8 @@ fn a_blank_report_a_link_and_a_pipe_are_no_report() {
             script("validate.max_iterations = 1\n[report]", &[&run(&format!("{make} $SHOTCLOCK_REPORT"))])
                 .run()
                 .ended("invalid/attempts");
-        assert_eq!(
-            (&ran.events("validation")[0]["check"], &ran.record["report"]),
-            (&"report".into(), &().into())
-        );
+        assert_eq!(ran.events("validation")[0]["check"], "report");
+        assert!(ran.record["report"].is_null());
     }
 }
 
@@ -92,7 +89,8 @@ fn a_valid_report_wins_after_the_kill_and_passing_tests_do_not() {
     )
     .run()
     .ended("succeeded");
-    assert!(ran.text("stopped_by") == "idle" && ran.warned("limits.idle"));
+    assert_eq!(ran.text("stopped_by"), "idle");
+    assert!(ran.warned("limits.idle"));
 
     let ran =
         script("limits.idle = '300ms'\nvalidate.command = 'true'", &["{ report = 'done' }, { hang = true }"])
@@ -112,7 +110,8 @@ fn giving_up_beats_passing_checks() {
 #[test]
 fn an_agent_that_exits_is_resumed_in_its_session() {
     let ran = script("[report]", &["{ exit = 3 }", "{ report = 'done' }"]).run().ended("succeeded");
-    assert_eq!((ran.events("session").len(), &ran.events("agent_started")[1]["resumed"]), (1, &true.into()));
+    assert_eq!(ran.events("session").len(), 1);
+    assert_eq!(ran.events("agent_started")[1]["resumed"], true);
     assert!(!ran.warned("live retry unavailable"));
 }
 
@@ -123,20 +122,19 @@ fn a_command_agent_starts_again_with_the_prompt_and_the_feedback() {
         "cat > stdin$SHOTCLOCK_ITERATION; echo said $SHOTCLOCK_ITERATION",
     );
     let ran = scratch.run().ended("succeeded");
-    assert_eq!((scratch.read("work/stdin1").as_str(), ran.text("summary")), ("the task", "said 2\n"));
-    assert!(
-        scratch.read("work/stdin2").starts_with("the task") && scratch.read("work/stdin2").contains("broken")
-    );
-    assert!(ran.warned("live retry unavailable") && ran.record["usage"]["cost_usd"].is_null());
+    assert_eq!(scratch.read("work/stdin1").as_str(), "the task");
+    assert_eq!(ran.text("summary"), "said 2\n");
+    assert!(scratch.read("work/stdin2").starts_with("the task"));
+    assert!(scratch.read("work/stdin2").contains("broken"));
+    assert!(ran.warned("live retry unavailable"));
+    assert!(ran.record["usage"]["cost_usd"].is_null());
 }
 
 #[test]
 fn a_failing_command_agent_is_quoted_from_its_stderr() {
     let ran = command("", "echo no such model >&2; exit 7").run().ended("agent_error/failed");
-    assert_eq!(
-        (ran.text("message"), ran.file("agent.log").as_str()),
-        ("agent exited with code 7: no such model", "no such model\n")
-    );
+    assert_eq!(ran.text("message"), "agent exited with code 7: no such model");
+    assert_eq!(ran.file("agent.log").as_str(), "no such model\n");
 }
 
 #[test]
@@ -153,7 +151,8 @@ fn a_missing_agent_is_a_run_that_names_it() {
 fn a_hung_command_is_a_failed_check_and_a_hung_script_is_not() {
     let settings = "validate.timeout = '1s'\nvalidate.command = 'echo begun; test $SHOTCLOCK_ITERATION = 2 || sleep 600'";
     let feedback = script(settings, &[""]).run().ended("succeeded").file("iterations/1/feedback.txt");
-    assert!(feedback.contains("validate.timeout") && feedback.contains("begun"));
+    assert!(feedback.contains("validate.timeout"));
+    assert!(feedback.contains("begun"));
 
     let scratch = script("validate.timeout = '300ms'\nvalidate.script = 'check.sh'", &[""])
         .program("check.sh", "sleep 600");

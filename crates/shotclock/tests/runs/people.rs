@@ -1,5 +1,6 @@
 //! Messages, approvals and parking.
 
+use std::io::Write;
 use std::time::Duration;
 
 use rustix::process::Signal;
@@ -26,7 +27,8 @@ fn a_wait_costs_no_budget_and_the_first_decision_stands() {
     let waiting = scratch.await_request("a1");
     assert_eq!(waiting.record["approvals"][0]["input"]["command"], "echo deploy >> deployed");
     std::thread::sleep(Duration::from_secs(3));
-    assert!(deployments(&scratch) == 0 && scratch.await_request("a1").text("state") == "waiting");
+    assert_eq!(deployments(&scratch), 0);
+    assert_eq!(scratch.await_request("a1").text("state"), "waiting");
 
     scratch.shotclock(&["approve", "last", "a7"]).refused(&["no request a7"]);
     scratch.shotclock(&["answer", "last", "yes"]).refused(&["not a question"]);
@@ -35,8 +37,10 @@ fn a_wait_costs_no_budget_and_the_first_decision_stands() {
     let ran = running.finish().ended("succeeded");
     let deadlines: Vec<_> =
         ran.events("deadline").iter().map(|event| event["deadline"].as_i64().unwrap()).collect();
-    assert!(deadlines[1] >= deadlines[0] + 3 && ran.tool_outputs()[1] == deadlines[1].to_string(), "{ran:?}");
-    assert!(deployments(&scratch) == 1 && ran.record["seconds"]["paused"].as_f64() >= Some(3.0));
+    assert!(deadlines[1] >= deadlines[0] + 3, "{ran:?}");
+    assert_eq!(ran.tool_outputs()[1], deadlines[1].to_string(), "{ran:?}");
+    assert_eq!(deployments(&scratch), 1);
+    assert!(ran.record["seconds"]["paused"].as_f64() >= Some(3.0));
 }
 
 #[test]
@@ -51,17 +55,18 @@ fn denials_and_answers_reach_the_agent() {
     scratch.must(&["answer", "last", "Lisbon"]);
     let ran = running.finish().ended("blocked/denied");
     let told = ran.tool_outputs();
-    assert!(
-        told[0].contains("shell(rm *)") && told[1].ends_with("not on a Friday") && told[2] == "Lisbon",
-        "{told:?}"
-    );
-    assert!(ran.record["denials"] == 2 && deployments(&scratch) == 0);
+    assert!(told[0].contains("shell(rm *)"), "{told:?}");
+    assert!(told[1].ends_with("not on a Friday"), "{told:?}");
+    assert_eq!(told[2], "Lisbon", "{told:?}");
+    assert_eq!(ran.record["denials"], 2);
+    assert_eq!(deployments(&scratch), 0);
 }
 
 #[test]
 fn a_question_is_answered_at_once_where_nobody_is_expected() {
     let ran = script("", &["{ ask = 'Which region?' }"]).run().ended("succeeded");
-    assert!(ran.tool_outputs()[0].contains("judgement") && ran.events("approval_requested").is_empty());
+    assert!(ran.tool_outputs()[0].contains("judgement"));
+    assert!(ran.events("approval_requested").is_empty());
 }
 
 #[test]
@@ -72,10 +77,12 @@ fn a_parked_run_has_no_process_and_its_approval_is_used_once() {
     scratch.must(&["send", "last", "mind the cache"]);
     scratch.must(&["approve", "last"]);
     let again = scratch.wait().parked();
-    assert!(deployments(&scratch) == 1 && again.record["approvals"][0]["id"] == "a2", "{again:?}");
+    assert_eq!(deployments(&scratch), 1, "{again:?}");
+    assert_eq!(again.record["approvals"][0]["id"], "a2", "{again:?}");
     scratch.must(&["deny", "last"]);
     let ran = scratch.wait().ended("blocked/denied");
-    assert!(deployments(&scratch) == 1 && ran.text("session_id") == parked.text("session_id"));
+    assert_eq!(deployments(&scratch), 1);
+    assert_eq!(ran.text("session_id"), parked.text("session_id"));
     assert_eq!(ran.messages(), ["prompt", "resume", "steer", "resume"]);
 }
 
@@ -148,7 +155,8 @@ fn the_agent_cannot_approve_its_own_call() {
         let home = scratch.await_request("a1").dir().join("../..");
         scratch.write("work/asked", home.to_str().unwrap());
         scratch.await_file("work/tried");
-        assert!(scratch.read("work/tried") != "0\n" && deployments(&scratch) == 0, "{mode}");
+        assert!(scratch.read("work/tried") != "0\n", "{mode}");
+        assert_eq!(deployments(&scratch), 0, "{mode}");
         scratch.must(&["approve", "last"]);
         running.finish().ended("succeeded");
     }
@@ -172,14 +180,14 @@ fn parallel_requests_are_decided_in_any_order_and_a_withdrawn_one_is_refused() {
     scratch.must(&["deny", "last", "a4"]);
     scratch.must(&["approve", "last", "a1"]);
     running.finish().ended("succeeded");
-    let told = |line: &str| {
-        let response = &serde_json::from_str::<serde_json::Value>(line).unwrap()["response"];
-        format!("{} {}", response["request_id"], response["response"]["behavior"]).replace('"', "")
-    };
-    assert_eq!(
-        scratch.read("work/replies").lines().map(told).collect::<Vec<_>>(),
-        ["three allow", "four deny", "one allow"]
-    );
+    let replies: Vec<_> = scratch.read("work/replies").lines().map(summarise_reply).collect();
+    assert_eq!(replies, ["three allow", "four deny", "one allow"]);
+}
+
+/// The request and the verdict of a control response to Claude Code, such as `one allow`.
+fn summarise_reply(line: &str) -> String {
+    let response = &serde_json::from_str::<serde_json::Value>(line).unwrap()["response"];
+    format!("{} {}", response["request_id"], response["response"]["behavior"]).replace('"', "")
 }
 
 #[test]
@@ -221,59 +229,69 @@ fn decisions_that_race_each_other_and_the_parking_run_the_call_once() {
         codes.sort();
         running.output();
         let ran = scratch.wait().ended("succeeded");
-        assert_eq!(
-            (codes, deployments(&scratch), ran.events("approval_resolved").len()),
-            ([Some(0), Some(2)], 1, 1)
-        );
+        assert_eq!(codes, [Some(0), Some(2)]);
+        assert_eq!(deployments(&scratch), 1);
+        assert_eq!(ran.events("approval_resolved").len(), 1);
     }
+}
+
+/// The moment in a request's life at which the runner is killed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Moment {
+    Asking,
+    Deciding,
+    Parking,
+    Resuming,
 }
 
 #[test]
 fn a_runner_killed_at_any_step_loses_nothing_accepted_and_runs_no_call_twice() {
-    let kill_all = |scratch: &Scratch| {
-        for (pid, _) in scratch
-            .processes()
-            .into_iter()
-            .filter(|(_, command)| command.contains(" last") || command.contains("job.toml"))
-        {
+    for moment in [Moment::Asking, Moment::Deciding, Moment::Parking, Moment::Resuming] {
+        for delay in [0, 8, 40] {
+            kill_and_resume(moment, Duration::from_millis(delay));
+        }
+    }
+}
+
+fn kill_and_resume(moment: Moment, delay: Duration) {
+    let park_after = match moment {
+        Moment::Asking | Moment::Deciding => "10m",
+        Moment::Parking | Moment::Resuming => "100ms",
+    };
+    let scratch = script(&format!("{ASK}\napprovals.park_after = '{park_after}'"), &[deploy().as_str(); 4]);
+    let running = scratch.start();
+    scratch.await_request("a1");
+    scratch.must(&["send", "last", "mind the cache"]);
+    match moment {
+        Moment::Asking | Moment::Deciding => {}
+        Moment::Parking => std::thread::sleep(Duration::from_millis(70)),
+        Moment::Resuming => _ = scratch.wait().parked(),
+    }
+    let is_approved = matches!(moment, Moment::Deciding | Moment::Resuming);
+    if is_approved {
+        scratch.must(&["approve", "last", "a1"]);
+    }
+    std::thread::sleep(delay);
+    kill_runners(&scratch);
+    running.output();
+
+    let ran = scratch.resume(&["--set", "approvals.park_after=100ms"]).parked();
+    let story = format!("{moment:?} {delay:?}: {:#?}", ran.journal());
+    assert!(deployments(&scratch) <= usize::from(is_approved), "{story}");
+    let has_approval = ran.events("approval_resolved").iter().any(|event| event["decision"] == "allow");
+    assert_eq!(has_approval, is_approved, "{story}");
+    assert_eq!(ran.events("approval_used").len(), usize::from(moment == Moment::Resuming), "{story}");
+    assert!(ran.messages().contains(&"steer".into()), "{story}");
+}
+
+/// Kills the runner that `run` or `approve` has started, and waits until its tree is gone too.
+fn kill_runners(scratch: &Scratch) {
+    for (pid, command) in scratch.processes() {
+        if command.contains(" last") || command.contains("job.toml") {
             _ = rustix::process::kill_process(pid, Signal::KILL);
         }
-        eventually("nothing is left", || scratch.processes().is_empty());
-    };
-    for (step, delay) in ["asking", "deciding", "parking", "resuming"]
-        .into_iter()
-        .flat_map(|step| [0, 8, 40].map(|delay| (step, delay)))
-    {
-        let park_after = if step.starts_with(['a', 'd']) { "10m" } else { "100ms" };
-        let scratch =
-            script(&format!("{ASK}\napprovals.park_after = '{park_after}'"), &[deploy().as_str(); 4]);
-        let running = scratch.start();
-        scratch.await_request("a1");
-        scratch.must(&["send", "last", "mind the cache"]);
-        match step {
-            "parking" => std::thread::sleep(Duration::from_millis(70)),
-            "resuming" => _ = scratch.wait().parked(),
-            _ => {}
-        }
-        let is_approved = matches!(step, "deciding" | "resuming");
-        if is_approved {
-            scratch.must(&["approve", "last", "a1"]);
-        }
-        std::thread::sleep(Duration::from_millis(delay));
-        kill_all(&scratch);
-        running.output();
-
-        let ran = scratch.resume(&["--set", "approvals.park_after=100ms"]).parked();
-        let story = format!("{step} {delay}: {:#?}", ran.journal());
-        assert!(deployments(&scratch) <= usize::from(is_approved), "{story}");
-        assert_eq!(
-            ran.events("approval_resolved").iter().any(|event| event["decision"] == "allow"),
-            is_approved,
-            "{story}"
-        );
-        assert_eq!(ran.events("approval_used").len(), usize::from(step == "resuming"), "{story}");
-        assert!(ran.messages().contains(&"steer".into()), "{story}");
     }
+    eventually("nothing is left", || scratch.processes().is_empty());
 }
 
 #[test]
@@ -308,7 +326,9 @@ fn an_acp_request_from_a_child_session_or_of_an_unknown_kind_is_answered() {
         .file("work/agent.sh", agent)
         .job("agent.kind = 'acp'\nagent.command = ['sh', 'agent.sh']");
     scratch.run().ended("succeeded");
-    assert!(["\"yes\"", "\"error\""].iter().all(|part| scratch.read("work/replies").contains(part)));
+    let replies = scratch.read("work/replies");
+    assert!(replies.contains("\"yes\""), "{replies}");
+    assert!(replies.contains("\"error\""), "{replies}");
 }
 
 #[test]
@@ -321,16 +341,15 @@ fn on_a_terminal_there_is_a_countdown_and_the_person_is_asked_in_place() {
     command.stdin(keyboard);
     let running = scratch.spawn(command);
     // What is typed too soon after the question is not taken for its answer.
-    shotclock_testkit::eventually("it is approved", || {
+    eventually("it is approved", || {
         if scratch.has("screen") && scratch.read("screen").contains("approve a1? y, n") {
-            _ = std::io::Write::write_all(&mut typing, b"y\n");
-            std::thread::sleep(std::time::Duration::from_millis(100));
+            _ = typing.write_all(b"y\n");
+            std::thread::sleep(Duration::from_millis(100));
         }
         scratch.has("work/approved")
     });
     let ran = running.output();
-    assert!(
-        ran.code == Some(0) && ran.stdout.contains(" left") && ran.stdout.contains("command: touch approved"),
-        "{ran:?}"
-    );
+    assert_eq!(ran.code, Some(0), "{ran:?}");
+    assert!(ran.stdout.contains(" left"), "{ran:?}");
+    assert!(ran.stdout.contains("command: touch approved"), "{ran:?}");
 }

@@ -13,9 +13,12 @@ fn a_run_that_timed_out_goes_on_in_its_session_with_more_time() {
     scratch.shotclock(&["resume", "last", "--set", "agent.kind=pi"]).refused(&["agent.kind"]);
 
     let ran = scratch.resume(&["--extend", "1m", "-p", "skip the slow test"]).ended("succeeded");
-    assert!(ran.text("session_id") == before.text("session_id") && ran.tool_outputs()[1].is_empty());
+    assert_eq!(ran.text("session_id"), before.text("session_id"));
+    assert!(ran.tool_outputs()[1].is_empty());
     assert!(ran.events("message_sent")[1]["text"].as_str().unwrap().ends_with("skip the slow test"));
-    assert!(["b/first", "b/second"].iter().all(|path| ran.file("changes.patch").contains(path)));
+    let patch = ran.file("changes.patch");
+    assert!(patch.contains("b/first"), "{patch}");
+    assert!(patch.contains("b/second"), "{patch}");
     scratch.shotclock(&["resume", "last"]).refused(&["nothing left to do"]);
 }
 
@@ -34,11 +37,11 @@ fn of_two_resumes_at_once_one_is_refused() {
     let second = run("echo x >> resumed; sleep 1");
     let scratch = script("", &["{ fail = { message = 'no' } }", &second, &second]);
     scratch.run().ended("agent_error/failed");
-    let mut codes = [(); 2]
-        .map(|()| scratch.spawn(scratch.command(&["resume", "last"])))
-        .map(|racer| racer.output().code);
+    let racers = [(); 2].map(|()| scratch.spawn(scratch.command(&["resume", "last"])));
+    let mut codes = racers.map(|racer| racer.output().code);
     codes.sort();
-    assert_eq!((codes, scratch.read("work/resumed")), ([Some(0), Some(2)], "x\n".into()));
+    assert_eq!(codes, [Some(0), Some(2)]);
+    assert_eq!(scratch.read("work/resumed"), "x\n");
 }
 
 #[test]
@@ -54,19 +57,19 @@ fn a_tampered_run_is_not_resumed_and_neither_is_a_changed_journal() {
     std::fs::write(ran.dir().join("events.jsonl"), ran.file("events.jsonl").replace("truth", "false"))
         .unwrap();
     let refused = scratch.shotclock(&["resume", "last"]);
-    assert!(refused.code != Some(0) && ran.events("run_resumed").is_empty(), "{refused:?}");
+    assert!(refused.code != Some(0), "{refused:?}");
+    assert!(ran.events("run_resumed").is_empty(), "{refused:?}");
 }
 
 #[test]
 fn a_hang_is_recovered_from_as_often_as_the_job_allows() {
     let settings = "limits = { idle = '500ms', tool = '500ms', recoveries = 2 }";
-    let (silent, stuck) = ("{ say = 'hm' }, { hang = true }", run("sleep 600"));
+    let silent = "{ say = 'hm' }, { hang = true }";
+    let stuck = run("sleep 600");
     let ran = script(settings, &[silent, &stuck, "{ say = 'through' }"]).run().ended("succeeded");
-    assert!(
-        ran.messages() == ["prompt", "recovery", "recovery"]
-            && ran.record["iterations"] == 1
-            && ran.warned("recovered")
-    );
+    assert_eq!(ran.messages(), ["prompt", "recovery", "recovery"]);
+    assert_eq!(ran.record["iterations"], 1);
+    assert!(ran.warned("recovered"));
     script(settings, &[silent, silent, &stuck]).run().ended("timed_out/tool");
 }
 
@@ -76,15 +79,11 @@ fn a_usage_limit_is_waited_out_only_if_it_resets_soon_enough() {
     let settings = "limits = { total = '2s', wrap_up = 'off', wait_for_quota = '1m' }\nvalidate.max_iterations = 1\n[report]";
     let ran =
         script(settings, &[&limited(", resets_in = '2s'"), "{ report = 'done' }"]).run().ended("succeeded");
-    assert!(ran.record["seconds"]["paused"].as_f64() >= Some(2.0) && ran.record["iterations"] == 1);
+    assert!(ran.record["seconds"]["paused"].as_f64() >= Some(2.0));
+    assert_eq!(ran.record["iterations"], 1);
     for resets in ["", ", resets_in = '1h'"] {
-        assert!(
-            script(settings, &[&limited(resets)])
-                .run()
-                .ended("agent_error/quota")
-                .events("quota_wait")
-                .is_empty()
-        );
+        let ran = script(settings, &[&limited(resets)]).run().ended("agent_error/quota");
+        assert!(ran.events("quota_wait").is_empty());
     }
 }
 

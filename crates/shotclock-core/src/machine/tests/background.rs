@@ -1,3 +1,5 @@
+//! Tasks that are still running when a turn ends.
+
 use super::*;
 
 /// An agent that has left a server running, was asked for its report, and chose to wait.
@@ -22,7 +24,8 @@ fn the_report_is_asked_for_once_and_then_the_run_waits_past_idle() {
     let mut sim = waiting("");
     sim.wait(20 * MINUTE).say().end_turn();
     assert!(matches!(sim.sent(Purpose::ReportRequest)[..], [request] if request.contains("\"dev server\"")));
-    assert!(sim.ending().is_none() && sim.judgements().is_empty());
+    assert!(sim.ending().is_none());
+    assert!(sim.judgements().is_empty());
 }
 
 #[test]

@@ -1,3 +1,5 @@
+//! Each clock and budget, and the teardown that follows it.
+
 use super::*;
 
 #[test]
@@ -93,12 +95,9 @@ fn the_provider_clock_replaces_the_others_and_is_not_restarted_by_notices() {
 fn a_stop_records_what_was_open() {
     let mut sim = Sim::working("");
     sim.open("sleep", None).run_to_end();
-    let stop = sim
-        .actions
-        .iter()
-        .find_map(|action| if let Action::RecordStop(stop) = action { Some(stop) } else { None })
-        .unwrap();
-    assert_eq!((stop.open_calls[0].call.as_str(), stop.open_calls[0].seconds), ("Bash: sleep", 1800.0));
+    let stop = sim.record().at_stop.unwrap();
+    assert_eq!(stop.open_calls[0].call.as_str(), "Bash: sleep");
+    assert_eq!(stop.open_calls[0].seconds, 1800.0);
     assert_eq!(stop.last_progress.as_ref().unwrap().what, "the start of a tool call");
 }
 
@@ -108,7 +107,8 @@ fn sigkill_follows_the_grace_and_the_first_reason_stands() {
     sim.tree_obeys = false;
     sim.wait(10 * MINUTE + SECOND).say().input(Input::Abort(Ending::cancelled("by a test")));
     assert_eq!(sim.run_to_end(), (605 * SECOND, "timed_out/idle".into()));
-    assert!(sim.warned("were killed") && sim.judgements().is_empty());
+    assert!(sim.warned("were killed"));
+    assert!(sim.judgements().is_empty());
 }
 
 #[test]

@@ -1,3 +1,5 @@
+//! What each verdict leads to.
+
 use super::*;
 
 const REPORT: &str = "limits.idle = 'off'\n[report]";

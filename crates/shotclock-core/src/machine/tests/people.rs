@@ -8,13 +8,13 @@ const ASKING: &str = "agent.kind = 'codex'\napprovals = { ask = ['shell(deploy)'
 fn a_wait_costs_no_budget_and_the_new_deadline_is_out_before_the_answer() {
     let mut sim = Sim::working(&format!("{ASKING}\nlimits = {{ total = '20m', wrap_up = 'off' }}"));
     sim.wait(5 * MINUTE).open("c", None).ask("c", "deploy").wait(180 * MINUTE);
-    assert!(sim.replies().is_empty() && sim.ending().is_none());
+    assert!(sim.replies().is_empty());
+    assert!(sim.ending().is_none());
     assert_eq!(sim.decide("", Decision::Allow), Ok(Some("a1".into())));
-    let announced = sim.actions.iter().rposition(|action| matches!(action, Action::Announce { is_new: false, deadline, .. } if *deadline == 200 * MINUTE));
-    assert!(
-        announced.is_some()
-            && announced < sim.actions.iter().position(|action| matches!(action, Action::Reply { .. }))
-    );
+    let is_new_deadline = |action: &Action| matches!(action, Action::Announce { is_new: false, deadline, .. } if *deadline == 200 * MINUTE);
+    let announced = sim.actions.iter().rposition(is_new_deadline).unwrap();
+    let replied = sim.actions.iter().position(|action| matches!(action, Action::Reply { .. })).unwrap();
+    assert!(announced < replied);
     assert_eq!(sim.run_to_end(), (200 * MINUTE, "timed_out/total".into()));
 }
 
@@ -28,9 +28,12 @@ fn parallel_requests_are_answered_in_any_order_and_once() {
     assert!(sim.decide("a9", Decision::Allow).unwrap_err().to_string().contains("no request"));
     assert!(sim.wait(60 * MINUTE).ending().is_none(), "one is still pending");
     sim.decide("a1", Decision::Allow).unwrap();
-    assert!(
-        matches!(sim.replies()[..], [("z", Reply::Deny(_)), ("w", Reply::Allow), ("y", Reply::Deny(words)), ("x", Reply::Allow)] if words.ends_with("not today"))
-    );
+    let [("z", Reply::Deny(_)), ("w", Reply::Allow), ("y", Reply::Deny(why)), ("x", Reply::Allow)] =
+        sim.replies()[..]
+    else {
+        panic!("unexpected replies: {:?}", sim.replies());
+    };
+    assert!(why.ends_with("not today"));
     assert_eq!(sim.end_turn().outcome(), "blocked/denied");
 }
 
@@ -57,12 +60,18 @@ fn a_run_parks_but_not_under_an_approved_call_and_expires_if_it_may_not() {
         let mut sim = Sim::working(&ASKING.replace("'5h'", "'1m'"));
         sim.open("x", None).ask("x", "deploy").ask("y", "deploy").decide("a1", Decision::Allow).unwrap();
         assert!(!sim.wait(29 * MINUTE).has_parked());
-        assert!(if is_hung { sim.wait(2 * MINUTE) } else { sim.close("x").wait(SECOND) }.has_parked());
+        if is_hung {
+            sim.wait(2 * MINUTE);
+        } else {
+            sim.close("x").wait(SECOND);
+        }
+        assert!(sim.has_parked());
     }
 
     let mut sim = Sim::working(&ASKING.replace("'5h'", "'off', expires = '2h'"));
     assert_eq!(sim.ask("x", "deploy").run_to_end(), (120 * MINUTE, "timed_out/approval".into()));
-    assert!(sim.replies().is_empty() && sim.decide("a1", Decision::Allow).is_err());
+    assert!(sim.replies().is_empty());
+    assert!(sim.decide("a1", Decision::Allow).is_err());
 }
 
 #[test]
@@ -71,7 +80,8 @@ fn a_decision_that_comes_as_the_run_parks_is_used_once_in_a_new_process() {
     sim.tree_obeys = false;
     sim.ask("x", "deploy").wait(300 * MINUTE).decide("a1", Decision::Allow).unwrap();
     sim.input(Input::TreeGone).ask("again", "deploy").ask("later", "deploy");
-    assert!(sim.launches() == [None, Some("s1")] && sim.sent(Purpose::Resume)[0].contains("has approved"));
+    assert_eq!(sim.launches(), [None, Some("s1")]);
+    assert!(sim.sent(Purpose::Resume)[0].contains("has approved"));
     assert_eq!(sim.replies(), [("again", &Reply::Allow)]);
 }
 
@@ -83,16 +93,19 @@ fn a_message_during_a_judgement_has_its_turn_in_the_same_iteration() {
     assert_eq!([sim.steer("one"), sim.steer("one")], [Ok(None), Ok(None)]);
     sim.judge_answers = true;
     sim.input(Input::Judged(failed(Check::Command)));
-    assert!(sim.steer("two").is_ok() && sim.steer("three").unwrap_err().to_string().contains("steer.max"));
+    assert!(sim.steer("two").is_ok());
+    assert!(sim.steer("three").unwrap_err().to_string().contains("steer.max"));
     assert_eq!(sim.end_turn().outcome(), "succeeded");
-    assert!(sim.sent(Purpose::Steer) == ["one", "two"] && sim.sent(Purpose::Feedback).is_empty());
+    assert_eq!(sim.sent(Purpose::Steer), ["one", "two"]);
+    assert!(sim.sent(Purpose::Feedback).is_empty());
 }
 
 #[test]
 fn a_message_waits_for_an_agent_that_cannot_take_it_and_is_refused_near_the_end() {
     let mut sim = Sim::working("agent.kind = 'opencode'\nlimits.idle = 'off'");
     sim.steer("one").unwrap();
-    assert!(sim.sent(Purpose::Steer).is_empty() && sim.end_turn().sent(Purpose::Steer) == ["one"]);
+    assert!(sim.sent(Purpose::Steer).is_empty());
+    assert_eq!(sim.end_turn().sent(Purpose::Steer), ["one"]);
     assert!(sim.wait(41 * MINUTE).steer("two").unwrap_err().to_string().contains("min_remaining"));
     assert_eq!(sim.end_turn().outcome(), "succeeded", "it was never told to wrap up");
 }
@@ -101,11 +114,11 @@ fn a_message_waits_for_an_agent_that_cannot_take_it_and_is_refused_near_the_end(
 fn a_recovery_interrupts_and_failing_that_resumes_the_session() {
     let mut sim = Sim::working("limits = { total = '9h', recoveries = 2 }");
     sim.wait(10 * MINUTE).fail_turn(Reason::Failed).say();
-    assert!(
-        sim.actions.contains(&Action::Interrupt) && sim.sent(Purpose::Recovery)[0].contains("limits.idle")
-    );
+    assert!(sim.actions.contains(&Action::Interrupt));
+    assert!(sim.sent(Purpose::Recovery)[0].contains("limits.idle"));
     sim.open("c", None).wait(31 * MINUTE).event(AgentEvent::Session { id: "s1".into() }).say();
-    assert!(sim.launches() == [None, Some("s1")] && sim.sent(Purpose::Recovery)[1].contains("Bash: c"));
+    assert_eq!(sim.launches(), [None, Some("s1")]);
+    assert!(sim.sent(Purpose::Recovery)[1].contains("Bash: c"));
     assert_eq!(sim.outcome(), "timed_out/idle");
 }
 
@@ -113,10 +126,9 @@ fn a_recovery_interrupts_and_failing_that_resumes_the_session() {
 fn a_quota_is_waited_out_only_within_the_runs_total() {
     let mut sim = Sim::working("limits.wait_for_quota = '3h'\n[report]");
     sim.run_out_of_quota(120 * MINUTE);
-    assert!(
-        sim.wait(120 * MINUTE).sent(Purpose::Recovery).is_empty()
-            && sim.wait(SECOND).sent(Purpose::Recovery).len() == 1
-    );
+    assert!(sim.wait(120 * MINUTE).sent(Purpose::Recovery).is_empty());
+    assert_eq!(sim.wait(SECOND).sent(Purpose::Recovery).len(), 1);
     sim.run_out_of_quota(120 * MINUTE);
-    assert!(sim.outcome() == "agent_error/quota" && sim.judgements().is_empty());
+    assert_eq!(sim.outcome(), "agent_error/quota");
+    assert!(sim.judgements().is_empty());
 }

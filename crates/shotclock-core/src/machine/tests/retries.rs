@@ -1,3 +1,5 @@
+//! The next iteration, in the same process or a new one.
+
 use super::*;
 
 const COMMAND: &str = "validate.command = 'make test'";
@@ -57,7 +59,8 @@ fn a_lost_session_gets_one_fresh_start_with_the_prompt_and_the_feedback() {
         sim.exit(1).input(loss).event(AgentEvent::SessionMissing);
         assert_eq!(sim.launches(), [None, Some("s1"), None]);
         let prompt = sim.sent(Purpose::Prompt)[1];
-        assert!(prompt.starts_with("the task") && prompt.contains("2 tests failed"));
+        assert!(prompt.starts_with("the task"));
+        assert!(prompt.contains("2 tests failed"));
         assert!(sim.warned("live retry unavailable"));
         assert_eq!(sim.end_turn().outcome(), "succeeded");
     }
@@ -66,5 +69,7 @@ fn a_lost_session_gets_one_fresh_start_with_the_prompt_and_the_feedback() {
 #[test]
 fn feedback_is_clean_bounded_and_keeps_both_ends() {
     let feedback = feedback_text(&format!("\x1b[31mfirst\u{202e}{}last\n", "x".repeat(100_000)));
-    assert!(feedback.len() <= 16 << 10 && feedback.starts_with("firstx") && feedback.ends_with("xlast"));
+    assert!(feedback.len() <= 16 << 10);
+    assert!(feedback.starts_with("firstx"));
+    assert!(feedback.ends_with("xlast"));
 }
