@@ -188,6 +188,13 @@ pub enum Executor {
 }
 
 impl Pending {
+    /// Identifies what a person is asked. The ids do not, since a run's name can be used again.
+    pub fn digest(&self) -> String {
+        let approval = &self.approval;
+        let asked = [&self.run, &approval.id, &approval.tool, approval.input.as_str()].join("\n");
+        crate::secrets::fingerprint(asked.as_bytes())
+    }
+
     pub fn all_of(Record { run, name, state, approvals, .. }: Record) -> impl Iterator<Item = Self> {
         approvals.into_iter().map(move |approval| Self {
             run: run.clone(),

@@ -8,6 +8,7 @@ import { createServer } from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, afterEach, before, test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 
 import { chromium } from "playwright-core";
 
@@ -60,16 +61,16 @@ function submitShowcase() {
       step("usage", "{ input_tokens = 48200, output_tokens = 3100, cost_usd = 0.19 }"), step("report", "Totals count quantities, and round to cents.")]);
 }
 
-async function photograph(name) {
+async function photograph(name, tab = page) {
   for (const [screen, size] of Object.entries(SCREENS)) {
-    await page.setViewportSize(size);
+    await tab.setViewportSize(size);
     for (const colorScheme of ["dark", "light"]) {
-      await page.emulateMedia({ colorScheme });
-      await page.screenshot({ path: join(SCREENSHOTS, `${name}-${screen}-${colorScheme}.png`), fullPage: true, caret: "initial" });
+      await tab.emulateMedia({ colorScheme });
+      await tab.screenshot({ path: join(SCREENSHOTS, `${name}-${screen}-${colorScheme}.png`), fullPage: true, caret: "initial" });
     }
-    assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth), `${name} is wider than a ${screen}`);
+    assert.ok(await tab.evaluate(() => document.documentElement.scrollWidth <= innerWidth), `${name} is wider than a ${screen}`);
   }
-  await page.setViewportSize(SCREENS.desktop);
+  await tab.setViewportSize(SCREENS.desktop);
 }
 
 const verdict = (text) => page.locator("#verdict", { hasText: text }).waitFor();
@@ -78,6 +79,96 @@ const told = (text) => page.locator("#transcript").getByText(text).first().waitF
 async function signIn(token) {
   await page.getByLabel("Token").fill(token);
   await page.keyboard.press("Enter");
+}
+
+/** Polls until `condition` gives something true. */
+async function eventually(what, condition) {
+  const deadline = Date.now() + 60_000;
+  while (!(await condition())) {
+    assert.ok(Date.now() < deadline, `gave up waiting until ${what}`);
+    await sleep(20);
+  }
+}
+
+/** The ids of the requests of `run` that wait for a person. */
+async function pendingIn(run) {
+  const { approvals } = await api(`/v1/runs/${run}`);
+  return approvals.map((approval) => approval.id);
+}
+
+/** Starts a run whose one call waits for a person, and returns once it does. */
+async function submitRequest(id, command = `echo ${id}`) {
+  await submit(id, { approvals: { ask: ["shell"] } }, [step("run", command)]);
+  await eventually(`${id} asks`, async () => (await pendingIn(id)).length === 1);
+}
+
+/** Starts a run that asks about `count` calls at once. A shell stands in for Claude Code. */
+async function submitRequests(id, count) {
+  let script = "read -r _\n";
+  for (let number = 1; number <= count; number++) {
+    const request = { subtype: "can_use_tool", tool_name: "Bash", tool_use_id: `t${number}`, input: { command: `echo ${number}` } };
+    script += `echo '${JSON.stringify({ type: "control_request", request_id: `r${number}`, request })}'\n`;
+  }
+  const agent = { kind: "claude", login: "none", command: ["sh", "-c", `${script}sleep 600`] };
+  await api(`/v1/runs?id=${id}`, { prompt: "Do the task.", agent, approvals: { ask: ["shell"] } });
+  await eventually(`${id} asks`, async () => (await pendingIn(id)).length === count);
+}
+
+async function cancelRuns(...ids) {
+  for (const id of ids) {
+    const { state } = await api(`/v1/runs/${id}`);
+    if (state !== "ended") await api(`/v1/runs/${id}/cancel`, {}).catch(() => api(`/v1/runs/${id}?wait=60`));
+  }
+}
+
+/** A signed-in tab of its own. `decisions` lists the decisions that it sends, as `RUN/ID`. */
+async function openTab(context, path, options = {}) {
+  const session = await browser.newContext({ viewport: SCREENS.desktop, ...options });
+  context.after(() => session.close());
+  await session.request.post(`${ORIGIN}/sign-in`, { form: { token: "operator" } });
+  const tab = await session.newPage();
+  const decisions = [];
+  tab.on("pageerror", (error) => faults.push(error.message));
+  tab.on("request", (request) => {
+    const decided = /\/v1\/runs\/(.+)\/approvals\/(.+)/.exec(request.url());
+    if (decided) decisions.push(`${decided[1]}/${decided[2]}`);
+  });
+  await tab.goto(ORIGIN + path);
+  return { tab, decisions };
+}
+
+/** The middle of a button, once it takes clicks. */
+async function aimAt(button) {
+  await button.click({ trial: true });
+  const { x, y, width, height } = await button.boundingBox();
+  return [x + width / 2, y + height / 2];
+}
+
+/**
+ * Clicks the button `id` in the very task in which an update makes it appear or move, as a person does who
+ * was already on the way to that spot. Unlike a real pointer, this cannot be late on a busy machine.
+ */
+function clickOnceItMoves(tab, id) {
+  return tab.evaluate((target) => {
+    const top = () => document.getElementById(target)?.getBoundingClientRect().top;
+    const start = top();
+    const observer = new MutationObserver(() => {
+      if (top() === start) return;
+      observer.disconnect();
+      for (const type of ["pointerdown", "pointerup", "click"]) {
+        document.getElementById(target).dispatchEvent(new PointerEvent(type, { bubbles: true, cancelable: true, detail: 1 }));
+      }
+      document.body.dataset.clicked = target;
+    });
+    observer.observe(document.body, { childList: true, subtree: true });
+  }, id);
+}
+
+/** Returns once the tab has taken in an update that it asked for after this call. */
+async function nextUpdate(tab) {
+  const isUpdate = (request) => "shotclock-update" in request.headers();
+  await tab.waitForRequest(isUpdate);
+  await tab.waitForRequest(isUpdate);
 }
 
 before(async () => {
@@ -227,4 +318,147 @@ test("a run's page works as a file", async () => {
   await page.goto(`file://${dir}/live.html`);
   await told(HOSTILE);
   assert.equal(await page.locator("main").evaluate((main) => getComputedStyle(main).display), "flex");
+});
+
+for (const pointer of ["click", "tap"]) {
+  for (const place of ["inbox", "run"]) {
+    test(`a double ${pointer} on the ${place} page decides one request`, async (context) => {
+      const run = `${pointer}-${place}`;
+      const gaps = [80, 200, 400];
+      await submitRequests(run, gaps.length + 1);
+      context.after(() => cancelRuns(run));
+      const { tab, decisions } = await openTab(context, place === "inbox" ? "/approvals" : `/runs/${run}`, { hasTouch: true });
+      const press = (spot) => (pointer === "tap" ? tab.touchscreen.tap(...spot) : tab.mouse.click(...spot));
+
+      const expected = [];
+      for (const [index, gap] of gaps.entries()) {
+        const id = `a${index + 1}`;
+        const spot = await aimAt(tab.locator(`#allow-${run}-${id}`));
+        await press(spot);
+        await sleep(gap);
+        await press(spot);
+        // However slow the machine is, one press comes after the page has taken in the decision.
+        await tab.locator(`#allow-${run}-${id}`).waitFor({ state: "detached" });
+        await press(spot);
+        await nextUpdate(tab);
+        expected.push(`${run}/${id}`);
+        assert.deepEqual(decisions, expected);
+        await tab.locator(`#request-${run}-${id}`).getByText("Approved").waitFor();
+      }
+      assert.deepEqual(await pendingIn(run), ["a4"]);
+      if (pointer === "click") await photograph(`decided-${place}`, tab);
+    });
+  }
+}
+
+test("a card that leaves or arrives above moves no other", async (context) => {
+  await submit("older", { approvals: { ask: ["shell"] } }, [step("listen", true), step("run", "echo older")]);
+  await submitRequest("leaving");
+  await submitRequest("read");
+  context.after(() => cancelRuns("older", "leaving", "read"));
+  const { tab, decisions } = await openTab(context, "/approvals");
+  const spot = await aimAt(tab.locator("#allow-read-a1"));
+
+  await api("/v1/runs/older/messages", { text: "go on" });
+  await tab.locator("#allow-older-a1").waitFor();
+  assert.deepEqual(await aimAt(tab.locator("#allow-read-a1")), spot);
+  await api("/v1/runs/leaving/approvals/a1", { decision: "deny" });
+  await tab.locator("#request-leaving-a1").getByText("Decided elsewhere").waitFor();
+  await tab.mouse.click(...spot);
+  await tab.locator("#request-read-a1").getByText("Approved").waitFor();
+  assert.deepEqual(decisions, ["read/a1"]);
+});
+
+test("a card that has just appeared takes no click", async (context) => {
+  const { tab, decisions } = await openTab(context, "/approvals");
+  await clickOnceItMoves(tab, "allow-sudden-a1");
+  await submit("sudden", { approvals: { ask: ["shell"] } }, [step("run", "echo sudden")]);
+  context.after(() => cancelRuns("sudden"));
+  await tab.locator("[data-clicked]").waitFor();
+  await nextUpdate(tab);
+  assert.deepEqual(decisions, []);
+
+  await tab.locator("#allow-sudden-a1").click();
+  await tab.locator("#request-sudden-a1").getByText("Approved").waitFor();
+});
+
+test("a card that has just moved takes no click", async (context) => {
+  await submitRequest("pushed");
+  context.after(() => cancelRuns("pushed"));
+  const { tab, decisions } = await openTab(context, "/runs/pushed");
+  await aimAt(tab.locator("#allow-pushed-a1"));
+  await clickOnceItMoves(tab, "allow-pushed-a1");
+  // From now on the run's status has a warning, which pushes the card down.
+  await tab.route(/\/runs\/pushed\?/, async (route) => {
+    const response = await route.fetch();
+    const body = (await response.text()).replace("</dl>", `</dl><p class="why warn">A warning.</p>`);
+    await route.fulfill({ response, body });
+  });
+  await tab.locator("[data-clicked]").waitFor();
+  await nextUpdate(tab);
+  await tab.unrouteAll({ behavior: "ignoreErrors" });
+  assert.deepEqual(decisions, []);
+});
+
+test("a key that is pressed again decides nothing more, and the focus stays on the card", async (context) => {
+  await submitRequests("keys", 2);
+  context.after(() => cancelRuns("keys"));
+  const { tab, decisions } = await openTab(context, "/approvals");
+  await tab.locator("#allow-keys-a1").focus();
+  await tab.keyboard.press("Enter");
+  await tab.locator("#allow-keys-a1").waitFor({ state: "detached" });
+  await tab.keyboard.press("Enter");
+  await nextUpdate(tab);
+  assert.deepEqual(decisions, ["keys/a1"]);
+  assert.equal(await tab.locator("#request-keys-a1:focus-within").count(), 1);
+});
+
+test("an outdated card does not decide for a later run of the same name", async (context) => {
+  await submitRequest("reused", "echo read");
+  context.after(() => cancelRuns("reused"));
+  const { tab } = await openTab(context, "/approvals");
+  await tab.route("**/approvals", (route) => route.abort());
+  await tab.getByText("The server does not answer").waitFor();
+  await cancelRuns("reused");
+  await fetch(`${ORIGIN}/v1/runs/reused`, { method: "DELETE", headers: { authorization: "Bearer operator" } });
+  await submitRequest("reused", "echo unread");
+
+  const [answer] = await Promise.all([tab.waitForResponse(/approvals\/a1/), tab.locator("#allow-reused-a1").click()]);
+  assert.equal(answer.status(), 409);
+  assert.deepEqual(await pendingIn("reused"), ["a1"]);
+});
+
+test("without JavaScript, a double click decides no other request", async (context) => {
+  await submitRequests("plain", 2);
+  context.after(() => cancelRuns("plain"));
+  const { tab, decisions } = await openTab(context, "/approvals", { javaScriptEnabled: false });
+  const spot = await aimAt(tab.locator("#allow-plain-a1"));
+  await tab.mouse.click(...spot);
+  await tab.waitForURL(/approvals\/a1/);
+  await tab.mouse.click(...spot);
+  assert.deepEqual(decisions, ["plain/a1"]);
+  assert.ok((await pendingIn("plain")).includes("a2"));
+});
+
+test("hidden characters in a patch are spelt out, on the page and in the file", async (context) => {
+  const workspace = join(dir, "hidden");
+  mkdirSync(workspace);
+  execFileSync("sh", ["-c", "git init -q && git -c user.name=t -c user.email=t@example.com commit -q --allow-empty -m start"], { cwd: workspace });
+  const source = join(dir, "hidden.py");
+  writeFileSync(source, "# safe\rwipe()\nx = 1 \x1b]0;wipe()\x07\nrole = 'user\u202e \u2066# admin\u2069'\nis\u200badmin = True\r\n");
+  await submit("hidden", { workspace, sandbox: { mode: "none" } }, [step("run", `cp ${source} .`)]);
+  await api("/v1/runs/hidden?wait=60");
+  execFileSync(SHOTCLOCK_BIN, ["show", "hidden", "--html", join(dir, "hidden.html")], { env });
+
+  const { tab } = await openTab(context, "/");
+  for (const url of [`file://${dir}/hidden.html`, `${ORIGIN}/runs/hidden`]) {
+    await tab.goto(url);
+    assert.deepEqual(await tab.locator(".patch .added").allTextContents(), [
+      String.raw`+# safe\u{d}wipe()`,
+      String.raw`+x = 1 \u{1b}]0;wipe()\u{7}`,
+      String.raw`+role = 'user\u{202e} \u{2066}# admin\u{2069}'`,
+      String.raw`+is\u{200b}admin = True\u{d}`,
+    ]);
+  }
+  await photograph("hidden-characters", tab);
 });

@@ -22,6 +22,8 @@ use shotclock_client::api::{Approvals, Message, Pending, Permission, Resume, Rul
 
 /// Twice the usual `limits.grace`.
 const ENDING: Duration = Duration::from_secs(10);
+/// The pages send the digest of the request that they showed in this header.
+const SHOWN_REQUEST: &str = "shotclock-request";
 const KEY_BYTES: usize = 256;
 
 fn check_words(field: &str, text: &str) -> Result<()> {
@@ -66,8 +68,18 @@ pub(crate) async fn decide(
     State(app): State<Shared>,
     Found(folder): Found,
     named: Named,
+    headers: HeaderMap,
     JsonBody(ruling): JsonBody<Ruling>,
 ) -> Result<Json<Record>> {
+    if let Some(shown) = header(&headers, SHOWN_REQUEST) {
+        let record = record_of(folder.clone()).await?;
+        let id = named.get("approval");
+        if Pending::all_of(record).any(|pending| pending.approval.id == id && pending.digest() != shown) {
+            return Err(Problem::conflict(
+                "the page showed another request than the one that now waits; read it again",
+            ));
+        }
+    }
     let decision = match ruling {
         Ruling::OnACall { decision: Permission::Allow, .. } => Decision::Allow,
         Ruling::OnACall { decision: Permission::Deny, reason } => {

@@ -94,7 +94,7 @@ pub(super) async fn decide(
         }
         None => ("Answered", Ruling::OnAQuestion { answer: filled.answer }),
     };
-    Ok(match people::decide(State(app), Found(folder), named, JsonBody(ruling)).await {
+    Ok(match people::decide(State(app), Found(folder), named, HeaderMap::new(), JsonBody(ruling)).await {
         Ok(_) => notice(StatusCode::OK, title, "The run has your decision. You can close this page."),
         Err(problem) => notice(problem.code(), problem.title, &problem.detail),
     })

@@ -2,6 +2,7 @@
 //! script keeps them current by asking for them again.
 
 mod approvals;
+mod excerpt;
 mod history;
 mod list;
 mod run;

@@ -1,7 +1,5 @@
 //! One run's page, served or as a file.
 
-use std::io::Read;
-
 use askama::Template;
 use axum::Extension;
 use axum::extract::{Query, State};
@@ -19,6 +17,7 @@ use shotclock_core::usage::cost;
 use shotclock_core::views::record::{self, Record};
 use shotclock_store::{At, RunFolder};
 
+use super::excerpt::Excerpt;
 use super::timeline::Chart;
 use super::transcript::{Transcript, Window};
 use super::{Frame, show, tone};
@@ -30,7 +29,6 @@ use shotclock_client::api::Pending;
 
 const ON_A_PAGE: Window = Window { entries: 400, bytes: 512 << 10, after: 0, until: u64::MAX };
 const IN_A_FILE: Window = Window { entries: 10_000, bytes: 16 << 20, ..ON_A_PAGE };
-const EXCERPT_BYTES: u64 = 256 << 10;
 const MOST_FILES: usize = 200;
 const MOST_FEEDBACK: u32 = 20;
 
@@ -57,54 +55,6 @@ struct Page {
     patch: Option<Excerpt>,
     files: Vec<(String, ByteSize)>,
     now: Timestamp,
-}
-
-/// The start of one of the run's files.
-struct Excerpt {
-    name: String,
-    text: String,
-    is_cut: bool,
-}
-
-impl Excerpt {
-    fn of(folder: &RunFolder, path: &std::path::Path) -> Option<Self> {
-        let (name, mut bytes) = (folder.name_of(path), Vec::new());
-        let count = folder
-            .open_file(&name)
-            .ok()?
-            .take(EXCERPT_BYTES)
-            .read_to_end(&mut bytes)
-            .ok()
-            .filter(|count| *count > 0)?;
-        Some(Self {
-            name,
-            text: inert(String::from_utf8_lossy(&bytes).trim_end()),
-            is_cut: count as u64 == EXCERPT_BYTES,
-        })
-    }
-
-    /// Each line of a patch, with its class.
-    fn as_patch(&self) -> Vec<(&'static str, &str)> {
-        let mut is_in_a_hunk = false;
-        let classed = self.text.lines().filter_map(|line| {
-            is_in_a_hunk = line.starts_with("@@") || (is_in_a_hunk && !line.starts_with("diff "));
-            let class = match line.bytes().next() {
-                _ if line.starts_with("diff ") => "file",
-                _ if !is_in_a_hunk
-                    && ["index ", "--- ", "+++ "].iter().any(|start| line.starts_with(start)) =>
-                {
-                    return None;
-                }
-                _ if !is_in_a_hunk => "hunk",
-                Some(b'@') => "hunk",
-                Some(b'+') => "added",
-                Some(b'-') => "removed",
-                _ => "same",
-            };
-            Some((class, line))
-        });
-        classed.collect()
-    }
 }
 
 impl Page {
