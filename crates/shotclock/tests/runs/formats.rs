@@ -1,12 +1,17 @@
 //! Run folders as earlier releases wrote them. They are never regenerated.
 
-use shotclock_testkit::Scratch;
+use std::fs::File;
+
+use serde_json::json;
+use shotclock_testkit::{Ran, Scratch, eventually};
 
 use crate::scratch;
 
+/// Two runs as a CI artifact holds them, without their private folders.
 fn with_format_1() -> Scratch {
     let scratch = scratch();
-    scratch.sh(concat!("mkdir state && cp -R '", env!("CARGO_MANIFEST_DIR"), "/tests/format-1' state/runs"));
+    let fixtures = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/format-1");
+    scratch.sh(&format!("mkdir -p state/runs && cp -R '{fixtures}/ended' '{fixtures}/parked' state/runs"));
     scratch
 }
 
@@ -23,13 +28,10 @@ fn runs_of_format_1_open_whole() {
             serde_json::from_str(&scratch.read(&format!("state/runs/{run}/result.json"))).unwrap();
         scratch.sh(&format!("rm state/runs/{run}/result.json"));
         let replayed = scratch.shotclock(&["show", run, "--json"]).record;
-        for (field, value) in stored
-            .as_object()
-            .unwrap()
-            .iter()
-            .filter(|(field, _)| !["dir", "report"].contains(&field.as_str()))
-        {
-            assert_eq!(&replayed[field], value, "{field} of {run}");
+        for (field, value) in stored.as_object().unwrap() {
+            if field != "dir" && field != "report" {
+                assert_eq!(&replayed[field], value, "{field} of {run}");
+            }
         }
     }
 }
@@ -40,4 +42,98 @@ fn a_parked_run_of_format_1_can_be_added_to() {
     scratch.must(&["cancel", "parked"]);
     scratch.shotclock(&["wait", "parked", "--json"]).ended("cancelled");
     scratch.must(&["verify", "parked"]);
+}
+
+/// Where the archives were made, and so where their runs look for their files.
+const PLACE: &str = "/srv";
+
+/// A run that 0.1.0 stored, with its private folder and its workspace. See `format-1/make.sh`.
+struct Archived {
+    scratch: Scratch,
+    run: &'static str,
+}
+
+impl Archived {
+    fn unpack(run: &'static str) -> Self {
+        let scratch = scratch();
+        let archive = format!("{}/tests/format-1/{run}.tar.gz", env!("CARGO_MANIFEST_DIR"));
+        shotclock_store::archive::unpack(File::open(archive).unwrap(), &scratch.path("")).unwrap();
+        Self { scratch, run }
+    }
+
+    /// Runs a command in a mount namespace in which the scratch folder is at [`PLACE`].
+    fn shotclock(&self, args: &str) -> Ran {
+        let as_root = if rustix::process::geteuid().is_root() { "" } else { "--map-root-user" };
+        let inside = format!("mount --bind . {PLACE} && SHOTCLOCK_HOME={PLACE}/state exec $0 {args}");
+        let command = self.scratch.shell(&format!("exec unshare {as_root} --mount sh -c '{inside}' $0"));
+        self.scratch.spawn(command).output()
+    }
+
+    #[track_caller]
+    fn assert_verifies(&self) {
+        let verified = self.shotclock(&format!("verify {}", self.run));
+        assert_eq!(verified.code, Some(0), "{verified:?}");
+    }
+
+    #[track_caller]
+    fn assert_opens(&self, state: &str, told: &str) {
+        self.assert_verifies();
+        let shown = self.shotclock(&format!("show {} --json --html page.html", self.run));
+        assert_eq!(shown.text("state"), state);
+        assert!(self.scratch.read("page.html").contains(told));
+        assert!(self.shotclock(&format!("logs {}", self.run)).stdout.contains(told));
+    }
+
+    #[track_caller]
+    fn await_success(&self) -> Ran {
+        let ran = self.shotclock(&format!("wait {} --json", self.run)).ended("succeeded");
+        eventually("its runner has exited", || self.scratch.processes().is_empty());
+        assert_eq!(ran.record["warnings"], json!([]));
+        self.assert_verifies();
+        ran
+    }
+
+    /// The patch must reach back to before 0.1.0's part of the run.
+    #[track_caller]
+    fn assert_patch_is_whole(&self) {
+        let patch = self.scratch.read(&format!("state/runs/{}/changes.patch", self.run));
+        assert!(patch.contains("+Look again."), "{patch}");
+        assert!(patch.contains("+The answer is 42."), "{patch}");
+    }
+}
+
+#[test]
+fn a_run_that_succeeded_in_0_1_0_opens() {
+    let archived = Archived::unpack("succeeded");
+    archived.assert_opens("ended", "checks passed");
+    let ran = archived.await_success();
+    assert_eq!(ran.record["usage"]["input_tokens"], 2400);
+}
+
+#[test]
+fn a_run_that_timed_out_in_0_1_0_resumes() {
+    let archived = Archived::unpack("timed-out");
+    archived.assert_opens("ended", "Thinking.");
+    archived.shotclock("resume timed-out --extend 5m --set limits.idle=1m --json").ended("succeeded");
+    archived.await_success();
+    archived.assert_patch_is_whole();
+}
+
+#[test]
+fn a_run_that_0_1_0_parked_goes_on_once_it_is_approved() {
+    let archived = Archived::unpack("parked");
+    archived.assert_opens("parked", "sed -i s/41/42/");
+    let approved = archived.shotclock("approve parked a1");
+    assert_eq!(approved.code, Some(0), "{approved:?}");
+    archived.await_success();
+    archived.assert_patch_is_whole();
+}
+
+#[test]
+fn a_run_that_0_1_0_queued_starts() {
+    let archived = Archived::unpack("queued");
+    archived.assert_opens("queued", "queued");
+    let started = archived.shotclock("start-queued queued");
+    assert_eq!(started.code, Some(0), "{started:?}");
+    archived.await_success();
 }
