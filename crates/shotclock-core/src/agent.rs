@@ -2,11 +2,15 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::outcome::{Ending, Outcome, Reason};
+use crate::outcome::{Ending, Outcome, Reason, word};
 use crate::text::one_line;
 use crate::usage::Usage;
+
+/// `serde_json` stops at 128 levels, of which the document around a value needs some.
+const MAX_PORTABLE_DEPTH: usize = 100;
 
 /// What an adapter makes of an agent's output.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -131,6 +135,7 @@ pub struct Turn {
 /// A failure that the agent's protocol or its exit shows. What the model writes is never one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Failure {
+    #[serde(deserialize_with = "word::any")]
     pub reason: Reason,
     pub message: String,
     /// When a usage limit says that it resets.
@@ -161,7 +166,12 @@ pub struct Json(Box<str>);
 
 impl Json {
     pub fn of(value: &impl Serialize) -> Self {
-        Self(serde_json::value::to_raw_value(value).unwrap_or_default().into())
+        let text = serde_json::to_string(value).unwrap_or_else(|_| "null".into());
+        // serde_json keeps this key for itself, and refuses a whole line in which an object begins with it.
+        if text.contains(r#"{"$serde_json::private::"#) {
+            return Self(text.replace(r#"{"$serde_json::"#, r#"{"\u0024serde_json::"#).into());
+        }
+        Self(text.into())
     }
 
     /// From pieces that together are known to be JSON. They are not parsed again.
@@ -172,11 +182,30 @@ impl Json {
     pub fn as_str(&self) -> &str {
         &self.0
     }
+
+    /// The value in a form that any JSON parser takes, also inside a larger document: itself, or else its
+    /// text as one string.
+    pub fn portable(&self) -> Self {
+        match serde_json::from_str(&self.0) {
+            Ok(value) if depth(&value) <= MAX_PORTABLE_DEPTH => self.clone(),
+            _ => Self::of(&self.as_str()),
+        }
+    }
+}
+
+fn depth(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
+        _ => 0,
+    }
 }
 
 impl From<&RawValue> for Json {
     fn from(value: &RawValue) -> Self {
-        Self(value.get().into())
+        let text = value.get();
+        // A line break would split the journal's line. In JSON it can only be white space.
+        if text.contains('\n') { Self(text.replace('\n', " ").into()) } else { Self(text.into()) }
     }
 }
 
@@ -189,7 +218,7 @@ impl Serialize for Json {
 impl<'de> Deserialize<'de> for Json {
     // By way of `Value`, since serde cannot read a `RawValue` inside a tagged enum.
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self::of(&serde_json::Value::deserialize(deserializer)?))
+        Ok(Self::of(&Value::deserialize(deserializer)?))
     }
 }
 

@@ -15,6 +15,21 @@ pub struct Usage {
     pub cost_usd: Option<f64>,
 }
 
+/// Reads a stored [`Usage`], which may have the fields of a later release. A script's may not.
+#[derive(Deserialize)]
+#[serde(remote = "Usage")]
+pub(crate) struct StoredUsage {
+    #[serde(default)]
+    input_tokens: u64,
+    #[serde(default)]
+    output_tokens: u64,
+    #[serde(default)]
+    cache_read_tokens: u64,
+    #[serde(default)]
+    cache_write_tokens: u64,
+    cost_usd: Option<f64>,
+}
+
 impl Usage {
     /// The tokens that `limits.tokens` counts: all but cache reads.
     pub fn counted_tokens(&self) -> u64 {

@@ -1,49 +1,23 @@
-//! The lines of a run's journal.
+//! The events in a run's journal.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
-use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
-use crate::agent::{Call, CallResult, Failure, Task};
+use crate::agent::{Call, CallResult, Failure, Json, Task};
 use crate::approval::{Approval, Decision};
 use crate::hooks::Hook;
 use crate::job::{Kind, Login, Mode};
-use crate::outcome::{Ending, Exit, Reason, display_as_serialized};
-use crate::usage::Usage;
+use crate::outcome::{Ending, Exit, Outcome, Reason, display_as_serialized, word};
+use crate::usage::{StoredUsage, Usage};
 
 /// The version of the run folder's layout and of its journal.
 pub const FORMAT: u32 = 1;
 
-/// One line of the journal.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(from = "Line")]
-pub struct Entry {
-    pub seq: u64,
-    pub time: Timestamp,
-    pub event: Event,
-}
-
-#[derive(Deserialize)]
-struct Line {
-    seq: u64,
-    /// The chain is the store's business, and no part of the event.
-    #[serde(default, rename = "prev")]
-    _prev: IgnoredAny,
-    time: Timestamp,
-    #[serde(flatten)]
-    event: Event,
-}
-
-impl From<Line> for Entry {
-    fn from(Line { seq, time, event, .. }: Line) -> Self {
-        Self { seq, time, event }
-    }
-}
-
+/// What one line of the journal says.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Event {
@@ -59,6 +33,7 @@ pub enum Event {
         iteration: u32,
         deadline: i64,
         timeout_seconds: u64,
+        #[serde(deserialize_with = "word::any")]
         limit: Reason,
     },
     AgentStarted {
@@ -88,7 +63,7 @@ pub enum Event {
     },
     TaskEnded(CallResult),
     /// Usage since the last such event.
-    Usage(Usage),
+    Usage(#[serde(deserialize_with = "StoredUsage::deserialize")] Usage),
     ProviderWait {
         notice: String,
     },
@@ -124,6 +99,7 @@ pub enum Event {
     },
     /// A clock has run out, and the agent is interrupted instead of stopped.
     Recovery {
+        #[serde(deserialize_with = "word::any")]
         limit: Reason,
         message: String,
     },
@@ -189,6 +165,31 @@ impl Event {
     pub fn takes_up(&self) -> bool {
         matches!(self, Self::RunResumed { .. } | Self::RunDequeued { .. })
     }
+
+    /// The input of the call that this event is about.
+    pub(super) fn input_mut(&mut self) -> Option<&mut Json> {
+        match self {
+            Self::ToolStarted(call) => Some(&mut call.input),
+            Self::ApprovalRequested(approval) => Some(&mut approval.input),
+            _ => None,
+        }
+    }
+
+    /// Whether the event holds an outcome or a reason of a later release.
+    pub(super) fn has_unknown_word(&self) -> bool {
+        let is_unknown = |reason: Reason| matches!(reason, Reason::Other(_));
+        match self {
+            Self::Deadline { limit, .. } | Self::Recovery { limit, .. } => is_unknown(*limit),
+            Self::Stopped(stop) => is_unknown(stop.limit),
+            Self::TurnEnded { failure: Some(failure), .. } => is_unknown(failure.reason),
+            Self::RunEnded(ending) => {
+                matches!(ending.outcome, Outcome::Other(_))
+                    || ending.reason.is_some_and(is_unknown)
+                    || ending.stopped_by.is_some_and(is_unknown)
+            }
+            _ => false,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -253,6 +254,7 @@ pub enum Activity {
 /// What was going on at the moment when a limit stopped the agent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Stop {
+    #[serde(deserialize_with = "word::any")]
     pub limit: Reason,
     pub open_calls: Vec<OpenCall>,
     pub last_progress: Option<LastProgress>,

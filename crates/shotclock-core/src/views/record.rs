@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::approval::{Approval, Decision};
 use crate::job::{Kind, Login, Mode};
 use crate::journal::{Activity, Entry, Event, Refusal, RunStart, Stop, ValidReport};
-use crate::outcome::{Outcome, Reason, display_as_serialized};
+use crate::outcome::{Outcome, Reason, display_as_serialized, word};
 use crate::time::from_seconds;
-use crate::usage::Usage;
+use crate::usage::{StoredUsage, Usage};
 use crate::views::final_text::FinalText;
 
 /// The record keeps this many turns and warnings.
@@ -53,15 +53,19 @@ pub struct Record {
     pub run: String,
     pub name: Option<String>,
     pub state: State,
+    #[serde(deserialize_with = "word::any_or_null")]
     pub outcome: Option<Outcome>,
+    #[serde(deserialize_with = "word::any_or_null")]
     pub reason: Option<Reason>,
     pub message: Option<String>,
+    #[serde(deserialize_with = "word::any_or_null")]
     pub stopped_by: Option<Reason>,
     pub iterations: u32,
     pub max_iterations: u32,
     pub session_id: Option<String>,
     pub summary: Option<String>,
     pub report: Option<PathBuf>,
+    #[serde(deserialize_with = "StoredUsage::deserialize")]
     pub usage: Usage,
     pub turns: Vec<TurnUsage>,
     pub seconds: Seconds,
@@ -73,11 +77,15 @@ pub struct Record {
     pub refused: Vec<Refusal>,
     pub warnings: Vec<String>,
     pub at_stop: Option<Stop>,
+    #[serde(deserialize_with = "word::known")]
     pub activity: Option<Activity>,
     /// Unix seconds.
     pub deadline: Option<i64>,
+    #[serde(deserialize_with = "word::known")]
     pub agent: Option<Kind>,
+    #[serde(deserialize_with = "word::known")]
     pub login: Option<Login>,
+    #[serde(deserialize_with = "stored_mode")]
     pub sandbox: Mode,
     pub workspace: PathBuf,
     #[schemars(with = "String")]
@@ -90,9 +98,15 @@ pub struct Record {
     pub dir: PathBuf,
 }
 
+/// A sandbox mode of a later release reads as `none`, which promises nothing.
+fn stored_mode<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Mode, D::Error> {
+    Ok(word::known(deserializer)?.unwrap_or(Mode::None))
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TurnUsage {
     pub iteration: u32,
+    #[serde(deserialize_with = "StoredUsage::deserialize")]
     pub usage: Usage,
 }
 
@@ -223,7 +237,10 @@ impl Fold {
                 record.activity = Some(*activity);
                 record.state = if *activity == Activity::Waiting { State::Waiting } else { State::Running };
             }
-            Event::ApprovalRequested(approval) => record.approvals.push(Approval::clone(approval)),
+            Event::ApprovalRequested(approval) => {
+                let input = approval.input.portable();
+                record.approvals.push(Approval { input, ..Approval::clone(approval) });
+            }
             Event::ApprovalResolved { id, decision, .. } => {
                 record.approvals.retain(|approval| approval.id != *id);
                 record.denials =
@@ -242,11 +259,7 @@ impl Fold {
             Event::Stopped(stop) => record.at_stop = Some(Stop::clone(stop)),
             Event::Validation(validation) => self.report.clone_from(&validation.report),
             Event::Refused(refusal) => record.refused.push(refusal.clone()),
-            Event::Warning { message } => {
-                if record.warnings.len() < LIST_LENGTH && !record.warnings.contains(message) {
-                    record.warnings.push(message.clone());
-                }
-            }
+            Event::Warning { message } => self.warn(message),
             Event::RunEnded(ending) => {
                 record.state = State::Ended;
                 record.outcome = Some(ending.outcome);
@@ -293,6 +306,21 @@ impl Fold {
             dir,
             ..Record::default()
         };
+    }
+
+    /// Begins a run whose `run_started` line this release cannot decode. The line's fields have the names that
+    /// they have in a record, so what is known of them still shows.
+    pub fn start_from_unknown(&mut self, line: &[u8], time: Timestamp) {
+        if let Ok(known) = serde_json::from_slice(line) {
+            self.record = Record { started: time, dir: std::mem::take(&mut self.record.dir), ..known };
+        }
+    }
+
+    pub fn warn(&mut self, message: &str) {
+        let warnings = &mut self.record.warnings;
+        if warnings.len() < LIST_LENGTH && !warnings.iter().any(|known| known == message) {
+            warnings.push(message.into());
+        }
     }
 
     fn reopen(&mut self, state: State) {

@@ -1,11 +1,15 @@
 //! Every way a run can end.
 
+pub(crate) mod word;
+
 use std::fmt;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub use self::word::Word;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Succeeded,
@@ -17,6 +21,9 @@ pub enum Outcome {
     TimedOut,
     RunnerError,
     Cancelled,
+    /// An outcome of a later release.
+    #[serde(skip)]
+    Other(Word),
 }
 
 impl Outcome {
@@ -25,6 +32,21 @@ impl Outcome {
         Self::Succeeded, Self::Skipped, Self::Invalid, Self::AgentError, Self::OverBudget, Self::Blocked, Self::TimedOut,
         Self::RunnerError, Self::Cancelled,
     ];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Succeeded => "succeeded",
+            Self::Skipped => "skipped",
+            Self::Invalid => "invalid",
+            Self::AgentError => "agent_error",
+            Self::OverBudget => "over_budget",
+            Self::Blocked => "blocked",
+            Self::TimedOut => "timed_out",
+            Self::RunnerError => "runner_error",
+            Self::Cancelled => "cancelled",
+            Self::Other(word) => word.as_str(),
+        }
+    }
 
     pub fn is_fine(self) -> bool {
         self.exit_code() == 0
@@ -38,14 +60,14 @@ impl Outcome {
             Self::OverBudget => 4,
             Self::Blocked => 5,
             Self::TimedOut => 124,
-            Self::RunnerError => 125,
+            Self::RunnerError | Self::Other(_) => 125,
             Self::Cancelled => 130,
         }
     }
 }
 
 /// Why a run did not succeed. Recorded when the ending is decided, never inferred from an exit status.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Reason {
     Attempts,
@@ -84,9 +106,49 @@ pub enum Reason {
     Storage,
     Audit,
     Lost,
+
+    /// A reason of a later release.
+    #[serde(skip)]
+    Other(Word),
 }
 
 impl Reason {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Attempts => "attempts",
+            Self::NoTimeLeft => "no_time_left",
+            Self::Tampered => "tampered",
+            Self::Auth => "auth",
+            Self::Quota => "quota",
+            Self::Provider => "provider",
+            Self::Crashed => "crashed",
+            Self::Protocol => "protocol",
+            Self::GaveUp => "gave_up",
+            Self::Failed => "failed",
+            Self::Cost => "cost",
+            Self::Tokens => "tokens",
+            Self::Repeats => "repeats",
+            Self::Output => "output",
+            Self::Denied => "denied",
+            Self::Total => "total",
+            Self::Iteration => "iteration",
+            Self::FirstByte => "first_byte",
+            Self::Idle => "idle",
+            Self::Tool => "tool",
+            Self::Background => "background",
+            Self::Transport => "transport",
+            Self::Approval => "approval",
+            Self::Spawn => "spawn",
+            Self::Sandbox => "sandbox",
+            Self::Validator => "validator",
+            Self::Hook => "hook",
+            Self::Storage => "storage",
+            Self::Audit => "audit",
+            Self::Lost => "lost",
+            Self::Other(word) => word.as_str(),
+        }
+    }
+
     /// The job's key for a reason that is a limit.
     pub fn limit_key(self) -> String {
         if self == Self::Cost { "limits.cost_usd".into() } else { format!("limits.{self}") }
@@ -107,13 +169,40 @@ pub(crate) use display_as_serialized;
 
 display_as_serialized!(Outcome, Reason);
 
+impl Serialize for Outcome {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.as_str())
+    }
+}
+
+impl Serialize for Reason {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.as_str())
+    }
+}
+
+impl From<Word> for Outcome {
+    fn from(word: Word) -> Self {
+        Self::Other(word)
+    }
+}
+
+impl From<Word> for Reason {
+    fn from(word: Word) -> Self {
+        Self::Other(word)
+    }
+}
+
 /// How a run ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Ending {
+    #[serde(deserialize_with = "word::any")]
     pub outcome: Outcome,
+    #[serde(default, deserialize_with = "word::any_or_null")]
     pub reason: Option<Reason>,
     pub message: String,
     /// The limit that stopped the agent or made it wrap up.
+    #[serde(default, deserialize_with = "word::any_or_null")]
     pub stopped_by: Option<Reason>,
 }
 
