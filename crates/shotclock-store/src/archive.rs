@@ -7,71 +7,75 @@ use std::io::{self, BufWriter, Read, Seek, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use crate::{PrivateDir, RunFolder};
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use walkdir::WalkDir;
+
+use crate::layout::{PrivateDir, RunFolder};
 
 /// What a later runner needs of a private folder, beside the job.
 fn session_paths(private: &PrivateDir) -> [PathBuf; 5] {
     [private.agent_home(), private.workspace(), private.sent(), private.git(), private.guarded()]
 }
 
-/// The run's record and its job, and unless a pod has had them, the files that came with it.
+/// Packs the run's record and its job, and unless a pod has had them, the files that came with it.
 pub fn of_the_job(folder: &RunFolder) -> io::Result<File> {
-    let first_time =
-        session_paths(&folder.private).into_iter().filter(|_| !folder.private.saved_session().exists());
-    pack(folder, [folder.dir.clone(), folder.private.job()].into_iter().chain(first_time))
+    let mut roots = vec![folder.dir.clone(), folder.private.job()];
+    if !folder.private.saved_session().exists() {
+        roots.extend(session_paths(&folder.private));
+    }
+    pack(folder, &roots)
 }
 
+/// Packs the agent's session and workspace.
 pub fn of_the_session(folder: &RunFolder) -> io::Result<File> {
-    session_paths(&folder.private).into_iter().for_each(let_the_owner_read);
-    pack(folder, session_paths(&folder.private).into_iter())
+    let roots = session_paths(&folder.private);
+    for root in &roots {
+        make_readable(root);
+    }
+    pack(folder, &roots)
 }
 
-/// An agent may leave files that even it cannot read.
-fn let_the_owner_read(root: PathBuf) {
-    let mut paths = vec![root];
+/// An agent may leave files that even their owner cannot read.
+fn make_readable(root: &Path) {
+    let mut paths = vec![root.to_owned()];
     while let Some(path) = paths.pop() {
-        let Some(found) = path.symlink_metadata().ok().filter(|found| !found.is_symlink()) else { continue };
-        let (mode, needed) = (found.permissions().mode(), if found.is_dir() { 0o500 } else { 0o400 });
+        let Ok(found) = path.symlink_metadata() else { continue };
+        if found.is_symlink() {
+            continue;
+        }
+        let mode = found.permissions().mode();
+        let needed = if found.is_dir() { 0o500 } else { 0o400 };
         if mode & needed != needed {
             _ = fs::set_permissions(&path, Permissions::from_mode(mode | needed));
         }
-        paths.extend(
-            found
-                .is_dir()
-                .then(|| path.read_dir())
-                .into_iter()
-                .flatten()
-                .flatten()
-                .flatten()
-                .map(|entry| entry.path()),
-        );
+        if found.is_dir()
+            && let Ok(entries) = path.read_dir()
+        {
+            paths.extend(entries.flatten().map(|entry| entry.path()));
+        }
     }
 }
 
-fn pack(folder: &RunFolder, roots: impl Iterator<Item = PathBuf>) -> io::Result<File> {
+fn pack(folder: &RunFolder, roots: &[PathBuf]) -> io::Result<File> {
     let home = folder.dir.ancestors().nth(2).unwrap_or(Path::new("/"));
-    let file = tempfile::tempfile_in(folder.private.path())?;
+    let mut file = tempfile::tempfile_in(folder.private.path())?;
     let mut archive = tar::Builder::new(GzEncoder::new(BufWriter::new(&file), Compression::fast()));
     archive.follow_symlinks(false);
-    for entry in roots
-        .filter(|root| root.symlink_metadata().is_ok())
-        .flat_map(|root| WalkDir::new(root).follow_root_links(false))
-    {
-        let entry = entry?;
-        let kind = entry.file_type();
-        if kind.is_file() || kind.is_dir() || kind.is_symlink() {
-            archive.append_path_with_name(
-                entry.path(),
-                entry.path().strip_prefix(home).map_err(io::Error::other)?,
-            )?;
+    for root in roots.iter().filter(|root| root.symlink_metadata().is_ok()) {
+        for entry in WalkDir::new(root).follow_root_links(false) {
+            let entry = entry?;
+            let kind = entry.file_type();
+            if kind.is_file() || kind.is_dir() || kind.is_symlink() {
+                let name = entry.path().strip_prefix(home).map_err(io::Error::other)?;
+                archive.append_path_with_name(entry.path(), name)?;
+            }
         }
     }
     archive.into_inner()?.finish()?.flush()?;
-    (&file).rewind().map(|()| file)
+    file.rewind()?;
+    Ok(file)
 }
 
 pub fn unpack(archive: impl Read, home: &Path) -> io::Result<()> {

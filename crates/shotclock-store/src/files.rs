@@ -1,32 +1,103 @@
 //! File operations that hold up against a crash, or against what an agent leaves behind.
 
 use std::fs::{self, DirBuilder, File, Permissions};
-use std::io;
+use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Component, Path};
 
 use rustix::fs::OFlags;
+use walkdir::WalkDir;
 
-use crate::{At, Result};
+use crate::error::{At, Result};
+
+/// A larger tree is quicker to sync together with its whole file system.
+const MAX_SYNCED_ONE_BY_ONE: usize = 256;
 
 pub fn create_private_dir(path: &Path) -> Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path).at("create", path)
 }
 
-/// Readers see the old content or the new, never a part.
-pub fn write_atomically(path: &Path, content: &[u8]) -> Result<()> {
-    let draft = path.with_added_extension(format!("{}.new", uuid::Uuid::new_v4().simple()));
-    let written = File::create_new(&draft).and_then(|mut file| io::Write::write_all(&mut file, content));
-    written
-        .and_then(|()| fs::rename(&draft, path))
-        .inspect_err(|_| _ = fs::remove_file(&draft))
-        .at("write", path)
+/// [`create_private_dir`], for a folder that must outlast a power cut.
+pub(crate) fn create_durable_dir(path: &Path) -> Result<()> {
+    let missing: Vec<_> = path.ancestors().take_while(|folder| !folder.exists()).collect();
+    create_private_dir(path)?;
+    for folder in missing {
+        sync_name(folder)?;
+    }
+    Ok(())
 }
 
-/// The same, for what must outlast a power cut.
+/// Replaces a file so that readers see the old content or the new, never a part.
+pub fn write_atomically(path: &Path, content: &[u8]) -> Result<()> {
+    replace(path, |file| file.write_all(content))
+}
+
+/// [`write_atomically`], for what must outlast a power cut: write, sync, rename, sync the folder.
 pub fn write_durably(path: &Path, content: &[u8]) -> Result<()> {
-    write_atomically(path, content)?;
-    File::open(path).and_then(|file| file.sync_all()).at("sync", path)
+    replace(path, |file| {
+        file.write_all(content)?;
+        file.sync_data()
+    })?;
+    sync_name(path)
+}
+
+fn replace(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> Result<()> {
+    let draft = path.with_added_extension(format!("{}.new", uuid::Uuid::new_v4().simple()));
+    let mut file = File::create_new(&draft).at("write", path)?;
+    let replaced = fill(&mut file).and_then(|()| fs::rename(&draft, path));
+    if replaced.is_err() {
+        _ = fs::remove_file(&draft);
+    }
+    replaced.at("write", path)
+}
+
+/// Makes the creation, renaming or removal of `path` outlast a power cut, by syncing its folder.
+pub(crate) fn sync_name(path: &Path) -> Result<()> {
+    sync_dir(folder_of(path))
+}
+
+fn folder_of(path: &Path) -> &Path {
+    match path.parent() {
+        Some(parent) if !parent.as_os_str().is_empty() => parent,
+        _ => Path::new("."),
+    }
+}
+
+pub(crate) fn sync_dir(path: &Path) -> Result<()> {
+    match File::open(path).at("sync", path)?.sync_all() {
+        // Some network file systems cannot sync a folder, and have no need to.
+        Err(error) if matches!(error.kind(), io::ErrorKind::InvalidInput | io::ErrorKind::Unsupported) => {
+            Ok(())
+        }
+        synced => synced.at("sync", path),
+    }
+}
+
+/// Makes `root`, and all that is below it, outlast a power cut. It follows no link. A missing `root` is fine.
+pub fn sync_tree(root: &Path) -> Result<()> {
+    if root.symlink_metadata().is_err_and(|error| error.kind() == io::ErrorKind::NotFound) {
+        return Ok(());
+    }
+    let walk = WalkDir::new(root).follow_root_links(false).into_iter();
+    let entries = match walk.take(MAX_SYNCED_ONE_BY_ONE + 1).collect::<walkdir::Result<Vec<_>>>() {
+        Ok(entries) if entries.len() <= MAX_SYNCED_ONE_BY_ONE => entries,
+        _ => return sync_file_system(root),
+    };
+    for entry in entries {
+        if entry.file_type().is_dir() {
+            sync_dir(entry.path())?;
+        } else if entry.file_type().is_file() {
+            // An agent may leave a file that cannot be opened.
+            let Ok(file) = open_regular(entry.path()) else { return sync_file_system(root) };
+            file.sync_data().at("sync", entry.path())?;
+        }
+    }
+    sync_name(root)
+}
+
+fn sync_file_system(path: &Path) -> Result<()> {
+    let folder = File::open(folder_of(path)).at("sync", path)?;
+    rustix::fs::syncfs(folder).at("sync", path)
 }
 
 /// Whether `path`, taken from some folder, names something below it.
@@ -59,11 +130,11 @@ fn make_writable(root: &Path) {
     let mut folders = vec![root.to_owned()];
     while let Some(folder) = folders.pop() {
         _ = fs::set_permissions(&folder, Permissions::from_mode(0o700));
-        let entries = fs::read_dir(&folder).into_iter().flatten().flatten();
-        folders.extend(
-            entries
-                .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
-                .map(|entry| entry.path()),
-        );
+        let Ok(entries) = fs::read_dir(&folder) else { continue };
+        for entry in entries.flatten() {
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                folders.push(entry.path());
+            }
+        }
     }
 }

@@ -1,26 +1,31 @@
 //! Where runs are kept: the home, each run's folder, and its journal.
+//!
+//! `layout` knows where files are, `journal` writes and reads the events, `replay` gives a run's record from
+//! them, and [`audit`] checks that nothing has changed since. Each uses only those before it.
 
 pub mod archive;
 pub mod audit;
 mod error;
 mod files;
+mod hash;
 mod history;
 mod journal;
 pub mod json_file;
 mod layout;
+mod manifest;
 pub mod output;
 pub mod redact;
+mod replay;
 pub mod text_file;
 pub mod transcript;
 
-pub use self::error::{At, Error, Result};
+pub use self::error::{At, AuditError, Error, FileChange, LaterRelease, Result};
 pub use self::files::{
-    create_private_dir, open_regular, remove_tree, stays_inside, write_atomically, write_durably,
+    create_private_dir, open_regular, remove_tree, stays_inside, sync_tree, write_atomically, write_durably,
 };
+pub use self::hash::Hash;
 pub use self::history::{History, stored_timeline};
-pub use self::journal::chain::{Hash, Tip};
-pub use self::journal::reader::Reader;
-pub use self::journal::replica::Replica;
-pub use self::journal::tail::{Tail, lines_of, seq_of};
-pub use self::journal::{Journal, MOST_BATCHES};
+pub use self::journal::{
+    Journal, LineHead, MOST_BATCHES, Reader, Replica, Tail, Tip, entries_of, lines_of, seq_of,
+};
 pub use self::layout::{Claim, Home, PodLaunch, PrivateDir, RemoteRun, RunFolder};

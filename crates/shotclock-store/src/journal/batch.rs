@@ -1,11 +1,14 @@
 //! Entries on their way to the file, which can be had only once they are redacted.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use shotclock_core::journal::Entry;
 
-use super::lock;
 use crate::redact::Speech;
+
+pub(super) fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// Any thread may redact a batch, as long as each goes through the batches in order.
 #[derive(Debug)]
@@ -14,6 +17,7 @@ pub(super) struct Batch {
     entries: Mutex<Entries>,
 }
 
+/// A batch is all in `raw`, and then all in `redacted`.
 #[derive(Debug, Default)]
 struct Entries {
     raw: Vec<Entry>,
@@ -25,7 +29,7 @@ impl Batch {
         Self { speech: speech.clone(), entries: Entries { raw, redacted: Vec::new() }.into() }
     }
 
-    /// If another thread is at it, this waits for that one.
+    /// Redacts the batch, or waits for the thread that is doing so.
     pub fn redact(&self) {
         let Entries { raw, redacted } = &mut *lock(&self.entries);
         if !raw.is_empty() {

@@ -5,24 +5,23 @@ use json_escape_simd::escape_into;
 use shotclock_core::agent::{Call, CallResult};
 use shotclock_core::journal::{Entry, Event};
 
-use crate::Tip;
+use super::head::Tip;
 
-/// Keeps the last time as text, since many entries share one.
+/// Writes lines. It keeps the last time as text, since many entries share one.
 #[derive(Debug, Default)]
 pub(super) struct LineWriter {
     time: Option<Timestamp>,
-    time_field: String,
+    time_text: String,
 }
 
 impl LineWriter {
     /// Numbers `entry`, adds it to `lines`, and moves `tip` past it.
     pub fn write(&mut self, entry: &mut Entry, tip: &mut Tip, lines: &mut Vec<u8>) -> serde_json::Result<()> {
         if self.time.replace(entry.time) != Some(entry.time) {
-            self.time_field = format!(",\"time\":\"{:.3}\"", entry.time);
+            self.time_text = format!("{:.3}", entry.time);
         }
         let start = lines.len();
-        tip.open_line(lines);
-        lines.extend_from_slice(self.time_field.as_bytes());
+        tip.write_next_head(&self.time_text, lines);
         // The event's own opening brace becomes the comma that joins it on.
         let joint = lines.len();
         write_event(lines, &entry.event)?;
@@ -50,10 +49,8 @@ fn write_event(line: &mut Vec<u8>, event: &Event) -> serde_json::Result<()> {
         }
         Event::ToolEnded(CallResult { id, failed, output, digest: _ }) => {
             text_after(r#"{"type":"tool_ended","id":"#, id);
-            text_after(
-                if *failed { r#","failed":true,"output":"# } else { r#","failed":false,"output":"# },
-                output,
-            );
+            let fields = if *failed { r#","failed":true,"output":"# } else { r#","failed":false,"output":"# };
+            text_after(fields, output);
         }
         _ => return serde_json::to_writer(line, event),
     }
@@ -71,7 +68,8 @@ mod tests {
     fn text_calls_and_results_are_written_as_serde_would() {
         let all: String = ('\0'..='\u{ff}').chain("\u{2028}語😀".chars()).collect();
         for (start, _) in all.char_indices() {
-            let (id, text) = (all[..start].to_owned(), all[start..].to_owned());
+            let id = all[..start].to_owned();
+            let text = all[start..].to_owned();
             let call = Call { id: id.clone(), tool: text.clone(), input: Json::of(&[&text]), parent: None };
             let result = CallResult { id, failed: start % 2 == 0, output: text.clone(), digest: 1 };
             for event in

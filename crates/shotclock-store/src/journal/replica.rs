@@ -4,12 +4,19 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 
+use jiff::Timestamp;
 use shotclock_core::journal::{Entry, Event};
 
-use crate::journal::take_file;
-use crate::{At, Error, Journal, Result, RunFolder, Tip, lines_of, seq_of, stays_inside};
+use super::access::WriteAccess;
+use super::head::{Tip, seq_of};
+use super::reader::lines_of;
+use super::release::later_release;
+use super::writer::Journal;
+use crate::error::{At, Error, Result};
+use crate::files::{stays_inside, write_durably};
+use crate::layout::{Claim, RunFolder};
 
-/// Holds the journal's lock, as a runner would.
+/// The writer of a copy's journal. It holds the lock, as a runner would.
 #[derive(Debug)]
 pub struct Replica {
     file: File,
@@ -17,10 +24,19 @@ pub struct Replica {
     tip: Tip,
 }
 
+impl Claim {
+    /// Makes the folder for the copy of a run that is going on elsewhere.
+    pub fn create_copy(self, job: &str, first_line: &str) -> Result<()> {
+        parse_next(&self.folder, Tip::START, first_line.as_bytes())?;
+        self.publish(job, |draft| write_durably(&draft.journal(), first_line.as_bytes()))
+    }
+}
+
 impl Replica {
     /// Shows each entry to `visit`. `None` if something else holds the journal.
     pub fn open(folder: &RunFolder, visit: impl FnMut(&Entry)) -> Result<Option<Self>> {
-        Ok(take_file(folder, visit)?.map(|(file, tip)| Self { file, folder: folder.clone(), tip }))
+        let Some(WriteAccess { file, tip }) = WriteAccess::lock(folder, visit)? else { return Ok(None) };
+        Ok(Some(Self { file, folder: folder.clone(), tip }))
     }
 
     pub fn tip(&self) -> Tip {
@@ -32,39 +48,59 @@ impl Replica {
     pub fn append(&mut self, lines: &[u8]) -> Result<Vec<Entry>> {
         let known = lines_of(lines).take_while(|line| seq_of(line).is_some_and(|seq| seq <= self.tip.lines));
         let lines = &lines[known.map(<[u8]>::len).sum()..];
-        let (mut tip, mut entries) = (self.tip, Vec::new());
+        let mut tip = self.tip;
+        let mut entries = Vec::new();
         for line in lines_of(lines) {
-            let entry = serde_json::from_slice(line)
-                .ok()
-                .filter(|entry| tip.is_followed_by(line) && speaks_for_this_run(entry));
-            entries.push(entry.ok_or(Error::Diverged { line: tip.lines + 1 })?);
+            let entry = parse_next(&self.folder, tip, line)?;
+            if !speaks_for_this_run(&entry.event) {
+                return Err(Error::Diverged { line: entry.seq });
+            }
+            entries.push(entry);
             tip.pass(line);
         }
         if tip != self.tip {
             self.folder.forget_result()?;
-            let whole = &lines[..(tip.bytes - self.tip.bytes) as usize];
-            let written = self.file.write_all_at(whole, self.tip.bytes).and_then(|()| self.file.sync_data());
-            written
-                .inspect_err(|_| _ = self.file.set_len(self.tip.bytes))
+            self.write(&lines[..(tip.bytes - self.tip.bytes) as usize])
                 .at("write", &self.folder.journal())?;
             self.tip = tip;
         }
         Ok(entries)
     }
 
-    /// Adds an event of our own, after which the original's lines no longer follow.
-    pub fn note(&mut self, time: jiff::Timestamp, event: Event) -> Result<Entry> {
-        let (mut journal, mut noted) = (Journal::reopen(&self.folder, self.tip), None);
-        journal.push(time, event);
-        journal.flush(&mut |entries| noted = entries.last().cloned())?;
-        journal.sync()?;
+    fn write(&self, lines: &[u8]) -> io::Result<()> {
+        let written = self.file.write_all_at(lines, self.tip.bytes).and_then(|()| self.file.sync_data());
+        if written.is_err() {
+            _ = self.file.set_len(self.tip.bytes);
+        }
+        written
+    }
+
+    /// Adds an event of the server's own, after which the original's lines no longer follow.
+    pub fn note(&mut self, time: Timestamp, event: Event) -> Result<Entry> {
+        let path = self.folder.journal();
+        let access = WriteAccess { file: self.file.try_clone().at("open", &path)?, tip: self.tip };
+        let mut journal = Journal::without_secrets(access, &self.folder);
+        let entry = journal.append_durably(time, event)?;
         self.tip = journal.tip();
-        noted.ok_or(io::ErrorKind::WriteZero).at("write", &self.folder.journal())
+        Ok(entry)
     }
 }
 
-fn speaks_for_this_run(entry: &Entry) -> bool {
-    match &entry.event {
+/// Parses a line that must follow `tip`, and that this release must understand in full.
+fn parse_next(folder: &RunFolder, tip: Tip, line: &[u8]) -> Result<Entry> {
+    let entry = match Entry::parse(line) {
+        Ok(entry) if tip.is_followed_by(line) => entry,
+        _ => return Err(Error::Diverged { line: tip.lines + 1 }),
+    };
+    match later_release(&entry, line) {
+        Some(sign) => Err(Error::NewerFormat { run: folder.id.clone(), sign }),
+        None => Ok(entry),
+    }
+}
+
+/// A second start would make the copy pass for another run, and a file's name could lead out of its folder.
+fn speaks_for_this_run(event: &Event) -> bool {
+    match event {
         Event::RunStarted(_) => false,
         Event::Files { under, files } => {
             under.iter().chain(files.keys()).all(|name| stays_inside(name.as_ref()))

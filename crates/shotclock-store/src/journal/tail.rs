@@ -6,7 +6,9 @@ use std::path::PathBuf;
 
 use memchr::{memchr, memrchr};
 
-use crate::{At, Result, RunFolder};
+use super::head::{LineHead, seq_of};
+use crate::error::{At, Result};
+use crate::layout::RunFolder;
 
 const PROBE_BYTES: u64 = 4096;
 
@@ -20,18 +22,6 @@ pub struct Tail {
     long_line_end: u64,
 }
 
-/// The `seq` that a line of a journal begins with.
-pub fn seq_of(line: &[u8]) -> Option<u64> {
-    let rest = line.strip_prefix(b"{\"seq\":")?;
-    str::from_utf8(&rest[..memchr(b',', rest)?]).ok()?.parse().ok()
-}
-
-/// Each of several whole lines, with its newline.
-pub fn lines_of(lines: &[u8]) -> impl Iterator<Item = &[u8]> {
-    let mut start = 0;
-    memchr::memchr_iter(b'\n', lines).map(move |end| &lines[std::mem::replace(&mut start, end + 1)..=end])
-}
-
 impl Tail {
     /// Just after the entry numbered `seq`, or after the last whole one if there are not that many.
     pub fn after(folder: &RunFolder, seq: u64) -> Result<Self> {
@@ -41,7 +31,7 @@ impl Tail {
         let mut end = tail.start_of_line_at(tail.file.metadata().at("read", &tail.path)?.len())?;
         while tail.offset < end {
             let start = tail.start_of_line_at(tail.offset.midpoint(end))?;
-            if seq_of(&tail.bytes(start, 32)?).is_some_and(|found| found > seq) {
+            if seq_of(&tail.bytes(start, LineHead::MAX_BYTES)?).is_some_and(|found| found > seq) {
                 end = start;
             } else {
                 tail.offset = tail.end_of_line_at(start)?.unwrap_or(end);
@@ -50,18 +40,20 @@ impl Tail {
         Ok(tail)
     }
 
-    /// The next whole lines: about `most` bytes of them, but at least one if there is one.
-    pub fn read(&mut self, most: u64) -> Result<Vec<u8>> {
-        self.lines_from(self.offset, most).inspect(|lines| self.offset += lines.len() as u64)
+    /// The next whole lines: about `max_bytes` bytes of them, but at least one if there is one.
+    pub fn read(&mut self, max_bytes: u64) -> Result<Vec<u8>> {
+        let lines = self.lines_from(self.offset, max_bytes)?;
+        self.offset += lines.len() as u64;
+        Ok(lines)
     }
 
-    /// At most `most` bytes: whole lines, or else a piece of a longer line that is known to be whole.
-    pub fn read_in_pieces(&mut self, most: u64) -> Result<Vec<u8>> {
-        let mut bytes = self.bytes(self.offset, most)?;
+    /// At most `max_bytes` bytes: whole lines, or else a piece of a longer line that is known to be whole.
+    pub fn read_in_pieces(&mut self, max_bytes: u64) -> Result<Vec<u8>> {
+        let mut bytes = self.bytes(self.offset, max_bytes)?;
         if self.offset >= self.long_line_end {
             self.long_line_end = match memrchr(b'\n', &bytes) {
                 Some(newline) => self.offset + newline as u64 + 1,
-                None if (bytes.len() as u64) < most => self.offset,
+                None if (bytes.len() as u64) < max_bytes => self.offset,
                 None => self.end_of_line_at(self.offset + bytes.len() as u64)?.unwrap_or(self.offset),
             };
         }
@@ -85,23 +77,23 @@ impl Tail {
         self.file.metadata().is_ok_and(|found| found.len() > self.offset)
     }
 
-    /// About `most` bytes of the lines before this place, and at least one if there is one.
-    pub fn look_back(&self, most: u64) -> Result<Vec<u8>> {
-        let start = self.start_of_line_at(self.offset.saturating_sub(most.max(1)))?;
+    /// About `max_bytes` bytes of the lines before this place, and at least one if there is one.
+    pub fn look_back(&self, max_bytes: u64) -> Result<Vec<u8>> {
+        let start = self.start_of_line_at(self.offset.saturating_sub(max_bytes.max(1)))?;
         self.bytes(start, self.offset - start)
     }
 
-    /// The first `most` bytes of the line before this place.
-    pub fn head_of_last_line(&self, most: u64) -> Result<Vec<u8>> {
+    /// The first `max_bytes` bytes of the line before this place.
+    pub fn head_of_last_line(&self, max_bytes: u64) -> Result<Vec<u8>> {
         let start = self.start_of_line_at(self.offset.saturating_sub(1))?;
-        self.bytes(start, most.min(self.offset - start))
+        self.bytes(start, max_bytes.min(self.offset - start))
     }
 
-    fn lines_from(&self, start: u64, most: u64) -> Result<Vec<u8>> {
-        let mut size = most.max(PROBE_BYTES);
+    fn lines_from(&self, start: u64, max_bytes: u64) -> Result<Vec<u8>> {
+        let mut size = max_bytes.max(PROBE_BYTES);
         loop {
             let mut bytes = self.bytes(start, size)?;
-            let within = bytes.len().min(most as usize);
+            let within = bytes.len().min(max_bytes as usize);
             let end = memrchr(b'\n', &bytes[..within]).or_else(|| memchr(b'\n', &bytes));
             if end.is_some() || (bytes.len() as u64) < size {
                 bytes.truncate(end.map_or(0, |end| end + 1));
@@ -122,10 +114,10 @@ impl Tail {
         Ok(0)
     }
 
-    /// Fewer than `count` at the file's end.
+    /// Reads `count` bytes, or fewer at the file's end.
     fn bytes(&self, start: u64, count: u64) -> Result<Vec<u8>> {
-        let there = self.file.metadata().at("read", &self.path)?.len().saturating_sub(start);
-        let mut bytes = vec![0; count.min(there) as usize];
+        let available = self.file.metadata().at("read", &self.path)?.len().saturating_sub(start);
+        let mut bytes = vec![0; count.min(available) as usize];
         let read = self.file.read_at(&mut bytes, start).at("read", &self.path)?;
         bytes.truncate(read);
         Ok(bytes)
@@ -134,10 +126,24 @@ impl Tail {
 
 #[cfg(test)]
 mod tests {
+    use std::io::Write;
+
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
     use super::*;
+
+    /// All that `read` gives before it first gives nothing.
+    fn drain(mut read: impl FnMut() -> Result<Vec<u8>>) -> Vec<Vec<u8>> {
+        let mut pieces = Vec::new();
+        loop {
+            let piece = read().unwrap();
+            if piece.is_empty() {
+                return pieces;
+            }
+            pieces.push(piece);
+        }
+    }
 
     #[test]
     fn a_short_line_is_never_read_in_pieces_while_it_is_being_written() {
@@ -146,13 +152,15 @@ mod tests {
         let mut file = File::create(folder.journal()).unwrap();
         let mut tail = Tail::after(&folder, 0).unwrap();
         let writer = std::thread::spawn(move || {
-            b"ab\n".repeat(50_000).chunks(1).try_for_each(|byte| std::io::Write::write_all(&mut file, byte))
+            for byte in b"ab\n".repeat(50_000) {
+                file.write_all(&[byte]).unwrap();
+            }
         });
         while !writer.is_finished() {
             let piece = tail.read_in_pieces(100).unwrap();
             assert!(piece.is_empty() || piece.ends_with(b"\n"), "{piece:?}");
         }
-        writer.join().unwrap().unwrap();
+        writer.join().unwrap();
     }
 
     proptest! {
@@ -162,7 +170,7 @@ mod tests {
         fn any_place_is_found_and_a_torn_line_is_never_read(
             sizes in prop::collection::vec(prop_oneof![0..50_usize, 4000..40_000_usize], 0..12),
             seq in 0..14_usize,
-            most in 0..50_000_u64,
+            max_bytes in 0..50_000_u64,
         ) {
             let dir = tempfile::tempdir().unwrap();
             let folder = RunFolder { id: "a".into(), dir: dir.path().into(), private: Default::default() };
@@ -170,13 +178,15 @@ mod tests {
             let lines: Vec<_> = sizes.iter().zip(1..).map(line).collect();
             std::fs::write(folder.journal(), lines.concat() + "{\"seq\":1,\"torn").unwrap();
 
-            let (mut tail, seq) = (Tail::after(&folder, seq as u64).unwrap(), seq.min(lines.len()));
+            let mut tail = Tail::after(&folder, seq as u64).unwrap();
+            let seq = seq.min(lines.len());
             prop_assert_eq!(seq_of(&tail.head_of_last_line(32).unwrap()).unwrap_or(0), seq as u64);
             let mut piecewise = Tail::after(&folder, seq as u64).unwrap();
-            let pieces: Vec<_> = std::iter::from_fn(|| piecewise.read_in_pieces(most + 100).ok().filter(|piece| !piece.is_empty())).collect();
-            prop_assert!(pieces.concat() == lines[seq..].concat().as_bytes() && pieces.iter().all(|piece| piece.len() as u64 <= most + 100));
+            let pieces = drain(|| piecewise.read_in_pieces(max_bytes + 100));
+            prop_assert!(pieces.concat() == lines[seq..].concat().as_bytes());
+            prop_assert!(pieces.iter().all(|piece| piece.len() as u64 <= max_bytes + 100));
             prop_assert_eq!(tail.look_back(u64::MAX).unwrap(), lines[..seq].concat().into_bytes());
-            let rest: Vec<_> = std::iter::from_fn(|| tail.read(most).ok().filter(|lines| !lines.is_empty())).collect();
+            let rest = drain(|| tail.read(max_bytes));
             prop_assert_eq!(rest.concat(), lines[seq..].concat().into_bytes());
         }
     }

@@ -2,15 +2,15 @@
 
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
-use std::sync::Arc;
 
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use rustix::io::Errno;
 
-use crate::redact::Redactor;
-use crate::{At, Error, Journal, Result, RunFolder, create_private_dir, remove_tree};
+use super::folder::RunFolder;
+use crate::error::{At, Error, Result};
+use crate::files::{create_private_dir, remove_tree, sync_dir, sync_name};
 
-/// An id that nobody else can take, and an empty private folder to furnish. Dropping it undoes both.
+/// An id that nobody else can take, and an empty private folder to fill. Dropping it undoes both.
 #[derive(Debug)]
 pub struct Claim {
     pub folder: RunFolder,
@@ -25,60 +25,69 @@ impl Claim {
                 return Err(Error::IdInUse(folder.id));
             }
             create_private_dir(private)?;
-            let lock = File::open(private).and_then(|lock| lock.lock().map(|()| lock)).at("lock", private)?;
-            // Whoever held it has either made the run or removed the folder.
+            let lock = File::open(private).at("lock", private)?;
+            lock.lock().at("lock", private)?;
+            // Whoever held the lock has either made the run or removed the private folder.
             if folder.dir.exists() || lock.metadata().at("read", private)?.nlink() == 0 {
                 continue;
             }
-            private
-                .read_dir()
-                .at("list", private)?
-                .flatten()
-                .try_for_each(|left| remove_tree(&left.path()))?;
+            for leftover in private.read_dir().at("list", private)?.flatten() {
+                remove_tree(&leftover.path())?;
+            }
             return Ok(Self { folder, _lock: lock });
         }
     }
 
-    /// Makes the run's folder. It appears whole: with its job, and with a locked journal that holds
-    /// what `begin` wrote.
-    pub fn create(
+    /// Makes the run's folder under another name, and renames it, so that it appears whole and outlasts a
+    /// power cut. `write_journal` is given that draft, and syncs what it writes.
+    pub(crate) fn publish<T>(
         self,
         job: &str,
-        redactor: &Arc<Redactor>,
-        begin: impl FnOnce(&mut Journal) -> Result<()>,
-    ) -> Result<Journal> {
-        self.create_with(&redactor.text(job), |staged, folder| {
-            let mut journal = Journal::create(&staged.journal(), folder, redactor.clone())?;
-            begin(&mut journal).map(|()| journal)
-        })
+        write_journal: impl FnOnce(&RunFolder) -> Result<T>,
+    ) -> Result<T> {
+        let dir = self.folder.dir.with_file_name(format!(".{}", uuid::Uuid::new_v4()));
+        let draft = RunFolder { dir, ..self.folder.clone() };
+        let published = self.publish_draft(&draft, job, write_journal);
+        if published.is_err() {
+            _ = remove_tree(&draft.dir);
+        }
+        published
     }
 
-    /// The same for the copy of a run that is going on elsewhere.
-    pub fn create_copy(self, job: &str, first_line: &str) -> Result<()> {
-        self.create_with(job, |staged, _| crate::write_durably(&staged.journal(), first_line.as_bytes()))
+    fn publish_draft<T>(
+        &self,
+        draft: &RunFolder,
+        job: &str,
+        write_journal: impl FnOnce(&RunFolder) -> Result<T>,
+    ) -> Result<T> {
+        // All is written before the first sync, so that a journaling file system commits it at once.
+        create_private_dir(&draft.dir)?;
+        fs::write(draft.job(), job).at("write", &draft.job())?;
+        let journal = write_journal(draft)?;
+        File::open(draft.job()).and_then(|job| job.sync_data()).at("sync", &draft.job())?;
+        sync_dir(&draft.dir)?;
+        sync_name(self.folder.private.path())?;
+
+        self.rename_into_place(draft)?;
+        if let Err(error) = sync_name(&self.folder.dir) {
+            // The caller hears that there is no run, so no server may find one.
+            _ = fs::rename(&self.folder.dir, &draft.dir);
+            return Err(error);
+        }
+        Ok(journal)
     }
 
-    fn create_with<T>(self, job: &str, fill: impl FnOnce(&RunFolder, &RunFolder) -> Result<T>) -> Result<T> {
-        let folder = &self.folder;
-        let staged = RunFolder {
-            dir: folder.dir.with_file_name(format!(".{}", uuid::Uuid::new_v4())),
-            ..folder.clone()
+    fn rename_into_place(&self, draft: &RunFolder) -> Result<()> {
+        let dir = &self.folder.dir;
+        let renamed = match renameat_with(CWD, &draft.dir, CWD, dir, RenameFlags::NOREPLACE) {
+            // Some network file systems lack the flag. A plain rename replaces no folder that holds a run either.
+            Err(Errno::INVAL) => rustix::fs::rename(&draft.dir, dir),
+            renamed => renamed,
         };
-        let stage = || {
-            create_private_dir(&staged.dir)?;
-            fs::write(staged.job(), job).at("write", &staged.job())?;
-            let filled = fill(&staged, folder)?;
-            // Some network file systems lack the flag. A folder that holds a run is not replaced without it either.
-            let renamed = match renameat_with(CWD, &staged.dir, CWD, &folder.dir, RenameFlags::NOREPLACE) {
-                Err(Errno::INVAL) => rustix::fs::rename(&staged.dir, &folder.dir),
-                renamed => renamed,
-            };
-            match renamed {
-                Err(Errno::EXIST | Errno::NOTEMPTY) => Err(Error::IdInUse(folder.id.clone())),
-                other => other.at("create", &folder.dir).map(|()| filled),
-            }
-        };
-        stage().inspect_err(|_| _ = remove_tree(&staged.dir))
+        match renamed {
+            Err(Errno::EXIST | Errno::NOTEMPTY) => Err(Error::IdInUse(self.folder.id.clone())),
+            renamed => renamed.at("create", dir),
+        }
     }
 }
 

@@ -5,11 +5,15 @@ use std::{env, fs, io};
 
 use shotclock_core::text::list_some;
 
-use crate::files::create_private_dir;
-use crate::{At, Claim, Error, PrivateDir, Result, RunFolder};
+use super::claim::Claim;
+use super::folder::RunFolder;
+use super::private_dir::PrivateDir;
+use crate::error::{At, Error, Result};
+use crate::files::create_durable_dir;
 
 const LAST: &str = "last";
 
+/// The state folder: `runs/` with every run's record, and `private/` with the rest.
 #[derive(Clone, Debug)]
 pub struct Home {
     root: PathBuf,
@@ -18,15 +22,23 @@ pub struct Home {
 impl Home {
     /// `SHOTCLOCK_HOME`, or `shotclock` in the user's state folder.
     pub fn locate() -> Result<Self> {
-        let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-        let state = || variable("XDG_STATE_HOME").or_else(|| Some(env::home_dir()?.join(".local/state")));
-        Self::at(
-            &variable("SHOTCLOCK_HOME").or_else(|| Some(state()?.join("shotclock"))).ok_or(Error::NoHome)?,
-        )
+        if let Some(root) = path_variable("SHOTCLOCK_HOME") {
+            return Self::at(&root);
+        }
+        let state = match path_variable("XDG_STATE_HOME") {
+            Some(state) => state,
+            None => env::home_dir().ok_or(Error::NoHome)?.join(".local/state"),
+        };
+        Self::at(&state.join("shotclock"))
     }
 
     pub fn at(root: &Path) -> Result<Self> {
-        Ok(Self { root: root.canonicalize().or_else(|_| std::path::absolute(root)).at("find", root)? })
+        let root = root.canonicalize().or_else(|_| std::path::absolute(root)).at("find", root)?;
+        // Records hold the path, and JSON holds only text.
+        if root.to_str().is_none() {
+            return Err(Error::BadHome { path: root, problem: "is not UTF-8" });
+        }
+        Ok(Self { root })
     }
 
     pub fn path(&self) -> &Path {
@@ -34,8 +46,20 @@ impl Home {
     }
 
     pub fn check_writable(&self) -> Result<()> {
-        create_private_dir(&self.runs_dir())?;
+        self.prepare()?;
         rustix::fs::access(self.runs_dir(), rustix::fs::Access::WRITE_OK).at("write to", &self.runs_dir())
+    }
+
+    /// Makes the home ready to take a new run.
+    fn prepare(&self) -> Result<()> {
+        if self.root.as_os_str().as_encoded_bytes().contains(&b':') {
+            let problem = "has a colon, and so cannot go on the agent's PATH";
+            return Err(Error::BadHome { path: self.root.clone(), problem });
+        }
+        for folder in self.folders() {
+            create_durable_dir(&folder)?;
+        }
+        Ok(())
     }
 
     pub fn runs_dir(&self) -> PathBuf {
@@ -59,21 +83,28 @@ impl Home {
 
     /// Reserves `name` for a new run, or else an id that is not in use.
     pub fn claim(&self, name: Option<&str>) -> Result<Claim> {
-        match name {
-            Some(name) if !is_id(name) => Err(Error::BadId(name.into())),
-            Some(name) => Claim::new(self.folder(name)),
-            None => loop {
-                match Claim::new(self.folder(&uuid::Uuid::new_v4().simple().to_string()[..8])) {
-                    Err(Error::IdInUse(_)) => {}
-                    claim => return claim,
-                }
-            },
+        if let Some(name) = name
+            && !is_id(name)
+        {
+            return Err(Error::BadId(name.into()));
+        }
+        self.prepare()?;
+        if let Some(name) = name {
+            return Claim::new(self.folder(name));
+        }
+        loop {
+            let id = uuid::Uuid::new_v4().simple().to_string();
+            match Claim::new(self.folder(&id[..8])) {
+                Err(Error::IdInUse(_)) => {}
+                claim => return claim,
+            }
         }
     }
 
     /// The run with exactly this id.
     pub fn get(&self, id: &str) -> Option<RunFolder> {
-        is_id(id).then(|| self.folder(id)).filter(|run| run.dir.exists())
+        let run = self.folder(id);
+        (is_id(id) && run.dir.exists()).then_some(run)
     }
 
     /// Every run, in no order.
@@ -82,10 +113,16 @@ impl Home {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
             entries => entries.at("list", &self.runs_dir())?.flatten(),
         };
-        let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_file()));
-        Ok(folders
-            .filter_map(|entry| entry.file_name().to_str().filter(|id| is_id(id)).map(|id| self.folder(id)))
-            .collect())
+        let mut runs = Vec::new();
+        for entry in entries {
+            if entry.file_type().is_ok_and(|kind| !kind.is_file())
+                && let Some(id) = entry.file_name().to_str()
+                && is_id(id)
+            {
+                runs.push(self.folder(id));
+            }
+        }
+        Ok(runs)
     }
 
     /// Every run, the newest first, without reading any of them.
@@ -102,14 +139,10 @@ impl Home {
         if let Some(run) = self.get(wanted) {
             return Ok(run);
         }
-        if let Some(dir) =
-            Path::new(wanted).canonicalize().ok().filter(|_| wanted.contains('/') || wanted == ".")
+        if (wanted.contains('/') || wanted == ".")
+            && let Ok(dir) = Path::new(wanted).canonicalize()
         {
-            let id = dir.file_name().unwrap_or_default().to_string_lossy().into_owned();
-            let private = dir.parent().unwrap_or(&dir).with_file_name("private").join(&id);
-            return Some(RunFolder { id, dir, private: PrivateDir::at(private) })
-                .filter(|run| run.journal().exists())
-                .ok_or_else(|| Error::NoSuchRun(wanted.into()));
+            return run_at(dir).ok_or_else(|| Error::NoSuchRun(wanted.into()));
         }
         let mut matches = match wanted {
             LAST => self.newest_runs()?.into_iter().take(1).collect(),
@@ -124,6 +157,18 @@ impl Home {
         }
         matches.pop().ok_or_else(|| Error::NoSuchRun(wanted.into()))
     }
+}
+
+fn path_variable(name: &str) -> Option<PathBuf> {
+    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+/// The run in a folder that may be outside any home, such as a downloaded artifact.
+fn run_at(dir: PathBuf) -> Option<RunFolder> {
+    let id = dir.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    let private = dir.parent().unwrap_or(&dir).with_file_name("private").join(&id);
+    let run = RunFolder { id, dir, private: PrivateDir::at(private) };
+    run.journal().exists().then_some(run)
 }
 
 fn is_id(id: &str) -> bool {

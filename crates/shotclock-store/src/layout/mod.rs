@@ -5,6 +5,7 @@ mod folder;
 mod home;
 mod private_dir;
 mod remote_run;
+pub(crate) mod result_file;
 
 pub use self::claim::Claim;
 pub use self::folder::RunFolder;

@@ -119,6 +119,11 @@ impl PrivateDir {
         self.0.join("head")
     }
 
+    /// A link whose target is the chain's head and a hash of `result.json` as it was written for that head.
+    pub fn result_seal(&self) -> PathBuf {
+        self.0.join("seal")
+    }
+
     /// The time of this file, in the future, is when a run on another machine counts as lost.
     pub fn lease(&self) -> PathBuf {
         self.0.join("lease")

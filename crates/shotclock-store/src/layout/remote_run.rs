@@ -1,16 +1,18 @@
 //! What a server knows about a run that is not on its machine.
 
-use crate::RunFolder;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::folder::RunFolder;
+use crate::error::Result;
 use crate::json_file;
 
+/// The state of a linked run or of a pod's, kept in the private folder of its copy.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct RemoteRun {
     /// The server starts its pods. Otherwise it only keeps a copy of what is reported.
     pub is_ours: bool,
-    /// Of the token that its link has.
+    /// The fingerprint of the link's token.
     pub fingerprint: Option<String>,
     /// How often it has been cancelled since it last came to rest.
     pub cancels: usize,
@@ -20,7 +22,7 @@ pub struct RemoteRun {
 /// The latest pod.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PodLaunch {
-    /// Of the Kubernetes Job.
+    /// The name of the Kubernetes Job.
     pub name: String,
     pub at: Timestamp,
     /// The cluster has accepted the Job.
@@ -28,11 +30,11 @@ pub struct PodLaunch {
 }
 
 impl RemoteRun {
-    pub fn read(folder: &RunFolder) -> crate::Result<Option<Self>> {
+    pub fn read(folder: &RunFolder) -> Result<Option<Self>> {
         json_file::read(&folder.private.remote_run())
     }
 
-    pub fn save(&self, folder: &RunFolder) -> crate::Result<()> {
+    pub fn save(&self, folder: &RunFolder) -> Result<()> {
         json_file::write(&folder.private.remote_run(), self)
     }
 }

@@ -1,10 +1,13 @@
+//! A flood, and the thread that writes it.
+
 use std::os::unix::fs::MetadataExt;
 
 use tempfile::TempDir;
 
 use super::*;
+use crate::journal::reader::{Reader, chain_tip};
+use crate::layout::Home;
 use crate::redact::MASK;
-use crate::{Home, Reader};
 
 /// A journal, and the texts that it has shown.
 struct Flood {
@@ -52,11 +55,11 @@ impl Flood {
         self.journal.flush(&mut |entries| self.shown.extend(entries.iter().map(words))).unwrap();
     }
 
-    /// Leaves as many batches with the helper as it takes, none of them written.
+    /// Leaves as many batches with the writer thread as it takes, none of them written.
     fn get_ahead(&mut self) {
         let file = self.journal.file.clone();
         let _busy = lock(&file);
-        for _ in 0..MOST_BATCHES {
+        for _ in 0..MAX_BATCHES {
             self.push();
             assert!(self.flush(true).unwrap());
         }
@@ -69,8 +72,9 @@ impl Flood {
     }
 
     fn assert_whole(&self) {
-        assert!(self.shown == self.pushed && self.stored() == self.pushed);
-        assert_eq!(audit::follow_chain(&self.folder, |_| {}), Ok(self.journal.tip()));
+        assert!(self.shown == self.pushed);
+        assert!(self.stored() == self.pushed);
+        assert_eq!(chain_tip(&self.folder).unwrap(), self.journal.tip());
     }
 }
 
@@ -82,7 +86,7 @@ fn a_flood_is_shown_in_order_once_it_is_written_and_never_gets_far_ahead() {
     for _ in 0..600 {
         flood.push();
         flood.flush(true).unwrap();
-        assert!(flood.pushed.len() - flood.shown.len() <= MOST_BATCHES);
+        assert!(flood.pushed.len() - flood.shown.len() <= MAX_BATCHES);
         assert_eq!(flood.journal.tip().lines, flood.shown.len() as u64);
         assert!(flood.folder.journal().metadata().unwrap().len() >= flood.journal.tip().bytes);
     }
@@ -125,7 +129,9 @@ fn a_flood_that_may_not_lag_catches_up_whether_or_not_it_goes_on() {
     for more in [0, 1] {
         let mut flood = Flood::new();
         flood.get_ahead();
-        (0..more).for_each(|_| flood.push());
+        for _ in 0..more {
+            flood.push();
+        }
         assert!(!flood.flush(false).unwrap());
         flood.assert_whole();
     }
@@ -134,8 +140,8 @@ fn a_flood_that_may_not_lag_catches_up_whether_or_not_it_goes_on() {
 #[test]
 fn a_write_that_fails_behind_a_flood_is_reported() {
     let mut flood = Flood::new();
-    let read_only = File::open(flood.folder.journal());
-    flood.journal = Journal::new(read_only, &flood.folder, Tip::START, Redactor::new(&[]).into());
+    let read_only = File::open(flood.folder.journal()).unwrap();
+    flood.journal = Journal::without_secrets(WriteAccess { file: read_only, tip: Tip::START }, &flood.folder);
     flood.get_ahead();
     let error = flood.journal.flush(&mut |entries| assert!(entries.is_empty())).unwrap_err();
     assert!(error.to_string().contains("events.jsonl"), "{error}");

@@ -1,0 +1,111 @@
+//! An audit beside a fold that has changed, and reading beside reconciling.
+
+use std::fs;
+
+use serde_json::json;
+use shotclock_core::outcome::Reason;
+use shotclock_core::views::record::Record;
+use shotclock_store::audit::verify_run;
+use shotclock_store::{AuditError, remove_tree};
+
+use crate::{Run, ending, event};
+
+fn ended_run() -> Run {
+    let mut run = Run::new();
+    for happened in [
+        json!({ "type": "activity", "activity": "working" }),
+        json!({ "type": "text", "text": "Looking. " }),
+        json!({ "type": "tool_denied", "tool": "Bash" }),
+        json!({ "type": "usage", "input_tokens": 10, "cost_usd": 0.5 }),
+        json!({ "type": "turn_ended", "text": "Fixed." }),
+    ] {
+        run.write(event(happened)).unwrap();
+    }
+    run.write(ending()).unwrap();
+    run
+}
+
+/// What another release's fold might have made of the same journal.
+fn as_another_fold_had_it(mut record: Record) -> Record {
+    record.seconds.model += 1.0;
+    record.denials += 1;
+    record.iterations += 1;
+    record.turns.clear();
+    record.summary = Some("Looking. Fixed.".into());
+    record
+}
+
+#[test]
+fn a_record_of_another_fold_verifies_with_and_without_its_private_folder() {
+    let mut run = ended_run();
+    let record = as_another_fold_had_it(run.record());
+    let (folder, _home) = run.exit();
+    folder.write_result(&record).unwrap();
+    assert_ne!(folder.read().unwrap(), record);
+    verify_run(&folder).unwrap();
+    remove_tree(folder.private.path()).unwrap();
+    verify_run(&folder).unwrap();
+}
+
+#[test]
+fn a_record_from_before_a_field_was_added_verifies() {
+    let mut run = ended_run();
+    let mut record = serde_json::to_value(run.record()).unwrap();
+    let (folder, _home) = run.exit();
+    for newer in ["denials", "turns", "seconds", "agent"] {
+        record.as_object_mut().unwrap().remove(newer).unwrap();
+    }
+    fs::write(folder.result(), record.to_string()).unwrap();
+    verify_run(&folder).unwrap();
+}
+
+#[test]
+fn any_edit_breaks_the_seal() {
+    let mut run = ended_run();
+    let record = run.record();
+    let (folder, _home) = run.exit();
+    folder.write_result(&record).unwrap();
+    fs::write(folder.result(), serde_json::to_vec_pretty(&as_another_fold_had_it(record)).unwrap()).unwrap();
+    assert!(matches!(verify_run(&folder), Err(AuditError::ResultDiffers)));
+}
+
+#[test]
+fn an_edit_to_a_fact_is_found_without_a_seal() {
+    let mut run = ended_run();
+    let honest = serde_json::to_value(run.record()).unwrap();
+    let (folder, _home) = run.exit();
+    for (field, value) in [
+        ("run", json!("b")),
+        ("state", json!("parked")),
+        ("outcome", json!("invalid")),
+        ("reason", json!("idle")),
+        ("message", json!("undone")),
+        ("ended", json!("2030-01-01T00:00:00Z")),
+        ("summary", json!("Mixed.")),
+        ("report", json!("/elsewhere")),
+        ("warnings", json!(["one"])),
+        ("usage", json!({ "input_tokens": 1, "cost_usd": 0.5 })),
+        ("usage", json!({ "input_tokens": 10, "cost_usd": 0.1 })),
+        ("seconds", json!({ "free": true })),
+        ("approved_by", json!("someone")),
+    ] {
+        let mut edited = honest.clone();
+        edited[field] = value;
+        fs::write(folder.result(), edited.to_string()).unwrap();
+        assert!(matches!(verify_run(&folder), Err(AuditError::ResultDiffers)), "{field}");
+    }
+}
+
+#[test]
+fn reading_a_lost_run_changes_nothing_and_reconciling_ends_it() {
+    let (folder, _home) = Run::new().exit();
+    let journal = fs::read(folder.journal()).unwrap();
+    assert_eq!(folder.read().unwrap().reason, Some(Reason::Lost));
+    assert_eq!(fs::read(folder.journal()).unwrap(), journal);
+    assert!(!folder.result().exists());
+
+    let record = folder.reconcile().unwrap();
+    assert_eq!(record.reason, Some(Reason::Lost));
+    assert_eq!(folder.read_result().unwrap(), record);
+    assert_eq!(verify_run(&folder).unwrap().tip.lines, 2);
+}
