@@ -9,6 +9,8 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::time::Duration;
 
 use jiff::Timestamp;
+use rustix::net::sockopt::{Timeout, set_socket_timeout};
+use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType, connect, socket_with};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use shotclock_core::command::{Command, CommandError};
@@ -18,10 +20,16 @@ use shotclock_core::views::timeline::Timeline;
 use shotclock_store::{PrivateDir, RunFolder};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt};
 
-/// How long either side waits for the other.
-pub const PATIENCE: Duration = Duration::from_secs(2);
+/// How long either side waits for the other, for anything but a command.
+pub const TIMEOUT: Duration = Duration::from_secs(2);
+// MIGRATE: use `TIMEOUT`.
+pub const PATIENCE: Duration = TIMEOUT;
+/// How long a command's answer may take. A server waits ten seconds for a linked run before it answers.
+pub const COMMAND_TIMEOUT: Duration = Duration::from_secs(15);
+/// The largest message for an agent.
 pub const MESSAGE_BYTES: usize = 1 << 20;
 
+/// What a client asks of a runner.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Request {
@@ -34,38 +42,87 @@ pub enum Request {
 /// The id of the request that was decided, or why the command was refused.
 pub type Answer = Result<Option<String>, CommandError>;
 
-/// The record of any run, in time that does not depend on the size of its journal. The exceptions are a
-/// runner that does not answer, and the first look at one that has died.
+/// Why a command has no answer.
+#[derive(Debug, thiserror::Error)]
+pub enum ControlError {
+    /// Nothing listens, or the runner hung up as it came to rest. The caller may look at the run and try again.
+    #[error("no runner took the command: {0}")]
+    NoRunner(io::Error),
+    /// The runner may yet act on the command, so it must not be sent again.
+    #[error(
+        "the runner of {run} does not answer; it may be stopped (SIGSTOP), and may still act on this when it goes on"
+    )]
+    NoAnswer { run: String },
+}
+
+/// The record of any run. It changes nothing, so a run whose runner has died only reads as lost.
+///
+/// The time that it takes does not depend on the journal's size, unless the run has neither a stored record
+/// nor a runner that answers.
+pub fn record(folder: &RunFolder) -> shotclock_store::Result<Record> {
+    match quick_record(folder) {
+        Some(record) => Ok(record),
+        None => folder.read(),
+    }
+}
+
+/// [`record`], which also ends a run whose runner has died, and a parked one whose time is up.
 pub fn reconciled_record(folder: &RunFolder) -> shotclock_store::Result<Record> {
-    let quick =
-        folder.read_result().or_else(|| ask(folder, &Request::Record, Some(patience_with(folder))).ok());
-    let record = quick.or_else(|| folder.read_result()).map_or_else(|| folder.replay(), Ok)?;
-    // Nothing runs for a parked run, so whoever looks at it is the one to see that its time is up.
-    if record.expires.is_some_and(|expires| expires <= Timestamp::now()) {
-        return Ok(folder.end_pending(Ending::expired()).ok().flatten().unwrap_or(record));
+    let record = match quick_record(folder) {
+        Some(record) => record,
+        None => folder.reconcile()?,
+    };
+    // Nothing runs for a parked run, so whoever looks at it is the one to see that its time is up. One that
+    // cannot be written to is shown as it stands.
+    if record.expires.is_some_and(|expires| expires <= Timestamp::now())
+        && let Ok(Some(ended)) = folder.end_pending(Ending::expired())
+    {
+        return Ok(ended);
     }
     Ok(record)
 }
 
-/// The same for its timeline.
+fn quick_record(folder: &RunFolder) -> Option<Record> {
+    if let Some(stored) = folder.read_result() {
+        return Some(stored);
+    }
+    // A runner that does not answer may have come to rest meanwhile.
+    ask(folder, &Request::Record, Some(read_timeout(folder))).ok().or_else(|| folder.read_result())
+}
+
+/// The timeline of any run.
 pub fn timeline(folder: &RunFolder) -> shotclock_store::Result<Timeline> {
-    ask(folder, &Request::Timeline, Some(patience_with(folder)))
+    ask(folder, &Request::Timeline, Some(read_timeout(folder)))
         .or_else(|_| shotclock_store::stored_timeline(folder))
 }
 
 /// A runner that is stopped is worth waiting for only as long as reading its journal would take.
-fn patience_with(folder: &RunFolder) -> Duration {
+fn read_timeout(folder: &RunFolder) -> Duration {
     const BYTES_A_MILLISECOND: u64 = 50_000;
     let bytes = folder.journal().metadata().map_or(0, |journal| journal.len());
-    Duration::from_millis(100 + bytes / BYTES_A_MILLISECOND).min(PATIENCE)
+    Duration::from_millis(100 + bytes / BYTES_A_MILLISECOND).min(TIMEOUT)
 }
 
 /// Asks a live run to end. Asked again, it skips the grace.
 pub fn cancel(folder: &RunFolder) -> io::Result<()> {
-    ask::<Record>(folder, &Request::Cancel, Some(PATIENCE)).map(drop)
+    ask::<Record>(folder, &Request::Cancel, Some(TIMEOUT)).map(drop)
 }
 
-/// Waits for the answer, also while a hook holds up the agent's start. An error means that there is none.
+/// Gives a live run a command, and waits for its answer.
+pub fn send_command(
+    folder: &RunFolder,
+    command: &Command,
+    timeout: Duration,
+) -> Result<Answer, ControlError> {
+    ask(folder, &Request::Command(command.clone()), Some(timeout)).map_err(|error| match error.kind() {
+        io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut => {
+            ControlError::NoAnswer { run: folder.id.clone() }
+        }
+        _ => ControlError::NoRunner(error),
+    })
+}
+
+// MIGRATE: use `send_command`, and then make `ask`'s timeout no `Option`.
 pub fn command(folder: &RunFolder, command: &Command) -> io::Result<Answer> {
     ask(folder, &Request::Command(command.clone()), None)
 }
@@ -73,22 +130,34 @@ pub fn command(folder: &RunFolder, command: &Command) -> io::Result<Answer> {
 fn ask<T: DeserializeOwned>(
     folder: &RunFolder,
     request: &Request,
-    patience: Option<Duration>,
+    timeout: Option<Duration>,
 ) -> io::Result<T> {
-    let mut socket = at_socket(&folder.private, |path| UnixStream::connect(path))?;
-    socket.set_read_timeout(patience)?;
-    socket.write_all(format!("{}\n", serde_json::to_string(request)?).as_bytes())?;
+    let mut socket = at_socket(&folder.private, |path| open(path, timeout))?;
+    let mut line = serde_json::to_vec(request)?;
+    line.push(b'\n');
+    socket.write_all(&line)?;
     let mut answer = Vec::new();
     socket.read_to_end(&mut answer)?;
     Ok(serde_json::from_slice(&answer)?)
 }
 
+/// A stopped runner's queue of connections fills up, and `connect` then waits as a write does.
+fn open(path: &str, timeout: Option<Duration>) -> io::Result<UnixStream> {
+    let socket = socket_with(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
+    set_socket_timeout(&socket, Timeout::Send, timeout)?;
+    set_socket_timeout(&socket, Timeout::Recv, timeout)?;
+    connect(&socket, &SocketAddrUnix::new(path)?)?;
+    Ok(socket.into())
+}
+
+/// Opens the run's control socket, in place of one that a dead runner has left.
 pub fn bind(private: &PrivateDir) -> io::Result<UnixListener> {
     let listener = at_socket(private, |path| {
         _ = std::fs::remove_file(path);
         UnixListener::bind(path)
     })?;
-    listener.set_nonblocking(true).map(|()| listener)
+    listener.set_nonblocking(true)?;
+    Ok(listener)
 }
 
 /// A socket's path must fit in 108 bytes, so it is reached through its open folder.
@@ -101,4 +170,32 @@ pub async fn read_request(client: &mut tokio::net::UnixStream) -> io::Result<Req
     let mut line = String::new();
     tokio::io::BufReader::new(client.take(8 * MESSAGE_BYTES as u64)).read_line(&mut line).await?;
     Ok(serde_json::from_str(&line)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn send(folder: &RunFolder, text: String) -> Result<Answer, ControlError> {
+        send_command(folder, &Command::Send { id: None, text }, Duration::from_millis(20))
+    }
+
+    #[test]
+    fn a_runner_that_is_stopped_is_told_from_one_that_is_gone() {
+        let dir = tempfile::tempdir().unwrap();
+        let private = PrivateDir::at(dir.path().into());
+        let folder = RunFolder { id: "a".into(), dir: dir.path().into(), private };
+        assert!(matches!(send(&folder, "hello".into()), Err(ControlError::NoRunner(_))));
+
+        // Nothing accepts. The first command fits in the socket, the second does not, and the last ones find
+        // the queue of connections full.
+        let listener = bind(&folder.private).unwrap();
+        rustix::net::listen(&listener, 2).unwrap();
+        for bytes in [1, MESSAGE_BYTES, 1, 1, 1] {
+            assert!(matches!(send(&folder, "x".repeat(bytes)), Err(ControlError::NoAnswer { .. })));
+        }
+
+        drop(listener);
+        assert!(matches!(send(&folder, "hello".into()), Err(ControlError::NoRunner(_))));
+    }
 }
