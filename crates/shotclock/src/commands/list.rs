@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use shotclock_core::text::count;
 use shotclock_core::time::{Period, ago, brief};
 use shotclock_core::usage::cost;
+use shotclock_core::views::record::Record;
 
 use super::print_json;
 use crate::site;
@@ -14,18 +15,18 @@ use crate::view;
 use crate::view::style::{self, DIM, PLAIN, paint};
 use crate::view::table::Table;
 
-const NEWEST: usize = 20;
+/// How many runs the table has without `--all`.
+const DEFAULT_ROWS: usize = 20;
 
 pub fn ls(all: bool, json: bool) -> Result<()> {
-    let (records, has_more) = site::current()?.records((!all && !json).then_some(NEWEST))?;
+    let limit = if all || json { None } else { Some(DEFAULT_ROWS) };
+    let (records, has_more) = site::current()?.records(limit)?;
     if json {
         return print_json(&records);
     }
     if records.is_empty() {
-        return Ok(writeln!(
-            anstream::stderr(),
-            "No runs yet. `shotclock init` writes a job to start from."
-        )?);
+        writeln!(anstream::stderr(), "No runs yet. `shotclock init` writes a job to start from.")?;
+        return Ok(());
     }
     let now = Timestamp::now();
     let mut table = Table::new(["RUN", "OUTCOME", "NAME", "STARTED", "TOOK", "COST", "ITERATIONS"]);
@@ -48,11 +49,16 @@ pub fn ls(all: bool, json: bool) -> Result<()> {
 }
 
 pub fn prune(older_than: Period) -> Result<()> {
-    let (site, cutoff, mut removed) = (site::current()?, Timestamp::now() - older_than.0, 0);
-    for record in
-        site.records(None)?.0.iter().filter(|record| record.ended.is_some_and(|ended| ended <= cutoff))
-    {
-        removed += usize::from(site.remove(&record.run)?);
+    let site = site::current()?;
+    let cutoff = Timestamp::now() - older_than.0;
+    let is_old = |record: &Record| record.ended.is_some_and(|ended| ended <= cutoff);
+    let (records, _) = site.records(None)?;
+    let mut removed = 0;
+    for Record { run, .. } in records.iter().filter(|record| is_old(record)) {
+        // Removing the runs before it takes time, in which this one may have been resumed and have ended again.
+        if site.record(run).is_ok_and(|current| is_old(&current)) && site.remove(run)? {
+            removed += 1;
+        }
     }
     Ok(writeln!(io::stdout(), "removed {}", count(removed, "run"))?)
 }

@@ -18,7 +18,10 @@ use crate::view::style::{WARN, paint};
 /// Polled, because a user has only a few inotify instances and a fleet would use them up.
 const POLL: Duration = Duration::from_millis(50);
 const READ_BYTES: u64 = 128 << 10;
+/// Fewer records than this are not worth a thread of their own.
+const MIN_RUNS_PER_THREAD: usize = 100;
 
+/// The runs of this machine.
 pub struct Local(pub Home);
 
 impl Local {
@@ -31,24 +34,32 @@ impl Local {
     }
 }
 
-/// One that cannot be read is reported and left out.
+/// Whether the run has ended or parked, so that nothing more happens to it unless a person acts.
+fn is_settled(record: &Record) -> bool {
+    matches!(record.state, State::Parked | State::Ended)
+}
+
+/// Reads the runs' records on all cores.
 fn read_all(runs: &[RunFolder]) -> Vec<Record> {
-    let read = |run: &RunFolder| {
-        let skip = |error| _ = writeln!(anstream::stderr(), "{} {error}", paint(WARN, "warning:"));
-        // A folder that was copied or renamed goes by its own name.
-        control::reconciled_record(run)
-            .map(|record| Record { run: run.id.clone(), ..record })
-            .map_err(skip)
-            .ok()
-    };
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let shares = runs.chunks(runs.len().div_ceil(cores).max(MIN_RUNS_PER_THREAD));
     std::thread::scope(|scope| {
-        let shares = runs.chunks(runs.len().div_ceil(cores).max(100));
-        let readers: Vec<_> = shares
-            .map(|share| scope.spawn(move || share.iter().filter_map(read).collect::<Vec<_>>()))
-            .collect();
+        let readers: Vec<_> = shares.map(|share| scope.spawn(move || read_each(share))).collect();
         readers.into_iter().flat_map(|reader| reader.join().unwrap_or_default()).collect()
     })
+}
+
+/// A run that cannot be read is reported and left out.
+fn read_each(runs: &[RunFolder]) -> Vec<Record> {
+    let mut records = Vec::with_capacity(runs.len());
+    for run in runs {
+        match control::reconciled_record(run) {
+            // A folder that was copied or renamed goes by its own name.
+            Ok(record) => records.push(Record { run: run.id.clone(), ..record }),
+            Err(error) => _ = writeln!(anstream::stderr(), "{} {error}", paint(WARN, "warning:")),
+        }
+    }
+    records
 }
 
 impl Site for Local {
@@ -62,9 +73,9 @@ impl Site for Local {
         Ok(control::reconciled_record(&self.folder(run)?)?)
     }
 
-    fn records(&self, most: Option<usize>) -> Result<(Vec<Record>, bool)> {
-        let runs = if most.is_some() { self.0.newest_runs()? } else { self.0.runs()? };
-        let (shown, rest) = runs.split_at(most.unwrap_or(usize::MAX).min(runs.len()));
+    fn records(&self, limit: Option<usize>) -> Result<(Vec<Record>, bool)> {
+        let runs = if limit.is_some() { self.0.newest_runs()? } else { self.0.runs()? };
+        let (shown, rest) = runs.split_at(limit.unwrap_or(usize::MAX).min(runs.len()));
         let mut records = read_all(shown);
         records.sort_by_cached_key(|record| std::cmp::Reverse(record.started));
         Ok((records, !rest.is_empty()))
@@ -74,10 +85,11 @@ impl Site for Local {
         let folder = self.folder(run)?;
         loop {
             folder.wait()?;
-            match control::reconciled_record(&folder)? {
-                record if matches!(record.state, State::Parked | State::Ended) => return Ok(record),
-                _ => std::thread::sleep(POLL),
+            let record = control::reconciled_record(&folder)?;
+            if is_settled(&record) {
+                return Ok(record);
             }
+            std::thread::sleep(POLL);
         }
     }
 
@@ -86,8 +98,7 @@ impl Site for Local {
         let mut tail = Tail::after(&folder, 0)?;
         loop {
             // Looking at a lost run gives it its last line.
-            let has_more_to_come = folder.is_live()
-                || !matches!(control::reconciled_record(&folder)?.state, State::Parked | State::Ended);
+            let has_more_to_come = folder.is_live() || !is_settled(&control::reconciled_record(&folder)?);
             loop {
                 let read = tail.read(READ_BYTES)?;
                 lines(&read)?;
@@ -123,7 +134,9 @@ impl Site for Local {
     }
 
     fn remove(&self, run: &str) -> Result<bool> {
-        let folder = Some(self.folder(run)?).filter(|folder| !folder.is_live());
-        Ok(folder.map(|folder| folder.remove()).transpose()?.is_some())
+        match self.0.get(run) {
+            Some(folder) => Ok(folder.remove_if_ended()?),
+            None => Ok(false),
+        }
     }
 }

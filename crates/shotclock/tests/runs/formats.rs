@@ -1,9 +1,14 @@
 //! Run folders as earlier releases wrote them. They are never regenerated.
 
+mod later;
+mod unreadable;
+
 use std::fs::File;
 
+use rustix::process::Signal;
 use serde_json::json;
-use shotclock_testkit::{Ran, Scratch, eventually};
+use shotclock_store::Hash;
+use shotclock_testkit::{Ran, Running, Scratch, eventually};
 
 use crate::scratch;
 
@@ -61,12 +66,43 @@ impl Archived {
         Self { scratch, run }
     }
 
-    /// Runs a command in a mount namespace in which the scratch folder is at [`PLACE`].
     fn shotclock(&self, args: &str) -> Ran {
+        self.start(args).output()
+    }
+
+    /// Starts a command in a mount namespace in which the scratch folder is at [`PLACE`].
+    fn start(&self, args: &str) -> Running<'_> {
         let as_root = if rustix::process::geteuid().is_root() { "" } else { "--map-root-user" };
         let inside = format!("mount --bind . {PLACE} && SHOTCLOCK_HOME={PLACE}/state exec $0 {args}");
         let command = self.scratch.shell(&format!("exec unshare {as_root} --mount sh -c '{inside}' $0"));
-        self.scratch.spawn(command).output()
+        self.scratch.spawn(command)
+    }
+
+    /// The path of a file in the run's folder, within the scratch folder.
+    fn file(&self, name: &str) -> String {
+        format!("state/runs/{}/{name}", self.run)
+    }
+
+    /// Replaces text in the journal and in `result.json`, and chains the lines anew, as if the run had been
+    /// written so.
+    fn rewrite(&self, old: &str, new: &str) {
+        let journal = self.scratch.read(&self.file("events.jsonl"));
+        assert!(journal.contains(old), "{old} in {journal}");
+        let mut chained = String::new();
+        let mut head = "0".repeat(64);
+        for (line, seq) in journal.replace(old, new).lines().zip(1..) {
+            let (_, rest) = line.split_once(r#""time":"#).unwrap();
+            let line = format!("{{\"seq\":{seq},\"prev\":\"{head}\",\"time\":{rest}\n");
+            head = Hash::of(line.as_bytes()).to_string();
+            chained += &line;
+        }
+        self.scratch.write(&self.file("events.jsonl"), chained);
+
+        let text = self.scratch.read(&self.file("result.json"));
+        let old_head = Hash::of(journal.split_inclusive('\n').next_back().unwrap().as_bytes()).to_string();
+        let text = text.replace(&old_head, &head).replace(&old.replace("\":", "\": "), new);
+        self.scratch.write(&self.file("result.json"), text);
+        self.scratch.sh(&format!("ln -sfn {head} state/private/{}/head", self.run));
     }
 
     #[track_caller]
@@ -96,7 +132,7 @@ impl Archived {
     /// The patch must reach back to before 0.1.0's part of the run.
     #[track_caller]
     fn assert_patch_is_whole(&self) {
-        let patch = self.scratch.read(&format!("state/runs/{}/changes.patch", self.run));
+        let patch = self.scratch.read(&self.file("changes.patch"));
         assert!(patch.contains("+Look again."), "{patch}");
         assert!(patch.contains("+The answer is 42."), "{patch}");
     }
@@ -119,6 +155,7 @@ fn a_run_that_timed_out_in_0_1_0_resumes() {
     archived.assert_patch_is_whole();
 }
 
+/// 0.1.0 allowed no longer a wait than ten years. From 2037 on this needs [`Archived::rewrite`] for `expires`.
 #[test]
 fn a_run_that_0_1_0_parked_goes_on_once_it_is_approved() {
     let archived = Archived::unpack("parked");
@@ -133,7 +170,9 @@ fn a_run_that_0_1_0_parked_goes_on_once_it_is_approved() {
 fn a_run_that_0_1_0_queued_starts() {
     let archived = Archived::unpack("queued");
     archived.assert_opens("queued", "queued");
-    let started = archived.shotclock("start-queued queued");
-    assert_eq!(started.code, Some(0), "{started:?}");
+    let server = archived.start("serve --listen 127.0.0.1:0");
+    archived.shotclock("wait queued --json").ended("succeeded");
+    server.signal(Signal::TERM);
+    assert_eq!(server.output().code, Some(0));
     archived.await_success();
 }
