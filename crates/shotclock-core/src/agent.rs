@@ -35,7 +35,7 @@ pub enum AgentEvent {
     ToolEnded(CallResult),
     /// The agent waits for an answer before it makes a call.
     Asked(Request),
-    /// It no longer does.
+    /// The agent no longer waits for that answer.
     Withdrawn {
         request: String,
     },
@@ -61,6 +61,7 @@ pub enum AgentEvent {
     TurnEnded(Turn),
 }
 
+/// A call of a tool.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Call {
     pub id: String,
@@ -71,6 +72,7 @@ pub struct Call {
     pub parent: Option<String>,
 }
 
+/// What a call gave back.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CallResult {
     pub id: String,
@@ -81,6 +83,7 @@ pub struct CallResult {
     pub digest: u64,
 }
 
+/// A call or a question for which the agent waits for an answer.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Request {
     pub id: String,
@@ -106,23 +109,26 @@ pub enum Subject {
     Other,
 }
 
+/// The answer to a [`Request`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Reply {
     Allow,
-    /// With the words for the model.
+    /// Refuses the call, with these words for the model.
     Deny(String),
     Answer(String),
     /// End the turn, and ask again when the session is resumed.
     Defer,
 }
 
+/// A command that runs in the background.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Task {
     pub id: String,
     pub description: String,
 }
 
+/// How a turn ended.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Turn {
     /// The agent's final text, where its protocol states one.
@@ -216,7 +222,7 @@ impl Serialize for Json {
 }
 
 impl<'de> Deserialize<'de> for Json {
-    // By way of `Value`, since serde cannot read a `RawValue` inside a tagged enum.
+    // serde cannot read a `RawValue` inside a tagged enum, so this goes by way of `Value`.
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Ok(Self::of(&Value::deserialize(deserializer)?))
     }
@@ -224,22 +230,28 @@ impl<'de> Deserialize<'de> for Json {
 
 /// A call as a person would name it: `Bash: cargo test`.
 pub fn describe_call(tool: &str, input: &str) -> String {
-    #[derive(Deserialize)]
-    struct Subjects {
-        command: Option<String>,
-        #[serde(alias = "filePath", alias = "path")]
-        file_path: Option<String>,
-        pattern: Option<String>,
-        url: Option<String>,
-        query: Option<String>,
-        #[serde(alias = "question")]
-        description: Option<String>,
-    }
-    let subject = serde_json::from_str::<Subjects>(input)
-        .ok()
-        .and_then(|s| s.command.or(s.file_path).or(s.pattern).or(s.url).or(s.query).or(s.description));
-    match subject.as_deref().unwrap_or(input) {
+    let fields: CallFields = serde_json::from_str(input).unwrap_or_default();
+    match fields.most_telling().as_deref().unwrap_or(input) {
         "{}" | "null" => one_line(tool, 80),
         subject => format!("{}: {}", one_line(tool, 80), one_line(subject, 200)),
+    }
+}
+
+/// The fields of an input that may say what a call is about.
+#[derive(Default, Deserialize)]
+struct CallFields {
+    command: Option<String>,
+    #[serde(alias = "filePath", alias = "path")]
+    file_path: Option<String>,
+    pattern: Option<String>,
+    url: Option<String>,
+    query: Option<String>,
+    #[serde(alias = "question")]
+    description: Option<String>,
+}
+
+impl CallFields {
+    fn most_telling(self) -> Option<String> {
+        self.command.or(self.file_path).or(self.pattern).or(self.url).or(self.query).or(self.description)
     }
 }

@@ -86,6 +86,7 @@ pub fn dollars(amount: f64) -> String {
     if amount > 0.0 && amount < 0.1 { format!("${amount:.4}") } else { format!("${amount:.2}") }
 }
 
+/// [`dollars`], or a dash for an unknown cost.
 pub fn cost(amount: Option<f64>) -> String {
     amount.map_or("-".into(), dollars)
 }

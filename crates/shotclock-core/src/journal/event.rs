@@ -149,11 +149,16 @@ impl Event {
 
     /// Whether this event must be on the disk, and not only in its cache, before the run goes on.
     pub fn is_decision(&self) -> bool {
-        use Event::*;
-        self.brings_to_rest()
-            || self.takes_up()
-            || matches!(self, RunStarted(_) | Stopped(_) | Validation(_) | MessageAccepted { .. })
-            || matches!(self, ApprovalRequested(_) | ApprovalResolved { .. } | ApprovalUsed { .. })
+        match self {
+            Self::RunStarted(_)
+            | Self::Stopped(_)
+            | Self::Validation(_)
+            | Self::MessageAccepted { .. }
+            | Self::ApprovalRequested(_)
+            | Self::ApprovalResolved { .. }
+            | Self::ApprovalUsed { .. } => true,
+            _ => self.brings_to_rest() || self.takes_up(),
+        }
     }
 
     /// Whether the run has no runner from here on.
@@ -192,6 +197,7 @@ impl Event {
     }
 }
 
+/// What a journal's first line says about its run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RunStart {
     pub format: u32,
@@ -261,6 +267,7 @@ pub struct Stop {
     pub processes: Vec<Process>,
 }
 
+/// A call that had not returned, and how long it had been open.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct OpenCall {
     pub id: String,
@@ -268,12 +275,14 @@ pub struct OpenCall {
     pub seconds: f64,
 }
 
+/// The agent's last sign of life.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct LastProgress {
     pub what: String,
     pub seconds_ago: f64,
 }
 
+/// A process in the agent's tree.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Process {
     pub pid: u32,
@@ -294,6 +303,7 @@ pub enum Check {
 
 display_as_serialized!(Activity, Check, Purpose);
 
+/// The verdict on one iteration's output.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Validation {
     pub iteration: u32,

@@ -1,9 +1,10 @@
 //! The parts of an event that come from outside the runner, and so may hold a secret.
 
+use super::event::{Event, Refusal};
 use crate::agent::{Call, CallResult, Json};
 use crate::approval::Decision;
-use crate::journal::{Event, Refusal, Stop, Validation};
 
+/// A field that may hold a secret.
 pub enum Field<'a> {
     Text(&'a mut String),
     Json(&'a mut Json),
@@ -12,57 +13,77 @@ pub enum Field<'a> {
 impl Event {
     /// Visits all but the words of [`Event::Text`], which only make sense together with their neighbours.
     pub fn for_each_field(&mut self, visit: &mut impl FnMut(Field<'_>)) {
-        match self {
-            Self::ToolStarted(call) => visit(Field::Json(&mut call.input)),
-            Self::ApprovalRequested(approval) => visit(Field::Json(&mut approval.input)),
-            _ => {}
+        if let Some(input) = self.input_mut() {
+            visit(Field::Json(input));
         }
-        let mut text = |text: &mut String| visit(Field::Text(text));
+        self.for_each_text(&mut |text| visit(Field::Text(text)));
+    }
+
+    fn for_each_text(&mut self, visit: &mut impl FnMut(&mut String)) {
         match self {
-            Self::RunStarted(start) => start.name.iter_mut().for_each(text),
-            Self::Hook { output: words, .. }
-            | Self::Session { session_id: words }
-            | Self::MessageSent { text: words, .. }
-            | Self::ToolDenied { tool: words }
-            | Self::ProviderWait { notice: words }
-            | Self::MessageAccepted { text: words, .. }
-            | Self::Recovery { message: words, .. }
+            Self::RunStarted(start) => visit_all(&mut start.name, visit),
+            Self::Hook { output: text, .. }
+            | Self::Session { session_id: text }
+            | Self::MessageSent { text, .. }
+            | Self::ToolDenied { tool: text }
+            | Self::ProviderWait { notice: text }
+            | Self::MessageAccepted { text, .. }
+            | Self::Recovery { message: text, .. }
             | Self::ApprovalResolved {
-                decision: Decision::Deny { reason: Some(words) } | Decision::Answer { answer: words },
+                decision: Decision::Deny { reason: Some(text) } | Decision::Answer { answer: text },
                 ..
             }
-            | Self::Warning { message: words } => text(words),
-            Self::Text { parent, text: _ } => parent.iter_mut().for_each(text),
+            | Self::Warning { message: text } => visit(text),
+            Self::Text { parent, text: _ } => visit_all(parent, visit),
             Self::ToolStarted(Call { id, tool, parent, input: _ }) => {
-                [id, tool].into_iter().chain(parent).for_each(text)
+                visit(id);
+                visit(tool);
+                visit_all(parent, visit);
             }
             Self::ToolEnded(CallResult { id, output, .. })
-            | Self::TaskEnded(CallResult { id, output, .. }) => [id, output].into_iter().for_each(text),
-            Self::Tasks { tasks } => {
-                tasks.iter_mut().flat_map(|task| [&mut task.id, &mut task.description]).for_each(text)
+            | Self::TaskEnded(CallResult { id, output, .. }) => {
+                visit(id);
+                visit(output);
             }
-            Self::TurnEnded { text: words, failure } => {
-                words.iter_mut().chain(failure.as_mut().map(|failure| &mut failure.message)).for_each(text);
+            Self::Tasks { tasks } => {
+                for task in tasks {
+                    visit(&mut task.id);
+                    visit(&mut task.description);
+                }
+            }
+            Self::TurnEnded { text, failure } => {
+                visit_all(text, visit);
+                if let Some(failure) = failure {
+                    visit(&mut failure.message);
+                }
             }
             Self::Refused(Refusal { what, allow, flag }) => {
-                [what, allow].into_iter().chain(flag).for_each(text)
+                visit(what);
+                visit(allow);
+                visit_all(flag, visit);
             }
             Self::Stopped(stop) => {
-                let Stop { open_calls, processes, .. } = &mut **stop;
-                let calls = open_calls.iter_mut().flat_map(|open| [&mut open.id, &mut open.call]);
-                calls.chain(processes.iter_mut().map(|process| &mut process.command)).for_each(text);
+                for open in &mut stop.open_calls {
+                    visit(&mut open.id);
+                    visit(&mut open.call);
+                }
+                for process in &mut stop.processes {
+                    visit(&mut process.command);
+                }
             }
             Self::Validation(validation) => {
-                let Validation { message, report, .. } = &mut **validation;
-                message
-                    .iter_mut()
-                    .chain(report.iter_mut().flat_map(|valid| &mut valid.summary))
-                    .for_each(text);
+                visit_all(&mut validation.message, visit);
+                if let Some(report) = &mut validation.report {
+                    visit_all(&mut report.summary, visit);
+                }
             }
-            Self::ApprovalRequested(approval) => text(&mut approval.tool),
-            Self::RunResumed { changes } => changes.iter_mut().for_each(text),
-            Self::RunQueued { changes, prompt } => changes.iter_mut().chain(prompt).for_each(text),
-            Self::RunEnded(ending) => text(&mut ending.message),
+            Self::ApprovalRequested(approval) => visit(&mut approval.tool),
+            Self::RunResumed { changes } => visit_all(changes, visit),
+            Self::RunQueued { changes, prompt } => {
+                visit_all(changes, visit);
+                visit_all(prompt, visit);
+            }
+            Self::RunEnded(ending) => visit(&mut ending.message),
             // The files' names were redacted when the files were made.
             Self::Files { .. }
             | Self::Deadline { .. }
@@ -77,5 +98,11 @@ impl Event {
             | Self::RunDequeued { .. }
             | Self::Unknown => {}
         }
+    }
+}
+
+fn visit_all<'a>(texts: impl IntoIterator<Item = &'a mut String>, visit: &mut impl FnMut(&mut String)) {
+    for text in texts {
+        visit(text);
     }
 }

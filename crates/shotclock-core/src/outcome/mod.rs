@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize, Serializer};
 
 pub use self::word::Word;
 
+/// The kind of ending, which decides the exit code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {

@@ -6,34 +6,43 @@ use std::collections::VecDeque;
 const KEPT_BYTES: usize = 1 << 20;
 const CUT: &str = "[the start of this text is left out; `shotclock logs` has it]\n";
 
+/// The end of the agent's latest stretch of text.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct FinalText {
     /// A ring, so that a flood is copied once.
     kept: VecDeque<u8>,
     was_cut: bool,
     /// The agent has done something since, so its next words replace these.
-    pub is_finished: bool,
+    is_finished: bool,
 }
 
 impl FinalText {
+    /// Has the next words replace these.
+    pub fn finish(&mut self) {
+        self.is_finished = true;
+    }
+
     pub fn push(&mut self, text: &str) {
         if std::mem::take(&mut self.is_finished) {
             self.kept.clear();
             self.was_cut = false;
         }
         let excess = (self.kept.len() + text.len()).saturating_sub(KEPT_BYTES);
-        let of_the_old = excess.min(self.kept.len());
-        self.kept.drain(..of_the_old);
-        self.kept.extend(&text.as_bytes()[excess - of_the_old..]);
+        let dropped = excess.min(self.kept.len());
+        self.kept.drain(..dropped);
+        self.kept.extend(&text.as_bytes()[excess - dropped..]);
         self.was_cut |= excess > 0;
     }
 
     pub fn into_text(mut self) -> Option<String> {
+        if self.kept.is_empty() {
+            return None;
+        }
         let kept = &*self.kept.make_contiguous();
-        // Only the first character can be broken.
+        // A cut may have left the continuation bytes of the first character.
         let broken = kept.iter().take_while(|byte| matches!(byte, 0x80..0xc0)).count();
         let text = str::from_utf8(&kept[broken..]).unwrap_or_default();
-        (!kept.is_empty()).then(|| [if self.was_cut { CUT } else { "" }, text].concat())
+        Some(if self.was_cut { format!("{CUT}{text}") } else { text.into() })
     }
 }
 
@@ -44,13 +53,16 @@ mod tests {
 
     fn after(pieces: &[&str]) -> Option<String> {
         let mut words = FinalText::default();
-        pieces.iter().for_each(|piece| words.push(piece));
+        for piece in pieces {
+            words.push(piece);
+        }
         words.into_text()
     }
 
     #[test]
     fn a_long_text_keeps_its_end_in_whole_characters_however_it_came() {
-        let (short, long) = ("語".repeat(1000), "語".repeat(KEPT_BYTES));
+        let short = "語".repeat(1000);
+        let long = "語".repeat(KEPT_BYTES);
         for end in ["a", "ab", "abc"] {
             let expected = format!("{CUT}{}", tail(&format!("{long}{end}"), KEPT_BYTES));
             assert!(after(&[&long, end]).unwrap() == expected);

@@ -1,0 +1,163 @@
+//! What a record holds.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::approval::Approval;
+use crate::job::{Kind, Login, Mode};
+use crate::journal::{Activity, Refusal, Stop};
+use crate::outcome::{Outcome, Reason, display_as_serialized, word};
+use crate::time::from_seconds;
+use crate::usage::{StoredUsage, Usage};
+
+/// Where a run is in its life.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    /// For a server to start it.
+    Queued,
+    #[default]
+    Running,
+    /// For a person, with the agent still up.
+    Waiting,
+    /// For a person, with nothing running.
+    Parked,
+    Ended,
+}
+
+display_as_serialized!(State);
+
+impl State {
+    pub const ALL: [Self; 5] = [Self::Queued, Self::Running, Self::Waiting, Self::Parked, Self::Ended];
+
+    /// Whether the run has no runner now, and is to have one.
+    pub fn is_pending(self) -> bool {
+        matches!(self, Self::Parked | Self::Queued)
+    }
+
+    pub fn has_a_runner(self) -> bool {
+        matches!(self, Self::Running | Self::Waiting)
+    }
+}
+
+/// What has happened in a run so far, and how it ended.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Record {
+    pub run: String,
+    pub name: Option<String>,
+    pub state: State,
+    #[serde(deserialize_with = "word::any_or_null")]
+    pub outcome: Option<Outcome>,
+    #[serde(deserialize_with = "word::any_or_null")]
+    pub reason: Option<Reason>,
+    pub message: Option<String>,
+    #[serde(deserialize_with = "word::any_or_null")]
+    pub stopped_by: Option<Reason>,
+    pub iterations: u32,
+    pub max_iterations: u32,
+    pub session_id: Option<String>,
+    pub summary: Option<String>,
+    pub report: Option<PathBuf>,
+    #[serde(deserialize_with = "StoredUsage::deserialize")]
+    pub usage: Usage,
+    pub turns: Vec<TurnUsage>,
+    pub seconds: Seconds,
+    pub approvals: Vec<Approval>,
+    /// When a parked run gives up waiting.
+    #[schemars(with = "Option<String>")]
+    pub expires: Option<Timestamp>,
+    pub denials: u32,
+    pub refused: Vec<Refusal>,
+    pub warnings: Vec<String>,
+    pub at_stop: Option<Stop>,
+    #[serde(deserialize_with = "word::known")]
+    pub activity: Option<Activity>,
+    /// Unix seconds.
+    pub deadline: Option<i64>,
+    #[serde(deserialize_with = "word::known")]
+    pub agent: Option<Kind>,
+    #[serde(deserialize_with = "word::known")]
+    pub login: Option<Login>,
+    #[serde(deserialize_with = "stored_mode")]
+    pub sandbox: Mode,
+    pub workspace: PathBuf,
+    #[schemars(with = "String")]
+    pub started: Timestamp,
+    #[schemars(with = "Option<String>")]
+    pub ended: Option<Timestamp>,
+    /// The SHA-256 of the journal's last line, which vouches for all before it.
+    pub chain_head: Option<String>,
+    pub format: u32,
+    pub dir: PathBuf,
+}
+
+/// A sandbox mode of a later release reads as `none`, which promises nothing.
+fn stored_mode<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Mode, D::Error> {
+    Ok(word::known(deserializer)?.unwrap_or(Mode::None))
+}
+
+/// What one turn used.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct TurnUsage {
+    pub iteration: u32,
+    #[serde(deserialize_with = "StoredUsage::deserialize")]
+    pub usage: Usage,
+}
+
+/// Where the time went. `active` is all but `paused` and `queued`; the others do not overlap.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Seconds {
+    pub active: f64,
+    pub model: f64,
+    pub tools: f64,
+    pub background: f64,
+    pub provider: f64,
+    pub validation: f64,
+    pub paused: f64,
+    pub queued: f64,
+}
+
+impl Record {
+    /// From the start to the end, or to `now` while it runs. Hooks count, and the queue does not.
+    pub fn duration(&self, now: Timestamp) -> Duration {
+        let whole = self.ended.unwrap_or(now).duration_since(self.started).try_into();
+        Duration::saturating_sub(whole.unwrap_or_default(), from_seconds(self.seconds.queued))
+    }
+
+    /// How much of `limits.total` has gone.
+    pub fn spent(&self) -> Duration {
+        from_seconds(self.seconds.active)
+    }
+
+    pub fn paused(&self) -> Duration {
+        from_seconds(self.seconds.paused)
+    }
+
+    pub fn has_a_runner(&self) -> bool {
+        self.state.has_a_runner()
+    }
+
+    /// `timed_out/idle`, `succeeded` or `running`.
+    pub fn status(&self) -> String {
+        match (self.outcome, self.reason) {
+            (Some(outcome), Some(reason)) => format!("{outcome}/{reason}"),
+            (Some(outcome), None) => outcome.to_string(),
+            (None, _) => self.state.to_string(),
+        }
+    }
+
+    /// How long until the deadline of a run whose clocks are going.
+    pub fn time_left(&self, now: Timestamp) -> Option<Duration> {
+        if self.state != State::Running || self.activity == Some(Activity::Quota) {
+            return None;
+        }
+        let seconds = self.deadline?.saturating_sub(now.as_second());
+        Some(Duration::from_secs(seconds.try_into().unwrap_or(0)))
+    }
+}
