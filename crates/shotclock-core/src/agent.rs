@@ -174,8 +174,9 @@ impl Json {
     pub fn of(value: &impl Serialize) -> Self {
         let text = serde_json::to_string(value).unwrap_or_else(|_| "null".into());
         // serde_json keeps this key for itself, and refuses a whole line in which an object begins with it.
+        // Such a value is kept as one string.
         if text.contains(r#"{"$serde_json::private::"#) {
-            return Self(text.replace(r#"{"$serde_json::"#, r#"{"\u0024serde_json::"#).into());
+            return Self::of(&text);
         }
         Self(text.into())
     }
