@@ -43,7 +43,7 @@ impl Changes {
             draft.set(Override::assignment(names.keys, key, value));
         }
         if let Some(Period(extension)) = self.extend {
-            let (job, _) = draft.settle()?;
+            let job = draft.resolve()?.job;
             // A check may have outlasted the budget, and must not use up the extension.
             let spent = Duration::from_millis(record.spent().as_millis() as u64);
             let total = job.limits.total.0.max(spent) + extension;

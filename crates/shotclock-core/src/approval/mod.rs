@@ -1,7 +1,6 @@
 //! Requests that wait for a person, and the rules that say which do.
 
-mod policy;
-mod rule;
+mod ruling;
 mod shell;
 mod targets;
 
@@ -10,11 +9,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-pub use self::policy::{Policy, Ruling, Stance};
-pub use self::rule::{Rule, RuleError, RuleScope};
+pub use self::ruling::Ruling;
 use crate::agent::{Json, Request, Subject, describe_call};
 // MIGRATE: use `command::choose_request`
 pub use crate::command::choose_request as choose;
+pub use crate::job::{Policy, Rule, RuleScope, Stance};
 use crate::text::spell_out_hidden;
 
 /// A call or a question that is put to a person.

@@ -2,9 +2,9 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use super::rule::{Rule, RuleScope};
 use super::shell::{self, ShellError};
 use crate::agent::Subject;
+use crate::job::{Rule, RuleScope};
 
 /// The commands, paths or URLs of one call.
 #[derive(Debug, Default)]

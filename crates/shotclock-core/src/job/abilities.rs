@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use super::error::KeyError;
 use super::kind::{Ability, Kind};
+use super::rule::{Rule, RuleScope};
 use super::sections::agent::{Agent, Login, McpServer, ProjectConfig};
 use super::sections::job::Job;
-use crate::approval::{Rule, RuleScope};
 
 pub(super) fn check_agent(job: &Job) -> Result<(), KeyError> {
     let agent = &job.agent;

@@ -13,6 +13,7 @@ mod error;
 pub mod keys;
 mod kind;
 mod resolve;
+mod rule;
 mod sections;
 pub mod template;
 
@@ -20,7 +21,9 @@ pub use self::draft::{Draft, Override};
 pub use self::error::{Cause, JobError, Location};
 pub use self::kind::{Ability, Kind};
 pub use self::resolve::Resolved;
+pub use self::rule::{Rule, RuleError, RuleScope};
 pub use self::sections::agent::{Agent, Login, McpServer, Prices, ProjectConfig};
+pub use self::sections::approvals::{Policy, Stance};
 pub use self::sections::env::Env;
 pub use self::sections::hooks::Hooks;
 pub use self::sections::job::{Checkout, Job, PROMPT_BYTES, Steer};

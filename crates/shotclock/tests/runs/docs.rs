@@ -101,10 +101,6 @@ fn the_keys_in_the_manual_are_those_that_work() {
 fn the_manual_gives_each_key_the_meaning_on_its_field() {
     let schema = editor_schema::<Job>();
     for (path, row) in key_rows() {
-        // MIGRATE: drop this once `Policy` is a `section!`
-        if path.starts_with("approvals.") {
-            continue;
-        }
         let description = schema_at(&schema, &path)["description"].as_str().unwrap();
         assert_eq!(Some(row.meaning.as_str()), description.lines().next(), "{path}");
     }

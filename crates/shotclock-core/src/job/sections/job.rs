@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::agent::Agent;
+use super::approvals::Policy;
 use super::env::Env;
 use super::hooks::Hooks;
 use super::limits::Limits;
 use super::sandbox::Sandbox;
 use super::validate::{Report, Validate};
-use crate::approval::Policy;
 use crate::job::keys::{section, table};
 use crate::job::kind::Ability;
 

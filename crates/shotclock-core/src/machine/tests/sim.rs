@@ -38,7 +38,7 @@ pub struct Sim {
 pub fn job(settings: &str) -> Job {
     let kind = if settings.contains("agent.kind") { "" } else { "agent.kind = 'claude'" };
     let source = format!("prompt = 'the task'\n{kind}\n{settings}");
-    Draft::from_file(Path::new("job.toml"), source).unwrap().settle().unwrap().0
+    Draft::from_file(Path::new("job.toml"), source).unwrap().resolve().unwrap().job
 }
 
 fn briefing(epoch: Timestamp) -> Briefing {

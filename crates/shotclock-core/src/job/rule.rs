@@ -92,7 +92,7 @@ impl fmt::Display for Rule {
 }
 
 impl Rule {
-    pub(super) fn matches(&self, text: &str) -> bool {
+    pub(crate) fn matches(&self, text: &str) -> bool {
         if glob_matches(&self.glob, text) {
             return true;
         }
@@ -102,7 +102,7 @@ impl Rule {
     }
 
     /// Whether the glob begins with `prefix`, and goes on with a word of its own.
-    pub(super) fn continues(&self, prefix: &str) -> bool {
+    pub(crate) fn continues(&self, prefix: &str) -> bool {
         self.glob.strip_prefix(prefix).is_some_and(|rest| !rest.starts_with('*'))
     }
 }

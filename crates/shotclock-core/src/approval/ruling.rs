@@ -1,52 +1,10 @@
-//! The `[approvals]` section, and its ruling on a call.
+//! What a job's `[approvals]` say of one call.
 
 use std::path::Path;
-use std::time::Duration;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
-use super::rule::{Rule, RuleScope};
 use super::targets::{TargetError, Targets, scope_of};
 use crate::agent::Request;
-use crate::time::{Allowance, Period};
-
-/// The `[approvals]` section.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Policy {
-    pub default: Stance,
-    #[schemars(with = "Vec<String>")]
-    pub allow: Vec<Rule>,
-    #[schemars(with = "Vec<String>")]
-    pub ask: Vec<Rule>,
-    #[schemars(with = "Vec<String>")]
-    pub deny: Vec<Rule>,
-    pub park_after: Allowance,
-    pub expires: Period,
-}
-
-impl Default for Policy {
-    fn default() -> Self {
-        Self {
-            default: Stance::Allow,
-            allow: Vec::new(),
-            ask: Vec::new(),
-            deny: Vec::new(),
-            park_after: Allowance(Some(Duration::from_mins(10))),
-            expires: Period(Duration::from_hours(7 * 24)),
-        }
-    }
-}
-
-/// From the most lenient to the strictest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Stance {
-    Allow,
-    Ask,
-    Deny,
-}
+use crate::job::{Policy, Rule, RuleScope, Stance};
 
 /// What the policy says of a call, and which of its keys says so.
 #[derive(Clone, Debug, PartialEq)]
@@ -56,15 +14,6 @@ pub struct Ruling {
 }
 
 impl Policy {
-    /// Whether anything but "yes" can be the answer, so that the agent has to submit its calls.
-    pub fn gates(&self) -> bool {
-        self.default != Stance::Allow || !self.ask.is_empty() || !self.deny.is_empty()
-    }
-
-    pub fn expects_a_person(&self) -> bool {
-        self.default == Stance::Ask || !self.ask.is_empty()
-    }
-
     /// `deny` beats `ask`, which beats `allow`, which beats `default`.
     pub fn rule_on(&self, request: &Request, workspace: &Path) -> Ruling {
         let mut by_default = Ruling { stance: self.default, why: "approvals.default".into() };
