@@ -103,8 +103,7 @@ fn a_record_that_a_full_disk_refused_is_written_once_there_is_room() {
 fn a_run_whose_record_does_not_fit_beside_its_flood_verifies() {
     let scratch = command("sandbox.mode = 'none'", "yes flood");
     let steps = "mkdir -p state; mount -t tmpfs -o size=4M tmpfs state; $0 run job.toml > /dev/null 2>&1; \
-                 $0 ls; head -c 4M /dev/zero > state/filler; rm -f state/runs/*/result.json state/private/*/head; \
-                 head -c 4M /dev/zero > state/more; exec $0 verify last";
+                 $0 ls; test ! -e state/runs/*/result.json && exec $0 verify last";
     let verified = start_as_root_after(&scratch, steps).output();
     assert!(verified.stdout.contains("runner_error/storage"), "{verified:?}");
     assert!(verified.stdout.contains("is intact"), "{verified:?}");

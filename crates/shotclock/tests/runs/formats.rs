@@ -147,6 +147,17 @@ fn a_run_that_succeeded_in_0_1_0_opens() {
 }
 
 #[test]
+fn a_record_that_another_fold_made_verifies() {
+    let archived = Archived::unpack("succeeded");
+    let path = archived.file("result.json");
+    let mut record: serde_json::Value = serde_json::from_str(&archived.scratch.read(&path)).unwrap();
+    record["seconds"]["model"] = json!(1.5);
+    record.as_object_mut().unwrap().remove("turns").unwrap();
+    archived.scratch.write(&path, record.to_string());
+    archived.assert_verifies();
+}
+
+#[test]
 fn a_run_that_timed_out_in_0_1_0_resumes() {
     let archived = Archived::unpack("timed-out");
     archived.assert_opens("ended", "Thinking.");
