@@ -19,18 +19,33 @@ fn await_empty(scratch: &Scratch) {
 }
 
 /// Sends SIGSTOP to every keeper of the run. In `full` there are two, one on each side of the namespaces.
-fn stop_keepers(scratch: &Scratch) {
+fn stop_keepers(scratch: &Scratch, mode: &str) {
     let keepers = keepers(scratch);
-    assert!(!keepers.is_empty());
+    assert_eq!(keepers.len(), if mode.contains("full") { 2 } else { 1 });
     for keeper in keepers {
         kill_process(keeper, Signal::STOP).unwrap();
     }
 }
 
+/// The run's keepers, outermost first.
 fn keepers(scratch: &Scratch) -> Vec<Pid> {
-    let mut processes = scratch.processes();
-    processes.retain(|(_, command)| command.starts_with("run-keeper"));
-    processes.into_iter().map(|(pid, _)| pid).collect()
+    let mut keepers = Vec::new();
+    for (pid, command) in scratch.processes() {
+        if !command.starts_with("run-keeper") {
+            continue;
+        }
+        keepers.push(pid);
+        // The keeper inside the namespaces has left the scratch folder, so only its parent leads to it.
+        let children = std::fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).unwrap();
+        for child in children.split_whitespace() {
+            if std::fs::read(format!("/proc/{child}/cmdline"))
+                .is_ok_and(|line| line.starts_with(b"run-keeper"))
+            {
+                keepers.push(Pid::from_raw(child.parse().unwrap()).unwrap());
+            }
+        }
+    }
+    keepers
 }
 
 #[test]
@@ -151,7 +166,7 @@ fn a_stopped_keeper_obeys_a_cancel() {
         let scratch = hanging(&format!("{mode}\n{GRACE}"));
         let running = scratch.start();
         scratch.await_file("work/daemon");
-        stop_keepers(&scratch);
+        stop_keepers(&scratch, mode);
         running.signal(Signal::TERM);
         running.finish().ended("cancelled");
     }
@@ -164,7 +179,7 @@ fn a_stopped_keeper_reports_that_the_agent_has_finished() {
         let scratch = command(&settings, "touch started; until [ -e go ]; do sleep 0.01; done");
         let running = scratch.start();
         scratch.await_file("work/started");
-        stop_keepers(&scratch);
+        stop_keepers(&scratch, mode);
         scratch.write("work/go", "");
         running.finish().ended("succeeded");
     }
@@ -176,7 +191,7 @@ fn a_stopped_keeper_ends_the_tree_when_the_runner_dies() {
         let scratch = hanging(mode);
         let running = scratch.start();
         scratch.await_file("work/daemon");
-        stop_keepers(&scratch);
+        stop_keepers(&scratch, mode);
         running.signal(Signal::KILL);
         await_empty(&scratch);
     }
