@@ -1,6 +1,7 @@
 //! What `/proc` says about a tree of processes.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io;
 use std::path::Path;
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -9,87 +10,130 @@ use rustix::fs::{Mode, OFlags, openat, readlinkat};
 pub use rustix::process::Pid;
 
 /// A walk stops here, so that a fork bomb cannot keep it going.
-const MOST_PROCESSES: usize = 100_000;
+const MAX_PROCESSES: usize = 100_000;
 
 pub(crate) fn children(parent: Pid) -> Vec<Pid> {
     // The list of children is a build option of the kernel.
-    static LISTED: LazyLock<bool> = LazyLock::new(|| Path::new("/proc/thread-self/children").exists());
-    if *LISTED { listed_children(parent) } else { scanned_children(parent) }
+    static KERNEL_LISTS_CHILDREN: LazyLock<bool> =
+        LazyLock::new(|| Path::new("/proc/thread-self/children").exists());
+    if *KERNEL_LISTS_CHILDREN { listed_children(parent) } else { scanned_children(parent) }
 }
 
+/// The kernel lists each child under the thread that started it.
 fn listed_children(parent: Pid) -> Vec<Pid> {
-    let threads = fs::read_dir(format!("/proc/{parent}/task")).into_iter().flatten().flatten();
-    let lists = threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok());
-    lists.flat_map(|list| list.split_whitespace().filter_map(parse_pid).collect::<Vec<_>>()).collect()
+    let mut children = Vec::new();
+    let Ok(threads) = fs::read_dir(format!("/proc/{parent}/task")) else { return children };
+    for thread in threads.flatten() {
+        if let Ok(list) = fs::read_to_string(thread.path().join("children")) {
+            children.extend(list.split_whitespace().filter_map(parse_pid));
+        }
+    }
+    children
 }
 
+/// Asks every process of the machine for its parent.
 fn scanned_children(parent: Pid) -> Vec<Pid> {
-    let everyone = fs::read_dir("/proc")
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter_map(|entry| parse_pid(entry.file_name().to_str()?));
-    everyone.filter(|pid| Stat::of(*pid).is_some_and(|stat| stat.parent == Some(parent))).collect()
+    let mut children = Vec::new();
+    let Ok(entries) = fs::read_dir("/proc") else { return children };
+    for entry in entries.flatten() {
+        if let Some(pid) = entry.file_name().to_str().and_then(parse_pid)
+            && let Some(stat) = Stat::of(pid)
+            && stat.parent == Some(parent)
+        {
+            children.push(pid);
+        }
+    }
+    children
 }
 
 /// This process and its one child, as the PID namespace of `proc` knows them.
-pub(crate) fn self_and_child(proc: fs::File) -> Option<(Pid, Pid)> {
-    let own = parse_pid(readlinkat(&proc, "self", Vec::new()).ok()?.to_str().ok()?)?;
-    let list = openat(&proc, "thread-self/children", OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty()).ok();
-    let child = list.and_then(|list| parse_pid(std::io::read_to_string(fs::File::from(list)).ok()?.trim()));
-    Some((own, child.unwrap_or(own)))
+///
+/// If the kernel lists no children, this process stands in for the child.
+pub(crate) fn self_and_child(proc: File) -> Option<(Pid, Pid)> {
+    let link = readlinkat(&proc, "self", Vec::new()).ok()?;
+    let own = parse_pid(link.to_str().ok()?)?;
+    Some((own, only_child(&proc).unwrap_or(own)))
+}
+
+fn only_child(proc: &File) -> Option<Pid> {
+    let list = openat(proc, "thread-self/children", OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty()).ok()?;
+    parse_pid(io::read_to_string(File::from(list)).ok()?.trim())
 }
 
 fn parse_pid(text: &str) -> Option<Pid> {
     Pid::from_raw(text.parse().ok()?)
 }
 
-/// Parents before their children.
+/// Everything below `root`, with parents before their children.
 pub(crate) fn descendants(root: Pid) -> Vec<Pid> {
     let mut found = children(root);
     let mut next = 0;
-    while next < found.len().min(MOST_PROCESSES) {
+    while next < found.len().min(MAX_PROCESSES) {
         found.extend(children(found[next]));
         next += 1;
     }
     found
 }
 
-/// The id and the command line of the first `most` live descendants of `root`.
-pub fn list(root: Pid, most: usize) -> Vec<(u32, String)> {
-    let described = descendants(root).into_iter().filter_map(|pid| {
-        let command = fs::read(format!("/proc/{pid}/cmdline")).ok().filter(|command| !command.is_empty())?;
-        Some((pid.as_raw_pid().cast_unsigned(), String::from_utf8_lossy(&command).replace('\0', " ")))
-    });
-    described.take(most).collect()
+/// The id and the command line of the first `limit` live descendants of `root`.
+pub fn list(root: Pid, limit: usize) -> Vec<(u32, String)> {
+    let mut listed = Vec::new();
+    for pid in descendants(root) {
+        if listed.len() == limit {
+            break;
+        }
+        // A process that has exited has an empty command line until it is reaped.
+        let command = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+        if !command.is_empty() {
+            listed.push((
+                pid.as_raw_pid().cast_unsigned(),
+                String::from_utf8_lossy(&command).replace('\0', " "),
+            ));
+        }
+    }
+    listed
 }
 
 /// The processor time of everything below `keeper`, dead or alive, apart from the agent's own.
 pub fn cpu_of_tasks(keeper: Pid, agent: u32) -> Duration {
-    let ticks = descendants(keeper).into_iter().chain([keeper]).filter_map(|pid| {
-        let is_task = pid != keeper && pid.as_raw_pid().cast_unsigned() != agent;
-        Stat::of(pid).map(|stat| stat.reaped_ticks + if is_task { stat.own_ticks } else { 0 })
-    });
-    Duration::from_millis(ticks.sum::<u64>() * 1000 / rustix::param::clock_ticks_per_second())
+    let mut ticks = 0;
+    for pid in descendants(keeper).into_iter().chain([keeper]) {
+        let Some(stat) = Stat::of(pid) else { continue };
+        ticks += stat.reaped_ticks;
+        if pid != keeper && pid.as_raw_pid().cast_unsigned() != agent {
+            ticks += stat.own_ticks;
+        }
+    }
+    Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second())
 }
 
+/// Part of `/proc/PID/stat`.
 struct Stat {
     parent: Option<Pid>,
     own_ticks: u64,
+    /// The processor time of the children that the process has reaped.
     reaped_ticks: u64,
 }
 
 impl Stat {
+    // Positions among the fields that follow the process's name.
+    const PPID: usize = 1;
+    const UTIME: usize = 11;
+    const STIME: usize = 12;
+    const CUTIME: usize = 13;
+    const CSTIME: usize = 14;
+
     fn of(pid: Pid) -> Option<Self> {
         let bytes = fs::read(format!("/proc/{pid}/stat")).ok()?;
         let text = String::from_utf8_lossy(&bytes);
-        // The name before this can hold anything, brackets too.
-        let fields: Vec<&str> = text.rsplit_once(") ")?.1.split(' ').collect();
+        // The process's name is in brackets, and can itself hold anything, so the last bracket ends it.
+        let (_, after_name) = text.rsplit_once(") ")?;
+        let fields: Vec<&str> = after_name.split(' ').collect();
         let ticks = |index: usize| fields.get(index)?.parse::<u64>().ok();
         Some(Self {
-            parent: parse_pid(fields.get(1)?),
-            own_ticks: ticks(11)? + ticks(12)?,
-            reaped_ticks: ticks(13)? + ticks(14)?,
+            parent: parse_pid(fields.get(Self::PPID)?),
+            own_ticks: ticks(Self::UTIME)? + ticks(Self::STIME)?,
+            reaped_ticks: ticks(Self::CUTIME)? + ticks(Self::CSTIME)?,
         })
     }
 }
