@@ -1,31 +1,49 @@
 //! A blocking HTTP client, for a shotclock server, a collector or a cluster.
 
-use std::io::Read;
+use std::fmt::Display;
+use std::io::{self, Read};
 use std::net::IpAddr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use shotclock_core::text::one_line;
-use ureq::http::{HeaderMap, HeaderName, HeaderValue, Request, Uri};
+use shotclock_core::text::{one_line, printable};
+use shotclock_gateway::outbound::{self, Proxies};
+use ureq::http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode, Uri};
 use ureq::tls::{Certificate, PemItem, RootCerts, TlsConfig};
-use ureq::{Agent, AsSendBody};
+use ureq::{Agent, AsSendBody, BodyReader, ProxyProtocol};
 
-const CONNECTING: Duration = Duration::from_secs(5);
-const PROBLEM_BYTES: u64 = 64 << 10;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// How much of an error's body is read for its explanation.
+const MAX_ERROR_BYTES: u64 = 64 << 10;
 
+/// Why a request did not succeed.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("{0}")]
-    Unreachable(String),
+    /// The request or its answer did not get through.
+    #[error("cannot reach {url}: {cause}")]
+    Transport { url: String, cause: String },
+    /// The server answered with a success, but not with the JSON that was expected.
+    #[error("{url} gave an answer that makes no sense: {cause}")]
+    InvalidAnswer { url: String, cause: serde_json::Error },
+    /// The server answered with a status that is not a success.
     #[error("{detail}")]
     Refused { status: u16, detail: String },
+    // MIGRATE: use an error type of the caller's own
+    #[error("{0}")]
+    Unreachable(String),
 }
 
 impl Error {
+    /// The status that the server refused with.
     pub fn status(&self) -> Option<u16> {
-        if let Self::Refused { status, .. } = self { Some(*status) } else { None }
+        match self {
+            Self::Refused { status, .. } => Some(*status),
+            _ => None,
+        }
     }
 
     /// Whether asking again would get the same answer.
@@ -34,130 +52,224 @@ impl Error {
     }
 }
 
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// Why a [`Client`] could not be made.
+#[derive(Debug, thiserror::Error)]
+pub enum SetupError {
+    #[error("{url:?} is not a URL; write one such as http://127.0.0.1:7410")]
+    InvalidUrl { url: String },
+    /// The header's value is left out, since it may be a secret.
+    #[error("the header {name:?} has a character that HTTP does not allow")]
+    InvalidHeader { name: String },
+    #[error("cannot read {}: {cause}", path.display())]
+    UnreadableAuthority { path: PathBuf, cause: io::Error },
+}
+
+/// A client for the paths below one URL.
 #[derive(Clone)]
 pub struct Client {
     agent: Agent,
-    base: String,
+    base_url: String,
     headers: HeaderMap,
+    /// Whether the server is on this machine.
     pub is_loopback: bool,
 }
 
 impl Client {
-    /// `silence` is the longest that the server may say nothing. It must be vouched for by the PEM file
-    /// `authority`, if there is one, or else by the host's authorities.
-    pub fn new(url: &str, silence: Duration, authority: Option<&Path>) -> std::result::Result<Self, String> {
-        let base = url.trim().trim_end_matches('/');
-        let uri = base.parse::<Uri>().ok().filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
-        let uri =
-            uri.ok_or_else(|| format!("{url:?} is not a URL; write one such as http://127.0.0.1:7410"))?;
-        let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
-        let is_loopback =
-            host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
-        let roots = if uri.scheme_str() == Some("https") { authorities(authority)? } else { Vec::new() };
-        #[expect(deprecated, reason = "the same provider as the gateway's")]
-        let provider = tokio_rustls::rustls::crypto::ring::default_provider();
-        let tls = TlsConfig::builder()
-            .root_certs(RootCerts::new_with_certs(&roots))
-            .unversioned_rustls_crypto_provider(provider.into());
-        // With a limit on the whole call, names are resolved on a thread, and then a run cannot detach.
+    /// `idle_timeout` is the longest that the server may say nothing.
+    ///
+    /// With `authority`, a PEM file, the server is a private one: that file alone vouches for it, and it is
+    /// reached without a proxy.
+    pub fn for_url(url: &str, idle_timeout: Duration, authority: Option<&Path>) -> Result<Self, SetupError> {
+        let base_url = url.trim().trim_end_matches('/');
+        let uri = match base_url.parse::<Uri>() {
+            Ok(uri) if matches!(uri.scheme_str(), Some("http" | "https")) => uri,
+            _ => return Err(SetupError::InvalidUrl { url: url.into() }),
+        };
+        let is_loopback = is_loopback(&uri);
+        let proxy = if is_loopback || authority.is_some() { None } else { proxy_for(&uri) };
+
+        // With a timeout on the whole call, ureq resolves names on a thread, and then a run cannot detach.
         let config = Agent::config_builder()
-            .tls_config(tls.build())
-            .proxy(ureq::Proxy::try_from_env().filter(|_| !is_loopback && authority.is_none()))
+            .tls_config(tls_config(&uri, authority)?)
+            .proxy(proxy)
             .http_status_as_error(false)
             .max_redirects(0)
             .user_agent(concat!("shotclock/", env!("CARGO_PKG_VERSION")))
-            .timeout_connect(Some(CONNECTING))
-            .timeout_per_read(Some(silence))
-            .timeout_per_write(Some(silence));
+            .timeout_connect(Some(CONNECT_TIMEOUT))
+            .timeout_per_read(Some(idle_timeout))
+            .timeout_per_write(Some(idle_timeout))
+            .build();
         Ok(Self {
-            agent: config.build().new_agent(),
-            base: base.into(),
+            agent: config.new_agent(),
+            base_url: base_url.into(),
             headers: HeaderMap::new(),
             is_loopback,
         })
     }
 
-    pub fn url(&self) -> &str {
-        &self.base
-    }
-
-    /// The error leaves out the value, which may be a secret.
-    pub fn with_header(mut self, name: &str, value: &str) -> std::result::Result<Self, String> {
-        let header = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
-        let (name, value) =
-            header.ok_or_else(|| format!("the header {name:?} has a character that HTTP does not allow"))?;
+    /// Adds a header to every request.
+    pub fn header(mut self, name: &str, value: &str) -> Result<Self, SetupError> {
+        let invalid = || SetupError::InvalidHeader { name: name.into() };
+        let name = HeaderName::try_from(name).map_err(|_| invalid())?;
+        let value = HeaderValue::try_from(value).map_err(|_| invalid())?;
         self.headers.insert(name, value);
         Ok(self)
     }
 
-    pub fn with_token(self, token: &str) -> std::result::Result<Self, String> {
-        self.with_header("authorization", &format!("Bearer {}", token.trim()))
+    /// Authorizes every request with `token`.
+    pub fn bearer_token(self, token: &str) -> Result<Self, SetupError> {
+        self.header("authorization", &format!("Bearer {}", token.trim()))
     }
 
-    /// Returns the body of an answer that is a success.
+    // MIGRATE: use Client::for_url
+    pub fn new(url: &str, idle_timeout: Duration, authority: Option<&Path>) -> Result<Self, String> {
+        Self::for_url(url, idle_timeout, authority).map_err(|error| error.to_string())
+    }
+
+    // MIGRATE: use Client::header
+    pub fn with_header(self, name: &str, value: &str) -> Result<Self, String> {
+        self.header(name, value).map_err(|error| error.to_string())
+    }
+
+    // MIGRATE: use Client::bearer_token
+    pub fn with_token(self, token: &str) -> Result<Self, String> {
+        self.bearer_token(token).map_err(|error| error.to_string())
+    }
+
+    /// The base URL, with no final slash.
+    pub fn url(&self) -> &str {
+        &self.base_url
+    }
+
+    /// Sends a request, and returns the body of an answer that is a success. `media_type` may be empty.
     pub fn call(
         &self,
         method: &str,
         path: &str,
         media_type: &str,
         body: impl AsSendBody,
-    ) -> Result<ureq::BodyReader<'static>> {
-        let mut request = Request::builder().method(method).uri(format!("{}{path}", self.base));
-        request.headers_mut().into_iter().for_each(|headers| headers.extend(self.headers.clone()));
-        let request =
-            if media_type.is_empty() { request } else { request.header("content-type", media_type) };
-        let response = request.body(body).map_err(Into::into).and_then(|request| self.agent.run(request));
-        let (head, body) = response.map_err(|error| self.unreachable(error))?.into_parts();
-        if head.status.is_success() {
-            return Ok(body.into_reader());
+    ) -> Result<BodyReader<'static>> {
+        let mut request = Request::builder().method(method).uri(format!("{}{path}", self.base_url));
+        for (name, value) in &self.headers {
+            request = request.header(name, value);
         }
-        let said: serde_json::Value =
-            serde_json::from_reader(body.into_reader().take(PROBLEM_BYTES)).unwrap_or_default();
-        let detail = said["detail"].as_str().map(shotclock_core::text::printable);
-        let detail = detail.unwrap_or_else(|| {
-            let message = said["message"].as_str().map(|message| format!(": {}", one_line(message, 1000)));
-            format!("{} answered {}{}", self.base, head.status, message.unwrap_or_default())
-        });
-        Err(Error::Refused { status: head.status.as_u16(), detail })
+        if !media_type.is_empty() {
+            request = request.header("content-type", media_type);
+        }
+        let request = request.body(body).map_err(|error| self.unreachable(ureq::Error::from(error)))?;
+        let response = self.agent.run(request).map_err(|error| self.unreachable(error))?;
+
+        let status = response.status();
+        let body = response.into_body().into_reader();
+        if !status.is_success() {
+            return Err(Error::Refused {
+                status: status.as_u16(),
+                detail: self.explain_refusal(status, body),
+            });
+        }
+        Ok(body)
     }
 
-    pub fn open(&self, path: &str) -> Result<ureq::BodyReader<'static>> {
+    /// A shotclock server explains itself in `detail`, and Kubernetes and collectors in `message`.
+    fn explain_refusal(&self, status: StatusCode, body: impl Read) -> String {
+        let body: serde_json::Value = serde_json::from_reader(body.take(MAX_ERROR_BYTES)).unwrap_or_default();
+        if let Some(detail) = body["detail"].as_str() {
+            return printable(detail);
+        }
+        match body["message"].as_str() {
+            Some(message) => format!("{} answered {status}: {}", self.base_url, one_line(message, 1000)),
+            None => format!("{} answered {status}", self.base_url),
+        }
+    }
+
+    /// Gets `path` as a stream.
+    pub fn open(&self, path: &str) -> Result<BodyReader<'static>> {
         self.call("GET", path, "", ())
     }
 
+    /// Gets `path` as JSON.
     pub fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
         self.parse(self.open(path)?)
     }
 
+    /// Posts JSON, and reads the answer as JSON.
     pub fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T> {
         let body = serde_json::to_vec(body).map_err(|error| self.unreachable(error))?;
         self.parse(self.call("POST", path, "application/json", body)?)
     }
 
+    /// Reads the body of one of this server's answers as JSON.
     pub fn parse<T: DeserializeOwned>(&self, mut body: impl Read) -> Result<T> {
         let mut json = Vec::new();
         body.read_to_end(&mut json).map_err(|error| self.unreachable(error))?;
-        serde_json::from_slice(&json).map_err(|error| {
-            Error::Unreachable(format!("{} gave an answer that makes no sense: {error}", self.base))
-        })
+        serde_json::from_slice(&json)
+            .map_err(|cause| Error::InvalidAnswer { url: self.base_url.clone(), cause })
     }
 
-    pub fn unreachable(&self, cause: impl std::fmt::Display) -> Error {
-        Error::Unreachable(format!("cannot reach {}: {cause}", self.base))
+    /// The error for a request to this server that did not get through.
+    pub fn unreachable(&self, cause: impl Display) -> Error {
+        Error::Transport { url: self.base_url.clone(), cause: cause.to_string() }
     }
 }
 
-fn authorities(file: Option<&Path>) -> std::result::Result<Vec<Certificate<'static>>, String> {
-    let Some(file) = file else {
-        let of_the_host = shotclock_gateway::host_authorities();
-        return Ok(of_the_host.iter().map(|der| Certificate::from_der(der).to_owned()).collect());
+fn is_loopback(url: &Uri) -> bool {
+    let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+}
+
+/// The proxy that the gateway would use for `url`, in ureq's terms. A SOCKS proxy is ignored.
+fn proxy_for(url: &Uri) -> Option<ureq::Proxy> {
+    let proxy = Proxies::from_env().for_url(url)?;
+    let protocol = match proxy.url.scheme_str()? {
+        "http" => ProxyProtocol::Http,
+        "https" => ProxyProtocol::Https,
+        _ => return None,
     };
-    let pem = std::fs::read(file).map_err(|error| format!("cannot read {}: {error}", file.display()))?;
-    let certificate =
-        |item| if let PemItem::Certificate(certificate) = item { Some(certificate) } else { None };
-    Ok(ureq::tls::parse_pem(&pem).flatten().filter_map(certificate).collect())
+    let mut builder = ureq::Proxy::builder(protocol).host(proxy.url.host()?);
+    if let Some(port) = proxy.url.port_u16() {
+        builder = builder.port(port);
+    }
+    if let Some(login) = proxy.authorization.as_ref().and_then(decode_basic_login)
+        && let Some((user, password)) = login.split_once(':')
+    {
+        builder = builder.username(user).password(password);
+    }
+    builder.build().ok()
+}
+
+/// The `user:password` in a header for Basic authentication.
+fn decode_basic_login(header: &HeaderValue) -> Option<String> {
+    let encoded = header.as_bytes().strip_prefix(b"Basic ")?;
+    String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok()
+}
+
+fn tls_config(url: &Uri, authority: Option<&Path>) -> Result<TlsConfig, SetupError> {
+    // Loading the host's authorities takes milliseconds, which a plain HTTP client is spared.
+    let roots = match (url.scheme_str(), authority) {
+        (Some("https"), Some(file)) => read_authorities(file)?,
+        (Some("https"), None) => {
+            outbound::host_authorities().iter().map(|der| Certificate::from_der(der).to_owned()).collect()
+        }
+        _ => Vec::new(),
+    };
+    let config = TlsConfig::builder()
+        .root_certs(RootCerts::new_with_certs(&roots))
+        .unversioned_rustls_crypto_provider(outbound::crypto_provider());
+    Ok(config.build())
+}
+
+fn read_authorities(file: &Path) -> Result<Vec<Certificate<'static>>, SetupError> {
+    let pem =
+        std::fs::read(file).map_err(|cause| SetupError::UnreadableAuthority { path: file.into(), cause })?;
+    let mut certificates = Vec::new();
+    for item in ureq::tls::parse_pem(&pem) {
+        if let Ok(PemItem::Certificate(certificate)) = item {
+            certificates.push(certificate);
+        }
+    }
+    Ok(certificates)
 }
 
 /// `text` as one part of a URL's path or query.

@@ -1,117 +1,165 @@
-//! Reaching a server as the host would: through its proxy, and trusting its certificate authorities.
+//! Opening a connection to a server, directly or through the host's proxy.
 
+use std::error::Error;
 use std::future::ready;
 use std::io;
 use std::net::SocketAddr;
-use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
-use hyper::Uri;
-use hyper::header::{HOST, HeaderValue, PROXY_AUTHORIZATION};
+use hyper::client::conn::http1::handshake;
+use hyper::header::{HOST, PROXY_AUTHORIZATION};
+use hyper::{Request, StatusCode, Uri};
 use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_rustls::TlsConnector;
-use tokio_rustls::rustls::pki_types::CertificateDer;
+use tokio_rustls::rustls::pki_types::{InvalidDnsNameError, ServerName};
 use tokio_rustls::rustls::{ClientConfig, RootCertStore};
 use tower::ServiceExt;
 
-use crate::Target;
+use crate::hosts::Target;
+use crate::outbound::{self, Proxies, Proxy};
 
-pub(crate) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
-
-pub(crate) type Error = Box<dyn std::error::Error + Send + Sync>;
-
-/// The certificate authorities that the host trusts.
-pub fn host_authorities() -> Vec<CertificateDer<'static>> {
-    // Where users of agents that are written for Node name their company's authority.
-    let extra = std::env::var_os("NODE_EXTRA_CA_CERTS");
-    let extra = extra
-        .iter()
-        .flat_map(|file| rustls_native_certs::load_certs_from_paths(Some(Path::new(file)), None).certs);
-    rustls_native_certs::load_native_certs().certs.into_iter().chain(extra).collect()
-}
-
-/// Loaded at first use, since it takes milliseconds.
+/// Made at first use, since loading the authorities takes milliseconds.
 static TLS: LazyLock<TlsConnector> = LazyLock::new(|| {
     let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(host_authorities());
-    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but AWS-LC is a large C build")]
-    let builder = ClientConfig::builder();
-    Arc::new(builder.with_root_certificates(roots).with_no_client_auth()).into()
+    roots.add_parsable_certificates(outbound::host_authorities());
+    let config = ClientConfig::builder_with_provider(outbound::crypto_provider())
+        .with_safe_default_protocol_versions()
+        .expect("the provider has cipher suites for the default versions")
+        .with_root_certificates(roots)
+        .with_no_client_auth();
+    TlsConnector::from(Arc::new(config))
 });
 
-#[derive(Debug)]
-pub(crate) struct Dialer {
-    proxies: Matcher,
+/// A connection, whatever it is made of.
+pub(crate) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+
+/// Why a request did not reach a server, or got no answer.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum UpstreamError {
+    #[error("the host's proxy is not an HTTP proxy")]
+    UnsupportedProxy,
+    #[error("the host's proxy {proxy}")]
+    ProxyUnreachable { proxy: Target, source: Box<Self> },
+    #[error("the host's proxy answered {0}")]
+    ProxyRefused(StatusCode),
+    /// The lookup or the TLS handshake failed.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    /// hyper's connector has an error type that cannot be named.
+    #[error(transparent)]
+    Connect(Box<dyn Error + Send + Sync>),
+    #[error(transparent)]
+    InvalidServerName(#[from] InvalidDnsNameError),
+    #[error(transparent)]
+    InvalidRequest(#[from] hyper::http::Error),
+    #[error(transparent)]
+    Http(#[from] hyper::Error),
 }
 
-/// How to get to one target.
-pub(crate) enum Way {
-    /// These addresses and no others, so that a name cannot change its answer once it has been checked.
-    Direct(Vec<SocketAddr>),
-    Proxy(Box<Intercept>),
+impl UpstreamError {
+    /// This error and its causes, on one line.
+    pub fn with_causes(&self) -> String {
+        let mut text = self.to_string();
+        let mut next = self.source();
+        while let Some(cause) = next {
+            text = format!("{text}: {cause}");
+            next = cause.source();
+        }
+        text
+    }
 }
 
+/// Whether a server is spoken to over TLS.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Scheme {
+    Http,
+    Https,
+}
+
+impl Scheme {
+    pub fn of(url: &Uri) -> Self {
+        if url.scheme_str() == Some("https") { Self::Https } else { Self::Http }
+    }
+
+    fn as_str(self) -> &'static str {
+        match self {
+            Self::Http => "http",
+            Self::Https => "https",
+        }
+    }
+}
+
+/// A target that has been looked up.
+pub(crate) struct Destination<'a> {
+    target: &'a Target,
+    scheme: Scheme,
+    /// What the target resolves to here. Behind a proxy it may resolve to nothing.
+    ///
+    /// A direct connection goes to these and no others, so that a name cannot change its answer once it
+    /// has been checked.
+    pub addresses: Vec<SocketAddr>,
+    proxy: Option<Proxy>,
+}
+
+/// A connection that is ready for HTTP requests.
 pub(crate) struct Connection {
     pub stream: Box<dyn Stream>,
-    /// The other end is a proxy, which takes whole URLs, with this login if it has one.
-    pub proxy_login: Option<Option<HeaderValue>>,
+    /// Set if the other end is a proxy, which takes whole URLs, and not the server itself.
+    pub proxy: Option<Proxy>,
 }
 
-impl Dialer {
-    pub fn of_the_host() -> Self {
-        Self { proxies: Matcher::from_env() }
-    }
-
-    /// The way to `target`, and the addresses that it has here. Behind a proxy it may have none.
-    pub async fn find(&self, target: &Target, scheme: &str) -> Result<(Way, Vec<SocketAddr>), Error> {
+impl<'a> Destination<'a> {
+    pub async fn look_up(
+        target: &'a Target,
+        scheme: Scheme,
+        proxies: &Proxies,
+    ) -> Result<Self, UpstreamError> {
         let resolved = resolve(target).await;
-        // A proxy would take this machine's loopback for its own.
-        let is_here =
-            resolved.as_ref().is_ok_and(|found| found.iter().all(|address| address.ip().is_loopback()));
-        let url = format!("{scheme}://{}:{}", target.bracketed(), target.port).parse()?;
-        Ok(match self.proxies.intercept(&url).filter(|_| !is_here) {
-            Some(proxy) => (Way::Proxy(proxy.into()), resolved.unwrap_or_default()),
-            None => resolved.map(|addresses| (Way::Direct(addresses.clone()), addresses))?,
-        })
-    }
-}
-
-impl Way {
-    /// A connection for HTTP requests.
-    pub async fn connect(self, target: &Target, is_tls: bool) -> Result<Connection, Error> {
-        Ok(match self {
-            Self::Proxy(proxy) if !is_tls => Connection {
-                stream: reach_proxy(&proxy).await?,
-                proxy_login: Some(proxy.basic_auth().cloned()),
-            },
-            way if is_tls => {
-                Connection { stream: secure(way.tunnel(target).await?, target).await?, proxy_login: None }
-            }
-            way => Connection { stream: way.tunnel(target).await?, proxy_login: None },
-        })
-    }
-
-    /// A plain stream of bytes to `target`.
-    pub async fn tunnel(self, target: &Target) -> Result<Box<dyn Stream>, Error> {
-        let proxy = match self {
-            Self::Direct(addresses) => return reach(addresses).await,
-            Self::Proxy(proxy) => proxy,
+        let is_loopback = resolved
+            .as_ref()
+            .is_ok_and(|addresses| addresses.iter().all(|address| address.ip().is_loopback()));
+        let url = Uri::builder()
+            .scheme(scheme.as_str())
+            .authority(target.authority())
+            .path_and_query("/")
+            .build()?;
+        let proxy = if is_loopback { None } else { proxies.for_url(&url) };
+        let addresses = match proxy {
+            Some(_) => resolved.unwrap_or_default(),
+            None => resolved?,
         };
-        let (mut sender, connection) =
-            hyper::client::conn::http1::handshake(TokioIo::new(reach_proxy(&proxy).await?)).await?;
-        tokio::spawn(connection.with_upgrades());
-        let authority = format!("{}:{}", target.bracketed(), target.port);
-        let mut request = hyper::Request::connect(&authority).header(HOST, &authority).body(String::new())?;
-        request.headers_mut().extend(proxy.basic_auth().map(|login| (PROXY_AUTHORIZATION, login.clone())));
-        let response = sender.send_request(request).await?;
-        if !response.status().is_success() {
-            return Err(format!("the host's proxy answered {}", response.status()).into());
+        Ok(Self { target, scheme, addresses, proxy })
+    }
+
+    pub fn is_direct(&self) -> bool {
+        self.proxy.is_none()
+    }
+
+    /// Opens a connection for HTTP requests.
+    pub async fn connect(self) -> Result<Connection, UpstreamError> {
+        let target = self.target;
+        match (self.scheme, &self.proxy) {
+            (Scheme::Http, Some(proxy)) => {
+                Ok(Connection { stream: connect_to_proxy(proxy).await?, proxy: self.proxy })
+            }
+            (Scheme::Http, None) => Ok(Connection { stream: self.tunnel().await?, proxy: None }),
+            (Scheme::Https, _) => {
+                let stream = self.tunnel().await?;
+                Ok(Connection { stream: start_tls(stream, target).await?, proxy: None })
+            }
         }
-        Ok(Box::new(TokioIo::new(hyper::upgrade::on(response).await?)))
+    }
+
+    /// Opens a plain stream of bytes to the target.
+    pub async fn tunnel(self) -> Result<Box<dyn Stream>, UpstreamError> {
+        match &self.proxy {
+            Some(proxy) => tunnel_through(proxy, self.target).await,
+            None => connect_tcp(self.addresses).await,
+        }
     }
 }
 
@@ -119,29 +167,51 @@ async fn resolve(target: &Target) -> io::Result<Vec<SocketAddr>> {
     Ok(tokio::net::lookup_host((target.host.as_str(), target.port)).await?.collect())
 }
 
-/// By way of hyper's connector, which races IPv4 against an IPv6 that does not answer.
-async fn reach(addresses: Vec<SocketAddr>) -> Result<Box<dyn Stream>, Error> {
-    let known = tower::service_fn(move |_| ready(io::Result::Ok(addresses.clone().into_iter())));
-    let mut connector = HttpConnector::new_with_resolver(known);
+/// Connects by way of hyper's connector, which races IPv4 against an IPv6 that does not answer.
+async fn connect_tcp(addresses: Vec<SocketAddr>) -> Result<Box<dyn Stream>, UpstreamError> {
+    let resolver = tower::service_fn(move |_name| ready(io::Result::Ok(addresses.clone().into_iter())));
+    let mut connector = HttpConnector::new_with_resolver(resolver);
     connector.set_nodelay(true);
-    Ok(Box::new(connector.oneshot(Uri::from_static("http://resolved")).await?.into_inner()))
+    match connector.oneshot(Uri::from_static("http://resolved")).await {
+        Ok(stream) => Ok(Box::new(stream.into_inner())),
+        Err(error) => Err(UpstreamError::Connect(error.into())),
+    }
 }
 
-async fn reach_proxy(proxy: &Intercept) -> Result<Box<dyn Stream>, Error> {
-    let scheme = proxy.uri().scheme_str().filter(|scheme| scheme.starts_with("http"));
-    let (scheme, target) =
-        scheme.zip(Target::of(proxy.uri())).ok_or("the host's proxy is not an HTTP proxy")?;
-    let reached = async { reach(resolve(&target).await?).await }.await;
-    let stream = reached.map_err(|error| format!("the host's proxy {target}: {}", explain(&*error)))?;
-    if scheme == "https" { secure(stream, &target).await } else { Ok(stream) }
+async fn connect_to_proxy(proxy: &Proxy) -> Result<Box<dyn Stream>, UpstreamError> {
+    let target = Target::of_http_url(&proxy.url).ok_or(UpstreamError::UnsupportedProxy)?;
+    let connected = match resolve(&target).await {
+        Ok(addresses) => connect_tcp(addresses).await,
+        Err(error) => Err(error.into()),
+    };
+    let stream = connected.map_err(|error| UpstreamError::ProxyUnreachable {
+        proxy: target.clone(),
+        source: Box::new(error),
+    })?;
+    match Scheme::of(&proxy.url) {
+        Scheme::Http => Ok(stream),
+        Scheme::Https => start_tls(stream, &target).await,
+    }
 }
 
-async fn secure(stream: Box<dyn Stream>, target: &Target) -> Result<Box<dyn Stream>, Error> {
-    Ok(Box::new(TLS.connect(target.host.clone().try_into()?, stream).await?))
+async fn tunnel_through(proxy: &Proxy, target: &Target) -> Result<Box<dyn Stream>, UpstreamError> {
+    let stream = connect_to_proxy(proxy).await?;
+    let (mut sender, connection) = handshake(TokioIo::new(stream)).await?;
+    tokio::spawn(connection.with_upgrades());
+
+    let authority = target.authority();
+    let mut request = Request::connect(&authority).header(HOST, &authority);
+    if let Some(authorization) = &proxy.authorization {
+        request = request.header(PROXY_AUTHORIZATION, authorization);
+    }
+    let response = sender.send_request(request.body(String::new())?).await?;
+    if !response.status().is_success() {
+        return Err(UpstreamError::ProxyRefused(response.status()));
+    }
+    Ok(Box::new(TokioIo::new(hyper::upgrade::on(response).await?)))
 }
 
-/// An error with its causes.
-pub(crate) fn explain(error: &(dyn std::error::Error + 'static)) -> String {
-    let chain = std::iter::successors(Some(error), |error| error.source());
-    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+async fn start_tls(stream: Box<dyn Stream>, target: &Target) -> Result<Box<dyn Stream>, UpstreamError> {
+    let name = ServerName::try_from(target.host.clone())?;
+    Ok(Box::new(TLS.connect(name, stream).await?))
 }

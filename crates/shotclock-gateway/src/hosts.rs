@@ -7,7 +7,9 @@ use std::str::FromStr;
 use hyper::Uri;
 use hyper::http::uri::Authority;
 
+/// The ports that a rule allows unless it gives one.
 const WEB_PORTS: [u16; 2] = [80, 443];
+const MAX_NAME_BYTES: usize = 253;
 
 /// Where a request wants to go.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,17 +20,30 @@ pub struct Target {
 }
 
 impl Target {
+    /// The target of a URL, or of the bare `host:port` of a CONNECT.
     pub(crate) fn of(uri: &Uri) -> Option<Self> {
-        let usual = if uri.scheme_str() == Some("http") { 80 } else { 443 };
-        Some(Self { host: normal(uri.host()?)?, port: uri.port_u16().unwrap_or(usual) })
+        let default_port = if uri.scheme_str() == Some("http") { 80 } else { 443 };
+        Some(Self { host: normalize_host(uri.host()?)?, port: uri.port_u16().unwrap_or(default_port) })
+    }
+
+    /// `None` unless the scheme is `http` or `https`.
+    pub(crate) fn of_http_url(url: &Uri) -> Option<Self> {
+        match url.scheme_str()? {
+            "http" | "https" => Self::of(url),
+            _ => None,
+        }
     }
 
     pub(crate) fn at(address: SocketAddr) -> Self {
         Self { host: address.ip().to_canonical().to_string(), port: address.port() }
     }
 
-    /// The host as a URL has it.
-    pub(crate) fn bracketed(&self) -> String {
+    /// `host:port`, as a URL has it.
+    pub(crate) fn authority(&self) -> String {
+        format!("{}:{}", self.bracketed_host(), self.port)
+    }
+
+    fn bracketed_host(&self) -> String {
         if self.host.contains(':') { format!("[{}]", self.host) } else { self.host.clone() }
     }
 }
@@ -36,72 +51,102 @@ impl Target {
 impl fmt::Display for Target {
     /// As the entry of `allow_hosts` that allows it.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.bracketed())?;
-        if WEB_PORTS.contains(&self.port) { Ok(()) } else { write!(f, ":{}", self.port) }
+        if WEB_PORTS.contains(&self.port) {
+            f.write_str(&self.bracketed_host())
+        } else {
+            f.write_str(&self.authority())
+        }
     }
 }
 
 /// `None` for what is neither an address nor a name, so that a refused host is safe to paste into a shell.
-fn normal(host: &str) -> Option<String> {
+fn normalize_host(host: &str) -> Option<String> {
     if let Ok(address) = host.trim_start_matches('[').trim_end_matches(']').parse::<IpAddr>() {
         return Some(address.to_canonical().to_string());
     }
     let name = host.strip_suffix('.').unwrap_or(host);
-    let is_label = |label: &str| {
-        !label.is_empty() && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
-    };
-    (name.len() <= 253 && !name.starts_with('-') && name.split('.').all(is_label))
-        .then(|| name.to_ascii_lowercase())
+    if name.len() > MAX_NAME_BYTES || name.starts_with('-') || !name.split('.').all(is_label) {
+        return None;
+    }
+    Some(name.to_ascii_lowercase())
+}
+
+fn is_label(label: &str) -> bool {
+    !label.is_empty() && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_'))
 }
 
 /// An entry of `allow_hosts`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct HostRule {
     host: String,
-    /// It stands for the names below `host`, and not for `host` itself.
+    /// Whether the rule stands for the names below `host`, and not for `host` itself.
     is_wildcard: bool,
     port: Option<u16>,
 }
 
+/// Why a text is not an entry of `allow_hosts`.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum HostRuleError {
+    #[error("that is a port; put it in sandbox.forward, or write HOST:PORT")]
+    OnlyAPort,
+    #[error("write a host with no scheme or path, such as example.com, *.example.com or example.com:8443")]
+    NotAHost,
+}
+
 impl FromStr for HostRule {
-    type Err = &'static str;
+    type Err = HostRuleError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        if text.trim().parse::<u16>().is_ok() {
-            return Err("that is a port; put it in sandbox.forward, or write HOST:PORT");
+        let text = text.trim();
+        if text.parse::<u16>().is_ok() {
+            return Err(HostRuleError::OnlyAPort);
         }
-        let rest = text.trim().strip_prefix("*.").unwrap_or(text.trim());
-        let rule = rest.parse::<Authority>().ok().and_then(|authority| {
-            let port = authority.port_u16().filter(|port| *port > 0);
-            let is_whole = port.is_some() && !rest.contains('@') || authority.host() == rest;
-            let host = normal(authority.host()).filter(|_| is_whole)?;
-            Some(Self { host, is_wildcard: rest.len() < text.trim().len(), port })
-        });
-        rule.ok_or(
-            "write a host with no scheme or path, such as example.com, *.example.com or example.com:8443",
-        )
+        let is_wildcard = text.starts_with("*.");
+        let text = text.strip_prefix("*.").unwrap_or(text);
+
+        let authority: Authority = text.parse().map_err(|_| HostRuleError::NotAHost)?;
+        let port = authority.port_u16().filter(|port| *port > 0);
+        // An authority may also have a login, or a port that is empty or out of range.
+        if text.contains('@') || (port.is_none() && authority.host() != text) {
+            return Err(HostRuleError::NotAHost);
+        }
+        let host = normalize_host(authority.host()).ok_or(HostRuleError::NotAHost)?;
+        Ok(Self { host, is_wildcard, port })
     }
 }
 
 impl HostRule {
     /// The rule that allows an `http` or `https` URL.
     pub fn for_url(url: &str) -> Option<Self> {
-        let uri = url.parse::<Uri>().ok().filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")))?;
-        let Target { host, port } = Target::of(&uri)?;
+        let Target { host, port } = Target::of_http_url(&url.parse().ok()?)?;
         Some(Self { host, is_wildcard: false, port: Some(port) })
     }
 
     pub(crate) fn allows(&self, target: &Target) -> bool {
-        let is_host = match target.host.strip_suffix(&self.host) {
-            Some(rest) if self.is_wildcard => rest.ends_with('.') && target.host.parse::<IpAddr>().is_err(),
-            rest => rest == Some(""),
-        };
-        is_host && self.port.map_or(WEB_PORTS.contains(&target.port), |port| port == target.port)
+        self.allows_host(&target.host) && self.allows_port(target.port)
+    }
+
+    fn allows_host(&self, host: &str) -> bool {
+        if !self.is_wildcard {
+            return host == self.host;
+        }
+        let is_below = host.strip_suffix(&self.host).is_some_and(|labels| labels.ends_with('.'));
+        is_below && host.parse::<IpAddr>().is_err()
+    }
+
+    fn allows_port(&self, port: u16) -> bool {
+        match self.port {
+            Some(allowed) => port == allowed,
+            None => WEB_PORTS.contains(&port),
+        }
     }
 
     /// The port of a rule such as `127.0.0.1:8080`. Clients do not ask a proxy for that address.
     pub fn loopback_port(&self) -> Option<u16> {
-        self.port.filter(|_| matches!(self.host.as_str(), "127.0.0.1" | "localhost"))
+        match self.host.as_str() {
+            "127.0.0.1" | "localhost" => self.port,
+            _ => None,
+        }
     }
 }
 
@@ -109,6 +154,7 @@ impl HostRule {
 pub(crate) fn is_local(address: IpAddr) -> bool {
     match address.to_canonical() {
         IpAddr::V4(v4) => {
+            // "This network", and the range that carriers and overlay networks share.
             let is_shared = matches!(v4.octets(), [0, ..] | [100, 64..=127, ..]);
             is_shared || v4.is_loopback() || v4.is_private() || v4.is_link_local()
         }
@@ -128,18 +174,17 @@ mod tests {
 
     #[test]
     fn a_rule_allows_its_host_on_its_ports() {
-        assert!(
-            allows("Example.com", "https://EXAMPLE.com./x") && allows("example.com", "http://example.com")
-        );
-        assert!(allows("*.example.com", "a.b.example.com:443") && allows("[::1]:81", "http://[0::1]:81"));
+        assert!(allows("Example.com", "https://EXAMPLE.com./x"));
+        assert!(allows("example.com", "http://example.com"));
+        assert!(allows("*.example.com", "a.b.example.com:443"));
+        assert!(allows("[::1]:81", "http://[0::1]:81"));
         for url in
             ["example.com:443", "badexample.com:443", "a.example.com:22", "a.example.com.evil.test:443"]
         {
             assert!(!allows("*.example.com", url), "{url}");
         }
-        assert!(
-            !allows("example.com:8443", "example.com:443") && !allows("example.com", "a.example.com:443")
-        );
+        assert!(!allows("example.com:8443", "example.com:443"));
+        assert!(!allows("example.com", "a.example.com:443"));
         assert!(!allows("*.0.1", "10.0.0.1:80"));
     }
 
@@ -162,7 +207,6 @@ mod tests {
 
     #[test]
     fn local_addresses_are_known_in_every_spelling() {
-        let local = |text: &str| is_local(text.parse().unwrap());
         let locals = [
             "127.8.8.8",
             "0.0.0.0",
@@ -174,6 +218,11 @@ mod tests {
             "fd00::1",
             "fe80::1",
         ];
-        assert!(locals.into_iter().all(local) && !["203.0.113.1", "2001:db8::1"].into_iter().any(local));
+        for address in locals {
+            assert!(is_local(address.parse().unwrap()), "{address}");
+        }
+        for address in ["203.0.113.1", "2001:db8::1"] {
+            assert!(!is_local(address.parse().unwrap()), "{address}");
+        }
     }
 }

@@ -1,19 +1,19 @@
-//! Requests for the model API, and the key that is added to them.
+//! The route to the model's API.
 
 use std::fmt;
 use std::io::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hyper::header::HeaderValue;
 use hyper::{Method, Request, Uri};
 
-/// The only headers that get the key. A server might repeat any other in its answer.
-const KEY_HEADERS: [&str; 4] = ["x-api-key", "authorization", "api-key", "x-goog-api-key"];
+use crate::auth::{NotForModel, Swap};
+use crate::hosts::Target;
 
+/// Where the agent's requests for its model go, and the key that they get.
 #[derive(Clone, Debug)]
 pub struct Model {
-    base: Uri,
+    base_url: Uri,
     swap: Option<Swap>,
     pub listener: Option<Arc<dyn Listener>>,
 }
@@ -24,59 +24,52 @@ pub trait Listener: fmt::Debug + Send + Sync {
     fn on_answer(&self, status: u16, retry_after: Option<Duration>) -> Box<dyn Write + Send>;
 }
 
-/// What the agent holds, and the key that it stands for.
-#[derive(Clone)]
-pub struct Swap {
-    pub placeholder: String,
-    pub key: String,
-}
+/// A URL that cannot be the base of a model's API. The message leaves it out, since it may hold a login.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", Self::ADVICE)]
+pub struct BaseUrlError;
 
-impl fmt::Debug for Swap {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Swap").finish_non_exhaustive()
-    }
+impl BaseUrlError {
+    const ADVICE: &str = "give a URL that starts with https:// or http://, with no login or query";
 }
 
 impl Model {
+    // MIGRATE: use Model::at
     pub fn new(base_url: &str, swap: Option<Swap>) -> Result<Self, &'static str> {
-        let is_usable = |base: &Uri| {
-            let has_login = base.authority().is_some_and(|authority| authority.as_str().contains('@'));
-            matches!(base.scheme_str(), Some("http" | "https"))
-                && super::Target::of(base).is_some()
-                && base.query().is_none()
-                && !has_login
-        };
-        let base = base_url.trim().parse().ok().filter(is_usable);
-        Ok(Self {
-            base: base.ok_or("give a URL that starts with https:// or http://, with no login or query")?,
-            swap,
-            listener: None,
-        })
+        Self::at(base_url, swap).map_err(|_| BaseUrlError::ADVICE)
+    }
+
+    /// The model whose API is at `base_url`. Without a `swap`, requests keep the credentials that they have.
+    pub fn at(base_url: &str, swap: Option<Swap>) -> Result<Self, BaseUrlError> {
+        let base_url: Uri = base_url.trim().parse().map_err(|_| BaseUrlError)?;
+        let has_login = base_url.authority().is_some_and(|authority| authority.as_str().contains('@'));
+        if Target::of_http_url(&base_url).is_none() || has_login || base_url.query().is_some() {
+            return Err(BaseUrlError);
+        }
+        Ok(Self { base_url, swap, listener: None })
     }
 
     /// Addresses `request` to the model's host, whatever host it named, and puts the key in.
-    ///
-    /// `None` for a request without the placeholder: on the host's loopback it may be anyone's.
-    pub(crate) fn address<B>(&self, request: &mut Request<B>) -> Option<()> {
-        let path = request.uri().path_and_query()?.as_str();
-        let route = request.uri().path().to_ascii_lowercase().replace("%2e", ".");
-        let is_fit = path.starts_with('/') && !route.contains("..") && request.method() != Method::TRACE;
-        let uri = format!("{}{path}", self.base.to_string().trim_end_matches('/'));
-        *request.uri_mut() = uri.parse().ok().filter(|_| is_fit)?;
-
-        let Some(Swap { placeholder, key }) = &self.swap else { return Some(()) };
-        let mut is_ours = false;
-        for (_, value) in
-            request.headers_mut().iter_mut().filter(|(name, _)| KEY_HEADERS.contains(&name.as_str()))
-        {
-            let text = value.to_str().ok()?;
-            let scheme = if text.starts_with("Bearer ") { "Bearer " } else { "" };
-            // A job may also pass the key itself to its agent.
-            if [placeholder, key].iter().any(|known| **known == text[scheme.len()..]) {
-                *value = HeaderValue::try_from(format!("{scheme}{key}")).ok()?;
-                is_ours = true;
-            }
+    pub(crate) fn prepare<B>(&self, request: &mut Request<B>) -> Result<(), NotForModel> {
+        // The answer to TRACE repeats the request, key and all.
+        if request.method() == Method::TRACE {
+            return Err(NotForModel);
         }
-        is_ours.then_some(())
+        *request.uri_mut() = self.url_for(request.uri()).ok_or(NotForModel)?;
+        match &self.swap {
+            Some(swap) => swap.apply(request.headers_mut()),
+            None => Ok(()),
+        }
+    }
+
+    /// `None` for a path that could lead out of the base URL.
+    fn url_for(&self, requested: &Uri) -> Option<Uri> {
+        let path_and_query = requested.path_and_query()?.as_str();
+        let decoded_path = requested.path().to_ascii_lowercase().replace("%2e", ".");
+        if !path_and_query.starts_with('/') || decoded_path.contains("..") {
+            return None;
+        }
+        let base_url = self.base_url.to_string();
+        format!("{}{path_and_query}", base_url.trim_end_matches('/')).parse().ok()
     }
 }

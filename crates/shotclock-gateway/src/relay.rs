@@ -2,6 +2,10 @@
 //! nothing here has a timeout: the run's own clocks decide how long is too long.
 
 use std::convert::Infallible;
+use std::io::Write;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
 
 use http_body_util::{BodyExt, Either};
 use hyper::body::{Body, Bytes, Incoming};
@@ -12,13 +16,20 @@ use hyper::upgrade::OnUpgrade;
 use hyper::{Method, Request, StatusCode, Uri, Version};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, mpsc};
 
-use crate::dial::{self, Connection, Stream, Way};
-use crate::{Notice, Routes, Shared, Target, hosts};
+use crate::auth::NotForModel;
+use crate::dial::{Connection, Destination, Scheme, Stream, UpstreamError};
+use crate::hosts::{self, Target};
+use crate::model::Listener;
+use crate::outbound::{Proxies, Proxy};
+use crate::routes::{Notice, Routes};
 
+/// A server's response, or one that the gateway has written itself.
 type Response = hyper::Response<Either<Incoming, String>>;
+type BodyError = Box<dyn std::error::Error + Send + Sync>;
 
+/// The headers that are about one connection, and so are not passed on.
 const HOP_BY_HOP: [&str; 7] = [
     "connection",
     "keep-alive",
@@ -29,184 +40,280 @@ const HOP_BY_HOP: [&str; 7] = [
     "upgrade",
 ];
 
-enum Problem {
-    Refused(String),
-    Unreachable(dial::Error),
+/// What all of one program's connections share.
+pub(crate) struct Context {
+    pub routes: Routes,
+    pub proxies: Arc<Proxies>,
+    pub notices: mpsc::Sender<Notice>,
 }
 
-impl<E: Into<dial::Error>> From<E> for Problem {
-    fn from(error: E) -> Self {
-        Self::Unreachable(error.into())
-    }
+/// Why the gateway will not pass a request on. The client gets this as the body of a 403.
+#[derive(Debug, thiserror::Error)]
+enum Forbidden {
+    #[error("this is not a request of the run's agent to its model")]
+    NotForModel,
+    #[error("that is not a host")]
+    InvalidHost,
+    #[error("the sandbox does not allow {target}; the job would need --allow-host {lacking}")]
+    Host { target: Target, lacking: Target },
 }
 
-struct Relay<'a> {
-    shared: &'a Shared,
-    routes: &'a Routes,
-    /// Kept for the client's next request, which spares it a TLS handshake.
-    upstream: Option<Upstream>,
-    tunnel: Option<(OnUpgrade, Box<dyn Stream>)>,
+/// Why a request has no response from a server.
+#[derive(Debug, thiserror::Error)]
+enum RelayError {
+    #[error(transparent)]
+    Forbidden(#[from] Forbidden),
+    #[error(transparent)]
+    Upstream(#[from] UpstreamError),
 }
 
-struct Upstream {
-    /// The target, and whether over TLS.
-    to: (Target, bool),
-    sender: SendRequest<Incoming>,
-    proxy_login: Option<Option<HeaderValue>>,
+/// What a client is using the gateway as.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Route {
+    /// The model's API: the request has a bare path.
+    Model,
+    /// An HTTP proxy: the request names a host, which the job must allow.
+    Proxy,
 }
 
-pub(crate) async fn serve(client: TcpStream, shared: &Shared, routes: &Routes) {
-    let relay = Mutex::new(Relay { shared, routes, upstream: None, tunnel: None });
+/// Serves `client` until it hangs up.
+pub(crate) async fn serve(client: TcpStream, context: &Context) {
+    let relay = Mutex::new(Relay { context, idle_upstream: None, tunnel: None });
     let service = hyper::service::service_fn(|request| async {
-        Ok::<_, Infallible>(relay.lock().await.answer(request).await)
+        Ok::<_, Infallible>(relay.lock().await.respond(request).await)
     });
     _ = http1::Builder::new().serve_connection(TokioIo::new(client), service).with_upgrades().await;
-    if let Some((upgrade, mut server)) = relay.into_inner().tunnel
-        && let Ok(client) = upgrade.await
+
+    if let Some(Tunnel { client, mut server }) = relay.into_inner().tunnel
+        && let Ok(client) = client.await
     {
         _ = tokio::io::copy_bidirectional(&mut TokioIo::new(client), &mut server).await;
     }
 }
 
+/// The state of one client's connection.
+struct Relay<'a> {
+    context: &'a Context,
+    /// Kept for the client's next request, which spares it a TLS handshake.
+    idle_upstream: Option<Upstream>,
+    tunnel: Option<Tunnel>,
+}
+
+/// The two ends of an accepted CONNECT. The client's is free once the response has been sent.
+struct Tunnel {
+    client: OnUpgrade,
+    server: Box<dyn Stream>,
+}
+
 impl Relay<'_> {
-    async fn answer(
+    async fn respond(
         &mut self,
         mut request: Request<Incoming>,
-    ) -> hyper::Response<impl Body<Data = Bytes, Error = dial::Error> + use<>> {
-        let is_for_model = request.uri().authority().is_none();
-        let listener = self.routes.model.as_ref().and_then(|model| model.listener.clone());
-        let mut listener = listener.filter(|_| is_for_model && request.method() == Method::POST);
+    ) -> hyper::Response<impl Body<Data = Bytes, Error = BodyError> + use<>> {
+        let route = if request.uri().authority().is_some() { Route::Proxy } else { Route::Model };
+        let mut listener = self.listener_for(route, request.method());
         if listener.is_some() {
+            // The listener cannot read a compressed answer.
             request.headers_mut().remove(header::ACCEPT_ENCODING);
         }
-        let response = self.pass_on(request, is_for_model).await.unwrap_or_else(|problem| match problem {
-            Problem::Refused(why) => {
+
+        let response = match self.pass_on(request, route).await {
+            Ok(response) => response,
+            Err(RelayError::Forbidden(forbidden)) => {
+                // The listener would take this 403 for the model's refusal of the key.
                 listener = None;
-                own_answer(StatusCode::FORBIDDEN, &why)
+                self.refuse(forbidden)
             }
-            Problem::Unreachable(error) => {
-                let why = dial::explain(&*error);
-                if is_for_model {
-                    _ = self.shared.notices.try_send(Notice::ModelUnreachable(why.clone()));
+            Err(RelayError::Upstream(error)) => {
+                let reason = error.with_causes();
+                if route == Route::Model {
+                    self.notify(Notice::ModelUnreachable(reason.clone()));
                 }
-                own_answer(StatusCode::BAD_GATEWAY, &why)
+                error_response(StatusCode::BAD_GATEWAY, &reason)
             }
-        });
-        let seconds = response
-            .headers()
-            .get(header::RETRY_AFTER)
-            .and_then(|value| value.to_str().ok()?.parse::<u32>().ok());
-        let retry_after = seconds.map(|seconds| std::time::Duration::from_secs(seconds.into()));
-        let mut copy = listener.map(|listener| listener.on_answer(response.status().as_u16(), retry_after));
-        response.map(|body| {
-            body.map_frame(move |frame| {
-                copy.as_mut()
-                    .zip(frame.data_ref())
-                    .into_iter()
-                    .for_each(|(copy, bytes)| _ = copy.write_all(bytes));
-                frame
-            })
-        })
+        };
+        let status = response.status().as_u16();
+        let copy = listener.map(|listener| listener.on_answer(status, retry_after(response.headers())));
+        response.map(|body| tee(body, copy))
+    }
+
+    fn listener_for(&self, route: Route, method: &Method) -> Option<Arc<dyn Listener>> {
+        if route != Route::Model || method != Method::POST {
+            return None;
+        }
+        self.context.routes.model.as_ref()?.listener.clone()
     }
 
     async fn pass_on(
         &mut self,
         mut request: Request<Incoming>,
-        is_for_model: bool,
-    ) -> Result<Response, Problem> {
-        if is_for_model && self.routes.model.as_ref().and_then(|model| model.address(&mut request)).is_none()
-        {
-            return Err(Problem::Refused("this is not a request of the run's agent to its model".into()));
+        route: Route,
+    ) -> Result<Response, RelayError> {
+        if route == Route::Model {
+            let model = self.context.routes.model.as_ref().ok_or(Forbidden::NotForModel)?;
+            model.prepare(&mut request).map_err(|NotForModel| Forbidden::NotForModel)?;
         }
-        let target =
-            Target::of(request.uri()).ok_or_else(|| Problem::Refused("that is not a host".into()))?;
+        let target = Target::of(request.uri()).ok_or(Forbidden::InvalidHost)?;
+
         if request.method() == Method::CONNECT {
-            let server = self.way_to(&target, true, false).await?.tunnel(&target).await?;
-            self.tunnel = Some((hyper::upgrade::on(request), server));
+            // A tunnel is always held to the job's rules, and goes through the host's proxy for HTTPS.
+            let destination = self.context.look_up(&target, Scheme::Https, Route::Proxy).await?;
+            let server = destination.tunnel().await?;
+            self.tunnel = Some(Tunnel { client: hyper::upgrade::on(request), server });
             return Ok(Response::new(Either::Right(String::new())));
         }
 
-        let to = (target, request.uri().scheme_str() == Some("https"));
-        // The connection to the model is not for proxy requests, which must pass the rules.
-        let mut kept =
-            self.upstream.take().filter(|kept| kept.to == to && (is_for_model || self.allows(&to.0)));
-        if let Some(upstream) = &mut kept
-            && upstream.sender.ready().await.is_err()
-        {
-            kept = None;
-        }
-        let mut upstream = match kept {
+        let scheme = Scheme::of(request.uri());
+        let mut upstream = match self.reuse_upstream(&target, scheme, route).await {
             Some(upstream) => upstream,
             None => {
-                let way = self.way_to(&to.0, to.1, is_for_model).await?;
-                let Connection { stream, proxy_login } = way.connect(&to.0, to.1).await?;
-                let (sender, connection) = handshake(TokioIo::new(stream)).await?;
-                tokio::spawn(connection);
-                Upstream { to, sender, proxy_login }
+                let connection = self.context.look_up(&target, scheme, route).await?.connect().await?;
+                Upstream::start(connection, target, scheme).await?
             }
         };
-        upstream.prepare(&mut request)?;
-        let mut response = upstream.sender.send_request(request).await?;
-        self.upstream = Some(upstream);
-        drop_hop_by_hop(response.headers_mut());
+        let response = upstream.send(request).await?;
+        self.idle_upstream = Some(upstream);
         Ok(response.map(Either::Left))
     }
 
-    fn allows(&self, target: &Target) -> bool {
-        self.routes.hosts.iter().any(|rule| rule.allows(target))
+    /// The connection of the client's last request, if it is still open and this request may use it.
+    async fn reuse_upstream(&mut self, target: &Target, scheme: Scheme, route: Route) -> Option<Upstream> {
+        let mut upstream = self.idle_upstream.take()?;
+        if upstream.target != *target || upstream.scheme != scheme {
+            return None;
+        }
+        // The connection may be the model's, which a proxy request must not use to get around the rules.
+        if route == Route::Proxy && !self.context.routes.allows(target) {
+            return None;
+        }
+        upstream.sender.ready().await.ok()?;
+        Some(upstream)
     }
 
-    /// A name is checked before it is looked up, since a lookup is itself a message to the outside.
-    async fn way_to(&mut self, target: &Target, is_tls: bool, is_model: bool) -> Result<Way, Problem> {
-        if !is_model && !self.allows(target) {
-            return Err(self.refuse(target, target.clone()));
+    fn refuse(&self, forbidden: Forbidden) -> Response {
+        let response = error_response(StatusCode::FORBIDDEN, &forbidden.to_string());
+        if let Forbidden::Host { target, lacking } = forbidden {
+            self.notify(Notice::Refused { target, lacking });
         }
-        let (mut way, addresses) =
-            self.shared.dialer.find(target, if is_tls { "https" } else { "http" }).await?;
-        let (fit, unfit): (Vec<_>, Vec<_>) = addresses.into_iter().partition(|address| {
-            is_model || !hosts::is_local(address.ip()) || self.allows(&Target::at(*address))
-        });
-        match (&mut way, unfit.iter().min()) {
-            (_, None) => {}
-            (Way::Direct(addresses), _) if !fit.is_empty() => *addresses = fit,
-            (_, Some(address)) => return Err(self.refuse(target, Target::at(*address))),
-        }
-        Ok(way)
+        response
     }
 
-    fn refuse(&self, target: &Target, lacking: Target) -> Problem {
-        let why = format!("the sandbox does not allow {target}; the job would need --allow-host {lacking}");
-        _ = self.shared.notices.try_send(Notice::Refused { target: target.clone(), lacking });
-        Problem::Refused(why)
+    fn notify(&self, notice: Notice) {
+        _ = self.context.notices.try_send(notice);
     }
+}
+
+impl Context {
+    /// Looks `target` up, and holds a proxy request to the job's rules.
+    async fn look_up<'a>(
+        &self,
+        target: &'a Target,
+        scheme: Scheme,
+        route: Route,
+    ) -> Result<Destination<'a>, RelayError> {
+        if route == Route::Model {
+            return Ok(Destination::look_up(target, scheme, &self.proxies).await?);
+        }
+        // The name is checked first, since a lookup is itself a message to the outside.
+        if !self.routes.allows(target) {
+            return Err(Forbidden::Host { target: target.clone(), lacking: target.clone() }.into());
+        }
+        let mut destination = Destination::look_up(target, scheme, &self.proxies).await?;
+
+        let refused = destination.addresses.extract_if(.., |address| !self.allows_address(*address)).min();
+        // A direct connection can keep to the addresses that are left. A proxy picks one for itself.
+        let can_avoid_refused = destination.is_direct() && !destination.addresses.is_empty();
+        if let Some(address) = refused
+            && !can_avoid_refused
+        {
+            return Err(Forbidden::Host { target: target.clone(), lacking: Target::at(address) }.into());
+        }
+        Ok(destination)
+    }
+
+    /// An allowed name may lead to a local address only if the job names that address too.
+    fn allows_address(&self, address: SocketAddr) -> bool {
+        !hosts::is_local(address.ip()) || self.routes.allows(&Target::at(address))
+    }
+}
+
+/// An HTTP connection to a server, or to the host's proxy on its behalf.
+struct Upstream {
+    target: Target,
+    scheme: Scheme,
+    sender: SendRequest<Incoming>,
+    /// Set if the other end is the proxy.
+    proxy: Option<Proxy>,
 }
 
 impl Upstream {
-    fn prepare(&self, request: &mut Request<Incoming>) -> Result<(), dial::Error> {
+    async fn start(connection: Connection, target: Target, scheme: Scheme) -> Result<Self, UpstreamError> {
+        let (sender, driver) = handshake(TokioIo::new(connection.stream)).await?;
+        tokio::spawn(driver);
+        Ok(Self { target, scheme, sender, proxy: connection.proxy })
+    }
+
+    async fn send(
+        &mut self,
+        mut request: Request<Incoming>,
+    ) -> Result<hyper::Response<Incoming>, UpstreamError> {
         *request.version_mut() = Version::HTTP_11;
-        // The client's own could name another site on the same server.
-        let authority = request.uri().authority().map_or("", |authority| authority.as_str());
-        let host = HeaderValue::try_from(authority.rsplit('@').next().unwrap_or_default())?;
-        let headers = request.headers_mut();
-        drop_hop_by_hop(headers);
-        headers.insert(header::HOST, host);
-        match &self.proxy_login {
-            Some(login) => headers.extend(login.clone().map(|login| (header::PROXY_AUTHORIZATION, login))),
-            None => {
-                *request.uri_mut() =
-                    request.uri().path_and_query().cloned().map(Uri::from).unwrap_or_default()
+        remove_hop_by_hop(request.headers_mut());
+        // The client's own `Host` could name another site on the same server.
+        let host = host_header(request.uri())?;
+        request.headers_mut().insert(header::HOST, host);
+
+        if let Some(proxy) = &self.proxy {
+            if let Some(authorization) = &proxy.authorization {
+                request.headers_mut().insert(header::PROXY_AUTHORIZATION, authorization.clone());
             }
+        } else {
+            // Only a proxy takes a whole URL.
+            *request.uri_mut() = request.uri().path_and_query().cloned().map(Uri::from).unwrap_or_default();
         }
-        Ok(())
+
+        let mut response = self.sender.send_request(request).await?;
+        remove_hop_by_hop(response.headers_mut());
+        Ok(response)
     }
 }
 
-fn drop_hop_by_hop(headers: &mut HeaderMap) {
-    HOP_BY_HOP.into_iter().for_each(|name| _ = headers.remove(name));
+/// The host and port of `url`, without its login.
+fn host_header(url: &Uri) -> Result<HeaderValue, hyper::http::Error> {
+    let authority = url.authority().map(|authority| authority.as_str()).unwrap_or_default();
+    let host = authority.rsplit('@').next().unwrap_or_default();
+    Ok(HeaderValue::try_from(host)?)
 }
 
-fn own_answer(status: StatusCode, text: &str) -> Response {
-    let mut response = Response::new(Either::Right(format!("shotclock: {text}\n")));
+fn remove_hop_by_hop(headers: &mut HeaderMap) {
+    for name in HOP_BY_HOP {
+        headers.remove(name);
+    }
+}
+
+/// The wait that a response asks for, if it gives one in seconds.
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let seconds: u32 = headers.get(header::RETRY_AFTER)?.to_str().ok()?.parse().ok()?;
+    Some(Duration::from_secs(seconds.into()))
+}
+
+/// `body`, with its bytes also written to `copy` as they pass.
+fn tee(
+    body: Either<Incoming, String>,
+    mut copy: Option<Box<dyn Write + Send>>,
+) -> impl Body<Data = Bytes, Error = BodyError> {
+    body.map_frame(move |frame| {
+        if let Some(copy) = &mut copy
+            && let Some(bytes) = frame.data_ref()
+        {
+            _ = copy.write_all(bytes);
+        }
+        frame
+    })
+}
+
+fn error_response(status: StatusCode, reason: &str) -> Response {
+    let mut response = Response::new(Either::Right(format!("shotclock: {reason}\n")));
     *response.status_mut() = status;
     response
 }

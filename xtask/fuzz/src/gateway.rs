@@ -7,20 +7,33 @@ use std::time::Duration;
 
 use shotclock_gateway::{Door, Gateway, HostRule, Routes};
 
+/// A gateway that allows no host.
+struct Fixture {
+    port: u16,
+    _door: Door,
+    _gateway: Gateway,
+}
+
+static FIXTURE: LazyLock<Fixture> = LazyLock::new(|| {
+    let (notices, _) = tokio::sync::mpsc::channel(1);
+    let gateway = Gateway::start(notices).unwrap();
+    let (door, port) = gateway.open_on_host(Routes::default()).unwrap();
+    Fixture { port, _door: door, _gateway: gateway }
+});
+
 /// With no host allowed, no request succeeds or hangs.
 pub fn request(data: &[u8]) {
-    static OPEN: LazyLock<(Gateway, (Door, u16))> = LazyLock::new(|| {
-        let gateway = Gateway::start(tokio::sync::mpsc::channel(1).0).unwrap();
-        let door = gateway.open_on_host(Routes::default()).unwrap();
-        (gateway, door)
-    });
     _ = String::from_utf8_lossy(data).parse::<HostRule>();
 
-    let (mut client, mut answer) = (TcpStream::connect((Ipv4Addr::LOCALHOST, OPEN.1.1)).unwrap(), Vec::new());
+    let mut client = TcpStream::connect((Ipv4Addr::LOCALHOST, FIXTURE.port)).unwrap();
     client.set_read_timeout(Some(Duration::from_secs(20))).unwrap();
-    // The last is refused, which makes the gateway close the connection if the input has not.
-    _ = client.write_all(&[data, b"\r\n\r\n\0"].concat()).and_then(|()| client.shutdown(Shutdown::Write));
+    // The final NUL is no valid request, which makes the gateway close the connection if the input has not.
+    if client.write_all(&[data, b"\r\n\r\n\0"].concat()).is_ok() {
+        _ = client.shutdown(Shutdown::Write);
+    }
+
+    let mut answer = Vec::new();
     let read = client.read_to_end(&mut answer);
-    assert!(!read.is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock));
-    assert!(answer.get(9) != Some(&b'2'));
+    assert!(!read.is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock), "the gateway hung");
+    assert_ne!(answer.get("HTTP/1.1 ".len()), Some(&b'2'), "a request succeeded");
 }

@@ -3,8 +3,8 @@
 use std::io::{Read, Write};
 
 use serde_json::json;
-use shotclock_testkit::Scratch;
 use shotclock_testkit::server::{Identity, Server, answer, head_of};
+use shotclock_testkit::{Scratch, eventually};
 
 use crate::{command, stand_in};
 
@@ -154,6 +154,40 @@ fn an_allowed_host_is_reached_through_the_hosts_proxy_too() {
         command(&format!("sandbox.allow_hosts = ['{host}']"), &format!("{ASK}\nask http://{host}/"));
     scratch.env("HTTP_PROXY", format!("http://127.0.0.1:{}", proxy.port)).run().ended("succeeded");
     assert!(proxy.seen().concat().starts_with(&format!("GET http://{host}/")) && server.seen().is_empty());
+}
+
+/// The first request of `shotclock ls` for a plain HTTP server, and which of three places it came to.
+fn first_request_of_a_client(no_proxy: &str) -> (&'static str, String) {
+    let places = ["HTTP_PROXY", "HTTPS_PROXY", "the server"].map(|name| (name, Server::plain()));
+    let [for_http, for_https, server] = places.each_ref().map(|(_, server)| server.port);
+    let scratch = crate::scratch()
+        .env("SHOTCLOCK_URL", format!("http://0.0.0.0:{server}"))
+        .env("SHOTCLOCK_TOKEN", "made-up-token")
+        .env("HTTP_PROXY", format!("http://user:made%40up@127.0.0.1:{for_http}"))
+        .env("HTTPS_PROXY", format!("http://127.0.0.1:{for_https}"))
+        .env("NO_PROXY", no_proxy);
+
+    let client = scratch.spawn(scratch.command(&["ls"]));
+    let mut first = None;
+    eventually("a request has come", || {
+        first = places.iter().find_map(|(name, server)| Some((*name, server.seen().pop()?)));
+        first.is_some()
+    });
+    // It gets no answer that it can use, and would keep trying.
+    client.signal(rustix::process::Signal::KILL);
+    client.output();
+    first.unwrap()
+}
+
+#[test]
+fn the_client_chooses_its_proxy_as_the_gateway_does() {
+    let (place, request) = first_request_of_a_client("");
+    assert_eq!(place, "HTTP_PROXY");
+    // The login is "user:made@up".
+    assert!(request.contains("Basic dXNlcjptYWRlQHVw"), "{request}");
+
+    let (place, _) = first_request_of_a_client("0.0.0.0");
+    assert_eq!(place, "the server");
 }
 
 #[test]

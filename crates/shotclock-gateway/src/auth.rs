@@ -1,0 +1,51 @@
+//! Putting the model's key into the agent's requests, in place of the placeholder that the agent holds.
+
+use std::fmt;
+
+use hyper::header::{HeaderMap, HeaderValue};
+
+/// The only headers that get the key. A server might repeat any other in its answer.
+const KEY_HEADERS: [&str; 4] = ["x-api-key", "authorization", "api-key", "x-goog-api-key"];
+const BEARER: &str = "Bearer ";
+
+/// What the agent holds, and the key that it stands for.
+#[derive(Clone)]
+pub struct Swap {
+    pub placeholder: String,
+    pub key: String,
+}
+
+impl fmt::Debug for Swap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Swap").finish_non_exhaustive()
+    }
+}
+
+/// A request that is not the agent's to its model, and must not be sent there.
+#[derive(Debug)]
+pub(crate) struct NotForModel;
+
+impl Swap {
+    /// Replaces the placeholder with the key.
+    ///
+    /// A request without the placeholder is refused: on the host's loopback it may be anyone's.
+    pub(crate) fn apply(&self, headers: &mut HeaderMap) -> Result<(), NotForModel> {
+        let mut is_authorized = false;
+        for (name, value) in headers.iter_mut() {
+            if !KEY_HEADERS.contains(&name.as_str()) {
+                continue;
+            }
+            let text = value.to_str().map_err(|_| NotForModel)?;
+            let (scheme, credential) = match text.strip_prefix(BEARER) {
+                Some(credential) => (BEARER, credential),
+                None => ("", text),
+            };
+            // A job may also pass the key itself to its agent.
+            if credential == self.placeholder || credential == self.key {
+                *value = HeaderValue::try_from(format!("{scheme}{}", self.key)).map_err(|_| NotForModel)?;
+                is_authorized = true;
+            }
+        }
+        if is_authorized { Ok(()) } else { Err(NotForModel) }
+    }
+}

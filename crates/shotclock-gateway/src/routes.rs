@@ -1,0 +1,31 @@
+//! What the runner tells the gateway, and what it hears back.
+
+use crate::hosts::{HostRule, Target};
+use crate::model::Model;
+
+/// What one program may reach.
+#[derive(Clone, Debug, Default)]
+pub struct Routes {
+    /// Requests for a bare path go here.
+    pub model: Option<Model>,
+    /// Proxy requests may go to these.
+    pub hosts: Vec<HostRule>,
+    /// A connection to one of these ports is joined to the same port on the host's loopback.
+    pub forward: Vec<u16>,
+}
+
+impl Routes {
+    /// Whether a proxy request may go to `target`.
+    pub(crate) fn allows(&self, target: &Target) -> bool {
+        self.hosts.iter().any(|rule| rule.allows(target))
+    }
+}
+
+/// A request that did not get through, for the run's record.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Notice {
+    /// `allow_hosts` would have to name `lacking`: the target itself, or the local address that it resolves to.
+    Refused { target: Target, lacking: Target },
+    /// The model's API could not be reached, for this reason.
+    ModelUnreachable(String),
+}
