@@ -4,7 +4,7 @@ pub(crate) mod word;
 
 use std::fmt;
 
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize, Serializer};
 
 pub use self::word::Word;
@@ -12,6 +12,7 @@ pub use self::word::Word;
 /// The kind of ending, which decides the exit code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[schemars(transform = as_plain_enum)]
 pub enum Outcome {
     Succeeded,
     Skipped,
@@ -25,6 +26,13 @@ pub enum Outcome {
     /// An outcome of a later release.
     #[serde(skip)]
     Other(Word),
+}
+
+/// schemars wraps the names in a `oneOf` as soon as one variant holds data, even one that it skips.
+fn as_plain_enum(schema: &mut Schema) {
+    schema.remove("oneOf");
+    schema.insert("type".into(), "string".into());
+    schema.insert("enum".into(), Outcome::ALL.map(Outcome::as_str).as_slice().into());
 }
 
 impl Outcome {
@@ -253,5 +261,44 @@ impl fmt::Display for Exit {
             Self::Code(code) => write!(f, "exited with code {code}"),
             Self::Signal(signal) => write!(f, "was killed by signal {signal}"),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_schema_lists_the_known_outcomes_by_the_names_that_are_stored() {
+        assert_eq!(schemars::schema_for!(Outcome).get("enum"), Some(&json!(Outcome::ALL)));
+        for outcome in Outcome::ALL {
+            assert_eq!(Outcome::deserialize(json!(outcome)).unwrap(), outcome);
+        }
+    }
+
+    #[test]
+    fn every_reason_in_the_schema_is_stored_under_that_name() {
+        let schema = schemars::schema_for!(Reason);
+        let mut names = Vec::new();
+        for group in schema.get("oneOf").unwrap().as_array().unwrap() {
+            match group["enum"].as_array() {
+                Some(several) => names.extend(several),
+                None => names.push(&group["const"]),
+            }
+        }
+        assert!(names.contains(&&json!("lost")));
+        for name in names {
+            assert_eq!(Reason::deserialize(name).unwrap().as_str(), name);
+        }
+    }
+
+    #[test]
+    fn an_unknown_word_is_kept_in_an_ending_and_refused_elsewhere() {
+        let stored = json!({ "outcome": "novel", "reason": "newer", "message": "", "stopped_by": "newer" });
+        assert_eq!(json!(Ending::deserialize(&stored).unwrap()), stored);
+        assert!(Outcome::deserialize(&stored["outcome"]).is_err());
+        assert!(Reason::deserialize(&stored["reason"]).is_err());
     }
 }
