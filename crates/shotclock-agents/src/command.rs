@@ -3,36 +3,50 @@
 use encoding_rs::{Decoder, UTF_8};
 use shotclock_core::agent::{AgentEvent, Reply};
 
-use crate::{Adapter, Emit, Launch, Output, Setup};
+use crate::adapter::{Adapter, Emit};
+use crate::launch::{Launch, Setup};
 
 pub(crate) fn launch(setup: &Setup<'_>) -> Launch {
     let command = Command { decoder: UTF_8.new_decoder_with_bom_removal(), input: Vec::new() };
     Launch::new(setup.job.agent.command.clone(), command).finish(setup)
 }
 
+/// The adapter for a program that speaks no protocol.
 struct Command {
+    /// Holds the start of a character whose end has not arrived.
     decoder: Decoder,
     input: Vec<u8>,
 }
 
+/// What has been read from the program's stdout.
+enum Chunk<'a> {
+    Next(&'a [u8]),
+    End,
+}
+
 impl Command {
-    fn decode(&mut self, bytes: &[u8], last: bool, emit: Emit<'_>) {
-        let mut text =
-            String::with_capacity(self.decoder.max_utf8_buffer_length(bytes.len()).unwrap_or_default());
-        _ = self.decoder.decode_to_string(bytes, &mut text, last);
+    fn decode(&mut self, chunk: Chunk<'_>, emit: Emit<'_>) {
+        let bytes = match chunk {
+            Chunk::Next(bytes) => bytes,
+            Chunk::End => &[],
+        };
+        let capacity = self.decoder.max_utf8_buffer_length(bytes.len()).unwrap_or_default();
+        let mut text = String::with_capacity(capacity);
+        // With room for the worst case, the decoder always takes all of `bytes`.
+        _ = self.decoder.decode_to_string(bytes, &mut text, matches!(chunk, Chunk::End));
         if !text.is_empty() {
-            emit(Output::Event(AgentEvent::Text { text, parent: None }));
+            emit(AgentEvent::Text { text, parent: None }.into());
         }
     }
 }
 
 impl Adapter for Command {
     fn read(&mut self, bytes: &mut [u8], emit: Emit<'_>) {
-        self.decode(bytes, false, emit);
+        self.decode(Chunk::Next(bytes), emit);
     }
 
     fn read_end(&mut self, emit: Emit<'_>) {
-        self.decode(&[], true, emit);
+        self.decode(Chunk::End, emit);
         self.decoder = UTF_8.new_decoder_without_bom_handling();
     }
 

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value, json};
 use shotclock_core::job::{Job, Login, McpServer, ProjectConfig};
 
-use crate::{Adapter, Provider, Vendor};
+use crate::adapter::Adapter;
+use crate::vendor::{Provider, Vendor};
 
 /// What a launch plan is made from.
 #[derive(Clone, Copy, Debug)]
@@ -23,6 +24,7 @@ pub struct Setup<'a> {
     pub sign_in: Option<&'a SignIn>,
     /// The text of `agent.instructions`.
     pub instructions: Option<&'a str>,
+    /// The id of the session to go on with.
     pub resume: Option<&'a str>,
     /// What the session that is resumed has cost so far, as far as the agent has said.
     pub cost_before: f64,
@@ -36,6 +38,7 @@ pub struct SignIn {
     pub credential: Credential,
 }
 
+/// What an agent signs in with.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Credential {
     /// A secret, and the variable that the agent reads it from.
@@ -66,16 +69,23 @@ impl<'a> Setup<'a> {
     }
 
     pub(crate) fn credential(&self) -> &'a Credential {
-        self.sign_in.map_or(&Credential::None, |sign_in| &sign_in.credential)
+        match self.sign_in {
+            Some(sign_in) => &sign_in.credential,
+            None => &Credential::None,
+        }
     }
 
     /// `agent.mcp`, in the form that most clients read.
     pub(crate) fn mcp_servers(&self) -> Map<String, Value> {
-        let describe = |server: &McpServer| match server {
-            McpServer::Command(argv) => json!({ "command": argv[0], "args": argv[1..] }),
-            McpServer::Url(url) => json!({ "type": "http", "url": url }),
-        };
-        self.job.agent.mcp.iter().map(|(name, server)| (name.clone(), describe(server))).collect()
+        let mut servers = Map::new();
+        for (name, server) in &self.job.agent.mcp {
+            let settings = match server {
+                McpServer::Command(argv) => json!({ "command": argv[0], "args": argv[1..] }),
+                McpServer::Url(url) => json!({ "type": "http", "url": url }),
+            };
+            servers.insert(name.clone(), settings);
+        }
+        servers
     }
 }
 
@@ -89,6 +99,7 @@ pub struct Launch {
     pub adapter: Box<dyn Adapter>,
 }
 
+/// What a file in the agent's home is made of.
 #[derive(Debug, PartialEq)]
 pub enum Content {
     Text(String),
@@ -100,23 +111,24 @@ impl Launch {
         Self { argv, env: Vec::new(), files: Vec::new(), adapter: Box::new(adapter) }
     }
 
-    /// The vendor's program or the job's own, with its key. `mode` is added unless the job has it already.
-    pub(crate) fn of(
+    /// Starts from the vendor's program, or from `agent.command`, with the key in its variable.
+    ///
+    /// `mode` is the arguments that select the protocol. They are added unless the command has them already.
+    pub(crate) fn for_vendor(
         vendor: &Vendor,
         setup: &Setup<'_>,
         mode: &[&str],
         adapter: impl Adapter + 'static,
     ) -> Self {
         let command = &setup.job.agent.command;
-        let mut launch = Self::new(
-            if command.is_empty() { vec![vendor.program.into()] } else { command.clone() },
-            adapter,
-        );
-        if !command.iter().skip(1).any(|arg| mode.first() == Some(&arg.as_str())) {
+        let argv = if command.is_empty() { vec![vendor.program.into()] } else { command.clone() };
+        let has_mode = mode.first().is_some_and(|first| argv[1..].iter().any(|arg| arg == first));
+        let mut launch = Self::new(argv, adapter);
+        if !has_mode {
             launch.args(mode.iter().copied());
         }
         if let Credential::Key { variable, value } = setup.credential() {
-            launch.set(variable, value);
+            launch.env(variable, value);
         }
         launch
     }
@@ -125,41 +137,46 @@ impl Launch {
         self.argv.extend(args.into_iter().map(String::from));
     }
 
-    pub(crate) fn option(&mut self, flag: &str, value: Option<impl ToString>) {
-        self.argv.extend(value.into_iter().flat_map(|value| [flag.into(), value.to_string()]));
+    pub(crate) fn option(&mut self, flag: &str, value: impl ToString) {
+        self.argv.extend([flag.into(), value.to_string()]);
     }
 
-    pub(crate) fn set(&mut self, variable: &'static str, value: impl ToString) {
+    pub(crate) fn env(&mut self, variable: &'static str, value: impl ToString) {
         self.env.push((variable, value.to_string()));
     }
 
-    /// Returns the file's whole path.
+    /// Adds a file at `path` in the agent's home, and returns its absolute path.
     pub(crate) fn write(&mut self, setup: &Setup<'_>, path: &str, text: impl ToString) -> String {
         self.files.push((path.into(), Content::Text(text.to_string())));
         setup.home.join(path).display().to_string()
     }
 
+    /// Adds a symbolic link at `path` in the agent's home.
+    pub(crate) fn link(&mut self, path: impl Into<PathBuf>, target: impl Into<PathBuf>) {
+        self.files.push((path.into(), Content::Link(target.into())));
+    }
+
     pub(crate) fn link_skills(&mut self, setup: &Setup<'_>, folder: &str) {
         for skill in &setup.job.agent.skills {
-            self.files.push((
-                Path::new(folder).join(skill.file_name().unwrap_or_default()),
-                Content::Link(skill.clone()),
-            ));
+            let name = skill.file_name().unwrap_or_default();
+            self.link(Path::new(folder).join(name), skill);
         }
     }
 
     /// A login's token rotates, so its file is shared and never copied.
     pub(crate) fn link_login(&mut self, setup: &Setup<'_>, vendor: &Vendor, folder: &str) {
-        if let (Credential::Host(own), Some(login)) = (setup.credential(), &vendor.login) {
-            self.files.push((Path::new(folder).join(login.file), Content::Link(own.join(login.file))));
+        if let Credential::Host(host_folder) = setup.credential()
+            && let Some(login) = &vendor.login
+        {
+            self.link(Path::new(folder).join(login.file), host_folder.join(login.file));
         }
     }
 
-    /// For an agent with no setting of its own that makes tool shells source a file.
+    /// Makes bash and zsh source the shell hook, for an agent that has no setting of its own for that.
     pub(crate) fn hook_shells(&mut self, setup: &Setup<'_>) {
-        self.set("BASH_ENV", setup.shell_hook.display());
-        self.set("ZDOTDIR", setup.home.display());
-        self.files.push((".zshenv".into(), Content::Link(setup.shell_hook.into())));
+        self.env("BASH_ENV", setup.shell_hook.display());
+        self.env("ZDOTDIR", setup.home.display());
+        self.link(".zshenv", setup.shell_hook);
     }
 
     /// Adds `agent.args`, which come last.

@@ -7,14 +7,15 @@ use memchr::{memchr, memchr_iter, memrchr};
 use serde::Serialize;
 use shotclock_core::agent::Reply;
 
-use crate::text::code_unit_at;
-use crate::{Adapter, Emit, Output};
+use crate::adapter::{Adapter, Emit, Output};
+use crate::text::{UNICODE_ESCAPE_BYTES, code_unit_at};
 
 /// The longest line that is read.
 pub const LINE_BYTES: usize = 64 << 20;
 /// A buffer that has grown past this is given back after use.
-const KEPT_CAPACITY: usize = 1 << 20;
+const MAX_KEPT_CAPACITY: usize = 1 << 20;
 
+/// A protocol, one line at a time. [`Lines`] makes an [`Adapter`] of it, whose methods these mirror.
 pub(crate) trait Protocol {
     /// Translates one line. An error means that it is no part of the protocol.
     fn read_line(&mut self, line: &str, input: &mut Input, emit: Emit<'_>) -> serde_json::Result<()>;
@@ -35,69 +36,81 @@ impl Input {
     }
 }
 
+/// Splits an agent's stdout into lines of bounded size, for the protocol `P`.
 pub(crate) struct Lines<P> {
     protocol: P,
     input: Input,
     /// The start of a line whose end has not arrived.
     partial: Vec<u8>,
-    skipping: bool,
+    /// The rest of a line that is too long is being dropped.
+    is_skipping: bool,
 }
 
 impl<P: Protocol> Lines<P> {
     pub fn new(protocol: P, input: Input) -> Self {
-        Self { protocol, input, partial: Vec::new(), skipping: false }
+        Self { protocol, input, partial: Vec::new(), is_skipping: false }
     }
 
-    fn hold(&mut self, bytes: &[u8], emit: Emit<'_>) {
-        if !self.skipping && self.partial.len() + bytes.len() > LINE_BYTES {
-            (self.skipping, self.partial) = (true, Vec::new());
+    fn buffer(&mut self, bytes: &[u8], emit: Emit<'_>) {
+        if !self.is_skipping && self.partial.len() + bytes.len() > LINE_BYTES {
+            self.is_skipping = true;
+            self.partial = Vec::new();
             emit(Output::Overlong);
         }
-        if !self.skipping {
+        if !self.is_skipping {
             self.partial.extend_from_slice(bytes);
         }
     }
 
-    fn read_held(&mut self, emit: Emit<'_>) {
+    fn read_buffered(&mut self, emit: Emit<'_>) {
         let mut line = std::mem::take(&mut self.partial);
-        self.skipping = false;
-        self.read_whole(&mut line, emit);
-        if line.capacity() <= KEPT_CAPACITY {
+        self.is_skipping = false;
+        self.read_lines(&mut line, emit);
+        if line.capacity() <= MAX_KEPT_CAPACITY {
             line.clear();
             self.partial = line;
         }
     }
 
     /// Translates any number of whole lines.
-    fn read_whole(&mut self, bytes: &mut [u8], emit: Emit<'_>) {
-        mend_lone_surrogates(bytes);
+    fn read_lines(&mut self, bytes: &mut [u8], emit: Emit<'_>) {
+        replace_lone_surrogates(bytes);
         let (text, _) = encoding_rs::UTF_8.decode_without_bom_handling(bytes);
         let mut start = 0;
         for end in memchr_iter(b'\n', text.as_bytes()).chain([text.len()]) {
             let line = text[start..end].trim_start_matches('\u{feff}').trim_ascii();
             start = end + 1;
-            if !line.is_empty()
-                && (!line.starts_with('{') || self.protocol.read_line(line, &mut self.input, emit).is_err())
-            {
-                emit(Output::Stray(line));
+            if !line.is_empty() {
+                self.read_line(line, emit);
             }
+        }
+    }
+
+    fn read_line(&mut self, line: &str, emit: Emit<'_>) {
+        let is_protocol =
+            line.starts_with('{') && self.protocol.read_line(line, &mut self.input, emit).is_ok();
+        if !is_protocol {
+            emit(Output::Stray(line));
         }
     }
 }
 
 impl<P: Protocol> Adapter for Lines<P> {
     fn read(&mut self, bytes: &mut [u8], emit: Emit<'_>) {
-        let (Some(first), Some(last)) = (memchr(b'\n', bytes), memrchr(b'\n', bytes)) else {
-            return self.hold(bytes, emit);
+        let Some(first) = memchr(b'\n', bytes) else {
+            self.buffer(bytes, emit);
+            return;
         };
-        self.hold(&bytes[..first], emit);
-        self.read_held(emit);
-        self.read_whole(&mut bytes[first..last], emit);
-        self.hold(&bytes[last + 1..], emit);
+        let last = memrchr(b'\n', bytes).unwrap_or(first);
+        // Only the lines that span two reads are copied.
+        self.buffer(&bytes[..first], emit);
+        self.read_buffered(emit);
+        self.read_lines(&mut bytes[first..last], emit);
+        self.buffer(&bytes[last + 1..], emit);
     }
 
     fn read_end(&mut self, emit: Emit<'_>) {
-        self.read_held(emit);
+        self.read_buffered(emit);
     }
 
     fn send(&mut self, id: &str, text: &str) {
@@ -118,17 +131,23 @@ impl<P: Protocol> Adapter for Lines<P> {
 }
 
 /// Turns half of a surrogate pair, which JavaScript leaves when it cuts an emoji, into `\ufffd`.
-fn mend_lone_surrogates(bytes: &mut [u8]) {
+fn replace_lone_surrogates(bytes: &mut [u8]) {
     static ESCAPE: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(br"\u"));
     let mut from = 0;
-    while let Some(at) = ESCAPE.find(&bytes[from..]).map(|found| from + found) {
-        from = at + 2;
-        let is_escaped = bytes[..at].iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 1;
-        match code_unit_at(bytes, at).filter(|_| !is_escaped) {
-            Some(0xd800..=0xdbff) if matches!(code_unit_at(bytes, at + 6), Some(0xdc00..=0xdfff)) => {
-                from = at + 12
+    while let Some(offset) = ESCAPE.find(&bytes[from..]) {
+        let start = from + offset;
+        from = start + 2;
+        let backslashes_before = bytes[..start].iter().rev().take_while(|byte| **byte == b'\\').count();
+        if backslashes_before % 2 == 1 {
+            // The backslash is itself escaped.
+            continue;
+        }
+        let end = start + UNICODE_ESCAPE_BYTES;
+        match code_unit_at(bytes, start) {
+            Some(0xd800..=0xdbff) if matches!(code_unit_at(bytes, end), Some(0xdc00..=0xdfff)) => {
+                from = end + UNICODE_ESCAPE_BYTES;
             }
-            Some(0xd800..=0xdfff) => bytes[at + 2..at + 6].copy_from_slice(b"fffd"),
+            Some(0xd800..=0xdfff) => bytes[start..end].copy_from_slice(br"\ufffd"),
             _ => {}
         }
     }
@@ -139,9 +158,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_lone_surrogates_are_mended() {
+    fn only_lone_surrogates_are_replaced() {
         let mut text = *br"\ud83d\ude00 \ud83d. \uDE00 \\ud83d \\\ud83d \u00e9 \ud8";
-        mend_lone_surrogates(&mut text);
+        replace_lone_surrogates(&mut text);
         assert_eq!(&text, br"\ud83d\ude00 \ufffd. \ufffd \\ud83d \\\ufffd \u00e9 \ud8");
     }
 }

@@ -2,6 +2,10 @@
 
 use std::collections::VecDeque;
 
+use shotclock_core::agent::{AgentEvent, Request};
+
+use crate::adapter::Emit;
+
 const MAX_OPEN_REQUESTS: usize = 256;
 
 /// The agent's requests that wait for a reply, each with what is needed to write that reply.
@@ -32,9 +36,15 @@ impl<T> OpenRequests<T> {
         self.requests.len() >= MAX_OPEN_REQUESTS
     }
 
-    pub fn insert(&mut self, id: String, call: Option<String>, state: T) {
-        self.remove(&id);
-        self.requests.push(OpenRequest { id, call, state });
+    pub fn insert(&mut self, request: &Request, state: T) {
+        self.remove(&request.id);
+        self.requests.push(OpenRequest { id: request.id.clone(), call: request.call.clone(), state });
+    }
+
+    /// Forgets a request that the agent has withdrawn, and reports that.
+    pub fn withdraw(&mut self, request: String, emit: Emit<'_>) {
+        self.remove(&request);
+        emit(AgentEvent::Withdrawn { request }.into());
     }
 
     pub fn remove(&mut self, id: &str) -> Option<T> {
@@ -48,7 +58,7 @@ impl<T> OpenRequests<T> {
     }
 }
 
-/// The `CAPACITY` entries that were inserted last.
+/// The `CAPACITY` entries that were set last.
 ///
 /// For what an agent can begin and never finish, such as a message whose stream breaks.
 #[derive(Debug)]
@@ -78,8 +88,12 @@ impl<T, const CAPACITY: usize> Recent<T, CAPACITY> {
     }
 
     /// Makes `key` the newest entry, and drops the oldest if there is no room.
-    pub fn insert(&mut self, key: String, value: T) {
-        self.remove(&key);
+    pub fn set(&mut self, key: &str, value: T) {
+        // A known key is not copied again, since some are set for every delta.
+        let key = match self.index_of(key).and_then(|index| self.entries.remove(index)) {
+            Some((key, _)) => key,
+            None => key.to_owned(),
+        };
         if self.is_full() {
             self.entries.pop_front();
         }
@@ -102,12 +116,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_entry_that_was_inserted_longest_ago_makes_room() {
+    fn the_entry_that_was_set_longest_ago_makes_room() {
         let mut recent = Recent::<u32, 2>::default();
-        recent.insert("a".into(), 1);
-        recent.insert("b".into(), 2);
-        recent.insert("a".into(), 3);
-        recent.insert("c".into(), 4);
+        recent.set("a", 1);
+        recent.set("b", 2);
+        recent.set("a", 3);
+        recent.set("c", 4);
         assert_eq!(["a", "b", "c"].map(|key| recent.get(key).copied()), [Some(3), None, Some(4)]);
     }
 }

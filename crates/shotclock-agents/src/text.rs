@@ -12,7 +12,7 @@ use shotclock_core::text::{ELLIPSIS, head};
 pub(crate) const PIECE_BYTES: usize = 256 << 10;
 
 /// The length of `\u0000`.
-const UNICODE_ESCAPE_BYTES: usize = 6;
+pub(crate) const UNICODE_ESCAPE_BYTES: usize = 6;
 
 /// The decoded text of a JSON string, piece by piece. Any other value has no pieces.
 pub(crate) fn pieces(value: &RawValue) -> Pieces<'_> {
@@ -23,10 +23,16 @@ pub(crate) fn pieces(value: &RawValue) -> Pieces<'_> {
 pub(crate) fn clipped(value: &RawValue) -> String {
     let text = pieces(value).next().unwrap_or_default();
     let bytes = value.get().len();
+    // The two quotes are no part of a piece.
     if bytes <= PIECE_BYTES + 2 {
         return text;
     }
     format!("{text}{ELLIPSIS}\n[cut; {bytes} bytes in all]")
+}
+
+/// The text of a JSON string that has exactly one piece.
+pub(crate) fn single_piece(value: &RawValue) -> Option<String> {
+    Pieces { escaped: still_escaped(value)? }.next()
 }
 
 /// What is between the quotes of a JSON string, unless it has more than one piece.

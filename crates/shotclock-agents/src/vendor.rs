@@ -2,13 +2,14 @@
 
 use shotclock_core::job::Agent;
 
+/// An agent that is one product, with a program and a login of its own.
 #[derive(Debug)]
 pub struct Vendor {
     pub program: &'static str,
-    /// Its name on npm.
+    /// The name of its package on npm.
     pub package: &'static str,
     pub tested_version: &'static str,
-    /// `None` for an agent that takes it from a model named `provider/model`.
+    /// `None` for an agent that takes its provider from a model named `provider/model`.
     pub provider: Option<&'static Provider>,
     pub login: Option<HostLogin>,
 }
@@ -16,8 +17,9 @@ pub struct Vendor {
 /// Where an agent keeps the login that a person made with it.
 #[derive(Debug)]
 pub struct HostLogin {
-    /// The variable that moves the folder, and the folder's usual place in the home.
+    /// The variable that moves the folder.
     pub variable: Option<&'static str>,
+    /// The folder's usual place in the home.
     pub folder: &'static str,
     pub file: &'static str,
 }
@@ -29,9 +31,9 @@ pub struct Provider {
     /// The variables that can hold a key, the usual one first.
     pub key_variables: &'static [&'static str],
     pub base_url_variable: Option<&'static str>,
-    /// As the provider's own SDK takes it.
+    /// The usual base URL, as the provider's own SDK takes it.
     pub base_url: Option<&'static str>,
-    /// What other clients want after that.
+    /// The path that other clients want after the base URL.
     pub(crate) version: &'static str,
     /// Where a login's token is renewed, and its account looked up.
     pub login_hosts: &'static [&'static str],
@@ -86,15 +88,18 @@ impl Provider {
 }
 
 impl Vendor {
+    /// The command that installs the agent.
     pub fn install(&self) -> String {
         format!("npm install -g {}", self.package)
     }
 
     /// `None` if neither the agent nor the job's model says.
     pub fn provider_of(&self, agent: &Agent) -> Option<&'static Provider> {
-        self.provider.or_else(|| {
-            let (name, _) = agent.model.as_ref()?.split_once('/')?;
-            Some(Provider::KNOWN.into_iter().find(|known| known.name == name).unwrap_or(&Provider::OTHER))
-        })
+        if self.provider.is_some() {
+            return self.provider;
+        }
+        let (name, _) = agent.model.as_ref()?.split_once('/')?;
+        let known = Provider::KNOWN.into_iter().find(|known| known.name == name);
+        Some(known.unwrap_or(&Provider::OTHER))
     }
 }

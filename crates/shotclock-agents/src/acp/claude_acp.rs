@@ -2,8 +2,10 @@
 
 use serde_json::json;
 
-use super::protocol::Preset;
-use crate::{Launch, Setup, Vendor, claude};
+use super::protocol::{Preset, adapter};
+use crate::claude;
+use crate::launch::{Launch, Setup};
+use crate::vendor::Vendor;
 
 pub(crate) const VENDOR: Vendor = Vendor {
     program: "claude-agent-acp",
@@ -15,11 +17,15 @@ pub(crate) const VENDOR: Vendor = Vendor {
 pub(crate) fn launch(setup: &Setup<'_>) -> Launch {
     let meta = json!({ "claudeCode": { "options": { "settings": claude::overriding_settings(setup) } } });
     let preset = Preset { session_meta: Some(meta), inlines_mentions: true, model: None };
-    let mut launch = Launch::of(&VENDOR, setup, &[], super::adapter(setup, preset));
+    let mut launch = Launch::for_vendor(&VENDOR, setup, &[], adapter(setup, preset));
     claude::configure(&mut launch, setup);
     // The protocol lists no tasks, so the run would end before them.
-    launch.set("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", 1);
-    setup.job.agent.model.iter().for_each(|model| launch.set("ANTHROPIC_MODEL", model));
-    setup.instructions.into_iter().for_each(|text| _ = launch.write(setup, ".claude/CLAUDE.md", text));
+    launch.env("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", 1);
+    if let Some(model) = &setup.job.agent.model {
+        launch.env("ANTHROPIC_MODEL", model);
+    }
+    if let Some(instructions) = setup.instructions {
+        launch.write(setup, ".claude/CLAUDE.md", instructions);
+    }
     launch.finish(setup)
 }

@@ -3,9 +3,10 @@
 use serde_json::{Value, json};
 use shotclock_core::job::ProjectConfig;
 
-use super::protocol::Preset;
-use crate::model::JobModel;
-use crate::{Credential, HostLogin, Launch, Provider, Setup, SignIn, Vendor};
+use super::protocol::{Preset, adapter};
+use crate::job_model::JobModel;
+use crate::launch::{Credential, Launch, Setup, SignIn};
+use crate::vendor::{HostLogin, Provider, Vendor};
 
 pub(crate) const VENDOR: Vendor = Vendor {
     program: "opencode",
@@ -15,6 +16,7 @@ pub(crate) const VENDOR: Vendor = Vendor {
     login: Some(HostLogin { variable: None, folder: ".local/share/opencode", file: "auth.json" }),
 };
 
+/// Each keeps opencode from fetching or loading something by itself.
 const SWITCHES: [&str; 4] = [
     "OPENCODE_DISABLE_AUTOUPDATE",
     "OPENCODE_DISABLE_MODELS_FETCH",
@@ -24,34 +26,40 @@ const SWITCHES: [&str; 4] = [
 
 pub(crate) fn launch(setup: &Setup<'_>) -> Launch {
     let preset = Preset { model: JobModel::of(setup), ..Preset::default() };
-    let mut launch = Launch::of(&VENDOR, setup, &["acp"], super::adapter(setup, preset));
-    SWITCHES.into_iter().for_each(|switch| launch.set(switch, 1));
-    for (variable, folder) in [
-        ("XDG_CONFIG_HOME", ".config"),
-        ("XDG_DATA_HOME", ".local/share"),
-        ("XDG_STATE_HOME", ".local/state"),
-    ] {
-        launch.set(variable, setup.home.join(folder).display());
+    let mut launch = Launch::for_vendor(&VENDOR, setup, &["acp"], adapter(setup, preset));
+    for switch in SWITCHES {
+        launch.env(switch, 1);
     }
+    launch.env("XDG_CONFIG_HOME", setup.home.join(".config").display());
+    launch.env("XDG_DATA_HOME", setup.home.join(".local/share").display());
+    launch.env("XDG_STATE_HOME", setup.home.join(".local/state").display());
     launch.link_login(setup, &VENDOR, ".local/share/opencode");
     launch.hook_shells(setup);
-    // Unless this seems to be installed, it tries to fetch it at every start.
-    let kit = json!({ "packages": { "": { "dependencies": { "@opencode-ai/plugin": "*" } } } });
-    launch.write(setup, ".config/opencode/package-lock.json", kit);
+
+    // opencode tries to fetch its plugin package at every start, unless that seems to be installed.
+    let lock = json!({ "packages": { "": { "dependencies": { "@opencode-ai/plugin": "*" } } } });
+    launch.write(setup, ".config/opencode/package-lock.json", lock);
     launch.write(setup, ".config/opencode/node_modules/.keep", "");
 
-    let mut instructions =
-        Vec::from_iter(setup.instructions.map(|text| launch.write(setup, "instructions.md", text)));
+    let mut instruction_files = Vec::new();
+    if let Some(instructions) = setup.instructions {
+        instruction_files.push(launch.write(setup, "instructions.md", instructions));
+    }
     if setup.project_config() != ProjectConfig::All {
-        ["OPENCODE_DISABLE_PROJECT_CONFIG", "OPENCODE_PURE"]
-            .into_iter()
-            .for_each(|switch| launch.set(switch, 1));
+        launch.env("OPENCODE_DISABLE_PROJECT_CONFIG", 1);
+        launch.env("OPENCODE_PURE", 1);
     }
     if setup.project_config() == ProjectConfig::Instructions {
-        instructions.push(setup.workspace.join("AGENTS.md").display().to_string());
+        instruction_files.push(setup.workspace.join("AGENTS.md").display().to_string());
     }
+    launch.env("OPENCODE_CONFIG_CONTENT", config(setup, &instruction_files));
+    launch.finish(setup)
+}
+
+/// Settings that outrank the workspace's.
+fn config(setup: &Setup<'_>, instruction_files: &[String]) -> Value {
     let mut config = json!({
-        "instructions": instructions,
+        "instructions": instruction_files,
         "skills": { "paths": setup.job.agent.skills },
         // A title costs a request, and a snapshot a copy of the workspace.
         "agent": { "title": { "disable": true } },
@@ -62,7 +70,9 @@ pub(crate) fn launch(setup: &Setup<'_>) -> Launch {
     if setup.job.approvals.gates() {
         config["permission"] = json!({ "*": "ask", "external_directory": "allow", "doom_loop": "allow" });
     }
-    if let (Some(sign_in), Some(model)) = (setup.sign_in, JobModel::of(setup)) {
+    if let Some(sign_in) = setup.sign_in
+        && let Some(model) = JobModel::of(setup)
+    {
         // With any other provider enabled, opencode falls back on its own, which needs no key.
         config["enabled_providers"] = json!([model.provider]);
         config["provider"][&model.provider] = provider_settings(sign_in, &model);
@@ -70,8 +80,7 @@ pub(crate) fn launch(setup: &Setup<'_>) -> Launch {
     if let Some(model) = &setup.job.agent.model {
         config["model"] = model.as_str().into();
     }
-    launch.set("OPENCODE_CONFIG_CONTENT", config);
-    launch.finish(setup)
+    config
 }
 
 fn provider_settings(sign_in: &SignIn, model: &JobModel) -> Value {

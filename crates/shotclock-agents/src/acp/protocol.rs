@@ -3,37 +3,26 @@
 use std::collections::VecDeque;
 use std::hash::BuildHasher;
 
+use foldhash::quality::FixedState;
 use serde_json::{Value, json};
 use shotclock_core::agent::{AgentEvent, Failure, Reply, Turn};
 use shotclock_core::job::McpServer;
 use shotclock_core::outcome::Reason;
-use shotclock_core::usage::Usage;
 
-use super::updates::{self, Updates};
-use super::wire::{Answer, Error, Line, MODEL_OPTION, Params};
-use super::{BRIDGE_TIMEOUT, BRIDGE_WARNING};
-use crate::json::{as_id, request_id};
-use crate::lines::{Input, Protocol};
-use crate::model::JobModel;
-use crate::tables::OpenRequests;
-use crate::text::clipped;
-use crate::translate::{failure, reason_of, refuse, rpc_line, tell, uninterpreted};
-use crate::{Emit, Output, Setup};
+use super::bridge::{BRIDGE_TIMEOUT, BRIDGE_WARNING};
+use super::permissions::Permissions;
+use super::updates::Updates;
+use super::wire::{Line, MODEL_OPTION, Params, Response};
+use crate::adapter::{Adapter, Emit, Output};
+use crate::job_model::JobModel;
+use crate::launch::Setup;
+use crate::lines::{Input, Lines, Protocol};
+use crate::rpc;
+use crate::translate::{emit_usage, escape_slash_command, failure, short_message};
 
-const SIGN_IN_NEEDED: i64 = -32000;
+const PROTOCOL_VERSION: u32 = 1;
+/// The mode in which an agent asks. In another it may decide for itself what is allowed.
 const ASKING_MODE: &str = "default";
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Stage {
-    Unstarted,
-    Initializing,
-    /// What the agent says meanwhile is history.
-    Opening,
-    ChoosingModel,
-    ChoosingMode,
-    Idle,
-    Prompting,
-}
 
 /// What a known agent needs beyond the protocol.
 #[derive(Debug, Default)]
@@ -46,271 +35,293 @@ pub(super) struct Preset {
     pub model: Option<JobModel>,
 }
 
+pub(super) fn adapter(setup: &Setup<'_>, preset: Preset) -> impl Adapter + use<> {
+    Lines::new(Acp::new(setup, preset), Input::default())
+}
+
+/// Which request of ours is open, if any.
+#[derive(Debug, PartialEq)]
+enum Phase {
+    Unstarted,
+    Initializing,
+    /// The updates that come meanwhile replay the session's history.
+    Opening,
+    SettingModel {
+        /// What to report if the session does not end up on the job's model.
+        mismatch: Failure,
+    },
+    SettingMode,
+    Idle,
+    Prompting,
+}
+
+/// The state of the conversation with one ACP agent.
 #[derive(Debug)]
-pub(super) struct Acp {
-    stage: Stage,
+struct Acp {
+    preset: Preset,
+    phase: Phase,
     last_id: u32,
-    /// The parameters that open a session.
-    place: Value,
+    /// The parameters of whichever request opens the session.
+    session_params: Value,
     session: Option<String>,
+    /// The session was opened in another mode than [`ASKING_MODE`], and offers that one.
+    needs_mode_change: bool,
     /// A second prompt in mid-turn cancels the first for some agents, so messages wait here.
-    waiting: VecDeque<String>,
-    /// The choices that say yes and no to each open request.
-    grants: OpenRequests<[Option<String>; 2]>,
+    queued_messages: VecDeque<String>,
+    permissions: Permissions,
     updates: Updates,
-    inlines_files: bool,
-    model: Option<JobModel>,
-    /// The model that the session was opened on.
-    opened_on: String,
-    needs_asking_mode: bool,
 }
 
 impl Acp {
-    pub fn new(setup: &Setup<'_>, preset: Preset) -> Self {
-        let describe = |(name, server): (&String, &McpServer)| match server {
-            McpServer::Command(argv) => {
-                json!({ "name": name, "command": argv[0], "args": argv[1..], "env": [] })
-            }
-            McpServer::Url(url) => json!({ "name": name, "type": "http", "url": url, "headers": [] }),
-        };
-        let servers: Value = setup.job.agent.mcp.iter().map(describe).collect();
-        let mut place = json!({ "cwd": setup.workspace, "mcpServers": servers });
-        if let Some(meta) = preset.session_meta {
-            place["_meta"] = meta;
+    fn new(setup: &Setup<'_>, preset: Preset) -> Self {
+        let servers: Value =
+            setup.job.agent.mcp.iter().map(|(name, server)| mcp_server(name, server)).collect();
+        let mut session_params = json!({ "cwd": setup.workspace, "mcpServers": servers });
+        if let Some(meta) = &preset.session_meta {
+            session_params["_meta"] = meta.clone();
         }
         Self {
-            stage: Stage::Unstarted,
+            preset,
+            phase: Phase::Unstarted,
             last_id: 0,
-            place,
-            session: setup.resume.map(Into::into),
-            waiting: VecDeque::new(),
-            grants: OpenRequests::default(),
-            inlines_files: preset.inlines_mentions,
-            model: preset.model,
-            opened_on: String::new(),
-            needs_asking_mode: false,
-            updates: Updates::after(setup.cost_before),
+            session_params,
+            session: setup.resume.map(String::from),
+            needs_mode_change: false,
+            queued_messages: VecDeque::new(),
+            permissions: Permissions::default(),
+            updates: Updates::new(setup.cost_before),
         }
     }
 
-    fn request(&mut self, stage: Stage, method: &str, params: Value, input: &mut Input) {
-        (self.stage, self.last_id) = (stage, self.last_id + 1);
+    /// Sends a request, and enters the phase that waits for its response.
+    fn request(&mut self, phase: Phase, method: &str, params: Value, input: &mut Input) {
+        self.phase = phase;
+        self.last_id += 1;
         input.push(&json!({ "jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params }));
     }
 
-    fn is_news_of(&self, session: &str) -> bool {
-        matches!(self.stage, Stage::Idle | Stage::Prompting) && self.session.as_deref() == Some(session)
+    fn initialize(&mut self, message_id: &str, input: &mut Input) {
+        // A server replays the responses that an earlier run got, so each run numbers from elsewhere.
+        let block = FixedState::default().hash_one(message_id) % 1_000_000;
+        self.last_id = block as u32 * 1000;
+        let params = json!({
+            "protocolVersion": PROTOCOL_VERSION,
+            "clientCapabilities": {},
+            "clientInfo": rpc::client_info(),
+        });
+        self.request(Phase::Initializing, "initialize", params, input);
     }
 
-    fn prompt_if_any(&mut self, input: &mut Input) {
-        self.stage = Stage::Idle;
-        if let Some(text) = self.waiting.pop_front() {
-            let params = json!({ "sessionId": self.session, "prompt": [{ "type": "text", "text": text }] });
-            self.request(Stage::Prompting, "session/prompt", params, input);
+    fn on_response(&mut self, response: Response, error: Option<Failure>, input: &mut Input, emit: Emit<'_>) {
+        match (&self.phase, error) {
+            (Phase::Unstarted | Phase::Idle, _) => {}
+            (Phase::Initializing, None) => self.open_session(response, input, emit),
+            (Phase::Opening, None) => self.on_session_open(&response, input, emit),
+            (Phase::Opening, Some(error)) if self.session.is_some() && !error.is_refusal() => {
+                emit(AgentEvent::SessionMissing.into());
+            }
+            (Phase::Initializing | Phase::Opening, Some(error)) => emit(AgentEvent::Refused(error).into()),
+            (Phase::SettingModel { .. }, None) if self.is_on_jobs_model(&response) => self.set_mode(input),
+            (Phase::SettingModel { mismatch }, _) => emit(AgentEvent::Refused(mismatch.clone()).into()),
+            (Phase::SettingMode, _) => self.send_next_message(input),
+            (Phase::Prompting, error) => self.on_turn_end(&response, error, input, emit),
         }
     }
 
-    fn on_answer(&mut self, answer: Answer, error: Option<Failure>, input: &mut Input, emit: Emit<'_>) {
-        match (self.stage, error) {
-            (Stage::Unstarted | Stage::Idle, _) => {}
-            (Stage::ChoosingModel, error) => match &self.model {
-                Some(model) if error.is_some() || !answer.model().is_some_and(|now| model.allows(now)) => {
-                    tell(emit, AgentEvent::Refused(model.mismatch(&self.opened_on)));
-                }
-                _ => self.choose_mode(input),
-            },
-            (Stage::ChoosingMode, _) => self.prompt_if_any(input),
-            (Stage::Prompting, error) => {
-                if answer.usage.usage() != Usage::default() {
-                    tell(emit, AgentEvent::Usage(answer.usage.usage()));
-                }
-                let stopped = Some(&answer.stop_reason.0).filter(|reason| *reason != "end_turn");
-                let failure = error.or(stopped
-                    .map(|reason| failure(Reason::Failed, &format!("the turn stopped with `{reason}`"))));
-                self.prompt_if_any(input);
-                tell(
-                    emit,
-                    AgentEvent::TurnEnded(Turn {
-                        text: None,
-                        failure,
-                        message_pending: self.stage == Stage::Prompting,
-                    }),
-                );
-            }
-            (Stage::Opening, Some(error)) if self.session.is_some() && !error.is_refusal() => {
-                tell(emit, AgentEvent::SessionMissing)
-            }
-            (_, Some(error)) => tell(emit, AgentEvent::Refused(error)),
-            (Stage::Initializing, None) => self.open_session(answer, input, emit),
-            (Stage::Opening, None) => self.on_session_open(&answer, input, emit),
+    /// `handshake` is the response to `initialize`.
+    fn open_session(&mut self, handshake: Response, input: &mut Input, emit: Emit<'_>) {
+        if let Some(info) = &handshake.agent_info {
+            emit(Output::Version(&info.version.0));
+        }
+        if let Some(version) = handshake.protocol_version
+            && version != PROTOCOL_VERSION
+        {
+            let message = format!(
+                "the agent speaks version {version} of ACP, and shotclock version {PROTOCOL_VERSION}"
+            );
+            emit(AgentEvent::Refused(failure(Reason::Protocol, &message)).into());
+            return;
+        }
+
+        let mut params = self.session_params.clone();
+        let Some(session) = self.session.as_deref() else {
+            self.request(Phase::Opening, "session/new", params, input);
+            return;
+        };
+        params["sessionId"] = session.into();
+        let capabilities = handshake.agent_capabilities;
+        if capabilities.session_capabilities.resume.is_some() {
+            self.request(Phase::Opening, "session/resume", params, input);
+        } else if capabilities.load_session {
+            self.request(Phase::Opening, "session/load", params, input);
+        } else {
+            emit(AgentEvent::SessionMissing.into());
         }
     }
 
-    fn on_session_open(&mut self, answer: &Answer, input: &mut Input, emit: Emit<'_>) {
-        let id = self.session.get_or_insert_with(|| answer.session_id.0.clone()).clone();
-        tell(emit, AgentEvent::Session { id });
-        self.needs_asking_mode =
-            answer.modes.as_ref().is_some_and(|modes| modes.offer_a_change_to(ASKING_MODE));
-        match (&self.model, answer.model()) {
-            (Some(model), Some(actual)) if !model.allows(actual) => {
-                if model.id.is_none() {
-                    tell(emit, AgentEvent::Refused(model.mismatch(actual)));
+    fn on_session_open(&mut self, response: &Response, input: &mut Input, emit: Emit<'_>) {
+        let id = self.session.get_or_insert_with(|| response.session_id.0.clone());
+        emit(AgentEvent::Session { id: id.clone() }.into());
+        if let Some(modes) = &response.modes {
+            self.needs_mode_change = modes.can_change_to(ASKING_MODE);
+        }
+        match (&self.preset.model, response.model()) {
+            (Some(wanted), Some(actual)) if !wanted.allows(actual) => {
+                let mismatch = wanted.mismatch(actual);
+                if wanted.id.is_none() {
+                    emit(AgentEvent::Refused(mismatch).into());
                     return;
                 }
                 // A resumed session comes back on the model that it last used.
-                let params = json!({ "sessionId": self.session, "configId": MODEL_OPTION, "value": model.to_string() });
-                self.opened_on = actual.into();
-                self.request(Stage::ChoosingModel, "session/set_config_option", params, input);
+                let model = wanted.to_string();
+                let params = json!({ "sessionId": self.session, "configId": MODEL_OPTION, "value": model });
+                self.request(Phase::SettingModel { mismatch }, "session/set_config_option", params, input);
             }
-            _ => self.choose_mode(input),
+            _ => self.set_mode(input),
         }
     }
 
-    /// In another mode the agent may decide for itself what is allowed.
-    fn choose_mode(&mut self, input: &mut Input) {
-        if self.needs_asking_mode {
+    fn is_on_jobs_model(&self, response: &Response) -> bool {
+        match (&self.preset.model, response.model()) {
+            (Some(wanted), Some(actual)) => wanted.allows(actual),
+            _ => false,
+        }
+    }
+
+    fn set_mode(&mut self, input: &mut Input) {
+        if self.needs_mode_change {
             let params = json!({ "sessionId": self.session, "modeId": ASKING_MODE });
-            self.request(Stage::ChoosingMode, "session/set_mode", params, input);
+            self.request(Phase::SettingMode, "session/set_mode", params, input);
         } else {
-            self.prompt_if_any(input);
+            self.send_next_message(input);
         }
     }
 
-    fn open_session(&mut self, greeting: Answer, input: &mut Input, emit: Emit<'_>) {
-        greeting.agent_info.iter().for_each(|info| emit(Output::Version(&info.version.0)));
-        if let Some(version) = greeting.protocol_version.filter(|version| *version != 1) {
-            let words = format!("the agent speaks version {version} of ACP, and shotclock version 1");
-            return tell(emit, AgentEvent::Refused(failure(Reason::Protocol, &words)));
-        }
-        let (can, mut params) = (greeting.agent_capabilities, self.place.clone());
-        let method = match &self.session {
-            None => "session/new",
-            Some(_) if can.session_capabilities.resume.is_some() => "session/resume",
-            Some(_) if can.load_session => "session/load",
-            Some(_) => return tell(emit, AgentEvent::SessionMissing),
+    /// Starts a turn with the oldest queued message, or else goes idle.
+    fn send_next_message(&mut self, input: &mut Input) {
+        let Some(text) = self.queued_messages.pop_front() else {
+            self.phase = Phase::Idle;
+            return;
         };
-        self.session.iter().for_each(|session| params["sessionId"] = session.as_str().into());
-        self.request(Stage::Opening, method, params, input);
+        let params = json!({ "sessionId": self.session, "prompt": [{ "type": "text", "text": text }] });
+        self.request(Phase::Prompting, "session/prompt", params, input);
     }
 
-    fn on_request(
+    fn on_turn_end(
         &mut self,
-        id: String,
+        response: &Response,
+        error: Option<Failure>,
+        input: &mut Input,
+        emit: Emit<'_>,
+    ) {
+        emit_usage(response.usage.usage(), emit);
+        let failure = match (error, response.stop_reason.as_str()) {
+            (Some(error), _) => Some(error),
+            (None, "end_turn") => None,
+            (None, reason) => Some(failure(Reason::Failed, &format!("the turn stopped with `{reason}`"))),
+        };
+        self.send_next_message(input);
+        let message_pending = self.phase == Phase::Prompting;
+        emit(AgentEvent::TurnEnded(Turn { text: None, failure, message_pending }).into());
+    }
+
+    /// Whether an update about `session` is new work of ours, as opposed to history or another session's.
+    fn is_live(&self, session: &str) -> bool {
+        matches!(self.phase, Phase::Idle | Phase::Prompting) && self.session.as_deref() == Some(session)
+    }
+
+    /// Translates a request, or with no `id` a notification.
+    fn on_method(
+        &mut self,
         method: &str,
+        id: Option<String>,
         params: Params<'_>,
         input: &mut Input,
         emit: Emit<'_>,
     ) {
-        if method != "session/request_permission" || self.grants.is_full() {
-            return refuse(&id, input);
+        match (method, id) {
+            ("session/update", _) if self.is_live(&params.session_id.0) => {
+                if params.update.ends_call() {
+                    self.permissions.on_call_end(&params.update.tool_call_id.0);
+                }
+                self.updates.on_update(params.update, emit);
+            }
+            ("session/request_permission", Some(id)) if !self.permissions.is_full() => {
+                self.updates.on_input(&params.update, emit);
+                self.permissions.on_request(id, params, emit);
+            }
+            ("$/cancel_request", _) => {
+                if let Some(request) = params.request_id {
+                    self.permissions.on_withdrawal(rpc::request_id(request), emit);
+                }
+            }
+            (BRIDGE_WARNING, _) => emit(AgentEvent::Warning(short_message(&params.message())).into()),
+            (BRIDGE_TIMEOUT, _) => {
+                emit(AgentEvent::Refused(failure(Reason::Transport, &params.message())).into());
+            }
+            (_, Some(id)) => rpc::refuse(&id, input),
+            (_, None) => {}
         }
-        self.updates.start_if_untold(&params.update, emit);
-        let choice = |kind| {
-            params
-                .options
-                .0
-                .iter()
-                .find(|choice| choice.kind.0 == kind)
-                .map(|choice| choice.option_id.0.clone())
-        };
-        let choices = [("allow_once", "allow_always"), ("reject_once", "reject_always")];
-        self.grants.insert(
-            id.clone(),
-            Some(params.update.tool_call_id.0.clone()),
-            choices.map(|(once, always)| choice(once).or_else(|| choice(always))),
-        );
-        tell(emit, AgentEvent::Asked(updates::request(id, params.update)));
+    }
+}
+
+fn mcp_server(name: &str, server: &McpServer) -> Value {
+    match server {
+        McpServer::Command(argv) => json!({ "name": name, "command": argv[0], "args": argv[1..], "env": [] }),
+        McpServer::Url(url) => json!({ "name": name, "type": "http", "url": url, "headers": [] }),
     }
 }
 
 /// Keeps `@name` in the runner's part of a message, which quotes checks, from being read as a file's name.
-fn without_mentions(text: &str) -> String {
-    let (own, runners) = text.split_at(text.find("[shotclock]").unwrap_or(text.len()));
-    let pieces = runners.split_inclusive(char::is_whitespace);
-    pieces
-        .fold(own.into(), |text: String, piece| text + if piece.starts_with('@') { "\\" } else { "" } + piece)
-}
-
-/// Some agents give the model's HTTP status as the code.
-fn failure_of(error: Error<'_>) -> Failure {
-    let reason = match error.code {
-        SIGN_IN_NEEDED => Reason::Auth,
-        status @ 400..600 => reason_of(status as u16, false),
-        -32700 | -32602..=-32600 => Reason::Protocol,
-        _ => Reason::Failed,
-    };
-    failure(reason, &error.message.map(clipped).unwrap_or_default())
+fn escape_mentions(text: &str) -> String {
+    let start = text.find("[shotclock]").unwrap_or(text.len());
+    let mut escaped = text[..start].to_owned();
+    for word in text[start..].split_inclusive(char::is_whitespace) {
+        if word.starts_with('@') {
+            escaped.push('\\');
+        }
+        escaped.push_str(word);
+    }
+    escaped
 }
 
 impl Protocol for Acp {
     fn read_line(&mut self, text: &str, input: &mut Input, emit: Emit<'_>) -> serde_json::Result<()> {
-        let Line { id, method, params, result, error } = rpc_line(text, input)?;
-        let params = params.unwrap_or_default();
-        let message = || params.message.map(clipped).unwrap_or_default();
-        // Each side numbers its own requests, so only `method` tells a request from an answer.
-        match (method.as_ref().map(|method| &*method.0), id) {
-            (Some("session/update"), _) if self.is_news_of(&params.session_id.0) => {
-                if params.update.ends_call() {
-                    self.grants.forget_call(&params.update.tool_call_id.0);
-                }
-                self.updates.on_update(params.update, emit)
-            }
-            (Some("$/cancel_request"), _) => {
-                if let Some(request) = params.request_id.map(request_id) {
-                    self.grants.remove(&request);
-                    tell(emit, AgentEvent::Withdrawn { request });
-                }
-            }
-            (Some(BRIDGE_WARNING), _) => {
-                tell(emit, AgentEvent::Warning(failure(Reason::Failed, &message()).message))
-            }
-            (Some(BRIDGE_TIMEOUT), _) => {
-                tell(emit, AgentEvent::Refused(failure(Reason::Transport, &message())))
-            }
-            (Some(method), Some(id)) => self.on_request(request_id(id), method, params, input, emit),
-            (None, Some(id)) if id.get().parse() == Ok(self.last_id) => {
-                self.on_answer(*result.unwrap_or_default(), error.map(failure_of), input, emit)
-            }
-            _ => {}
+        let Line { id, method, params, result, error } = rpc::parse(text, input)?;
+        // Each side numbers its own requests, so only `method` tells a request from a response.
+        if let Some(method) = method {
+            self.on_method(&method.0, id.map(rpc::request_id), params.unwrap_or_default(), input, emit);
+        } else if id.is_some_and(|id| id.get().parse() == Ok(self.last_id)) {
+            let error = error.map(|error| error.failure());
+            self.on_response(*result.unwrap_or_default(), error, input, emit);
         }
         Ok(())
     }
 
     fn send(&mut self, id: &str, text: &str, input: &mut Input) {
-        let text = if self.inlines_files { without_mentions(text) } else { text.into() };
-        self.waiting.push_back(uninterpreted(&text));
-        match self.stage {
-            Stage::Unstarted => {
-                // A server replays the answers that an earlier run got, which must not pass for ours.
-                self.last_id =
-                    (foldhash::quality::FixedState::default().hash_one(id) % 1_000_000) as u32 * 1000;
-                let client = json!({ "name": "shotclock", "version": env!("CARGO_PKG_VERSION") });
-                let params = json!({ "protocolVersion": 1, "clientCapabilities": {}, "clientInfo": client });
-                self.request(Stage::Initializing, "initialize", params, input);
-            }
-            Stage::Idle => self.prompt_if_any(input),
+        let text = if self.preset.inlines_mentions { escape_mentions(text) } else { text.into() };
+        self.queued_messages.push_back(escape_slash_command(&text));
+        match self.phase {
+            Phase::Unstarted => self.initialize(id, input),
+            Phase::Idle => self.send_next_message(input),
             _ => {}
         }
     }
 
     fn reply(&mut self, request: &str, reply: &Reply, input: &mut Input) {
-        let Some([yes, no]) = self.grants.remove(request) else { return };
-        let outcome = match if *reply == Reply::Allow { yes } else { no } {
-            Some(choice) => json!({ "outcome": "selected", "optionId": choice }),
-            None => json!({ "outcome": "cancelled" }),
-        };
-        input.push(&json!({ "jsonrpc": "2.0", "id": as_id(request), "result": { "outcome": outcome } }));
-        // A refusal has no room for its reason, and some agents end their turn on one.
-        if let Reply::Deny(words) = reply
-            && !self.waiting.contains(words)
+        if !self.permissions.reply(request, reply, input) {
+            return;
+        }
+        // A denial has no field for its reason, and some agents end their turn on one.
+        if let Reply::Deny(reason) = reply
+            && !self.queued_messages.contains(reason)
         {
-            self.send("", words, input);
+            self.send("", reason, input);
         }
     }
 
     fn interrupt(&mut self, input: &mut Input) {
-        input.push(
-            &json!({ "jsonrpc": "2.0", "method": "session/cancel", "params": { "sessionId": self.session } }),
-        );
+        let params = json!({ "sessionId": self.session });
+        input.push(&json!({ "jsonrpc": "2.0", "method": "session/cancel", "params": params }));
     }
 }

@@ -1,149 +1,135 @@
-//! The model's work, as `session/update` tells it.
+//! The model's work, as `session/update` reports it.
 
 use std::collections::BTreeMap;
 
-use serde_json::json;
 use serde_json::value::RawValue;
-use shotclock_core::agent::{AgentEvent, Call, CallResult, Json, Request, Subject};
-use shotclock_core::approval::RuleScope;
+use shotclock_core::agent::{AgentEvent, Call};
 use shotclock_core::usage::Usage;
 
-use super::wire::Update;
-use crate::Emit;
-use crate::json::call_input;
+use super::wire::{Cost, Update};
+use crate::adapter::Emit;
+use crate::content::{CallOutput, ContentBlock};
 use crate::tables::Recent;
-use crate::text::clipped;
-use crate::translate::{Outcome, Part, outcome_of, outcome_of_parts, say, subject, tell};
+use crate::translate::emit_text;
 
-const MOST_OUTPUTS: usize = 32;
+const MAX_PARTIAL_OUTPUTS: usize = 32;
+/// An input that is longer than this holds more than a folder's name.
+const MAX_PLACEHOLDER_BYTES: usize = 4096;
 
+/// What has to be remembered from one update to the next.
 #[derive(Debug)]
 pub(super) struct Updates {
-    /// The tools of calls that were announced before the model had written their input.
-    untold: Recent<String>,
+    /// The tools of the calls that were announced before the model had written their input.
+    awaiting_input: Recent<String>,
     /// What open calls have put out so far, which their last update need not repeat.
-    outputs: Recent<Outcome, MOST_OUTPUTS>,
-    cost: f64,
+    partial_outputs: Recent<CallOutput, MAX_PARTIAL_OUTPUTS>,
+    /// What the whole session has cost.
+    cost_usd: f64,
 }
 
 impl Updates {
-    pub fn after(cost: f64) -> Self {
-        Self { untold: Recent::default(), outputs: Recent::default(), cost }
+    /// `cost_usd` is what the session cost before this process.
+    pub fn new(cost_usd: f64) -> Self {
+        Self { awaiting_input: Recent::default(), partial_outputs: Recent::default(), cost_usd }
     }
 
     pub fn on_update(&mut self, update: Update<'_>, emit: Emit<'_>) {
-        match &*update.session_update.0 {
+        match update.session_update.as_str() {
             "agent_message_chunk" => {
-                update
-                    .content
-                    .0
-                    .into_iter()
-                    .filter_map(Part::into_text)
-                    .for_each(|text| say(text, None, emit));
-            }
-            "agent_thought_chunk" | "plan" => tell(emit, AgentEvent::Progress { parent: None }),
-            "tool_call" => {
-                let tool = tool_of(&update);
-                if is_without_input(&update) {
-                    self.untold.insert(update.tool_call_id.0, tool);
-                    tell(emit, AgentEvent::Progress { parent: None });
-                } else {
-                    start(tool, &update, emit);
-                    self.end_if_over(update, emit);
+                for text in update.content.0.iter().filter_map(ContentBlock::text) {
+                    emit_text(text, None, emit);
                 }
+            }
+            "agent_thought_chunk" | "plan" => emit(AgentEvent::Progress { parent: None }.into()),
+            "tool_call" if awaits_input(&update) => {
+                self.awaiting_input.set(&update.tool_call_id.0, update.tool());
+                emit(AgentEvent::Progress { parent: None }.into());
+            }
+            "tool_call" => {
+                start_call(update.tool(), &update, emit);
+                self.on_output(update, emit);
             }
             "tool_call_update" => {
-                if !is_without_input(&update) {
-                    self.start_if_untold(&update, emit);
+                if !awaits_input(&update) {
+                    self.on_input(&update, emit);
                 }
-                self.end_if_over(update, emit);
+                self.on_output(update, emit);
             }
             "usage_update" => {
-                if let Some(total) =
-                    update.cost.filter(|cost| cost.currency.0 == "USD" && cost.amount > self.cost)
-                {
-                    let growth = total.amount - std::mem::replace(&mut self.cost, total.amount);
-                    tell(emit, AgentEvent::Usage(Usage { cost_usd: Some(growth), ..Usage::default() }));
+                if let Some(cost) = update.cost {
+                    self.on_cost(cost, emit);
                 }
             }
             _ => {}
         }
     }
 
-    fn end_if_over(&mut self, update: Update<'_>, emit: Emit<'_>) {
-        let ends_call = update.ends_call();
-        let id = update.tool_call_id.0;
-        let text = update.raw_output.filter(|output| output.get().starts_with('"')).map(outcome_of);
-        let outcome =
-            text.or_else(|| (!update.content.0.is_empty()).then(|| outcome_of_parts(&update.content.0)));
-        if ends_call {
-            let outcome = outcome.or(self.outputs.remove(&id)).or_else(|| update.raw_output.map(outcome_of));
-            let ((output, digest), failed) = (outcome.unwrap_or_default(), update.status.0 == "failed");
-            tell(emit, AgentEvent::ToolEnded(CallResult { id, failed, output, digest }));
-        } else if let Some(outcome) = outcome.filter(|(output, _)| !output.is_empty()) {
-            self.outputs.insert(id, outcome);
+    /// Starts the call, if it was only waiting for the input that `update` has.
+    pub fn on_input(&mut self, update: &Update<'_>, emit: Emit<'_>) {
+        if let Some(tool) = self.awaiting_input.remove(&update.tool_call_id.0) {
+            start_call(tool, update, emit);
         }
     }
 
-    pub fn start_if_untold(&mut self, update: &Update<'_>, emit: Emit<'_>) {
-        self.untold.remove(&update.tool_call_id.0).into_iter().for_each(|tool| start(tool, update, emit));
+    /// Keeps a call's output so far, or ends the call with it.
+    fn on_output(&mut self, update: Update<'_>, emit: Emit<'_>) {
+        let output = text_output(&update);
+        if !update.ends_call() {
+            if let Some(output) = output
+                && !output.text.is_empty()
+            {
+                self.partial_outputs.set(&update.tool_call_id.0, output);
+            }
+            return;
+        }
+        let id = update.tool_call_id.0;
+        let partial = self.partial_outputs.remove(&id);
+        let output = output.or(partial).or_else(|| update.raw_output.map(CallOutput::of));
+        let result = output.unwrap_or_default().into_result(id, update.status.0 == "failed");
+        emit(AgentEvent::ToolEnded(result).into());
+    }
+
+    fn on_cost(&mut self, total: Cost, emit: Emit<'_>) {
+        if total.currency.0 == "USD" && total.amount > self.cost_usd {
+            let growth = Usage { cost_usd: Some(total.amount - self.cost_usd), ..Usage::default() };
+            self.cost_usd = total.amount;
+            emit(AgentEvent::Usage(growth).into());
+        }
     }
 }
 
-/// An empty input, or one with nothing but the folder, stands in while the real one streams.
-fn is_without_input(update: &Update<'_>) -> bool {
-    let is_empty = |input: &RawValue| {
-        let keys = Some(input.get())
-            .filter(|text| {
-                text.len() < 4096 && text.split('"').nth(1).is_none_or(|first_key| first_key == "cwd")
-            })
-            .map(serde_json::from_str::<BTreeMap<&str, &RawValue>>);
-        matches!(keys, Some(Ok(keys)) if keys.keys().all(|key| *key == "cwd"))
-    };
-    // Any other kind of tool may really take nothing.
-    let takes_input = !matches!(&*update.kind.0, "other" | "think" | "switch_mode");
-    update.status.0 == "pending" && takes_input && update.raw_input.is_some_and(is_empty)
+fn start_call(tool: String, update: &Update<'_>, emit: Emit<'_>) {
+    let call = Call { id: update.tool_call_id.0.clone(), tool, input: update.input(), parent: None };
+    emit(AgentEvent::ToolStarted(call).into());
 }
 
-fn tool_of(update: &Update<'_>) -> String {
-    [&update.name.0, &update.kind.0]
-        .into_iter()
-        .find(|name| !name.is_empty())
-        .map_or("other", |name| name)
-        .into()
-}
-
-fn input_of(update: &Update<'_>) -> Json {
-    let key = if update.kind.0 == "execute" { "command" } else { "description" };
-    update.raw_input.map_or_else(|| Json::of(&json!({ key: update.title.map(clipped) })), call_input)
-}
-
-fn start(tool: String, update: &Update<'_>, emit: Emit<'_>) {
-    tell(
-        emit,
-        AgentEvent::ToolStarted(Call {
-            id: update.tool_call_id.0.clone(),
-            tool,
-            input: input_of(update),
-            parent: None,
-        }),
-    );
-}
-
-pub(super) fn request(id: String, call: Update<'_>) -> Request {
-    let (tool, input) = (tool_of(&call), input_of(&call));
-    let scope = match &*call.kind.0 {
-        "execute" => RuleScope::Shell,
-        "edit" | "delete" | "move" => RuleScope::Edit,
-        "read" | "search" => RuleScope::Read,
-        "fetch" => RuleScope::Fetch,
-        // The agent has left the kind out, or does not know it.
-        _ if input.as_str().contains("\"command\":") => RuleScope::Shell,
-        _ => RuleScope::Tool,
-    };
-    let mut subject = subject(scope, &input);
-    if let Subject::Edit(paths) | Subject::Read(paths) = &mut subject {
-        paths.extend(call.locations.0.into_iter().map(|location| location.path));
+/// The output in `update`, if it has one as a string or as blocks.
+fn text_output(update: &Update<'_>) -> Option<CallOutput> {
+    match update.raw_output {
+        Some(output) if output.get().starts_with('"') => Some(CallOutput::of(output)),
+        _ if update.content.0.is_empty() => None,
+        _ => Some(CallOutput::of_blocks(&update.content.0)),
     }
-    Request { id, call: Some(call.tool_call_id.0), tool, input, subject }
+}
+
+/// Whether the model is still writing the call's input.
+fn awaits_input(update: &Update<'_>) -> bool {
+    // A tool of these kinds may really take nothing.
+    let takes_input = !matches!(update.kind.as_str(), "other" | "think" | "switch_mode");
+    update.status.0 == "pending" && takes_input && update.raw_input.is_some_and(is_placeholder)
+}
+
+/// An empty object, or one with nothing but the folder, stands in while the real input streams.
+fn is_placeholder(input: &RawValue) -> bool {
+    let json = input.get();
+    // The length and the first key rule out nearly every real input, with no need to parse it.
+    if json.len() >= MAX_PLACEHOLDER_BYTES {
+        return false;
+    }
+    let first_key = json.split('"').nth(1);
+    if first_key.is_some_and(|key| key != "cwd") {
+        return false;
+    }
+    let Ok(fields) = serde_json::from_str::<BTreeMap<&str, &RawValue>>(json) else { return false };
+    fields.keys().all(|key| *key == "cwd")
 }

@@ -1,49 +1,67 @@
 //! The parts of an ACP agent's lines that are read. Text stays raw until it is wanted.
 
 use serde::Deserialize;
+use serde_json::json;
 use serde_json::value::RawValue;
+use shotclock_core::agent::{Failure, Json};
+use shotclock_core::outcome::Reason;
 use shotclock_core::usage::Usage;
 
-use crate::json::{Few, Name, Word, or_default};
-use crate::translate::Part;
+use crate::content::ContentBlock;
+use crate::json::{Items, Name, NameRef, call_input, or_default};
+use crate::rpc;
+use crate::text::clipped;
+use crate::translate::{Retried, failure, reason_of};
 
 /// The id of the session setting that holds the model.
 pub(super) const MODEL_OPTION: &str = "model";
+/// The error code with which an agent asks for a sign-in.
+const AUTH_REQUIRED: i64 = -32000;
 
+/// A request, a response or a notification.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 pub(super) struct Line<'a> {
     pub id: Option<&'a RawValue>,
-    pub method: Option<Word<'a>>,
+    pub method: Option<NameRef<'a>>,
     pub params: Option<Params<'a>>,
     #[serde(deserialize_with = "or_default")]
-    pub result: Option<Box<Answer>>,
+    pub result: Option<Box<Response>>,
     pub error: Option<Error<'a>>,
 }
 
+/// The parameters of every method that is read.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
 pub(super) struct Params<'a> {
-    pub session_id: Word<'a>,
+    pub session_id: NameRef<'a>,
     #[serde(alias = "toolCall")]
     pub update: Update<'a>,
-    pub options: Few<Choice>,
+    pub options: Items<PermissionOption>,
     pub request_id: Option<&'a RawValue>,
-    pub message: Option<&'a RawValue>,
+    message: Option<&'a RawValue>,
 }
 
+impl Params<'_> {
+    /// The text of one of the bridge's notifications.
+    pub fn message(&self) -> String {
+        self.message.map(clipped).unwrap_or_default()
+    }
+}
+
+/// An update of the session, or the call that a request for permission is about.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
 pub(super) struct Update<'a> {
-    pub session_update: Word<'a>,
+    pub session_update: NameRef<'a>,
     /// One block in a message's chunk, and a list of them in a call.
-    pub content: Few<Part<'a>>,
+    pub content: Items<ContentBlock<'a>>,
     pub tool_call_id: Name,
-    pub status: Word<'a>,
-    pub name: Word<'a>,
-    pub kind: Word<'a>,
+    pub status: NameRef<'a>,
+    pub name: NameRef<'a>,
+    pub kind: NameRef<'a>,
     pub title: Option<&'a RawValue>,
-    pub locations: Few<Location>,
+    pub locations: Items<Location>,
     pub raw_input: Option<&'a RawValue>,
     pub raw_output: Option<&'a RawValue>,
     #[serde(deserialize_with = "or_default")]
@@ -51,41 +69,58 @@ pub(super) struct Update<'a> {
 }
 
 impl Update<'_> {
+    /// The name of the call's tool, or else its kind.
+    pub fn tool(&self) -> String {
+        let names = [self.name.as_str(), self.kind.as_str()];
+        names.into_iter().find(|name| !name.is_empty()).unwrap_or("other").into()
+    }
+
+    /// The call's input, or one made of its title for an agent that gives no more.
+    pub fn input(&self) -> Json {
+        if self.raw_input.is_some() {
+            return call_input(self.raw_input);
+        }
+        let key = if self.kind.0 == "execute" { "command" } else { "description" };
+        Json::of(&json!({ key: self.title.map(clipped) }))
+    }
+
     pub fn ends_call(&self) -> bool {
-        matches!(&*self.status.0, "completed" | "failed")
+        matches!(self.status.as_str(), "completed" | "failed")
     }
 }
 
-/// Of the whole session.
+/// What the whole session has cost.
 #[derive(Debug, Deserialize)]
 pub(super) struct Cost {
     pub amount: f64,
     pub currency: Name,
 }
 
+/// One of the replies that a request for permission offers.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Choice {
+pub(super) struct PermissionOption {
     pub option_id: Name,
     pub kind: Name,
 }
 
+/// The result of any request of ours.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Answer {
+pub(super) struct Response {
     pub protocol_version: Option<u32>,
     pub agent_capabilities: Capabilities,
     pub agent_info: Option<Info>,
     pub session_id: Name,
     pub modes: Option<Modes>,
     #[serde(deserialize_with = "or_default")]
-    config_options: Few<ConfigOption>,
+    config_options: Items<ConfigOption>,
     pub stop_reason: Name,
     #[serde(deserialize_with = "or_default")]
     pub usage: Tokens,
 }
 
-impl Answer {
+impl Response {
     /// The model that the session is on, if the agent says.
     pub fn model(&self) -> Option<&str> {
         let option = self.config_options.0.iter().find(|option| option.id.0 == MODEL_OPTION)?;
@@ -103,6 +138,7 @@ struct ConfigOption {
     current_value: Name,
 }
 
+/// What the agent says that it can do.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Capabilities {
@@ -110,25 +146,44 @@ pub(super) struct Capabilities {
     pub session_capabilities: SessionCapabilities,
 }
 
+/// The optional methods on a session that the agent has.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub(super) struct SessionCapabilities {
     pub resume: Option<serde::de::IgnoredAny>,
 }
 
+/// What the agent says about itself.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Info {
     pub version: Name,
 }
 
+/// The error of a request of ours.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 pub(super) struct Error<'a> {
-    pub code: i64,
-    pub message: Option<&'a RawValue>,
+    code: i64,
+    message: Option<&'a RawValue>,
 }
 
+impl Error<'_> {
+    pub fn failure(&self) -> Failure {
+        let reason = match self.code {
+            AUTH_REQUIRED => Reason::Auth,
+            // Some agents give the model's HTTP status as the code.
+            status @ 400..600 => reason_of(status as u16, Retried::No),
+            rpc::PARSE_ERROR | rpc::INVALID_REQUEST | rpc::METHOD_NOT_FOUND | rpc::INVALID_PARAMS => {
+                Reason::Protocol
+            }
+            _ => Reason::Failed,
+        };
+        failure(reason, &self.message.map(clipped).unwrap_or_default())
+    }
+}
+
+/// The usage of a turn.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Tokens {
@@ -150,24 +205,27 @@ impl Tokens {
     }
 }
 
+/// The session's permission modes.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Modes {
     current_mode_id: Name,
-    available_modes: Few<Mode>,
+    available_modes: Items<Mode>,
 }
 
+/// One permission mode.
 #[derive(Debug, Deserialize)]
 struct Mode {
     id: Name,
 }
 
 impl Modes {
-    pub fn offer_a_change_to(&self, wanted: &str) -> bool {
+    pub fn can_change_to(&self, wanted: &str) -> bool {
         self.current_mode_id.0 != wanted && self.available_modes.0.iter().any(|mode| mode.id.0 == wanted)
     }
 }
 
+/// A file that a call touches.
 #[derive(Debug, Deserialize)]
 pub(super) struct Location {
     pub path: String,

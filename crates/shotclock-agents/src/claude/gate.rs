@@ -1,125 +1,129 @@
 //! Claude Code's requests for permission.
 //!
-//! It does not ask about calls that it thinks harmless, or that its settings allow. A pre-tool hook sees
-//! them all, so a job that has rules goes by that.
+//! Claude Code does not ask about calls that it thinks harmless, or that its settings allow. A pre-tool hook
+//! sees them all, so a job that has rules registers one.
 
-use serde::Deserialize;
-use serde_json::value::RawValue;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use shotclock_core::agent::{AgentEvent, Json, Reply, Request, Subject};
 use shotclock_core::approval::{Policy, RuleScope};
 
-use super::wire::ControlRequest;
-use crate::Emit;
-use crate::json::{Name, call_input};
+use super::wire::{ControlRequest, HookInput, RequestBody};
+use crate::adapter::Emit;
+use crate::json::call_input;
 use crate::lines::Input;
 use crate::tables::{OpenRequests, Recent};
-use crate::translate::{subject, tell};
+use crate::translate::subject;
 
-const QUESTION: &str = "AskUserQuestion";
-/// The longest that a timer of JavaScript's can be. A hook that times out cancels its call.
-const HOOK_SECONDS: u32 = 2_000_000;
+const QUESTION_TOOL: &str = "AskUserQuestion";
+/// Near the longest that a JavaScript timer can be. A hook that times out cancels its call.
+const HOOK_TIMEOUT_SECONDS: u32 = 2_000_000;
 
+/// Puts each call to the runner once, whether it comes through the hook, as a permission request, or both.
 #[derive(Debug, Default)]
 pub(super) struct Gate {
-    open: OpenRequests<Open>,
-    /// The latest calls that have been ruled on.
-    ruled: Recent<()>,
+    open: OpenRequests<RequestKind>,
+    /// The latest calls that the runner has been asked about.
+    submitted: Recent<()>,
 }
 
+/// Decides the form of a request's reply.
 #[derive(Debug)]
-enum Open {
+enum RequestKind {
     Hook,
     Permission,
-    /// An answer has to restate its question.
+    /// With the question, which its answer has to restate.
     Question(Json),
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-struct HookInput<'a> {
-    tool_name: Name,
-    tool_input: Option<&'a RawValue>,
-    cwd: Option<String>,
 }
 
 impl Gate {
     pub fn new(policy: &Policy, input: &mut Input) -> Self {
         if policy.gates() {
-            let hooks = json!({ "PreToolUse": [{ "hookCallbackIds": ["gate"], "timeout": HOOK_SECONDS }] });
-            input.push(&json!({ "type": "control_request", "request_id": "gate", "request": { "subtype": "initialize", "hooks": hooks } }));
+            let hook = json!({ "hookCallbackIds": ["gate"], "timeout": HOOK_TIMEOUT_SECONDS });
+            let request = json!({ "subtype": "initialize", "hooks": { "PreToolUse": [hook] } });
+            input.push(&json!({ "type": "control_request", "request_id": "gate", "request": request }));
         }
         Self::default()
     }
 
-    pub fn has_ruled_on(&self, call: &str) -> bool {
-        self.ruled.contains(call)
+    pub fn has_submitted(&self, call: &str) -> bool {
+        self.submitted.contains(call)
+    }
+
+    pub fn on_request(&mut self, line: ControlRequest<'_>, input: &mut Input, emit: Emit<'_>) {
+        let id = line.request_id.0;
+        let has_room = !self.open.is_full();
+        match line.request.subtype.as_str() {
+            "hook_callback" if has_room => self.on_hook(id, line.request, input, emit),
+            "can_use_tool" if has_room => self.on_permission(id, line.request, input, emit),
+            // Left unanswered, the request would hold the turn for ever.
+            other => {
+                let error = format!("shotclock does not handle `{other}`");
+                respond(json!({ "subtype": "error", "request_id": id, "error": error }), input);
+            }
+        }
+    }
+
+    fn on_hook(&mut self, id: String, body: RequestBody<'_>, input: &mut Input, emit: Emit<'_>) {
+        let hook = HookInput::of(body.input);
+        let tool = hook.tool_name.0;
+        if tool == QUESTION_TOOL {
+            // The question comes again as a permission request, which can carry the answer.
+            succeed(&id, json!({}), input);
+            return;
+        }
+        let call = body.tool_use_id.map(|call| call.0);
+        let arguments = call_input(hook.tool_input);
+        let subject = subject_of(&tool, &arguments, hook.cwd);
+        self.submit(RequestKind::Hook, Request { id, call, tool, input: arguments, subject }, emit);
+    }
+
+    fn on_permission(&mut self, id: String, body: RequestBody<'_>, input: &mut Input, emit: Emit<'_>) {
+        let tool = body.tool_name.0;
+        let call = body.tool_use_id.map(|call| call.0);
+        let arguments = call_input(body.input);
+        if tool == QUESTION_TOOL {
+            let kind = RequestKind::Question(arguments.clone());
+            self.submit(kind, Request { id, call, tool, input: arguments, subject: Subject::Question }, emit);
+        } else if call.as_deref().is_some_and(|call| self.has_submitted(call)) {
+            // The call has got past the hook, so the runner has allowed it.
+            succeed(&id, json!({ "behavior": "allow" }), input);
+        } else {
+            let subject = subject_of(&tool, &arguments, None);
+            self.submit(RequestKind::Permission, Request { id, call, tool, input: arguments, subject }, emit);
+        }
+    }
+
+    fn submit(&mut self, kind: RequestKind, request: Request, emit: Emit<'_>) {
+        if let Some(call) = &request.call {
+            self.submitted.set(call, ());
+        }
+        self.open.insert(&request, kind);
+        emit(AgentEvent::Asked(request).into());
     }
 
     pub fn on_withdrawal(&mut self, request: String, emit: Emit<'_>) {
-        self.open.remove(&request);
-        tell(emit, AgentEvent::Withdrawn { request });
+        self.open.withdraw(request, emit);
     }
 
     pub fn on_call_end(&mut self, call: &str) {
         self.open.forget_call(call);
     }
 
-    pub fn on_request(
-        &mut self,
-        ControlRequest { request_id, request }: ControlRequest<'_>,
-        input: &mut Input,
-        emit: Emit<'_>,
-    ) {
-        let (id, call) = (request_id.0, request.tool_use_id.map(|id| id.0));
-        let (is_hook, asked) = match request.subtype.0.as_str() {
-            "hook_callback" if !self.open.is_full() => (
-                true,
-                request.input.and_then(|input| serde_json::from_str(input.get()).ok()).unwrap_or_default(),
-            ),
-            "can_use_tool" if !self.open.is_full() => {
-                (false, HookInput { tool_name: request.tool_name, tool_input: request.input, cwd: None })
-            }
-            // Left unanswered, it would hold the turn for ever.
-            other => {
-                return respond(
-                    json!({ "subtype": "error", "request_id": id, "error": format!("shotclock does not handle `{other}`") }),
-                    input,
-                );
-            }
-        };
-        let (tool, arguments) = (asked.tool_name.0, call_input(asked.tool_input.unwrap_or(RawValue::NULL)));
-        let (open, subject) = match (is_hook, tool == QUESTION) {
-            // It comes again as a request that can carry the answer.
-            (true, true) => return succeed(&id, json!({}), input),
-            (false, true) => (Open::Question(arguments.clone()), Subject::Question),
-            (false, false) if call.as_ref().is_some_and(|call| self.has_ruled_on(call)) => {
-                return succeed(&id, json!({ "behavior": "allow" }), input);
-            }
-            (false, false) => (Open::Permission, subject_of(&tool, &arguments, None)),
-            (true, false) => (Open::Hook, subject_of(&tool, &arguments, asked.cwd)),
-        };
-        if let Some(call) = &call {
-            self.ruled.insert(call.clone(), ());
-        }
-        self.open.insert(id.clone(), call.clone(), open);
-        tell(emit, AgentEvent::Asked(Request { id, call, tool, input: arguments, subject }));
-    }
-
     pub fn reply(&mut self, request: &str, reply: &Reply, input: &mut Input) {
-        let by_hook = |decision, reason: &str| json!({ "hookSpecificOutput": { "hookEventName": "PreToolUse", "permissionDecision": decision, "permissionDecisionReason": reason } });
-        let response = match (self.open.remove(request), reply) {
-            (None, _) | (Some(Open::Permission | Open::Question(_)), Reply::Defer) => return,
-            (Some(Open::Hook), Reply::Allow) => by_hook("allow", ""),
-            (Some(Open::Hook), Reply::Defer) => by_hook("defer", ""),
-            (Some(Open::Hook), Reply::Deny(words) | Reply::Answer(words)) => by_hook("deny", words),
-            (Some(Open::Question(question)), Reply::Answer(answer)) => {
-                json!({ "behavior": "allow", "updatedInput": answered(&question, answer) })
+        let Some(kind) = self.open.remove(request) else { return };
+        let response = match (kind, reply) {
+            (RequestKind::Hook, Reply::Allow) => hook_response("allow", ""),
+            (RequestKind::Hook, Reply::Defer) => hook_response("defer", ""),
+            (RequestKind::Hook, Reply::Deny(reason) | Reply::Answer(reason)) => hook_response("deny", reason),
+            (RequestKind::Question(question), Reply::Answer(answer)) => {
+                json!({ "behavior": "allow", "updatedInput": with_answers(&question, answer) })
             }
-            (Some(_), Reply::Allow) => json!({ "behavior": "allow" }),
-            (Some(_), Reply::Deny(words) | Reply::Answer(words)) => {
-                json!({ "behavior": "deny", "message": words })
+            (_, Reply::Allow) => json!({ "behavior": "allow" }),
+            (_, Reply::Deny(reason) | Reply::Answer(reason)) => {
+                json!({ "behavior": "deny", "message": reason })
             }
+            // Only a hook can defer a call.
+            (_, Reply::Defer) => return,
         };
         succeed(request, response, input);
     }
@@ -139,13 +143,26 @@ fn subject_of(tool: &str, input: &Json, dir: Option<String>) -> Subject {
     }
 }
 
+fn hook_response(decision: &str, reason: &str) -> Value {
+    json!({
+        "hookSpecificOutput": {
+            "hookEventName": "PreToolUse",
+            "permissionDecision": decision,
+            "permissionDecisionReason": reason,
+        },
+    })
+}
+
 /// The input of a question, with `answer` to each of its parts.
-fn answered(question: &Json, answer: &str) -> Value {
-    let mut input: serde_json::Map<String, Value> =
-        serde_json::from_str(question.as_str()).unwrap_or_default();
-    let parts = input.get("questions").and_then(Value::as_array).into_iter().flatten();
-    let answers = parts.filter_map(|part| Some((part["question"].as_str()?, answer))).collect();
-    input.insert("answers".into(), answers);
+fn with_answers(question: &Json, answer: &str) -> Value {
+    let mut input: Map<String, Value> = serde_json::from_str(question.as_str()).unwrap_or_default();
+    let mut answers = Map::new();
+    if let Some(Value::Array(parts)) = input.get("questions") {
+        for text in parts.iter().filter_map(|part| part["question"].as_str()) {
+            answers.insert(text.into(), answer.into());
+        }
+    }
+    input.insert("answers".into(), answers.into());
     input.into()
 }
 

@@ -3,17 +3,17 @@
 mod failure;
 mod gate;
 mod meter;
-mod model;
 mod protocol;
+mod stream;
 mod wire;
 
 use serde_json::{Map, Value, json};
 use shotclock_core::job::ProjectConfig;
 
 use self::protocol::Claude;
+use crate::launch::{Credential, Launch, Setup};
 use crate::lines::{Input, Lines};
-use crate::vendor::ANTHROPIC;
-use crate::{Credential, HostLogin, Launch, Provider, Setup, Vendor};
+use crate::vendor::{ANTHROPIC, HostLogin, Provider, Vendor};
 
 pub(crate) const VENDOR: Vendor = Vendor {
     program: "claude",
@@ -53,32 +53,50 @@ const PROVIDER_SWITCHES: [&str; 7] = [
 ];
 
 pub(crate) fn launch(setup: &Setup<'_>) -> Launch {
+    let agent = &setup.job.agent;
     let mut input = Input::default();
     let claude = Claude::new(setup, &mut input);
-    let mut launch = Launch::of(&VENDOR, setup, &[], Lines::new(claude, input));
+    let mut launch = Launch::for_vendor(&VENDOR, setup, &[], Lines::new(claude, input));
     launch.args(FLAGS.iter().copied());
-    if setup.project_config() == ProjectConfig::All {
-        launch.option("--settings", Some(overriding_settings(setup)));
-    } else {
-        // The workspace's own hooks and MCP servers would otherwise run unasked.
-        launch.args(["--setting-sources", "user", "--strict-mcp-config"]);
+    apply_project_config(&mut launch, setup);
+
+    let servers = setup.mcp_servers();
+    if !servers.is_empty() {
+        let file = launch.write(setup, "mcp.json", json!({ "mcpServers": servers }));
+        launch.option("--mcp-config", file);
     }
-    if setup.project_config() == ProjectConfig::Instructions {
-        // Shutting out the workspace's settings also drops its CLAUDE.md. As an added folder, it keeps it.
-        launch.option("--add-dir", Some(setup.workspace.display()));
-        launch.set("CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD", 1);
+    if let Some(instructions) = setup.instructions {
+        let file = launch.write(setup, "instructions.md", instructions);
+        launch.option("--append-system-prompt-file", file);
     }
-    let servers = Some(setup.mcp_servers()).filter(|servers| !servers.is_empty());
-    let servers = servers.map(|servers| launch.write(setup, "mcp.json", json!({ "mcpServers": servers })));
-    launch.option("--mcp-config", servers);
-    let instructions = setup.instructions.map(|text| launch.write(setup, "instructions.md", text));
-    launch.option("--append-system-prompt-file", instructions);
-    launch.option("--model", setup.job.agent.model.as_ref());
+    if let Some(model) = &agent.model {
+        launch.option("--model", model);
+    }
     // A backstop, should the running total not be given in mid-turn.
-    launch.option("--max-budget-usd", setup.job.limits.cost_usd.filter(|_| setup.job.agent.prices.is_none()));
-    launch.option("--resume", setup.resume);
+    if let Some(cap) = setup.job.limits.cost_usd
+        && agent.prices.is_none()
+    {
+        launch.option("--max-budget-usd", cap);
+    }
+    if let Some(session) = setup.resume {
+        launch.option("--resume", session);
+    }
     configure(&mut launch, setup);
     launch.finish(setup)
+}
+
+fn apply_project_config(launch: &mut Launch, setup: &Setup<'_>) {
+    if setup.project_config() == ProjectConfig::All {
+        launch.option("--settings", overriding_settings(setup));
+        return;
+    }
+    // The workspace's own hooks and MCP servers would otherwise run unasked.
+    launch.args(["--setting-sources", "user", "--strict-mcp-config"]);
+    if setup.project_config() == ProjectConfig::Instructions {
+        // Shutting out the workspace's settings also drops its CLAUDE.md. An added folder's is still read.
+        launch.option("--add-dir", setup.workspace.display());
+        launch.env("CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD", 1);
+    }
 }
 
 /// Settings that outrank the workspace's, whose `env` could send the code and the login to another server.
@@ -94,25 +112,28 @@ pub(crate) fn overriding_settings(setup: &Setup<'_>) -> Value {
             env.insert(switch.into(), "".into());
         }
     }
-    let own = &setup.job.env;
-    env.retain(|name, _| !own.agent.contains_key(name) && !own.pass.contains(name));
+    // What the job sets itself stands.
+    let job_env = &setup.job.env;
+    env.retain(|name, _| !job_env.agent.contains_key(name) && !job_env.pass.contains(name));
     json!({ "env": env })
 }
 
 /// What Claude Code needs whichever protocol it is driven by.
 pub(crate) fn configure(launch: &mut Launch, setup: &Setup<'_>) {
-    launch.set("CLAUDE_CONFIG_DIR", setup.home.join(".claude").display());
-    launch.set("CLAUDE_CODE_TMPDIR", setup.task_logs.display());
-    launch.set("CLAUDE_ENV_FILE", setup.shell_hook.display());
-    launch.set("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", 1);
-    // A bad request would otherwise be tried on older models without a word.
-    launch.set("CLAUDE_CODE_NO_MODEL_FALLBACK", 1);
+    launch.env("CLAUDE_CONFIG_DIR", setup.home.join(".claude").display());
+    launch.env("CLAUDE_CODE_TMPDIR", setup.task_logs.display());
+    launch.env("CLAUDE_ENV_FILE", setup.shell_hook.display());
+    launch.env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", 1);
+    // A bad request would otherwise silently be tried on older models.
+    launch.env("CLAUDE_CODE_NO_MODEL_FALLBACK", 1);
     // What a login's account has connected or installed. No other settings file can turn these back on.
     let settings = json!({ "disableClaudeAiConnectors": true, "syncClaudeAiSkills": false, "syncClaudeAiPlugins": false });
     launch.write(setup, ".claude/settings.json", settings);
-    setup.base_url().into_iter().for_each(|url| launch.set("ANTHROPIC_BASE_URL", url));
+    if let Some(url) = setup.base_url() {
+        launch.env("ANTHROPIC_BASE_URL", url);
+    }
     if let Credential::Host(folder) = setup.credential() {
-        launch.set("CLAUDE_SECURESTORAGE_CONFIG_DIR", folder.display());
+        launch.env("CLAUDE_SECURESTORAGE_CONFIG_DIR", folder.display());
     }
     launch.link_skills(setup, ".claude/skills");
 }

@@ -6,8 +6,12 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use shotclock_core::usage::Usage;
 
-use crate::json::{Few, Name, or_default};
+use crate::json::{Items, Name, or_default};
 
+/// Usage by model that is longer than this is not parsed.
+const MAX_TOTALS_BYTES: usize = 1 << 20;
+
+/// The `type` of a line, of a stream event or of a content block.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Type {
@@ -36,6 +40,13 @@ pub(super) enum Type {
     Other,
 }
 
+impl Type {
+    /// Whether a line of this type is a [`ModelLine`].
+    pub fn is_model_line(self) -> bool {
+        matches!(self, Self::StreamEvent | Self::Assistant | Self::User)
+    }
+}
+
 /// The lines that carry the model's work, which are nearly all of them.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
@@ -48,6 +59,7 @@ pub(super) struct ModelLine<'a> {
     pub error: Name,
 }
 
+/// An event of the API's stream, as Claude Code passes it on.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 pub(super) struct StreamEvent<'a> {
@@ -57,20 +69,23 @@ pub(super) struct StreamEvent<'a> {
     pub usage: Option<Box<Tokens>>,
 }
 
+/// The next part of a block.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 pub(super) struct Delta<'a> {
     pub text: Option<&'a RawValue>,
 }
 
+/// A response of the model, or the results of its calls.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 pub(super) struct Message<'a> {
     pub id: Name,
-    pub content: Few<Block<'a>>,
+    pub content: Items<Block<'a>>,
     pub usage: Option<Box<Tokens>>,
 }
 
+/// Text, a call, or the result of a call.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 pub(super) struct Block<'a> {
@@ -84,7 +99,7 @@ pub(super) struct Block<'a> {
     pub is_error: Option<bool>,
 }
 
-/// The API spells these one way, and Claude Code's own totals another.
+/// Token counts, which the API spells one way and Claude Code's own totals another.
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Tokens {
@@ -112,18 +127,26 @@ impl Tokens {
 
 /// The session's running totals, subagents included.
 pub(super) fn totals(cost_usd: Option<f64>, by_model: Option<&RawValue>) -> Usage {
-    let by_model = by_model.map(RawValue::get).filter(|text| text.len() < 1 << 20);
-    let by_model: BTreeMap<String, Tokens> =
-        by_model.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
-    by_model.into_values().map(Tokens::usage).fold(Usage { cost_usd, ..Usage::default() }, Usage::plus)
+    let mut total = Usage { cost_usd, ..Usage::default() };
+    if let Some(json) = by_model.map(RawValue::get)
+        && json.len() < MAX_TOTALS_BYTES
+    {
+        let by_model: BTreeMap<String, Tokens> = serde_json::from_str(json).unwrap_or_default();
+        for tokens in by_model.into_values() {
+            total = total.plus(tokens.usage());
+        }
+    }
+    total
 }
 
+/// The part that every line has.
 #[derive(Debug, Deserialize)]
 pub(super) struct Head {
     #[serde(default)]
     pub r#type: Type,
 }
 
+/// A `system` line, with the fields of all its subtypes.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub(super) struct System {
@@ -131,12 +154,13 @@ pub(super) struct System {
     pub session_id: Name,
     pub claude_code_version: Name,
     pub status: Name,
-    pub tasks: Few<Task>,
+    pub tasks: Items<Task>,
     pub attempt: u32,
     pub error: Name,
     pub error_status: Option<u16>,
 }
 
+/// A background shell or subagent.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Task {
@@ -145,20 +169,21 @@ pub(super) struct Task {
     pub ambient: bool,
 }
 
+/// The `result` line that ends a turn.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 pub(super) struct TurnResult<'a> {
     pub subtype: Name,
     pub is_error: bool,
     pub result: Option<&'a RawValue>,
-    pub errors: Few<&'a RawValue>,
+    pub errors: Items<&'a RawValue>,
     pub terminal_reason: Name,
     pub api_error_status: Option<u16>,
     pub startup_failure_reason: Name,
     /// Set on a turn that no message asked for.
     pub origin: Option<&'a RawValue>,
-    pub user_message_uuids: Option<Few<Name>>,
-    pub permission_denials: Few<Denial>,
+    pub user_message_uuids: Option<Items<Name>>,
+    pub permission_denials: Items<Denial>,
     #[serde(deserialize_with = "or_default")]
     pub total_cost_usd: Option<f64>,
     #[serde(rename = "modelUsage")]
@@ -168,6 +193,7 @@ pub(super) struct TurnResult<'a> {
     pub usage: Option<Tokens>,
 }
 
+/// A call that was denied during the turn.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Denial {
@@ -175,6 +201,7 @@ pub(super) struct Denial {
     pub tool_name: Name,
 }
 
+/// What has become of one of our messages.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Lifecycle {
@@ -182,41 +209,63 @@ pub(super) struct Lifecycle {
     pub state: Name,
 }
 
+/// A request of Claude Code's, or its withdrawal.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 pub(super) struct ControlRequest<'a> {
     pub request_id: Name,
-    pub request: Request<'a>,
+    pub request: RequestBody<'a>,
 }
 
+/// What is asked. For a hook, `input` is a [`HookInput`].
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
-pub(super) struct Request<'a> {
+pub(super) struct RequestBody<'a> {
     pub subtype: Name,
     pub tool_name: Name,
     pub tool_use_id: Option<Name>,
     pub input: Option<&'a RawValue>,
 }
 
+/// The call that a pre-tool hook is run for.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+pub(super) struct HookInput<'a> {
+    pub tool_name: Name,
+    pub tool_input: Option<&'a RawValue>,
+    pub cwd: Option<String>,
+}
+
+impl<'a> HookInput<'a> {
+    /// An input that does not parse is a call of no known tool, which still has to be ruled on.
+    pub fn of(input: Option<&'a RawValue>) -> Self {
+        serde_json::from_str(input.unwrap_or(RawValue::NULL).get()).unwrap_or_default()
+    }
+}
+
+/// The answer to a control request of ours.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 pub(super) struct ControlResponse<'a> {
-    pub response: Response<'a>,
+    pub response: ResponseBody<'a>,
 }
 
+/// Which request is answered, and with what.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
-pub(super) struct Response<'a> {
+pub(super) struct ResponseBody<'a> {
     pub request_id: Name,
     pub response: Option<UsageResponse<'a>>,
 }
 
+/// The answer to `get_usage`.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 pub(super) struct UsageResponse<'a> {
     pub session: SessionUsage<'a>,
 }
 
+/// The session's running totals.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 pub(super) struct SessionUsage<'a> {
@@ -224,12 +273,14 @@ pub(super) struct SessionUsage<'a> {
     pub model_usage: Option<&'a RawValue>,
 }
 
+/// A change in a subscription's rate limit.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub(super) struct RateLimitEvent {
     pub rate_limit_info: RateLimit,
 }
 
+/// The state of a subscription's rate limit.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct RateLimit {

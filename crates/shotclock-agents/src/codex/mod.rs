@@ -1,18 +1,19 @@
 //! Codex, through `codex app-server`: one process, one thread, many turns.
 
-mod items;
+mod activity;
+mod meter;
 mod protocol;
 mod requests;
 mod shell;
 mod wire;
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use shotclock_core::job::ProjectConfig;
 
 use self::protocol::Codex;
+use crate::launch::{Credential, Launch, Setup};
 use crate::lines::{Input, Lines};
-use crate::vendor::OPENAI;
-use crate::{Content, Credential, HostLogin, Launch, Setup, Vendor};
+use crate::vendor::{HostLogin, OPENAI, Vendor};
 
 pub(crate) const VENDOR: Vendor = Vendor {
     program: "codex",
@@ -35,61 +36,73 @@ const DISABLED_FEATURES: [&str; 5] = [
 pub(crate) fn launch(setup: &Setup<'_>) -> Launch {
     let mut input = Input::default();
     let codex = Codex::new(setup, &mut input);
-    let mut launch = Launch::of(&VENDOR, setup, &["app-server"], Lines::new(codex, input));
-    launch.set("CODEX_HOME", setup.home.join(".codex").display());
+    let mut launch = Launch::for_vendor(&VENDOR, setup, &["app-server"], Lines::new(codex, input));
+    launch.env("CODEX_HOME", setup.home.join(".codex").display());
     launch.write(setup, ".codex/config.toml", config(setup));
-    if setup.project_config() == ProjectConfig::All {
-        // A trusted workspace's settings outrank `config.toml`, but not a flag.
-        for feature in DISABLED_FEATURES {
-            launch.args(["--disable", feature]);
-        }
-    }
     launch.link_login(setup, &VENDOR, ".codex");
     launch.link_skills(setup, ".codex/skills");
-    if setup.project_config() == ProjectConfig::Instructions {
-        // Distrust of the workspace also drops its AGENTS.md. As the user's own, it keeps it.
-        launch.files.push((".codex/AGENTS.md".into(), Content::Link(setup.workspace.join("AGENTS.md"))));
+    match setup.project_config() {
+        ProjectConfig::None => {}
+        // Distrust of the workspace also drops its AGENTS.md. The user's own is still read.
+        ProjectConfig::Instructions => launch.link(".codex/AGENTS.md", setup.workspace.join("AGENTS.md")),
+        // A trusted workspace's settings outrank `config.toml`, but not a flag.
+        ProjectConfig::All => {
+            for feature in DISABLED_FEATURES {
+                launch.option("--disable", feature);
+            }
+        }
     }
     launch.hook_shells(setup);
     launch.finish(setup)
 }
 
+/// The text of `config.toml`.
 fn config(setup: &Setup<'_>) -> String {
-    let mut servers = setup.mcp_servers();
-    for server in servers.values_mut().filter_map(|server| server.as_object_mut()) {
-        server.remove("type");
-        // Or the first request would go out without its tools.
-        server.insert("required".into(), true.into());
-    }
     let trust = if setup.project_config() == ProjectConfig::All { "trusted" } else { "untrusted" };
+    let features: Value = DISABLED_FEATURES.into_iter().map(|feature| (feature, false)).collect();
     let mut config = json!({
-        // Ours is the sandbox, and its own cannot be nested in it.
+        // Codex's own sandbox cannot be nested in ours.
         "sandbox_mode": "danger-full-access",
         // A login shell would take `shotclock` off the PATH.
         "allow_login_shell": false,
         "analytics": { "enabled": false },
-        "features": DISABLED_FEATURES.into_iter().map(|feature| (feature, false)).collect::<Value>(),
+        "features": features,
         "projects": { setup.workspace.to_string_lossy(): { "trust_level": trust } },
-        "mcp_servers": servers,
+        "mcp_servers": mcp_servers(setup),
     });
     if setup.project_config() == ProjectConfig::None {
         config["project_doc_max_bytes"] = 0.into();
     }
-    for (key, value) in
-        [("model", setup.job.agent.model.as_deref()), ("developer_instructions", setup.instructions)]
-    {
-        value.into_iter().for_each(|value| config[key] = value.into());
+    if let Some(model) = setup.job.agent.model.as_deref() {
+        config["model"] = model.into();
+    }
+    if let Some(instructions) = setup.instructions {
+        config["developer_instructions"] = instructions.into();
     }
     // The built-in provider takes no key from the environment, and tries WebSockets first.
     if let Some(url) = setup.base_url() {
-        let mut provider = json!({ "name": "shotclock", "base_url": url, "wire_api": "responses" });
-        match setup.credential() {
-            Credential::Key { variable, .. } => provider["env_key"] = (*variable).into(),
-            Credential::Host(_) => provider["requires_openai_auth"] = true.into(),
-            Credential::None => {}
-        }
-        (config["model_provider"], config["model_providers"]) =
-            ("shotclock".into(), json!({ "shotclock": provider }));
+        config["model_provider"] = "shotclock".into();
+        config["model_providers"]["shotclock"] = provider_settings(url, setup.credential());
     }
-    toml::to_string(&config).expect("there is no null in it")
+    toml::to_string(&config).expect("the settings hold no null, which is all that TOML lacks")
+}
+
+fn mcp_servers(setup: &Setup<'_>) -> Map<String, Value> {
+    let mut servers = setup.mcp_servers();
+    for server in servers.values_mut().filter_map(Value::as_object_mut) {
+        server.remove("type");
+        // Codex waits only for required servers, so the first request would otherwise lack their tools.
+        server.insert("required".into(), true.into());
+    }
+    servers
+}
+
+fn provider_settings(url: &str, credential: &Credential) -> Value {
+    let mut settings = json!({ "name": "shotclock", "base_url": url, "wire_api": "responses" });
+    match credential {
+        Credential::Key { variable, .. } => settings["env_key"] = (*variable).into(),
+        Credential::Host(_) => settings["requires_openai_auth"] = true.into(),
+        Credential::None => {}
+    }
+    settings
 }

@@ -6,30 +6,44 @@ use shotclock_core::agent::Json;
 
 use crate::text::{clipped, still_escaped};
 
-pub(super) fn without_its_shell(command: String) -> String {
-    let script = || shlex::split(script_word(&command)?).filter(|words| words.len() == 1)?.pop();
-    script().unwrap_or(command)
+/// The script in `command`, or all of `command` unless it is a shell and one script.
+pub(super) fn unwrap_shell(command: String) -> String {
+    if let Some(quoted) = quoted_script(&command)
+        && let Some(mut words) = shlex::split(quoted)
+        && words.len() == 1
+    {
+        return words.remove(0);
+    }
+    command
 }
 
-/// The input of a call, with its script left escaped as it came wherever that can be done.
+/// The input of a shell call.
 pub(super) fn shell_input(command: &RawValue, cwd: &str) -> Json {
-    // Nearly all are in one pair of quotes. Only a `\u` escape can stand for one more.
-    let as_it_came = || {
-        let word = script_word(still_escaped(command)?)?;
-        let script = word.strip_prefix('\'')?.strip_suffix('\'')?;
-        if script.contains('\'') || script.contains("\\u") {
-            return None;
-        }
-        let cwd = serde_json::to_string(cwd).ok()?;
-        Some(Json::spliced(&[r#"{"command":""#, script, r#"","cwd":"#, &cwd, "}"]))
-    };
-    as_it_came()
-        .unwrap_or_else(|| Json::of(&json!({ "command": without_its_shell(clipped(command)), "cwd": cwd })))
+    if let Some(input) = spliced_input(command, cwd) {
+        return input;
+    }
+    Json::of(&json!({ "command": unwrap_shell(clipped(command)), "cwd": cwd }))
 }
 
-fn script_word(command: &str) -> Option<&str> {
-    let (shell, rest) = command.split_at(command.bytes().position(|byte| byte == b' ')?);
-    rest.strip_prefix(" -c ").or(rest.strip_prefix(" -lc ")).filter(|_| shell.ends_with("sh"))
+/// Builds the input without decoding the script, if that is in one pair of single quotes, as nearly all are.
+fn spliced_input(command: &RawValue, cwd: &str) -> Option<Json> {
+    let quoted = quoted_script(still_escaped(command)?)?;
+    let script = quoted.strip_prefix('\'')?.strip_suffix('\'')?;
+    // A `\u` escape could stand for one more quote.
+    if script.contains('\'') || script.contains("\\u") {
+        return None;
+    }
+    let cwd = serde_json::to_string(cwd).ok()?;
+    Some(Json::spliced(&[r#"{"command":""#, script, r#"","cwd":"#, &cwd, "}"]))
+}
+
+/// What follows `-c` or `-lc` in a command that starts a shell.
+fn quoted_script(command: &str) -> Option<&str> {
+    let (program, arguments) = command.split_once(' ')?;
+    if !program.ends_with("sh") {
+        return None;
+    }
+    arguments.strip_prefix("-c ").or_else(|| arguments.strip_prefix("-lc "))
 }
 
 #[cfg(test)]
@@ -38,7 +52,7 @@ mod tests {
 
     #[track_caller]
     fn assert_unwraps(command: &str, script: &str) {
-        assert_eq!(without_its_shell(command.into()), script);
+        assert_eq!(unwrap_shell(command.into()), script);
         let input = shell_input(&serde_json::value::to_raw_value(command).unwrap(), "/a\"b");
         assert_eq!(input, Json::of(&json!({ "command": script, "cwd": "/a\"b" })));
     }

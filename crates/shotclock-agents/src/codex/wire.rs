@@ -7,26 +7,31 @@ use shotclock_core::agent::Failure;
 use shotclock_core::outcome::Reason;
 use shotclock_core::usage::Usage;
 
-use crate::json::{Name, Word, or_default};
+use crate::json::{Name, NameRef, or_default};
 use crate::text::clipped;
-use crate::translate::{failure, reason_of};
+use crate::translate::{Retried, failure, reason_of};
 
+/// Details of an error that are longer than this are not parsed.
+const MAX_ERROR_INFO_BYTES: usize = 1000;
+
+/// A request, a response or a notification.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 pub(super) struct Line<'a> {
     pub id: Option<&'a RawValue>,
-    pub method: Option<Word<'a>>,
+    pub method: Option<NameRef<'a>>,
     pub params: Params<'a>,
     #[serde(deserialize_with = "or_default")]
-    pub result: Option<Box<Answer>>,
+    pub result: Option<Box<Response>>,
     pub error: Option<Box<Error<'a>>>,
 }
 
+/// The parameters of every method that is read.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
 pub(super) struct Params<'a> {
-    pub thread_id: Word<'a>,
-    pub item_id: Word<'a>,
+    pub thread_id: NameRef<'a>,
+    pub item_id: NameRef<'a>,
     pub delta: Option<&'a RawValue>,
     pub item: Option<Box<Item<'a>>>,
     pub turn: Option<Box<Turn<'a>>>,
@@ -43,28 +48,38 @@ pub(super) struct Params<'a> {
     pub permissions: Option<&'a RawValue>,
 }
 
+/// The result of any request of ours.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Answer {
+pub(super) struct Response {
     pub user_agent: Name,
     pub thread: Identified,
 }
 
+impl Response {
+    /// Codex's version, out of a user agent such as `shotclock/0.177.4 (Linux)`.
+    pub fn version(&self) -> Option<&str> {
+        self.user_agent.0.split(['/', ' ']).nth(1)
+    }
+}
+
+/// An object of which only the id is read.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Identified {
     pub id: Name,
 }
 
+/// One step of a turn, such as a message or a command, with the fields of every type.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
 pub(super) struct Item<'a> {
-    pub r#type: Word<'a>,
+    pub r#type: NameRef<'a>,
     pub id: Name,
-    pub status: Word<'a>,
+    pub status: NameRef<'a>,
     pub text: Option<&'a RawValue>,
     pub command: Option<&'a RawValue>,
-    pub cwd: Word<'a>,
+    pub cwd: NameRef<'a>,
     pub process_id: Name,
     #[serde(alias = "result")]
     pub aggregated_output: Option<&'a RawValue>,
@@ -76,6 +91,13 @@ pub(super) struct Item<'a> {
     pub query: Option<&'a RawValue>,
 }
 
+impl Item<'_> {
+    pub fn has_failed(&self) -> bool {
+        matches!(self.status.as_str(), "failed" | "declined") || self.exit_code.is_some_and(|code| code != 0)
+    }
+}
+
+/// A turn that has started or ended.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 pub(super) struct Turn<'a> {
@@ -84,6 +106,7 @@ pub(super) struct Turn<'a> {
     pub error: Option<Error<'a>>,
 }
 
+/// The error of a request, of a retry or of a turn.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
 pub(super) struct Error<'a> {
@@ -94,29 +117,35 @@ pub(super) struct Error<'a> {
 }
 
 impl Error<'_> {
-    pub fn words(&self) -> String {
-        let parts = [self.message, self.additional_details].into_iter().flatten().map(clipped);
-        parts.collect::<Vec<_>>().join(": ")
+    pub fn message(&self) -> String {
+        let parts = self.message.iter().chain(&self.additional_details);
+        parts.map(|part| clipped(part)).collect::<Vec<_>>().join(": ")
     }
 
-    pub fn failure(&self, was_retried: bool) -> Failure {
-        let info = self.codex_error_info.map(RawValue::get).filter(|info| info.len() < 1000);
-        let info: Value = info.and_then(|info| serde_json::from_str(info).ok()).unwrap_or_default();
-        let status = info
-            .as_object()
-            .and_then(|info| info.values().next()?["httpStatusCode"].as_u64()?.try_into().ok());
-        let reason = match (info.as_str(), status) {
-            (_, Some(status)) => reason_of(status, was_retried),
+    pub fn failure(&self, retried: Retried) -> Failure {
+        let info = match self.codex_error_info.map(RawValue::get) {
+            Some(json) if json.len() < MAX_ERROR_INFO_BYTES => serde_json::from_str(json).unwrap_or_default(),
+            _ => Value::Null,
+        };
+        let reason = match (info.as_str(), status_in(&info)) {
+            (_, Some(status)) => reason_of(status, retried),
             (Some("unauthorized"), _) => Reason::Auth,
             (Some("usageLimitExceeded"), _) => Reason::Quota,
             (Some("internalServerError" | "serverOverloaded" | "rateLimitExceeded"), _) => Reason::Provider,
             (None, _) if info.is_object() => Reason::Provider,
             _ => Reason::Failed,
         };
-        failure(reason, &self.words())
+        failure(reason, &self.message())
     }
 }
 
+/// The HTTP status in details such as `{"httpConnectionFailed": {"httpStatusCode": 401}}`.
+fn status_in(info: &Value) -> Option<u16> {
+    let details = info.as_object()?.values().next()?;
+    details["httpStatusCode"].as_u64()?.try_into().ok()
+}
+
+/// A thread's usage.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub(super) struct TokenUsage {
@@ -125,10 +154,11 @@ pub(super) struct TokenUsage {
     pub last: Tokens,
 }
 
+/// Token counts.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Tokens {
-    /// With the cached ones.
+    /// Includes the tokens that were read from the cache or written to it.
     input_tokens: u64,
     cached_input_tokens: u64,
     cache_write_input_tokens: u64,

@@ -7,8 +7,10 @@ use serde_json::{Value, json};
 use shotclock_core::job::ProjectConfig;
 
 use self::protocol::Pi;
+use crate::job_model::JobModel;
+use crate::launch::{Credential, Launch, Setup, SignIn};
 use crate::lines::{Input, Lines};
-use crate::{Credential, HostLogin, Launch, Provider, Setup, SignIn, Vendor};
+use crate::vendor::{ANTHROPIC, HostLogin, Provider, Vendor};
 
 pub(crate) const VENDOR: Vendor = Vendor {
     program: "pi",
@@ -21,51 +23,74 @@ pub(crate) const VENDOR: Vendor = Vendor {
 pub(crate) fn launch(setup: &Setup<'_>) -> Launch {
     let mut input = Input::default();
     let pi = Pi::new(setup, &mut input);
-    let mut launch = Launch::of(&VENDOR, setup, &["--mode", "rpc"], Lines::new(pi, input));
+    let mut launch = Launch::for_vendor(&VENDOR, setup, &["--mode", "rpc"], Lines::new(pi, input));
     launch.args(["--offline", "--no-prompt-templates", "--no-themes"]);
-    launch.args(match setup.project_config() {
-        ProjectConfig::None => vec!["--no-approve", "--no-skills", "--no-context-files"],
-        ProjectConfig::Instructions => vec!["--no-approve", "--no-skills"],
-        ProjectConfig::All => vec!["--approve"],
-    });
-    launch.set("PI_CODING_AGENT_DIR", setup.home.join(".pi/agent").display());
+    // What pi "approves" is the project's own configuration, not tool calls.
+    match setup.project_config() {
+        ProjectConfig::None => launch.args(["--no-approve", "--no-skills", "--no-context-files"]),
+        ProjectConfig::Instructions => launch.args(["--no-approve", "--no-skills"]),
+        ProjectConfig::All => launch.args(["--approve"]),
+    }
+    launch.env("PI_CODING_AGENT_DIR", setup.home.join(".pi/agent").display());
     launch.link_login(setup, &VENDOR, ".pi/agent");
     launch.hook_shells(setup);
-
-    let model = setup.job.agent.model.as_deref();
-    if let Some(providers) = setup.sign_in.and_then(|sign_in| providers(sign_in, model)) {
-        launch.write(setup, ".pi/agent/models.json", json!({ "providers": providers }));
+    add_resources(&mut launch, setup);
+    choose_model(&mut launch, setup);
+    if let Some(session) = setup.resume {
+        launch.option("--session-id", session);
     }
-    let mut servers = setup.mcp_servers();
-    // Otherwise the model has to search for their tools.
-    servers.values_mut().for_each(|server| server["exposure"] = "direct".into());
-    launch.write(setup, ".pi/agent/mcp.json", json!({ "mcpServers": servers }));
-    let instructions = setup.instructions.map(|text| launch.write(setup, "instructions.md", text));
-    launch.option("--append-system-prompt", instructions);
-    setup.job.agent.skills.iter().for_each(|skill| launch.option("--skill", Some(skill.display())));
-    let gate = setup.job.approvals.gates().then(|| launch.write(setup, "gate.ts", include_str!("gate.ts")));
-    launch.option("--extension", gate);
-    // Without this, `openai/gpt-5` is also the id of a model of any gateway that the user is signed in to.
-    launch.option("--provider", model.and_then(|model| model.split_once('/')).map(|(provider, _)| provider));
-    launch.option("--model", model);
-    launch.option("--session-id", setup.resume);
     launch.finish(setup)
 }
 
-/// pi takes a base URL only from its own file.
-fn providers(SignIn { provider, base_url, credential }: &SignIn, model: Option<&str>) -> Option<Value> {
-    // Its client for Anthropic adds the version itself.
-    let version = if provider.name == "anthropic" { "" } else { provider.version };
-    let mut settings = json!({ "baseUrl": format!("{}{version}", base_url.as_ref()?) });
-    if let Credential::Key { variable, .. } = credential {
+/// The job's MCP servers, instructions and skills, and the extension that submits calls.
+fn add_resources(launch: &mut Launch, setup: &Setup<'_>) {
+    let mut servers = setup.mcp_servers();
+    for server in servers.values_mut() {
+        // Otherwise the model has to search for the server's tools.
+        server["exposure"] = "direct".into();
+    }
+    launch.write(setup, ".pi/agent/mcp.json", json!({ "mcpServers": servers }));
+    if let Some(instructions) = setup.instructions {
+        let file = launch.write(setup, "instructions.md", instructions);
+        launch.option("--append-system-prompt", file);
+    }
+    for skill in &setup.job.agent.skills {
+        launch.option("--skill", skill.display());
+    }
+    if setup.job.approvals.gates() {
+        let file = launch.write(setup, "gate.ts", include_str!("gate.ts"));
+        launch.option("--extension", file);
+    }
+}
+
+fn choose_model(launch: &mut Launch, setup: &Setup<'_>) {
+    let Some(sign_in) = setup.sign_in else { return };
+    let Some(model) = JobModel::of(setup) else { return };
+    // pi takes a base URL only from its own file.
+    if let Some(base_url) = &sign_in.base_url {
+        let settings = provider_settings(base_url, sign_in, &model);
+        launch.write(setup, ".pi/agent/models.json", json!({ "providers": { &model.provider: settings } }));
+    }
+    if model.id.is_some() {
+        // Without this, `openai/gpt-5` is also the id of a model of any gateway that the user is signed in to.
+        launch.option("--provider", &model.provider);
+        launch.option("--model", &model);
+    }
+}
+
+fn provider_settings(base_url: &str, sign_in: &SignIn, model: &JobModel) -> Value {
+    let provider = sign_in.provider;
+    // pi's client for Anthropic adds the version itself.
+    let version = if provider.name == ANTHROPIC.name { "" } else { provider.version };
+    let mut settings = json!({ "baseUrl": format!("{base_url}{version}") });
+    if *provider == Provider::OTHER {
+        settings["api"] = "openai-completions".into();
+        settings["models"] = json!([{ "id": model.id }]);
+        // pi offers no model that has no key, and a local server needs none.
+        settings["apiKey"] = "none".into();
+    }
+    if let Credential::Key { variable, .. } = &sign_in.credential {
         settings["apiKey"] = format!("${variable}").into();
     }
-    if **provider != Provider::OTHER {
-        return Some(json!({ provider.name: settings }));
-    }
-    let (name, id) = model?.split_once('/')?;
-    (settings["api"], settings["models"]) = ("openai-completions".into(), json!([{ "id": id }]));
-    // It offers no model that has no key, and a local server needs none.
-    settings.as_object_mut()?.entry("apiKey").or_insert("none".into());
-    Some(json!({ name: settings }))
+    settings
 }

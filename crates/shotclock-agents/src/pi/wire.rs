@@ -4,19 +4,20 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use shotclock_core::usage::Usage;
 
-use crate::json::{Name, Word, or_default};
+use crate::json::{Name, NameRef, or_default};
 
+/// An event or a response, with the fields of every type.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
 pub(super) struct Line<'a> {
-    pub r#type: Word<'a>,
+    pub r#type: NameRef<'a>,
     pub assistant_message_event: Update<'a>,
     /// An object, or in a dialog a string.
     pub message: Option<&'a RawValue>,
     pub tool_call_id: Name,
     pub tool_name: Name,
     pub args: Option<&'a RawValue>,
-    pub result: Option<Outcome<'a>>,
+    pub result: Option<ResultBody<'a>>,
     pub is_error: bool,
     #[serde(alias = "error")]
     pub error_message: Option<&'a RawValue>,
@@ -31,13 +32,15 @@ pub(super) struct Line<'a> {
     pub data: Option<Box<State>>,
 }
 
+/// The next part of the model's response.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 pub(super) struct Update<'a> {
-    pub r#type: Word<'a>,
+    pub r#type: NameRef<'a>,
     pub delta: Option<&'a RawValue>,
 }
 
+/// A whole message of the conversation.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
 pub(super) struct Message<'a> {
@@ -48,15 +51,16 @@ pub(super) struct Message<'a> {
     pub usage: Tokens,
 }
 
-/// Of a call, or of compaction.
+/// The result of a call, or of compaction.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
-pub(super) struct Outcome<'a> {
+pub(super) struct ResultBody<'a> {
     pub content: Option<&'a RawValue>,
     #[serde(deserialize_with = "or_default")]
     pub usage: Tokens,
 }
 
+/// The data of a response to `get_state` or `prompt`.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct State {
@@ -66,6 +70,7 @@ pub(super) struct State {
     pub disposition: Name,
 }
 
+/// The model that the session is on.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Model {
@@ -74,6 +79,7 @@ pub(super) struct Model {
     pub cost: Cost,
 }
 
+/// A model's prices, or what a request has cost.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Cost {
@@ -81,6 +87,7 @@ pub(super) struct Cost {
     total: f64,
 }
 
+/// The usage of one request.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Tokens {
@@ -98,8 +105,8 @@ impl Tokens {
             output_tokens: self.output,
             cache_read_tokens: self.cache_read,
             cache_write_tokens: self.cache_write,
-            // It gives 0 for a model whose prices it does not know.
-            cost_usd: Some(self.cost.total).filter(|cost| *cost > 0.0),
+            // pi gives 0 for a model whose prices it does not know.
+            cost_usd: (self.cost.total > 0.0).then_some(self.cost.total),
         }
     }
 }

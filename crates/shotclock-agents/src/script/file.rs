@@ -8,6 +8,7 @@ use shotclock_core::outcome::Reason;
 use shotclock_core::time::Period;
 use shotclock_core::usage::Usage;
 
+/// A whole script.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Script {
@@ -16,12 +17,14 @@ pub struct Script {
     pub turns: Vec<Turn>,
 }
 
+/// What the agent does in answer to one message.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Turn {
     pub steps: Vec<Step>,
 }
 
+/// One thing that the agent does.
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Step {
@@ -52,6 +55,7 @@ pub enum Step {
     Exit(u8),
 }
 
+/// Shell text that is left running as a background task.
 #[derive(Debug, Deserialize)]
 #[serde(
     deny_unknown_fields,
@@ -62,6 +66,7 @@ pub struct Background {
     pub description: Option<String>,
 }
 
+/// The error that a turn ends with.
 #[derive(Debug, Deserialize)]
 #[serde(
     deny_unknown_fields,
@@ -74,6 +79,7 @@ pub struct Fail {
     pub resets_in: Option<Period>,
 }
 
+/// The reasons that a script can fail for.
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum FailReason {

@@ -5,7 +5,7 @@ use std::fmt;
 use shotclock_core::agent::Failure;
 use shotclock_core::outcome::Reason;
 
-use crate::Setup;
+use crate::launch::Setup;
 use crate::translate::failure;
 
 /// The only provider that the agent may use, and the model if the job names one.
