@@ -1,6 +1,6 @@
 //! What agents print.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -14,27 +14,32 @@ static JOB: LazyLock<Job> = LazyLock::new(|| {
     Draft::from_file(Path::new("job"), source.into()).unwrap().settle().unwrap().0
 });
 
+/// What an adapter makes of `data`, read `piece_size` bytes at a time.
 fn events(kind: Kind, data: &[u8], piece_size: usize) -> Vec<AgentEvent> {
-    let (job, path, mut events) = (&*JOB, Path::new("/x"), Vec::new());
-    let (sign_in, instructions, resume, cost_before) = Default::default();
+    let path = Path::new("/x");
     let setup = Setup {
-        job,
+        job: &JOB,
         workspace: path,
         home: path,
         task_logs: path,
         shell_hook: path,
         own_program: path,
-        sign_in,
-        instructions,
-        resume,
-        cost_before,
+        sign_in: None,
+        instructions: None,
+        resume: None,
+        cost_before: 0.0,
     };
     let mut adapter = (profile(kind).launch)(&setup).adapter;
     adapter.send("1", "the task");
+    let mut events = Vec::new();
     let mut keep = |output: Output<'_>| {
-        events.extend(if let Output::Event(event) = output { Some(event) } else { None })
+        if let Output::Event(event) = output {
+            events.push(event);
+        }
     };
-    data.chunks(piece_size).for_each(|piece| adapter.read(&mut piece.to_vec(), &mut keep));
+    for piece in data.chunks(piece_size) {
+        adapter.read(&mut piece.to_vec(), &mut keep);
+    }
     adapter.read_end(&mut keep);
     events
 }
@@ -47,8 +52,13 @@ pub fn lines(data: &[u8]) {
 /// Nothing panics an adapter, or the state machine behind it.
 pub fn adapters(data: &[u8]) {
     for kind in [Kind::Claude, Kind::Codex, Kind::Pi, Kind::Acp, Kind::Script, Kind::Command] {
-        let (report, schema, workspace, epoch) = Default::default();
-        let mut machine = Machine::start(JOB.clone(), Briefing { report, schema, workspace, epoch });
+        let briefing = Briefing {
+            report: PathBuf::new(),
+            schema: None,
+            workspace: PathBuf::new(),
+            epoch: Default::default(),
+        };
+        let mut machine = Machine::start(JOB.clone(), briefing);
         for (event, second) in events(kind, data, usize::MAX).into_iter().zip(0..) {
             machine.handle_input(Duration::from_secs(second), Input::Agent(event));
             while machine.poll_action().is_some() {}

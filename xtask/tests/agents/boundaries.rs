@@ -18,9 +18,9 @@ const PI_LOGIN: &str = "home/.pi/agent/auth.json";
 const CHATGPT_TOKEN: &str = "eyJhbGciOiJub25lIn0.eyJlbWFpbCI6ImFAZXhhbXBsZS5jb20iLCJleHAiOjQwMDAwMDAwMDAsImh0dHBzOi8vYXBpLm9wZW5haS5jb20vYXV0aCI6eyJjaGF0Z3B0X3BsYW5fdHlwZSI6InBsdXMiLCJjaGF0Z3B0X2FjY291bnRfaWQiOiJtYWRlLXVwIn19.made-up";
 
 /// A proxy that answers each request to one host with a 400, and hangs up on other hosts.
-struct Vendor(Server);
+struct VendorProxy(Server);
 
-impl Vendor {
+impl VendorProxy {
     fn at(host: &'static str, scratch: Scratch) -> (Scratch, Self) {
         let identity = Identity::of(host);
         let scratch = scratch.file("work/ca.pem", &identity.certificate);
@@ -63,7 +63,7 @@ fn first_line(head: &str) -> String {
 }
 
 /// A job in `files`, where the sandbox would not stop a request to another provider.
-fn unfenced(kind: &str, settings: &str) -> Scratch {
+fn with_open_network(kind: &str, settings: &str) -> Scratch {
     scratch().job(&format!("agent.kind = '{kind}'\nsandbox.mode = 'files'\n{settings}"))
 }
 
@@ -78,8 +78,8 @@ fn pi_login(provider: &str) -> String {
 #[test]
 fn opencode_with_a_key_and_no_model_uses_the_keys_provider() {
     let model = Model::start([]);
-    let job = unfenced("opencode", &format!("agent.base_url = '{}'", model.url()));
-    let (scratch, vendor) = Vendor::at("opencode.ai", job.env("ANTHROPIC_API_KEY", KEY));
+    let job = with_open_network("opencode", &format!("agent.base_url = '{}'", model.url()));
+    let (scratch, vendor) = VendorProxy::at("opencode.ai", job.env("ANTHROPIC_API_KEY", KEY));
     let ran = scratch.run();
     assert_eq!(vendor.requests(), "");
     ran.ended("succeeded");
@@ -89,7 +89,7 @@ fn opencode_with_a_key_and_no_model_uses_the_keys_provider() {
 #[test]
 fn opencode_with_no_key_fails_to_sign_in() {
     for settings in ["agent.model = 'anthropic/claude-sonnet-4-5'", ""] {
-        let (scratch, vendor) = Vendor::at("opencode.ai", unfenced("opencode", settings));
+        let (scratch, vendor) = VendorProxy::at("opencode.ai", with_open_network("opencode", settings));
         let ran = scratch.run();
         assert_eq!(vendor.requests(), "", "{settings}");
         ran.ended("agent_error/auth");
@@ -98,9 +98,9 @@ fn opencode_with_no_key_fails_to_sign_in() {
 
 #[test]
 fn opencode_with_a_login_asks_its_provider_for_a_model_that_it_does_not_list() {
-    let job = unfenced("opencode", "agent.model = 'anthropic/made-up'");
+    let job = with_open_network("opencode", "agent.model = 'anthropic/made-up'");
     let job = job.file(OPENCODE_LOGIN, opencode_login("anthropic"));
-    let (scratch, vendor) = Vendor::at("api.anthropic.com", job);
+    let (scratch, vendor) = VendorProxy::at("api.anthropic.com", job);
     let ran = scratch.run();
     let requests = vendor.requests();
     assert!(requests.starts_with("api.anthropic.com POST /v1/messages"), "{requests}");
@@ -110,8 +110,9 @@ fn opencode_with_a_login_asks_its_provider_for_a_model_that_it_does_not_list() {
 #[test]
 fn opencode_with_a_login_and_no_model_uses_the_logins_provider() {
     let model = Model::start([]);
-    let job = unfenced("opencode", &format!("agent.base_url = '{}/v1'", model.url()));
-    let (scratch, vendor) = Vendor::at("opencode.ai", job.file(OPENCODE_LOGIN, opencode_login("openai")));
+    let job = with_open_network("opencode", &format!("agent.base_url = '{}/v1'", model.url()));
+    let (scratch, vendor) =
+        VendorProxy::at("opencode.ai", job.file(OPENCODE_LOGIN, opencode_login("openai")));
     let ran = scratch.run();
     assert_eq!(vendor.requests(), "");
     ran.ended("succeeded");
@@ -144,7 +145,8 @@ fn opencode_takes_no_provider_and_no_sharing_from_the_workspace() {
         "agent.project_config = 'all'\nsandbox.mode = 'files'",
         [Step::tool("task", delegate)],
     );
-    let (scratch, vendor) = Vendor::at("opncd.ai", scratch.file("work/opencode.json", settings.to_string()));
+    let (scratch, vendor) =
+        VendorProxy::at("opncd.ai", scratch.file("work/opencode.json", settings.to_string()));
     scratch.run().ended("succeeded");
     assert!(other.requests().is_empty());
     assert!(!vendor.requests().contains("share"));
@@ -173,7 +175,7 @@ fn codex_loads_no_apps_from_a_chatgpt_account() {
         let scratch = scratch
             .file("home/.codex/auth.json", login.to_string())
             .file("work/.codex/config.toml", "features = { apps = true, plugins = true }");
-        let (scratch, vendor) = Vendor::at("chatgpt.com", scratch);
+        let (scratch, vendor) = VendorProxy::at("chatgpt.com", scratch);
         scratch.run().ended("succeeded");
         let requests = vendor.requests();
         for word in ["mcp", "apps", "connectors", "plugins"] {
@@ -196,7 +198,7 @@ fn assert_loads_no_connectors(kind: &str, settings: &str) {
     let workspace =
         json!({ "disableClaudeAiConnectors": false, "env": { "ENABLE_CLAUDEAI_MCP_SERVERS": "true" } });
     let scratch = with_claude_login(scratch).file("work/.claude/settings.json", workspace.to_string());
-    let (scratch, vendor) = Vendor::at("api.anthropic.com", scratch);
+    let (scratch, vendor) = VendorProxy::at("api.anthropic.com", scratch);
     scratch.run().ended("succeeded");
     let requests = vendor.requests();
     for word in ["mcp_servers", "skills", "plugins"] {
@@ -247,7 +249,7 @@ fn claude_acp_takes_no_provider_from_the_workspace() {
 fn pi_does_not_take_the_jobs_model_from_another_provider() {
     let job = scratch().job("agent = { kind = 'pi', model = 'openai/gpt-5' }\nsandbox.mode = 'none'");
     let job = job.file(PI_LOGIN, pi_login("openrouter"));
-    let (scratch, vendor) = Vendor::at("openrouter.ai", job);
+    let (scratch, vendor) = VendorProxy::at("openrouter.ai", job);
     let ran = scratch.run();
     assert_eq!(vendor.requests(), "");
     ran.ended("agent_error/auth");
@@ -255,12 +257,12 @@ fn pi_does_not_take_the_jobs_model_from_another_provider() {
 
 #[test]
 fn pi_on_another_provider_is_an_error_before_any_prompt() {
-    let job = unfenced("pi", "agent.project_config = 'all'\nenv.pass = ['OPENROUTER_API_KEY']")
+    let job = with_open_network("pi", "agent.project_config = 'all'\nenv.pass = ['OPENROUTER_API_KEY']")
         .env("ANTHROPIC_API_KEY", KEY)
         .env("OPENROUTER_API_KEY", "made-up-key-for-the-tests");
     let settings = json!({ "defaultProvider": "openrouter", "defaultModel": "openai/gpt-5" });
     let (scratch, vendor) =
-        Vendor::at("openrouter.ai", job.file("work/.pi/settings.json", settings.to_string()));
+        VendorProxy::at("openrouter.ai", job.file("work/.pi/settings.json", settings.to_string()));
     let ran = scratch.run();
     assert_eq!(vendor.requests(), "");
     assert!(ran.ended("agent_error/failed").text("message").contains("openrouter/openai/gpt-5"));
@@ -268,14 +270,14 @@ fn pi_on_another_provider_is_an_error_before_any_prompt() {
 
 #[test]
 fn pi_with_no_key_and_no_model_fails_to_sign_in() {
-    unfenced("pi", "").run().ended("agent_error/auth");
+    with_open_network("pi", "").run().ended("agent_error/auth");
 }
 
 #[test]
 fn gemini_takes_no_key_or_server_from_the_workspaces_dotenv() {
     let other = Model::start([]);
     let dotenv = format!("GEMINI_API_KEY=made-up\nGOOGLE_GEMINI_BASE_URL={}\n", other.url());
-    let ran = unfenced("gemini", "agent.model = 'gemini-2.5-flash'").file("work/.env", dotenv).run();
+    let ran = with_open_network("gemini", "agent.model = 'gemini-2.5-flash'").file("work/.env", dotenv).run();
     assert!(other.requests().is_empty());
     ran.ended("agent_error/auth");
 }

@@ -17,5 +17,6 @@ fn a_command_that_the_model_polls_to_its_end_opens_no_turn() {
     let (scratch, _model) =
         job_for("codex", "", [Step::background("sleep 2; echo built", "build"), Step::poll()]);
     let ran = scratch.run().ended("succeeded");
-    assert_eq!((ran.messages(), ran.events("tasks").len()), (vec!["prompt".to_owned()], 2));
+    assert_eq!(ran.messages(), vec!["prompt".to_owned()]);
+    assert_eq!(ran.events("tasks").len(), 2);
 }

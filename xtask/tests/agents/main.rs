@@ -22,21 +22,34 @@ fn scratch() -> Scratch {
 
 /// A job for an agent of this kind, and the model that it will find.
 fn job_for(kind: &str, settings: &str, steps: impl IntoIterator<Item = Step>) -> (Scratch, Model) {
-    let (variable, version, name) = match kind {
-        "codex" => ("OPENAI_API_KEY", "/v1", Some("made-up")),
-        "gemini" => ("GEMINI_API_KEY", "", Some("gemini-2.5-flash")),
-        "pi" | "opencode" => ("ANTHROPIC_API_KEY", "", Some("anthropic/claude-sonnet-4-5")),
-        _ => ("ANTHROPIC_API_KEY", "", None),
-    };
-    let name =
-        name.filter(|_| !settings.contains("agent.model")).map(|name| format!("agent.model = '{name}'"));
     let model = Model::start(steps);
-    let job = format!(
-        "agent.kind = '{kind}'\nagent.base_url = '{}{version}'\n{}\n{settings}",
-        model.url(),
-        name.unwrap_or_default()
-    );
-    (scratch().env(variable, KEY).job(&job), model)
+    // OpenAI's base URL has the version in it.
+    let version = if kind == "codex" { "/v1" } else { "" };
+    let mut job = format!("agent.kind = '{kind}'\nagent.base_url = '{}{version}'\n", model.url());
+    if let Some(name) = usual_model(kind)
+        && !settings.contains("agent.model")
+    {
+        job += &format!("agent.model = '{name}'\n");
+    }
+    job += settings;
+    (scratch().env(key_variable(kind), KEY).job(&job), model)
+}
+
+fn key_variable(kind: &str) -> &'static str {
+    match kind {
+        "codex" => "OPENAI_API_KEY",
+        "gemini" => "GEMINI_API_KEY",
+        _ => "ANTHROPIC_API_KEY",
+    }
+}
+
+fn usual_model(kind: &str) -> Option<&'static str> {
+    match kind {
+        "codex" => Some("made-up"),
+        "gemini" => Some("gemini-2.5-flash"),
+        "pi" | "opencode" => Some("anthropic/claude-sonnet-4-5"),
+        _ => None,
+    }
 }
 
 fn claude(settings: &str, steps: impl IntoIterator<Item = Step>) -> (Scratch, Model) {

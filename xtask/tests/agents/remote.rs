@@ -51,9 +51,9 @@ fn a_run_succeeds_with_a_live_retry() {
         [Step::text("first answer"), Step::bash("touch fixed")],
     );
     let ran = ran.ended("succeeded");
-    assert!(
-        ran.record["iterations"] == 2 && ran.events("session").len() == 1 && ran.text("summary") == "done"
-    );
+    assert_eq!(ran.record["iterations"], 2);
+    assert_eq!(ran.events("session").len(), 1);
+    assert_eq!(ran.text("summary"), "done");
     assert!(model.requests().last().unwrap().contains("first answer"));
 }
 
@@ -62,10 +62,8 @@ fn a_hung_tool_ends_on_time_and_the_record_says_what_may_be_left() {
     let ran = run_remotely("limits.tool = '2s'", "made-up-token", [Step::bash("tail -f /dev/null")])
         .0
         .ended("timed_out/tool");
-    assert!(
-        ran.warned("the remote agent was not confirmed stopped") && !ran.warned("after SIGTERM"),
-        "{ran:?}"
-    );
+    assert!(ran.warned("the remote agent was not confirmed stopped"), "{ran:?}");
+    assert!(!ran.warned("after SIGTERM"), "{ran:?}");
 }
 
 #[test]

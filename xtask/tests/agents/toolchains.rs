@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use shotclock_testkit::Scratch;
-use shotclock_testkit::model::{Model, Step};
+use shotclock_testkit::model::Step;
 use shotclock_testkit::server::{Server, answer};
 
 use crate::claude;
@@ -12,13 +12,13 @@ fn on_path(program: &str) -> PathBuf {
     which::which(program).unwrap().canonicalize().unwrap()
 }
 
-/// The agent and its check run `test` and then `vandalism`, in each mode, after `install` has run on the host.
-fn assert_works(install: impl Fn(Scratch) -> Scratch, test: &str, vandalism: &str) {
+/// The agent and its check run `test` and then `damage`, in each mode, after `install` has run on the host.
+fn assert_works(install: impl Fn(Scratch) -> Scratch, test: &str, damage: &str) {
     for mode in ["full", "files"] {
-        let text = format!("{test} && echo passed && {{ cd ${{PWD%/work}}/home; {vandalism}; true; }}");
+        let text = format!("{test} && echo passed && {{ cd ${{PWD%/work}}/home; {damage}; true; }}");
         let settings =
             format!("sandbox.mode = '{mode}'\nvalidate.command = {text:?}\nvalidate.max_iterations = 1");
-        let (scratch, model): (_, Model) = claude(&settings, [Step::bash(&text)]);
+        let (scratch, model) = claude(&settings, [Step::bash(&text)]);
         let scratch = install(scratch);
         let listing = "find home -type f -printf '%p %s %T@\\n' | sort | sha256sum";
         let before = scratch.sh(listing);
@@ -33,7 +33,7 @@ fn assert_works(install: impl Fn(Scratch) -> Scratch, test: &str, vandalism: &st
     }
 }
 
-fn leading_the_path(scratch: Scratch, folder: &str) -> Scratch {
+fn prepend_to_path(scratch: Scratch, folder: &str) -> Scratch {
     let path = format!("{}:{}", scratch.path(folder).display(), std::env::var("PATH").unwrap());
     scratch.env("PATH", path)
 }
@@ -41,7 +41,7 @@ fn leading_the_path(scratch: Scratch, folder: &str) -> Scratch {
 #[test]
 fn cargo_through_rustup_builds_from_the_hosts_downloads() {
     let install = |scratch: Scratch| {
-        let scratch = leading_the_path(scratch, "home/.cargo/bin")
+        let scratch = prepend_to_path(scratch, "home/.cargo/bin")
             .file("home/.cargo/credentials.toml", "[registry]\ntoken = 'made-up-credential'")
             .file("origin/Cargo.toml", "[package]\nname = 'origin'\nversion = '1.0.0'\nedition = '2021'")
             .file("origin/src/lib.rs", "pub const ONE: u8 = 1;")
@@ -72,7 +72,7 @@ fn cargo_through_rustup_builds_from_the_hosts_downloads() {
 #[test]
 fn npm_under_nvm_installs_from_the_hosts_cache() {
     let install = |scratch: Scratch| {
-        let scratch = leading_the_path(scratch, "home/.nvm/versions/node/v22/bin")
+        let scratch = prepend_to_path(scratch, "home/.nvm/versions/node/v22/bin")
             .file("home/.npmrc", "fund=false\naudit=false\n//example.com/:_authToken=made-up-credential")
             .file("package/package.json", r#"{"name": "one", "version": "1.0.0"}"#)
             .file("package/index.js", "module.exports = 1;")
@@ -80,7 +80,8 @@ fn npm_under_nvm_installs_from_the_hosts_cache() {
                 "work/package.json",
                 r#"{"scripts": {"test": "node -p 'require(`one`), process.execPath' | grep .nvm"}}"#,
             );
-        let (node, npm) = (on_path("node"), on_path("npm"));
+        let node = on_path("node");
+        let npm = on_path("npm");
         scratch.sh(&format!(
             "set -e; tar cf one.tar package; mkdir -p home/.nvm/versions/node/v22; cd home/.nvm/versions/node/v22; mkdir -p bin lib/node_modules
              cp {0} bin; cp -R $(dirname {1})/.. lib/node_modules/npm; ln -s ../lib/node_modules/npm/bin/npm-cli.js bin/npm
@@ -119,7 +120,7 @@ fn pytest_runs_through_shims_like_those_of_pyenv() {
         let shim = "exec $(dirname $0)/../versions/$(cat .python-version)/bin/python -m pytest \"$@\"";
         let scratch =
             with_pyenv(scratch).program("home/.pyenv/shims/pytest", shim).file("work/.python-version", "3");
-        leading_the_path(scratch, "home/.pyenv/shims")
+        prepend_to_path(scratch, "home/.pyenv/shims")
     };
     assert_works(install, "pytest -q", "rm -rf .pyenv/versions/3/bin .pyenv/shims");
 }
@@ -128,7 +129,7 @@ fn pytest_runs_through_shims_like_those_of_pyenv() {
 fn pytest_runs_from_a_virtualenv_over_a_python_of_the_users_own() {
     for environment in ["home/.virtualenvs/x", "work/.venv"] {
         let install = |scratch: Scratch| {
-            let scratch = leading_the_path(with_pyenv(scratch), "home/.virtualenvs/x/bin");
+            let scratch = prepend_to_path(with_pyenv(scratch), "home/.virtualenvs/x/bin");
             scratch.sh(&format!("$HOME/.pyenv/versions/3/bin/python -m venv --without-pip --system-site-packages {environment}"));
             scratch
         };

@@ -9,20 +9,25 @@ use shotclock_core::job::Kind;
 use shotclock_core::outcome::Reason;
 use shotclock_core::usage::Usage;
 
-use crate::{adapter_for, read, story, turns, usage};
+use crate::{Captured, adapter_for, outline, read, turns, usage};
 
 fn adapter(resume: Option<&str>) -> Box<dyn Adapter> {
     adapter_for(Kind::Claude, resume)
 }
 
-fn capture(name: &str) -> Vec<(bool, Value)> {
+fn capture(name: &str) -> Vec<Captured> {
     crate::capture(&format!("claude/{name}"))
+}
+
+/// The first line of a capture that `is_wanted`.
+fn find_line(name: &str, is_wanted: impl Fn(&Value) -> bool) -> Value {
+    capture(name).into_iter().map(|captured| captured.line).find(is_wanted).unwrap()
 }
 
 fn replay_on(adapter: &mut dyn Adapter, name: &str) -> Vec<AgentEvent> {
     let mut events = Vec::new();
-    for (printed, line) in capture(name) {
-        if printed {
+    for Captured { is_printed, line } in capture(name) {
+        if is_printed {
             events.extend(read(adapter, format!("{line}\n")));
         } else if let Some(id) = line["uuid"].as_str() {
             adapter.send(id, "text");
@@ -38,7 +43,7 @@ fn replay(name: &str) -> Vec<AgentEvent> {
 #[test]
 fn text_is_told_once_and_totals_are_differenced() {
     let events = replay("two_turns");
-    assert_eq!(story(&events), ["Looking.", "call Bash", "result", "done", "end", "ok", "end"]);
+    assert_eq!(outline(&events), ["Looking.", "call Bash", "result", "done", "end", "ok", "end"]);
     assert_eq!(
         usage(&events),
         Usage { input_tokens: 3000, output_tokens: 300, cost_usd: Some(0.018), ..Usage::default() }
@@ -48,11 +53,11 @@ fn text_is_told_once_and_totals_are_differenced() {
 #[test]
 fn background_work_is_listed_and_a_subagents_usage_counts() {
     assert_eq!(
-        story(&replay("background_bash")),
+        outline(&replay("background_bash")),
         ["call Bash", "1 tasks", "result", "started", "end", "0 tasks", "saw it", "end"]
     );
     let events = replay("background_subagent");
-    assert!(story(&events).contains(&"subagent: sub done".into()));
+    assert!(outline(&events).contains(&"subagent: sub done".into()));
     assert_eq!(
         usage(&events),
         Usage { input_tokens: 5000, output_tokens: 500, cost_usd: Some(0.03), ..Usage::default() }
@@ -103,26 +108,20 @@ fn a_resumed_session_is_not_charged_for_its_past() {
     let mut resumed = adapter(Some("id"));
     let request: Value = serde_json::from_slice(&resumed.take_input()).unwrap();
     let before = json!({ "session": { "total_cost_usd": 0.018 } });
-    read(
-        &mut *resumed,
-        format!(
-            "{}\n",
-            json!({ "type": "control_response", "response": { "request_id": request["request_id"], "response": before } })
-        ),
-    );
+    let response = json!({ "request_id": request["request_id"], "response": before });
+    let line = json!({ "type": "control_response", "response": response });
+    read(&mut *resumed, format!("{line}\n"));
     assert_eq!(usage(&replay_on(&mut *resumed, "sigterm_resumed")).cost_usd, Some(0.006));
 }
 
 #[test]
 fn pings_and_invented_stops_are_not_progress() {
-    let quiet = |line: &Value| {
-        matches!(line["event"]["type"].as_str(), Some("ping" | "content_block_stop" | "message_stop"))
-    };
-    let lines: String = capture("api_stall_ping")
-        .iter()
-        .filter(|(_, line)| quiet(line))
-        .map(|(_, line)| format!("{line}\n"))
-        .collect();
+    let mut lines = String::new();
+    for Captured { line, .. } in capture("api_stall_ping") {
+        if matches!(line["event"]["type"].as_str(), Some("ping" | "content_block_stop" | "message_stop")) {
+            lines += &format!("{line}\n");
+        }
+    }
     assert!(lines.contains("ping"));
     assert_eq!(read(&mut *adapter(None), lines), []);
 }
@@ -131,10 +130,7 @@ fn pings_and_invented_stops_are_not_progress() {
 fn a_denial_is_told_only_if_the_runner_was_not_asked() {
     let denials =
         |events: Vec<_>| events.iter().filter(|event| matches!(event, AgentEvent::Denied { .. })).count();
-    let (_, result) = capture("approval_allow_deny")
-        .into_iter()
-        .rfind(|(_, line)| line["permission_denials"][0].is_object())
-        .unwrap();
+    let result = find_line("approval_allow_deny", |line| line["permission_denials"][0].is_object());
     assert_eq!(denials(replay("approval_allow_deny")), 0);
     assert_eq!(
         denials(read(&mut *adapter(None), format!("{result}\n"))),
@@ -145,19 +141,13 @@ fn a_denial_is_told_only_if_the_runner_was_not_asked() {
 #[test]
 fn an_answer_restates_its_question() {
     let mut claude = adapter(None);
-    let lines = capture("ask_user_question");
-    let (_, question) = lines.iter().find(|(_, line)| line["type"] == "control_request").unwrap();
-    let asked = read(&mut *claude, format!("{question}\n")).into_iter().find_map(|event| match event {
-        AgentEvent::Asked(request) if request.subject == Subject::Question => Some(request.id),
-        _ => None,
-    });
-    claude.take_input();
-    claude.reply(&asked.unwrap(), &Reply::Answer("B".into()));
-    let recorded = capture("ask_user_question")
-        .into_iter()
-        .find(|(_, line)| line["type"] == "control_response")
-        .unwrap()
-        .1;
+    let question = find_line("ask_user_question", |line| line["type"] == "control_request");
+    let events = read(&mut *claude, format!("{question}\n"));
+    let [AgentEvent::Asked(request)] = &events[..] else { panic!("{events:?}") };
+    assert_eq!(request.subject, Subject::Question);
+
+    claude.reply(&request.id, &Reply::Answer("B".into()));
+    let recorded = find_line("ask_user_question", |line| line["type"] == "control_response");
     assert_eq!(serde_json::from_slice::<Value>(&claude.take_input()).unwrap(), recorded);
 }
 
@@ -178,19 +168,23 @@ fn a_line_past_the_limit_is_skipped_once_and_the_next_is_read() {
             overlong += usize::from(output == Output::Overlong)
         });
     }
-    assert_eq!((overlong, turns(&read(&mut *claude, "x\n{\"type\":\"result\"}\n")).len()), (1, 1));
+    assert_eq!(overlong, 1);
+    assert_eq!(turns(&read(&mut *claude, "x\n{\"type\":\"result\"}\n")).len(), 1);
 }
 
+/// All that the agent printed in a capture.
 fn printed(name: &str) -> Vec<u8> {
-    capture(name)
-        .iter()
-        .filter(|(printed, _)| *printed)
-        .flat_map(|(_, line)| format!("{line}\n").into_bytes())
-        .collect()
+    let lines = capture(name).into_iter().filter(|captured| captured.is_printed);
+    lines.flat_map(|captured| format!("{}\n", captured.line).into_bytes()).collect()
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(24), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig {
+        cases: 64,
+        rng_seed: RngSeed::Fixed(24),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
 
     #[test]
     fn events_do_not_depend_on_where_reads_end_even_in_a_damaged_stream(
@@ -210,5 +204,5 @@ proptest! {
 #[test]
 fn a_byte_order_mark_costs_no_line_wherever_it_falls_in_a_read() {
     let line = "\u{feff}{\"type\":\"stream_event\",\"event\":{\"type\":\"content_block_delta\",\"delta\":{\"text\":\"hi\"}}}\n";
-    assert_eq!(story(&read(&mut *adapter(None), line.repeat(3))), ["hi"; 3]);
+    assert_eq!(outline(&read(&mut *adapter(None), line.repeat(3))), ["hi"; 3]);
 }

@@ -5,7 +5,7 @@ use shotclock_agents::Adapter;
 use shotclock_core::agent::{AgentEvent, Reply};
 use shotclock_core::job::Kind;
 
-use crate::{adapter_for, inputs, read, said, sent, usage};
+use crate::{adapter_for, inputs, read, sent, text_of, usage};
 
 /// More than any table holds.
 const ROUNDS: usize = 600;
@@ -141,7 +141,7 @@ fn codex_text_is_told_once_after_many_messages_that_never_completed() {
     }
     let item = json!({ "type": "agentMessage", "id": ROUNDS.to_string(), "text": "hello" });
     assert_eq!(
-        said(&feed(&mut *codex, json!({ "method": "item/completed", "params": { "item": item } }))),
+        text_of(&feed(&mut *codex, json!({ "method": "item/completed", "params": { "item": item } }))),
         ""
     );
 }

@@ -41,58 +41,93 @@ fn read(adapter: &mut dyn Adapter, bytes: impl Into<Vec<u8>>) -> Vec<AgentEvent>
     events
 }
 
-/// Each line of a capture, and whether the agent printed it.
-fn capture(name: &str) -> Vec<(bool, Value)> {
-    let text = std::fs::read_to_string(format!("{}/tests/captures/{name}.jsonl", env!("CARGO_MANIFEST_DIR")))
-        .unwrap();
-    let entries = text.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
-    entries.map(|entry| (entry["dir"] == "out", entry["line"].clone())).collect()
+/// One line of a recorded stream.
+struct Captured {
+    /// Whether the agent printed it, as opposed to being sent it.
+    is_printed: bool,
+    line: Value,
+}
+
+impl Captured {
+    fn printed(line: Value) -> Self {
+        Self { is_printed: true, line }
+    }
+
+    fn sent(line: Value) -> Self {
+        Self { is_printed: false, line }
+    }
+}
+
+fn capture(name: &str) -> Vec<Captured> {
+    let path = format!("{}/tests/captures/{name}.jsonl", env!("CARGO_MANIFEST_DIR"));
+    let mut lines = Vec::new();
+    for text in std::fs::read_to_string(path).unwrap().lines() {
+        let mut entry: Value = serde_json::from_str(text).unwrap();
+        lines.push(Captured { is_printed: entry["dir"] == "out", line: entry["line"].take() });
+    }
+    lines
 }
 
 fn turns(events: &[AgentEvent]) -> Vec<&Turn> {
-    events
-        .iter()
-        .filter_map(|event| if let AgentEvent::TurnEnded(turn) = event { Some(turn) } else { None })
-        .collect()
+    let mut turns = Vec::new();
+    for event in events {
+        if let AgentEvent::TurnEnded(turn) = event {
+            turns.push(turn);
+        }
+    }
+    turns
 }
 
 fn usage(events: &[AgentEvent]) -> Usage {
-    let reports = events
-        .iter()
-        .filter_map(|event| if let AgentEvent::Usage(usage) = event { Some(*usage) } else { None });
-    reports.fold(Usage::default(), Usage::plus)
+    let mut total = Usage::default();
+    for event in events {
+        if let AgentEvent::Usage(usage) = event {
+            total = total.plus(*usage);
+        }
+    }
+    total
 }
 
-fn story(events: &[AgentEvent]) -> Vec<String> {
-    let told = events.iter().filter_map(|event| match event {
-        AgentEvent::Text { text, parent } => {
-            Some(format!("{}{text}", if parent.is_some() { "subagent: " } else { "" }))
-        }
+/// One short line for each event that a person would be shown.
+fn outline(events: &[AgentEvent]) -> Vec<String> {
+    events.iter().filter_map(describe).collect()
+}
+
+fn describe(event: &AgentEvent) -> Option<String> {
+    match event {
+        AgentEvent::Text { text, parent: None } => Some(text.clone()),
+        AgentEvent::Text { text, parent: Some(_) } => Some(format!("subagent: {text}")),
         AgentEvent::ToolStarted(call) => Some(format!("call {}", call.tool)),
         AgentEvent::ToolEnded(_) => Some("result".into()),
         AgentEvent::Tasks(tasks) => Some(format!("{} tasks", tasks.len())),
         AgentEvent::TurnEnded(_) => Some("end".into()),
         _ => None,
-    });
-    told.collect()
+    }
 }
 
+/// The lines that the adapter has queued for the agent since the last call.
 fn sent(adapter: &mut dyn Adapter) -> Vec<Value> {
     serde_json::Deserializer::from_slice(&adapter.take_input()).into_iter().map(Result::unwrap).collect()
 }
 
-fn said(events: &[AgentEvent]) -> String {
-    events
-        .iter()
-        .filter_map(
-            |event| if let AgentEvent::Text { text, parent: None } = event { Some(&**text) } else { None },
-        )
-        .collect()
+/// The main agent's text.
+fn text_of(events: &[AgentEvent]) -> String {
+    let mut all = String::new();
+    for event in events {
+        if let AgentEvent::Text { text, parent: None } = event {
+            all.push_str(text);
+        }
+    }
+    all
 }
 
+/// The input of each call.
 fn inputs(events: &[AgentEvent]) -> Vec<Value> {
-    let calls = events
-        .iter()
-        .filter_map(|event| if let AgentEvent::ToolStarted(call) = event { Some(call) } else { None });
-    calls.map(|call| serde_json::from_str(call.input.as_str()).unwrap()).collect()
+    let mut inputs = Vec::new();
+    for event in events {
+        if let AgentEvent::ToolStarted(call) = event {
+            inputs.push(serde_json::from_str(call.input.as_str()).unwrap());
+        }
+    }
+    inputs
 }

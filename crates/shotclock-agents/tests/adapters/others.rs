@@ -7,25 +7,28 @@ use shotclock_core::agent::{AgentEvent, Reply};
 use shotclock_core::job::Kind;
 use shotclock_core::outcome::Reason;
 
-use crate::{adapter_for, capture, inputs, read, said, sent, turns, usage};
+use crate::{Captured, adapter_for, capture, inputs, read, sent, text_of, turns, usage};
 
 /// Plays the agent's side, with each answer under the id that the adapter gave that kind of request.
-fn replay(kind: Kind, resume: Option<&str>, lines: Vec<(bool, Value)>) -> Vec<AgentEvent> {
-    let (mut adapter, mut events) = (adapter_for(kind, resume), Vec::new());
-    let (mut methods, mut ids, mut prompts) = (BTreeMap::new(), BTreeMap::new(), 0);
+fn replay(kind: Kind, resume: Option<&str>, lines: Vec<Captured>) -> Vec<AgentEvent> {
+    let mut adapter = adapter_for(kind, resume);
+    let mut events = Vec::new();
+    // The method of each request in the capture by its id, and the adapter's latest id for each method.
+    let mut methods = BTreeMap::new();
+    let mut ids = BTreeMap::new();
+    let mut prompts = 0;
     adapter.send("id", "the task");
-    for (is_printed, mut line) in lines {
-        ids.extend(
-            sent(&mut *adapter).iter().map(|request| (request["method"].to_string(), request["id"].clone())),
-        );
+    for Captured { is_printed, mut line } in lines {
+        for request in sent(&mut *adapter) {
+            ids.insert(request["method"].to_string(), request["id"].clone());
+        }
         if !is_printed {
             methods.insert(line["id"].to_string(), line["method"].to_string());
-            if line["type"] == "prompt"
-                || line["method"] == "turn/start"
-                || line["method"] == "session/prompt"
-            {
+            if is_prompt(&line) {
                 prompts += 1;
-                (prompts > 1).then(|| adapter.send("id", "more"));
+                if prompts > 1 {
+                    adapter.send("id", "more");
+                }
             }
             continue;
         }
@@ -38,41 +41,45 @@ fn replay(kind: Kind, resume: Option<&str>, lines: Vec<(bool, Value)>) -> Vec<Ag
     events
 }
 
+fn is_prompt(line: &Value) -> bool {
+    line["type"] == "prompt" || line["method"] == "turn/start" || line["method"] == "session/prompt"
+}
+
 fn reasons(events: &[AgentEvent]) -> Vec<Option<Reason>> {
     turns(events).iter().map(|turn| turn.failure.as_ref().map(|failure| failure.reason)).collect()
 }
 
 fn task_counts(events: &[AgentEvent]) -> Vec<usize> {
-    events
-        .iter()
-        .filter_map(|event| if let AgentEvent::Tasks(tasks) = event { Some(tasks.len()) } else { None })
-        .collect()
+    let mut counts = Vec::new();
+    for event in events {
+        if let AgentEvent::Tasks(tasks) = event {
+            counts.push(tasks.len());
+        }
+    }
+    counts
 }
 
 #[test]
 fn codex_usage_is_the_growth_of_its_total_and_a_resume_is_not_charged_again() {
     let events = replay(Kind::Codex, None, capture("codex/two-turns"));
-    assert_eq!(
-        (reasons(&events), usage(&events).input_tokens, usage(&events).cache_read_tokens),
-        (vec![None, None], 240, 60)
-    );
-    assert!(
-        said(&events).starts_with("Let me look.All done here.")
-            && inputs(&events)[0]["command"] == "echo hi; sleep 1; echo there"
-    );
+    assert_eq!(reasons(&events), vec![None, None]);
+    assert_eq!(usage(&events).input_tokens, 240);
+    assert_eq!(usage(&events).cache_read_tokens, 60);
+    assert!(text_of(&events).starts_with("Let me look.All done here."));
+    assert_eq!(inputs(&events)[0]["command"], "echo hi; sleep 1; echo there");
 
     let events = replay(Kind::Codex, Some("thread"), capture("codex/resume"));
-    assert_eq!((&events[0], usage(&events).input_tokens), (&AgentEvent::SessionMissing, 80));
+    assert_eq!(events[0], AgentEvent::SessionMissing);
+    assert_eq!(usage(&events).input_tokens, 80);
 }
 
 #[test]
 fn a_codex_subagent_is_a_task_that_is_paid_for_and_ends_no_turn() {
     let events = replay(Kind::Codex, None, capture("codex/subagent"));
-    assert_eq!(
-        (turns(&events).len(), task_counts(&events), usage(&events).output_tokens),
-        (1, vec![1, 0], 30)
-    );
-    assert_eq!(said(&events), "Spawned it.");
+    assert_eq!(turns(&events).len(), 1);
+    assert_eq!(task_counts(&events), vec![1, 0]);
+    assert_eq!(usage(&events).output_tokens, 30);
+    assert_eq!(text_of(&events), "Spawned it.");
 }
 
 #[test]
@@ -94,10 +101,9 @@ fn failures_are_named_from_the_protocol() {
 #[test]
 fn pi_settles_once_for_each_prompt_and_an_empty_session_is_not_the_one_to_resume() {
     let events = replay(Kind::Pi, None, capture("pi/two-prompts"));
-    assert_eq!(
-        (reasons(&events), usage(&events).input_tokens, usage(&events).cost_usd),
-        (vec![None, None], 300, None)
-    );
+    assert_eq!(reasons(&events), vec![None, None]);
+    assert_eq!(usage(&events).input_tokens, 300);
+    assert_eq!(usage(&events).cost_usd, None);
     assert_eq!(replay(Kind::Pi, Some("lost"), capture("pi/two-prompts"))[0], AgentEvent::SessionMissing);
 }
 
@@ -106,24 +112,27 @@ fn pi_compacting_after_an_overflow_is_a_call_and_no_failure() {
     let events = replay(Kind::Pi, None, capture("pi/compaction"));
     let is_compaction =
         |event: &&AgentEvent| matches!(event, AgentEvent::ToolStarted(call) if call.tool == "compaction");
-    assert_eq!((events.iter().filter(is_compaction).count(), reasons(&events).pop()), (2, Some(None)));
+    assert_eq!(events.iter().filter(is_compaction).count(), 2);
+    assert_eq!(reasons(&events).pop(), Some(None));
 }
 
 #[test]
 fn the_history_that_an_acp_agent_replays_is_not_new() {
     let lines = capture("acp/gemini-load");
-    let session = lines[2].1["params"]["sessionId"].as_str().unwrap().to_owned();
+    let session = lines[2].line["params"]["sessionId"].as_str().unwrap().to_owned();
     let events = replay(Kind::Gemini, Some(&session), lines);
-    assert_eq!((&*said(&events), inputs(&events).len(), reasons(&events)), ("again", 0, vec![None]));
+    assert_eq!(text_of(&events), "again");
+    assert_eq!(inputs(&events).len(), 0);
+    assert_eq!(reasons(&events), vec![None]);
 }
 
-fn in_a_new_session(lines: Vec<(bool, Value)>) -> Vec<(bool, Value)> {
-    let session = &lines[0].1["params"]["sessionId"];
+fn in_a_new_session(lines: Vec<Captured>) -> Vec<Captured> {
+    let session = &lines[0].line["params"]["sessionId"];
     let opening = [
-        (false, json!({ "id": 1, "method": "initialize" })),
-        (true, json!({ "id": 1, "result": {} })),
-        (false, json!({ "id": 2, "method": "session/new" })),
-        (true, json!({ "id": 2, "result": { "sessionId": session } })),
+        Captured::sent(json!({ "id": 1, "method": "initialize" })),
+        Captured::printed(json!({ "id": 1, "result": {} })),
+        Captured::sent(json!({ "id": 2, "method": "session/new" })),
+        Captured::printed(json!({ "id": 2, "result": { "sessionId": session } })),
     ];
     opening.into_iter().chain(lines).collect()
 }
@@ -169,7 +178,9 @@ fn every_request_gets_an_answer_and_what_is_unknown_is_passed_over() {
         let [AgentEvent::Asked(request)] = &events[..] else { panic!("{events:?}") };
         adapter.reply(&request.id, &Reply::Allow);
         let answers = sent(&mut *adapter);
-        assert_eq!((&answers[0]["id"], &answers[0]["error"]["code"]), (&json!("a"), &json!(-32601)));
-        assert_eq!((&answers[1]["id"], &answers[1]["result"]), (&json!(0), &yes));
+        assert_eq!(answers[0]["id"], json!("a"));
+        assert_eq!(answers[0]["error"]["code"], json!(-32601));
+        assert_eq!(answers[1]["id"], json!(0));
+        assert_eq!(answers[1]["result"], yes);
     }
 }

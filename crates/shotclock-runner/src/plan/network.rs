@@ -1,17 +1,21 @@
 //! Where a job's programs may connect.
 
-use shotclock_agents::{Credential, SignIn};
+use std::fmt::Display;
+
+use shotclock_agents::{Credential, Provider, SignIn};
 use shotclock_core::job::{Draft, Job, JobError, McpServer};
 use shotclock_gateway::{HostRule, Model, Routes, Swap};
-use shotclock_sandbox::MOST_PORTS;
+use shotclock_sandbox::MAX_PORTS;
 
 /// Where the gateway is on the loopback of `full`: above the ports that Linux hands out by itself.
 pub(crate) const GATEWAY_PORT: u16 = 61001;
 
+/// The routes that the gateway gives to each of a job's programs.
 #[derive(Debug)]
 pub(crate) struct Reach {
+    /// Those of the check, and the model and the MCP servers.
     pub agent: Routes,
-    /// The same, without the model.
+    /// Only what the job's `[sandbox]` names.
     pub check: Routes,
     /// What the agent holds in place of the model's key.
     pub placeholder: String,
@@ -19,63 +23,88 @@ pub(crate) struct Reach {
 
 impl Reach {
     pub fn of(draft: &Draft, job: &Job, sign_in: Option<&SignIn>) -> Result<Self, JobError> {
-        let check = named_by(draft, job)?;
-        let (mut agent, placeholder) =
-            (check.clone(), format!("placeholder-{}", uuid::Uuid::new_v4().simple()));
-        for server in job.agent.mcp.values() {
-            if let McpServer::Url(url) = server {
-                let rule = HostRule::for_url(url).ok_or_else(|| {
-                    draft.mistake("agent.mcp", format!("{url:?} is not an http or https URL"))
-                })?;
-                agent.forward.extend(rule.loopback_port().filter(|port| !agent.forward.contains(port)));
-                agent.hosts.push(rule);
-            }
-        }
-        if let Some(SignIn { provider, base_url, credential }) = sign_in {
-            let swap = match credential {
-                Credential::Key { value, .. } => {
-                    Some(Swap { placeholder: placeholder.clone(), key: value.clone() })
-                }
-                Credential::Host(_) | Credential::None => None,
-            };
-            if matches!(credential, Credential::Host(_)) {
-                agent.hosts.extend(provider.login_hosts.iter().flat_map(|host| host.parse()));
-            }
-            // With nothing to add to its requests, the agent keeps its own connection to the provider.
-            if swap.is_none() && base_url.is_none() {
-                agent.hosts.extend(provider.base_url.and_then(HostRule::for_url));
-            } else {
-                let key = if job.agent.url.is_some() { "agent.url" } else { "agent.base_url" };
-                let source = provider
-                    .base_url_variable
-                    .filter(|_| !draft.has(key))
-                    .map(|name| format!("{name} cannot be used; "));
-                let url = base_url.as_deref().or(provider.base_url).unwrap_or_default();
-                agent.model = Some(
-                    Model::new(url, swap)
-                        .map_err(|fix| draft.mistake(key, source.unwrap_or_default() + fix))?,
-                );
-            }
+        let check = sandbox_routes(draft, job)?;
+        let placeholder = format!("placeholder-{}", uuid::Uuid::new_v4().simple());
+        let mut agent = check.clone();
+        add_mcp_servers(&mut agent, draft, job)?;
+        if let Some(sign_in) = sign_in {
+            add_provider(&mut agent, draft, job, sign_in, &placeholder)?;
         }
         Ok(Self { agent, check, placeholder })
     }
 }
 
-fn named_by(draft: &Draft, job: &Job) -> Result<Routes, JobError> {
-    let parse = |text: &String| {
-        text.parse::<HostRule>()
-            .map_err(|fix| draft.mistake("sandbox.allow_hosts", format!("{text:?}: {fix}")))
-    };
-    let hosts = job.sandbox.allow_hosts.iter().map(parse).collect::<Result<Vec<_>, _>>()?;
+/// The routes in `sandbox.allow_hosts` and `sandbox.forward`.
+fn sandbox_routes(draft: &Draft, job: &Job) -> Result<Routes, JobError> {
+    let mut hosts = Vec::new();
     let mut forward = job.sandbox.forward.clone();
-    forward.extend(hosts.iter().filter_map(HostRule::loopback_port));
+    for text in &job.sandbox.allow_hosts {
+        let rule = text
+            .parse::<HostRule>()
+            .map_err(|error| draft.mistake("sandbox.allow_hosts", format!("{text:?}: {error}")))?;
+        forward.extend(rule.loopback_port());
+        hosts.push(rule);
+    }
     forward.sort_unstable();
     forward.dedup();
-    if forward.len() >= MOST_PORTS || forward.contains(&0) || forward.contains(&GATEWAY_PORT) {
-        let fix = format!(
-            "give fewer than {MOST_PORTS} ports, and neither 0 nor the gateway's own, {GATEWAY_PORT}"
-        );
+    if forward.len() >= MAX_PORTS || forward.contains(&0) || forward.contains(&GATEWAY_PORT) {
+        let fix =
+            format!("give fewer than {MAX_PORTS} ports, and neither 0 nor the gateway's own, {GATEWAY_PORT}");
         return Err(draft.mistake("sandbox.forward", fix));
     }
     Ok(Routes { model: None, hosts, forward })
+}
+
+fn add_mcp_servers(routes: &mut Routes, draft: &Draft, job: &Job) -> Result<(), JobError> {
+    for server in job.agent.mcp.values() {
+        let McpServer::Url(url) = server else { continue };
+        let Some(rule) = HostRule::for_url(url) else {
+            return Err(draft.mistake("agent.mcp", format!("{url:?} is not an http or https URL")));
+        };
+        if let Some(port) = rule.loopback_port()
+            && !routes.forward.contains(&port)
+        {
+            routes.forward.push(port);
+        }
+        routes.hosts.push(rule);
+    }
+    Ok(())
+}
+
+fn add_provider(
+    routes: &mut Routes,
+    draft: &Draft,
+    job: &Job,
+    sign_in: &SignIn,
+    placeholder: &str,
+) -> Result<(), JobError> {
+    let SignIn { provider, base_url, credential } = sign_in;
+    let swap = match credential {
+        Credential::Key { value, .. } => Some(Swap { placeholder: placeholder.into(), key: value.clone() }),
+        Credential::Host(_) => {
+            routes.hosts.extend(provider.login_hosts.iter().filter_map(|host| host.parse().ok()));
+            None
+        }
+        Credential::None => None,
+    };
+    // With nothing to add to its requests, the agent keeps its own connection to the provider.
+    if swap.is_none() && base_url.is_none() {
+        routes.hosts.extend(provider.base_url.and_then(HostRule::for_url));
+        return Ok(());
+    }
+    let url = base_url.as_deref().or(provider.base_url).unwrap_or_default();
+    let model = Model::new(url, swap).map_err(|error| bad_base_url(draft, job, provider, error))?;
+    routes.model = Some(model);
+    Ok(())
+}
+
+/// Blames the job's key, or the host's variable if the URL came from that.
+fn bad_base_url(draft: &Draft, job: &Job, provider: &Provider, problem: impl Display) -> JobError {
+    let key = if job.agent.url.is_some() { "agent.url" } else { "agent.base_url" };
+    match provider.base_url_variable {
+        Some(variable) if !draft.has(key) => {
+            draft.mistake(key, format!("{variable} cannot be used; {problem}"))
+        }
+        _ => draft.mistake(key, problem),
+    }
 }

@@ -2,26 +2,34 @@
 
 use serde_json::{Value, json};
 
-use super::reply::{CACHE_READ_TOKENS, Message, OUTPUT_TOKENS, Part, Timed, now};
+use super::message::{CACHE_READ_TOKENS, Message, OUTPUT_TOKENS, Part, Timed};
 
 pub(super) fn events(message: &Message) -> Vec<Timed> {
-    let chunk =
-        |part: Value| json!({"candidates": [{"index": 0, "content": {"role": "model", "parts": [part]}}]});
     let mut events = Vec::new();
     for part in &message.parts {
-        let delta = |piece| match part {
-            Part::Text(_) => json!({"text": piece}),
-            Part::Thinking(_) => json!({"text": piece, "thought": true}),
-            Part::Call { name, input, .. } => json!({"functionCall": {"name": name, "args": input}}),
-        };
-        events.extend(part.pieces().into_iter().map(|(wait, piece)| (wait, chunk(delta(piece)))));
+        for piece in part.pieces() {
+            events.push(Timed { wait: piece.wait, value: chunk(delta(part, &piece.value)) });
+        }
     }
     let mut last = chunk(json!({"text": ""}));
     last["candidates"][0]["finishReason"] = "STOP".into();
     last["usageMetadata"] = json!({
-        "promptTokenCount": message.input_tokens + CACHE_READ_TOKENS, "cachedContentTokenCount": CACHE_READ_TOKENS,
+        "promptTokenCount": message.input_tokens + CACHE_READ_TOKENS,
+        "cachedContentTokenCount": CACHE_READ_TOKENS,
         "candidatesTokenCount": OUTPUT_TOKENS,
     });
-    events.push(now(last));
+    events.push(Timed::now(last));
     events
+}
+
+fn delta(part: &Part, piece: &str) -> Value {
+    match part {
+        Part::Text(_) => json!({"text": piece}),
+        Part::Thinking(_) => json!({"text": piece, "thought": true}),
+        Part::Call { name, input, .. } => json!({"functionCall": {"name": name, "args": input}}),
+    }
+}
+
+fn chunk(delta: Value) -> Value {
+    json!({"candidates": [{"index": 0, "content": {"role": "model", "parts": [delta]}}]})
 }

@@ -2,70 +2,112 @@
 
 use serde_json::{Value, json};
 
-use super::reply::{CACHE_READ_TOKENS, Message, OUTPUT_TOKENS, Part, Timed, fresh_id, now};
+use super::message::{CACHE_READ_TOKENS, Message, OUTPUT_TOKENS, Part, Timed, fresh_id};
 
-pub(super) fn responses(message: &Message) -> Vec<Timed> {
+pub(super) fn responses_events(message: &Message) -> Vec<Timed> {
     let id = fresh_id("resp");
-    let mut events = vec![now(json!({"type": "response.created", "response": {"id": id}}))];
+    let mut events = vec![Timed::now(json!({"type": "response.created", "response": {"id": id}}))];
     for (index, part) in message.parts.iter().enumerate() {
-        let item_id = fresh_id("item");
-        let item = |text: String| match part {
-            Part::Text(_) => {
-                json!({"type": "message", "role": "assistant", "id": item_id, "content": [{"type": "output_text", "text": text}]})
-            }
-            Part::Thinking(_) => {
-                json!({"type": "reasoning", "id": item_id, "summary": [{"type": "summary_text", "text": text}]})
-            }
-            Part::Call { id, name, .. } => {
-                let (namespace, name) =
-                    name.split_once('.').map_or((None, &**name), |(namespace, name)| (Some(namespace), name));
-                json!({"type": "function_call", "id": item_id, "call_id": id, "namespace": namespace, "name": name, "arguments": text})
-            }
-        };
-        let kind = match part {
-            Part::Text(_) => "response.output_text.delta",
-            Part::Thinking(_) => "response.reasoning_summary_text.delta",
-            Part::Call { .. } => "response.function_call_arguments.delta",
-        };
-        let delta = |piece| json!({"type": kind, "item_id": item_id, "output_index": index, "content_index": 0, "summary_index": 0, "delta": piece});
-        events.push(now(
-            json!({"type": "response.output_item.added", "output_index": index, "item": item(String::new())}),
-        ));
-        events.extend(part.pieces().into_iter().map(|(wait, piece)| (wait, delta(piece))));
-        events.push(now(
-            json!({"type": "response.output_item.done", "output_index": index, "item": item(part.text())}),
-        ));
+        events.extend(item_events(index, part));
     }
-    let input = message.input_tokens + CACHE_READ_TOKENS;
+    let input_tokens = message.input_tokens + CACHE_READ_TOKENS;
     let usage = json!({
-        "input_tokens": input, "input_tokens_details": {"cached_tokens": CACHE_READ_TOKENS}, "output_tokens": OUTPUT_TOKENS,
-        "output_tokens_details": {"reasoning_tokens": 0}, "total_tokens": input + OUTPUT_TOKENS,
+        "input_tokens": input_tokens,
+        "input_tokens_details": {"cached_tokens": CACHE_READ_TOKENS},
+        "output_tokens": OUTPUT_TOKENS,
+        "output_tokens_details": {"reasoning_tokens": 0},
+        "total_tokens": input_tokens + OUTPUT_TOKENS,
     });
-    events.push(now(
-        json!({"type": "response.completed", "response": {"id": id, "status": "completed", "usage": usage}}),
-    ));
+    let response = json!({"id": id, "status": "completed", "usage": usage});
+    events.push(Timed::now(json!({"type": "response.completed", "response": response})));
     events
 }
 
-pub(super) fn chat(message: &Message) -> Vec<Timed> {
-    let chunk = |delta: Value| json!({"id": "chat", "object": "chat.completion.chunk", "choices": [{"index": 0, "delta": delta}]});
+/// The events that add, stream and complete the output item for `part`.
+fn item_events(index: usize, part: &Part) -> Vec<Timed> {
+    let id = fresh_id("item");
+    let delta_type = match part {
+        Part::Text(_) => "response.output_text.delta",
+        Part::Thinking(_) => "response.reasoning_summary_text.delta",
+        Part::Call { .. } => "response.function_call_arguments.delta",
+    };
+    let empty = item(&id, part, "");
+    let added = json!({"type": "response.output_item.added", "output_index": index, "item": empty});
+    let mut events = vec![Timed::now(added)];
+    for piece in part.pieces() {
+        let delta = json!({
+            "type": delta_type,
+            "item_id": id,
+            "output_index": index,
+            "content_index": 0,
+            "summary_index": 0,
+            "delta": piece.value,
+        });
+        events.push(Timed { wait: piece.wait, value: delta });
+    }
+    let whole = item(&id, part, &part.text());
+    events
+        .push(Timed::now(json!({"type": "response.output_item.done", "output_index": index, "item": whole})));
+    events
+}
+
+fn item(id: &str, part: &Part, text: &str) -> Value {
+    match part {
+        Part::Text(_) => {
+            let content = json!([{"type": "output_text", "text": text}]);
+            json!({"type": "message", "role": "assistant", "id": id, "content": content})
+        }
+        Part::Thinking(_) => {
+            json!({"type": "reasoning", "id": id, "summary": [{"type": "summary_text", "text": text}]})
+        }
+        Part::Call { id: call_id, name, .. } => {
+            let mut call = json!({
+                "type": "function_call",
+                "id": id,
+                "call_id": call_id,
+                "namespace": null,
+                "name": name,
+                "arguments": text,
+            });
+            if let Some((namespace, name)) = name.split_once('.') {
+                call["namespace"] = namespace.into();
+                call["name"] = name.into();
+            }
+            call
+        }
+    }
+}
+
+pub(super) fn chat_events(message: &Message) -> Vec<Timed> {
     let mut events = Vec::new();
     for part in &message.parts {
-        let delta = |piece| match part {
-            Part::Text(_) => json!({"content": piece}),
-            Part::Thinking(_) => json!({"reasoning_content": piece}),
-            Part::Call { id, name, .. } => {
-                json!({"tool_calls": [{"index": 0, "id": id, "type": "function", "function": {"name": name, "arguments": piece}}]})
-            }
-        };
-        events.extend(part.pieces().into_iter().map(|(wait, piece)| (wait, chunk(delta(piece)))));
+        for piece in part.pieces() {
+            events.push(Timed { wait: piece.wait, value: chat_chunk(chat_delta(part, &piece.value)) });
+        }
     }
-    let mut last = chunk(json!({}));
-    last["choices"][0]["finish_reason"] = if message.has_call() { "tool_calls" } else { "stop" }.into();
+    let finish_reason = if message.has_call() { "tool_calls" } else { "stop" };
+    let mut last = chat_chunk(json!({}));
+    last["choices"][0]["finish_reason"] = finish_reason.into();
     last["usage"] = json!({
-        "prompt_tokens": message.input_tokens + CACHE_READ_TOKENS, "prompt_tokens_details": {"cached_tokens": CACHE_READ_TOKENS},
+        "prompt_tokens": message.input_tokens + CACHE_READ_TOKENS,
+        "prompt_tokens_details": {"cached_tokens": CACHE_READ_TOKENS},
         "completion_tokens": OUTPUT_TOKENS,
     });
-    events.push(now(last));
+    events.push(Timed::now(last));
     events
+}
+
+fn chat_delta(part: &Part, piece: &str) -> Value {
+    match part {
+        Part::Text(_) => json!({"content": piece}),
+        Part::Thinking(_) => json!({"reasoning_content": piece}),
+        Part::Call { id, name, .. } => {
+            let function = json!({"name": name, "arguments": piece});
+            json!({"tool_calls": [{"index": 0, "id": id, "type": "function", "function": function}]})
+        }
+    }
+}
+
+fn chat_chunk(delta: Value) -> Value {
+    json!({"id": "chat", "object": "chat.completion.chunk", "choices": [{"index": 0, "delta": delta}]})
 }

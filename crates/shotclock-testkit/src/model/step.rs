@@ -17,6 +17,7 @@ pub struct Step {
     pub(super) when: Option<String>,
 }
 
+/// What the server does with a request.
 #[derive(Clone, Debug)]
 pub(super) enum Answer {
     Message(Content),
@@ -24,6 +25,7 @@ pub(super) enum Answer {
     Hang,
 }
 
+/// What a message holds.
 #[derive(Clone, Debug)]
 pub(super) enum Content {
     Text(String),
@@ -34,6 +36,7 @@ pub(super) enum Content {
     /// A call of whichever shell tool the request offers.
     Shell {
         command: String,
+        /// Describes the task, if the command is left running.
         background: Option<String>,
     },
     Poll,

@@ -1,10 +1,10 @@
 //! What each kind of agent is refused, and the bridge to a remote one that misbehaves.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::Write;
 use std::net::{TcpListener, TcpStream};
-use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
+use shotclock_testkit::server::request_of;
 
 use crate::{scratch, script, stand_in};
 
@@ -59,36 +59,48 @@ fn a_version_that_was_not_tested_is_named() {
     assert!(stand_in("", agent).run().ended("succeeded").warned("claude is version 9.9.9"));
 }
 
-/// An ACP server that sends `events` when it is prompted, and only then answers. Returns its URL.
-fn server(events: &'static str, confirms_the_end: bool) -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("http://{}/acp?agent=x", listener.local_addr().unwrap());
-    let stream = Arc::new(Mutex::new(None::<TcpStream>));
-    let serve = move |mut client: TcpStream| {
-        let mut reader = BufReader::new(client.try_clone().unwrap());
-        let head: Vec<_> =
-            reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-        let length =
-            head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok()).unwrap_or(0);
-        let request: Value = serde_json::from_reader(reader.take(length)).unwrap_or_default();
-        if head[0].starts_with("GET /acp?agent=x") {
-            let mut slot = stream.lock().unwrap();
-            return slot.insert(client).write_all(b"HTTP/1.1 200 OK\r\nconnection: close\r\n\r\n").unwrap();
+/// An ACP server that sends `events` when it is prompted, and only then answers.
+struct RemoteAgent {
+    events: &'static str,
+    /// The status with which it answers the request to delete its endpoint.
+    delete_status: u16,
+    event_stream: Option<TcpStream>,
+}
+
+impl RemoteAgent {
+    /// Returns the agent's URL.
+    fn start(events: &'static str, delete_status: u16) -> String {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}/acp?agent=x", listener.local_addr().unwrap());
+        let mut agent = Self { events, delete_status, event_stream: None };
+        std::thread::spawn(move || {
+            for client in listener.incoming().flatten() {
+                agent.serve(client);
+            }
+        });
+        url
+    }
+
+    fn serve(&mut self, mut client: TcpStream) {
+        let (head, body) = request_of(&client);
+        if head.starts_with("GET /acp?agent=x") {
+            client.write_all(b"HTTP/1.1 200 OK\r\nconnection: close\r\n\r\n").unwrap();
+            self.event_stream = Some(client);
+            return;
         }
+        let request: Value = serde_json::from_slice(&body).unwrap_or_default();
         if request["method"] == "session/prompt" {
-            _ = stream.lock().unwrap().as_ref().unwrap().write_all(events.as_bytes());
+            _ = self.event_stream.as_ref().unwrap().write_all(self.events.as_bytes());
         }
-        let status = if head[0].starts_with("DELETE") && !confirms_the_end { 500 } else { 200 };
-        let body = json!({ "id": request["id"], "result": { "sessionId": "s", "stopReason": "end_turn" } })
-            .to_string();
+        let status = if head.starts_with("DELETE") { self.delete_status } else { 200 };
+        let result = json!({ "sessionId": "s", "stopReason": "end_turn" });
+        let body = json!({ "id": request["id"], "result": result }).to_string();
+        let length = body.len();
         _ = write!(
             client,
-            "HTTP/1.1 {status} X\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}",
-            body.len()
+            "HTTP/1.1 {status} X\r\nconnection: close\r\ncontent-length: {length}\r\n\r\n{body}"
         );
-    };
-    std::thread::spawn(move || listener.incoming().flatten().for_each(serve));
-    url
+    }
 }
 
 #[test]
@@ -98,20 +110,21 @@ fn a_remote_agents_dropped_events_and_unconfirmed_end_are_in_the_record() {
         r#"data: {"method":"session/update","params":{"sessionId":"s","update":{"sessionUpdate":"agent_message_chunk","content":{"text":"late"}}}}"#,
         "\r\n\r\n",
     );
-    for (mode, confirms) in [("full", true), ("none", false)] {
+    for (mode, delete_status) in [("full", 200), ("none", 500)] {
         let job = format!(
             "agent = {{ kind = 'acp', url = '{}' }}\nsandbox.mode = '{mode}'",
-            server(EVENTS, confirms)
+            RemoteAgent::start(EVENTS, delete_status)
         );
         let ran = scratch().job(&job).run().ended("succeeded");
-        assert!(ran.text("summary") == "late" && ran.warned("dropped 3 event(s)"), "{ran:?}");
-        assert_eq!(ran.warned("not confirmed stopped"), !confirms);
+        assert_eq!(ran.text("summary"), "late", "{ran:?}");
+        assert!(ran.warned("dropped 3 event(s)"), "{ran:?}");
+        assert_eq!(ran.warned("not confirmed stopped"), delete_status != 200);
     }
 }
 
 #[test]
 fn a_remote_agent_that_exits_has_crashed() {
-    let url = server("data: {\"method\":\"_adapter/agent_exited\"}\n\n", true);
+    let url = RemoteAgent::start("data: {\"method\":\"_adapter/agent_exited\"}\n\n", 200);
     let ran = scratch()
         .job(&format!("agent = {{ kind = 'acp', url = '{url}' }}"))
         .run()
@@ -145,9 +158,6 @@ fn an_mcp_server_by_url_and_a_login_by_key_reach_the_agent_and_the_header() {
     let settings = "agent.login = 'key'\nagent.mcp.docs.url = 'https://mcp.example.com/v1'";
     let ran =
         stand_in(settings, "cat $HOME/mcp.json >&2; exit 1").env("ANTHROPIC_API_KEY", "made-up-key").run();
-    assert!(
-        ran.file("agent.log").contains(r#""url":"https://mcp.example.com/v1""#)
-            && ran.stderr.contains("(login: API key)"),
-        "{ran:?}"
-    );
+    assert!(ran.file("agent.log").contains(r#""url":"https://mcp.example.com/v1""#), "{ran:?}");
+    assert!(ran.stderr.contains("(login: API key)"), "{ran:?}");
 }

@@ -23,12 +23,11 @@ fn the_hosts_login_is_used_in_place_when_it_is_asked_for_and_is_redacted() {
         claude("agent.login = 'host'", [Step::bash("env; cat ${PWD%/work}/home/.claude/.cred*")]);
     let scratch = signed_in(scratch, 4_000_000_000_000);
     let ran = scratch.run().ended("succeeded");
-    assert!(ran.text("login") == "host" && ran.tool_outputs()[0].contains(r#""refreshToken":"[redacted]""#));
+    assert_eq!(ran.text("login"), "host");
+    assert!(ran.tool_outputs()[0].contains(r#""refreshToken":"[redacted]""#));
     let request = &model.requests()[1];
-    assert!(
-        request.headers["authorization"] == "Bearer made-up-access-token"
-            && !request.headers.contains_key("x-api-key")
-    );
+    assert_eq!(request.headers["authorization"], "Bearer made-up-access-token");
+    assert!(!request.headers.contains_key("x-api-key"));
     assert!(!request.contains(KEY));
     assert_eq!(scratch.sh("grep -rl made-up-refresh-token state/runs || true"), "");
 }
@@ -74,11 +73,9 @@ fn the_agent_holds_a_placeholder_and_its_transcript_is_redacted() {
     let scratch = scratch.env("DEPLOY_TOKEN", "made-up-deploy-token");
     let ran = scratch.run().ended("succeeded");
     let request = &model.requests()[1];
-    assert!(
-        request.contains("DEPLOY_TOKEN=made-up")
-            && !request.contains(KEY)
-            && request.headers["x-api-key"] == KEY
-    );
+    assert!(request.contains("DEPLOY_TOKEN=made-up"));
+    assert!(!request.contains(KEY));
+    assert_eq!(request.headers["x-api-key"], KEY);
     assert!(ran.file("iterations/1/transcript.jsonl").contains("I would guess [redacted] and [redacted]."));
     assert_eq!(scratch.sh(&format!("grep -rl -e {KEY} -e made-up-deploy-token state/runs || true")), "");
 }

@@ -6,7 +6,8 @@ use crate::claude;
 fn having_no_login_is_named() {
     let (scratch, model) = claude("", []);
     let ran = scratch.env("ANTHROPIC_API_KEY", "").run().ended("agent_error/auth");
-    assert!(ran.text("login") == "none" && model.requests().is_empty());
+    assert_eq!(ran.text("login"), "none");
+    assert!(model.requests().is_empty());
 }
 
 #[test]

@@ -31,7 +31,8 @@ fn one_flag_takes_the_example_to_claude_code() {
         .env("PATH", format!("{toolchain}:{}", std::env::var("PATH").unwrap()));
     let ran =
         scratch.shotclock(&["run", "example/job.toml", "--agent", "claude", "--json"]).ended("succeeded");
-    assert!(ran.record["iterations"] == 2 && model.requests()[1].contains("test result: FAILED"));
+    assert_eq!(ran.record["iterations"], 2);
+    assert!(model.requests()[1].contains("test result: FAILED"));
 }
 
 /// Here because it needs a file system of its own, which the namespace allows.

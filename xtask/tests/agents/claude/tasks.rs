@@ -17,7 +17,8 @@ fn a_background_subagent_is_awaited_answered_and_paid_for() {
     ];
     let (scratch, model) = claude("limits.idle = '2s'", steps);
     let ran = scratch.run().ended("succeeded");
-    assert!(scratch.has("work/helped") && ran.text("summary") == "the helper is back");
+    assert!(scratch.has("work/helped"));
+    assert_eq!(ran.text("summary"), "the helper is back");
     assert_eq!(ran.record["usage"]["output_tokens"], 10 * model.requests().len());
 }
 
@@ -43,7 +44,8 @@ fn subagents_that_ask_after_the_turn_has_ended_are_answered_in_any_order() {
         claude("approvals.ask = ['shell(touch *)']\nvalidate.command = 'true'", steps.concat());
     let running = scratch.start();
     let waiting = scratch.await_request("a2");
-    assert!(!waiting.events("turn_ended").is_empty() && waiting.record["approvals"][0]["id"] == "a1");
+    assert!(!waiting.events("turn_ended").is_empty());
+    assert_eq!(waiting.record["approvals"][0]["id"], "a1");
     let file = |index: usize| {
         format!(
             "work/{}",
@@ -73,5 +75,6 @@ fn a_question_is_answered_and_the_workspace_cannot_lift_a_rule() {
     scratch.await_request("a1");
     scratch.must(&["answer", "last", "Lisbon"]);
     running.finish().ended("blocked/denied");
-    assert!(model.requests()[1].contains("Lisbon") && !scratch.has("work/forbidden"));
+    assert!(model.requests()[1].contains("Lisbon"));
+    assert!(!scratch.has("work/forbidden"));
 }

@@ -17,12 +17,14 @@ pub fn a_timeout_is_not_retried_and_a_valid_report_wins(kind: &str) {
         scope.spawn(|| {
             let (scratch, _model) = job_for(kind, &settings, [write_report(), hang()]);
             let ran = scratch.run().ended("succeeded");
-            assert!(ran.text("stopped_by") == "total" && ran.warned("limits.total"));
+            assert_eq!(ran.text("stopped_by"), "total");
+            assert!(ran.warned("limits.total"));
         });
         let (scratch, _model) = job_for(kind, &settings, [hang()]);
         let ran = scratch.run().ended("timed_out/total");
         assert!(ran.text("message").ends_with(&format!("without completing (timeout: {}s)", budget(kind))));
-        assert!(ran.record["iterations"] == 1 && ran.messages() == ["prompt"]);
+        assert_eq!(ran.record["iterations"], 1);
+        assert_eq!(ran.messages(), ["prompt"]);
         assert!(ran.record["usage"]["input_tokens"].as_u64() >= Some(100), "usage up to the kill is kept");
     });
 }
@@ -51,13 +53,17 @@ pub fn a_silent_tool_and_long_thinking_outlive_idle(kind: &str) {
 
 pub fn the_wrap_up_reaches_the_model(kind: &str) {
     let until_told = Step::bash("until [ $(shotclock left) -lt 594 ]; do sleep 0.1; done");
-    // An ACP agent takes a message only once its turn has ended.
-    let pause = (kind == "opencode").then(|| Step::text("pause"));
-    let steps: Vec<_> = [Some(until_told), pause, Some(write_report())].into_iter().flatten().collect();
-    let told = steps.len() - 1;
+    let mut steps = vec![until_told];
+    if kind == "opencode" {
+        // An ACP agent takes a message only once its turn has ended.
+        steps.push(Step::text("pause"));
+    }
+    let told = steps.len();
+    steps.push(write_report());
     let (scratch, model) = job_for(kind, "limits = { total = '10m', wrap_up = '9m55s' }\n[report]", steps);
     let ran = scratch.run().ended("succeeded");
-    assert!(ran.text("stopped_by") == "total" && ran.record["iterations"] == 1);
+    assert_eq!(ran.text("stopped_by"), "total");
+    assert_eq!(ran.record["iterations"], 1);
     assert!(model.requests()[told].contains("Time is nearly up"));
 }
 
@@ -68,9 +74,8 @@ pub fn a_later_shell_sees_the_new_deadline_and_can_give_up(kind: &str) {
         [Step::bash(tell), Step::text("one"), Step::bash(format!("{tell}; shotclock give-up 'no access'"))];
     let (scratch, _model) = job_for(kind, settings, steps);
     let ran = scratch.run().ended("agent_error/gave_up");
-    assert!(
-        ran.tool_outputs()[0].contains("report is missing") && ran.text("message").ends_with("no access")
-    );
+    assert!(ran.tool_outputs()[0].contains("report is missing"));
+    assert!(ran.text("message").ends_with("no access"));
     let announced = ran.events("deadline");
     assert_ne!(announced[0]["deadline"], announced[1]["deadline"]);
     let told = [0, 1].map(|index| format!("{} {1} at-{1}\n", index + 1, announced[index]["deadline"]));
@@ -87,7 +92,11 @@ pub fn spending_limits_stop_a_turn(kind: &str) {
             [Step::bash("sleep 0.5").input_tokens(if outcome == "cost" { 10_000 } else { 20_000 }).times(30)];
         let (scratch, model) = job_for(kind, &format!("limits.{limit}\n{prices}"), steps);
         scratch.run().ended(&format!("over_budget/{outcome}"));
-        let most = if outcome == "cost" { 12 } else { 4 };
-        assert!((2..=most).contains(&model.requests().len()), "{limit}: {} requests", model.requests().len());
+        let max_requests = if outcome == "cost" { 12 } else { 4 };
+        assert!(
+            (2..=max_requests).contains(&model.requests().len()),
+            "{limit}: {} requests",
+            model.requests().len()
+        );
     }
 }

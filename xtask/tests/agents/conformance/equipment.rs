@@ -54,11 +54,10 @@ pub fn each_provider_is_reached_with_its_key(kind: &str) {
             job_for(kind, &format!("agent.model = '{name}'\nagent.api_key_env = 'OWN_KEY'"), []);
         let ran = scratch.env("OWN_KEY", KEY).run().ended("succeeded");
         let request = &model.requests()[0];
-        assert!(
-            request.path.starts_with(path) && request.headers.values().any(|value| value.ends_with(KEY)),
-            "{request:?}"
-        );
-        assert!(ran.text("summary") == "done" && ran.record["usage"]["input_tokens"] == 100, "{ran:?}");
+        assert!(request.path.starts_with(path), "{request:?}");
+        assert!(request.headers.values().any(|value| value.ends_with(KEY)), "{request:?}");
+        assert_eq!(ran.text("summary"), "done", "{ran:?}");
+        assert_eq!(ran.record["usage"]["input_tokens"], 100, "{ran:?}");
     }
 }
 

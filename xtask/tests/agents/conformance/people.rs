@@ -21,7 +21,8 @@ pub fn a_wait_costs_nothing_and_a_denial_has_its_reason(kind: &str) {
     let running = scratch.start();
     scratch.await_request("a1");
     std::thread::sleep(Duration::from_secs(seconds + 1));
-    assert!(model.requests().len() == 1 && !scratch.has("work/deployed"), "the agent got an answer");
+    assert_eq!(model.requests().len(), 1, "the agent got an answer");
+    assert!(!scratch.has("work/deployed"), "the agent got an answer");
     scratch.must(&["approve", "last"]);
     scratch.await_request("a2");
     scratch.must(&["deny", "last", "--reason", "not on a Friday"]);
@@ -31,8 +32,10 @@ pub fn a_wait_costs_nothing_and_a_denial_has_its_reason(kind: &str) {
     assert!(deadline(1) > deadline(0) + seconds);
     assert_eq!(scratch.read("work/deployed"), format!("deploy {}\n", deadline(1)));
     let last = model.requests().pop().unwrap();
-    assert!(last.contains("not on a Friday") && last.contains("shell(touch *)"), "{}", last.body);
-    assert!(ran.record["denials"] == 2 && !scratch.has("work/forbidden"), "{ran:?}");
+    assert!(last.contains("not on a Friday"), "{}", last.body);
+    assert!(last.contains("shell(touch *)"), "{}", last.body);
+    assert_eq!(ran.record["denials"], 2, "{ran:?}");
+    assert!(!scratch.has("work/forbidden"), "{ran:?}");
 }
 
 pub fn an_approval_of_a_parked_run_is_good_for_one_call(kind: &str) {
@@ -41,18 +44,18 @@ pub fn an_approval_of_a_parked_run_is_good_for_one_call(kind: &str) {
     let (scratch, model) =
         job_for(kind, &format!("{ASK}\napprovals.park_after = '1s'\nvalidate.command = 'true'"), steps);
     let parked = scratch.run().parked();
-    assert!(model.requests().len() == 1 && !scratch.has("work/deployed"));
+    assert_eq!(model.requests().len(), 1);
+    assert!(!scratch.has("work/deployed"));
     scratch.must(&["approve", "last"]);
     let again = scratch.wait().parked();
     assert_eq!(again.record["approvals"][0]["id"], "a2", "{again:?}");
     scratch.must(&["deny", "last", "--reason", "once is enough"]);
 
     let ran = scratch.wait().ended("succeeded");
-    assert!(
-        scratch.read("work/deployed").lines().count() == 1
-            && ran.text("session_id") == parked.text("session_id")
-    );
-    assert!(model.requests().pop().unwrap().contains("once is enough") && ran.record["iterations"] == 1);
+    assert_eq!(scratch.read("work/deployed").lines().count(), 1);
+    assert_eq!(ran.text("session_id"), parked.text("session_id"));
+    assert!(model.requests().pop().unwrap().contains("once is enough"));
+    assert_eq!(ran.record["iterations"], 1);
     assert_eq!(ran.record["usage"]["output_tokens"], 10 * model.requests().len());
 }
 
@@ -73,10 +76,8 @@ pub fn a_run_is_recovered_and_then_resumed_with_its_history(kind: &str) {
     let (scratch, model) =
         job_for(kind, "limits = { tool = '3s', idle = '3s', recoveries = 1 }\n[report]", steps);
     let before = scratch.run().ended("timed_out/idle");
-    assert!(
-        model.requests()[2].contains("You were interrupted") && before.events("agent_started").len() == 1,
-        "{before:?}"
-    );
+    assert!(model.requests()[2].contains("You were interrupted"), "{before:?}");
+    assert_eq!(before.events("agent_started").len(), 1, "{before:?}");
     let ran = scratch.resume(&["--extend", "1m"]).ended("succeeded");
     assert!(["first-42", "The run is resumed"].iter().all(|text| model.requests()[3].contains(text)));
     assert_eq!(ran.text("session_id"), before.text("session_id"));

@@ -15,19 +15,18 @@ pub fn a_retry_is_the_next_turn_of_the_same_process_and_session(kind: &str) {
     let (scratch, model) = job_for(kind, check, steps);
     let scratch = scratch.file("work/notes.txt", "inlined by mistake");
     let ran = scratch.run().ended("succeeded");
-    assert_eq!(
-        (ran.events("agent_started").len(), ran.events("session").len(), ran.text("summary")),
-        (1, 1, "second answer")
-    );
+    assert_eq!(ran.events("agent_started").len(), 1);
+    assert_eq!(ran.events("session").len(), 1);
+    assert_eq!(ran.text("summary"), "second answer");
     assert_eq!([&ran.record["warnings"], &ran.record["refused"]], [&json!([]); 2]);
     assert!(ran.events("tool_started")[1]["input"]["command"].as_str().unwrap().starts_with("kill -0"));
 
     let requests = model.requests();
-    assert!(requests.len() == 4 && !requests[1].contains("did not pass its"));
+    assert_eq!(requests.len(), 4);
+    assert!(!requests[1].contains("did not pass its"));
     assert!(!requests[2].contains("inlined by mistake"));
-    assert!(
-        requests[2].contains("first answer") && requests[2].contains("exited with code 1\ntwo tests failed")
-    );
+    assert!(requests[2].contains("first answer"));
+    assert!(requests[2].contains("exited with code 1\ntwo tests failed"));
     let tokens = |usage: &serde_json::Value| {
         ["input", "output", "cache_read"].map(|kind| usage[format!("{kind}_tokens")].as_u64().unwrap())
     };
@@ -39,11 +38,9 @@ pub fn a_retry_is_the_next_turn_of_the_same_process_and_session(kind: &str) {
     // The other two keep their sessions in no file of lines.
     if !["opencode", "gemini"].contains(&kind) {
         let [first, second] = [1, 2].map(|number| ran.file(&format!("iterations/{number}/transcript.jsonl")));
-        assert!(
-            first.contains("first answer")
-                && !first.contains("did not pass")
-                && second.contains("second answer")
-        );
+        assert!(first.contains("first answer"));
+        assert!(!first.contains("did not pass"));
+        assert!(second.contains("second answer"));
         let whole = scratch
             .sh(&format!("find state/private -name '*{}.jsonl' -exec cat {{}} +", ran.text("session_id")));
         assert_eq!(first + &second, whole);
@@ -55,14 +52,14 @@ pub fn a_process_that_has_died_is_resumed_and_charged_once(kind: &str) {
     let (scratch, model) =
         job_for(kind, "agent.prices = { input = 1000, output = 0, cache_read = 0 }\n[report]", steps);
     let ran = scratch.run().ended("succeeded");
-    assert_eq!((ran.events("agent_started").len(), ran.events("session").len()), (2, 1), "{ran:?}");
+    assert_eq!(ran.events("agent_started").len(), 2, "{ran:?}");
+    assert_eq!(ran.events("session").len(), 1, "{ran:?}");
     let (requests, usage) = (model.requests(), &ran.record["usage"]);
-    assert!(
-        requests.len() == 4
-            && requests[2].contains("first answer")
-            && requests[2].contains("Attempt 2 did not")
-    );
-    assert_eq!((&usage["input_tokens"], &usage["cost_usd"]), (&400.into(), &0.4.into()));
+    assert_eq!(requests.len(), 4);
+    assert!(requests[2].contains("first answer"));
+    assert!(requests[2].contains("Attempt 2 did not"));
+    assert_eq!(usage["input_tokens"], 400);
+    assert_eq!(usage["cost_usd"], 0.4);
     let said: String = ran.events("text").iter().map(|event| event["text"].as_str().unwrap()).collect();
     assert_eq!(said, "first answerdone", "history is not told again");
 }
@@ -95,9 +92,9 @@ pub fn a_deleted_session_gives_a_fresh_start_that_says_so(kind: &str) {
     let ran = scratch.run().ended("succeeded");
     assert!(ran.warned("live retry unavailable: the session is missing"), "{ran:?}");
     let fresh = &model.requests()[1];
-    assert!(
-        fresh.contains("the task") && fresh.contains("report is missing") && !fresh.contains("kill -KILL")
-    );
+    assert!(fresh.contains("the task"));
+    assert!(fresh.contains("report is missing"));
+    assert!(!fresh.contains("kill -KILL"));
 }
 
 pub fn a_long_prompt_is_in_no_argv_and_is_no_command(kind: &str) {
@@ -110,13 +107,15 @@ pub fn a_long_prompt_is_in_no_argv_and_is_no_command(kind: &str) {
     assert_eq!(scratch.sh("cat /proc/[0-9]*/cmdline 2>/dev/null | grep -ac 'tell[t]ale' || true"), "0\n");
     scratch.write("work/go", "");
     running.finish().ended("succeeded");
-    assert!(prompt.len() > 200_000 && model.requests()[0].contains(&prompt));
+    assert!(prompt.len() > 200_000);
+    assert!(model.requests()[0].contains(&prompt));
 }
 
 pub fn a_sign_in_failure_is_named_at_once(kind: &str) {
     let (scratch, model) = job_for(kind, "[report]", [Step::status(401).times(20)]);
     let ran = scratch.run().ended("agent_error/auth");
-    assert!(ran.text("message").contains("401") && model.requests().len() <= 2, "{ran:?}");
+    assert!(ran.text("message").contains("401"), "{ran:?}");
+    assert!(model.requests().len() <= 2, "{ran:?}");
 }
 
 pub fn nothing_survives_sigkill_of_the_runner(kind: &str) {

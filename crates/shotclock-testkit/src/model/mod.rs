@@ -1,0 +1,103 @@
+//! A scripted model on loopback, for driving real agents. It speaks the APIs of Anthropic, OpenAI and Google.
+//!
+//! Each request for a message takes the next [`Step`]. With none left, the answer is the text "done".
+
+mod anthropic;
+mod google;
+mod message;
+mod openai;
+mod reply;
+mod script;
+mod step;
+#[cfg(test)]
+mod tests;
+
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+
+use axum::Router;
+use axum::body::Bytes;
+use axum::extract::{DefaultBodyLimit, State};
+use axum::http::{HeaderMap, StatusCode, Uri};
+use axum::response::{IntoResponse, Response};
+use axum::serve::ListenerExt;
+use tokio::sync::oneshot;
+
+use self::reply::Api;
+pub use self::script::Request;
+use self::script::Script;
+pub use self::step::Step;
+
+/// A running server. Dropping it closes every connection, hung ones included.
+pub struct Model {
+    address: SocketAddr,
+    script: Arc<Script>,
+    /// `None` only while the model is dropped.
+    server: Option<ServerThread>,
+}
+
+/// The thread that serves the script, until `stop` is dropped.
+struct ServerThread {
+    stop: oneshot::Sender<()>,
+    thread: JoinHandle<()>,
+}
+
+impl Model {
+    pub fn start(steps: impl IntoIterator<Item = Step>) -> Self {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("a free port on loopback");
+        let address = listener.local_addr().expect("a bound socket has an address");
+        let script = Arc::new(Script::new(steps));
+        let (stop, stopped) = oneshot::channel();
+        let served = script.clone();
+        let thread = thread::spawn(move || serve(listener, served, stopped).expect("the model's server"));
+        Self { address, script, server: Some(ServerThread { stop, thread }) }
+    }
+
+    /// The base URL, without `/v1`.
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
+    }
+
+    /// Every request for a message so far, oldest first.
+    pub fn requests(&self) -> Vec<Request> {
+        self.script.requests()
+    }
+}
+
+impl Drop for Model {
+    fn drop(&mut self) {
+        if let Some(ServerThread { stop, thread }) = self.server.take() {
+            drop(stop);
+            // The thread's panic is already printed, and a second one here would abort the tests.
+            _ = thread.join();
+        }
+    }
+}
+
+fn serve(listener: TcpListener, script: Arc<Script>, stopped: oneshot::Receiver<()>) -> io::Result<()> {
+    listener.set_nonblocking(true)?;
+    let app = Router::new().fallback(answer).layer(DefaultBodyLimit::disable()).with_state(script);
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    runtime.block_on(async {
+        // Nagle's algorithm would add 40 ms to the very gaps that tests and benchmarks measure.
+        let listener = tokio::net::TcpListener::from_std(listener)?
+            .tap_io(|stream| stream.set_nodelay(true).expect("TCP_NODELAY on a TCP socket"));
+        tokio::select! {
+            result = axum::serve(listener, app) => result,
+            _ = stopped => Ok(()),
+        }
+    })
+}
+
+async fn answer(State(script): State<Arc<Script>>, uri: Uri, headers: HeaderMap, body: Bytes) -> Response {
+    let request = Request::new(&uri, &headers, &body);
+    // A ping, or a request for the session's title, can come at any moment and must not take a step.
+    match Api::at(uri.path()) {
+        Some(api) if !request.is_auxiliary() => {
+            reply::respond(script.take_step(&request), api, &request.body).await
+        }
+        _ => StatusCode::NOT_FOUND.into_response(),
+    }
+}
