@@ -13,7 +13,7 @@ use shotclock_core::views::record::{Record, State};
 pub const JOB_BYTES: u64 = 64 << 20;
 pub const MOST_FILES: usize = 2000;
 pub const LONGEST_PAGE: usize = 1000;
-pub const LONGEST_WAIT_SECONDS: u64 = 60;
+pub const MAX_WAIT_SECONDS: u64 = 60;
 
 /// A job, with the files that its relative paths name.
 #[derive(Serialize, JsonSchema)]
@@ -43,7 +43,7 @@ pub enum FileContent {
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Naming {
+pub struct CreateQuery {
     /// The run's id. The default is a random one.
     #[schemars(regex(pattern = "^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"))]
     pub id: Option<String>,
@@ -76,15 +76,15 @@ pub struct Runs {
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Patience {
+pub struct WaitQuery {
     /// Hold the answer for up to this many seconds, until the run has ended or parked.
-    #[schemars(range(max = LONGEST_WAIT_SECONDS))]
+    #[schemars(range(max = MAX_WAIT_SECONDS))]
     pub wait: Option<u64>,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Resumption {
+pub struct EventsQuery {
     /// Begin after this `seq`. `Last-Event-ID` overrides it.
     pub after: Option<u64>,
     /// When to close the stream. The default is `end`.
@@ -208,7 +208,7 @@ impl Pending {
 impl Audit {
     pub fn of(folder: &shotclock_store::RunFolder) -> Self {
         let run = folder.id.clone();
-        match shotclock_store::audit::verify(folder) {
+        match shotclock_store::audit::verify_run(folder) {
             Ok(found) => Self::Intact {
                 run,
                 events: found.tip.lines,
@@ -216,7 +216,7 @@ impl Audit {
                 head: found.tip.head.to_string(),
                 is_live: found.record.has_a_runner(),
             },
-            Err(finding) => Self::Changed { run, finding },
+            Err(error) => Self::Changed { run, finding: error.to_string() },
         }
     }
 }

@@ -11,6 +11,7 @@ pub mod journal;
 pub mod ledger;
 pub mod machine;
 pub mod outcome;
+pub mod remote;
 pub mod resumption;
 pub mod text;
 pub mod time;

@@ -1,28 +1,27 @@
 //! Who is asking, and what they may do.
 
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use axum::http::header::{AUTHORIZATION, COOKIE};
-use axum::http::{HeaderMap, Method, StatusCode};
+use axum::http::{HeaderMap, Method};
 use jiff::Timestamp;
-use shotclock_client::TOKEN_VARIABLE;
-use shotclock_client::secrets;
-use shotclock_store::{At, Home, create_private_dir, write_durably};
+use shotclock_client::{TOKEN_VARIABLE, secrets};
+use shotclock_store::{At, Home, create_private_dir, sync_tree, write_durably};
 
-use crate::Error;
-use crate::problem::{Problem, Result};
-
-pub(crate) const VARIABLES: [(Role, &str); 3] = [
+/// The variable that holds each role's token.
+pub(crate) const TOKEN_VARIABLES: [(Role, &str); 3] = [
     (Role::Operator, TOKEN_VARIABLE),
     (Role::Reviewer, "SHOTCLOCK_REVIEWER_TOKEN"),
     (Role::Reporter, "SHOTCLOCK_REPORTER_TOKEN"),
 ];
 const COOKIE_NAME: &str = "shotclock";
-const SESSION: Duration = Duration::from_hours(7 * 24);
-/// Another site cannot make a browser send this, not even one on another port of the same host.
-const PROOF_OF_PAGE: &str = "shotclock-page";
+const SESSION_LIFETIME: Duration = Duration::from_hours(7 * 24);
+/// Another site cannot make a browser send this header, not even one on another port of the same host.
+const CSRF_HEADER: &str = "shotclock-page";
 
+/// Whose token a request has.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Role {
     Operator,
@@ -30,135 +29,200 @@ pub(crate) enum Role {
     Reporter,
 }
 
+/// What a route needs its caller to be allowed.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Need {
-    /// To read, or to decide.
+pub(crate) enum Privilege {
+    /// To read runs, and to decide their requests.
     Review,
+    /// To start, steer, end and delete runs.
     Operate,
+    /// To report a run from another machine.
     Report,
 }
 
 impl Role {
-    pub fn may(self, need: Need) -> bool {
-        matches!(
-            (self, need),
-            (Self::Operator, _) | (Self::Reviewer, Need::Review) | (Self::Reporter, Need::Report)
-        )
+    pub fn has(self, privilege: Privilege) -> bool {
+        match self {
+            Self::Operator => true,
+            Self::Reviewer => privilege == Privilege::Review,
+            Self::Reporter => privilege == Privilege::Report,
+        }
     }
 }
 
-pub(crate) struct Access {
-    tokens: Vec<(Role, String)>,
-    key: String,
-    is_behind_tls: bool,
-    pub token_file: Option<PathBuf>,
+/// Why the server's tokens cannot be loaded.
+#[derive(Debug, thiserror::Error)]
+pub enum TokenError {
+    #[error("{variable} must be ASCII with no spaces, and differ from the other tokens")]
+    Invalid { variable: &'static str },
+    #[error(transparent)]
+    Store(#[from] shotclock_store::Error),
 }
 
-pub(crate) fn bearer(headers: &HeaderMap) -> Option<&str> {
+/// Why a request is not let in.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Denial {
+    #[error("give the server's token as `Authorization: Bearer`, which the CLI takes from SHOTCLOCK_TOKEN")]
+    NoToken,
+    #[error("the token is not one of this server's")]
+    UnknownToken,
+    #[error("a cookie is good only for requests from shotclock's own pages")]
+    CrossSite,
+    #[error("the reporter's token can only report runs")]
+    OnlyReporter,
+    #[error("the reviewer's token can only read and decide")]
+    OnlyReviewer,
+}
+
+/// The secret from which cookies, approval links and pods' tokens are derived.
+#[derive(Clone)]
+pub(crate) struct SigningKey(String);
+
+impl SigningKey {
+    pub fn sign(&self, parts: &[&str]) -> String {
+        secrets::sign(&self.0, parts)
+    }
+}
+
+/// The server's tokens, and the checks of requests against them.
+pub(crate) struct Access {
+    pub key: SigningKey,
+    /// Where the operator's token is kept, unless a variable gave it.
+    pub token_file: Option<PathBuf>,
+    tokens: Vec<Token>,
+    is_behind_tls: bool,
+}
+
+/// One role's secret.
+struct Token {
+    role: Role,
+    secret: String,
+}
+
+impl Access {
+    pub fn load(home: &Home, public_url: Option<&str>) -> Result<Self, TokenError> {
+        let folder = home.server_folder().path().to_owned();
+        create_private_dir(&folder)?;
+        let mut tokens = Vec::<Token>::new();
+        let mut token_file = None;
+        for (role, variable) in TOKEN_VARIABLES {
+            let secret = match shotclock_client::setting(variable) {
+                Some(secret) => secret,
+                None if role == Role::Operator => {
+                    read_or_create_secret(token_file.insert(folder.join("token")))?
+                }
+                None => continue,
+            };
+            let is_repeated = tokens.iter().any(|other| other.secret == secret);
+            if is_repeated || !secret.bytes().all(|byte| byte.is_ascii_graphic()) {
+                return Err(TokenError::Invalid { variable });
+            }
+            tokens.push(Token { role, secret });
+        }
+        let key = SigningKey(read_or_create_secret(&folder.join("key"))?);
+        // The folder may be new too, and its secrets last only if its own name does.
+        sync_tree(&folder)?;
+        let is_behind_tls = public_url.is_some_and(|url| url.starts_with("https:"));
+        Ok(Self { key, token_file, tokens, is_behind_tls })
+    }
+
+    /// Checks that the caller has `privilege`.
+    pub fn authorize(
+        &self,
+        method: &Method,
+        headers: &HeaderMap,
+        privilege: Privilege,
+    ) -> Result<Role, Denial> {
+        match self.identify(method, headers)? {
+            role if role.has(privilege) => Ok(role),
+            Role::Reporter => Err(Denial::OnlyReporter),
+            _ => Err(Denial::OnlyReviewer),
+        }
+    }
+
+    /// The caller's role, by a bearer token or else by a cookie.
+    pub fn identify(&self, method: &Method, headers: &HeaderMap) -> Result<Role, Denial> {
+        if headers.contains_key(AUTHORIZATION) {
+            let token = bearer_token(headers).ok_or(Denial::UnknownToken)?;
+            return self.role_of_token(token).ok_or(Denial::UnknownToken);
+        }
+        let role =
+            sessions_in(headers).find_map(|session| self.role_of_session(session)).ok_or(Denial::NoToken)?;
+        if !method.is_safe() && !headers.contains_key(CSRF_HEADER) {
+            return Err(Denial::CrossSite);
+        }
+        Ok(role)
+    }
+
+    pub fn role_of_token(&self, given: &str) -> Option<Role> {
+        self.find_role(|secret| secrets::are_same(given, secret))
+    }
+
+    fn role_of_session(&self, session: &str) -> Option<Role> {
+        let (expiry, _) = session.split_once('.')?;
+        if expiry.parse::<i64>().ok()? <= Timestamp::now().as_second() {
+            return None;
+        }
+        self.find_role(|secret| secrets::are_same(session, &self.session(secret, expiry)))
+    }
+
+    /// Tries every token, so that the time taken does not tell which one matched.
+    fn find_role(&self, matches: impl Fn(&str) -> bool) -> Option<Role> {
+        let mut found = None;
+        for token in &self.tokens {
+            if matches(&token.secret) {
+                found = Some(token.role);
+            }
+        }
+        found
+    }
+
+    /// A cookie's value. It holds no token, and stops working when the token that it was made from changes.
+    fn session(&self, token: &str, expiry: &str) -> String {
+        format!("{expiry}.{}", self.key.sign(&["session", token, expiry]))
+    }
+
+    /// The `Set-Cookie` value that signs a browser in.
+    pub fn sign_in_cookie(&self, token: &str) -> String {
+        let expiry = (Timestamp::now() + SESSION_LIFETIME).as_second().to_string();
+        self.cookie(&self.session(token, &expiry), SESSION_LIFETIME)
+    }
+
+    /// The `Set-Cookie` value that signs a browser out.
+    pub fn sign_out_cookie(&self) -> String {
+        self.cookie("", Duration::ZERO)
+    }
+
+    fn cookie(&self, value: &str, lifetime: Duration) -> String {
+        let seconds = lifetime.as_secs();
+        let secure = if self.is_behind_tls { "; Secure" } else { "" };
+        format!("{COOKIE_NAME}={value}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Strict{secure}")
+    }
+}
+
+pub(crate) fn bearer_token(headers: &HeaderMap) -> Option<&str> {
     let (scheme, token) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then_some(token.trim())
 }
 
-/// The secret in `file`, which is made at the first start.
-fn kept_secret(file: &Path) -> shotclock_store::Result<String> {
-    let kept = || std::fs::read_to_string(file).map(|secret| secret.trim().to_owned());
-    if kept().unwrap_or_default().is_empty() {
-        write_durably(file, format!("{}\n", secrets::random()).as_bytes())?;
-        rustix::fs::chmod(file, 0o600.into()).at("protect", file)?;
-    }
-    kept().at("read", file)
+/// The values of the request's cookies that have our name.
+fn sessions_in(headers: &HeaderMap) -> impl Iterator<Item = &str> {
+    let lines = headers.get_all(COOKIE).into_iter().filter_map(|line| line.to_str().ok());
+    let cookies = lines.flat_map(|line| line.split(';'));
+    cookies.filter_map(|cookie| cookie.trim().strip_prefix(COOKIE_NAME)?.strip_prefix('='))
 }
 
-impl Access {
-    pub fn load(home: &Home, is_behind_tls: bool) -> std::result::Result<Self, Error> {
-        let (folder, mut tokens, mut token_file) =
-            (home.server_folder().path().to_owned(), Vec::<(Role, String)>::new(), None);
-        create_private_dir(&folder)?;
-        for (role, name) in VARIABLES {
-            let token = match shotclock_client::setting(name) {
-                Some(token) => token,
-                None if role == Role::Operator => kept_secret(token_file.insert(folder.join("token")))?,
-                None => continue,
-            };
-            if tokens.iter().any(|(_, other)| *other == token)
-                || !token.bytes().all(|byte| byte.is_ascii_graphic())
-            {
-                return Err(
-                    format!("{name} must be ASCII with no spaces, and differ from the other tokens").into()
-                );
-            }
-            tokens.push((role, token));
-        }
-        Ok(Self { tokens, key: kept_secret(&folder.join("key"))?, is_behind_tls, token_file })
+/// A file that cannot be read is never replaced, since that would void every cookie, link and pod's token.
+fn read_or_create_secret(file: &Path) -> shotclock_store::Result<String> {
+    let stored = match std::fs::read_to_string(file) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
+        read => read.at("read", file)?,
+    };
+    if !stored.trim().is_empty() {
+        return Ok(stored.trim().to_owned());
     }
-
-    pub fn sign(&self, parts: &[&str]) -> String {
-        secrets::sign(&self.key, parts)
-    }
-
-    /// Every token is tried, so the time does not tell which has matched.
-    fn role_where(&self, matches: impl Fn(&str) -> bool) -> Option<Role> {
-        self.tokens.iter().fold(None, |found, (role, token)| matches(token).then_some(*role).or(found))
-    }
-
-    pub fn role_of(&self, given: &str) -> Option<Role> {
-        self.role_where(|token| secrets::are_same(given, token))
-    }
-
-    /// A cookie holds no token, and ends with the token that it was made from.
-    fn session(&self, token: &str, until: &str) -> String {
-        format!("{until}.{}", self.sign(&["session", token, until]))
-    }
-
-    fn role_in_session(&self, session: &str) -> Option<Role> {
-        let (until, _) = session.split_once('.')?;
-        let is_current = until.parse().is_ok_and(|until: i64| until > Timestamp::now().as_second());
-        self.role_where(|token| secrets::are_same(session, &self.session(token, until)))
-            .filter(|_| is_current)
-    }
-
-    /// The `Set-Cookie` that signs in with `token`, or without one signs out.
-    pub fn cookie(&self, token: Option<&str>) -> String {
-        let until = (Timestamp::now() + SESSION).as_second().to_string();
-        let (value, seconds) =
-            token.map(|token| (self.session(token, &until), SESSION.as_secs())).unwrap_or_default();
-        let secure = if self.is_behind_tls { "; Secure" } else { "" };
-        format!("{COOKIE_NAME}={value}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Strict{secure}")
-    }
-
-    pub fn identify(&self, method: &Method, headers: &HeaderMap) -> Result<Role> {
-        let unknown = || {
-            Problem::new(
-                StatusCode::UNAUTHORIZED,
-                "give the server's token as `Authorization: Bearer`, which the CLI takes from SHOTCLOCK_TOKEN",
-            )
-        };
-        if headers.contains_key(AUTHORIZATION) {
-            return bearer(headers).and_then(|token| self.role_of(token)).ok_or_else(|| {
-                Problem::new(StatusCode::UNAUTHORIZED, "the token is not one of this server's")
-            });
-        }
-        let cookies =
-            headers.get_all(COOKIE).iter().flat_map(|line| line.to_str()).flat_map(|line| line.split(';'));
-        let mut sessions =
-            cookies.filter_map(|cookie| cookie.trim().strip_prefix(COOKIE_NAME)?.strip_prefix('='));
-        let role = sessions.find_map(|session| self.role_in_session(session)).ok_or_else(unknown)?;
-        match method.is_safe() || headers.contains_key(PROOF_OF_PAGE) {
-            true => Ok(role),
-            false => Err(Problem::new(
-                StatusCode::FORBIDDEN,
-                "a cookie is good only for requests from shotclock's own pages",
-            )),
-        }
-    }
-
-    pub fn admit(&self, method: &Method, headers: &HeaderMap, need: Need) -> Result<Role> {
-        match self.identify(method, headers)? {
-            role if role.may(need) => Ok(role),
-            Role::Reporter => {
-                Err(Problem::new(StatusCode::FORBIDDEN, "the reporter's token can only report runs"))
-            }
-            _ => Err(Problem::new(StatusCode::FORBIDDEN, "the reviewer's token can only read and decide")),
-        }
-    }
+    write_durably(file, format!("{}\n", secrets::random()).as_bytes())?;
+    rustix::fs::chmod(file, 0o600.into()).at("protect", file)?;
+    // Read back, in case another server on this home has just written its own.
+    Ok(std::fs::read_to_string(file).at("read", file)?.trim().to_owned())
 }

@@ -1,4 +1,4 @@
-//! The journal as server-sent events. A stream is only a place in the file, so a slow client costs
+//! The journal as server-sent events. A stream is only an offset in the file, so a slow client costs
 //! one buffer, holds nothing up and misses nothing.
 
 use std::io::Write;
@@ -7,114 +7,97 @@ use std::time::{Duration, Instant};
 use axum::Extension;
 use axum::body::{Body, Bytes};
 use axum::extract::{Query, State};
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::HeaderMap;
 use axum::response::IntoResponse;
-use shotclock_store::{Tail, lines_of, seq_of};
+use shotclock_client::api::{EventsQuery, Until};
+use shotclock_store::{RunFolder, Tail, lines_of, seq_of};
 use tokio::sync::watch;
+use tokio::time::timeout_at;
 
-use super::{LAST_EVENT_ID, header};
-use crate::extract::Found;
-use crate::listen::Hangup;
-use crate::problem::{Problem, Result};
-use crate::slots::Slot;
-use crate::{Shared, blocking};
-use shotclock_client::api::{Resumption, Until};
+use crate::blocking::blocking;
+use crate::http::extract::{RunInPath, header};
+use crate::http::listen::ConnectionHandle;
+use crate::http::problem::{Problem, Result};
+use crate::http::slots::Slot;
+use crate::http::state::SharedApp;
 
 pub(super) const MEDIA_TYPE: &str = "text/event-stream";
-/// A lease is renewed for each frame, so a long line takes several.
+pub(super) const LAST_EVENT_ID: &str = "Last-Event-ID";
+/// A client shows that it has not stalled by taking a frame, so a long line is sent as several.
 const FRAME_BYTES: u64 = 32 << 10;
 const HEARTBEAT: &[u8] = b": heartbeat\n\n";
-/// `seq`, `prev`, `time` and `type` come first, in less than this.
+/// A line begins with `seq`, `prev`, `time` and `type`, which take less than this.
 const HEAD_BYTES: usize = 160;
 
 pub(super) async fn stream(
-    State(app): State<Shared>,
-    Found(folder): Found,
-    Query(resumption): Query<Resumption>,
-    Extension(hangup): Extension<Hangup>,
+    State(app): State<SharedApp>,
+    RunInPath(folder): RunInPath,
+    Query(query): Query<EventsQuery>,
+    Extension(connection): Extension<ConnectionHandle>,
     headers: HeaderMap,
 ) -> Result<impl IntoResponse> {
-    let last_id = header(&headers, LAST_EVENT_ID).map(|id| id.parse()).transpose();
-    let last_id =
-        last_id.map_err(|_| Problem::bad_request(format!("{LAST_EVENT_ID} is not the `seq` of an event")))?;
-    let after = last_id.or(resumption.after).unwrap_or(0);
-    let full = || {
-        Problem::new(
-            StatusCode::SERVICE_UNAVAILABLE,
+    let after = last_event_id(&headers)?.or(query.after).unwrap_or(0);
+    let Some(slot) = app.slots.take(Instant::now(), connection) else {
+        return Err(Problem::unavailable(
             "every slot for a stream is taken; try again, or raise --max-tails",
-        )
+        ));
     };
-    let slot = app.slots.take(Instant::now(), hangup).ok_or_else(full)?;
-    let bell = app.index.subscribe(&folder);
-    let (tail, last) = blocking(move || {
-        Tail::after(&folder, after)
-            .and_then(|tail| tail.head_of_last_line(HEAD_BYTES as u64).map(|last| (tail, last)))
-    })
-    .await?;
-    let found = seq_of(&last).unwrap_or(0);
-    if found != after {
-        return Err(Problem::bad_request(format!(
-            "there is no event {after} to go on from; the last is {found}"
-        )));
-    }
-    let (until, heartbeat) = (resumption.until.unwrap_or(Until::End), app.heartbeat);
+    let changes = app.index.subscribe(&folder);
+    let cursor = blocking(move || Cursor::after(&folder, after)).await?;
     let stream = Stream {
-        tail,
-        bell,
+        cursor,
+        changes,
         slot,
-        until,
-        heartbeat,
+        until: query.until.unwrap_or(Until::End),
+        heartbeat: app.heartbeat,
         last_sent: Instant::now(),
-        reached: reached_by(&last),
-        is_in_a_line: false,
     };
     let frames = futures_util::stream::try_unfold(stream, |mut stream| async {
-        stream.next_frame().await.map(|frame| frame.map(|frame| (frame, stream)))
+        let frame = stream.next_frame().await?;
+        shotclock_store::Result::Ok(frame.map(|frame| (frame, stream)))
     });
-    // The second keeps nginx from holding events back.
+    // `x-accel-buffering` keeps nginx from holding events back.
     Ok(([("content-type", MEDIA_TYPE), ("x-accel-buffering", "no")], Body::from_stream(frames)))
 }
 
+fn last_event_id(headers: &HeaderMap) -> Result<Option<u64>> {
+    let Some(id) = header(headers, LAST_EVENT_ID) else {
+        return Ok(None);
+    };
+    match id.parse() {
+        Ok(seq) => Ok(Some(seq)),
+        Err(_) => Err(Problem::bad_request(format!("{LAST_EVENT_ID} is not the `seq` of an event"))),
+    }
+}
+
+/// One client's stream.
 struct Stream {
-    tail: Tail,
-    bell: watch::Receiver<()>,
+    cursor: Cursor,
+    changes: watch::Receiver<()>,
     slot: Slot,
     until: Until,
     heartbeat: Duration,
     last_sent: Instant,
-    /// What the last line that was read has brought the run to.
-    reached: Until,
-    is_in_a_line: bool,
-}
-
-fn reached_by(line: &[u8]) -> Until {
-    match line[..line.len().min(HEAD_BYTES)].split(|byte| *byte == b',').nth(3) {
-        Some(br#""type":"run_ended""#) => Until::End,
-        Some(br#""type":"run_parked""#) => Until::Rest,
-        _ => Until::Now,
-    }
 }
 
 impl Stream {
-    /// Called only when the connection has room for more.
+    /// Called only when the connection has room for more. `None` closes the stream.
     async fn next_frame(&mut self) -> shotclock_store::Result<Option<Bytes>> {
         self.slot.set_untaken_since(None);
         // Catching up never waits, and must not keep the thread from other streams.
         tokio::task::coop::consume_budget().await;
         let frame = loop {
-            self.bell.mark_unchanged();
-            // Nearly always from the page cache, and so quicker here than on another thread.
-            let lines = self.tail.read_in_pieces(FRAME_BYTES)?;
-            if !lines.is_empty() {
-                break self.frame(&lines).into();
+            self.changes.mark_unchanged();
+            if let Some(frame) = self.cursor.read_frame()? {
+                break frame;
             }
-            if self.reached >= self.until {
+            if self.cursor.reached >= self.until {
                 return Ok(None);
             }
-            match tokio::time::timeout_at((self.last_sent + self.heartbeat).into(), self.bell.changed()).await
-            {
+            let heartbeat_at = self.last_sent + self.heartbeat;
+            match timeout_at(heartbeat_at.into(), self.changes.changed()).await {
                 Ok(Ok(())) => {}
-                // The run has been deleted.
+                // The channel closes when the run is deleted.
                 Ok(Err(_)) => return Ok(None),
                 Err(_) => break Bytes::from_static(HEARTBEAT),
             }
@@ -123,27 +106,86 @@ impl Stream {
         self.slot.set_untaken_since(Some(self.last_sent));
         Ok(Some(frame))
     }
+}
 
-    /// `lines` are whole, or one piece of a long one.
-    fn frame(&mut self, lines: &[u8]) -> Vec<u8> {
-        let mut events = Vec::with_capacity(lines.len() + lines.len() / 8);
-        let is_unfinished = !lines.ends_with(b"\n");
-        for piece in lines_of(lines).chain(is_unfinished.then_some(lines)) {
-            if !std::mem::replace(&mut self.is_in_a_line, is_unfinished) {
-                self.reached = reached_by(piece);
-                // A damaged line goes out as a comment.
-                _ = match seq_of(piece) {
-                    Some(seq) => write!(events, "id: {seq}\ndata: "),
-                    None => write!(events, ": "),
-                };
+/// A position in a journal, from which its lines are read as events.
+struct Cursor {
+    tail: Tail,
+    /// What the last line that was read has brought the run to.
+    reached: Until,
+    /// The last frame ended in the middle of a long line.
+    is_mid_line: bool,
+}
+
+impl Cursor {
+    fn after(folder: &RunFolder, seq: u64) -> Result<Self> {
+        let tail = Tail::after(folder, seq)?;
+        let last_line = tail.head_of_last_line(HEAD_BYTES as u64)?;
+        let last_seq = seq_of(&last_line).unwrap_or(0);
+        if last_seq != seq {
+            return Err(Problem::bad_request(format!(
+                "there is no event {seq} to go on from; the last is {last_seq}"
+            )));
+        }
+        Ok(Self { tail, reached: reached_by(&last_line), is_mid_line: false })
+    }
+
+    /// `None` at the journal's end. The read nearly always comes from the page cache, and so is quicker on
+    /// this thread than on another.
+    fn read_frame(&mut self) -> shotclock_store::Result<Option<Bytes>> {
+        let lines = self.tail.read_in_pieces(FRAME_BYTES)?;
+        if lines.is_empty() {
+            return Ok(None);
+        }
+        let mut frame = Vec::with_capacity(lines.len() + lines.len() / 8);
+        // A read gives whole lines, or one piece of a long one.
+        if lines.ends_with(b"\n") {
+            for line in lines_of(&lines) {
+                self.push_piece(&mut frame, line);
+                frame.push(b'\n');
+                self.is_mid_line = false;
             }
-            events.extend_from_slice(piece);
-            events.extend((!is_unfinished).then_some(b'\n'));
+        } else {
+            self.push_piece(&mut frame, &lines);
+            self.is_mid_line = true;
         }
-        // A call's input is kept as the agent wrote it. There a CR is white space, but here it would end the field.
-        if events.contains(&b'\r') {
-            events.iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b' ');
+        replace_carriage_returns(&mut frame);
+        Ok(Some(frame.into()))
+    }
+
+    /// Adds a line or a part of one, after the event's field names if it is the line's start.
+    fn push_piece(&mut self, frame: &mut Vec<u8>, piece: &[u8]) {
+        if !self.is_mid_line {
+            self.reached = reached_by(piece);
+            match seq_of(piece) {
+                Some(seq) => _ = write!(frame, "id: {seq}\ndata: "),
+                // A damaged line goes out as a comment.
+                None => frame.extend_from_slice(b": "),
+            }
         }
-        events
+        frame.extend_from_slice(piece);
+    }
+}
+
+fn reached_by(line: &[u8]) -> Until {
+    let head = &line[..line.len().min(HEAD_BYTES)];
+    match head.split(|byte| *byte == b',').nth(3) {
+        Some(br#""type":"run_ended""#) => Until::End,
+        Some(br#""type":"run_parked""#) => Until::Rest,
+        _ => Until::Now,
+    }
+}
+
+/// A call's input is stored as the agent wrote it. In JSON a carriage return is white space, but in an
+/// event stream it would end the field.
+fn replace_carriage_returns(frame: &mut [u8]) {
+    // Searching is much quicker than the loop, and nearly every frame has none.
+    if !frame.contains(&b'\r') {
+        return;
+    }
+    for byte in frame {
+        if *byte == b'\r' {
+            *byte = b' ';
+        }
     }
 }

@@ -1,5 +1,7 @@
 //! The server's end of a link. These routes are between two copies of shotclock, and no part of the API.
 
+use std::fs::File;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -11,206 +13,276 @@ use axum::response::Response;
 use axum::routing::{get, post, put};
 use axum::{Json, Router};
 use serde::Deserialize;
+use shotclock_client::api::JOB_BYTES;
 use shotclock_client::link::{Afterword, Hello, Orders, Poll, Receipt};
 use shotclock_client::secrets;
 use shotclock_core::journal::{Entry, Event, FORMAT};
-use shotclock_core::views::record::Record;
 use shotclock_store::audit::is_afterword;
-use shotclock_store::{At, Error, RunFolder, Tip, lines_of, stays_inside};
-use shotclock_store::{RemoteRun, archive};
+use shotclock_store::{At, Claim, Error as StoreError, RemoteRun, RunFolder, Tip};
+use shotclock_store::{archive, create_private_dir, lines_of, stays_inside};
+use tempfile::{NamedTempFile, TempPath};
 use tokio::io::AsyncWriteExt;
 
 use super::files::download;
-use super::guarded;
-use crate::access::{Need, bearer};
-use crate::extract::{self, Bounded, JsonBody, Named};
-use crate::problem::{Problem, Result};
-use crate::{App, Shared, blocking};
-use shotclock_client::api::JOB_BYTES;
+use super::guard::require;
+use crate::access::{Privilege, bearer_token};
+use crate::blocking::blocking;
+use crate::http::extract::{JsonBody, LimitedBody, PathParams, parse_object};
+use crate::http::problem::{Problem, Result};
+use crate::http::state::{App, SharedApp};
+use crate::mirror::MirrorError;
 
-const FILE_BYTES: u64 = 4 << 30;
-const ARCHIVE: &str = "application/gzip";
+const MAX_UPLOAD_BYTES: u64 = 4 << 30;
+const ARCHIVE_MEDIA_TYPE: &str = "application/gzip";
+/// How long a poll is held. It is shorter than the silence that the link and most proxies put up with.
+const POLL_HOLD: Duration = Duration::from_secs(20);
 
-pub(super) fn router(app: &Shared) -> Router<Shared> {
+pub(super) fn router(app: &SharedApp) -> Router<SharedApp> {
     Router::new()
-        .route("/v1/links", guarded(app, Need::Report, post(greet)))
-        .route("/v1/links/{id}/events", post(take_events))
-        .route("/v1/links/{id}/orders", post(give_orders))
-        .route("/v1/links/{id}/files/{*path}", put(take_file))
-        .route("/v1/links/{id}/afterword", post(take_afterword))
-        .route("/v1/links/{id}/parcel", get(give_parcel))
-        .route("/v1/links/{id}/session", get(give_session).put(take_session))
+        .route("/v1/links", require(app, Privilege::Report, post(register)))
+        .route("/v1/links/{id}/events", post(receive_events))
+        .route("/v1/links/{id}/orders", post(poll_orders))
+        .route("/v1/links/{id}/files/{*path}", put(receive_file))
+        .route("/v1/links/{id}/afterword", post(receive_final_warning))
+        .route("/v1/links/{id}/parcel", get(send_job_archive))
+        .route("/v1/links/{id}/session", get(send_session).put(receive_session))
 }
 
-/// The run whose own token a request has.
-struct Linked(RunFolder, RemoteRun);
-
-fn linked(app: &App, id: &str, key: &str) -> Option<Linked> {
-    let folder = app.home.get(id)?;
-    let tether = RemoteRun::read(&folder).ok()??;
-    secrets::are_same(&secrets::fingerprint(key.as_bytes()), tether.fingerprint.as_ref()?)
-        .then_some(Linked(folder, tether))
+/// A linked run whose own token the request has.
+struct Link {
+    folder: RunFolder,
+    remote: RemoteRun,
 }
 
-impl FromRequestParts<Shared> for Linked {
+impl Link {
+    /// `None` unless `token` is that of the run `id`.
+    fn authenticate(app: &App, id: &str, token: &str) -> shotclock_store::Result<Option<Self>> {
+        let Some(folder) = app.home.get(id) else {
+            return Ok(None);
+        };
+        let Some(remote) = RemoteRun::read(&folder)? else {
+            return Ok(None);
+        };
+        let given = secrets::fingerprint(token.as_bytes());
+        let is_valid = remote.fingerprint.as_ref().is_some_and(|known| secrets::are_same(&given, known));
+        Ok(is_valid.then_some(Self { folder, remote }))
+    }
+
+    fn require_live(self) -> Result<RunFolder> {
+        if !self.folder.is_leased() {
+            return Err(Problem::conflict("the run has ended or parked on the server"));
+        }
+        Ok(self.folder)
+    }
+
+    /// Only the server's own pods may fetch or store anything private.
+    fn require_live_pod(self) -> Result<RunFolder> {
+        if !self.remote.is_ours {
+            return Err(Problem::new(StatusCode::FORBIDDEN, "this is only for the server's own pods"));
+        }
+        self.require_live()
+    }
+}
+
+impl FromRequestParts<SharedApp> for Link {
     type Rejection = Problem;
 
-    async fn from_request_parts(parts: &mut Parts, app: &Shared) -> Result<Self> {
-        let named = Named::from_request_parts(parts, app).await?;
-        let found = bearer(&parts.headers).and_then(|key| linked(app, named.get("id"), key));
-        found
-            .ok_or_else(|| Problem::new(StatusCode::UNAUTHORIZED, "the token is not that of this run's link"))
+    async fn from_request_parts(parts: &mut Parts, app: &SharedApp) -> Result<Self> {
+        let params = PathParams::from_request_parts(parts, app).await?;
+        let link = match bearer_token(&parts.headers) {
+            // A run gives its link up on a 401, but tries again after a 500.
+            Some(token) => Self::authenticate(app, params.get("id"), token).map_err(|error| {
+                Problem::internal_for_guest("the run's tether.json cannot be read", error)
+            })?,
+            None => None,
+        };
+        link.ok_or_else(|| Problem::new(StatusCode::UNAUTHORIZED, "the token is not that of this run's link"))
     }
 }
 
-impl Linked {
-    fn live(self) -> Result<RunFolder> {
-        Some(self.0)
-            .filter(RunFolder::is_leased)
-            .ok_or_else(|| Problem::conflict("the run has ended or parked on the server"))
-    }
-
-    /// Only the server's own pods get or leave anything private.
-    fn of_a_pod(self) -> Result<RunFolder> {
-        if self.1.is_ours {
-            self.live()
-        } else {
-            Err(Problem::new(StatusCode::FORBIDDEN, "this is only for the server's own pods"))
-        }
-    }
+/// How long a run may stay silent, if it says that it can last `seconds`.
+fn lease_of(seconds: u64) -> Duration {
+    // A larger number could overflow the time at which the lease ends.
+    Duration::from_secs(seconds.min(u32::MAX.into()))
 }
 
-async fn greet(State(app): State<Shared>, body: Body) -> Result<Json<Receipt>> {
-    let body = Bounded::new(body, JOB_BYTES).whole().await?;
+/// Starts a copy of a run that someone else has started.
+async fn register(State(app): State<SharedApp>, body: Body) -> Result<Json<Receipt>> {
+    let body = LimitedBody::new(body, JOB_BYTES).read_to_end().await?;
     blocking(move || {
-        let Hello { key, job, first_line, longest_seconds } = extract::object(&body)?;
-        let is_first = Tip::START.is_followed_by(first_line.as_bytes())
-            && lines_of(first_line.as_bytes()).next() == Some(first_line.as_bytes());
-        let id = match serde_json::from_str(&first_line) {
-            Ok(Entry { event: Event::RunStarted(start), .. })
-                if is_first && (1..=FORMAT).contains(&start.format) =>
-            {
-                start.run
-            }
-            _ => {
-                return Err(Problem::bad_request(
-                    "this is not the start of a journal that the server can read; is its shotclock older?",
-                ));
-            }
+        let hello: Hello = parse_object(&body)?;
+        let Some(id) = run_started_by(&hello.first_line) else {
+            return Err(Problem::bad_request(
+                "this is not the start of a journal that the server can read; is its shotclock older?",
+            ));
         };
         let folder = match app.home.claim(Some(&id)) {
-            // The answer to an earlier greeting was lost.
-            Err(Error::IdInUse(id)) => linked(&app, &id, &key).ok_or(Error::IdInUse(id))?.0,
-            claim => {
-                let claim = claim?;
-                let folder = claim.folder.clone();
-                RemoteRun { fingerprint: Some(secrets::fingerprint(key.as_bytes())), ..RemoteRun::default() }
-                    .save(&folder)?;
-                folder.lease_for(crate::mirror::lease(longest_seconds))?;
-                claim.create_copy(&job, &first_line).map(|()| folder)?
+            // The same run registers again if the first answer was lost.
+            Err(StoreError::IdInUse(id)) => {
+                Link::authenticate(&app, &id, &hello.key)?.ok_or(StoreError::IdInUse(id))?.folder
             }
+            claim => create_copy(claim?, &hello)?,
         };
-        receive(&app, &folder, &[], longest_seconds)
+        append(&app, &folder, &[], lease_of(hello.longest_seconds))
     })
     .await
 }
 
-fn receive(app: &App, folder: &RunFolder, lines: &[u8], longest_seconds: u64) -> Result<Json<Receipt>> {
-    app.mirrors.of(folder).with(|copy| {
-        let tip = copy.receive(lines, crate::mirror::lease(longest_seconds))?;
-        let linker = app.linker.as_ref().map(|linker| linker.for_run(copy.record()));
-        Ok(Json(Receipt { seq: tip.lines, head: tip.head.to_string(), linker }))
-    })
+/// The run's id, if `line` is the whole first line of a journal that this release can read.
+fn run_started_by(line: &str) -> Option<String> {
+    let bytes = line.as_bytes();
+    if !Tip::START.is_followed_by(bytes) || lines_of(bytes).next() != Some(bytes) {
+        return None;
+    }
+    match serde_json::from_str(line) {
+        Ok(Entry { event: Event::RunStarted(start), .. }) if (1..=FORMAT).contains(&start.format) => {
+            Some(start.run)
+        }
+        _ => None,
+    }
 }
 
+fn create_copy(claim: Claim, hello: &Hello) -> shotclock_store::Result<RunFolder> {
+    let folder = claim.folder.clone();
+    let fingerprint = secrets::fingerprint(hello.key.as_bytes());
+    RemoteRun { fingerprint: Some(fingerprint), ..RemoteRun::default() }.save(&folder)?;
+    folder.lease_for(lease_of(hello.longest_seconds))?;
+    claim.create_copy(&hello.job, &hello.first_line)?;
+    Ok(folder)
+}
+
+fn append(app: &App, folder: &RunFolder, lines: &[u8], lease: Duration) -> Result<Json<Receipt>> {
+    let receipt = app.mirrors.of(folder).with(|run| {
+        let tip = run.receive(lines, lease)?;
+        let signer = app.approval_signer.as_ref().map(|signer| signer.for_run(run.record()));
+        Ok(Receipt { seq: tip.lines, head: tip.head.to_string(), linker: signer })
+    })?;
+    Ok(Json(receipt))
+}
+
+/// The query of a batch of events.
 #[derive(Deserialize)]
-struct Longest {
+struct LeaseQuery {
     longest_seconds: u64,
 }
 
-async fn take_events(
-    State(app): State<Shared>,
-    Linked(folder, _): Linked,
-    Query(longest): Query<Longest>,
+async fn receive_events(
+    State(app): State<SharedApp>,
+    link: Link,
+    Query(query): Query<LeaseQuery>,
     body: Body,
 ) -> Result<Json<Receipt>> {
-    let lines = Bounded::new(body, JOB_BYTES).whole().await?;
-    blocking(move || receive(&app, &folder, &lines, longest.longest_seconds)).await
+    let lines = LimitedBody::new(body, JOB_BYTES).read_to_end().await?;
+    blocking(move || append(&app, &link.folder, &lines, lease_of(query.longest_seconds))).await
 }
 
-async fn give_orders(
-    State(app): State<Shared>,
-    Linked(folder, _): Linked,
+async fn poll_orders(
+    State(app): State<SharedApp>,
+    link: Link,
     JsonBody(poll): JsonBody<Poll>,
 ) -> Json<Orders> {
-    // Shorter than the silence that the link and most proxies put up with.
-    const HOLD: Duration = Duration::from_secs(20);
-    Json(app.mirrors.of(&folder).poll(poll, HOLD).await)
+    Json(app.mirrors.of(&link.folder).poll(poll, POLL_HOLD).await)
 }
 
-async fn take_afterword(
-    Linked(folder, _): Linked,
-    JsonBody(Afterword { warning }): JsonBody<Afterword>,
+async fn receive_final_warning(
+    State(app): State<SharedApp>,
+    link: Link,
+    JsonBody(afterword): JsonBody<Afterword>,
 ) -> Result<Json<()>> {
-    blocking(move || {
-        let is_new = |record: &Record| {
-            record.ended.is_some() && !record.warnings.last().is_some_and(|last| is_afterword(last))
-        };
-        if let Some(mut record) =
-            folder.read_result().filter(|record| is_new(record) && is_afterword(&warning))
-        {
-            record.warnings.push(warning);
-            folder.write_result(&record)?;
-        }
-        Ok(Json(()))
-    })
-    .await
+    blocking(move || add_final_warning(&app, &link.folder, afterword.warning)).await?;
+    Ok(Json(()))
 }
 
-async fn take_file(linked: Linked, named: Named, body: Body) -> Result<StatusCode> {
-    let (folder, name) = (linked.live()?, Path::new(named.get("path")));
-    let is_the_servers =
-        [folder.journal(), folder.result()].iter().any(|own| folder.dir.join(name).starts_with(own));
-    if !stays_inside(name) || is_the_servers {
+/// An ended run's record may gain one warning that its journal lacks, from its `on_end` hook.
+fn add_final_warning(app: &App, folder: &RunFolder, warning: String) -> Result<()> {
+    let Some(mut record) = folder.read_result() else {
+        return Ok(());
+    };
+    let has_one = record.warnings.last().is_some_and(|last| is_afterword(last));
+    if record.ended.is_none() || has_one || !is_afterword(&warning) {
+        return Ok(());
+    }
+    app.mirrors.of(folder).check_writable()?;
+    record.warnings.push(warning);
+    Ok(folder.write_result(&record)?)
+}
+
+async fn receive_file(
+    State(app): State<SharedApp>,
+    link: Link,
+    params: PathParams,
+    body: Body,
+) -> Result<StatusCode> {
+    let folder = link.require_live()?;
+    let name = Path::new(params.get("path"));
+    let path = folder.dir.join(name);
+    let is_servers_own = path.starts_with(folder.journal()) || path.starts_with(folder.result());
+    if !stays_inside(name) || is_servers_own {
         return Err(Problem::bad_request(format!("{name:?} is not a file that a run can send")));
     }
-    store(body, &folder, folder.dir.join(name)).await
+    store_upload(&app, body, &folder, folder.dir.clone(), path).await
 }
 
-async fn take_session(linked: Linked, body: Body) -> Result<StatusCode> {
-    let folder = linked.of_a_pod()?;
-    store(body, &folder, folder.private.saved_session()).await
+async fn receive_session(State(app): State<SharedApp>, link: Link, body: Body) -> Result<StatusCode> {
+    let folder = link.require_live_pod()?;
+    store_upload(&app, body, &folder, folder.private.path().into(), folder.private.saved_session()).await
 }
 
-/// The file appears whole or not at all.
-async fn store(body: Body, folder: &RunFolder, path: PathBuf) -> Result<StatusCode> {
-    let (file, draft) =
-        tempfile::NamedTempFile::new_in(folder.private.path()).at("write", &path)?.into_parts();
-    let (mut body, mut file) = (Bounded::new(body, FILE_BYTES), tokio::fs::File::from(file));
-    while let Some(bytes) = body.next().await? {
-        file.write_all(&bytes).await.at("write", &path)?;
+/// Stores the body as `path`, somewhere below `root`. The file appears whole or not at all, and it is on
+/// the disk before the answer goes out, since a pod keeps no copy.
+async fn store_upload(
+    app: &App,
+    body: Body,
+    folder: &RunFolder,
+    root: PathBuf,
+    path: PathBuf,
+) -> Result<StatusCode> {
+    let mirror = app.mirrors.of(folder);
+    blocking(move || mirror.check_writable()).await?;
+    let (file, draft) = NamedTempFile::new_in(folder.private.path()).at("write", &path)?.into_parts();
+    let mut file = tokio::fs::File::from(file);
+    let mut body = LimitedBody::new(body, MAX_UPLOAD_BYTES);
+    while let Some(chunk) = body.next_chunk().await? {
+        file.write_all(&chunk).await.at("write", &path)?;
     }
     file.flush().await.at("write", &path)?;
     file.sync_data().await.at("write", &path)?;
+    blocking(move || rename_durably(draft, &root, &path)).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Syncs every folder from the file's up to `root`, since any of those between may be new.
+fn rename_durably(draft: TempPath, root: &Path, path: &Path) -> shotclock_store::Result<()> {
+    let parent = path.parent().unwrap_or(root);
+    create_private_dir(parent)?;
+    draft.persist(path).at("write", path)?;
+    for dir in parent.ancestors().take_while(|dir| dir.starts_with(root)) {
+        File::open(dir).and_then(|dir| dir.sync_all()).at("sync", dir)?;
+    }
+    Ok(())
+}
+
+async fn send_job_archive(State(app): State<SharedApp>, link: Link) -> Result<Response> {
+    let folder = link.require_live_pod()?;
     blocking(move || {
-        shotclock_store::create_private_dir(path.parent().unwrap_or(&path))?;
-        Ok(draft.persist(&path).at("write", &path).map(|()| StatusCode::NO_CONTENT)?)
+        let archive = app.mirrors.of(&folder).with(|run| {
+            if !run.status().is_awaiting_pod() {
+                return Err(MirrorError::TakenByAnotherPod);
+            }
+            Ok(archive::of_the_job(&folder).at("pack", &folder.dir)?)
+        })?;
+        download(archive, ARCHIVE_MEDIA_TYPE)
     })
     .await
 }
 
-async fn give_parcel(State(app): State<Shared>, linked: Linked) -> Result<Response> {
-    let folder = linked.of_a_pod()?;
-    blocking(move || {
-        app.mirrors.of(&folder).with(|copy| match copy.awaits_its_pod() {
-            true => download(archive::of_the_job(&folder).at("pack", &folder.dir)?, ARCHIVE),
-            false => Err(Problem::conflict("another pod has taken this run")),
-        })
-    })
-    .await
-}
-
-async fn give_session(linked: Linked) -> Result<Response> {
-    let session = std::fs::File::open(linked.of_a_pod()?.private.saved_session());
-    download(session.map_err(|_| Problem::not_found("the run has no saved session"))?, ARCHIVE)
+async fn send_session(link: Link) -> Result<Response> {
+    let path = link.require_live_pod()?.private.saved_session();
+    match File::open(&path) {
+        // On a 404 the pod goes on without a session, so no other failure may pass for one.
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            Err(Problem::not_found("the run has no saved session"))
+        }
+        opened => download(opened.at("read", &path)?, ARCHIVE_MEDIA_TYPE),
+    }
 }

@@ -1,65 +1,77 @@
 //! Describing routes, and the OpenAPI document that follows from that.
 
 use axum::handler::Handler;
-use axum::http::Method;
+use axum::http::{Method, StatusCode};
 use axum::routing::{MethodFilter, MethodRouter, on};
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Map, Value, json};
 
-use crate::Shared;
-use crate::access::Need;
-use crate::problem::{self, Problem};
+use crate::access::Privilege;
+use crate::http::problem::{self, Problem};
+use crate::http::state::SharedApp;
 
-type Shape = fn(&mut SchemaGenerator) -> Schema;
+type SchemaFn = fn(&mut SchemaGenerator) -> Schema;
 
+/// One route: its handler, who may call it, and what it takes and returns.
 pub(super) struct Operation {
-    method: Method,
     pub path: &'static str,
-    name: &'static str,
+    pub handler: MethodRouter<SharedApp>,
+    /// `None` for a route that needs no token.
+    pub privilege: Option<Privilege>,
+    method: Method,
+    id: &'static str,
     summary: &'static str,
-    pub need: Option<Need>,
-    pub handler: MethodRouter<Shared>,
-    query: Option<Shape>,
+    query: Option<SchemaFn>,
     headers: Vec<&'static str>,
-    /// With whether it is required.
-    body: Option<(Shape, bool)>,
-    takes_toml: bool,
-    answer: Answer,
+    body: Option<RequestBody>,
+    accepts_toml: bool,
+    success: Success,
 }
 
-enum Answer {
-    Nothing,
-    Json { status: u16, shape: Shape },
-    Stream(&'static [&'static str]),
+/// The JSON that a route takes.
+struct RequestBody {
+    schema: SchemaFn,
+    is_required: bool,
+}
+
+/// What a route answers when all goes well.
+enum Success {
+    NoContent,
+    Json { status: StatusCode, schema: SchemaFn },
+    Stream { media_types: &'static [&'static str] },
+}
+
+/// A type's schema differs with whether it is read or written, so each direction has its own generator.
+struct Generators {
+    requests: SchemaGenerator,
+    responses: SchemaGenerator,
 }
 
 impl Operation {
-    pub fn new(method: Method, path: &'static str, name: &'static str, summary: &'static str) -> Self {
-        let (need, handler, query, headers, body, takes_toml) = Default::default();
+    pub fn new<T: 'static>(method: Method, path: &'static str, handler: impl Handler<T, SharedApp>) -> Self {
+        let filter = MethodFilter::try_from(method.clone()).expect("the table has only standard methods");
         Self {
-            method,
             path,
-            name,
-            summary,
-            need,
-            handler,
-            query,
-            headers,
-            body,
-            takes_toml,
-            answer: Answer::Nothing,
+            handler: on(filter, handler),
+            privilege: None,
+            method,
+            id: "",
+            summary: "",
+            query: None,
+            headers: Vec::new(),
+            body: None,
+            accepts_toml: false,
+            success: Success::NoContent,
         }
     }
 
-    pub fn needs(self, need: Need) -> Self {
-        Self { need: Some(need), ..self }
+    pub fn named(self, id: &'static str, summary: &'static str) -> Self {
+        Self { id, summary, ..self }
     }
 
-    pub fn by<T: 'static>(self, handler: impl Handler<T, Shared>) -> Self {
-        let filter =
-            MethodFilter::try_from(self.method.clone()).expect("the table has only standard methods");
-        Self { handler: on(filter, handler), ..self }
+    pub fn needs(self, privilege: Privilege) -> Self {
+        Self { privilege: Some(privilege), ..self }
     }
 
     pub fn query<T: JsonSchema>(self) -> Self {
@@ -71,79 +83,102 @@ impl Operation {
         self
     }
 
-    pub fn takes<T: JsonSchema>(self) -> Self {
-        Self { body: Some((SchemaGenerator::subschema_for::<T>, true)), ..self }
+    pub fn body<T: JsonSchema>(self) -> Self {
+        let body = RequestBody { schema: SchemaGenerator::subschema_for::<T>, is_required: true };
+        Self { body: Some(body), ..self }
     }
 
-    pub fn may_take<T: JsonSchema>(self) -> Self {
-        Self { body: Some((SchemaGenerator::subschema_for::<T>, false)), ..self }
+    pub fn optional_body<T: JsonSchema>(self) -> Self {
+        let body = RequestBody { schema: SchemaGenerator::subschema_for::<T>, is_required: false };
+        Self { body: Some(body), ..self }
     }
 
     pub fn or_toml(self) -> Self {
-        Self { takes_toml: true, ..self }
+        Self { accepts_toml: true, ..self }
     }
 
-    pub fn gives<T: JsonSchema>(self) -> Self {
-        Self { answer: Answer::Json { status: 200, shape: SchemaGenerator::subschema_for::<T> }, ..self }
+    pub fn returns<T: JsonSchema>(self) -> Self {
+        let success = Success::Json { status: StatusCode::OK, schema: SchemaGenerator::subschema_for::<T> };
+        Self { success, ..self }
     }
 
     pub fn creates<T: JsonSchema>(self) -> Self {
-        Self { answer: Answer::Json { status: 201, shape: SchemaGenerator::subschema_for::<T> }, ..self }
+        let success =
+            Success::Json { status: StatusCode::CREATED, schema: SchemaGenerator::subschema_for::<T> };
+        Self { success, ..self }
     }
 
     pub fn streams(self, media_types: &'static [&'static str]) -> Self {
-        Self { answer: Answer::Stream(media_types), ..self }
+        Self { success: Success::Stream { media_types }, ..self }
     }
 
-    fn parameters(&self, requests: &mut SchemaGenerator) -> Vec<Value> {
-        let text = || json!({ "type": "string" });
-        let in_path = self
-            .path
-            .split('/')
-            .filter_map(|part| part.strip_prefix('{')?.trim_start_matches('*').strip_suffix('}'));
-        let in_path =
-            in_path.map(|name| json!({ "name": name, "in": "path", "required": true, "schema": text() }));
-        let headers =
-            self.headers.iter().map(|name| json!({ "name": name, "in": "header", "schema": text() }));
-        let query = self.query.map(|shape| shape(requests).to_value()).unwrap_or_default();
-        let query = query["properties"].as_object().into_iter().flatten().map(|(name, schema)| {
-            json!({ "name": name, "in": "query", "description": schema["description"].as_str().unwrap_or(name), "schema": without_null(schema) })
+    fn describe(&self, generators: &mut Generators) -> Value {
+        let security = if self.privilege.is_some() { json!([{ "token": [] }]) } else { json!([]) };
+        let mut description = json!({
+            "operationId": self.id,
+            "summary": self.summary,
+            "parameters": self.describe_parameters(&mut generators.requests),
+            "security": security,
+            "responses": self.describe_responses(&mut generators.responses),
         });
-        in_path.chain(query).chain(headers).collect()
+        if let Some(body) = &self.body {
+            let mut content =
+                json!({ "application/json": { "schema": (body.schema)(&mut generators.requests) } });
+            if self.accepts_toml {
+                content["application/toml"] = json!({});
+            }
+            description["requestBody"] = json!({ "required": body.is_required, "content": content });
+        }
+        description
     }
 
-    fn describe(&self, requests: &mut SchemaGenerator, answers: &mut SchemaGenerator) -> Value {
-        let (status, content) = match self.answer {
-            Answer::Nothing => (204, json!({})),
-            Answer::Json { status, shape } => {
-                (status, json!({ "application/json": { "schema": shape(answers) } }))
+    fn describe_parameters(&self, generator: &mut SchemaGenerator) -> Vec<Value> {
+        let string = json!({ "type": "string" });
+        let mut parameters = Vec::new();
+        for name in self.path.split('/').filter_map(parameter_name) {
+            parameters.push(json!({ "name": name, "in": "path", "required": true, "schema": string }));
+        }
+        if let Some(query) = self.query
+            && let Some(properties) = query(generator).to_value()["properties"].as_object()
+        {
+            for (name, schema) in properties {
+                let description = schema["description"].as_str().unwrap_or(name);
+                let schema = without_null(schema);
+                parameters.push(
+                    json!({ "name": name, "in": "query", "description": description, "schema": schema }),
+                );
             }
-            Answer::Stream(media_types) => {
-                (200, media_types.iter().map(|media_type| (*media_type, json!({}))).collect())
+        }
+        for name in &self.headers {
+            parameters.push(json!({ "name": name, "in": "header", "schema": string }));
+        }
+        parameters
+    }
+
+    fn describe_responses(&self, generator: &mut SchemaGenerator) -> Value {
+        let (status, content) = match self.success {
+            Success::NoContent => (StatusCode::NO_CONTENT, json!({})),
+            Success::Json { status, schema } => {
+                (status, json!({ "application/json": { "schema": schema(generator) } }))
+            }
+            Success::Stream { media_types } => {
+                (StatusCode::OK, media_types.iter().map(|media_type| (*media_type, json!({}))).collect())
             }
         };
-        let problem = json!({ problem::MEDIA_TYPE: { "schema": answers.subschema_for::<Problem>() } });
-        let mut described = json!({
-            "operationId": self.name,
-            "summary": self.summary,
-            "parameters": self.parameters(requests),
-            "security": self.need.iter().map(|_| json!({ "token": [] })).collect::<Value>(),
-            "responses": {
-                status.to_string(): { "description": "Done", "content": content },
-                "default": { "description": "What went wrong", "content": problem },
-            },
-        });
-        if let Some((shape, is_required)) = self.body {
-            described["requestBody"] = json!({ "required": is_required, "content": { "application/json": { "schema": shape(requests) } } });
-        }
-        if self.takes_toml {
-            described["requestBody"]["content"]["application/toml"] = json!({});
-        }
-        described
+        let problem = json!({ problem::MEDIA_TYPE: { "schema": generator.subschema_for::<Problem>() } });
+        json!({
+            status.as_str(): { "description": "Done", "content": content },
+            "default": { "description": "What went wrong", "content": problem },
+        })
     }
 }
 
-/// A parameter is left out where a field would be null.
+/// The name in a segment such as `{id}` or `{*path}`.
+fn parameter_name(segment: &str) -> Option<&str> {
+    segment.strip_prefix('{')?.trim_start_matches('*').strip_suffix('}')
+}
+
+/// A query parameter is left out where a field would be null.
 fn without_null(schema: &Value) -> Value {
     let mut schema = schema["anyOf"].get(0).unwrap_or(schema).clone();
     if let Some(first) = schema["type"].get(0).cloned() {
@@ -153,21 +188,27 @@ fn without_null(schema: &Value) -> Value {
 }
 
 pub(super) fn document(operations: &[Operation]) -> Value {
-    let settings = SchemaSettings::draft2020_12()
-        .with(|settings| settings.definitions_path = "/components/schemas".into());
-    let (mut requests, mut answers) =
-        (settings.clone().into_generator(), settings.for_serialize().into_generator());
+    let mut settings = SchemaSettings::draft2020_12();
+    settings.definitions_path = "/components/schemas".into();
+    let mut generators = Generators {
+        requests: settings.clone().into_generator(),
+        responses: settings.for_serialize().into_generator(),
+    };
     let mut paths = json!({});
     for operation in operations {
-        paths[operation.path.replace('*', "")][operation.method.as_str().to_lowercase()] =
-            operation.describe(&mut requests, &mut answers);
+        let path = operation.path.replace('*', "");
+        let method = operation.method.as_str().to_lowercase();
+        paths[path][method] = operation.describe(&mut generators);
     }
-    let schemas: Map<_, _> =
-        answers.take_definitions(true).into_iter().chain(requests.take_definitions(true)).collect();
+    let mut schemas: Map<_, _> = generators.responses.take_definitions(true);
+    schemas.extend(generators.requests.take_definitions(true));
     json!({
         "openapi": "3.1.0",
         "info": { "title": "shotclock", "version": env!("CARGO_PKG_VERSION") },
         "paths": paths,
-        "components": { "schemas": schemas, "securitySchemes": { "token": { "type": "http", "scheme": "bearer" } } },
+        "components": {
+            "schemas": schemas,
+            "securitySchemes": { "token": { "type": "http", "scheme": "bearer" } },
+        },
     })
 }

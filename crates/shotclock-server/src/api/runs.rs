@@ -1,103 +1,109 @@
 //! Listing, reading, checking and deleting runs.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Json;
 use axum::extract::{Query, State};
 use axum::http::StatusCode;
+use shotclock_client::api::{Approvals, Audit, Filter, MAX_WAIT_SECONDS, Pending, Runs, WaitQuery};
 use shotclock_client::control;
 use shotclock_core::views::record::{self, Record};
 use shotclock_store::RunFolder;
 use tokio::time::{Instant, timeout_at};
 
-use crate::extract::{Found, Named};
-use crate::index::{Row, Rows, key_in};
-use crate::problem::{Problem, Result};
-use crate::{App, Shared, blocking};
-use shotclock_client::api::{Audit, Filter, LONGEST_PAGE, LONGEST_WAIT_SECONDS, Patience, Runs};
+use crate::blocking::blocking;
+use crate::http::extract::{PathParams, RunInPath};
+use crate::http::problem::{Problem, Result};
+use crate::http::state::{App, SharedApp};
+use crate::index::Row;
 
-const USUAL_PAGE: usize = 50;
 /// A page ends early once its summaries come to this.
-const PAGE_BYTES: usize = 8 << 20;
+const MAX_PAGE_BYTES: usize = 8 << 20;
+const RUNNER_POLL_INTERVAL: Duration = Duration::from_millis(10);
 
-/// The rows of one page, and whether there are more.
-pub(crate) fn page(rows: &Rows, filter: &Filter) -> Result<(Vec<Arc<Row>>, bool)> {
-    let limit = filter.limit.unwrap_or(USUAL_PAGE);
-    if !(1..=LONGEST_PAGE).contains(&limit) {
-        return Err(Problem::bad_request(format!("`limit` must be from 1 to {LONGEST_PAGE}")));
-    }
-    let unknown = || Problem::bad_request("`cursor` is not the `next` of a page");
-    let cursor = filter.cursor.as_deref().map(|cursor| key_in(cursor).ok_or_else(unknown)).transpose()?;
-    let mut passing = rows.before(cursor).filter(|row| row.passes(filter));
-    Ok((passing.by_ref().take(limit).cloned().collect(), passing.next().is_some()))
+pub(super) async fn list(State(app): State<SharedApp>, Query(filter): Query<Filter>) -> Result<Json<Runs>> {
+    blocking(move || read_page(&app, &filter)).await.map(Json)
 }
 
-pub(super) async fn list(State(app): State<Shared>, Query(filter): Query<Filter>) -> Result<Json<Runs>> {
-    blocking(move || {
-        let (rows, has_more) = page(&app.index.current(), &filter)?;
-        let (mut runs, mut bytes, mut rows) = (Vec::new(), 0, rows.iter().peekable());
-        while let Some(row) = rows.next() {
-            let record =
-                app.home.get(&row.record.run).and_then(|folder| control::reconciled_record(&folder).ok());
-            bytes += record.as_ref().and_then(|record| record.summary.as_ref()).map_or(0, String::len);
-            runs.extend(record);
-            if rows.peek().map_or(has_more, |_| bytes > PAGE_BYTES) {
-                return Ok(Json(Runs { runs, next: Some(row.cursor()) }));
-            }
+fn read_page(app: &App, filter: &Filter) -> Result<Runs> {
+    let page = app.index.current().page(filter)?;
+    let mut runs = Vec::new();
+    let mut summary_bytes = 0;
+    for (index, row) in page.rows.iter().enumerate() {
+        if let Some(record) = full_record(app, row) {
+            summary_bytes += record.summary.as_ref().map_or(0, String::len);
+            runs.push(record);
         }
-        Ok(Json(Runs { runs, next: None }))
-    })
-    .await
-}
-
-pub(crate) async fn record_of(folder: RunFolder) -> Result<Record> {
-    Ok(blocking(move || control::reconciled_record(&folder)).await?)
-}
-
-/// The record once the run has ended or parked and its runner is gone, or else after `patience`.
-pub(super) async fn record_at_rest(app: &App, folder: RunFolder, patience: Duration) -> Result<Record> {
-    let (mut bell, until) = (app.index.subscribe(&folder), Instant::now() + patience);
-    let is_at_rest = || folder.read_result().is_some_and(|record| record.state != record::State::Queued);
-    while !is_at_rest() && matches!(timeout_at(until, bell.changed()).await, Ok(Ok(()))) {}
-    // Nothing tells of the end of its `on_end` hook.
-    while folder.is_live() && Instant::now() < until {
-        tokio::time::sleep(Duration::from_millis(10)).await;
+        let is_last = index + 1 == page.rows.len();
+        let has_next_page = if is_last { page.has_more } else { summary_bytes > MAX_PAGE_BYTES };
+        if has_next_page {
+            return Ok(Runs { runs, next: Some(row.cursor()) });
+        }
     }
-    record_of(folder).await
+    Ok(Runs { runs, next: None })
+}
+
+/// `None` if the run has been removed or damaged since its row was read. The index logs the damage.
+fn full_record(app: &App, row: &Row) -> Option<Record> {
+    let folder = app.home.get(&row.record.run)?;
+    control::reconciled_record(&folder).ok()
 }
 
 pub(super) async fn show(
-    State(app): State<Shared>,
-    Found(folder): Found,
-    Query(patience): Query<Patience>,
+    State(app): State<SharedApp>,
+    RunInPath(folder): RunInPath,
+    Query(query): Query<WaitQuery>,
 ) -> Result<Json<Record>> {
-    match patience.wait {
-        None => record_of(folder).await,
-        Some(seconds @ ..=LONGEST_WAIT_SECONDS) => {
-            record_at_rest(&app, folder, Duration::from_secs(seconds)).await
+    if let Some(seconds) = query.wait {
+        if seconds > MAX_WAIT_SECONDS {
+            return Err(Problem::bad_request(format!("`wait` is at most {MAX_WAIT_SECONDS} seconds")));
         }
-        Some(_) => Err(Problem::bad_request(format!("`wait` is at most {LONGEST_WAIT_SECONDS} seconds"))),
+        wait_for_rest(&app, &folder, Duration::from_secs(seconds)).await;
     }
-    .map(Json)
+    Ok(Json(read_record(folder).await?))
 }
 
-pub(super) async fn audit(Found(folder): Found) -> Json<Audit> {
+pub(crate) async fn read_record(folder: RunFolder) -> shotclock_store::Result<Record> {
+    blocking(move || control::reconciled_record(&folder)).await
+}
+
+/// Returns once the run has ended or parked and its runner is gone, or else after `timeout`.
+pub(super) async fn wait_for_rest(app: &App, folder: &RunFolder, timeout: Duration) {
+    let deadline = Instant::now() + timeout;
+    let mut changes = app.index.subscribe(folder);
+    while folder.read_result().is_none_or(|record| record.state == record::State::Queued) {
+        let Ok(Ok(())) = timeout_at(deadline, changes.changed()).await else {
+            break;
+        };
+    }
+    // No event tells of the end of the runner's `on_end` hook.
+    while folder.is_live() && Instant::now() < deadline {
+        tokio::time::sleep(RUNNER_POLL_INTERVAL).await;
+    }
+}
+
+pub(super) async fn approvals(State(app): State<SharedApp>) -> Json<Approvals> {
+    Json(Approvals { approvals: blocking(move || pending_requests(&app)).await })
+}
+
+/// Every request that waits for a person, those of the oldest run first. It blocks.
+pub(crate) fn pending_requests(app: &App) -> Vec<Pending> {
+    let rows: Vec<_> = app.index.current().unended().filter(|row| row.pending > 0).cloned().collect();
+    rows.iter().filter_map(|row| full_record(app, row)).flat_map(Pending::all_of).collect()
+}
+
+pub(super) async fn audit(RunInPath(folder): RunInPath) -> Json<Audit> {
     Json(blocking(move || Audit::of(&folder)).await)
 }
 
 /// Takes no prefix, with which a repeated request could find another run.
-pub(super) async fn delete(State(app): State<Shared>, named: Named) -> Result<StatusCode> {
-    let folder = app
-        .home
-        .get(named.get("id"))
-        .ok_or_else(|| Problem::not_found(format!("no run has the whole id {:?}", named.get("id"))))?;
-    blocking(move || {
-        // Its `on_end` hook may still be running.
-        if control::reconciled_record(&folder)?.state != record::State::Ended || folder.is_live() {
-            return Err(Problem::conflict(format!("run {} has not ended; cancel it first", folder.id)));
-        }
-        Ok(folder.remove().map(|()| StatusCode::NO_CONTENT)?)
-    })
-    .await
+pub(super) async fn delete(State(app): State<SharedApp>, params: PathParams) -> Result<StatusCode> {
+    let id = params.get("id");
+    let Some(folder) = app.home.get(id) else {
+        return Err(Problem::not_found(format!("no run has the whole id {id:?}")));
+    };
+    if !blocking(move || folder.remove_if_ended()).await? {
+        return Err(Problem::conflict(format!("run {id} has not ended; cancel it first")));
+    }
+    Ok(StatusCode::NO_CONTENT)
 }

@@ -1,6 +1,7 @@
 //! Turning a request into a queued run.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use axum::Json;
@@ -12,145 +13,220 @@ use axum::response::IntoResponse;
 use base64::prelude::*;
 use serde_json::Value;
 use serde_json::value::RawValue;
+use shotclock_client::api::{CreateQuery, Executor, FileContent, JOB_BYTES, MOST_FILES};
 use shotclock_client::{control, secrets};
 use shotclock_core::job::Draft;
 use shotclock_core::views::record::Record;
 use shotclock_runner::queue::{self, SentFile, Submission};
-use shotclock_store::{Error, stays_inside, write_durably};
+use shotclock_store::{At, Error as StoreError, RunFolder, stays_inside, write_durably};
 
-use super::{IDEMPOTENCY_KEY, header};
-use crate::extract::{self, Bounded};
-use crate::problem::{Problem, Result};
-use crate::{App, Shared, blocking};
-use shotclock_client::api::{FileContent, JOB_BYTES, MOST_FILES, Naming};
+use crate::blocking::blocking;
+use crate::http::extract::{IDEMPOTENCY_KEY, LimitedBody, decode_text, header, parse_object};
+use crate::http::problem::{Problem, Result};
+use crate::http::state::{App, SharedApp};
 
-const SETTING_BYTES: usize = 256 << 10;
-const LONGEST_NAME: usize = 255;
-const LONGEST_PATH: usize = 1024;
+const MAX_SETTING_BYTES: usize = 256 << 10;
+const MAX_NAME_BYTES: usize = 255;
+const MAX_PATH_BYTES: usize = 1024;
 
 pub(super) async fn create(
-    State(app): State<Shared>,
-    Query(naming): Query<Naming>,
+    State(app): State<SharedApp>,
+    Query(query): Query<CreateQuery>,
     headers: HeaderMap,
     body: Body,
 ) -> Result<impl IntoResponse> {
-    let media_type = header(&headers, "content-type").unwrap_or_default().to_ascii_lowercase();
-    let parse = match media_type.split(';').next().unwrap_or_default().trim() {
-        "application/json" => from_json,
-        "application/toml" | "application/x-toml" | "text/toml" | "text/x-toml" => from_toml,
-        _ => {
-            return Err(Problem::new(
+    let request = CreateRequest {
+        format: JobFormat::of(&headers)?,
+        body: LimitedBody::new(body, JOB_BYTES).read_to_end().await?,
+        id: query.id,
+        idempotency_key: header(&headers, IDEMPOTENCY_KEY),
+        traceparent: header(&headers, "traceparent"),
+    };
+    let record = blocking(move || request.submit(&app)).await?;
+    let location = format!("/v1/runs/{}", record.run);
+    Ok((StatusCode::CREATED, [(LOCATION, location)], Json(record)))
+}
+
+/// A request for a new run.
+struct CreateRequest {
+    format: JobFormat,
+    body: Vec<u8>,
+    /// The id that the client has chosen.
+    id: Option<String>,
+    idempotency_key: Option<String>,
+    traceparent: Option<String>,
+}
+
+impl CreateRequest {
+    fn submit(&self, app: &App) -> Result<Record> {
+        let submission = self.parse(app.executor)?;
+        // A run that the index would not notice would never start.
+        if let Err(error) = app.index.check_health() {
+            return Err(Problem::unavailable(format!("the server cannot keep runs: {error}")));
+        }
+        let digest = self.digest();
+        let claim = match (app.home.claim(self.run_id().as_deref()), &digest) {
+            (Err(StoreError::IdInUse(id)), Some(digest)) => {
+                return self.answer_repeat(&app.home.find(&id)?, digest);
+            }
+            (claim, _) => claim?,
+        };
+        if let Some(digest) = digest {
+            write_durably(&claim.folder.private.request(), digest.as_bytes())?;
+        }
+        Ok(queue::submit(claim, submission)?)
+    }
+
+    fn parse(&self, executor: Executor) -> Result<Submission> {
+        let mut draft = match self.format {
+            JobFormat::Json => draft_from_json(&self.body)?,
+            JobFormat::Toml => draft_from_toml(&self.body)?,
+        };
+        let files = take_files(&mut draft)?;
+        draft.default_limits_from(std::env::vars_os());
+        let is_for_a_pod = executor == Executor::Kubernetes;
+        Ok(Submission { draft, files, traceparent: self.traceparent.clone(), is_for_a_pod })
+    }
+
+    /// Without a chosen id the idempotency key gives one, so making the run's folder also records the key.
+    fn run_id(&self) -> Option<String> {
+        if self.id.is_some() {
+            return self.id.clone();
+        }
+        let key = self.idempotency_key.as_ref()?;
+        Some(secrets::fingerprint(key.as_bytes())[..12].into())
+    }
+
+    /// What is the same only for a repeat of this request. `None` without an idempotency key.
+    fn digest(&self) -> Option<String> {
+        let key = self.idempotency_key.as_ref()?;
+        Some(secrets::sign(key, &[&secrets::fingerprint(&self.body)]))
+    }
+
+    /// The record of the run in `folder`, if the request that made it had the same `digest`.
+    fn answer_repeat(&self, folder: &RunFolder, digest: &str) -> Result<Record> {
+        let path = folder.private.request();
+        let is_repeat = match std::fs::read_to_string(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => false,
+            stored => stored.at("read", &path)? == digest,
+        };
+        if is_repeat {
+            return Ok(control::reconciled_record(folder)?);
+        }
+        let id = &folder.id;
+        if self.id.is_some() {
+            return Err(StoreError::IdInUse(id.clone()).into());
+        }
+        Err(Problem::unprocessable(format!(
+            "this {IDEMPOTENCY_KEY} made run {id} from another body; use a new key"
+        )))
+    }
+}
+
+/// The language that a job is sent in.
+enum JobFormat {
+    Json,
+    Toml,
+}
+
+impl JobFormat {
+    fn of(headers: &HeaderMap) -> Result<Self> {
+        let content_type = header(headers, "content-type").unwrap_or_default().to_ascii_lowercase();
+        match content_type.split(';').next().unwrap_or_default().trim() {
+            "application/json" => Ok(Self::Json),
+            "application/toml" | "application/x-toml" | "text/toml" | "text/x-toml" => Ok(Self::Toml),
+            _ => Err(Problem::new(
                 StatusCode::UNSUPPORTED_MEDIA_TYPE,
                 "set Content-Type to application/json or application/toml",
-            ));
-        }
-    };
-    let body = Bounded::new(body, JOB_BYTES).whole().await?;
-    let record = blocking(move || {
-        let mut draft = parse(&body)?;
-        let files = files_of(&mut draft)?;
-        draft.default_limits_from(std::env::vars_os());
-        let (traceparent, is_for_a_pod) = (header(&headers, "traceparent"), app.executor.is_some());
-        let key = header(&headers, IDEMPOTENCY_KEY);
-        once(&app, naming.id, key, &body, Submission { draft, files, traceparent, is_for_a_pod })
-    })
-    .await?;
-    Ok((StatusCode::CREATED, [(LOCATION, format!("/v1/runs/{}", record.run))], Json(record)))
-}
-
-/// The key chooses the id, so making the run's folder is also what records the key.
-fn once(
-    app: &App,
-    id: Option<String>,
-    key: Option<String>,
-    body: &[u8],
-    submission: Submission,
-) -> Result<Record> {
-    let is_named = id.is_some();
-    let id = id.or_else(|| Some(secrets::fingerprint(key.as_ref()?.as_bytes())[..12].into()));
-    let request = key.map(|key| secrets::sign(&key, &[&secrets::fingerprint(body)]));
-    match (app.home.claim(id.as_deref()), request) {
-        (Err(Error::IdInUse(id)), Some(request)) => {
-            let folder = app.home.find(&id)?;
-            match std::fs::read_to_string(folder.private.request()) {
-                Ok(earlier) if earlier == request => Ok(control::reconciled_record(&folder)?),
-                _ if is_named => Err(Error::IdInUse(id).into()),
-                _ => Err(unfit(format!(
-                    "this {IDEMPOTENCY_KEY} made run {id} from another body; use a new key"
-                ))),
-            }
-        }
-        (claim, request) => {
-            let claim = claim?;
-            request
-                .iter()
-                .try_for_each(|request| write_durably(&claim.folder.private.request(), request.as_bytes()))?;
-            Ok(queue::submit(claim, submission)?)
+            )),
         }
     }
 }
 
-fn unfit(detail: impl ToString) -> Problem {
-    Problem::new(StatusCode::UNPROCESSABLE_ENTITY, detail)
+fn draft_from_toml(body: &[u8]) -> Result<Draft> {
+    Draft::from_file(Path::new("the job"), decode_text(body)?).map_err(Problem::bad_request)
 }
 
-fn from_toml(body: &[u8]) -> Result<Draft> {
-    Draft::from_file(Path::new("the job"), extract::text(body)?).map_err(Problem::bad_request)
-}
-
-fn from_json(body: &[u8]) -> Result<Draft> {
-    // As a tree, a setting takes a hundred times the room that it does as text.
-    let settings: BTreeMap<String, Box<RawValue>> = extract::object(body)?;
-    let mut sizes = settings.iter().map(|(key, value)| (key.as_str(), value.get().len()));
-    if let Some((key, _)) =
-        sizes.find(|(key, bytes)| !["prompt", "files"].contains(key) && *bytes > SETTING_BYTES)
-    {
-        return Err(Problem::new(
-            StatusCode::PAYLOAD_TOO_LARGE,
-            format!("`{key}` is larger than any setting can be"),
-        ));
+fn draft_from_json(body: &[u8]) -> Result<Draft> {
+    check_setting_sizes(body)?;
+    let mut job: Value = parse_object(body)?;
+    remove_nulls(&mut job);
+    match serde_json::from_value(job) {
+        Ok(table) => Ok(Draft::from_table(table)),
+        Err(error) => {
+            Err(Problem::unprocessable(format!("the job has a value that TOML cannot hold: {error}")))
+        }
     }
-    drop(settings);
-    let mut job: Value = extract::object(body)?;
-    drop_nulls(&mut job);
-    serde_json::from_value(job)
-        .map(Draft::from_table)
-        .map_err(|error| unfit(format!("the job has a value that TOML cannot hold: {error}")))
+}
+
+/// Settings are measured as text before they are parsed, since as a tree they take a hundred times the room.
+fn check_setting_sizes(body: &[u8]) -> Result<()> {
+    let settings: BTreeMap<String, Box<RawValue>> = parse_object(body)?;
+    for (key, value) in &settings {
+        let may_be_large = key == "prompt" || key == "files";
+        if !may_be_large && value.get().len() > MAX_SETTING_BYTES {
+            return Err(Problem::too_large(format!("`{key}` is larger than any setting can be")));
+        }
+    }
+    Ok(())
 }
 
 /// A key that is null is one that is not set.
-fn drop_nulls(value: &mut Value) {
+fn remove_nulls(value: &mut Value) {
     if let Value::Object(fields) = value {
         fields.retain(|_, field| !field.is_null());
-        fields.values_mut().for_each(drop_nulls);
+        for field in fields.values_mut() {
+            remove_nulls(field);
+        }
     }
 }
 
-fn files_of(draft: &mut Draft) -> Result<Vec<SentFile>> {
-    let files = draft.take("files").map(toml::Value::try_into::<BTreeMap<PathBuf, FileContent>>).transpose();
-    let files = files.map_err(|error| unfit(format!("`files`: {}", error.message())))?.unwrap_or_default();
-    if files.len() > MOST_FILES {
-        return Err(unfit(format!("`files`: there are more than {MOST_FILES}; put them in a [checkout]")));
-    }
-    let file = |(path, content): (&PathBuf, &FileContent)| {
-        let is_short =
-            path.as_os_str().len() <= LONGEST_PATH && path.iter().all(|name| name.len() <= LONGEST_NAME);
-        let is_in_a_file = path.ancestors().skip(1).any(|folder| files.contains_key(folder));
-        if !stays_inside(path) || !is_short || is_in_a_file {
-            return Err(unfit(format!(
-                "`files`: {path:?} must be a relative path with no `..`, and not lead through a file"
-            )));
-        }
-        let (content, is_executable) = match content {
-            FileContent::Text(text) => (text.clone().into(), text.starts_with("#!")),
-            FileContent::Bytes { base64, executable } => (
-                BASE64_STANDARD
-                    .decode(base64)
-                    .map_err(|error| unfit(format!("`files`: {path:?} is not base64: {error}")))?,
-                *executable,
-            ),
-        };
-        Ok(SentFile { path: path.components().collect(), content, is_executable })
+/// Takes `files` out of the job, since it is no key of a job file.
+fn take_files(draft: &mut Draft) -> Result<Vec<SentFile>> {
+    let Some(files) = draft.take("files") else {
+        return Ok(Vec::new());
     };
-    files.iter().map(file).collect()
+    let files = files
+        .try_into::<BTreeMap<PathBuf, FileContent>>()
+        .map_err(|error| Problem::unprocessable(format!("`files`: {}", error.message())))?;
+    if files.len() > MOST_FILES {
+        return Err(Problem::unprocessable(format!(
+            "`files`: there are more than {MOST_FILES}; put them in a [checkout]"
+        )));
+    }
+    let mut sent = Vec::new();
+    for (path, content) in &files {
+        check_path(path, &files)?;
+        sent.push(decode_file(path, content)?);
+    }
+    Ok(sent)
+}
+
+fn check_path(path: &Path, files: &BTreeMap<PathBuf, FileContent>) -> Result<()> {
+    let is_too_long =
+        path.as_os_str().len() > MAX_PATH_BYTES || path.iter().any(|name| name.len() > MAX_NAME_BYTES);
+    let leads_through_file = path.ancestors().skip(1).any(|folder| files.contains_key(folder));
+    if !stays_inside(path) || is_too_long || leads_through_file {
+        return Err(Problem::unprocessable(format!(
+            "`files`: {path:?} must be a relative path with no `..`, and not lead through a file"
+        )));
+    }
+    Ok(())
+}
+
+fn decode_file(path: &Path, content: &FileContent) -> Result<SentFile> {
+    let normalised = path.components().collect();
+    match content {
+        FileContent::Text(text) => Ok(SentFile {
+            path: normalised,
+            content: text.clone().into(),
+            is_executable: text.starts_with("#!"),
+        }),
+        FileContent::Bytes { base64, executable } => {
+            let content = BASE64_STANDARD.decode(base64).map_err(|error| {
+                Problem::unprocessable(format!("`files`: {path:?} is not base64: {error}"))
+            })?;
+            Ok(SentFile { path: normalised, content, is_executable: *executable })
+        }
+    }
 }

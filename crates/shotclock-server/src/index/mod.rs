@@ -1,168 +1,178 @@
-//! Every run, in memory. It is built from the folders at the start, and reads again only what changes.
+//! Every run, in memory. The index is built from the folders at the start, and reads again only what changes.
 
-mod changes;
 mod row;
+mod rows;
+mod totals;
+mod watcher;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashSet;
 use std::io;
-use std::ops::Bound;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use jiff::Timestamp;
 use rustix::event::{PollFd, PollFlags, poll};
 use shotclock_client::control;
-use shotclock_core::views::record::State;
-use shotclock_store::{Home, RunFolder};
+use shotclock_core::views::record::{Record, State};
+use shotclock_store::{At, Home, RunFolder};
 use tokio::sync::{Notify, watch};
 
-use self::changes::Changes;
-pub(crate) use self::row::{Key, Place, Row, key_in};
-use crate::metrics::Endings;
+pub(crate) use self::row::{Location, Row};
+pub(crate) use self::rows::{PageError, Rows};
+pub(crate) use self::totals::{Labelled, Totals};
+use self::watcher::{Freshness, Watcher};
+use crate::blocking::lock;
 
+/// The rows of all runs, and what keeps them current.
 pub(crate) struct Index {
     home: Home,
-    changes: Mutex<Changes>,
+    /// Locked after `rows`, where both are held.
+    watcher: Mutex<Watcher>,
     rows: Mutex<Rows>,
-    /// Some run has appeared, gone, come to rest or left it.
-    pub moved: Notify,
-    pub endings: Endings,
-}
-
-#[derive(Default)]
-pub(crate) struct Rows {
-    by_start: BTreeMap<Key, Arc<Row>>,
-    /// Apart, so that the work of every second does not grow with the runs that have ended.
-    unended: BTreeMap<Key, Arc<Row>>,
-    starts: HashMap<String, Timestamp>,
-}
-
-impl Rows {
-    /// The newest first.
-    pub fn before(&self, cursor: Option<Key>) -> impl Iterator<Item = &Arc<Row>> {
-        self.by_start
-            .range((Bound::Unbounded, cursor.map_or(Bound::Unbounded, Bound::Excluded)))
-            .rev()
-            .map(|(_, row)| row)
-    }
-
-    /// The oldest first.
-    pub fn unended(&self) -> impl Iterator<Item = &Arc<Row>> {
-        self.unended.values()
-    }
-
-    pub fn pending(&self) -> usize {
-        self.unended().map(|row| row.pending).sum()
-    }
-
-    fn get(&self, id: &str) -> Option<&Arc<Row>> {
-        self.by_start.get(&(*self.starts.get(id)?, id.into()))
-    }
-
-    fn remove(&mut self, id: &str) -> Option<Arc<Row>> {
-        let key = (self.starts.remove(id)?, id.into());
-        self.unended.remove(&key);
-        self.by_start.remove(&key)
-    }
-
-    fn insert(&mut self, row: Arc<Row>) {
-        self.starts.insert(row.record.run.clone(), row.record.started);
-        if row.record.state != State::Ended {
-            self.unended.insert(row.key(), row.clone());
-        }
-        self.by_start.insert(row.key(), row);
-    }
+    /// Notified when some run has appeared, gone, come to rest or left it.
+    pub lifecycle_changed: Notify,
+    pub totals: Totals,
 }
 
 impl Index {
     pub fn new(home: Home) -> io::Result<Self> {
-        let (changes, (rows, moved)) = (Changes::new(&home.runs_dir())?.into(), Default::default());
-        Ok(Self { home, changes, rows, moved, endings: Endings::since(Timestamp::now()) })
+        Ok(Self {
+            watcher: Mutex::new(Watcher::new(home.runs_dir())?),
+            home,
+            rows: Mutex::default(),
+            lifecycle_changed: Notify::new(),
+            totals: Totals::since(Timestamp::now()),
+        })
     }
 
-    fn changes(&self) -> MutexGuard<'_, Changes> {
-        self.changes.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn catch_up(&self) -> MutexGuard<'_, Changes> {
-        let mut changes = self.changes();
-        if changes.catch_up() {
-            self.moved.notify_one();
-        }
-        changes
-    }
-
-    /// Passes the kernel's news on as it comes. It never returns.
+    /// Passes the kernel's events on as they come. It never returns.
     pub fn watch(&self) {
-        let inotify = self.changes().inotify.clone();
+        let inotify = lock(&self.watcher).inotify.clone();
         loop {
             _ = poll(&mut [PollFd::new(&inotify, PollFlags::IN)], None);
-            drop(self.catch_up());
+            self.read_events(&mut lock(&self.watcher));
         }
     }
 
-    /// Changes whenever the run's journal or its state does.
+    /// A receiver that changes whenever the run's journal or its state does.
     pub fn subscribe(&self, folder: &RunFolder) -> watch::Receiver<()> {
-        self.changes().subscribe(folder)
+        lock(&self.watcher).subscribe(folder)
     }
 
     /// Every row as it is now. It blocks.
     pub fn current(&self) -> MutexGuard<'_, Rows> {
-        self.refresh(true)
+        self.refresh(Freshness::Journals)
     }
 
-    /// The same, but it is right only about which runs are live, and so troubles no busy runner.
-    pub fn roughly(&self) -> MutexGuard<'_, Rows> {
-        self.refresh(false)
+    /// The same, but current only in which runs exist and are live. It asks nothing of a busy runner.
+    pub fn approximate(&self) -> MutexGuard<'_, Rows> {
+        self.refresh(Freshness::Lifecycles)
     }
 
-    fn refresh(&self, is_thorough: bool) -> MutexGuard<'_, Rows> {
-        let mut rows = self.rows.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut changes = self.catch_up();
-        let mut stale = std::mem::take(&mut changes.moved);
-        stale.extend(is_thorough.then(|| std::mem::take(&mut changes.written)).into_iter().flatten());
-        let has_lost_track = std::mem::take(&mut changes.has_lost_track);
-        drop(changes);
-        if has_lost_track {
-            stale.extend(
-                self.home.runs().into_iter().flatten().map(|run| run.id).chain(rows.starts.keys().cloned()),
-            );
+    /// Checks that a new run can be stored and will be noticed. A missing folder of runs is made again.
+    pub fn check_health(&self) -> shotclock_store::Result<()> {
+        self.home.check_writable()?;
+        lock(&self.watcher).watch_runs_dir().at("watch", &self.home.runs_dir())
+    }
+
+    /// Looks for the changes that inotify does not report.
+    pub fn poll_unreported(&self) {
+        // The folder is not made again here, since whoever removed it may be about to put another in its place.
+        if let Err(error) = lock(&self.watcher).watch_runs_dir() {
+            tracing::debug!("cannot watch {}: {error}", self.home.runs_dir().display());
         }
-        for id in stale {
-            let before = rows.remove(&id);
-            let Some(folder) = self.home.get(&id) else {
-                self.changes().forget(&id);
-                continue;
-            };
-            match control::reconciled_record(&folder).map(|record| Row::new(&folder, record)) {
-                Ok(row) => {
-                    if before.is_none_or(|before| before.record.ended != row.record.ended) {
-                        self.endings.count(&row.record);
-                    }
-                    if row.is_live {
-                        self.subscribe(&folder);
-                    }
-                    rows.insert(row.into());
-                }
-                // It may be in the middle of being pruned.
-                Err(error) if folder.journal().exists() => {
-                    crate::log(format!("run {id} is left out: {error}"))
-                }
-                Err(_) => {}
-            }
+        let rows = self.approximate();
+        let now = Timestamp::now();
+        let outdated: Vec<_> = rows.unended().filter(|row| self.is_outdated(row, now)).collect();
+        let mut watcher = lock(&self.watcher);
+        for row in outdated {
+            watcher.mark_changed(&row.record.run);
+        }
+        watcher.maintain_subscriptions(|id| rows.get(id).is_some_and(|row| row.is_live));
+    }
+
+    /// Whether a runner has died, a parked run's time is up, or an unreadable file is worth another try.
+    fn is_outdated(&self, row: &Row, now: Timestamp) -> bool {
+        if row.location == Location::Unknown {
+            return true;
+        }
+        if row.is_live {
+            return self.home.get(&row.record.run).is_none_or(|folder| !folder.is_live());
+        }
+        row.record.expires.is_some_and(|expires| expires <= now)
+    }
+
+    fn read_events(&self, watcher: &mut Watcher) {
+        if watcher.read_events() {
+            self.lifecycle_changed.notify_one();
+        }
+    }
+
+    fn refresh(&self, freshness: Freshness) -> MutexGuard<'_, Rows> {
+        let mut rows = lock(&self.rows);
+        for id in self.take_changed(&rows, freshness) {
+            self.reload(&mut rows, &id);
         }
         rows
     }
 
-    /// Looks for what no file tells of: a runner that has died, and a parked run whose time is up.
-    pub fn patrol(&self) {
-        let (rows, now) = (self.roughly(), Timestamp::now());
-        let is_overdue = |row: &&Arc<Row>| match row.is_live {
-            true => self.home.get(&row.record.run).is_none_or(|folder| !folder.is_live()),
-            false => row.record.expires.is_some_and(|expires| expires <= now),
-        };
-        let overdue: Vec<_> = rows.unended().filter(is_overdue).map(|row| row.record.run.clone()).collect();
-        let mut changes = self.changes();
-        changes.moved.extend(overdue);
-        changes.tidy(|id| rows.get(id).is_some_and(|row| row.is_live));
+    /// The ids of the runs whose rows have to be read again.
+    fn take_changed(&self, rows: &Rows, freshness: Freshness) -> HashSet<String> {
+        let mut watcher = lock(&self.watcher);
+        self.read_events(&mut watcher);
+        let mut changed = watcher.take_changed(freshness);
+        let needs_rescan = std::mem::take(&mut watcher.needs_rescan);
+        drop(watcher);
+
+        if needs_rescan {
+            changed.extend(rows.ids().map(String::from));
+            match self.home.runs() {
+                Ok(folders) => changed.extend(folders.into_iter().map(|folder| folder.id)),
+                Err(error) => {
+                    tracing::debug!("{error}");
+                    lock(&self.watcher).needs_rescan = true;
+                }
+            }
+        }
+        changed
     }
+
+    fn reload(&self, rows: &mut Rows, id: &str) {
+        let previous = rows.remove(id);
+        let Some(folder) = self.home.get(id) else {
+            lock(&self.watcher).unsubscribe(id);
+            return;
+        };
+        let record = match control::reconciled_record(&folder) {
+            Ok(record) => record,
+            Err(error) => {
+                // A run with no journal is in the middle of being pruned.
+                if folder.journal().exists() {
+                    tracing::warn!("run {id} is left out: {error}");
+                }
+                return;
+            }
+        };
+        let location = locate(&folder, &record, previous.as_deref());
+        let row = Row::new(&folder, record, location);
+        if previous.is_none_or(|previous| previous.record.ended != row.record.ended) {
+            self.totals.count(&row.record);
+        }
+        if row.is_live {
+            self.subscribe(&folder);
+        }
+        rows.insert(row);
+    }
+}
+
+/// Logs a location that cannot be read, but only when the `previous` row did not have that fault already.
+fn locate(folder: &RunFolder, record: &Record, previous: Option<&Row>) -> Location {
+    let error = match Location::read(folder) {
+        Ok(location) => return location,
+        Err(error) => error,
+    };
+    if previous.is_none_or(|previous| previous.location != Location::Unknown) {
+        let effect = if record.state == State::Queued { " stays in the queue" } else { "" };
+        tracing::error!("run {}{effect}: {error}", folder.id);
+    }
+    Location::Unknown
 }

@@ -3,71 +3,90 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use shotclock_client::api::Filter;
 use shotclock_core::text::one_line;
 use shotclock_core::views::record::{Record, State};
-use shotclock_store::RemoteRun;
-use shotclock_store::RunFolder;
+use shotclock_store::{RemoteRun, RunFolder};
 
-use shotclock_client::api::Filter;
+const MAX_TEXT_BYTES: usize = 200;
 
+/// Where a run's runner is, or is to be.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Place {
-    Here,
+pub(crate) enum Location {
+    /// On the server's own machine.
+    Local,
+    /// In a pod that the server makes.
     Pod,
-    /// Started by someone else, who reports it.
-    Elsewhere,
+    /// On the machine of someone else, who started the run and reports it.
+    Reported,
+    /// The file that would say cannot be read, so the run must not be started anywhere.
+    Unknown,
 }
 
+impl Location {
+    pub(super) fn read(folder: &RunFolder) -> shotclock_store::Result<Self> {
+        Ok(match RemoteRun::read(folder)? {
+            None => Self::Local,
+            Some(remote) if remote.is_ours => Self::Pod,
+            Some(_) => Self::Reported,
+        })
+    }
+}
+
+/// One run in the index.
 #[derive(Debug)]
 pub(crate) struct Row {
-    /// Without whatever may be large.
+    /// The run's record, without the fields that may be large.
     pub record: Record,
+    /// How many of its requests wait for a person.
     pub pending: usize,
-    pub place: Place,
-    /// It has a runner, or one is taking it up, or a pod is being made for it.
+    pub location: Location,
+    /// The run has a runner, or one is taking it up, or a pod is being made for it.
     pub is_live: bool,
 }
 
 /// Orders runs by their start.
-pub(crate) type Key = (Timestamp, String);
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct SortKey {
+    pub started: Timestamp,
+    pub id: String,
+}
 
-fn short(text: &str) -> String {
-    one_line(text, 200)
+impl SortKey {
+    /// The inverse of [`Row::cursor`].
+    pub fn from_cursor(cursor: &str) -> Option<Self> {
+        let (millis, id) = cursor.split_once('_')?;
+        let started = Timestamp::from_millisecond(millis.parse().ok()?).ok()?;
+        Some(Self { started, id: id.into() })
+    }
 }
 
 impl Row {
-    pub fn new(folder: &RunFolder, record: Record) -> Self {
-        let place = RemoteRun::read(folder)
-            .ok()
-            .flatten()
-            .map_or(Place::Here, |tether| if tether.is_ours { Place::Pod } else { Place::Elsewhere });
+    pub(super) fn new(folder: &RunFolder, record: Record, location: Location) -> Self {
         let is_live = record.has_a_runner() || (!folder.result().exists() && folder.is_live());
-        let (pending, run) = (record.approvals.len(), folder.id.clone());
-        let (name, message) = (record.name.as_deref().map(short), record.message.as_deref().map(short));
-        let (summary, turns, approvals, refused, warnings, at_stop, chain_head, session_id) =
-            Default::default();
+        let pending = record.approvals.len();
         let record = Record {
-            run,
-            name,
-            message,
-            summary,
-            turns,
-            approvals,
-            refused,
-            warnings,
-            at_stop,
-            chain_head,
-            session_id,
+            run: folder.id.clone(),
+            name: record.name.as_deref().map(shorten),
+            message: record.message.as_deref().map(shorten),
+            summary: None,
+            turns: Vec::new(),
+            approvals: Vec::new(),
+            refused: Vec::new(),
+            warnings: Vec::new(),
+            at_stop: None,
+            chain_head: None,
+            session_id: None,
             ..record
         };
-        Self { record, pending, place, is_live }
+        Self { record, pending, location, is_live }
     }
 
-    pub fn key(&self) -> Key {
-        (self.record.started, self.record.run.clone())
+    pub(super) fn sort_key(&self) -> SortKey {
+        SortKey { started: self.record.started, id: self.record.run.clone() }
     }
 
-    /// Where the next page begins, after this row.
+    /// The cursor of the page that begins after this row.
     pub fn cursor(&self) -> String {
         format!("{}_{}", self.record.started.as_millisecond(), self.record.run)
     }
@@ -76,20 +95,20 @@ impl Row {
         if self.record.state == State::Queued { Duration::ZERO } else { self.record.duration(now) }
     }
 
-    pub fn passes(&self, filter: &Filter) -> bool {
+    pub fn matches(&self, filter: &Filter) -> bool {
         let record = &self.record;
         filter.state.is_none_or(|state| state == record.state)
             && filter.outcome.is_none_or(|outcome| Some(outcome) == record.outcome)
             && filter.reason.is_none_or(|reason| Some(reason) == record.reason)
             && filter.agent.is_none_or(|agent| Some(agent) == record.agent)
-            && filter
-                .name
-                .as_ref()
-                .is_none_or(|name| record.name.is_some() && Some(short(name)) == record.name)
+            && filter.name.as_ref().is_none_or(|name| self.is_named(name))
+    }
+
+    fn is_named(&self, wanted: &str) -> bool {
+        self.record.name.as_ref().is_some_and(|name| *name == shorten(wanted))
     }
 }
 
-pub(crate) fn key_in(cursor: &str) -> Option<Key> {
-    let (millis, id) = cursor.split_once('_')?;
-    Some((Timestamp::from_millisecond(millis.parse().ok()?).ok()?, id.into()))
+fn shorten(text: &str) -> String {
+    one_line(text, MAX_TEXT_BYTES)
 }

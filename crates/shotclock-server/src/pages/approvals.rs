@@ -11,10 +11,12 @@ use shotclock_store::RunFolder;
 
 use super::{Frame, notice, show};
 use crate::access::Role;
-use crate::api::people;
-use crate::api::runs::record_of;
-use crate::extract::{Found, JsonBody, Named};
-use crate::{App, Shared, blocking};
+use crate::api::commands::apply_ruling;
+use crate::api::runs::{pending_requests, read_record};
+use crate::blocking::blocking;
+use crate::http::extract::PathParams;
+use crate::http::problem::Problem;
+use crate::http::state::{App, SharedApp};
 use shotclock_client::api::{Pending, Permission, Ruling};
 
 const MOST_SHOWN: usize = 100;
@@ -27,12 +29,12 @@ struct Inbox {
 }
 
 pub(super) async fn inbox(
-    State(app): State<Shared>,
+    State(app): State<SharedApp>,
     Extension(role): Extension<Role>,
     headers: HeaderMap,
 ) -> Response {
     blocking(move || {
-        let requests = people::pending(&app).into_iter().take(MOST_SHOWN).collect();
+        let requests = pending_requests(&app).into_iter().take(MOST_SHOWN).collect();
         show(StatusCode::OK, &Inbox { frame: Frame::new(&app, role, "approvals", &headers), requests })
     })
     .await
@@ -46,12 +48,15 @@ struct Confirmation {
 }
 
 /// The request that a link is for, or the page that says why there is none.
-async fn linked(app: &App, named: &Named) -> Result<(RunFolder, Pending), Response> {
+async fn linked(app: &App, named: &PathParams) -> Result<(RunFolder, Pending), Response> {
     let unknown =
         || notice(StatusCode::NOT_FOUND, "This link is not valid", "Check that it was copied whole.");
     let (folder, id) = (app.home.get(named.get("id")).ok_or_else(unknown)?, named.get("approval"));
-    let record = record_of(folder.clone()).await.map_err(|_| unknown())?;
-    let signature = app.linker.as_ref().map(|linker| linker.for_run(&record).signature(id));
+    let record = read_record(folder.clone()).await.map_err(|error| {
+        let problem = Problem::internal_for_guest("the run cannot be read", error);
+        notice(problem.code(), problem.title, &problem.detail)
+    })?;
+    let signature = app.approval_signer.as_ref().map(|linker| linker.for_run(&record).signature(id));
     if !signature.is_some_and(|signature| secrets::are_same(named.get("signature"), &signature)) {
         return Err(unknown());
     }
@@ -66,7 +71,7 @@ async fn linked(app: &App, named: &Named) -> Result<(RunFolder, Pending), Respon
 }
 
 /// Chat programs open every link that they see, so this decides nothing.
-pub(super) async fn confirm(State(app): State<Shared>, named: Named) -> Result<Response, Response> {
+pub(super) async fn confirm(State(app): State<SharedApp>, named: PathParams) -> Result<Response, Response> {
     let (_, request) = linked(&app, &named).await?;
     Ok(show(StatusCode::OK, &Confirmation { frame: Frame::default(), request }))
 }
@@ -80,8 +85,8 @@ pub(super) struct Filled {
 }
 
 pub(super) async fn decide(
-    State(app): State<Shared>,
-    named: Named,
+    State(app): State<SharedApp>,
+    named: PathParams,
     Form(filled): Form<Filled>,
 ) -> Result<Response, Response> {
     let (folder, _) = linked(&app, &named).await?;
@@ -94,7 +99,7 @@ pub(super) async fn decide(
         }
         None => ("Answered", Ruling::OnAQuestion { answer: filled.answer }),
     };
-    Ok(match people::decide(State(app), Found(folder), named, HeaderMap::new(), JsonBody(ruling)).await {
+    Ok(match apply_ruling(app, folder, named.get("approval"), ruling).await {
         Ok(_) => notice(StatusCode::OK, title, "The run has your decision. You can close this page."),
         Err(problem) => notice(problem.code(), problem.title, &problem.detail),
     })

@@ -18,10 +18,10 @@ use shotclock_core::views::record;
 use super::history::History;
 use super::{Frame, show, tone};
 use crate::access::Role;
-use crate::api::runs;
+use crate::blocking::blocking;
+use crate::http::problem::Result;
+use crate::http::state::SharedApp;
 use crate::index::Row;
-use crate::problem::Result;
-use crate::{Shared, blocking};
 use shotclock_client::api::Filter;
 
 #[derive(Default, Deserialize)]
@@ -59,7 +59,7 @@ impl Page {
 }
 
 pub(super) async fn page(
-    State(app): State<Shared>,
+    State(app): State<SharedApp>,
     Extension(role): Extension<Role>,
     headers: HeaderMap,
     Query(choice): Query<Choice>,
@@ -73,14 +73,15 @@ pub(super) async fn page(
     };
     blocking(move || {
         let (frame, now) = (Frame::new(&app, role, "runs", &headers), Timestamp::now());
-        let all = app.index.roughly();
-        let (rows, has_more) = runs::page(&all, &filter)?;
+        let all = app.index.approximate();
+        let page = all.page(&filter)?;
+        let (rows, has_more) = (page.rows, page.has_more);
         let unended = record::State::ALL.into_iter().filter(|state| *state != record::State::Ended);
         let counts = unended
             .map(|state| (state, all.unended().filter(|row| row.record.state == state).count()))
             .collect();
         let history =
-            History::of(all.before(None).filter(|row| row.passes(&filter)).map(|row| &row.record), now);
+            History::of(all.newest_first().filter(|row| row.matches(&filter)).map(|row| &row.record), now);
         drop(all);
         let older = rows.last().filter(|_| has_more).map(|last| {
             format!(

@@ -26,9 +26,9 @@ use shotclock_core::views::record::{self, Record};
 use shotclock_core::views::remark::Tone;
 
 pub use self::run::standalone_page;
-use crate::access::{Need, Role};
-use crate::problem::{Problem, Result};
-use crate::{App, Shared};
+use crate::access::{Privilege, Role};
+use crate::http::problem::{Problem, Result};
+use crate::http::state::{App, SharedApp};
 
 const STYLE: &str = include_str!("../../assets/style.css");
 const SCRIPT: &str = include_str!("../../assets/live.js");
@@ -70,11 +70,11 @@ impl Frame {
     }
 
     fn can_operate(&self) -> bool {
-        self.role.is_some_and(|role| role.may(Need::Operate))
+        self.role.is_some_and(|role| role.has(Privilege::Operate))
     }
 }
 
-pub(crate) fn router(app: &Shared) -> Router<Shared> {
+pub(crate) fn router(app: &SharedApp) -> Router<SharedApp> {
     Router::new()
         .route("/", get(list::page))
         .route("/runs/{id}", get(run::page))
@@ -86,15 +86,15 @@ pub(crate) fn router(app: &Shared) -> Router<Shared> {
 }
 
 /// A browser that is not signed in gets the form in place of the page, and anything else gets a problem.
-async fn guard(State(app): State<Shared>, mut request: Request, next: Next) -> Result<Response> {
+async fn guard(State(app): State<SharedApp>, mut request: Request, next: Next) -> Result<Response> {
     let is_browser =
         request.headers().get(ACCEPT).is_some_and(|accepted| accepted.as_bytes().starts_with(b"text/html"));
-    match app.access.admit(request.method(), request.headers(), Need::Review) {
+    match app.access.authorize(request.method(), request.headers(), Privilege::Review) {
         Ok(role) => _ = request.extensions_mut().insert(role),
         Err(_) if is_browser => {
             return Ok(sign_in::form(StatusCode::UNAUTHORIZED, request.uri().to_string(), None));
         }
-        Err(problem) => return Err(problem),
+        Err(denial) => return Err(denial.into()),
     }
     let response = next.run(request).await;
     Ok(match response.extensions().get::<Problem>() {

@@ -22,9 +22,10 @@ use super::timeline::Chart;
 use super::transcript::{Transcript, Window};
 use super::{Frame, show, tone};
 use crate::access::Role;
-use crate::extract::Found;
-use crate::problem::Result;
-use crate::{Shared, blocking};
+use crate::blocking::blocking;
+use crate::http::extract::RunInPath;
+use crate::http::problem::Result;
+use crate::http::state::SharedApp;
 use shotclock_client::api::Pending;
 
 const ON_A_PAGE: Window = Window { entries: 400, bytes: 512 << 10, after: 0, until: u64::MAX };
@@ -138,9 +139,9 @@ impl Page {
 }
 
 pub(super) async fn page(
-    State(app): State<Shared>,
+    State(app): State<SharedApp>,
     Extension(role): Extension<Role>,
-    Found(folder): Found,
+    RunInPath(folder): RunInPath,
     headers: HeaderMap,
     Query(stretch): Query<Stretch>,
 ) -> Result<Response> {

@@ -9,8 +9,8 @@ use axum::response::{IntoResponse, Redirect, Response};
 use serde::Deserialize;
 
 use super::{Frame, show};
-use crate::Shared;
-use crate::access::Need;
+use crate::access::Privilege;
+use crate::http::state::SharedApp;
 
 #[derive(Template)]
 #[template(path = "sign_in.html")]
@@ -36,16 +36,16 @@ pub(super) async fn page() -> Response {
 }
 
 pub(super) async fn submit(
-    State(app): State<Shared>,
+    State(app): State<SharedApp>,
     Form(Filled { token, next }): Form<Filled>,
 ) -> Response {
     // Anything else could send the browser to another site.
     let is_ours = next.bytes().all(|byte| byte.is_ascii_graphic())
         && ["/runs/", "/approvals", "/?"].iter().any(|start| next.starts_with(start));
     let (token, next) = (token.trim(), if is_ours { next } else { "/".into() });
-    match app.access.role_of(token) {
-        Some(role) if role.may(Need::Review) => {
-            ([(SET_COOKIE, app.access.cookie(Some(token)))], Redirect::to(&next)).into_response()
+    match app.access.role_of_token(token) {
+        Some(role) if role.has(Privilege::Review) => {
+            ([(SET_COOKIE, app.access.sign_in_cookie(token))], Redirect::to(&next)).into_response()
         }
         _ => {
             form(StatusCode::UNAUTHORIZED, next, Some("That is not the operator's token or the reviewer's."))
@@ -53,6 +53,6 @@ pub(super) async fn submit(
     }
 }
 
-pub(super) async fn sign_out(State(app): State<Shared>) -> impl IntoResponse {
-    (StatusCode::NO_CONTENT, [(SET_COOKIE, app.access.cookie(None))])
+pub(super) async fn sign_out(State(app): State<SharedApp>) -> impl IntoResponse {
+    (StatusCode::NO_CONTENT, [(SET_COOKIE, app.access.sign_out_cookie())])
 }

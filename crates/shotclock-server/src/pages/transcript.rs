@@ -5,7 +5,7 @@ use shotclock_core::journal::{Entry, Event};
 use shotclock_core::text::{cut_middle, inert, one_line};
 use shotclock_core::time::clock;
 use shotclock_core::views::remark::{Narrator, Remark, Tone};
-use shotclock_store::{RunFolder, Tail, lines_of, seq_of};
+use shotclock_store::{RunFolder, Tail, entries_of, lines_of, seq_of};
 
 /// The journal has the rest of a longer text.
 const TEXT_BYTES: usize = 16 << 10;
@@ -69,10 +69,27 @@ impl Transcript {
             .map(|line| line.and_then(|line| seq_of(line)).unwrap_or(window.after));
         let (mut transcript, mut narrator) =
             (Self { lines: Vec::new(), first, last, has_gap: first > window.after + 1 }, Narrator::default());
-        for entry in lines.iter().flat_map(|line| serde_json::from_slice(line)) {
-            transcript.add(&entry, &mut narrator, started);
+        for line in lines {
+            for entry in entries_of(line) {
+                match entry {
+                    Ok(entry) => transcript.add(&entry, &mut narrator, started),
+                    Err(error) => transcript.add_damage(seq_of(line).unwrap_or_default(), &error),
+                }
+            }
         }
         Ok(transcript)
+    }
+
+    fn add_damage(&mut self, seq: u64, error: &shotclock_store::Error) {
+        self.lines.push(Line {
+            seq,
+            time: String::new(),
+            tone: Tone::Bad,
+            mark: "!",
+            text: error.to_string(),
+            quote: String::new(),
+            is_speech: false,
+        });
     }
 
     fn add(&mut self, entry: &Entry, narrator: &mut Narrator, started: Timestamp) {

@@ -6,6 +6,7 @@ mod client;
 mod crashes;
 mod pages;
 mod queue;
+mod storage;
 mod streams;
 
 use serde_json::{Value, json};

@@ -13,26 +13,32 @@ use rustix::net::sockopt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Notify;
 
-/// For a request's head, and so also the longest that a connection stays idle.
-const HEAD_PATIENCE: Duration = Duration::from_secs(30);
+/// The timeout for a request's head, and so also the longest that a connection stays idle.
+const HEAD_TIMEOUT: Duration = Duration::from_secs(30);
 /// Bounds a request's head, and what waits in memory for a slow client.
 const BUFFER_BYTES: usize = 64 << 10;
-/// Left to itself the kernel takes megabytes for a client, and a slow one would pass for a stalled one.
+/// By default the kernel buffers megabytes for a client, and a slow one would pass for a stalled one.
 const KERNEL_BUFFER_BYTES: usize = 256 << 10;
 const BACKLOG: i32 = 4096;
+/// `accept` mostly fails for lack of descriptors, and trying again at once would spin.
+const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
 
 /// Closes the connection that a request came on, even while a write to it is stuck.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Hangup(Arc<Notify>);
+pub(crate) struct ConnectionHandle(Arc<Notify>);
 
-impl Hangup {
-    pub fn now(&self) {
+impl ConnectionHandle {
+    pub fn close(&self) {
         self.0.notify_one();
     }
 }
 
-/// Returns only if it cannot begin. A peer that takes no bytes for `lease` is cut off.
-pub(crate) async fn serve(listener: std::net::TcpListener, router: Router, lease: Duration) -> io::Error {
+/// Returns only if it cannot begin. A peer that takes no bytes for `stall_timeout` is cut off.
+pub(crate) async fn serve(
+    listener: std::net::TcpListener,
+    router: Router,
+    stall_timeout: Duration,
+) -> io::Error {
     _ = rustix::net::listen(&listener, BACKLOG);
     let listener = match listener.set_nonblocking(true).and_then(|()| TcpListener::from_std(listener)) {
         Ok(listener) => listener,
@@ -40,27 +46,30 @@ pub(crate) async fn serve(listener: std::net::TcpListener, router: Router, lease
     };
     loop {
         match listener.accept().await {
-            Ok((client, _)) => drop(tokio::spawn(converse(client, router.clone(), lease))),
-            // Out of descriptors, most likely. Trying again at once would spin.
-            Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+            Ok((client, _)) => {
+                tokio::spawn(serve_connection(client, router.clone(), stall_timeout));
+            }
+            Err(_) => tokio::time::sleep(ACCEPT_RETRY_DELAY).await,
         }
     }
 }
 
-async fn converse(client: TcpStream, router: Router, lease: Duration) {
+async fn serve_connection(client: TcpStream, router: Router, stall_timeout: Duration) {
     _ = client.set_nodelay(true);
     _ = sockopt::set_socket_send_buffer_size(&client, KERNEL_BUFFER_BYTES);
     // Only the kernel knows of a peer that has vanished and acknowledges no heartbeat.
-    _ = sockopt::set_tcp_user_timeout(&client, lease.as_millis().try_into().unwrap_or(0));
-    let (hangup, router) = (Hangup::default(), TowerToHyperService::new(router));
+    _ = sockopt::set_tcp_user_timeout(&client, stall_timeout.as_millis().try_into().unwrap_or(0));
+
+    let handle = ConnectionHandle::default();
+    let router = TowerToHyperService::new(router);
     let service = service_fn(|mut request: hyper::Request<_>| {
-        request.extensions_mut().insert(hangup.clone());
+        request.extensions_mut().insert(handle.clone());
         router.call(request)
     });
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(HEAD_PATIENCE).max_buf_size(BUFFER_BYTES);
+    http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_buf_size(BUFFER_BYTES);
     tokio::select! {
         _ = http.serve_connection(TokioIo::new(client), service) => {}
-        () = hangup.0.notified() => {}
+        () = handle.0.notified() => {}
     }
 }
