@@ -10,9 +10,13 @@ use shotclock_core::outcome::{Outcome, Reason};
 use shotclock_core::time::Period;
 use shotclock_core::views::record::{Record, State};
 
+/// The largest body of a job with its files, and of one batch of a link's events.
 pub const JOB_BYTES: u64 = 64 << 20;
+/// The most files that may come with a job.
 pub const MOST_FILES: usize = 2000;
+/// The most runs on one page of a list.
 pub const LONGEST_PAGE: usize = 1000;
+/// The longest that a request for a record may be held.
 pub const MAX_WAIT_SECONDS: u64 = 60;
 
 /// A job, with the files that its relative paths name.
@@ -41,6 +45,7 @@ pub enum FileContent {
     },
 }
 
+/// The query of a request for a new run.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CreateQuery {
@@ -49,6 +54,7 @@ pub struct CreateQuery {
     pub id: Option<String>,
 }
 
+/// Which runs to list.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Filter {
@@ -66,6 +72,7 @@ pub struct Filter {
     pub cursor: Option<String>,
 }
 
+/// One page of runs.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Runs {
     /// The newest first.
@@ -74,6 +81,7 @@ pub struct Runs {
     pub next: Option<String>,
 }
 
+/// The query of a request for a run's record.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct WaitQuery {
@@ -82,6 +90,7 @@ pub struct WaitQuery {
     pub wait: Option<u64>,
 }
 
+/// The query of an event stream.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct EventsQuery {
@@ -100,6 +109,7 @@ pub enum Until {
     End,
 }
 
+/// A message for the agent.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Message {
@@ -109,6 +119,7 @@ pub struct Message {
     pub id: Option<String>,
 }
 
+/// What to change in a run that is taken up again.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Resume {
@@ -121,6 +132,7 @@ pub struct Resume {
     pub set: BTreeMap<String, String>,
 }
 
+/// A decision on a call, or the answer to a question.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(
     untagged,
@@ -138,6 +150,7 @@ pub enum Ruling {
     },
 }
 
+/// Whether a call may run.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Permission {
@@ -145,12 +158,14 @@ pub enum Permission {
     Deny,
 }
 
+/// Every request that waits for a person.
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct Approvals {
     /// Those of the oldest run first.
     pub approvals: Vec<Pending>,
 }
 
+/// A request that waits for a person, with its run.
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct Pending {
     pub run: String,
@@ -160,13 +175,14 @@ pub struct Pending {
     pub approval: Approval,
 }
 
+/// A run's files.
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct Files {
     /// Sizes in bytes, by path.
     pub files: BTreeMap<String, u64>,
 }
 
-/// What `verify` has found.
+/// What `verify` has verified.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged)]
 pub enum Audit {
@@ -174,12 +190,14 @@ pub enum Audit {
     Changed { run: String, finding: String },
 }
 
+/// What a server says about itself.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct About {
     pub version: String,
     pub executor: Executor,
 }
 
+/// Where a server starts its runs.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Executor {
@@ -195,7 +213,9 @@ impl Pending {
         crate::secrets::fingerprint(asked.as_bytes())
     }
 
-    pub fn all_of(Record { run, name, state, approvals, .. }: Record) -> impl Iterator<Item = Self> {
+    /// The requests that wait in one run.
+    pub fn all_of(record: Record) -> impl Iterator<Item = Self> {
+        let Record { run, name, state, approvals, .. } = record;
         approvals.into_iter().map(move |approval| Self {
             run: run.clone(),
             name: name.clone(),
@@ -206,15 +226,16 @@ impl Pending {
 }
 
 impl Audit {
+    /// Verifies the run in `folder`.
     pub fn of(folder: &shotclock_store::RunFolder) -> Self {
         let run = folder.id.clone();
         match shotclock_store::audit::verify_run(folder) {
-            Ok(found) => Self::Intact {
+            Ok(verified) => Self::Intact {
                 run,
-                events: found.tip.lines,
-                files: found.files,
-                head: found.tip.head.to_string(),
-                is_live: found.record.has_a_runner(),
+                events: verified.tip.lines,
+                files: verified.files,
+                head: verified.tip.head.to_string(),
+                is_live: verified.record.has_a_runner(),
             },
             Err(error) => Self::Changed { run, finding: error.to_string() },
         }

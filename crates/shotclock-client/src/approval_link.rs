@@ -14,20 +14,22 @@ pub struct ApprovalSigner {
 }
 
 impl ApprovalSigner {
-    /// The one that the server of a linked run has handed it, or else that of a server on this home.
+    /// The signer that a linked run got from its server, or else that of a server on this home.
     pub fn find(home: &Home, folder: &RunFolder, record: &Record) -> shotclock_store::Result<Option<Self>> {
         if let Some(signer) = json_file::read(&folder.private.approval_signer())? {
             return Ok(Some(signer));
         }
-        let of_the_server = json_file::read::<Self>(&home.server_folder().approval_signer())?;
-        Ok(of_the_server.map(|signer| signer.for_run(record)))
+        let servers_own = json_file::read::<Self>(&home.server_folder().approval_signer())?;
+        Ok(servers_own.map(|signer| signer.for_run(record)))
     }
 
-    /// An id can be used again once its run is pruned, so the start is signed too.
+    /// The signer for one run. Its start is signed too, since an id can be used again once its run is pruned.
     pub fn for_run(&self, record: &Record) -> Self {
-        Self { key: secrets::sign(&self.key, &[&record.run, &record.started.to_string()]), ..self.clone() }
+        let key = secrets::sign(&self.key, &[&record.run, &record.started.to_string()]);
+        Self { public_url: self.public_url.clone(), key }
     }
 
+    /// The secret part of the link for the request `approval`.
     pub fn signature(&self, approval: &str) -> String {
         secrets::sign(&self.key, &[approval])
     }

@@ -12,8 +12,11 @@ use crate::control::Answer;
 pub struct Hello {
     /// The token of every later request, good for this run alone.
     pub key: String,
+    /// The redacted `job.toml`.
     pub job: String,
+    /// The journal's first line, which names the run.
     pub first_line: String,
+    /// How long the run can last, and so how long the server waits for a silent one.
     pub longest_seconds: u64,
 }
 
@@ -22,6 +25,7 @@ pub struct Hello {
 pub struct Receipt {
     pub seq: u64,
     pub head: String,
+    /// What the run signs its approval links with, if the server has a public address.
     pub linker: Option<ApprovalSigner>,
 }
 
@@ -31,13 +35,16 @@ pub struct Receipt {
 pub struct Poll {
     /// `None` for a command that found the run between runners.
     pub answers: Vec<(String, Option<Answer>)>,
+    /// How many cancels the run knows of.
     pub cancels: usize,
 }
 
+/// The server's reply to a [`Poll`].
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Orders {
     /// Each comes again, under the same id, until it is answered.
     pub commands: Vec<(String, Command)>,
+    /// How often the run has been cancelled since it last came to rest.
     pub cancels: usize,
 }
 

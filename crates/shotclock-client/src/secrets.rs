@@ -11,10 +11,9 @@ pub fn random() -> String {
 
 /// An HMAC of `parts`, none of which may hold a newline.
 pub fn sign(key: &str, parts: &[&str]) -> String {
-    const_hex::encode(hmac::sign(
-        &hmac::Key::new(hmac::HMAC_SHA256, key.as_bytes()),
-        parts.join("\n").as_bytes(),
-    ))
+    let key = hmac::Key::new(hmac::HMAC_SHA256, key.as_bytes());
+    let message = parts.join("\n");
+    const_hex::encode(hmac::sign(&key, message.as_bytes()))
 }
 
 /// What may be stored or compared in place of a secret.
@@ -22,7 +21,9 @@ pub fn fingerprint(secret: &[u8]) -> String {
     shotclock_store::Hash::of(secret).to_string()
 }
 
-/// In a time that tells neither where they differ nor how long `known` is.
+/// Compares two secrets, in a time that tells neither where they differ nor how long `known` is.
 pub fn are_same(given: &str, known: &str) -> bool {
-    fingerprint(given.as_bytes()).as_bytes().ct_eq(fingerprint(known.as_bytes()).as_bytes()).into()
+    let given = fingerprint(given.as_bytes());
+    let known = fingerprint(known.as_bytes());
+    given.as_bytes().ct_eq(known.as_bytes()).into()
 }

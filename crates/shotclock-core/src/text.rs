@@ -136,7 +136,9 @@ mod tests {
     fn a_cut_keeps_both_ends_on_character_boundaries() {
         let text = format!("first{}last", "é".repeat(1000));
         let cut = cut_middle(&text, 100);
-        assert!(cut.len() <= 100 && cut.starts_with("first") && cut.ends_with("last"), "{cut}");
+        assert!(cut.len() <= 100, "{cut}");
+        assert!(cut.starts_with("first"), "{cut}");
+        assert!(cut.ends_with("last"), "{cut}");
     }
 
     #[test]

@@ -3,13 +3,14 @@
 use askama::Template;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use axum::{Extension, Form};
 use serde::Deserialize;
+use shotclock_client::api::{Pending, Permission, Ruling};
 use shotclock_client::secrets;
 use shotclock_store::RunFolder;
 
-use super::{Frame, notice, show};
+use super::frame::{Frame, notice, problem_notice, respond};
 use crate::access::Role;
 use crate::api::commands::apply_ruling;
 use crate::api::runs::{pending_requests, read_record};
@@ -17,10 +18,10 @@ use crate::blocking::blocking;
 use crate::http::extract::PathParams;
 use crate::http::problem::Problem;
 use crate::http::state::{App, SharedApp};
-use shotclock_client::api::{Pending, Permission, Ruling};
 
-const MOST_SHOWN: usize = 100;
+const MAX_REQUESTS_SHOWN: usize = 100;
 
+/// The page of every request that waits.
 #[derive(Template)]
 #[template(path = "approvals.html")]
 struct Inbox {
@@ -34,12 +35,15 @@ pub(super) async fn inbox(
     headers: HeaderMap,
 ) -> Response {
     blocking(move || {
-        let requests = pending_requests(&app).into_iter().take(MOST_SHOWN).collect();
-        show(StatusCode::OK, &Inbox { frame: Frame::new(&app, role, "approvals", &headers), requests })
+        let mut requests = pending_requests(&app);
+        requests.truncate(MAX_REQUESTS_SHOWN);
+        let frame = Frame::new(&app, role, "approvals", &headers);
+        respond(StatusCode::OK, &Inbox { frame, requests })
     })
     .await
 }
 
+/// The page of the one request that a link is for.
 #[derive(Template)]
 #[template(path = "confirm.html")]
 struct Confirmation {
@@ -47,37 +51,62 @@ struct Confirmation {
     request: Pending,
 }
 
-/// The request that a link is for, or the page that says why there is none.
-async fn linked(app: &App, named: &PathParams) -> Result<(RunFolder, Pending), Response> {
-    let unknown =
-        || notice(StatusCode::NOT_FOUND, "This link is not valid", "Check that it was copied whole.");
-    let (folder, id) = (app.home.get(named.get("id")).ok_or_else(unknown)?, named.get("approval"));
-    let record = read_record(folder.clone()).await.map_err(|error| {
-        let problem = Problem::internal_for_guest("the run cannot be read", error);
-        notice(problem.code(), problem.title, &problem.detail)
-    })?;
-    let signature = app.approval_signer.as_ref().map(|linker| linker.for_run(&record).signature(id));
-    if !signature.is_some_and(|signature| secrets::are_same(named.get("signature"), &signature)) {
-        return Err(unknown());
+/// A link whose signature is good, and whose request still waits.
+struct ApprovalLink {
+    folder: RunFolder,
+    request: Pending,
+}
+
+/// Why a link decides nothing.
+pub(super) enum LinkError {
+    Invalid,
+    Used,
+    Failed(Problem),
+}
+
+impl IntoResponse for LinkError {
+    fn into_response(self) -> Response {
+        match self {
+            Self::Invalid => {
+                notice(StatusCode::NOT_FOUND, "This link is not valid", "Check that it was copied whole.")
+            }
+            Self::Used => notice(
+                StatusCode::GONE,
+                "This link has been used",
+                "The request has been decided or withdrawn, or its run has ended.",
+            ),
+            Self::Failed(problem) => problem_notice(&problem),
+        }
     }
-    let spent = || {
-        notice(
-            StatusCode::GONE,
-            "This link has been used",
-            "The request has been decided or withdrawn, or its run has ended.",
-        )
-    };
-    Ok((folder, Pending::all_of(record).find(|pending| pending.approval.id == id).ok_or_else(spent)?))
 }
 
-/// Chat programs open every link that they see, so this decides nothing.
-pub(super) async fn confirm(State(app): State<SharedApp>, named: PathParams) -> Result<Response, Response> {
-    let (_, request) = linked(&app, &named).await?;
-    Ok(show(StatusCode::OK, &Confirmation { frame: Frame::default(), request }))
+impl ApprovalLink {
+    async fn verify(app: &App, params: &PathParams) -> Result<Self, LinkError> {
+        let signer = app.approval_signer.as_ref().ok_or(LinkError::Invalid)?;
+        let folder = app.home.get(params.get("id")).ok_or(LinkError::Invalid)?;
+        let record = read_record(folder.clone()).await.map_err(|error| {
+            LinkError::Failed(Problem::internal_for_guest("the run cannot be read", error))
+        })?;
+        let approval = params.get("approval");
+        if !secrets::are_same(params.get("signature"), &signer.for_run(&record).signature(approval)) {
+            return Err(LinkError::Invalid);
+        }
+        let request =
+            Pending::all_of(record).find(|pending| pending.approval.id == approval).ok_or(LinkError::Used)?;
+        Ok(Self { folder, request })
+    }
 }
 
+/// Chat programs open every link that they see, so opening one decides nothing.
+pub(super) async fn confirm(State(app): State<SharedApp>, params: PathParams) -> Result<Response, LinkError> {
+    let link = ApprovalLink::verify(&app, &params).await?;
+    Ok(respond(StatusCode::OK, &Confirmation { frame: Frame::default(), request: link.request }))
+}
+
+/// What the forms of `request.html` send.
 #[derive(Deserialize)]
-pub(super) struct Filled {
+pub(super) struct DecisionForm {
+    /// `None` for a question.
     decision: Option<Permission>,
     reason: Option<String>,
     #[serde(default)]
@@ -86,21 +115,19 @@ pub(super) struct Filled {
 
 pub(super) async fn decide(
     State(app): State<SharedApp>,
-    named: PathParams,
-    Form(filled): Form<Filled>,
-) -> Result<Response, Response> {
-    let (folder, _) = linked(&app, &named).await?;
-    let (title, ruling) = match filled.decision {
-        Some(Permission::Allow) => {
-            ("Approved", Ruling::OnACall { decision: Permission::Allow, reason: None })
-        }
-        Some(Permission::Deny) => {
-            ("Denied", Ruling::OnACall { decision: Permission::Deny, reason: filled.reason })
-        }
-        None => ("Answered", Ruling::OnAQuestion { answer: filled.answer }),
+    params: PathParams,
+    Form(form): Form<DecisionForm>,
+) -> Result<Response, LinkError> {
+    let link = ApprovalLink::verify(&app, &params).await?;
+    let title = match form.decision {
+        Some(Permission::Allow) => "Approved",
+        Some(Permission::Deny) => "Denied",
+        None => "Answered",
     };
-    Ok(match apply_ruling(app, folder, named.get("approval"), ruling).await {
-        Ok(_) => notice(StatusCode::OK, title, "The run has your decision. You can close this page."),
-        Err(problem) => notice(problem.code(), problem.title, &problem.detail),
-    })
+    let ruling = match form.decision {
+        Some(decision) => Ruling::OnACall { decision, reason: form.reason },
+        None => Ruling::OnAQuestion { answer: form.answer },
+    };
+    apply_ruling(app, link.folder, &link.request.approval.id, ruling).await.map_err(LinkError::Failed)?;
+    Ok(notice(StatusCode::OK, title, "The run has your decision. You can close this page."))
 }

@@ -8,23 +8,35 @@ use shotclock_core::usage::Usage;
 use shotclock_core::views::record::Record;
 use shotclock_core::views::remark::Tone;
 
-use super::percent;
+use super::drawing::percent;
 
-const MOST_RUNS: usize = 300;
+const MAX_RUNS: usize = 300;
 const COLUMNS: usize = 30;
+/// The share of a column's width that is drawn. The rest is the gap to the next.
+const COLUMN_FILL: f64 = 0.8;
 /// From the bottom of a column up.
-const TONES: [(Tone, &str); 4] = [
-    (Tone::Good, "succeeded"),
-    (Tone::Warn, "hit a limit"),
-    (Tone::Bad, "failed"),
-    (Tone::Plain, "cancelled or skipped"),
+const CATEGORIES: [Category; 4] = [
+    Category { tone: Tone::Good, name: "succeeded" },
+    Category { tone: Tone::Warn, name: "hit a limit" },
+    Category { tone: Tone::Bad, name: "failed" },
+    Category { tone: Tone::Plain, name: "cancelled or skipped" },
 ];
 
-/// Of the latest runs that have ended.
+/// The outcomes that share a colour.
+#[derive(Clone, Copy)]
+pub(super) struct Category {
+    pub tone: Tone,
+    pub name: &'static str,
+}
+
+/// How many runs of each category started in one stretch of time.
+type Column = [usize; CATEGORIES.len()];
+
+/// The two charts of the latest runs that have ended.
 pub(super) struct History {
     pub runs: usize,
     pub since: String,
-    pub tally: Vec<(Tone, &'static str, usize)>,
+    pub legend: Vec<LegendEntry>,
     pub blocks: Vec<Block>,
     pub dots: Vec<Dot>,
     pub median: String,
@@ -33,13 +45,23 @@ pub(super) struct History {
     pub cost_usd: Option<f64>,
 }
 
+/// How many runs one category has in all.
+pub(super) struct LegendEntry {
+    pub category: Category,
+    pub count: usize,
+}
+
+/// One category's part of a column, in the chart of outcomes.
 pub(super) struct Block {
     pub tone: Tone,
-    /// `x`, `y`, `width` and `height`.
-    pub place: [String; 4],
+    pub x: String,
+    pub y: String,
+    pub width: String,
+    pub height: String,
     pub title: String,
 }
 
+/// One run, in the chart of durations.
 pub(super) struct Dot {
     pub tone: Tone,
     pub x: String,
@@ -47,70 +69,109 @@ pub(super) struct Dot {
     pub title: String,
 }
 
+/// The ranges of starts and of durations that the charts cover.
+struct Axes {
+    first_start: Timestamp,
+    last_start: Timestamp,
+    shortest: Duration,
+    longest: Duration,
+}
+
 impl History {
-    /// `records` has the newest first.
+    /// `records` has the newest first. `None` if none of them has ended.
     pub fn of<'a>(records: impl Iterator<Item = &'a Record>, now: Timestamp) -> Option<Self> {
-        let ended: Vec<_> = records.filter(|record| record.ended.is_some()).take(MOST_RUNS).collect();
-        let (first, last) = (ended.last()?.started, ended.first()?.started);
-        let along = |record: &Record| {
-            share(
-                record.started.duration_since(first).as_secs_f64(),
-                last.duration_since(first).as_secs_f64(),
-            )
-        };
+        let ended: Vec<_> = records.filter(|record| record.ended.is_some()).take(MAX_RUNS).collect();
         let mut durations: Vec<_> = ended.iter().map(|record| record.duration(now)).collect();
         durations.sort();
-        let (shortest, longest) = (*durations.first()?, *durations.last()?);
-
-        // Runs of seconds and of hours have to fit on one scale.
-        let above_the_shortest =
-            |duration: Duration| (duration.as_secs_f64().max(0.001) / shortest.as_secs_f64().max(0.001)).ln();
-        let dot = |record: &&Record| Dot {
-            tone: Tone::of(record.outcome),
-            x: percent(0.02 + 0.96 * along(record)),
-            y: percent(
-                0.93 - 0.86 * share(above_the_shortest(record.duration(now)), above_the_shortest(longest)),
-            ),
-            title: format!("{}: {} in {}", record.run, record.status(), brief(record.duration(now))),
+        let axes = Axes {
+            first_start: ended.last()?.started,
+            last_start: ended.first()?.started,
+            shortest: *durations.first()?,
+            longest: *durations.last()?,
         };
 
-        let mut columns = [[0_usize; TONES.len()]; COLUMNS];
+        let mut columns = [Column::default(); COLUMNS];
         for record in &ended {
-            let kind = TONES.iter().position(|(tone, _)| *tone == Tone::of(record.outcome))?;
-            columns[((along(record) * COLUMNS as f64) as usize).min(COLUMNS - 1)][kind] += 1;
+            let tone = Tone::of(record.outcome);
+            let category = CATEGORIES.iter().position(|category| category.tone == tone)?;
+            let column = (axes.share_of_time(record.started) * COLUMNS as f64) as usize;
+            columns[column.min(COLUMNS - 1)][category] += 1;
         }
-        let tally = TONES
-            .iter()
-            .enumerate()
-            .map(|(kind, (tone, name))| (*tone, *name, columns.iter().map(|column| column[kind]).sum()));
+        let usage = ended.iter().map(|record| record.usage).fold(Usage::default(), Usage::plus);
         Some(Self {
             runs: ended.len(),
-            since: ago(first, now),
-            tally: tally.filter(|(.., count)| *count > 0).collect(),
+            since: ago(axes.first_start, now),
+            legend: legend(&columns),
             blocks: blocks(&columns),
-            dots: ended.iter().rev().map(dot).collect(),
+            dots: ended.iter().rev().map(|record| axes.dot(record, now)).collect(),
             median: brief(percentile(&durations, 50)),
-            shortest: brief(shortest),
-            longest: brief(longest),
-            cost_usd: ended.iter().map(|record| record.usage).fold(Usage::default(), Usage::plus).cost_usd,
+            shortest: brief(axes.shortest),
+            longest: brief(axes.longest),
+            cost_usd: usage.cost_usd,
         })
     }
 }
 
+impl Axes {
+    fn share_of_time(&self, start: Timestamp) -> f64 {
+        let since_first = |time: Timestamp| time.duration_since(self.first_start).as_secs_f64();
+        share(since_first(start), since_first(self.last_start))
+    }
+
+    /// The scale is logarithmic, since runs of seconds and of hours have to fit on it.
+    fn share_of_duration(&self, duration: Duration) -> f64 {
+        let seconds = |duration: Duration| duration.as_secs_f64().max(0.001);
+        let above_shortest = |duration: Duration| (seconds(duration) / seconds(self.shortest)).ln();
+        share(above_shortest(duration), above_shortest(self.longest))
+    }
+
+    fn dot(&self, record: &Record, now: Timestamp) -> Dot {
+        let duration = record.duration(now);
+        // The margins keep a dot from being cut off at the chart's edge.
+        Dot {
+            tone: Tone::of(record.outcome),
+            x: percent(0.02 + 0.96 * self.share_of_time(record.started)),
+            y: percent(0.93 - 0.86 * self.share_of_duration(duration)),
+            title: format!("{}: {} in {}", record.run, record.status(), brief(duration)),
+        }
+    }
+}
+
+/// An axis of no length has everything in its middle.
 fn share(part: f64, whole: f64) -> f64 {
     if whole > 0.0 { part / whole } else { 0.5 }
 }
 
-fn blocks(columns: &[[usize; TONES.len()]; COLUMNS]) -> Vec<Block> {
-    let (tallest, mut blocks) =
-        (columns.iter().map(|column| column.iter().sum()).max().unwrap_or(1_usize) as f64, Vec::new());
+fn legend(columns: &[Column]) -> Vec<LegendEntry> {
+    let mut legend = Vec::new();
+    for (index, category) in CATEGORIES.into_iter().enumerate() {
+        let count = columns.iter().map(|column| column[index]).sum();
+        if count > 0 {
+            legend.push(LegendEntry { category, count });
+        }
+    }
+    legend
+}
+
+fn blocks(columns: &[Column]) -> Vec<Block> {
+    let tallest: usize = columns.iter().map(|column| column.iter().sum()).max().unwrap_or(1);
+    let mut blocks = Vec::new();
     for (index, column) in columns.iter().enumerate() {
         let mut top = 1.0;
-        for ((tone, name), count) in TONES.iter().zip(column).filter(|(_, count)| **count > 0) {
-            let height = *count as f64 / tallest;
+        for (category, &count) in CATEGORIES.iter().zip(column) {
+            if count == 0 {
+                continue;
+            }
+            let height = count as f64 / tallest as f64;
             top -= height;
-            let place = [index as f64 / COLUMNS as f64, top, 0.8 / COLUMNS as f64, height].map(percent);
-            blocks.push(Block { tone: *tone, place, title: format!("{count} {name}") });
+            blocks.push(Block {
+                tone: category.tone,
+                x: percent(index as f64 / COLUMNS as f64),
+                y: percent(top),
+                width: percent(COLUMN_FILL / COLUMNS as f64),
+                height: percent(height),
+                title: format!("{count} {}", category.name),
+            });
         }
     }
     blocks

@@ -9,94 +9,124 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::Response;
 use jiff::Timestamp;
 use serde::Deserialize;
+use shotclock_client::api::Filter;
 use shotclock_client::http::escaped;
 use shotclock_core::outcome::Outcome;
 use shotclock_core::time::{ago, brief, clock};
 use shotclock_core::usage::cost;
 use shotclock_core::views::record;
 
+use super::drawing::tone;
+use super::frame::{Frame, respond};
 use super::history::History;
-use super::{Frame, show, tone};
 use crate::access::Role;
 use crate::blocking::blocking;
 use crate::http::problem::Result;
-use crate::http::state::SharedApp;
-use crate::index::Row;
-use shotclock_client::api::Filter;
+use crate::http::state::{App, SharedApp};
+use crate::index::{Row, Rows};
 
+/// What the filter form and the link to older runs send.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Choice {
+pub(super) struct ListQuery {
     /// A state or an outcome.
     status: String,
     name: String,
     cursor: Option<String>,
 }
 
+impl ListQuery {
+    fn to_filter(&self) -> Filter {
+        let name = self.name.trim();
+        Filter {
+            state: record::State::ALL.into_iter().find(|state| state.to_string() == self.status),
+            outcome: Outcome::ALL.into_iter().find(|outcome| outcome.to_string() == self.status),
+            name: if name.is_empty() { None } else { Some(name.to_owned()) },
+            cursor: self.cursor.clone(),
+            ..Filter::default()
+        }
+    }
+
+    fn url_of_page_after(&self, row: &Row) -> String {
+        format!("/?status={}&name={}&cursor={}", escaped(&self.status), escaped(&self.name), row.cursor())
+    }
+}
+
+/// One page of runs, with the charts of all that match its filter.
 #[derive(Template)]
 #[template(path = "list.html")]
-struct Page {
+struct ListPage {
     frame: Frame,
-    choice: Choice,
+    query: ListQuery,
+    /// Every state and outcome, for the filter to offer.
     statuses: Vec<String>,
-    /// How many runs are in each state but the last.
-    counts: Vec<(record::State, usize)>,
+    counts: Vec<StateCount>,
     history: Option<History>,
     rows: Vec<Arc<Row>>,
+    /// The address of the next page.
     older: Option<String>,
     now: Timestamp,
 }
 
-impl Page {
+/// How many runs are in one state.
+struct StateCount {
+    state: record::State,
+    runs: usize,
+}
+
+impl ListPage {
+    fn read(app: &App, frame: Frame, query: ListQuery) -> Result<Self> {
+        let filter = query.to_filter();
+        let now = Timestamp::now();
+        let all = app.index.approximate();
+        let page = all.page(&filter)?;
+        let matching = all.newest_first().filter(|row| row.matches(&filter));
+        let history = History::of(matching.map(|row| &row.record), now);
+        let counts = count_unended(&all);
+        drop(all);
+
+        let older = match page.rows.last() {
+            Some(last) if page.has_more => Some(query.url_of_page_after(last)),
+            _ => None,
+        };
+        let mut statuses = Vec::from(record::State::ALL.map(|state| state.to_string()));
+        statuses.extend(Outcome::ALL.map(|outcome| outcome.to_string()));
+        Ok(Self { frame, query, statuses, counts, history, rows: page.rows, older, now })
+    }
+
+    /// The text of a row's Time column.
     fn time_of(&self, row: &Row) -> String {
-        match (row.record.time_left(self.now), row.record.state) {
-            (Some(left), _) => format!("{} left", clock(left)),
-            (None, record::State::Waiting | record::State::Parked) => "paused".into(),
-            (None, record::State::Queued) => "-".into(),
-            (None, _) => brief(row.duration(self.now)),
+        if let Some(left) = row.record.time_left(self.now) {
+            return format!("{} left", clock(left));
+        }
+        match row.record.state {
+            record::State::Waiting | record::State::Parked => "paused".into(),
+            record::State::Queued => "-".into(),
+            record::State::Running | record::State::Ended => brief(row.duration(self.now)),
         }
     }
+}
+
+fn count_unended(rows: &Rows) -> Vec<StateCount> {
+    let mut counts = Vec::new();
+    for state in record::State::ALL {
+        if state != record::State::Ended {
+            let runs = rows.unended().filter(|row| row.record.state == state).count();
+            counts.push(StateCount { state, runs });
+        }
+    }
+    counts
 }
 
 pub(super) async fn page(
     State(app): State<SharedApp>,
     Extension(role): Extension<Role>,
     headers: HeaderMap,
-    Query(choice): Query<Choice>,
+    Query(query): Query<ListQuery>,
 ) -> Result<Response> {
-    let filter = Filter {
-        state: record::State::ALL.into_iter().find(|state| state.to_string() == choice.status),
-        outcome: Outcome::ALL.into_iter().find(|outcome| outcome.to_string() == choice.status),
-        name: Some(choice.name.trim().to_owned()).filter(|name| !name.is_empty()),
-        cursor: choice.cursor.clone(),
-        ..Filter::default()
-    };
     blocking(move || {
-        let (frame, now) = (Frame::new(&app, role, "runs", &headers), Timestamp::now());
-        let all = app.index.approximate();
-        let page = all.page(&filter)?;
-        let (rows, has_more) = (page.rows, page.has_more);
-        let unended = record::State::ALL.into_iter().filter(|state| *state != record::State::Ended);
-        let counts = unended
-            .map(|state| (state, all.unended().filter(|row| row.record.state == state).count()))
-            .collect();
-        let history =
-            History::of(all.newest_first().filter(|row| row.matches(&filter)).map(|row| &row.record), now);
-        drop(all);
-        let older = rows.last().filter(|_| has_more).map(|last| {
-            format!(
-                "/?status={}&name={}&cursor={}",
-                escaped(&choice.status),
-                escaped(&choice.name),
-                last.cursor()
-            )
-        });
-        let statuses = record::State::ALL
-            .map(|state| state.to_string())
-            .into_iter()
-            .chain(Outcome::ALL.map(|outcome| outcome.to_string()))
-            .collect();
-        Ok(show(StatusCode::OK, &Page { frame, choice, statuses, counts, history, rows, older, now }))
+        let frame = Frame::new(&app, role, "runs", &headers);
+        Ok(respond(StatusCode::OK, &ListPage::read(&app, frame, query)?))
     })
     .await
 }

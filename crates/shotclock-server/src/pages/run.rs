@@ -8,6 +8,7 @@ use axum::response::{IntoResponse, Response};
 use bytesize::ByteSize;
 use jiff::Timestamp;
 use serde::Deserialize;
+use shotclock_client::api::Pending;
 use shotclock_client::control;
 use shotclock_client::http::escaped;
 use shotclock_core::resumption;
@@ -17,33 +18,41 @@ use shotclock_core::usage::cost;
 use shotclock_core::views::record::{self, Record};
 use shotclock_store::{At, RunFolder};
 
+use super::drawing::tone;
 use super::excerpt::Excerpt;
+use super::frame::{Frame, respond};
 use super::timeline::Chart;
 use super::transcript::{Transcript, Window};
-use super::{Frame, show, tone};
 use crate::access::Role;
 use crate::blocking::blocking;
 use crate::http::extract::RunInPath;
 use crate::http::problem::Result;
 use crate::http::state::SharedApp;
-use shotclock_client::api::Pending;
 
-const ON_A_PAGE: Window = Window { entries: 400, bytes: 512 << 10, after: 0, until: u64::MAX };
-const IN_A_FILE: Window = Window { entries: 10_000, bytes: 16 << 20, ..ON_A_PAGE };
-const MOST_FILES: usize = 200;
-const MOST_FEEDBACK: u32 = 20;
+const SERVED_WINDOW: Window = Window { max_entries: 400, max_bytes: 512 << 10, after: 0, until: None };
+const FILE_WINDOW: Window = Window { max_entries: 10_000, max_bytes: 16 << 20, ..SERVED_WINDOW };
+const MAX_FILES_SHOWN: usize = 200;
+const MAX_FEEDBACK_SHOWN: u32 = 20;
+const MAX_PROSE_BYTES: usize = 8 << 10;
+/// A shorter pause, or wait in the queue, is not worth a fact.
+const MIN_WAIT_SECONDS: f64 = 0.5;
+/// The script sends this header once its page shows a run that has ended.
+const ENDED_HEADER: &str = "shotclock-ended";
 
+/// Which of the journal's entries the page is to show, by their `seq`.
 #[derive(Deserialize)]
-pub(super) struct Stretch {
+pub(super) struct RunQuery {
     after: Option<u64>,
     until: Option<u64>,
-    /// Draw it as `show --html` would.
-    file: Option<bool>,
+    /// Render the page as `show --html` would.
+    #[serde(default)]
+    file: bool,
 }
 
+/// Everything that is shown of one run.
 #[derive(Template)]
 #[template(path = "run.html")]
-struct Page {
+struct RunPage {
     frame: Frame,
     record: Record,
     requests: Vec<Pending>,
@@ -51,57 +60,72 @@ struct Page {
     transcript: Transcript,
     /// The transcript stops short of the journal's end.
     is_past: bool,
-    feedback: Vec<(u32, Excerpt)>,
+    feedback: Vec<Feedback>,
     report: Option<Excerpt>,
     patch: Option<Excerpt>,
-    files: Vec<(String, ByteSize)>,
+    files: Vec<ListedFile>,
     now: Timestamp,
 }
 
-impl Page {
+/// What the agent was told after one iteration.
+struct Feedback {
+    iteration: u32,
+    excerpt: Excerpt,
+}
+
+/// One of the run's files.
+struct ListedFile {
+    name: String,
+    size: ByteSize,
+}
+
+/// One labelled figure under the page's heading.
+struct Fact {
+    name: &'static str,
+    value: String,
+}
+
+impl RunPage {
     fn read(frame: Frame, folder: &RunFolder, window: Window) -> shotclock_store::Result<Self> {
-        let (record, now) = (control::reconciled_record(folder)?, Timestamp::now());
-        let latest = record.iterations.saturating_sub(MOST_FEEDBACK) + 1..=record.iterations;
+        let record = control::reconciled_record(folder)?;
+        let now = Timestamp::now();
+        let files = folder.files().take(MAX_FILES_SHOWN);
         Ok(Self {
             frame,
             requests: Pending::all_of(record.clone()).collect(),
             chart: Chart::of(&control::timeline(folder)?, &record, now),
             transcript: Transcript::read(folder, window, record.started)?,
-            is_past: window.until != u64::MAX,
-            feedback: latest
-                .filter_map(|number| Some((number, Excerpt::of(folder, &folder.feedback(number))?)))
-                .collect(),
+            is_past: window.until.is_some(),
+            feedback: latest_feedback(folder, record.iterations),
             report: record.report.as_ref().and_then(|path| Excerpt::of(folder, path)),
             patch: Excerpt::of(folder, &folder.patch()),
-            files: folder.files().take(MOST_FILES).map(|(name, bytes)| (name, ByteSize(bytes))).collect(),
+            files: files.map(|(name, bytes)| ListedFile { name, size: ByteSize(bytes) }).collect(),
             record,
             now,
         })
     }
 
-    fn as_a_file(folder: &RunFolder) -> shotclock_store::Result<Self> {
-        Self::read(Frame { is_file: true, ..Frame::default() }, folder, IN_A_FILE)
+    fn read_as_file(folder: &RunFolder) -> shotclock_store::Result<Self> {
+        Self::read(Frame { is_file: true, ..Frame::default() }, folder, FILE_WINDOW)
     }
 
     fn file_url(&self, name: &str) -> String {
-        format!(
-            "/v1/runs/{}/files/{}",
-            self.record.run,
-            name.split('/').map(escaped).collect::<Vec<_>>().join("/")
-        )
+        let segments: Vec<_> = name.split('/').map(escaped).collect();
+        format!("/v1/runs/{}/files/{}", self.record.run, segments.join("/"))
     }
 
-    fn entry_url(&self, seq: &u64) -> String {
-        match self.frame.is_file
-            || (*seq >= self.transcript.first && *seq <= self.transcript.last && !self.frame.is_update)
-        {
-            true => format!("#e{seq}"),
-            false => format!("?until={}#e{seq}", seq + ON_A_PAGE.entries as u64 / 4),
+    /// The address of an entry: on this page if it is there, or else on a page that ends a little after it.
+    fn entry_url(&self, &seq: &u64) -> String {
+        // An update has only the newest entries, and cannot tell which ones the browser has.
+        let is_shown = !self.frame.is_update && (self.transcript.first..=self.transcript.last).contains(&seq);
+        if is_shown || self.frame.is_file {
+            return format!("#e{seq}");
         }
+        format!("?until={}#e{seq}", seq + SERVED_WINDOW.max_entries as u64 / 4)
     }
 
     fn prose(&self, text: &str) -> String {
-        inert(&cut_middle(text.trim(), 8 << 10))
+        inert(&cut_middle(text.trim(), MAX_PROSE_BYTES))
     }
 
     fn is_ended(&self) -> bool {
@@ -112,30 +136,48 @@ impl Page {
         resumption::check_run(&self.record).is_ok() && self.requests.is_empty()
     }
 
-    fn facts(&self) -> Vec<(&'static str, String)> {
+    fn facts(&self) -> Vec<Fact> {
         let record = &self.record;
-        let tokens =
-            Some(record.usage.describe_tokens().collect::<Vec<_>>().join(", ").replace(" tokens", ""))
-                .filter(|tokens| !tokens.is_empty());
-        let time = |seconds: f64| (seconds >= 0.5).then(|| brief(from_seconds(seconds)));
-        let facts = [
-            (if self.is_ended() { "Took" } else { "So far" }, Some(brief(record.duration(self.now)))),
-            (
+        let mut facts = Vec::new();
+        let mut add = |name, value| facts.push(Fact { name, value });
+
+        add(if self.is_ended() { "Took" } else { "So far" }, brief(record.duration(self.now)));
+        if record.iterations > 0 {
+            add(
                 "Iteration",
-                (record.iterations > 0).then(|| {
-                    format!("{} of {}", record.iterations, record.max_iterations.max(record.iterations))
-                }),
-            ),
-            ("Cost", record.usage.cost_usd.map(|_| cost(record.usage.cost_usd))),
-            ("Tokens", tokens),
-            ("Paused", time(record.seconds.paused)),
-            ("Queued", time(record.seconds.queued)),
-            ("Agent", record.agent.map(|kind| kind.to_string())),
-            ("Sandbox", Some(record.sandbox.to_string())),
-            ("Started", Some(record.started.strftime("%Y-%m-%d %H:%M UTC").to_string())),
-        ];
-        facts.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+                format!("{} of {}", record.iterations, record.max_iterations.max(record.iterations)),
+            );
+        }
+        if record.usage.cost_usd.is_some() {
+            add("Cost", cost(record.usage.cost_usd));
+        }
+        let tokens: Vec<_> = record.usage.describe_tokens().collect();
+        if !tokens.is_empty() {
+            add("Tokens", tokens.join(", ").replace(" tokens", ""));
+        }
+        if record.seconds.paused >= MIN_WAIT_SECONDS {
+            add("Paused", brief(from_seconds(record.seconds.paused)));
+        }
+        if record.seconds.queued >= MIN_WAIT_SECONDS {
+            add("Queued", brief(from_seconds(record.seconds.queued)));
+        }
+        if let Some(agent) = record.agent {
+            add("Agent", agent.to_string());
+        }
+        add("Sandbox", record.sandbox.to_string());
+        add("Started", record.started.strftime("%Y-%m-%d %H:%M UTC").to_string());
+        facts
     }
+}
+
+fn latest_feedback(folder: &RunFolder, iterations: u32) -> Vec<Feedback> {
+    let mut feedback = Vec::new();
+    for iteration in iterations.saturating_sub(MAX_FEEDBACK_SHOWN) + 1..=iterations {
+        if let Some(excerpt) = Excerpt::of(folder, &folder.feedback(iteration)) {
+            feedback.push(Feedback { iteration, excerpt });
+        }
+    }
+    feedback
 }
 
 pub(super) async fn page(
@@ -143,28 +185,24 @@ pub(super) async fn page(
     Extension(role): Extension<Role>,
     RunInPath(folder): RunInPath,
     headers: HeaderMap,
-    Query(stretch): Query<Stretch>,
+    Query(query): Query<RunQuery>,
 ) -> Result<Response> {
     blocking(move || {
-        if stretch.file == Some(true) {
-            return Ok(show(StatusCode::OK, &Page::as_a_file(&folder)?));
+        if query.file {
+            return Ok(respond(StatusCode::OK, &RunPage::read_as_file(&folder)?));
         }
-        let window = Window {
-            after: stretch.after.unwrap_or(0),
-            until: stretch.until.unwrap_or(u64::MAX),
-            ..ON_A_PAGE
-        };
-        let page = Page::read(Frame::new(&app, role, "runs", &headers), &folder, window)?;
-        let has_no_news = page.frame.is_update
-            && page.is_ended()
-            && page.transcript.last == window.after
-            && headers.contains_key("shotclock-ended");
-        Ok(if has_no_news { StatusCode::NO_CONTENT.into_response() } else { show(StatusCode::OK, &page) })
+        let window = Window { after: query.after.unwrap_or(0), until: query.until, ..SERVED_WINDOW };
+        let page = RunPage::read(Frame::new(&app, role, "runs", &headers), &folder, window)?;
+        let has_seen_end = page.frame.is_update && headers.contains_key(ENDED_HEADER);
+        if has_seen_end && page.is_ended() && page.transcript.last == window.after {
+            return Ok(StatusCode::NO_CONTENT.into_response());
+        }
+        Ok(respond(StatusCode::OK, &page))
     })
     .await
 }
 
 /// The run's page as one file, which has no script and loads nothing.
 pub fn standalone_page(folder: &RunFolder) -> shotclock_store::Result<String> {
-    Page::as_a_file(folder)?.render().map_err(std::io::Error::other).at("draw", &folder.dir)
+    RunPage::read_as_file(folder)?.render().map_err(std::io::Error::other).at("draw", &folder.dir)
 }
