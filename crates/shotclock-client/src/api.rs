@@ -182,7 +182,7 @@ pub struct Files {
     pub files: BTreeMap<String, u64>,
 }
 
-/// What `verify` has verified.
+/// What `verify` has found.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged)]
 pub enum Audit {

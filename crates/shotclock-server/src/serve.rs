@@ -129,7 +129,7 @@ impl Server {
         let index = Index::new(home.clone())
             .map_err(|cause| ServeError::Watch { path: home.path().into(), cause })?;
         let runs = Runs { home, index: Arc::new(index), mirrors: Arc::new(Mirrors::new()) };
-        runs.mirrors.recover(&runs.home)?;
+        let unrecovered = runs.mirrors.recover(&runs.home)?;
         let watched = runs.index.clone();
         std::thread::Builder::new().name("changes".into()).spawn(move || watched.watch())?;
 
@@ -147,6 +147,10 @@ impl Server {
             heartbeat: settings.heartbeat,
         });
         ready(listener.local_addr()?, app.access.token_file.as_deref());
+        // Nothing is logged before `ready`, since scripts read the address from the first line of stderr.
+        for (run, error) in unrecovered {
+            tracing::error!("run {run}: {error}");
+        }
 
         tokio::select! {
             error = listen::serve(listener, routes::router(&app), stall_timeout) => Err(error.into()),

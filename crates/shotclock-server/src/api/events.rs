@@ -10,7 +10,7 @@ use axum::extract::{Query, State};
 use axum::http::HeaderMap;
 use axum::response::IntoResponse;
 use shotclock_client::api::{EventsQuery, Until};
-use shotclock_store::{RunFolder, Tail, lines_of, seq_of};
+use shotclock_store::{LineHead, RunFolder, Tail, lines_of, seq_of};
 use tokio::sync::watch;
 use tokio::time::timeout_at;
 
@@ -26,8 +26,6 @@ pub(super) const LAST_EVENT_ID: &str = "Last-Event-ID";
 /// A client shows that it has not stalled by taking a frame, so a long line is sent as several.
 const FRAME_BYTES: u64 = 32 << 10;
 const HEARTBEAT: &[u8] = b": heartbeat\n\n";
-/// A line begins with `seq`, `prev`, `time` and `type`, which take less than this.
-const HEAD_BYTES: usize = 160;
 
 pub(super) async fn stream(
     State(app): State<SharedApp>,
@@ -120,7 +118,7 @@ struct Cursor {
 impl Cursor {
     fn after(folder: &RunFolder, seq: u64) -> Result<Self> {
         let tail = Tail::after(folder, seq)?;
-        let last_line = tail.head_of_last_line(HEAD_BYTES as u64)?;
+        let last_line = tail.head_of_last_line(LineHead::MAX_BYTES)?;
         let last_seq = seq_of(&last_line).unwrap_or(0);
         if last_seq != seq {
             return Err(Problem::bad_request(format!(
@@ -168,10 +166,9 @@ impl Cursor {
 }
 
 fn reached_by(line: &[u8]) -> Until {
-    let head = &line[..line.len().min(HEAD_BYTES)];
-    match head.split(|byte| *byte == b',').nth(3) {
-        Some(br#""type":"run_ended""#) => Until::End,
-        Some(br#""type":"run_parked""#) => Until::Rest,
+    match LineHead::parse(line).and_then(LineHead::kind) {
+        Some("run_ended") => Until::End,
+        Some("run_parked") => Until::Rest,
         _ => Until::Now,
     }
 }

@@ -7,7 +7,7 @@ mod error;
 mod linked_run;
 mod outbox;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -50,18 +50,21 @@ impl Mirrors {
         mirror.clone()
     }
 
-    /// Takes up the linked runs that the last server left live.
-    pub fn recover(&self, home: &Home) -> shotclock_store::Result<()> {
+    /// Takes up the linked runs that the last server left live. Returns those that it could not, by id.
+    pub fn recover(&self, home: &Home) -> shotclock_store::Result<BTreeMap<String, MirrorError>> {
+        let mut failures = BTreeMap::new();
         for folder in home.runs()? {
             if folder.result().exists() {
                 continue;
             }
             match self.of(&folder).with(|run| run.extend_expired_lease(RECONNECT_GRACE)) {
                 Ok(()) | Err(MirrorError::NotLinked { .. }) => {}
-                Err(error) => tracing::error!("run {}: {error}", folder.id),
+                Err(error) => {
+                    failures.insert(folder.id, error);
+                }
             }
         }
-        Ok(())
+        Ok(failures)
     }
 
     /// Lets go of the runs that have been removed, and of those that have been silent too long, which then
