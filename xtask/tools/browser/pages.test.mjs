@@ -1,4 +1,4 @@
-// The pages, used as a person would in a real Chromium. The tests share one server and one tab, in order.
+// The pages, used as a person would in a real Chromium. The tests share one server, and the first ones one tab, in order.
 
 import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
@@ -19,7 +19,10 @@ const SCREENS = { desktop: { width: 1200, height: 900 }, phone: { width: 375, he
 const dir = mkdtempSync(join(tmpdir(), "pages"));
 const env = { PATH, HOME: dir, SHOTCLOCK_HOME: join(dir, "state"), SHOTCLOCK_TOKEN: "operator", SHOTCLOCK_REVIEWER_TOKEN: "reviewer" };
 const faults = [];
-let server, browser, page, showcase;
+let server;
+let browser;
+let page;
+let showcase;
 
 async function serve() {
   server = spawn(SHOTCLOCK_BIN, ["serve", "--public-url", ORIGIN], { env, stdio: ["ignore", "ignore", "pipe"] });
@@ -33,7 +36,11 @@ async function api(path, body) {
   return response.json();
 }
 
-const step = (kind, value) => `{ ${kind} = ${typeof value === "string" && !value.startsWith("{ ") ? JSON.stringify(value) : value} }`;
+/** One step of the script agent, as TOML. A string that is an inline table is taken as it stands. */
+function step(kind, value) {
+  const isText = typeof value === "string" && !value.startsWith("{ ");
+  return `{ ${kind} = ${isText ? JSON.stringify(value) : value} }`;
+}
 
 function submit(id, settings, ...turns) {
   const script = turns.map((steps) => `[[turn]]\nsteps = [${steps.join(", ")}]\n`).join("");
@@ -61,7 +68,7 @@ function submitShowcase() {
       step("usage", "{ input_tokens = 48200, output_tokens = 3100, cost_usd = 0.19 }"), step("report", "Totals count quantities, and round to cents.")]);
 }
 
-async function photograph(name, tab = page) {
+async function takeScreenshots(name, tab = page) {
   for (const [screen, size] of Object.entries(SCREENS)) {
     await tab.setViewportSize(size);
     for (const colorScheme of ["dark", "light"]) {
@@ -73,8 +80,8 @@ async function photograph(name, tab = page) {
   await tab.setViewportSize(SCREENS.desktop);
 }
 
-const verdict = (text) => page.locator("#verdict", { hasText: text }).waitFor();
-const told = (text) => page.locator("#transcript").getByText(text).first().waitFor();
+const waitForStatus = (text) => page.locator("#verdict", { hasText: text }).waitFor();
+const waitForTranscript = (text) => page.locator("#transcript").getByText(text).first().waitFor();
 
 async function signIn(token) {
   await page.getByLabel("Token").fill(token);
@@ -177,8 +184,13 @@ before(async () => {
   browser = await chromium.launch({ executablePath: CHROMIUM, args: ["--disable-background-networking"] });
   page = await (await browser.newContext({ viewport: SCREENS.desktop })).newPage();
   page.on("pageerror", (error) => faults.push(error.message));
-  page.on("console", (message) => message.text().includes("Content Security Policy") && faults.push(message.text()));
-  page.on("request", (request) => /^(http:\/\/(127\.0\.0\.1|localhost):|file:|data:)/.test(request.url()) || faults.push(request.url()));
+  page.on("console", (message) => {
+    if (message.text().includes("Content Security Policy")) faults.push(message.text());
+  });
+  page.on("request", (request) => {
+    const isLocal = /^(http:\/\/(127\.0\.0\.1|localhost):|file:|data:)/.test(request.url());
+    if (!isLocal) faults.push(request.url());
+  });
 });
 
 afterEach(async () => {
@@ -196,7 +208,7 @@ after(async () => {
 
 test("signing in leads to the page that was asked for", async () => {
   await page.goto(`${ORIGIN}/approvals`);
-  await photograph("sign-in");
+  await takeScreenshots("sign-in");
   await signIn("wrong");
   await page.getByText("That is not the operator's token").waitFor();
   await signIn("operator");
@@ -206,17 +218,17 @@ test("signing in leads to the page that was asked for", async () => {
 
 test("a request appears in the inbox and is approved by keyboard", async () => {
   await page.getByText("command: git branch fix-totals").waitFor();
-  await photograph("approvals");
+  await takeScreenshots("approvals");
   await page.locator(`#run-${showcase.run}-a1`).focus();
   await page.keyboard.press("Tab");
   await page.keyboard.press("Enter");
   await page.getByText("Nothing is waiting").waitFor();
   await page.goto(`${ORIGIN}/runs/${showcase.run}`);
-  await verdict("succeeded");
+  await waitForStatus("succeeded");
   await page.getByText("+    return round(").waitFor();
   assert.deepEqual(await page.locator(".lanes > span").allTextContents(), ["", "Iteration", "Model", "Tools", "Background", "Checks", "Paused"]);
   await page.reload();
-  await photograph("run");
+  await takeScreenshots("run");
 });
 
 test("a live run with hostile text is watched, denied, answered, steered, cancelled and resumed", async () => {
@@ -226,22 +238,22 @@ test("a live run with hostile text is watched, denied, answered, steered, cancel
     [step("say", "Back again.")]);
   await page.goto(ORIGIN);
   await page.locator("#run-live").click();
-  await told(HOSTILE);
+  await waitForTranscript(HOSTILE);
   await page.locator(".request").getByText(`rm -rf '${HOSTILE}' \\u{202e}`).waitFor();
-  await photograph("hostile");
+  await takeScreenshots("hostile");
 
   // What is being typed outlasts the page's updates.
   await page.getByLabel("A message for the agent").fill("turn left");
   await page.getByLabel("A reason to deny it").fill("too risky");
   await page.keyboard.press("Enter");
-  await told("a1 denied too risky");
+  await waitForTranscript("a1 denied too risky");
   await page.getByLabel("Your answer").fill("blue");
   await page.getByRole("button", { name: "Answer" }).click();
-  await verdict("running");
+  await waitForStatus("running");
   const countdown = await page.getByRole("timer").textContent();
   await page.getByRole("timer").filter({ hasNotText: countdown }).waitFor();
   await page.getByRole("button", { name: "Send" }).click();
-  await told("Turning left.");
+  await waitForTranscript("Turning left.");
 
   server.kill("SIGKILL");
   await page.getByText("The server does not answer").waitFor();
@@ -249,7 +261,7 @@ test("a live run with hostile text is watched, denied, answered, steered, cancel
   await page.getByText("The server does not answer").waitFor({ state: "hidden" });
   page.once("dialog", (dialog) => dialog.accept());
   await page.getByRole("button", { name: "Cancel run" }).click();
-  await verdict("cancelled");
+  await waitForStatus("cancelled");
   assert.equal(await page.locator("#transcript").getByText("Turning left.").count(), 1);
 
   await page.getByLabel("More time").fill("soon");
@@ -257,7 +269,7 @@ test("a live run with hostile text is watched, denied, answered, steered, cancel
   await page.getByRole("alert").getByText("not a duration").waitFor();
   await page.getByLabel("More time").fill("+5m");
   await page.getByRole("button", { name: "Resume" }).click();
-  await verdict("succeeded");
+  await waitForStatus("succeeded");
   await page.getByText("Files", { exact: true }).click();
   await page.getByRole("link", { name: "<img src=x>.html" }).click();
   assert.equal((await page.locator("body").textContent()).trim(), HOSTILE);
@@ -269,13 +281,13 @@ test("the list is live and can be filtered, and a timeout shows what was open", 
   await submit("e52a6c08", { name: "review" }, [step("fail", `{ message = "the key was refused", reason = "auth" }`)]);
   await submit("1f7b30dd", { name: "review" }, [step("usage", "{ cost_usd = 0.04 }"), step("think", "10m")]);
   await page.getByText("timed_out/total").last().waitFor();
-  await photograph("runs");
+  await takeScreenshots("runs");
   await page.getByLabel("State or outcome").selectOption("timed_out");
   await page.getByRole("button", { name: "Filter" }).click();
   await page.waitForURL(/status=timed_out/);
   await page.locator(".runs a").click();
   await page.getByText(/Open for .*sleep 600/).waitFor();
-  await photograph("timed-out");
+  await takeScreenshots("timed-out");
 });
 
 test("a page on another port cannot act with the cookie, and a link from another site needs no second sign-in", async () => {
@@ -284,18 +296,19 @@ test("a page on another port cannot act with the cookie, and a link from another
   await once(other, "listening");
   await page.goto("http://127.0.0.1:7411");
   const [refused] = await Promise.all([page.waitForResponse(/cancel/), page.getByRole("button").click()]);
-  assert.deepEqual([refused.status(), (await api("/v1/runs/1f7b30dd")).state], [403, "running"]);
+  assert.equal(refused.status(), 403);
+  assert.equal((await api("/v1/runs/1f7b30dd")).state, "running");
   await page.goto("http://localhost:7411");
   await page.getByRole("link").click();
-  await verdict("succeeded");
+  await waitForStatus("succeeded");
 });
 
 test("a reviewer can only look and decide", async () => {
   await page.getByRole("button", { name: "Sign out" }).click();
   await signIn("reviewer");
-  await verdict("succeeded");
+  await waitForStatus("succeeded");
   await page.goto(`${ORIGIN}/runs/1f7b30dd`);
-  await verdict("running");
+  await waitForStatus("running");
   assert.deepEqual(await page.getByRole("button").allTextContents(), ["Sign out"]);
 });
 
@@ -306,7 +319,7 @@ test("a single-use link works without signing in", async () => {
   await api("/v1/runs/deploy?wait=60");
   const link = readFileSync(join(dir, "link"), "utf8").trim();
   await page.goto(link);
-  await photograph("link");
+  await takeScreenshots("link");
   await page.getByRole("button", { name: "Approve" }).click();
   await page.getByRole("heading", { name: "Approved" }).waitFor();
   assert.equal((await api("/v1/runs/deploy?wait=60")).outcome, "succeeded");
@@ -316,7 +329,7 @@ test("a single-use link works without signing in", async () => {
 test("a run's page works as a file", async () => {
   execFileSync(SHOTCLOCK_BIN, ["show", "live", "--html", join(dir, "live.html")], { env });
   await page.goto(`file://${dir}/live.html`);
-  await told(HOSTILE);
+  await waitForTranscript(HOSTILE);
   assert.equal(await page.locator("main").evaluate((main) => getComputedStyle(main).display), "flex");
 });
 
@@ -346,7 +359,7 @@ for (const pointer of ["click", "tap"]) {
         await tab.locator(`#request-${run}-${id}`).getByText("Approved").waitFor();
       }
       assert.deepEqual(await pendingIn(run), ["a4"]);
-      if (pointer === "click") await photograph(`decided-${place}`, tab);
+      if (pointer === "click") await takeScreenshots(`decided-${place}`, tab);
     });
   }
 }
@@ -460,5 +473,5 @@ test("hidden characters in a patch are spelt out, on the page and in the file", 
       String.raw`+is\u{200b}admin = True\u{d}`,
     ]);
   }
-  await photograph("hidden-characters", tab);
+  await takeScreenshots("hidden-characters", tab);
 });

@@ -7,7 +7,7 @@ use serde_json::json;
 use shotclock_testkit::server::head_of;
 use shotclock_testkit::{Api, TOKEN};
 
-use super::{HANG, allow, asking};
+use super::{HANG, allow, asking, ids_in};
 use crate::{run, scratch, script};
 
 #[test]
@@ -16,8 +16,9 @@ fn a_job_with_its_files_runs_in_an_empty_workspace_and_its_output_can_be_fetched
     let server = scratch.serve(&[]);
     let steps = format!(r#"{}, {{ report = '{{"summary": "<b>done</b>"}}' }}"#, run("ls -A; echo empty"));
     let mut job = Api::job(&[&steps]);
-    (job["report"], job["validate"], job["name"]) =
-        (json!({ "schema": "rules/schema.json" }), json!({ "script": "check.sh" }), json!(null));
+    job["report"] = json!({ "schema": "rules/schema.json" });
+    job["validate"] = json!({ "script": "check.sh" });
+    job["name"] = json!(null);
     job["files"]["rules/schema.json"] = json!({ "base64": "e30=" });
     job["files"]["check.sh"] =
         json!("#!/bin/sh\ngrep -q done \"$SHOTCLOCK_REPORT\" && test -z \"$SHOTCLOCK_TOKEN\"");
@@ -26,10 +27,8 @@ fn a_job_with_its_files_runs_in_an_empty_workspace_and_its_output_can_be_fetched
     assert_eq!(server.ended(&path, "succeeded")["summary"], "<b>done</b>");
     assert_eq!(server.events(&path, "tool_ended")[0]["output"], "empty\n");
     let report = server.get(&format!("{path}/files/iterations/1/output/report.json")).is(200);
-    assert_eq!(
-        (report.header("content-type"), report.header("x-content-type-options")),
-        ("text/plain; charset=utf-8", "nosniff")
-    );
+    assert_eq!(report.header("content-type"), "text/plain; charset=utf-8");
+    assert_eq!(report.header("x-content-type-options"), "nosniff");
     assert_eq!(
         server.get(&format!("{path}/files")).json["files"]["iterations/1/output/report.json"],
         report.text.len()
@@ -71,11 +70,11 @@ fn a_bad_job_is_a_problem_and_leaves_nothing() {
     with("limits", json!(vec![0; 1 << 20])).is_problem(413, "`limits`");
     scratch.sh("mkfifo pipe");
     with("report", json!({ "schema": scratch.path("pipe") })).is_problem(422, "not a file");
-    let chain: serde_json::Map<_, _> = (0..5000)
-        .map(|n| {
-            (format!("a{n}"), json!({ "allOf": [{ "$ref": format!("#/$defs/a{}", (n + 1).min(4999)) }] }))
-        })
-        .collect();
+    let mut chain = serde_json::Map::new();
+    for number in 0..5000 {
+        let next = format!("#/$defs/a{}", (number + 1).min(4999));
+        chain.insert(format!("a{number}"), json!({ "allOf": [{ "$ref": next }] }));
+    }
     scratch.write(
         "deep.json",
         json!({ "$defs": chain, "$ref": "#/$defs/a0", "unevaluatedProperties": false }).to_string(),
@@ -95,13 +94,15 @@ fn an_oversized_body_is_refused_before_it_is_sent() {
     let mut client = TcpStream::connect(server.address()).unwrap();
     write!(client, "POST /v1/runs HTTP/1.1\r\nhost: x\r\nauthorization: Bearer {TOKEN}\r\ncontent-type: application/json\r\ncontent-length: 99999999999\r\n\r\n").unwrap();
     let head = head_of(client);
-    assert!(head.starts_with("HTTP/1.1 413") && head.contains("application/problem+json"), "{head}");
+    assert!(head.starts_with("HTTP/1.1 413"), "{head}");
+    assert!(head.contains("application/problem+json"), "{head}");
 }
 
 #[test]
 fn an_idempotency_key_makes_one_run_also_in_a_race_and_after_a_restart() {
     let scratch = scratch();
-    let (server, job) = (scratch.serve(&[]), Api::job(&["{ say = 'hi' }"]));
+    let server = scratch.serve(&[]);
+    let job = Api::job(&["{ say = 'hi' }"]);
     let keyed = server.with("idempotency-key", "nightly 2031-01-01");
     let paths = std::thread::scope(|scope| {
         [(); 4].map(|()| scope.spawn(|| keyed.submit(&job))).map(|racer| racer.join().unwrap())
@@ -119,33 +120,25 @@ fn the_list_has_the_clis_runs_too_and_is_paged_and_filtered() {
     let server = scratch.serve(&["--max-runs", "0"]);
     server.post("/v1/runs?id=b", Api::job(&[HANG])).is(201);
     scratch.must(&["run", "job.toml", "--name", "c"]);
-    let list = |query: &str| {
-        let page = server.get(&format!("/v1/runs?{query}")).is(200).json;
-        (
-            page["runs"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .map(|run| run["run"].as_str().unwrap())
-                .collect::<String>(),
-            page["next"].clone(),
-        )
-    };
-    let (first, next) = list("limit=2");
-    assert_eq!(
-        (first, list(&format!("limit=2&cursor={}", next.as_str().unwrap()))),
-        ("cb".into(), ("a".into(), json!(null)))
-    );
-    assert_eq!(
-        ["state=queued", "outcome=succeeded", "name=by%20%20hand", "agent=pi"].map(|query| list(query).0),
-        ["b", "ca", "ca", ""]
-    );
+    let page = |query: &str| server.get(&format!("/v1/runs?{query}")).is(200).json;
+    let list = |query: &str| ids_in(&page(query)).concat();
+
+    let first = page("limit=2");
+    assert_eq!(ids_in(&first), ["c", "b"]);
+    let second = page(&format!("limit=2&cursor={}", first["next"].as_str().unwrap()));
+    assert_eq!(ids_in(&second), ["a"]);
+    assert_eq!(second["next"], json!(null));
+    assert_eq!(list("state=queued"), "b");
+    assert_eq!(list("outcome=succeeded"), "ca");
+    assert_eq!(list("name=by%20%20hand"), "ca");
+    assert_eq!(list("agent=pi"), "");
 
     server.call("DELETE", "/v1/runs/b", "").is_problem(409, "cancel it first");
     server.call("DELETE", "/v1/runs/last", "").is_problem(404, "last");
     server.call("DELETE", "/v1/runs/a", "").is(204);
     scratch.must(&["cancel", "b"]);
-    assert_eq!([list("").0, list("outcome=cancelled").0], ["cb", "b"]);
+    assert_eq!(list(""), "cb");
+    assert_eq!(list("outcome=cancelled"), "b");
     for (query, hint) in
         [("cursor=x", "cursor"), ("limit=0", "limit"), ("state=busy", "queued"), ("stat=queued", "stat")]
     {
@@ -183,19 +176,19 @@ fn no_path_leads_out_of_a_run() {
 #[test]
 fn the_first_decision_stands_and_wakes_a_parked_run() {
     let scratch = scratch();
-    let (server, mut job) = (scratch.serve(&[]), asking("echo pushed"));
+    let server = scratch.serve(&[]);
+    let mut job = asking("echo pushed");
     job["approvals"]["park_after"] = json!("100ms");
     let path = server.submit(&job);
     server.await_state(&path, "parked");
     let pending = &server.get("/v1/approvals").json["approvals"][0];
-    assert_eq!(
-        (&pending["id"], &pending["input"]["command"], &pending["state"]),
-        (&json!("a1"), &json!("echo pushed"), &json!("parked"))
-    );
+    assert_eq!(pending["id"], "a1");
+    assert_eq!(pending["input"]["command"], "echo pushed");
+    assert_eq!(pending["state"], "parked");
 
     let decide = |id: &str, body| server.post(&format!("{path}/approvals/{id}"), body);
     decide("a1", json!({ "decision": "maybe" })).is_problem(400, "allow");
-    decide("a1", json!({ "answer": "yes" })).is_problem(409, "not a question");
+    decide("a1", json!({ "answer": "yes" })).is_problem(409, "not a question; approve or deny it");
     decide("a9", allow()).is_problem(404, "a9");
     decide("a1", allow()).is(200);
     decide("a1", json!({ "decision": "deny" })).is(409);
@@ -225,23 +218,17 @@ fn a_run_is_steered_cancelled_and_resumed_and_the_metrics_say_so() {
     server.post(&format!("{path}/resume"), "").is_problem(409, "still running");
     assert_eq!(server.post(&format!("{path}/cancel"), "").json["outcome"], "cancelled");
     server.post(&format!("{path}/cancel"), "").is_problem(409, "already ended");
-    assert!(
-        server
-            .get("/metrics")
-            .text
-            .contains("shotclock_runs_ended_total{outcome=\"cancelled\",reason=\"\"} 1\n")
-    );
+    let metrics = server.get("/metrics").text;
+    assert!(metrics.contains("shotclock_runs_ended_total{outcome=\"cancelled\",reason=\"\"} 1\n"));
 
     server.post(&format!("{path}/resume"), json!({ "extend": "1m", "prompt": "go on" })).is(200);
     server.ended(&path, "succeeded");
     assert_eq!(server.events(&path, "message_accepted").len(), 1);
-    let told = server
-        .events(&path, "message_sent")
-        .into_iter()
-        .find(|sent| sent["purpose"] == "resume")
-        .unwrap()["text"]
-        .to_string();
-    assert!(told.contains("go on") && told.contains("cancelled"), "{told}");
+    let messages = server.events(&path, "message_sent");
+    let resume_message =
+        messages.iter().find(|sent| sent["purpose"] == "resume").unwrap()["text"].to_string();
+    assert!(resume_message.contains("go on"), "{resume_message}");
+    assert!(resume_message.contains("cancelled"), "{resume_message}");
     let metrics = server.get("/metrics").text;
     for line in [
         "shotclock_runs{state=\"ended\"} 1\n",

@@ -15,13 +15,10 @@ fn a_run_works_in_the_callers_folder_and_exits_with_its_outcome() {
     let server = scratch.serve(&[]);
     server.cli(&["run", "job.toml", "--json", "--set", "env.agent.NAME=other"]).ended("invalid/attempts");
     let ran = server.cli(&["run", "job.toml", "--name", "good", "--set", "env.agent.NAME=made"]);
-    assert!(
-        ran.code == Some(0)
-            && ran.stdout == "Done.\n"
-            && ran.stderr.contains("checks passed")
-            && scratch.has("work/made"),
-        "{ran:?}"
-    );
+    assert_eq!(ran.code, Some(0), "{ran:?}");
+    assert_eq!(ran.stdout, "Done.\n");
+    assert!(ran.stderr.contains("checks passed"), "{ran:?}");
+    assert!(scratch.has("work/made"));
 
     let same = [
         &["show", "go", "--json"][..],
@@ -32,8 +29,10 @@ fn a_run_works_in_the_callers_folder_and_exits_with_its_outcome() {
         &["verify", "good"],
     ];
     for args in same {
-        let (remote, local) = (server.cli(args), scratch.shotclock(args));
-        assert!(remote.code == Some(0) && !local.stdout.is_empty(), "{remote:?}");
+        let remote = server.cli(args);
+        let local = scratch.shotclock(args);
+        assert_eq!(remote.code, Some(0), "{remote:?}");
+        assert!(!local.stdout.is_empty(), "{local:?}");
         assert_eq!(remote.stdout, local.stdout, "{args:?}");
     }
     server.cli(&["show", "good", "--html", "page.html"]);
@@ -59,7 +58,8 @@ fn people_steer_approve_and_resume_through_the_server() {
     eventually("the call has run", || server.cli(&["logs", "last"]).stdout.contains("│ pushed"));
     assert!(server.cli(&["cancel", "last"]).stderr.contains("ended: cancelled"));
     let resumed = server.cli(&["resume", "last", "--json"]);
-    assert!(resumed.stderr.contains("Back.") && !resumed.stderr.contains("pushed"), "{resumed:?}");
+    assert!(resumed.stderr.contains("Back."), "{resumed:?}");
+    assert!(!resumed.stderr.contains("pushed"), "{resumed:?}");
 }
 
 #[test]
@@ -87,7 +87,8 @@ fn a_missing_token_or_server_is_named() {
     let url = server.url.clone();
     server.restart(|| {
         let ran = with(&url, "t");
-        assert!(ran.code == Some(125) && ran.stderr.contains("cannot reach"), "{ran:?}");
+        assert_eq!(ran.code, Some(125), "{ran:?}");
+        assert!(ran.stderr.contains("cannot reach"), "{ran:?}");
     });
 }
 
@@ -95,7 +96,9 @@ fn a_missing_token_or_server_is_named() {
 fn a_run_through_the_server_waits_for_its_last_hook() {
     let scratch =
         script("hooks.on_end = 'end.sh'", &["{ say = 'hi' }"]).program("end.sh", "sleep 0.5; exit 1");
-    assert!(scratch.serve(&[]).cli(&["run", "job.toml", "--json"]).ended("succeeded").warned("hooks.on_end"));
+    let server = scratch.serve(&[]);
+    let ran = server.cli(&["run", "job.toml", "--json"]).ended("succeeded");
+    assert!(ran.warned("hooks.on_end"));
 }
 
 #[test]
@@ -115,14 +118,8 @@ fn a_server_elsewhere_is_sent_the_files_that_the_job_names_and_never_the_workspa
     let caller = caller
         .env("SHOTCLOCK_URL", server.url.replace("127.0.0.1", "0.0.0.0"))
         .env("SHOTCLOCK_TOKEN", shotclock_testkit::TOKEN);
-    assert_eq!(
-        caller
-            .shotclock(&["run", "job.toml", "--json", "--name", "a"])
-            .ended("succeeded")
-            .text("summary")
-            .trim(),
-        "the task"
-    );
+    let ran = caller.shotclock(&["run", "job.toml", "--json", "--name", "a"]).ended("succeeded");
+    assert_eq!(ran.text("summary").trim(), "the task");
     assert_eq!(hub.sh("cd state/private/a/sent && find . -type f | wc -l"), "4\n");
     caller.shotclock(&["run", "job.toml", "-C", "work"]).refused(&["-C", "[checkout]"]);
 }

@@ -25,3 +25,9 @@ fn asking(command: &str) -> Value {
     job["approvals"] = json!({ "ask": ["shell"] });
     job
 }
+
+/// The ids on one page of `GET /v1/runs`.
+fn ids_in(page: &Value) -> Vec<String> {
+    let runs = page["runs"].as_array().unwrap();
+    runs.iter().map(|run| run["run"].as_str().unwrap().to_owned()).collect()
+}

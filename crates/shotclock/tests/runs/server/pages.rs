@@ -2,6 +2,11 @@
 
 use crate::{in_repository, run, script};
 
+/// The page from its transcript on.
+fn transcript_of(page: &str) -> &str {
+    page.split(r#"id="transcript""#).nth(1).unwrap()
+}
+
 #[test]
 fn a_runs_page_has_its_whole_story_as_text_and_as_a_file_loads_nothing() {
     const HOSTILE: &str = "</pre><script>alert(1)</script>";
@@ -12,7 +17,8 @@ fn a_runs_page_has_its_whole_story_as_text_and_as_a_file_loads_nothing() {
     scratch.run().ended("succeeded");
     scratch.must(&["show", "last", "--html", "run.html"]);
 
-    let (file, server) = (scratch.read("run.html"), scratch.serve(&[]));
+    let file = scratch.read("run.html");
+    let server = scratch.serve(&[]);
     let served = server.get("/runs/last").is(200);
     for page in [&file, &served.text] {
         for part in [
@@ -27,12 +33,13 @@ fn a_runs_page_has_its_whole_story_as_text_and_as_a_file_loads_nothing() {
         }
         assert!(!page.contains("<script>alert"));
     }
-    assert!(!file.contains("<script") && !file.contains(r#"href="/"#) && !file.contains("<form"));
+    for needs_a_server in ["<script", r#"href="/"#, "<form"] {
+        assert!(!file.contains(needs_a_server), "{needs_a_server}");
+    }
     assert!(served.header("content-security-policy").starts_with("default-src 'none'"));
-    assert!(
-        !server.get("/?name=%22%3E%3Cscript%3Ealert").text.contains("<script>alert")
-            && !server.get("/").text.contains("<script>alert")
-    );
+    for list in ["/?name=%22%3E%3Cscript%3Ealert", "/"] {
+        assert!(!server.get(list).text.contains("<script>alert"), "{list}");
+    }
 }
 
 #[test]
@@ -42,21 +49,13 @@ fn a_long_run_is_paged_and_its_kept_timeline_is_that_of_its_journal() {
     scratch.must(&["run", "job.toml", "--name", "long"]);
     let server = scratch.serve(&[]);
     let page = server.get("/runs/long").text;
-    let transcript = page.split(r#"id="transcript""#).nth(1).unwrap();
-    assert!(
-        transcript.contains("call 249.")
-            && !transcript.contains("call 0.")
-            && transcript.contains("Earlier events")
-    );
-    assert!(
-        server
-            .get("/runs/long?until=50")
-            .text
-            .split(r#"id="transcript""#)
-            .nth(1)
-            .unwrap()
-            .contains("call 0.")
-    );
+    let latest = transcript_of(&page);
+    assert!(latest.contains("call 249."));
+    assert!(!latest.contains("call 0."));
+    assert!(latest.contains("Earlier events"));
+    let earlier = server.get("/runs/long?until=50").text;
+    assert!(transcript_of(&earlier).contains("call 0."));
+
     scratch.sh("rm state/private/long/timeline.json");
     assert_eq!(server.get("/runs/long").text, page);
 }

@@ -1,10 +1,15 @@
 //! Runs that wait for room.
 
-use serde_json::json;
+use jiff::Timestamp;
+use serde_json::{Value, json};
 use shotclock_testkit::Api;
 
 use super::HANG;
 use crate::{run, scratch, script};
+
+fn time_of(field: &Value) -> Timestamp {
+    field.as_str().unwrap().parse().unwrap()
+}
 
 #[test]
 fn runs_wait_their_turn_through_a_restart_and_take_messages_and_cancels_meanwhile() {
@@ -24,25 +29,19 @@ fn runs_wait_their_turn_through_a_restart_and_take_messages_and_cancels_meanwhil
     let waiting = scratch.spawn(scratch.command(&["wait", "last", "--json"]));
 
     scratch.must(&["cancel", "first"]);
-    let (first, last) = (server.ended(&a, "succeeded"), waiting.output().ended("succeeded"));
-    assert!(
-        last.events("run_dequeued")[0]["time"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap()
-            >= first["ended"].as_str().unwrap().parse().unwrap()
-    );
+    let first = server.ended(&a, "succeeded");
+    let last = waiting.output().ended("succeeded");
+    assert!(time_of(&last.events("run_dequeued")[0]["time"]) >= time_of(&first["ended"]));
     assert_eq!(last.messages(), ["prompt", "steer"]);
-    assert!(
-        last.record["seconds"]["queued"].as_f64() > Some(0.0)
-            && server.events(&b, "agent_started").is_empty()
-    );
+    assert!(last.record["seconds"]["queued"].as_f64() > Some(0.0));
+    assert!(server.events(&b, "agent_started").is_empty());
 }
 
 #[test]
 fn runs_that_want_one_workspace_take_turns_and_hold_up_no_other() {
     let scratch = scratch();
-    let (server, mut job) = (
-        scratch.serve(&[]),
-        Api::job(&[&run("mkdir held && until [ -e go ]; do sleep 0.01; done; rmdir held")]),
-    );
+    let server = scratch.serve(&[]);
+    let mut job = Api::job(&[&run("mkdir held && until [ -e go ]; do sleep 0.01; done; rmdir held")]);
     job["workspace"] = json!(scratch.path("work"));
     let paths = [(); 3].map(|()| server.submit(&job));
     server.ended(&server.submit(&Api::job(&["{ say = 'hi' }"])), "succeeded");
@@ -61,12 +60,13 @@ fn runs_that_want_one_workspace_take_turns_and_hold_up_no_other() {
 fn a_job_that_can_no_longer_start_ends_and_says_why() {
     let scratch = script("", &[HANG]);
     scratch.must(&["run", "job.toml", "--detach"]);
-    let (server, mut job) = (scratch.serve(&["--max-runs", "1"]), Api::job(&[HANG]));
+    let server = scratch.serve(&["--max-runs", "1"]);
+    let mut job = Api::job(&[HANG]);
     scratch.write("gone/file", "");
     job["workspace"] = json!(scratch.path("gone"));
     let path = server.submit(&job);
     scratch.sh("rm -r gone");
-    // Killed, the runner that has the only slot tells nobody.
+    // A runner that is killed tells nobody that its place, the only one, is free.
     let (runner, _) =
         scratch.processes().into_iter().find(|(_, command)| command.contains("--detach")).unwrap();
     rustix::process::kill_process(runner, rustix::process::Signal::KILL).unwrap();
@@ -77,9 +77,11 @@ fn a_job_that_can_no_longer_start_ends_and_says_why() {
 #[test]
 fn a_start_that_hangs_holds_up_no_other_run() {
     let scratch = scratch().file("schema.json", "{}");
-    let (server, mut job) = (scratch.serve(&["--max-runs", "0"]), Api::job(&[HANG]));
+    let server = scratch.serve(&["--max-runs", "0"]);
+    let mut job = Api::job(&[HANG]);
     job["report"] = json!({ "schema": scratch.path("schema.json") });
-    let (stuck, next) = (server.submit(&job), server.submit(&Api::job(&["{ say = 'hi' }"])));
+    let stuck = server.submit(&job);
+    let next = server.submit(&Api::job(&["{ say = 'hi' }"]));
     scratch.sh("rm schema.json && mkfifo schema.json");
     let server = server.restart_with(&[]);
     server.ended(&next, "succeeded");

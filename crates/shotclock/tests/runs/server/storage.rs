@@ -4,6 +4,7 @@ use std::mem::MaybeUninit;
 
 use rustix::fs::inotify;
 use serde_json::json;
+use shotclock_testkit::server::{Server, request_of, respond};
 use shotclock_testkit::{Api, Scratch, Served, eventually};
 
 use super::HANG;
@@ -20,12 +21,10 @@ fn pod_flags(scratch: &Scratch, cluster: &FakeCluster) -> Vec<String> {
 }
 
 /// A Kubernetes API that lists the Jobs that were made and not deleted, and makes no pods.
-struct FakeCluster(shotclock_testkit::server::Server);
+struct FakeCluster(Server);
 
 impl FakeCluster {
     fn start() -> Self {
-        use shotclock_testkit::server::{Server, request_of, respond};
-
         let jobs = std::sync::Mutex::new(Vec::<serde_json::Value>::new());
         Self(Server::start(move |client| {
             let (head, body) = request_of(&client);
@@ -124,7 +123,8 @@ fn a_key_that_cannot_be_read_is_named_and_not_replaced() {
     let server = scratch.spawn(scratch.command(&["serve", "--listen", "127.0.0.1:0"]));
     eventually("the server has said something", || server.stderr_so_far().contains('\n'));
     let said = server.stderr_so_far();
-    assert!(said.contains("could not read") && said.contains(".server/key"), "{said}");
+    assert!(said.contains("could not read"), "{said}");
+    assert!(said.contains(".server/key"), "{said}");
     assert_ne!(server.output().code, Some(0));
     assert_eq!(std::fs::read(scratch.path("state/private/.server/key")).unwrap(), b"\xff\xfe");
 }

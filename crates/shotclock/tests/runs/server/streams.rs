@@ -34,21 +34,19 @@ fn flooding(then: &str) -> Value {
 fn a_client_that_keeps_reconnecting_gets_the_journal_exactly() {
     let scratch = scratch();
     let server = scratch.serve(&[]);
-    let (path, mut seen) = (server.submit(&flooding("echo done")), Vec::<Value>::new());
-    // One that never reads holds up neither the run nor the others.
+    let path = server.submit(&flooding("echo done"));
+    let mut seen = Vec::<Value>::new();
+    // A client that never reads holds up neither the run nor the others.
     let _stalled = opened(&server, &path);
     while seen.last().is_none_or(|event| event["type"] != "run_ended") {
         let client = server.with("last-event-id", &seen.len().to_string());
         seen.extend(client.stream(&format!("{path}/events")).take(17));
     }
     let journal = server.get(&format!("{path}/files/events.jsonl")).text;
-    assert!(
-        seen.len() > 34
-            && journal
-                .lines()
-                .map(|line| serde_json::from_str::<Value>(line).unwrap())
-                .eq(seen.iter().cloned())
-    );
+    let stored: Vec<Value> = journal.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert!(seen.len() > 34);
+    // `assert_eq!` would print twenty megabytes.
+    assert!(seen == stored);
 
     let from = |id: &str| server.with("last-event-id", id).get(&format!("{path}/events"));
     assert_eq!(from(&seen.len().to_string()).is(200).text, "");
@@ -72,7 +70,8 @@ fn a_carriage_return_in_a_calls_input_forges_no_field() {
     ]);
     assert!(scratch.read("state/runs/a/events.jsonl").contains('\r'));
     let events = scratch.serve(&[]).get("/v1/runs/a/events").text;
-    assert!(events.contains(r#"{ "id": 9}"#) && !events.contains('\r'), "{events}");
+    assert!(events.contains(r#"{ "id": 9}"#), "{events}");
+    assert!(!events.contains('\r'), "{events}");
 }
 
 #[test]
