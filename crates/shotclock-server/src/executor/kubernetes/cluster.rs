@@ -26,10 +26,9 @@ impl Cluster {
     pub fn new(api: Option<&str>, namespace: Option<&str>) -> Result<Self, SetupError> {
         let account = Path::new(SERVICE_ACCOUNT);
         let client = match api {
-            Some(url) => Client::new(url, READ_TIMEOUT, None),
-            None => Client::new(&in_cluster_url()?, READ_TIMEOUT, Some(&account.join("ca.crt"))),
+            Some(url) => Client::for_url(url, READ_TIMEOUT, None)?,
+            None => Client::for_url(&in_cluster_url()?, READ_TIMEOUT, Some(&account.join("ca.crt")))?,
         };
-        let client = client.map_err(|error| SetupError::Client(error.into()))?;
         let token_file = api.is_none().then(|| account.join("token"));
         let namespace = match namespace {
             Some(namespace) => namespace.to_owned(),
@@ -78,7 +77,7 @@ impl Cluster {
         };
         let token = fs::read_to_string(file)
             .map_err(|error| self.client.unreachable(format!("{}: {error}", file.display())))?;
-        self.client.clone().with_token(&token).map_err(|error| self.client.unreachable(error))
+        self.client.clone().bearer_token(&token).map_err(|error| self.client.unreachable(error))
     }
 }
 

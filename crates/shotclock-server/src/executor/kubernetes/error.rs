@@ -20,7 +20,7 @@ pub enum SetupError {
     #[error("this is not a pod; run `kubectl proxy` and pass its address as --kube-api")]
     NotInCluster,
     #[error(transparent)]
-    Client(Box<dyn std::error::Error + Send + Sync>),
+    Client(#[from] http::SetupError),
 }
 
 /// What is wrong with a pod template.
