@@ -1,4 +1,4 @@
-//! The agent's output folder, which is read as the hostile thing that it may be.
+//! The agent's output folder, which is untrusted: no link is followed, and its size is bounded.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -14,23 +14,22 @@ use crate::journal::chain::Hashing;
 use crate::redact::{Redacting, Redactor};
 use crate::{At, Error, Hash, Result, remove_tree};
 
-const MOST_FILES: usize = 10_000;
-const MOST_BYTES: u64 = 256 << 20;
-const MOST_DEPTH: usize = 32;
+const MAX_FILES: usize = 10_000;
+const MAX_BYTES: u64 = 256 << 20;
+const MAX_DEPTH: usize = 32;
+const BUFFER_BYTES: usize = 64 << 10;
 
-#[derive(Debug)]
+/// Why the output folder could not be copied.
+#[derive(Debug, thiserror::Error)]
 pub enum CopyError {
-    /// The agent can mend this.
+    /// The agent can mend this, and is sent the text as feedback.
+    #[error("{0}")]
     Defect(String),
-    Storage(Error),
+    #[error(transparent)]
+    Storage(#[from] Error),
 }
 
-impl From<Error> for CopyError {
-    fn from(error: Error) -> Self {
-        Self::Storage(error)
-    }
-}
-
+/// What [`copy`] did.
 #[derive(Debug, Default)]
 pub struct Copied {
     /// The hash of each copy, by its path.
@@ -43,13 +42,13 @@ pub struct Copied {
 pub fn copy(from: &Path, to: &Path, redactor: &Redactor) -> std::result::Result<Copied, CopyError> {
     remove_tree(to)?;
     create_private_dir(to)?;
-    let mut copy = Copy { to, redactor, files: 0, folders: 0, bytes: 0, done: Copied::default() };
+    let mut copier = Copier { to, redactor, files: 0, folders: 0, bytes: 0, copied: Copied::default() };
     match open_folder(from) {
-        Ok(folder) => copy.folder(&folder, Path::new(""))?,
+        Ok(folder) => copier.copy_folder(&folder, Path::new(""))?,
         Err(error) if error.kind() == io::ErrorKind::NotFound => {}
         Err(error) => return Err(unreadable(Path::new("."), &error)),
     }
-    Ok(copy.done)
+    Ok(copier.copied)
 }
 
 /// Leaves an empty folder at `path`. The folder itself stays, since a shell may be standing in it.
@@ -58,64 +57,78 @@ pub fn empty(path: &Path) -> Result<()> {
         remove_tree(path)?;
         return create_private_dir(path);
     };
-    folder
-        .entries()
-        .at("empty", path)?
-        .try_for_each(|entry| remove_tree(&path.join(entry.at("empty", path)?.file_name())))
+    for entry in folder.entries().at("empty", path)? {
+        remove_tree(&path.join(entry.at("empty", path)?.file_name()))?;
+    }
+    Ok(())
 }
 
+/// Opens `path` unless it is a symbolic link.
 fn open_folder(path: &Path) -> io::Result<Dir> {
-    let (parent, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
+    let parent = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
+    let name = path.file_name().ok_or(io::ErrorKind::InvalidInput)?;
     Dir::open_ambient_dir(parent, cap_std::ambient_authority())?.open_dir_nofollow(name)
 }
 
-struct Copy<'a> {
+/// One walk over the output folder, with its totals so far.
+struct Copier<'a> {
     to: &'a Path,
     redactor: &'a Redactor,
     files: usize,
     folders: usize,
     bytes: u64,
-    done: Copied,
+    copied: Copied,
 }
 
-impl Copy<'_> {
-    fn folder(&mut self, folder: &Dir, relative: &Path) -> std::result::Result<(), CopyError> {
+impl Copier<'_> {
+    fn copy_folder(&mut self, folder: &Dir, relative: &Path) -> std::result::Result<(), CopyError> {
         for entry in folder.entries().map_err(|error| unreadable(relative, &error))? {
             let entry = entry.map_err(|error| unreadable(relative, &error))?;
             let path = relative.join(&*self.redactor.text(&entry.file_name().to_string_lossy()));
             let kind = entry.file_type().map_err(|error| unreadable(&path, &error))?;
-            *(if kind.is_dir() { &mut self.folders } else { &mut self.files }) += 1;
-            if self.files.max(self.folders) > MOST_FILES || path.components().count() > MOST_DEPTH {
-                return Err(too_much());
+            if kind.is_dir() {
+                self.folders += 1;
+            } else {
+                self.files += 1;
+            }
+            if self.files.max(self.folders) > MAX_FILES || path.components().count() > MAX_DEPTH {
+                return Err(too_large());
             }
             if kind.is_dir() {
                 let inner =
                     folder.open_dir_nofollow(entry.file_name()).map_err(|error| unreadable(&path, &error))?;
                 create_private_dir(&self.to.join(&path))?;
-                self.folder(&inner, &path)?;
+                self.copy_folder(&inner, &path)?;
             } else if kind.is_file() {
-                let file =
-                    entry.open_with(OpenOptions::new().read(true).follow(FollowSymlinks::No).nonblock(true));
-                self.file(file.map_err(|error| unreadable(&path, &error))?, path)?;
+                // Without `nonblock`, a file that is swapped for a FIFO would hang the open.
+                let file = entry
+                    .open_with(OpenOptions::new().read(true).follow(FollowSymlinks::No).nonblock(true))
+                    .map_err(|error| unreadable(&path, &error))?;
+                self.copy_file(file, path)?;
             } else {
-                self.done.left_out.push(path);
+                self.copied.left_out.push(path);
             }
         }
         Ok(())
     }
 
-    fn file(&mut self, source: cap_std::fs::File, relative: PathBuf) -> std::result::Result<(), CopyError> {
-        // Asked of the open file, since the agent may have swapped it after it was listed.
+    fn copy_file(
+        &mut self,
+        source: cap_std::fs::File,
+        relative: PathBuf,
+    ) -> std::result::Result<(), CopyError> {
+        // The type is read from the open file, since the agent may have swapped it after it was listed.
         let metadata = source.metadata().map_err(|error| unreadable(&relative, &error))?;
         if !metadata.is_file() {
-            self.done.left_out.push(relative);
+            self.copied.left_out.push(relative);
             return Ok(());
         }
         self.bytes = self.bytes.saturating_add(metadata.len());
-        if self.bytes > MOST_BYTES {
-            return Err(too_much());
+        if self.bytes > MAX_BYTES {
+            return Err(too_large());
         }
-        let (path, mode) = (self.to.join(relative), 0o644 | (metadata.permissions().mode() & 0o111));
+        let path = self.to.join(relative);
+        let mode = 0o644 | (metadata.permissions().mode() & 0o111);
         let target = match File::options().write(true).create_new(true).mode(mode).open(&path) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
                 return Err(CopyError::Defect(format!(
@@ -126,9 +139,10 @@ impl Copy<'_> {
         };
         let mut hashing = Hashing::new(target);
         let mut redacting = Redacting::new(self.redactor, &mut hashing);
-        let mut source = BufReader::with_capacity(64 << 10, source.into_std().take(metadata.len()));
-        io::copy(&mut source, &mut redacting).and_then(|_| redacting.finish()).at("write", &path)?;
-        self.done.files.insert(path, hashing.finish());
+        let mut source = BufReader::with_capacity(BUFFER_BYTES, source.into_std().take(metadata.len()));
+        io::copy(&mut source, &mut redacting).at("write", &path)?;
+        redacting.finish().at("write", &path)?;
+        self.copied.files.insert(path, hashing.finish());
         Ok(())
     }
 }
@@ -137,10 +151,10 @@ fn unreadable(path: &Path, error: &io::Error) -> CopyError {
     CopyError::Defect(format!("{path:?} in the output folder cannot be read: {error}"))
 }
 
-fn too_much() -> CopyError {
-    let mib = MOST_BYTES >> 20;
+fn too_large() -> CopyError {
+    let mib = MAX_BYTES >> 20;
     CopyError::Defect(format!(
-        "the output folder may hold at most {MOST_FILES} files and {mib} MiB, {MOST_DEPTH} folders deep"
+        "the output folder may hold at most {MAX_FILES} files and {mib} MiB, {MAX_DEPTH} folders deep"
     ))
 }
 

@@ -7,31 +7,37 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 /// A shorter value is too likely to be an ordinary word or number.
 pub const SHORTEST_SECRET: usize = 6;
 /// A shorter line of a longer value, such as `  },`, is ordinary text too.
-const SHORTEST_LINE: usize = 8;
+const MIN_LINE_BYTES: usize = 8;
 /// Where `openssl` and `base64` wrap their lines.
 const WRAP_COLUMNS: [usize; 2] = [64, 76];
 const IN_A_URL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
+/// Every form of each of `secrets` that is long enough to look for.
 pub(super) fn of(secrets: &[String]) -> Vec<Vec<u8>> {
     let mut forms = Vec::new();
-    for secret in secrets.iter().map(|secret| secret.trim()).filter(|secret| secret.len() >= SHORTEST_SECRET)
-    {
-        let escaped = json_escaped(secret);
-        forms.extend([
-            secret.into(),
-            json_escaped(&escaped),
-            escaped.replace('/', "\\/"),
-            as_ascii(&escaped),
-            escaped,
-        ]);
+    for secret in secrets {
+        let secret = secret.trim();
+        if secret.len() < SHORTEST_SECRET {
+            continue;
+        }
+        forms.push(secret.to_owned());
+        forms.extend(in_json(secret));
         forms.push(utf8_percent_encode(secret, IN_A_URL).to_string());
-        // A diff or a log puts something in front of each line.
-        forms.extend(
-            secret.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_LINE).map(String::from),
-        );
         forms.extend(in_base64(secret));
+        // A diff or a log puts something in front of each line.
+        for line in secret.lines().map(str::trim) {
+            if line.len() >= MIN_LINE_BYTES {
+                forms.push(line.to_owned());
+            }
+        }
     }
     forms.into_iter().map(String::into_bytes).collect()
+}
+
+/// Escaped twice, with escaped slashes, as ASCII only, and escaped once.
+fn in_json(secret: &str) -> [String; 4] {
+    let escaped = json_escaped(secret);
+    [json_escaped(&escaped), escaped.replace('/', "\\/"), as_ascii(&escaped), escaped]
 }
 
 fn json_escaped(text: &str) -> String {
@@ -39,29 +45,37 @@ fn json_escaped(text: &str) -> String {
     quoted[1..quoted.len() - 1].into()
 }
 
-/// As Python writes JSON.
+/// Escapes all but ASCII, as Python's `json` does.
 fn as_ascii(text: &str) -> String {
-    let escape = |unit: u16| match u8::try_from(unit) {
-        Ok(byte @ ..0x80) => char::from(byte).to_string(),
-        _ => format!("\\u{unit:04x}"),
-    };
-    text.encode_utf16().map(escape).collect()
+    let mut ascii = String::new();
+    for unit in text.encode_utf16() {
+        match u8::try_from(unit) {
+            Ok(byte) if byte.is_ascii() => ascii.push(char::from(byte)),
+            _ => ascii += &format!("\\u{unit:04x}"),
+        }
+    }
+    ascii
 }
 
 fn in_base64(secret: &str) -> Vec<String> {
     let mut forms = Vec::new();
-    for alone in [STANDARD.encode(secret), STANDARD.encode(format!("{secret}\n"))] {
+    for encoded in [STANDARD.encode(secret), STANDARD.encode(format!("{secret}\n"))] {
         for columns in WRAP_COLUMNS {
-            let lines = alone.as_bytes().chunks(columns).filter(|line| line.len() >= 8);
+            let lines = encoded.as_bytes().chunks(columns).filter(|line| line.len() >= MIN_LINE_BYTES);
             forms.extend(lines.map(|line| String::from_utf8_lossy(line).into_owned()));
         }
-        forms.push(alone);
+        forms.push(encoded);
     }
-    // Inside longer data it can start at three offsets. These are the letters that it alone decides.
+    // Inside longer data a secret can start at three offsets. The letters at its edges depend on the data
+    // around it, so they are left out.
     for offset in 0..3 {
-        let shifted = [&[0; 2][..offset], secret.as_bytes()].concat();
-        let own = (offset * 8).div_ceil(6)..shifted.len() * 8 / 6;
-        forms.extend([STANDARD, URL_SAFE].map(|alphabet| alphabet.encode(&shifted)[own.clone()].to_owned()));
+        let mut shifted = vec![0; offset];
+        shifted.extend_from_slice(secret.as_bytes());
+        let first = (offset * 8).div_ceil(6);
+        let end = shifted.len() * 8 / 6;
+        for alphabet in [STANDARD, URL_SAFE] {
+            forms.push(alphabet.encode(&shifted)[first..end].to_owned());
+        }
     }
     forms
 }

@@ -1,18 +1,26 @@
 //! Tokens that are known by their prefix. Nothing goes by entropy, which would mangle hashes.
 
-use super::Found;
+use std::ops::RangeInclusive;
+
+use super::scan::{Found, Input};
 
 /// A token is masked up to this length, which bounds what a stream holds back.
-const LONGEST: usize = 16 << 10;
+const MAX_TOKEN_BYTES: usize = 16 << 10;
 /// How much of what precedes a token is looked at.
 pub(super) const CONTEXT_BYTES: usize = 3;
-const PEM_START: &str = "-----BEGIN ";
+const PEM_START: &[u8] = b"-----BEGIN ";
+const PEM_LABEL_END: &[u8] = b"PRIVATE KEY-----";
+const MAX_PEM_LABEL_BYTES: usize = 32;
+/// Prose that only names a key's label has no word this long.
+const MIN_PEM_LINE_BYTES: usize = 32;
 
+/// One family of tokens.
 struct Shape {
     prefixes: &'static [&'static str],
+    /// Whether a byte can follow the prefix.
     is_part: fn(&u8) -> bool,
-    /// The least and the most that follow the prefix.
-    length: (usize, usize),
+    /// How many bytes follow the prefix.
+    length: RangeInclusive<usize>,
 }
 
 fn is_url_safe(byte: &u8) -> bool {
@@ -34,63 +42,78 @@ const SHAPES: &[Shape] = &[
             "xoxp-",
         ],
         is_part: is_url_safe,
-        length: (20, LONGEST),
+        length: 20..=MAX_TOKEN_BYTES,
     },
     // GitHub, npm and Hugging Face.
     Shape {
         prefixes: &["ghp_", "gho_", "ghu_", "ghs_", "ghr_", "npm_", "hf_"],
         is_part: u8::is_ascii_alphanumeric,
-        length: (34, LONGEST),
+        length: 34..=MAX_TOKEN_BYTES,
     },
     // Stripe.
-    Shape { prefixes: &["sk_live_", "rk_live_"], is_part: u8::is_ascii_alphanumeric, length: (20, LONGEST) },
+    Shape {
+        prefixes: &["sk_live_", "rk_live_"],
+        is_part: u8::is_ascii_alphanumeric,
+        length: 20..=MAX_TOKEN_BYTES,
+    },
     // AWS.
     Shape {
         prefixes: &["AKIA", "ASIA"],
         is_part: |byte| byte.is_ascii_uppercase() || byte.is_ascii_digit(),
-        length: (16, 16),
+        length: 16..=16,
     },
     // Google.
-    Shape { prefixes: &["AIza"], is_part: is_url_safe, length: (35, 35) },
+    Shape { prefixes: &["AIza"], is_part: is_url_safe, length: 35..=35 },
     // A JSON Web Token, which begins with `{"alg":` or `{"typ":`.
     Shape {
         prefixes: &["eyJhbGciOi", "eyJ0eXAiOi"],
         is_part: |byte| is_url_safe(byte) || *byte == b'.',
-        length: (40, LONGEST),
+        length: 40..=MAX_TOKEN_BYTES,
     },
 ];
 
+/// Every way in which a token or a private key begins.
 pub(super) fn prefixes<'a>() -> impl Iterator<Item = &'a [u8]> {
-    SHAPES.iter().flat_map(|shape| shape.prefixes).chain([&PEM_START]).map(|prefix| prefix.as_bytes())
+    let tokens = SHAPES.iter().flat_map(|shape| shape.prefixes);
+    tokens.map(|prefix| prefix.as_bytes()).chain([PEM_START])
 }
 
-pub(super) fn look_at(before: &[u8], rest: &[u8], is_last: bool) -> Found {
-    let runs_out = if is_last { Found::Nothing } else { Found::Undecided };
-    if let Some(label) = rest.strip_prefix(PEM_START.as_bytes()) {
-        return private_key(label, is_last).map_or(runs_out, |bytes| match bytes {
-            0 => Found::Nothing,
-            _ => Found::Secret { bytes: PEM_START.len() + bytes },
-        });
+/// The token or private key that `rest` begins with, where it follows `before`.
+pub(super) fn match_token(before: &[u8], rest: &[u8], input: Input) -> Found {
+    if rest.starts_with(PEM_START) {
+        return match_private_key(rest, input);
     }
-    if PEM_START.as_bytes().starts_with(rest) {
-        return runs_out;
+    if PEM_START.starts_with(rest) {
+        return input.ran_out();
     }
     if !starts_a_word(before) {
         return Found::Nothing;
     }
-    let candidates =
-        SHAPES.iter().flat_map(|shape| shape.prefixes.iter().map(move |prefix| (shape, prefix.as_bytes())));
-    let found = candidates.map(|(Shape { is_part, length: (least, most), .. }, prefix)| {
-        let Some(body) = rest.strip_prefix(prefix) else {
-            return if prefix.starts_with(rest) { runs_out } else { Found::Nothing };
-        };
-        match body.iter().take(LONGEST.min(most + 1)).take_while(|byte| is_part(byte)).count() {
-            bytes if bytes == body.len() && !is_last => Found::Undecided,
-            bytes if (*least..=*most).contains(&bytes) => Found::Secret { bytes: prefix.len() + bytes },
-            _ => Found::Nothing,
+    let mut longest = Found::Nothing;
+    for shape in SHAPES {
+        for prefix in shape.prefixes {
+            longest = longest.max(shape.match_prefix(prefix.as_bytes(), rest, input));
         }
-    });
-    found.max().unwrap_or(Found::Nothing)
+    }
+    longest
+}
+
+impl Shape {
+    fn match_prefix(&self, prefix: &[u8], bytes: &[u8], input: Input) -> Found {
+        let Some(body) = bytes.strip_prefix(prefix) else {
+            return if prefix.starts_with(bytes) { input.ran_out() } else { Found::Nothing };
+        };
+        // One byte past the longest length shows that a word is too long to be this token.
+        let examined = body.iter().take(MAX_TOKEN_BYTES.min(self.length.end() + 1));
+        let length = examined.take_while(|byte| (self.is_part)(byte)).count();
+        if length == body.len() && input == Input::Partial {
+            Found::Undecided
+        } else if self.length.contains(&length) {
+            Found::Secret { bytes: prefix.len() + length }
+        } else {
+            Found::Nothing
+        }
+    }
 }
 
 /// `task-ant-…` is no token, but one may follow `\n`, `%3D` or a terminal's colour.
@@ -103,28 +126,38 @@ fn starts_a_word(before: &[u8]) -> bool {
     }
 }
 
-/// How much of `label` and what follows is a private key: its first line and its lines of base64, also
-/// when escaped for JSON. `None` if that takes more input to tell.
-fn private_key(label: &[u8], is_last: bool) -> Option<usize> {
-    const END_OF_LABEL: &[u8] = b"PRIVATE KEY-----";
-    const LONGEST_LABEL: usize = 32;
-    let Some(at) = memchr::memmem::find(&label[..label.len().min(LONGEST_LABEL)], END_OF_LABEL) else {
-        return (label.len() >= LONGEST_LABEL).then_some(0);
+/// The private key at the start of `bytes`: its first line and its lines of base64, also when escaped for JSON.
+fn match_private_key(bytes: &[u8], input: Input) -> Found {
+    let key = &bytes[PEM_START.len()..];
+    let label = &key[..key.len().min(MAX_PEM_LABEL_BYTES)];
+    let Some(label_end) = memchr::memmem::find(label, PEM_LABEL_END) else {
+        return if label.len() < MAX_PEM_LABEL_BYTES { input.ran_out() } else { Found::Nothing };
     };
-    let (mut at, mut run, mut end) = (at + END_OF_LABEL.len(), 0, 0);
-    while at < LONGEST {
-        let (step, is_data) = match &label[at..] {
-            [] | [b'\\'] => return is_last.then_some(end),
-            [b'\\', b'n' | b'r', ..] => (2, false),
-            [byte, ..] if byte.is_ascii_whitespace() => (1, false),
-            [byte, ..] if byte.is_ascii_alphanumeric() || b"+/=".contains(byte) => (1, true),
+
+    let mut at = label_end + PEM_LABEL_END.len();
+    let mut word_bytes = 0;
+    let mut found = Found::Nothing;
+    while at < MAX_TOKEN_BYTES {
+        match &key[at..] {
+            [] | [b'\\'] if input == Input::Partial => return Found::Undecided,
+            [b'\\', b'n' | b'r', ..] => {
+                at += 2;
+                word_bytes = 0;
+            }
+            [byte, ..] if byte.is_ascii_whitespace() => {
+                at += 1;
+                word_bytes = 0;
+            }
+            [byte, ..] if byte.is_ascii_alphanumeric() || b"+/=".contains(byte) => {
+                at += 1;
+                word_bytes += 1;
+                // After one full line, a short last line belongs to the key too.
+                if word_bytes >= MIN_PEM_LINE_BYTES || found != Found::Nothing {
+                    found = Found::Secret { bytes: PEM_START.len() + at };
+                }
+            }
             _ => break,
-        };
-        (at, run) = (at + step, if is_data { run + 1 } else { 0 });
-        // Prose that only names the label has no word this long.
-        if run >= 32 || (is_data && end > 0) {
-            end = at;
         }
     }
-    Some(end)
+    found
 }

@@ -1,9 +1,14 @@
+use std::sync::{Arc, LazyLock};
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::json;
-use shotclock_core::text::{cut_middle, one_line};
+use shotclock_core::agent::Json;
+use shotclock_core::journal::Event;
+use shotclock_core::text::{GAP, cut_middle, one_line};
+use shotclock_core::usage::Usage;
 
 use super::*;
 
@@ -60,32 +65,58 @@ fn cut_at(length: usize, cuts: &[prop::sample::Index]) -> Vec<usize> {
     cuts
 }
 
+fn redact_as_reads(redactor: &Redactor, text: &str, cuts: &[usize]) -> String {
+    let mut stream = Stream::default();
+    let mut redacted = Vec::new();
+    for cut in cuts.windows(2) {
+        redacted.extend_from_slice(&stream.push(redactor, &text.as_bytes()[cut[0]..cut[1]]));
+    }
+    redacted.extend(stream.finish(redactor, &[]));
+    String::from_utf8(redacted).unwrap()
+}
+
+/// Sends `text` as deltas, with a subagent and other events cutting in.
+fn redact_as_events(redactor: &Arc<Redactor>, text: &str, cuts: &[usize]) -> String {
+    let mut events = Vec::new();
+    for cut in cuts.windows(2) {
+        let delta = &text[text.floor_char_boundary(cut[0])..text.floor_char_boundary(cut[1])];
+        events.push(Event::Text { text: delta.into(), parent: None });
+        events.push(Event::Text { text: "hunt".into(), parent: Some("call".into()) });
+        events.push(Event::Usage(Usage::default()));
+    }
+    events.push(Event::TurnEnded { text: None, failure: None });
+
+    let mut event_redactor = EventRedactor::new(redactor.clone());
+    let mut redacted = String::new();
+    for event in events {
+        event_redactor.redact(event, |event| {
+            if let Event::Text { text, parent: None } = event {
+                redacted += &text;
+            }
+        });
+    }
+    redacted
+}
+
 proptest! {
-    #![proptest_config(Config { cases: 1000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config {
+        cases: 1000,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    })]
 
     #[test]
-    fn the_result_does_not_depend_on_where_reads_end(text in texts(), cuts in prop::collection::vec(any::<prop::sample::Index>(), 0..40)) {
-        static REDACTOR: std::sync::LazyLock<std::sync::Arc<Redactor>> = std::sync::LazyLock::new(|| redactor().into());
-        let (redactor, cuts) = (&*REDACTOR, cut_at(text.len(), &cuts));
-        let whole = redactor.text(&text);
+    fn the_result_does_not_depend_on_where_reads_end(
+        text in texts(),
+        cuts in prop::collection::vec(any::<prop::sample::Index>(), 0..40),
+    ) {
+        static REDACTOR: LazyLock<Arc<Redactor>> = LazyLock::new(|| redactor().into());
+        let cuts = cut_at(text.len(), &cuts);
+        let whole = REDACTOR.text(&text);
         prop_assert!(!SECRETS.iter().any(|secret| whole.contains(secret)), "{whole}");
-
-        let (mut stream, mut read) = (Stream::default(), Vec::new());
-        cuts.windows(2).for_each(|cut| read.extend(&*stream.push(redactor, &text.as_bytes()[cut[0]..cut[1]])));
-        read.extend(stream.finish(redactor, &[]));
-        prop_assert_eq!(&String::from_utf8(read).unwrap(), &whole);
-
-        // As deltas, with a subagent and other events cutting in.
-        let (mut speech, mut said) = (Speech::new(redactor.clone()), String::new());
-        let deltas = cuts.windows(2).flat_map(|cut| [
-            Event::Text { text: text[text.floor_char_boundary(cut[0])..text.floor_char_boundary(cut[1])].into(), parent: None },
-            Event::Text { text: "hunt".into(), parent: Some("call".into()) },
-            Event::Usage(Default::default()),
-        ]);
-        for event in deltas.chain([Event::TurnEnded { text: None, failure: None }]) {
-            speech.redact(event, |event| if let Event::Text { text, parent: None } = event { said += &text });
-        }
-        prop_assert_eq!(&said, &whole);
+        prop_assert_eq!(&redact_as_reads(&REDACTOR, &text, &cuts), &whole);
+        prop_assert_eq!(&redact_as_events(&REDACTOR, &text, &cuts), &whole);
     }
 }
 
@@ -164,7 +195,8 @@ fn ordinary_text_and_hashes_stay_as_they_are() {
 
 #[test]
 fn a_cut_leaves_no_part_of_a_secret() {
-    let (secret, dots) = ("0123456789abcdefghij", ".".repeat(100));
+    let secret = "0123456789abcdefghij";
+    let dots = ".".repeat(100);
     let redactor = Redactor::new(&[secret.into()]);
     assert_eq!(redactor.text(&one_line(&format!("key {secret}"), 20)), "key [redacted]…");
     let cut = cut_middle(&format!("{secret}{dots}{secret}"), 30 + GAP.len()).into_owned();
