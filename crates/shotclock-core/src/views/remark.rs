@@ -1,16 +1,18 @@
-//! What there is to say about each event, on a terminal or on a page.
+//! The line that shows each event, on a terminal or on a page.
 
 use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::agent::describe_call;
+use crate::agent::{CallResult, describe_call};
 use crate::approval::Decision;
+use crate::hooks::Hook;
 use crate::journal::{Activity, Event, Purpose, RunStart};
 use crate::outcome::{Exit, Outcome, display_as_serialized};
 use crate::text::{list_some, one_line};
 use crate::time::rough;
 
+/// The colour of a line, by what it means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Tone {
@@ -37,34 +39,35 @@ impl Tone {
     }
 }
 
+/// One event as a line of text, and any output to quote below it.
 #[derive(Debug)]
 pub struct Remark<'a> {
     pub tone: Tone,
     pub mark: &'static str,
-    /// Empty for a quote that belongs to an earlier remark.
+    /// Empty for a quote that belongs to an earlier line.
     pub text: String,
     pub quote: &'a str,
-    /// How many of the quote's last lines a brief account shows.
+    /// How many of the quote's last lines the brief view shows.
     pub glimpse: usize,
-    /// A brief account leaves it out.
+    /// Whether the brief view leaves the line out.
     pub is_minor: bool,
 }
 
-fn remark(tone: Tone, mark: &'static str, text: impl Into<String>) -> Remark<'static> {
+fn line(tone: Tone, mark: &'static str, text: impl Into<String>) -> Remark<'static> {
     Remark { tone, mark, text: text.into(), quote: "", glimpse: 0, is_minor: false }
 }
 
-fn aside(text: impl Into<String>) -> Remark<'static> {
-    remark(Tone::Dim, "·", text)
+fn note(text: impl Into<String>) -> Remark<'static> {
+    line(Tone::Dim, "·", text)
 }
 
 fn warning(text: impl Into<String>) -> Remark<'static> {
-    remark(Tone::Warn, "!", text)
+    line(Tone::Warn, "!", text)
 }
 
 impl Remark<'_> {
-    fn quoting(self, quote: &str, glimpse: usize) -> Remark<'_> {
-        Remark { quote, glimpse, ..self }
+    fn quoting(self, quote: &str, brief_lines: usize) -> Remark<'_> {
+        Remark { quote, glimpse: brief_lines, ..self }
     }
 
     fn minor(self) -> Self {
@@ -72,92 +75,113 @@ impl Remark<'_> {
     }
 }
 
+/// Turns a journal's events, in their order, into lines.
 #[derive(Debug, Default)]
 pub struct Narrator {
+    /// The last iteration that was announced.
     iteration: u32,
 }
 
 impl Narrator {
-    /// The agent's own words and requests for a person are not remarks: they are shown whole.
+    /// The agent's own words and requests for a person get no line, since each view shows them whole.
     pub fn remark<'a>(&mut self, event: &'a Event) -> Option<Remark<'a>> {
         Some(match event {
-            Event::RunStarted(start) => {
-                let RunStart { run, agent, workspace, sandbox, login, .. } = &**start;
-                let login = login.map(|login| format!(", login {login}")).unwrap_or_default();
-                aside(format!("run {run}: {agent} in {}, sandbox {sandbox}{login}", workspace.display()))
-            }
-            Event::Hook { hook, exit, output } => {
-                let how = exit.map_or("did not finish".into(), |exit| exit.to_string());
-                aside(format!("hooks.{hook} {how}"))
-                    .quoting(output, if *exit == Some(Exit::SUCCESS) { 0 } else { 8 })
-            }
-            Event::Deadline { iteration: iteration @ 2.., .. }
-                if std::mem::replace(&mut self.iteration, *iteration) != *iteration =>
-            {
-                remark(Tone::Runner, "↻", format!("iteration {iteration}"))
+            Event::RunStarted(start) => run_started(start),
+            Event::Hook { hook, exit, output } => hook_ended(*hook, *exit, output),
+            Event::Deadline { iteration, .. } if *iteration > 1 && *iteration != self.iteration => {
+                self.iteration = *iteration;
+                line(Tone::Runner, "↻", format!("iteration {iteration}"))
             }
             Event::Deadline { timeout_seconds, .. } => {
-                aside(format!("the budget is {}", rough(Duration::from_secs(*timeout_seconds)))).minor()
+                note(format!("the budget is {}", rough(Duration::from_secs(*timeout_seconds)))).minor()
             }
-            Event::AgentStarted { resumed: true, .. } => aside("resuming the session in a new process"),
-            Event::AgentExited { exit } => aside(format!("the agent {exit}")).minor(),
+            Event::AgentStarted { resumed: true, .. } => note("resuming the session in a new process"),
+            Event::AgentExited { exit } => note(format!("the agent {exit}")).minor(),
             Event::MessageSent { purpose, text } => Remark {
                 is_minor: matches!(purpose, Purpose::Prompt | Purpose::Feedback),
-                ..remark(Tone::Runner, "›", purpose_of(*purpose)).quoting(text, 0)
+                ..line(Tone::Runner, "›", purpose_of(*purpose)).quoting(text, 0)
             },
             Event::ToolStarted(call) => {
                 let indent = if call.parent.is_some() { "  " } else { "" };
-                remark(Tone::Busy, "▸", format!("{indent}{}", describe_call(&call.tool, call.input.as_str())))
+                line(Tone::Busy, "▸", format!("{indent}{}", describe_call(&call.tool, call.input.as_str())))
             }
-            Event::ToolEnded(result) | Event::TaskEnded(result) => {
-                remark(if result.failed { Tone::Bad } else { Tone::Dim }, "", "")
-                    .quoting(&result.output, result.failed.into())
-            }
+            Event::ToolEnded(result) | Event::TaskEnded(result) => call_ended(result),
             Event::ToolDenied { tool } => warning(format!("a call to {} was denied", one_line(tool, 80))),
-            Event::Tasks { tasks } if tasks.is_empty() => aside("no background tasks"),
-            Event::Tasks { tasks } => aside(format!(
-                "background tasks: {}",
-                list_some(tasks.iter().map(|task| one_line(&task.description, 80)))
-            )),
+            Event::Tasks { tasks } if tasks.is_empty() => note("no background tasks"),
+            Event::Tasks { tasks } => {
+                let descriptions = list_some(tasks.iter().map(|task| one_line(&task.description, 80)));
+                note(format!("background tasks: {descriptions}"))
+            }
             Event::Refused(refusal) => {
                 warning(format!("the sandbox refused {}", one_line(&refusal.what, 200)))
             }
-            Event::ApprovalResolved { id, decision, .. } => match decision {
-                Decision::Allow => remark(Tone::Good, "✓", format!("{id} approved")),
-                Decision::Deny { reason } => {
-                    remark(Tone::Warn, "✗", format!("{id} denied {}", reason.as_deref().unwrap_or_default()))
-                }
-                Decision::Answer { answer } => remark(Tone::Runner, "›", format!("{id} answered: {answer}")),
-                Decision::Withdrawn => aside(format!("{id} withdrawn")),
-            },
+            Event::ApprovalResolved { id, decision, .. } => decided(id, decision),
             Event::QuotaWait { until } => {
                 warning(format!("a usage limit was reached; waiting until {until:.0}"))
             }
-            Event::RunQueued { .. } => aside("queued"),
-            Event::RunDequeued { .. } => aside("taken from the queue"),
-            Event::RunParked { .. } => remark(Tone::Warn, "■", "parked: nothing runs until someone decides"),
-            Event::RunResumed { .. } => remark(Tone::Runner, "↻", "resumed"),
+            Event::RunQueued { .. } => note("queued"),
+            Event::RunDequeued { .. } => note("taken from the queue"),
+            Event::RunParked { .. } => line(Tone::Warn, "■", "parked: nothing runs until someone decides"),
+            Event::RunResumed { .. } => line(Tone::Runner, "↻", "resumed"),
             Event::ProviderWait { notice } => warning(one_line(notice, 200)),
             Event::TurnEnded { failure: Some(failure), .. } => {
-                remark(Tone::Bad, "✗", one_line(&failure.message, 400))
+                line(Tone::Bad, "✗", one_line(&failure.message, 400))
             }
-            Event::Activity { activity: Activity::Background } => aside("waiting for background tasks"),
-            Event::Stopped(stop) => remark(Tone::Warn, "■", format!("stopped by {}", stop.limit.limit_key())),
-            Event::Validation(validation) => match &validation.message {
-                None => remark(Tone::Good, "✓", "checks passed"),
-                Some(message) => {
-                    let (headline, output) = message.split_once('\n').unwrap_or((message, ""));
-                    remark(Tone::Bad, "✗", headline).quoting(output, 6)
-                }
-            },
+            Event::Activity { activity: Activity::Background } => note("waiting for background tasks"),
+            Event::Stopped(stop) => line(Tone::Warn, "■", format!("stopped by {}", stop.limit.limit_key())),
+            Event::Validation(validation) => checked(validation.message.as_deref()),
             Event::Warning { message } => warning(one_line(message, 1000)),
             Event::RunEnded(ending) => {
                 let text = format!("{}: {}", ending.outcome, one_line(&ending.message, 400));
-                remark(Tone::of(Some(ending.outcome)), "■", text).minor()
+                line(Tone::of(Some(ending.outcome)), "■", text).minor()
             }
             _ => return None,
         })
     }
+}
+
+fn run_started(start: &RunStart) -> Remark<'static> {
+    let RunStart { run, agent, workspace, sandbox, login, .. } = start;
+    let mut text = format!("run {run}: {agent} in {}, sandbox {sandbox}", workspace.display());
+    if let Some(login) = login {
+        text += &format!(", login {login}");
+    }
+    note(text)
+}
+
+fn hook_ended(hook: Hook, exit: Option<Exit>, output: &str) -> Remark<'_> {
+    let text = match exit {
+        Some(exit) => format!("hooks.{hook} {exit}"),
+        None => format!("hooks.{hook} did not finish"),
+    };
+    let brief_lines = if exit == Some(Exit::SUCCESS) { 0 } else { 8 };
+    note(text).quoting(output, brief_lines)
+}
+
+fn call_ended(result: &CallResult) -> Remark<'_> {
+    if result.failed {
+        line(Tone::Bad, "", "").quoting(&result.output, 1)
+    } else {
+        line(Tone::Dim, "", "").quoting(&result.output, 0)
+    }
+}
+
+fn decided(id: &str, decision: &Decision) -> Remark<'static> {
+    match decision {
+        Decision::Allow => line(Tone::Good, "✓", format!("{id} approved")),
+        Decision::Deny { reason } => {
+            line(Tone::Warn, "✗", format!("{id} denied {}", reason.as_deref().unwrap_or_default()))
+        }
+        Decision::Answer { answer } => line(Tone::Runner, "›", format!("{id} answered: {answer}")),
+        Decision::Withdrawn => note(format!("{id} withdrawn")),
+    }
+}
+
+/// `failure` is a headline, and then the output of the check that failed.
+fn checked(failure: Option<&str>) -> Remark<'_> {
+    let Some(failure) = failure else { return line(Tone::Good, "✓", "checks passed") };
+    let (headline, output) = failure.split_once('\n').unwrap_or((failure, ""));
+    line(Tone::Bad, "✗", headline).quoting(output, 6)
 }
 
 fn purpose_of(purpose: Purpose) -> &'static str {

@@ -3,13 +3,16 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::agent::{Call, Task};
 use crate::journal::{Activity, Entry, Event};
 use crate::outcome::display_as_serialized;
 use crate::text::head;
 use crate::usage::Usage;
 
+/// How much of an input or a message a span keeps.
 const DETAIL_BYTES: usize = 4096;
 
+/// What the time of a span went to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum SpanKind {
@@ -30,9 +33,29 @@ pub enum SpanKind {
 
 display_as_serialized!(SpanKind);
 
+impl SpanKind {
+    /// The kinds that a span of this kind can be inside, innermost first.
+    fn parents(self) -> &'static [Self] {
+        match self {
+            Self::Run | Self::Queue => &[],
+            Self::Iteration => &[Self::Run],
+            Self::Tool | Self::Model | Self::Provider => &[Self::Turn, Self::Iteration, Self::Run],
+            Self::Turn | Self::Task | Self::Check | Self::Person | Self::Quota => {
+                &[Self::Iteration, Self::Run]
+            }
+        }
+    }
+
+    /// Whether it says what the run as a whole is waiting for. At most one such span is open.
+    fn is_activity(self) -> bool {
+        matches!(self, Self::Model | Self::Provider | Self::Check | Self::Person | Self::Quota)
+    }
+}
+
 /// A span's kind, and the `seq` of the entry that began it.
 pub type SpanId = (SpanKind, u64);
 
+/// A stretch of time that one entry began.
 #[derive(Clone, Debug)]
 pub struct Span {
     pub kind: SpanKind,
@@ -49,8 +72,29 @@ pub struct Span {
     pub failed: bool,
 }
 
-/// Sees each span as it ends.
-type Closed<'a> = &'a mut dyn FnMut(Span);
+impl Span {
+    fn is(&self, kind: SpanKind, id: &str) -> bool {
+        self.kind == kind && self.id == id
+    }
+}
+
+/// Is called with each span as it ends.
+type OnEnd<'a> = &'a mut dyn FnMut(Span);
+
+/// What an entry says of a span that it ends.
+#[derive(Clone, Copy)]
+enum Status {
+    Passed,
+    Failed,
+    /// The span keeps the status that it had.
+    Unchanged,
+}
+
+impl Status {
+    fn failed_if(failed: bool) -> Self {
+        if failed { Self::Failed } else { Self::Passed }
+    }
+}
 
 /// The spans that are open, oldest first.
 #[derive(Clone, Debug, Default)]
@@ -66,140 +110,95 @@ impl Spans {
         &self.open
     }
 
-    pub fn apply(&mut self, entry: &Entry, closed: Closed<'_>) {
-        use SpanKind::*;
+    pub fn apply(&mut self, entry: &Entry, on_end: OnEnd<'_>) {
         match &entry.event {
-            Event::RunStarted(_) => _ = self.begin(Run, entry),
+            Event::RunStarted(_) => {
+                self.begin(SpanKind::Run, entry);
+            }
             Event::RunQueued { .. } => {
-                // No runner has had it yet, so there is no span of one to tell of.
-                self.open.retain(|span| span.kind != Run);
-                self.rest(closed);
-                self.begin(Queue, entry);
+                // No runner has had the run yet, so its `Run` span is dropped unreported.
+                self.open.retain(|span| span.kind != SpanKind::Run);
+                self.end_all(on_end);
+                self.begin(SpanKind::Queue, entry);
             }
             event if event.takes_up() => {
-                self.rest(closed);
-                self.begin(Run, entry);
+                self.end_all(on_end);
+                self.begin(SpanKind::Run, entry);
             }
-            Event::RunParked { .. } => {
-                let wait = self.open.extract_if(.., |span| span.kind == Person).next();
-                self.rest(closed);
-                match wait {
-                    Some(wait) => self.open.push(wait),
-                    None => _ = self.begin(Person, entry),
-                }
-            }
+            Event::RunParked { .. } => self.park(entry, on_end),
             Event::RunEnded(ending) => {
                 self.pending = 0;
-                let failed = !ending.outcome.is_fine();
-                let is_to_blame = |span: &&mut Span| matches!(span.kind, Run | Iteration | Tool);
-                self.open.iter_mut().filter(is_to_blame).for_each(|span| span.failed = failed);
-                self.rest(closed);
-            }
-            Event::Deadline { iteration, .. } => {
-                let name = iteration.to_string();
-                self.end(|span| span.kind == Iteration && span.name != name, None, closed);
-                if self.find(Iteration).is_none() {
-                    self.begin(Iteration, entry).name = name;
+                for span in &mut self.open {
+                    if matches!(span.kind, SpanKind::Run | SpanKind::Iteration | SpanKind::Tool) {
+                        span.failed = !ending.outcome.is_fine();
+                    }
                 }
+                self.end_all(on_end);
             }
+            Event::Deadline { iteration, .. } => self.ensure_iteration(entry, *iteration, on_end),
             Event::MessageSent { text, .. } => self.ensure_turn(entry, text),
             Event::Text { parent: None, .. } => self.ensure_turn(entry, ""),
             Event::TurnEnded { failure, .. } => {
-                self.end(|span| span.kind == Turn, Some(failure.is_some()), closed)
+                self.end(|span| span.kind == SpanKind::Turn, Status::failed_if(failure.is_some()), on_end);
             }
             Event::AgentExited { .. } => {
-                self.end(|span| span.kind == Task, None, closed);
-                self.end(|span| matches!(span.kind, Turn | Tool), Some(true), closed);
+                self.end(|span| span.kind == SpanKind::Task, Status::Unchanged, on_end);
+                self.end(|span| matches!(span.kind, SpanKind::Turn | SpanKind::Tool), Status::Failed, on_end);
             }
             Event::ToolStarted(call) => {
-                if call.parent.is_none() {
-                    self.ensure_turn(entry, "");
-                }
-                let outer =
-                    self.open.iter().find(|span| span.kind == Tool && Some(&span.id) == call.parent.as_ref());
-                let outer = outer.map(|span| (Tool, span.seq));
-                let span = self.begin(Tool, entry);
-                (span.id, span.name, span.parent) =
-                    (call.id.clone(), call.tool.clone(), outer.or(span.parent));
-                span.detail = head(call.input.as_str(), DETAIL_BYTES).into();
-                self.follow_activity(entry, closed);
+                self.begin_call(entry, call);
+                self.follow_activity(entry, on_end);
             }
             Event::ToolEnded(result) => {
-                self.end(|span| span.kind == Tool && span.id == result.id, Some(result.failed), closed);
-                self.follow_activity(entry, closed);
-            }
-            Event::Tasks { tasks } => {
                 self.end(
-                    |span| span.kind == Task && tasks.iter().all(|task| task.id != span.id),
-                    None,
-                    closed,
+                    |span| span.is(SpanKind::Tool, &result.id),
+                    Status::failed_if(result.failed),
+                    on_end,
                 );
-                for task in tasks {
-                    if !self.open.iter().any(|span| span.kind == Task && span.id == task.id) {
-                        let span = self.begin(Task, entry);
-                        (span.id, span.name) = (task.id.clone(), task.description.clone());
-                    }
-                }
+                self.follow_activity(entry, on_end);
             }
+            Event::Tasks { tasks } => self.follow_tasks(entry, tasks, on_end),
             Event::Activity { activity } => {
                 self.activity = Some(*activity);
-                self.follow_activity(entry, closed);
+                self.follow_activity(entry, on_end);
             }
             Event::Validation(validation) => {
-                self.find(Iteration).into_iter().for_each(|span| span.failed = !validation.passed);
-                if self.find(Check).is_none() {
-                    self.begin(Check, entry);
+                if let Some(iteration) = self.find(SpanKind::Iteration) {
+                    iteration.failed = !validation.passed;
                 }
-                self.end(|span| span.kind == Check, Some(!validation.passed), closed);
+                self.ensure(SpanKind::Check, entry);
+                self.end(|span| span.kind == SpanKind::Check, Status::failed_if(!validation.passed), on_end);
             }
             Event::ApprovalRequested(_) => self.pending += 1,
             Event::ApprovalResolved { .. } => self.pending = self.pending.saturating_sub(1),
             Event::Usage(usage) => {
-                let is_charged = |span: &&mut Span| matches!(span.kind, Run | Iteration | Turn);
-                self.open.iter_mut().filter(is_charged).for_each(|span| span.usage = span.usage.plus(*usage));
+                for span in &mut self.open {
+                    if matches!(span.kind, SpanKind::Run | SpanKind::Iteration | SpanKind::Turn) {
+                        span.usage = span.usage.plus(*usage);
+                    }
+                }
             }
             _ => {}
         }
     }
 
-    fn find(&mut self, kind: SpanKind) -> Option<&mut Span> {
-        self.open.iter_mut().find(|span| span.kind == kind)
-    }
-
-    fn begin(&mut self, kind: SpanKind, entry: &Entry) -> &mut Span {
-        use SpanKind::*;
-        let around: &[_] = match kind {
-            Run | Queue => &[],
-            Iteration => &[Run],
-            Tool | Model | Provider => &[Turn, Iteration, Run],
-            Turn | Task | Check | Person | Quota => &[Iteration, Run],
-        };
-        let parent = around.iter().find_map(|outer| Some((*outer, self.find(*outer)?.seq)));
-        let (id, name, detail, usage, failed) = Default::default();
-        self.open.push_mut(Span {
-            kind,
-            seq: entry.seq,
-            parent,
-            start: entry.time,
-            id,
-            name,
-            detail,
-            usage,
-            failed,
-        })
-    }
-
-    fn end(&mut self, is_over: impl Fn(&Span) -> bool, failed: Option<bool>, closed: Closed<'_>) {
-        let is_parking =
-            self.pending > 0 && matches!(self.activity, Some(Activity::Waiting | Activity::Stopping));
-        for span in self.open.extract_if(.., |span| is_over(span)) {
-            closed(Span { failed: failed.unwrap_or(span.failed) && !is_parking, ..span });
+    /// Ends every span but the wait for a person, which lasts through the park.
+    fn park(&mut self, entry: &Entry, on_end: OnEnd<'_>) {
+        let wait = self.open.extract_if(.., |span| span.kind == SpanKind::Person).next();
+        self.end_all(on_end);
+        if let Some(wait) = wait {
+            self.open.push(wait);
+        } else {
+            self.begin(SpanKind::Person, entry);
         }
     }
 
-    fn rest(&mut self, closed: Closed<'_>) {
-        self.activity = None;
-        self.open.drain(..).rev().for_each(closed);
+    fn ensure_iteration(&mut self, entry: &Entry, iteration: u32, on_end: OnEnd<'_>) {
+        let name = iteration.to_string();
+        self.end(|span| span.kind == SpanKind::Iteration && span.name != name, Status::Unchanged, on_end);
+        if self.find(SpanKind::Iteration).is_none() {
+            self.begin(SpanKind::Iteration, entry).name = name;
+        }
     }
 
     fn ensure_turn(&mut self, entry: &Entry, message: &str) {
@@ -208,23 +207,95 @@ impl Spans {
         }
     }
 
-    /// At most one span says what the run as a whole is waiting for.
-    fn follow_activity(&mut self, entry: &Entry, closed: Closed<'_>) {
-        use SpanKind::*;
-        let wanted = match self.activity {
-            Some(Activity::Working) => self.find(Tool).is_none().then_some(Model),
-            Some(Activity::Provider) => Some(Provider),
-            Some(Activity::Validation) => Some(Check),
-            Some(Activity::Waiting) => Some(Person),
-            Some(Activity::Quota) => Some(Quota),
+    fn begin_call(&mut self, entry: &Entry, call: &Call) {
+        let mut outer_call = None;
+        if let Some(parent) = &call.parent {
+            outer_call = self.open.iter().find(|span| span.is(SpanKind::Tool, parent)).map(|span| span.seq);
+        } else {
+            self.ensure_turn(entry, "");
+        }
+        let span = self.begin(SpanKind::Tool, entry);
+        span.id = call.id.clone();
+        span.name = call.tool.clone();
+        span.detail = head(call.input.as_str(), DETAIL_BYTES).into();
+        if let Some(seq) = outer_call {
+            span.parent = Some((SpanKind::Tool, seq));
+        }
+    }
+
+    /// Makes the open `Task` spans those of `tasks`.
+    fn follow_tasks(&mut self, entry: &Entry, tasks: &[Task], on_end: OnEnd<'_>) {
+        let is_gone =
+            |span: &Span| span.kind == SpanKind::Task && tasks.iter().all(|task| task.id != span.id);
+        self.end(is_gone, Status::Unchanged, on_end);
+        for task in tasks {
+            if !self.open.iter().any(|span| span.is(SpanKind::Task, &task.id)) {
+                let span = self.begin(SpanKind::Task, entry);
+                span.id = task.id.clone();
+                span.name = task.description.clone();
+            }
+        }
+    }
+
+    /// Opens the span of what the run is waiting for now, and ends that of anything else.
+    fn follow_activity(&mut self, entry: &Entry, on_end: OnEnd<'_>) {
+        let current = match self.activity {
+            Some(Activity::Working) => self.find(SpanKind::Tool).is_none().then_some(SpanKind::Model),
+            Some(Activity::Provider) => Some(SpanKind::Provider),
+            Some(Activity::Validation) => Some(SpanKind::Check),
+            Some(Activity::Waiting) => Some(SpanKind::Person),
+            Some(Activity::Quota) => Some(SpanKind::Quota),
             Some(Activity::Background | Activity::Stopping) | None => None,
         };
-        let is_over = |span: &Span| {
-            matches!(span.kind, Model | Provider | Check | Person | Quota) && Some(span.kind) != wanted
-        };
-        self.end(is_over, None, closed);
-        if let Some(kind) = wanted.filter(|kind| self.find(*kind).is_none()) {
+        self.end(|span| span.kind.is_activity() && Some(span.kind) != current, Status::Unchanged, on_end);
+        if let Some(kind) = current {
+            self.ensure(kind, entry);
+        }
+    }
+
+    fn find(&mut self, kind: SpanKind) -> Option<&mut Span> {
+        self.open.iter_mut().find(|span| span.kind == kind)
+    }
+
+    fn ensure(&mut self, kind: SpanKind, entry: &Entry) {
+        if self.find(kind).is_none() {
             self.begin(kind, entry);
+        }
+    }
+
+    fn begin(&mut self, kind: SpanKind, entry: &Entry) -> &mut Span {
+        let parent = kind.parents().iter().find_map(|outer| Some((*outer, self.find(*outer)?.seq)));
+        self.open.push_mut(Span {
+            kind,
+            seq: entry.seq,
+            parent,
+            start: entry.time,
+            id: String::new(),
+            name: String::new(),
+            detail: String::new(),
+            usage: Usage::default(),
+            failed: false,
+        })
+    }
+
+    fn end(&mut self, is_over: impl Fn(&Span) -> bool, status: Status, on_end: OnEnd<'_>) {
+        let is_parking =
+            self.pending > 0 && matches!(self.activity, Some(Activity::Waiting | Activity::Stopping));
+        for span in self.open.extract_if(.., |span| is_over(span)) {
+            let failed = match status {
+                Status::Passed => false,
+                Status::Failed => true,
+                Status::Unchanged => span.failed,
+            };
+            on_end(Span { failed: failed && !is_parking, ..span });
+        }
+    }
+
+    /// Ends every span, innermost first.
+    fn end_all(&mut self, on_end: OnEnd<'_>) {
+        self.activity = None;
+        for span in self.open.drain(..).rev() {
+            on_end(span);
         }
     }
 }

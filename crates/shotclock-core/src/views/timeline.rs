@@ -10,8 +10,9 @@ use crate::views::record::Record;
 use crate::views::span::{Span, SpanKind, Spans};
 
 /// More than a screen has pixels for. Past it, short neighbours are merged.
-const MOST_BARS: usize = 1200;
+const MAX_BARS: usize = 1200;
 
+/// What a chart of a run shows.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Timeline {
     pub bars: Vec<Bar>,
@@ -19,6 +20,7 @@ pub struct Timeline {
     pub budget_seconds: f64,
 }
 
+/// One span on the chart, or several short ones.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Bar {
     pub kind: SpanKind,
@@ -66,59 +68,71 @@ pub struct TimelineFold {
 }
 
 impl TimelineFold {
-    /// `record` has had the entry already.
+    /// `entry` must have been applied to `record` already.
     pub fn apply(&mut self, entry: &Entry, record: &Record) {
         if let Event::Deadline { deadline, .. } = entry.event {
-            // The deadline was rounded down.
+            // The journal has the deadline rounded down to a second, so the sum is rounded up.
             let left = deadline as f64 - entry.time.as_millisecond() as f64 / 1000.0;
             self.budget_seconds = (record.seconds.active + left).ceil();
         }
         self.spans.apply(entry, &mut |span| {
-            if is_drawn(&span) && (span.kind != SpanKind::Model || span.start < entry.time) {
+            let is_empty_wait = span.kind == SpanKind::Model && span.start >= entry.time;
+            if is_drawn(&span) && !is_empty_wait {
                 self.bars.add(Bar::of(&span, Some(entry.time)), || label(&span));
-                self.bars.thin_out();
+                self.bars.compact();
             }
         });
     }
 
+    /// The timeline so far. Spans that are still open have no end.
     pub fn timeline(&self) -> Timeline {
-        let open = self.spans.open().iter().filter(|span| is_drawn(span));
-        let open = open.map(|span| Bar { label: label(span), ..Bar::of(span, None) });
-        Timeline {
-            bars: self.bars.all.iter().cloned().chain(open).collect(),
-            budget_seconds: self.budget_seconds,
+        let mut bars = self.bars.all.clone();
+        for span in self.spans.open() {
+            if is_drawn(span) {
+                bars.push(Bar { label: label(span), ..Bar::of(span, None) });
+            }
         }
+        Timeline { bars, budget_seconds: self.budget_seconds }
     }
 }
 
+/// The bars of ended spans, merged as far as it takes to stay within [`MAX_BARS`].
 #[derive(Clone, Debug, Default)]
 struct Bars {
     all: Vec<Bar>,
-    /// Neighbours that fit in this together are one bar.
-    grain: SignedDuration,
-    /// Where the latest of each kind is.
+    /// Neighbours of one kind that fit in this together are one bar.
+    resolution: SignedDuration,
+    /// For each kind, the index of its latest bar.
     latest: [Option<usize>; SpanKind::Queue as usize + 1],
 }
 
 impl Bars {
+    /// `label` is called only for a bar that is not merged, since describing each call of a flood is slow.
     fn add(&mut self, bar: Bar, label: impl FnOnce() -> String) {
-        let (latest, end) = (&mut self.latest[bar.kind as usize], bar.end.unwrap_or(bar.start));
-        match latest.map(|index| &mut self.all[index]) {
-            Some(last) if end.duration_since(last.start.min(bar.start)).abs() < self.grain => {
-                (last.start, last.end) = (last.start.min(bar.start), last.end.max(bar.end));
-                (last.count, last.failed) = (last.count + bar.count, last.failed || bar.failed);
-            }
-            _ => {
-                *latest = Some(self.all.len());
-                self.all.push(Bar { label: label(), ..bar });
+        let latest = &mut self.latest[bar.kind as usize];
+        if let Some(index) = *latest {
+            let neighbour = &mut self.all[index];
+            let start = neighbour.start.min(bar.start);
+            let end = bar.end.unwrap_or(bar.start);
+            if end.duration_since(start).abs() < self.resolution {
+                neighbour.start = start;
+                neighbour.end = neighbour.end.max(bar.end);
+                neighbour.count += bar.count;
+                neighbour.failed |= bar.failed;
+                return;
             }
         }
+        *latest = Some(self.all.len());
+        self.all.push(Bar { label: label(), ..bar });
     }
 
-    fn thin_out(&mut self) {
-        while self.all.len() > MOST_BARS {
-            let grain = self.grain.saturating_mul(2).max(SignedDuration::from_millis(2));
-            for mut bar in std::mem::replace(self, Self { grain, ..Self::default() }).all {
+    /// Halves the resolution until the bars are few enough.
+    fn compact(&mut self) {
+        while self.all.len() > MAX_BARS {
+            let resolution = self.resolution.saturating_mul(2).max(SignedDuration::from_millis(2));
+            let bars = std::mem::take(&mut self.all);
+            *self = Self { resolution, ..Self::default() };
+            for mut bar in bars {
                 let label = std::mem::take(&mut bar.label);
                 self.add(bar, || label);
             }
@@ -131,13 +145,13 @@ mod tests {
     use super::*;
 
     fn chart(lines: impl IntoIterator<Item = (i64, String)>) -> Timeline {
-        let mut charting = TimelineFold::default();
+        let mut fold = TimelineFold::default();
         for ((second, line), seq) in lines.into_iter().zip(1..) {
-            let (time, event) =
-                (Timestamp::from_second(second).unwrap(), serde_json::from_str(&line).unwrap());
-            charting.apply(&Entry { seq, time, event }, &Record::default());
+            let time = Timestamp::from_second(second).unwrap();
+            let event = serde_json::from_str(&line).unwrap();
+            fold.apply(&Entry { seq, time, event }, &Record::default());
         }
-        charting.timeline()
+        fold.timeline()
     }
 
     fn call(id: i64, start: i64, end: i64) -> [(i64, String); 2] {
@@ -163,7 +177,7 @@ mod tests {
             .chain(call(1, 1, 3))
             .chain(later)
             .chain([activity(60, "working")]);
-        let told = |bar: &Bar| {
+        let describe = |bar: &Bar| {
             format!(
                 "{} {}-{:?} {}",
                 bar.kind,
@@ -173,7 +187,7 @@ mod tests {
             )
         };
         assert_eq!(
-            chart(lines).bars.iter().map(told).collect::<Vec<_>>(),
+            chart(lines).bars.iter().map(describe).collect::<Vec<_>>(),
             [
                 "model 0-Some(1) ",
                 "tool 1-Some(3) Bash: make 1",
@@ -189,8 +203,9 @@ mod tests {
         let bars =
             chart(call(0, 0, 5000).into_iter().chain((5000..25_000).flat_map(|at| call(at, at, at + 1))))
                 .bars;
-        assert!(bars.len() <= MOST_BARS);
+        assert!(bars.len() <= MAX_BARS);
         assert_eq!(bars.iter().map(|bar| bar.count).sum::<u64>(), 20_001);
-        assert_eq!((bars[0].label.as_str(), bars[0].count), ("Bash: make 0", 1));
+        assert_eq!(bars[0].label, "Bash: make 0");
+        assert_eq!(bars[0].count, 1);
     }
 }

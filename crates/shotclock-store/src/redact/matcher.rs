@@ -76,7 +76,7 @@ impl Matcher {
     }
 
     /// The places where a secret may begin, from `start` on.
-    pub fn candidates(&self, bytes: &[u8], start: usize) -> impl Iterator<Item = usize> {
+    pub fn candidates<'a>(&'a self, bytes: &'a [u8], start: usize) -> impl Iterator<Item = usize> {
         let windows = Windows {
             matcher: self,
             bytes,

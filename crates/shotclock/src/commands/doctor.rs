@@ -14,51 +14,87 @@ use crate::view::style::{BAD, BOLD, DIM, GOOD, PLAIN, WARN, paint};
 use crate::view::table::Table;
 use crate::view::width_of;
 
+/// The result of one check of the machine.
 enum Finding {
     Fine(String),
     /// Some jobs cannot run.
-    Lacking(String),
+    Limited(String),
     /// No job can run.
     Broken(String),
 }
 
-pub fn doctor() -> Result<ExitCode> {
-    let mut findings = vec![("runs", home()), ("git", git())];
-    findings.extend([("sandbox", sandbox(Mode::Full)), ("", sandbox(Mode::Files))]);
-    let vendors = Kind::ALL
-        .into_iter()
-        .filter_map(|kind| Some((kind.to_string(), profile(kind).vendor?)))
-        .collect::<Vec<_>>();
-    // Together, since some take seconds to print their version.
-    std::thread::scope(|scope| {
-        let looks: Vec<_> = vendors.iter().map(|(_, vendor)| scope.spawn(|| installed(vendor))).collect();
-        for ((kind, vendor), look) in vendors.iter().zip(looks) {
-            findings.extend(look.join().map(|finding| (kind.as_str(), finding)));
-            let is_of_interest =
-                |login: &Finding| matches!(login, Finding::Fine(_)) || find_on_path(vendor.program).is_some();
-            findings.extend(Some(login(vendor)).filter(is_of_interest).map(|login| ("  login", login)));
-        }
-    });
-    let mut stdout = anstream::stdout();
-    writeln!(stdout, "{}", paint(BOLD, "This machine"))?;
-    for (subject, finding) in &findings {
-        let (style, mark, text) = match finding {
-            Finding::Fine(text) => (GOOD, "✓", text),
-            Finding::Lacking(text) => (WARN, "!", text),
-            Finding::Broken(text) => (BAD, "✗", text),
-        };
-        writeln!(stdout, "{} {subject:<10} {text}", paint(style, mark))?;
+/// One line of the report.
+struct Check {
+    subject: String,
+    finding: Finding,
+}
+
+impl Check {
+    fn new(subject: impl ToString, finding: Finding) -> Self {
+        Self { subject: subject.to_string(), finding }
     }
 
-    let mut table =
-        Table::new(["AGENT".to_owned()].into_iter().chain(Kind::ALL.map(|kind| kind.to_string())));
-    for (ability, name) in Ability::ALL {
-        let cells =
-            Kind::ALL.map(|kind| if kind.can(ability) { (GOOD, "yes".into()) } else { (DIM, "no".into()) });
-        table.row([(PLAIN, name.to_owned())].into_iter().chain(cells));
+    fn render(&self) -> String {
+        let (style, mark, text) = match &self.finding {
+            Finding::Fine(text) => (GOOD, "✓", text),
+            Finding::Limited(text) => (WARN, "!", text),
+            Finding::Broken(text) => (BAD, "✗", text),
+        };
+        format!("{} {:<10} {text}", paint(style, mark), self.subject)
     }
-    write!(stdout, "\n{}", table.render(width_of(io::stdout())))?;
-    Ok(ExitCode::from(u8::from(findings.iter().any(|(_, finding)| matches!(finding, Finding::Broken(_))))))
+}
+
+pub fn doctor() -> Result<ExitCode> {
+    let mut checks = vec![
+        Check::new("runs", home()),
+        Check::new("git", git()),
+        Check::new("sandbox", sandbox(Mode::Full)),
+        Check::new("", sandbox(Mode::Files)),
+    ];
+    checks.extend(check_agents());
+
+    let mut stdout = anstream::stdout();
+    writeln!(stdout, "{}", paint(BOLD, "This machine"))?;
+    for check in &checks {
+        writeln!(stdout, "{}", check.render())?;
+    }
+    write!(stdout, "\n{}", abilities().render(width_of(io::stdout())))?;
+
+    let is_broken = checks.iter().any(|check| matches!(check.finding, Finding::Broken(_)));
+    Ok(if is_broken { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+/// Checks each agent on a thread of its own, since some take seconds to print their version.
+fn check_agents() -> Vec<Check> {
+    std::thread::scope(|scope| {
+        let threads = Kind::ALL.map(|kind| scope.spawn(move || check_agent(kind)));
+        threads.into_iter().flat_map(|thread| thread.join().unwrap_or_default()).collect()
+    })
+}
+
+fn check_agent(kind: Kind) -> Vec<Check> {
+    let Some(vendor) = profile(kind).vendor else { return Vec::new() };
+    let mut checks = vec![Check::new(kind, installed(vendor))];
+    // A missing login is not worth a line for an agent that is missing too.
+    let login = login(vendor);
+    if matches!(login, Finding::Fine(_)) || find_on_path(vendor.program).is_some() {
+        checks.push(Check::new("  login", login));
+    }
+    checks
+}
+
+fn abilities() -> Table {
+    let mut headings = vec!["AGENT".to_owned()];
+    headings.extend(Kind::ALL.map(|kind| kind.to_string()));
+    let mut table = Table::new(headings);
+    for (ability, name) in Ability::ALL {
+        let mut cells = vec![(PLAIN, name.to_owned())];
+        for kind in Kind::ALL {
+            cells.push(if kind.can(ability) { (GOOD, "yes".into()) } else { (DIM, "no".into()) });
+        }
+        table.row(cells);
+    }
+    table
 }
 
 fn home() -> Finding {
@@ -74,8 +110,8 @@ fn sandbox(mode: Mode) -> Finding {
     let gaps = if mode == Mode::Files { shotclock_sandbox::landlock_gaps() } else { Vec::new() };
     match try_mode(mode) {
         Ok(()) if gaps.is_empty() => Finding::Fine(format!("`{mode}` works")),
-        Ok(()) => Finding::Lacking(format!("`{mode}` works, but {}", gaps.join(", and "))),
-        Err(problem) => Finding::Lacking(problem),
+        Ok(()) => Finding::Limited(format!("`{mode}` works, but {}", gaps.join(", and "))),
+        Err(problem) => Finding::Limited(problem),
     }
 }
 
@@ -85,36 +121,36 @@ fn version_of(program: &str) -> Option<String> {
 }
 
 fn git() -> Finding {
-    version_of("git")
-        .map_or(Finding::Lacking("not found; [checkout] and changes.patch need it".into()), Finding::Fine)
+    match version_of("git") {
+        Some(version) => Finding::Fine(version),
+        None => Finding::Limited("not found; [checkout] and changes.patch need it".into()),
+    }
 }
 
 fn installed(vendor: &Vendor) -> Finding {
     match version_of(vendor.program) {
         Some(version) if version.contains(vendor.tested_version) => Finding::Fine(version),
         Some(version) => {
-            Finding::Lacking(format!("{version}; shotclock was tested with {}", vendor.tested_version))
+            Finding::Limited(format!("{version}; shotclock was tested with {}", vendor.tested_version))
         }
         None if find_on_path(vendor.program).is_some() => {
-            Finding::Lacking(format!("`{} --version` fails", vendor.program))
+            Finding::Limited(format!("`{} --version` fails", vendor.program))
         }
-        None => Finding::Lacking(format!("not found; install it with `{}`", vendor.install())),
+        None => Finding::Limited(format!("not found; install it with `{}`", vendor.install())),
     }
 }
 
 fn login(vendor: &Vendor) -> Finding {
     let provider = vendor.provider.unwrap_or_else(usual_provider);
-    match (host_key(provider), host_login(vendor)) {
-        (Some((name, _)), _) => Finding::Fine(format!("the key in {name}")),
-        (None, Some(folder)) => Finding::Fine(format!("your own, from {}", folder.display())),
-        (None, None) => {
-            let or_sign_in =
-                vendor.login.as_ref().map(|_| format!(", or run `{}` and sign in", vendor.program));
-            Finding::Lacking(format!(
-                "none; export {}{}",
-                provider.key_variables[0],
-                or_sign_in.unwrap_or_default()
-            ))
-        }
+    if let Some((variable, _)) = host_key(provider) {
+        return Finding::Fine(format!("the key in {variable}"));
     }
+    if let Some(folder) = host_login(vendor) {
+        return Finding::Fine(format!("your own, from {}", folder.display()));
+    }
+    let mut text = format!("none; export {}", provider.key_variables[0]);
+    if vendor.login.is_some() {
+        text += &format!(", or run `{}` and sign in", vendor.program);
+    }
+    Finding::Limited(text)
 }

@@ -33,6 +33,7 @@ struct Stats {
     rescued: usize,
 }
 
+/// How long the runs took, in seconds.
 #[derive(Debug, Serialize)]
 struct Spread {
     median: f64,
@@ -40,88 +41,120 @@ struct Spread {
     max: f64,
 }
 
-impl Stats {
-    fn of(name: Option<String>, records: &[Record]) -> Self {
-        let (mut outcomes, mut reasons) = (BTreeMap::new(), BTreeMap::new());
-        for record in records {
-            record.outcome.into_iter().for_each(|outcome| *outcomes.entry(outcome).or_default() += 1);
-            record.reason.into_iter().for_each(|_| *reasons.entry(record.status()).or_default() += 1);
-        }
-        let mut durations: Vec<Duration> =
-            records.iter().map(|record| record.duration(record.started)).collect();
+impl Spread {
+    fn of(records: &[Record]) -> Self {
+        let mut durations: Vec<_> = records.iter().map(|record| record.duration(record.started)).collect();
         durations.sort();
         let seconds = |percent| percentile(&durations, percent).as_millis() as f64 / 1000.0;
-        let cost_usd = records.iter().map(|record| record.usage).fold(Usage::default(), Usage::plus).cost_usd;
-        let priced = records.iter().filter(|record| record.usage.cost_usd.is_some()).count();
-        let retried = || records.iter().filter(|record| record.iterations > 1);
+        Self { median: seconds(50), p90: seconds(90), max: seconds(100) }
+    }
+
+    fn describe(&self) -> [String; 3] {
+        let figures = [("median", self.median), ("p90", self.p90), ("longest", self.max)];
+        figures.map(|(name, seconds)| format!("{name} {}", brief(Duration::from_secs_f64(seconds))))
+    }
+}
+
+impl Stats {
+    fn of(name: Option<String>, records: &[Record]) -> Self {
+        let mut outcomes = BTreeMap::new();
+        let mut reasons = BTreeMap::new();
+        let mut usage = Usage::default();
+        let mut priced = 0;
+        let mut retried = 0;
+        let mut rescued = 0;
+        for record in records {
+            if let Some(outcome) = record.outcome {
+                *outcomes.entry(outcome).or_default() += 1;
+            }
+            if record.reason.is_some() {
+                *reasons.entry(record.status()).or_default() += 1;
+            }
+            usage = usage.plus(record.usage);
+            if record.usage.cost_usd.is_some() {
+                priced += 1;
+            }
+            if record.iterations > 1 {
+                retried += 1;
+                if record.outcome == Some(Outcome::Succeeded) {
+                    rescued += 1;
+                }
+            }
+        }
         Self {
             name,
             runs: records.len(),
             outcomes,
             reasons,
-            seconds: Spread { median: seconds(50), p90: seconds(90), max: seconds(100) },
-            cost_usd,
-            mean_cost_usd: cost_usd.map(|total| total / priced as f64),
-            retried: retried().count(),
-            rescued: retried().filter(|record| record.outcome == Some(Outcome::Succeeded)).count(),
+            seconds: Spread::of(records),
+            cost_usd: usage.cost_usd,
+            mean_cost_usd: usage.cost_usd.map(|total| total / f64::from(priced)),
+            retried,
+            rescued,
         }
     }
 
     fn render(&self, width: usize) -> String {
         let name = one_line(self.name.as_deref().unwrap_or("(unnamed)"), 100);
-        let outcomes = self.outcomes.iter().flat_map(|(outcome, runs)| {
+        let mut text = format!("{}  {}\n", paint(BOLD, name), paint(DIM, count(self.runs, "run")));
+        text += &view::labelled("outcomes", &self.describe_outcomes(), width);
+        text += &view::labelled("duration", &self.seconds.describe(), width);
+        text += &view::labelled("cost", &self.describe_cost(), width);
+        text += &view::labelled("retries", &[self.describe_retries()], width);
+        text
+    }
+
+    /// A count for each reason, or for the outcome where it has none.
+    fn describe_outcomes(&self) -> Vec<String> {
+        let mut items = Vec::new();
+        for (outcome, runs) in &self.outcomes {
+            let style = style::of_outcome(Some(*outcome));
             let prefix = format!("{outcome}/");
-            let mut causes: Vec<_> = self
-                .reasons
-                .iter()
-                .filter(|(cause, _)| cause.starts_with(&prefix))
-                .map(|(cause, runs)| format!("{runs} {cause}"))
-                .collect();
-            if causes.is_empty() {
-                causes.push(format!("{runs} {outcome}"));
+            let reasons: Vec<_> =
+                self.reasons.iter().filter(|(status, _)| status.starts_with(&prefix)).collect();
+            if reasons.is_empty() {
+                items.push(paint(style, format!("{runs} {outcome}")));
             }
-            causes.into_iter().map(|cause| paint(style::of_outcome(Some(*outcome)), cause))
-        });
-        let Spread { median, p90, max } = self.seconds;
-        let durations = [("median", median), ("p90", p90), ("longest", max)]
-            .map(|(which, seconds)| format!("{which} {}", brief(Duration::from_secs_f64(seconds))));
-        let costs = match self.cost_usd {
-            Some(_) => {
-                vec![format!("{} in all", cost(self.cost_usd)), format!("{} a run", cost(self.mean_cost_usd))]
+            for (status, runs) in reasons {
+                items.push(paint(style, format!("{runs} {status}")));
             }
-            None => vec!["unknown".into()],
-        };
-        let retries = match self.retried {
-            0 => "none needed".into(),
-            retried => format!("rescued {} of {} that had one", self.rescued, count(retried, "run")),
-        };
-        let rows = [
-            ("outcomes", outcomes.collect()),
-            ("duration", durations.to_vec()),
-            ("cost", costs),
-            ("retries", vec![retries]),
-        ];
-        let rows: String = rows.iter().map(|(label, items)| view::labelled(label, items, width)).collect();
-        format!("{}  {}\n{rows}", paint(BOLD, name), paint(DIM, count(self.runs, "run")))
+        }
+        items
+    }
+
+    fn describe_cost(&self) -> Vec<String> {
+        if self.cost_usd.is_none() {
+            return vec!["unknown".into()];
+        }
+        vec![format!("{} in all", cost(self.cost_usd)), format!("{} a run", cost(self.mean_cost_usd))]
+    }
+
+    fn describe_retries(&self) -> String {
+        if self.retried == 0 {
+            return "none needed".into();
+        }
+        format!("rescued {} of {} that had one", self.rescued, count(self.retried, "run"))
     }
 }
 
 pub fn stats(json: bool) -> Result<()> {
+    let (records, _) = site::current()?.records(None)?;
     let mut by_name: BTreeMap<_, Vec<Record>> = BTreeMap::new();
-    for record in site::current()?.records(None)?.0.into_iter().filter(|record| record.ended.is_some()) {
-        by_name.entry(record.name.clone()).or_default().push(record);
+    for record in records {
+        if record.ended.is_some() {
+            by_name.entry(record.name.clone()).or_default().push(record);
+        }
     }
     let stats: Vec<_> = by_name.into_iter().map(|(name, records)| Stats::of(name, &records)).collect();
     if json {
         return print_json(&stats);
     }
     if stats.is_empty() {
-        return Ok(writeln!(anstream::stderr(), "No run has ended yet.")?);
+        writeln!(anstream::stderr(), "No run has ended yet.")?;
+        return Ok(());
     }
     let width = view::width_of(io::stdout());
-    Ok(write!(
-        anstream::stdout(),
-        "{}",
-        stats.iter().map(|stats| stats.render(width)).collect::<Vec<_>>().join("\n")
-    )?)
+    let blocks: Vec<_> = stats.iter().map(|stats| stats.render(width)).collect();
+    write!(anstream::stdout(), "{}", blocks.join("\n"))?;
+    Ok(())
 }

@@ -1,123 +1,177 @@
-//! Making a job fit to send to a server.
+//! Preparing a job to be sent to a server.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use base64::prelude::*;
 use serde_json::Value;
 use shotclock_client::api::{FileContent, JOB_BYTES, MOST_FILES, SentJob};
-use shotclock_core::job::{Draft, Job, McpServer};
+use shotclock_core::job::{Draft, Job, JobError, McpServer};
 use shotclock_runner::with_home;
 use walkdir::WalkDir;
 
-/// A server that `shares_our_files` is given absolute paths. Any other is sent the files that the job names.
-pub fn pack(draft: &Draft, shares_our_files: bool) -> Result<Value> {
-    let mut job = draft.settle()?.0;
-    let mut packer = Packer { draft, shares_our_files, files: BTreeMap::new(), bytes: 0 };
-    packer.pack_files(&mut job)?;
-    let absolute = |key, path: &Path| std::path::absolute(draft.base(key).join(with_home(path)));
-    if shares_our_files {
-        if job.checkout.is_none() {
-            job.workspace =
-                Some(absolute("workspace", job.workspace.as_deref().unwrap_or(&std::env::current_dir()?))?);
-        }
-        for (key, paths) in
-            [("sandbox.read", &mut job.sandbox.read), ("sandbox.write", &mut job.sandbox.write)]
-        {
-            *paths = paths.iter().map(|path| absolute(key, path)).collect::<Result<_, _>>()?;
-        }
+/// How a server gets at the files that a job names.
+#[derive(Clone, Copy, PartialEq)]
+pub enum FileAccess {
+    /// The server runs jobs on this machine, so it is given absolute paths.
+    Shared,
+    /// The files are sent with the job.
+    Uploaded,
+}
+
+/// What is sent for one path.
+#[derive(Clone, Copy, PartialEq)]
+enum Upload {
+    PathOnly,
+    /// A script in a folder of its own may need the files beside it.
+    WithSiblings,
+}
+
+/// The body of the request that submits `draft`.
+pub fn pack(draft: &Draft, access: FileAccess) -> Result<Value> {
+    let mut job = draft.resolve()?.job;
+    let mut packer = Packer { draft, access, files: BTreeMap::new(), encoded_bytes: 0 };
+    packer.add_files(&mut job)?;
+    if access == FileAccess::Shared {
+        make_folders_absolute(draft, &mut job)?;
     }
-    if let Some(checkout) = job.checkout.as_mut().filter(|checkout| !checkout.url.contains(':')) {
-        checkout.url = absolute("checkout.url", checkout.url.as_ref())?.display().to_string();
+    if let Some(checkout) = &mut job.checkout
+        && !checkout.url.contains(':')
+    {
+        checkout.url = absolute(draft, "checkout.url", checkout.url.as_ref())?.display().to_string();
     }
     if job.workspace.as_ref().is_some_and(|path| path.is_relative()) {
         let problem = "the server cannot see this folder; use a [checkout], or an absolute path on its side";
         return Err(draft.mistake("workspace", problem).into());
     }
-    let mut sent = serde_json::to_value(SentJob { job, files: packer.files })?;
-    // Defaults are the server's to choose.
-    for (section, keys) in
-        sent.as_object_mut().into_iter().flatten().filter(|(section, _)| *section != "files")
-    {
-        keys.as_object_mut()
-            .into_iter()
-            .for_each(|keys| keys.retain(|key, _| draft.has(&format!("{section}.{key}"))));
-    }
-    Ok(sent)
+    let mut body = serde_json::to_value(SentJob { job, files: packer.files })?;
+    remove_defaults(draft, &mut body);
+    Ok(body)
 }
 
+fn absolute(draft: &Draft, key: &str, path: &Path) -> io::Result<PathBuf> {
+    std::path::absolute(draft.base(key).join(with_home(path)))
+}
+
+fn make_folders_absolute(draft: &Draft, job: &mut Job) -> io::Result<()> {
+    if job.checkout.is_none() {
+        job.workspace = Some(match &job.workspace {
+            Some(workspace) => absolute(draft, "workspace", workspace)?,
+            None => std::env::current_dir()?,
+        });
+    }
+    for path in &mut job.sandbox.read {
+        *path = absolute(draft, "sandbox.read", path)?;
+    }
+    for path in &mut job.sandbox.write {
+        *path = absolute(draft, "sandbox.write", path)?;
+    }
+    Ok(())
+}
+
+/// Leaves in each section only the keys that `draft` sets, since defaults are the server's to choose.
+fn remove_defaults(draft: &Draft, body: &mut Value) {
+    let Value::Object(sections) = body else { return };
+    for (section, keys) in sections {
+        if section != "files"
+            && let Value::Object(keys) = keys
+        {
+            keys.retain(|key, _| draft.has(&format!("{section}.{key}")));
+        }
+    }
+}
+
+/// Collects the files to send, and rewrites the job's paths to where the server will find them.
 struct Packer<'a> {
     draft: &'a Draft,
-    shares_our_files: bool,
+    access: FileAccess,
     files: BTreeMap<String, FileContent>,
-    bytes: u64,
+    encoded_bytes: u64,
 }
 
 impl Packer<'_> {
-    fn pack_files(&mut self, job: &mut Job) -> Result<()> {
-        job.files_mut().try_for_each(|(key, path)| self.add(key, path, false))?;
-        job.host_scripts_mut().try_for_each(|(key, path)| self.add(key, path, true))?;
-        job.agent.skills.iter_mut().try_for_each(|path| self.add("agent.skills", path, false))?;
-        let servers =
-            job.agent.mcp.values_mut().filter_map(|server| {
-                if let McpServer::Command(argv) = server { argv.first_mut() } else { None }
-            });
-        let programs = servers
-            .map(|program| ("agent.mcp", program))
-            .chain(job.agent.command.first_mut().map(|program| ("agent.command", program)));
-        for (key, program) in
-            programs.filter(|(_, program)| program.contains('/') && !program.starts_with('/'))
-        {
+    fn add_files(&mut self, job: &mut Job) -> Result<()> {
+        for (key, path) in job.files_mut() {
+            self.add(key, path, Upload::PathOnly)?;
+        }
+        for (key, path) in job.host_scripts_mut() {
+            self.add(key, path, Upload::WithSiblings)?;
+        }
+        for path in &mut job.agent.skills {
+            self.add("agent.skills", path, Upload::PathOnly)?;
+        }
+        for server in job.agent.mcp.values_mut() {
+            if let McpServer::Command(argv) = server {
+                self.add_program("agent.mcp", argv)?;
+            }
+        }
+        self.add_program("agent.command", &mut job.agent.command)
+    }
+
+    /// Sends a program that is named by a relative path. Any other is the server's to find.
+    fn add_program(&mut self, key: &str, argv: &mut [String]) -> Result<()> {
+        let Some(program) = argv.first_mut() else { return Ok(()) };
+        if program.contains('/') && !program.starts_with('/') {
             let mut path = PathBuf::from(&program);
-            self.add(key, &mut path, false)?;
+            self.add(key, &mut path, Upload::PathOnly)?;
             *program = path.display().to_string();
         }
         Ok(())
     }
 
-    /// Rewrites `path` to what the server is to go by. A script in a folder of its own may need `its_neighbours`.
-    fn add(&mut self, key: &str, path: &mut PathBuf, its_neighbours: bool) -> Result<()> {
-        let here = std::path::absolute(self.draft.base(key).join(with_home(path)))?;
+    /// Sends what is at `path`, and rewrites `path` to its name on the server.
+    fn add(&mut self, key: &str, path: &mut PathBuf, upload: Upload) -> Result<()> {
+        let local = absolute(self.draft, key, path)?;
         // An absolute path that leads nowhere here is one on the server's side.
-        if self.shares_our_files || (path.is_absolute() && !here.exists()) {
-            *path = here;
+        if self.access == FileAccess::Shared || (path.is_absolute() && !local.exists()) {
+            *path = local;
             return Ok(());
         }
         let has_own_folder =
             path.is_relative() && path.parent().is_some_and(|folder| folder.file_name().is_some());
-        let root = here.parent().filter(|_| its_neighbours && has_own_folder).unwrap_or(&here);
-        let there = |file: &Path| {
-            Path::new(key).join(file.strip_prefix(root.parent().unwrap_or(root)).unwrap_or(file))
+        let root = match local.parent() {
+            Some(folder) if upload == Upload::WithSiblings && has_own_folder => folder,
+            _ => &local,
         };
-        let unreadable = |error: std::io::Error| {
-            self.draft.mistake(key, format!("cannot send {}: {error}", here.display()))
-        };
-        here.metadata().map_err(unreadable)?;
-        for entry in WalkDir::new(root)
-            .follow_links(true)
-            .into_iter()
-            .filter_entry(|entry| entry.file_name() != ".git")
-        {
+
+        let draft = self.draft;
+        let unreadable =
+            |error: io::Error| draft.mistake(key, format!("cannot send {}: {error}", local.display()));
+        local.metadata().map_err(unreadable)?;
+        let walk = WalkDir::new(root).follow_links(true).into_iter();
+        for entry in walk.filter_entry(|entry| entry.file_name() != ".git") {
             let entry = entry.map_err(|error| unreadable(error.into()))?;
-            let found = entry.metadata().map_err(|error| unreadable(error.into()))?;
-            if found.is_file() {
-                // As base64 it grows by a third.
-                self.bytes += found.len() / 3 * 4;
-                ensure!(
-                    self.bytes < JOB_BYTES && self.files.len() < MOST_FILES,
-                    self.draft
-                        .mistake(key, "there is too much here to send with a job; put it in a [checkout]")
-                );
-                let base64 = BASE64_STANDARD.encode(std::fs::read(entry.path()).map_err(unreadable)?);
-                self.files.insert(
-                    there(entry.path()).display().to_string(),
-                    FileContent::Bytes { base64, executable: found.permissions().mode() & 0o100 != 0 },
-                );
+            let metadata = entry.metadata().map_err(|error| unreadable(error.into()))?;
+            if !metadata.is_file() {
+                continue;
             }
+            self.reserve(key, metadata.len())?;
+            let base64 = BASE64_STANDARD.encode(std::fs::read(entry.path()).map_err(unreadable)?);
+            let executable = metadata.permissions().mode() & 0o100 != 0;
+            let name = name_on_server(key, root, entry.path()).display().to_string();
+            self.files.insert(name, FileContent::Bytes { base64, executable });
         }
-        *path = there(&here);
+        *path = name_on_server(key, root, &local);
         Ok(())
     }
+
+    /// Counts one more file against the server's limits, before it is read.
+    fn reserve(&mut self, key: &str, bytes: u64) -> Result<(), JobError> {
+        // Base64 is a third larger.
+        self.encoded_bytes += bytes / 3 * 4;
+        if self.encoded_bytes >= JOB_BYTES || self.files.len() >= MOST_FILES {
+            let problem = "there is too much here to send with a job; put it in a [checkout]";
+            return Err(self.draft.mistake(key, problem));
+        }
+        Ok(())
+    }
+}
+
+/// Each key's files go in a folder that is named after the key, from the last component of `root` on.
+fn name_on_server(key: &str, root: &Path, file: &Path) -> PathBuf {
+    let base = root.parent().unwrap_or(root);
+    Path::new(key).join(file.strip_prefix(base).unwrap_or(file))
 }

@@ -10,48 +10,55 @@ use shotclock_client::api::{
 };
 use shotclock_client::http::{self, Client, escaped};
 use shotclock_client::setting;
-use shotclock_core::approval::{self, Decision};
-use shotclock_core::command::Command;
+use shotclock_core::approval::Decision;
+use shotclock_core::command::{Command, choose_request};
 use shotclock_core::job::Draft;
 use shotclock_core::resumption::Changes;
 use shotclock_core::views::record::{Record, State};
 use shotclock_runner::offline::{Done, Woken};
 use shotclock_store::seq_of;
 
-use super::{Lines, Reach, Site, packing};
+use super::packing::{self, FileAccess};
+use super::{Lines, Reach, Site};
 
 const URL_VARIABLE: &str = "SHOTCLOCK_URL";
 /// Longer than a held answer, the usual heartbeat, and the audit of a large run.
-const SILENCE: Duration = Duration::from_secs(120);
-/// How long a command that is waiting for a run puts up with a server that is away.
-const OUTAGE: Duration = Duration::from_secs(120);
-const RETRY: Duration = Duration::from_millis(250);
+const READ_TIMEOUT: Duration = Duration::from_secs(120);
+/// How long a command that is waiting for a run goes on trying a server that does not answer.
+const MAX_OUTAGE: Duration = Duration::from_secs(120);
+const RETRY_INTERVAL: Duration = Duration::from_millis(250);
+const STREAM_BUFFER_BYTES: usize = 128 << 10;
 
+/// A server, as a place that has runs.
 #[derive(Clone)]
-pub struct Remote(Client);
+pub struct Remote {
+    client: Client,
+}
 
 fn path(run: &str, rest: &str) -> String {
     format!("/v1/runs/{}{rest}", escaped(run))
 }
 
 /// For a call that is safe to repeat, to a server that has answered before and may be restarting.
-fn patiently<T>(mut call: impl FnMut() -> http::Result<T>) -> http::Result<T> {
-    let mut failing_since = None;
+fn with_retries<T>(mut call: impl FnMut() -> http::Result<T>) -> http::Result<T> {
+    let mut failing_since: Option<Instant> = None;
     loop {
-        match call() {
-            Err(error)
-                if !error.is_final()
-                    && error.status() != Some(500)
-                    && failing_since.is_none_or(|since: Instant| since.elapsed() < OUTAGE) =>
-            {
-                failing_since.get_or_insert_with(|| {
-                    _ = writeln!(std::io::stderr(), "{error}; trying again");
-                    Instant::now()
-                });
-                std::thread::sleep(RETRY);
-            }
-            answered => return answered,
+        let error = match call() {
+            Ok(answer) => return Ok(answer),
+            Err(error) => error,
+        };
+        if error.is_final() || error.status() == Some(500) {
+            return Err(error);
         }
+        match failing_since {
+            Some(since) if since.elapsed() >= MAX_OUTAGE => return Err(error),
+            Some(_) => {}
+            None => {
+                _ = writeln!(std::io::stderr(), "{error}; trying again");
+                failing_since = Some(Instant::now());
+            }
+        }
+        std::thread::sleep(RETRY_INTERVAL);
     }
 }
 
@@ -60,35 +67,53 @@ impl Remote {
         let Some(url) = setting(URL_VARIABLE) else { return Ok(None) };
         let token = setting(TOKEN_VARIABLE)
             .context(format!("{URL_VARIABLE} is set, so set {TOKEN_VARIABLE} to that server's token"))?;
-        let client = Client::new(&url, SILENCE, None).and_then(|client| client.with_token(&token));
-        Ok(Some(Self(client.map_err(|problem| anyhow!("{URL_VARIABLE}: {problem}"))?)))
+        let client = Client::new(&url, READ_TIMEOUT, None).and_then(|client| client.with_token(&token));
+        let client = client.map_err(|problem| anyhow!("{URL_VARIABLE}: {problem}"))?;
+        Ok(Some(Self { client }))
     }
 
     pub fn page_of(&self, run: &str) -> String {
-        format!("{}/runs/{run}", self.0.url())
+        format!("{}/runs/{run}", self.client.url())
     }
 
     pub fn submit(&self, draft: &Draft, id: Option<&str>) -> Result<Record> {
-        let about: About = self.0.get("/v1/server")?;
-        let body = serde_json::to_vec(&packing::pack(
-            draft,
-            self.0.is_loopback && about.executor == Executor::Local,
-        )?)?;
-        let headers = [
-            Some(("idempotency-key", uuid::Uuid::new_v4().to_string())),
-            std::env::var("TRACEPARENT").ok().map(|parent| ("traceparent", parent)),
-        ];
-        let client = headers
-            .iter()
-            .flatten()
-            .try_fold(self.0.clone(), |client, (name, value)| client.with_header(name, value));
-        let (client, query) = (
-            client.map_err(anyhow::Error::msg)?,
-            id.map(|id| format!("?id={}", escaped(id))).unwrap_or_default(),
-        );
-        Ok(patiently(|| {
-            client.parse(client.call("POST", &format!("/v1/runs{query}"), "application/json", &body)?)
-        })?)
+        let about: About = self.client.get("/v1/server")?;
+        let is_on_this_machine = self.client.is_loopback && about.executor == Executor::Local;
+        let access = if is_on_this_machine { FileAccess::Shared } else { FileAccess::Uploaded };
+        let body = serde_json::to_vec(&packing::pack(draft, access)?)?;
+
+        // The key keeps a retry from making a second run.
+        let key = uuid::Uuid::new_v4().to_string();
+        let mut client =
+            self.client.clone().with_header("idempotency-key", &key).map_err(anyhow::Error::msg)?;
+        if let Ok(parent) = std::env::var("TRACEPARENT") {
+            client = client.with_header("traceparent", &parent).map_err(anyhow::Error::msg)?;
+        }
+        let path = match id {
+            Some(id) => format!("/v1/runs?id={}", escaped(id)),
+            None => "/v1/runs".into(),
+        };
+        Ok(with_retries(|| client.parse(client.call("POST", &path, "application/json", &body)?))?)
+    }
+
+    /// Decides the request `id`, or else the only one that is pending.
+    fn decide(&self, run: &str, id: Option<String>, decision: Decision) -> Result<Done> {
+        let before = self.record(run)?;
+        let id = match id {
+            Some(id) => id,
+            None => {
+                let index = choose_request(&before.approvals, 0, None, &decision)?;
+                before.approvals[index].id.clone()
+            }
+        };
+        let ruling = match decision {
+            Decision::Allow => Ruling::OnACall { decision: Permission::Allow, reason: None },
+            Decision::Answer { answer } => Ruling::OnAQuestion { answer },
+            Decision::Deny { reason } => Ruling::OnACall { decision: Permission::Deny, reason },
+            Decision::Withdrawn => Ruling::OnACall { decision: Permission::Deny, reason: None },
+        };
+        self.client.post::<Record>(&path(run, &format!("/approvals/{}", escaped(&id))), &ruling)?;
+        Ok(Done { approval: Some(id), woken: (before.state == State::Parked).then_some(Woken::Queued) })
     }
 }
 
@@ -98,25 +123,27 @@ impl Site for Remote {
     }
 
     fn record(&self, run: &str) -> Result<Record> {
-        Ok(self.0.get(&path(run, ""))?)
+        Ok(self.client.get(&path(run, ""))?)
     }
 
-    fn records(&self, most: Option<usize>) -> Result<(Vec<Record>, bool)> {
-        let (mut records, mut cursor) = (Vec::new(), String::new());
+    fn records(&self, limit: Option<usize>) -> Result<(Vec<Record>, bool)> {
+        let mut records = Vec::new();
+        let mut cursor = String::new();
         loop {
-            let limit = most.map_or(LONGEST_PAGE, |most| most - records.len());
-            let Runs { runs, next } = self.0.get(&format!("/v1/runs?limit={limit}{cursor}"))?;
+            let page_size = limit.map_or(LONGEST_PAGE, |limit| limit - records.len());
+            let Runs { runs, next } = self.client.get(&format!("/v1/runs?limit={page_size}{cursor}"))?;
             records.extend(runs);
-            match next {
-                Some(next) if most != Some(records.len()) => cursor = format!("&cursor={}", escaped(&next)),
-                next => return Ok((records, next.is_some())),
+            let Some(next) = next else { return Ok((records, false)) };
+            if limit == Some(records.len()) {
+                return Ok((records, true));
             }
+            cursor = format!("&cursor={}", escaped(&next));
         }
     }
 
     fn wait(&self, run: &str) -> Result<Record> {
         loop {
-            let record: Record = patiently(|| self.0.get(&path(run, "?wait=25")))?;
+            let record: Record = with_retries(|| self.client.get(&path(run, "?wait=25")))?;
             if matches!(record.state, State::Parked | State::Ended) {
                 return Ok(record);
             }
@@ -124,14 +151,21 @@ impl Site for Remote {
     }
 
     fn journal(&self, run: &str, reach: Reach, lines: Lines<'_>) -> Result<()> {
-        let (mut seq, until) = (0, if reach == Reach::ToRest { "rest" } else { "now" });
+        let until = match reach {
+            Reach::SoFar => "now",
+            Reach::ToRest => "rest",
+        };
+        let mut seq = 0;
         loop {
-            let events =
-                patiently(|| self.0.open(&path(run, &format!("/events?after={seq}&until={until}"))))?;
-            let (mut events, mut line) = (BufReader::with_capacity(128 << 10, events), Vec::new());
-            // A stream that breaks off is taken up where it was.
+            let path = path(run, &format!("/events?after={seq}&until={until}"));
+            let stream = with_retries(|| self.client.open(&path))?;
+            let mut events = BufReader::with_capacity(STREAM_BUFFER_BYTES, stream);
+            let mut line = Vec::new();
+            // After a failed read, the stream is opened again from the last whole event.
             while let Ok(count) = events.read_until(b'\n', &mut line) {
-                if let Some(data) = line.strip_prefix(b"data: ").filter(|data| data.ends_with(b"\n")) {
+                if let Some(data) = line.strip_prefix(b"data: ")
+                    && data.ends_with(b"\n")
+                {
                     lines(data)?;
                     seq = seq_of(data).unwrap_or(seq);
                 }
@@ -147,57 +181,39 @@ impl Site for Remote {
     }
 
     fn page(&self, run: &str) -> Result<String> {
-        Ok(std::io::read_to_string(self.0.open(&format!("/runs/{run}?file=true"))?)?)
+        Ok(std::io::read_to_string(self.client.open(&format!("/runs/{run}?file=true"))?)?)
     }
 
     fn audit(&self, run: &str) -> Result<Audit> {
-        Ok(self.0.get(&path(run, "/audit"))?)
+        Ok(self.client.get(&path(run, "/audit"))?)
     }
 
     fn command(&self, run: &str, command: Command) -> Result<Done> {
-        let (id, decision) = match command {
+        match command {
             Command::Send { id, text } => {
-                return Ok(self
-                    .0
-                    .post::<Record>(&path(run, "/messages"), &Message { text, id })
-                    .map(|_| Done::default())?);
+                self.client.post::<Record>(&path(run, "/messages"), &Message { text, id })?;
+                Ok(Done::default())
             }
-            Command::Decide { id, decision } => (id, decision),
-        };
-        let before = self.record(run)?;
-        let pending: Vec<_> = before.approvals.iter().collect();
-        let id = id
-            .map_or_else(
-                || approval::choose(&pending, 0, None, &decision).map(|index| pending[index].id.clone()),
-                Ok,
-            )
-            .map_err(anyhow::Error::msg)?;
-        let ruling = match decision {
-            Decision::Allow => Ruling::OnACall { decision: Permission::Allow, reason: None },
-            Decision::Answer { answer } => Ruling::OnAQuestion { answer },
-            Decision::Deny { reason } => Ruling::OnACall { decision: Permission::Deny, reason },
-            Decision::Withdrawn => Ruling::OnACall { decision: Permission::Deny, reason: None },
-        };
-        self.0.post::<Record>(&path(run, &format!("/approvals/{}", escaped(&id))), &ruling)?;
-        Ok(Done { approval: Some(id), woken: (before.state == State::Parked).then_some(Woken::Queued) })
+            Command::Decide { id, decision } => self.decide(run, id, decision),
+        }
     }
 
     fn cancel(&self, run: &str) -> Result<()> {
-        Ok(self.0.call("POST", &path(run, "/cancel"), "", &[]).map(drop)?)
+        self.client.call("POST", &path(run, "/cancel"), "", &[])?;
+        Ok(())
     }
 
     fn resume(&self, run: &str, Changes { extend, words, keys }: Changes) -> Result<Woken> {
-        self.0.post::<Record>(
-            &path(run, "/resume"),
-            &Resume { extend, prompt: words, set: keys.into_iter().collect() },
-        )?;
+        let resume = Resume { extend, prompt: words, set: keys.into_iter().collect() };
+        self.client.post::<Record>(&path(run, "/resume"), &resume)?;
         Ok(Woken::Queued)
     }
 
     fn remove(&self, run: &str) -> Result<bool> {
-        match self.0.call("DELETE", &path(run, ""), "", ()) {
+        match self.client.call("DELETE", &path(run, ""), "", ()) {
+            Ok(_) => Ok(true),
             Err(error) if matches!(error.status(), Some(404 | 409)) => Ok(false),
-            deleted => Ok(deleted.map(|_| true)?),
+            Err(error) => Err(error.into()),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Telling GitHub Actions how a run ended: an annotation, the step's summary and its outputs.
 
 use std::fs::File;
-use std::io::Write;
+use std::io::{self, Write};
 
 use jiff::Timestamp;
 use shotclock_core::job::Location;
@@ -12,35 +12,47 @@ use shotclock_core::views::record::{Record, Seconds};
 
 use crate::remedy;
 
-/// GitHub drops a summary of more than 1 MiB, and shows ten warnings.
-const TEXT_BYTES: usize = 32 << 10;
-const MOST_WARNINGS: usize = 9;
+/// The most in one section of the step's summary. GitHub drops a summary of more than 1 MiB.
+const MAX_SECTION_BYTES: usize = 32 << 10;
+const MAX_ANNOTATION_BYTES: usize = 4096;
+const MAX_OPEN_CALLS: usize = 3;
+/// GitHub shows ten warnings for a step.
+const MAX_WARNINGS: usize = 9;
 
+/// Whether this process runs in GitHub Actions.
 pub fn is_here() -> bool {
     std::env::var_os("GITHUB_ACTIONS").is_some()
 }
 
 fn annotate(level: &str, properties: &[(&str, &str)], message: &str) {
-    let data = |text: &str| inert(text).replace('%', "%25").replace('\n', "%0A");
-    let property = |(name, value): &(&str, &str)| {
-        format!("{name}={}", data(value).replace(':', "%3A").replace(',', "%2C"))
-    };
-    let properties = properties.iter().map(property).collect::<Vec<_>>().join(",");
-    _ = writeln!(std::io::stderr(), "::{level} {properties}::{}", data(&cut_middle(message, 4096)));
+    let properties: Vec<_> =
+        properties.iter().map(|(name, value)| format!("{name}={}", escape_property(value))).collect();
+    let message = escape_data(&cut_middle(message, MAX_ANNOTATION_BYTES));
+    _ = writeln!(io::stderr(), "::{level} {}::{message}", properties.join(","));
 }
 
+fn warn(message: &str) {
+    annotate("warning", &[("title", "shotclock")], message);
+}
+
+fn escape_data(text: &str) -> String {
+    inert(text).replace('%', "%25").replace('\n', "%0A")
+}
+
+fn escape_property(text: &str) -> String {
+    escape_data(text).replace(':', "%3A").replace(',', "%2C")
+}
+
+/// Appends `text` to the file that `variable` names, if it is set.
 fn append(variable: &str, text: &str) {
     let Some(path) = std::env::var_os(variable) else { return };
-    if let Err(error) = File::options()
-        .append(true)
-        .create(true)
-        .open(path)
-        .and_then(|mut file| file.write_all(text.as_bytes()))
-    {
-        annotate("warning", &[("title", "shotclock")], &format!("could not write to {variable}: {error}"));
+    let file = File::options().append(true).create(true).open(path);
+    if let Err(error) = file.and_then(|mut file| file.write_all(text.as_bytes())) {
+        warn(&format!("could not write to {variable}: {error}"));
     }
 }
 
+/// Annotates an error that left no run, at its line if it is a mistake in a job file.
 pub fn report_error(error: &anyhow::Error) {
     if let Some(error) = remedy::job_error(error)
         && let Location::Line { file, number, .. } = &error.place
@@ -52,19 +64,53 @@ pub fn report_error(error: &anyhow::Error) {
     }
 }
 
+/// Reports a run that has ended or is parked.
 pub fn report_run(record: &Record) {
     let title = format!("shotclock: {}", record.status());
     let cause = cause(record);
     if record.outcome.is_none_or(|outcome| !outcome.is_fine()) {
         annotate("error", &[("title", &title)], &cause);
     }
-    let refusals = record
-        .refused
-        .iter()
-        .map(|refusal| format!("the sandbox refused {}; allow it with {}", refusal.what, refusal.allow));
-    let warnings: Vec<_> = refusals.chain(record.warnings.iter().cloned()).take(MOST_WARNINGS).collect();
-    warnings.iter().for_each(|warning| annotate("warning", &[("title", "shotclock")], warning));
+    let warnings = warnings(record);
+    for warning in &warnings {
+        warn(warning);
+    }
+    append("GITHUB_OUTPUT", &outputs(record));
 
+    let mut summary = section(&format!("### {title}"), &cause);
+    summary += &table(record);
+    summary += &section("#### Summary", record.summary.as_deref().unwrap_or_default());
+    summary += &section("#### Warnings", &warnings.join("\n"));
+    append("GITHUB_STEP_SUMMARY", &summary);
+}
+
+fn cause(record: &Record) -> String {
+    let mut lines = Vec::new();
+    if let Some(message) = &record.message {
+        lines.push(message.clone());
+    }
+    if let Some(stop) = &record.at_stop {
+        for open in stop.open_calls.iter().take(MAX_OPEN_CALLS) {
+            lines.push(format!("open for {}: {}", brief(from_seconds(open.seconds)), open.call));
+        }
+    }
+    for approval in &record.approvals {
+        lines.push(format!("{} waits for a person: {}", approval.id, approval.describe()));
+    }
+    lines.join("\n")
+}
+
+fn warnings(record: &Record) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for refusal in &record.refused {
+        warnings.push(format!("the sandbox refused {}; allow it with {}", refusal.what, refusal.allow));
+    }
+    warnings.extend_from_slice(&record.warnings);
+    warnings.truncate(MAX_WARNINGS);
+    warnings
+}
+
+fn outputs(record: &Record) -> String {
     let outputs = [
         ("run", Some(record.run.clone())),
         ("state", Some(record.state.to_string())),
@@ -73,35 +119,22 @@ pub fn report_run(record: &Record) {
         ("report", record.report.as_ref().map(|path| path.display().to_string())),
         ("dir", Some(record.dir.display().to_string())),
     ];
-    append(
-        "GITHUB_OUTPUT",
-        &outputs
-            .map(|(name, value)| format!("{name}={}\n", value.unwrap_or_default().replace(['\n', '\r'], "")))
-            .concat(),
-    );
-
-    // Fenced, so that nothing which an agent wrote can be a link or an image.
-    let section = |heading: &str, text: &str| match text.trim() {
-        "" => String::new(),
-        text => format!("{heading}\n\n{}\n\n", fenced(&inert(&cut_middle(text, TEXT_BYTES)))),
-    };
-    let sections = [
-        section(&format!("### {title}"), &cause),
-        table(record),
-        section("#### Summary", record.summary.as_deref().unwrap_or_default()),
-        section("#### Warnings", &warnings.join("\n")),
-    ];
-    append("GITHUB_STEP_SUMMARY", &sections.concat());
+    let mut text = String::new();
+    for (name, value) in outputs {
+        // A line break in a value would start another output.
+        let value = value.unwrap_or_default().replace(['\n', '\r'], "");
+        text += &format!("{name}={value}\n");
+    }
+    text
 }
 
-fn cause(record: &Record) -> String {
-    let open = record.at_stop.iter().flat_map(|stop| &stop.open_calls).take(3);
-    let open = open.map(|open| format!("open for {}: {}", brief(from_seconds(open.seconds)), open.call));
-    let pending = record
-        .approvals
-        .iter()
-        .map(|approval| format!("{} waits for a person: {}", approval.id, approval.describe()));
-    record.message.iter().cloned().chain(open).chain(pending).collect::<Vec<_>>().join("\n")
+/// `text` is fenced, so that nothing which an agent wrote can be a link or an image.
+fn section(heading: &str, text: &str) -> String {
+    let text = text.trim();
+    if text.is_empty() {
+        return String::new();
+    }
+    format!("{heading}\n\n{}\n\n", fenced(&inert(&cut_middle(text, MAX_SECTION_BYTES))))
 }
 
 fn table(record: &Record) -> String {

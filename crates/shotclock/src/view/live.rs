@@ -1,7 +1,7 @@
 //! Progress on stderr while a run is going.
 //!
-//! A thread of its own paints, so that a stderr which nobody reads holds up no deadline. The runner only
-//! leaves entries on a board, and a flood that outruns the painter is left to the journal.
+//! A thread of its own renders, so that a stderr which nobody reads holds up no deadline. The runner only
+//! queues entries for the next frame, and a flood that outruns the renderer is left to the journal.
 
 use std::io::{self, IsTerminal, Write};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
@@ -12,285 +12,294 @@ use jiff::Timestamp;
 use shotclock_core::agent::describe_call;
 use shotclock_core::approval::Approval;
 use shotclock_core::job::Login;
-use shotclock_core::journal::{Activity, Entry, Event};
+use shotclock_core::journal::{Entry, Event};
 use shotclock_core::text::tail;
-use shotclock_core::time::clock;
-use shotclock_core::usage::dollars;
 use shotclock_core::views::record::Record;
 use shotclock_runner::Observer;
 use shotclock_store::RunFolder;
 
-use super::asking::Prompt;
-use super::style::{BOLD, DIM, PLAIN, WARN, paint};
+use super::prompt::{self, Prompt};
+use super::status_line::{OpenCall, Status};
+use super::style::{BOLD, DIM, paint};
 use super::transcript::{Detail, Transcript};
-use super::{as_text, asking, fit, width_of};
+use super::{as_text, width_of};
 
+/// How often a stderr that is no terminal gets a status line.
 const HEARTBEAT: Duration = Duration::from_secs(30);
-const FRAME: Duration = Duration::from_millis(50);
+const FRAME_INTERVAL: Duration = Duration::from_millis(50);
 /// The most of the agent's output that one frame shows.
-const FRAME_ENTRIES: usize = 100;
-const FRAME_BYTES: usize = 64 << 10;
+const MAX_FRAME_ENTRIES: usize = 100;
+const MAX_FRAME_BYTES: usize = 64 << 10;
+/// How much of the end of a call's output is queued. Only its last line is ever shown.
+const OUTPUT_TAIL_BYTES: usize = 1000;
 const ERASE_LINE: &str = "\r\x1b[2K";
 
-#[derive(Default)]
-struct Board {
-    entries: Vec<Entry>,
-    bytes: usize,
-    overflowed: bool,
-    status: Status,
-    /// The oldest pending request, and the one that the terminal is asking about.
-    pending: Option<Approval>,
-    shown: Option<Prompt>,
-    finished: bool,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Status {
-    iteration: u32,
-    deadline: Option<i64>,
-    cost_usd: Option<f64>,
-    activity: Option<Activity>,
-}
-
-#[derive(Default)]
-struct Shared {
-    board: Mutex<Board>,
-    changed: Condvar,
-}
-
-impl Shared {
-    fn board(&self) -> MutexGuard<'_, Board> {
-        self.board.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Waits until `ready`, for at most `patience`.
-    fn wait(&self, patience: Duration, ready: impl Fn(&Board) -> bool) -> MutexGuard<'_, Board> {
-        self.changed
-            .wait_timeout_while(self.board(), patience, |board| !ready(board))
-            .unwrap_or_else(PoisonError::into_inner)
-            .0
-    }
-}
-
+/// The view of a run that this process executes.
 pub struct Live {
     shared: Arc<Shared>,
-    painter: JoinHandle<()>,
+    renderer: JoinHandle<()>,
 }
 
 impl Live {
     pub fn start(record: &Record, folder: &RunFolder) -> Self {
         let shared = Arc::new(Shared::default());
-        let (theirs, record, folder) = (shared.clone(), record.clone(), folder.clone());
-        Self { shared, painter: thread::spawn(move || Painter::new(&record).paint(&theirs, folder)) }
+        let renderer = thread::spawn({
+            let shared = shared.clone();
+            let record = record.clone();
+            let folder = folder.clone();
+            move || Renderer::new(shared, &record, folder).run(&header(&record))
+        });
+        Self { shared, renderer }
     }
 
+    /// What the runner calls with each batch of entries.
     pub fn observer(&self) -> Observer {
         let shared = self.shared.clone();
-        Box::new(move |entries, record| {
-            let mut board = shared.board();
-            let was_empty = board.entries.is_empty();
-            entries.iter().for_each(|entry| board.post(entry));
-            let Record { iterations: iteration, deadline, activity, .. } = *record;
-            board.status = Status { iteration, deadline, cost_usd: record.usage.cost_usd, activity };
-            if board.pending.as_ref().map(|approval| &approval.id)
-                != record.approvals.first().map(|approval| &approval.id)
-            {
-                board.pending = record.approvals.first().cloned();
-            }
-            if was_empty {
-                shared.changed.notify_one();
-            }
-        })
+        Box::new(move |entries, record| shared.update(entries, record))
     }
 
+    /// Returns once the last frame is written.
     pub fn finish(self) {
-        self.shared.board().finished = true;
+        self.shared.lock().is_finished = true;
         self.shared.changed.notify_one();
-        _ = self.painter.join();
+        _ = self.renderer.join();
     }
 }
 
-impl Board {
-    fn post(&mut self, entry: &Entry) {
-        let is_the_agents =
-            matches!(entry.event, Event::Text { .. } | Event::ToolStarted(_) | Event::ToolEnded(_));
-        self.overflowed |= is_the_agents && (self.entries.len() >= FRAME_ENTRIES || self.bytes > FRAME_BYTES);
+/// What the runner, the renderer and the reader of decisions share.
+#[derive(Default)]
+struct Shared {
+    frame: Mutex<Frame>,
+    changed: Condvar,
+}
+
+impl Shared {
+    fn lock(&self) -> MutexGuard<'_, Frame> {
+        self.frame.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn update(&self, entries: &[Entry], record: &Record) {
+        let mut frame = self.lock();
+        let was_empty = frame.entries.is_empty();
+        for entry in entries {
+            frame.push(entry);
+        }
+        frame.status = Status::of(record);
+        let oldest = record.approvals.first();
+        if frame.pending.as_ref().map(|approval| &approval.id) != oldest.map(|approval| &approval.id) {
+            frame.pending = oldest.cloned();
+        }
+        if was_empty {
+            self.changed.notify_one();
+        }
+    }
+
+    /// Waits until the frame `is_ready`, for at most `timeout`.
+    fn wait(&self, timeout: Duration, is_ready: impl Fn(&Frame) -> bool) -> MutexGuard<'_, Frame> {
+        let waited = self.changed.wait_timeout_while(self.lock(), timeout, |frame| !is_ready(frame));
+        let (frame, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        frame
+    }
+}
+
+/// What is to be shown next.
+#[derive(Default)]
+struct Frame {
+    entries: Vec<Entry>,
+    /// Roughly how much text `entries` will make.
+    bytes: usize,
+    /// Whether some of the agent's entries were left out.
+    has_overflowed: bool,
+    status: Status,
+    /// The oldest request that waits for a person.
+    pending: Option<Approval>,
+    /// The request that the terminal is asking about.
+    prompt: Option<Prompt>,
+    is_finished: bool,
+}
+
+impl Frame {
+    fn push(&mut self, entry: &Entry) {
+        if matches!(entry.event, Event::Text { .. } | Event::ToolStarted(_) | Event::ToolEnded(_)) {
+            self.has_overflowed |= self.entries.len() >= MAX_FRAME_ENTRIES || self.bytes > MAX_FRAME_BYTES;
+            if self.has_overflowed {
+                return;
+            }
+        }
         // The runner's own events may go past the limit, though not without end.
-        if (is_the_agents && self.overflowed) || self.entries.len() >= 2 * FRAME_ENTRIES {
+        if self.entries.len() >= 2 * MAX_FRAME_ENTRIES {
             return;
         }
         let mut entry = entry.clone();
         match &mut entry.event {
             Event::Text { text, .. } => self.bytes += text.len(),
-            Event::ToolStarted(call) => self.bytes += call.input.as_str().len().min(FRAME_BYTES / 8),
-            // Only its last line is ever shown.
-            Event::ToolEnded(result) => result.output = tail(&result.output, 1000).to_owned(),
+            Event::ToolStarted(call) => self.bytes += call.input.as_str().len().min(MAX_FRAME_BYTES / 8),
+            Event::ToolEnded(result) => result.output = tail(&result.output, OUTPUT_TAIL_BYTES).to_owned(),
             _ => {}
         }
         self.entries.push(entry);
     }
+
+    fn has_news(&self) -> bool {
+        self.is_finished || self.has_overflowed || !self.entries.is_empty()
+    }
+
+    /// Takes the entries, with a copy of the state that outlasts a frame.
+    fn take(&mut self) -> Self {
+        Self {
+            entries: std::mem::take(&mut self.entries),
+            bytes: std::mem::take(&mut self.bytes),
+            has_overflowed: std::mem::take(&mut self.has_overflowed),
+            status: self.status,
+            pending: self.pending.clone(),
+            prompt: self.prompt.clone(),
+            is_finished: self.is_finished,
+        }
+    }
+
+    fn is_prompting_for(&self, approval: &Approval) -> bool {
+        self.prompt.as_ref().is_some_and(|prompt| prompt.approval.id == approval.id)
+    }
 }
 
-struct Painter {
+/// The thread that writes frames to stderr.
+struct Renderer {
+    shared: Arc<Shared>,
     transcript: Transcript,
     is_terminal: bool,
-    header: String,
     max_iterations: u32,
-    /// Each open call's id, description and start.
-    calls: Vec<(String, String, Instant)>,
-    skipping: bool,
+    open_calls: Vec<OpenCall>,
+    /// Whether the last frame overflowed, so that a long flood is mentioned once.
+    is_skipping: bool,
+    /// Text that is not written yet. It builds up while a person is typing.
+    buffer: String,
+    next_heartbeat: Instant,
+    /// The run's folder, until the first prompt hands it to the thread that reads decisions.
+    folder: Option<RunFolder>,
 }
 
-impl Painter {
-    fn new(record: &Record) -> Self {
-        let login = match record.login {
-            Some(Login::Key) => " (login: API key)",
-            Some(Login::Host) => " (login: the host's)",
-            Some(_) => " (login: none)",
-            None => "",
-        };
-        let agent = record.agent.map(|kind| kind.to_string()).unwrap_or_default();
-        let place =
-            as_text(&format!("{agent}{login} in {}, sandbox {}", record.workspace.display(), record.sandbox));
+impl Renderer {
+    fn new(shared: Arc<Shared>, record: &Record, folder: RunFolder) -> Self {
+        let detail = Detail::Brief { width: width_of(io::stderr()) };
+        let is_dumb = std::env::var_os("TERM").is_some_and(|term| term == "dumb");
         Self {
-            transcript: Transcript::new(
-                Detail::Brief { width: width_of(io::stderr()) },
-                Some(record.started),
-            ),
-            is_terminal: io::stderr().is_terminal()
-                && std::env::var_os("TERM").is_none_or(|term| term != "dumb"),
-            header: format!("{} {}\n", paint(BOLD, format!("run {}", record.run)), paint(DIM, place)),
+            shared,
+            transcript: Transcript::new(detail, Some(record.started)),
+            is_terminal: io::stderr().is_terminal() && !is_dumb,
             max_iterations: record.max_iterations,
-            calls: Vec::new(),
-            skipping: false,
+            open_calls: Vec::new(),
+            is_skipping: false,
+            buffer: String::new(),
+            next_heartbeat: Instant::now() + HEARTBEAT,
+            folder: Some(folder),
         }
     }
 
-    fn paint(mut self, shared: &Arc<Shared>, folder: RunFolder) {
-        let (mut to_listen_for, mut held_back) = (Some(folder), String::new());
-        _ = write!(anstream::stderr(), "{}", self.header);
-        let mut heartbeat = Instant::now() + HEARTBEAT;
+    fn run(mut self, header: &str) {
+        _ = write!(anstream::stderr(), "{header}");
         loop {
-            let to_next_second =
-                Duration::from_millis(1000 - Timestamp::now().subsec_millisecond().unsigned_abs() as u64);
-            let patience = if self.is_terminal {
-                to_next_second
-            } else {
-                heartbeat.saturating_duration_since(Instant::now())
-            };
-            let board = {
-                let mut board = shared
-                    .wait(patience, |board| board.finished || board.overflowed || !board.entries.is_empty());
-                let (pending, shown) = (board.pending.clone(), board.shown.clone());
-                let fresh = Board {
-                    status: board.status,
-                    pending,
-                    shown,
-                    finished: board.finished,
-                    ..Board::default()
-                };
-                std::mem::replace(&mut *board, fresh)
-            };
-
-            let mut frame = std::mem::take(&mut held_back) + &self.lines(&board);
-            let asked = board
-                .pending
-                .as_ref()
-                .filter(|_| self.is_terminal && !board.finished && asking::has_a_person());
-            if let Some(approval) = asked {
-                // Painting again would wipe out what is being typed.
-                if board.shown.as_ref().is_some_and(|shown| shown.approval.id == approval.id) {
-                    frame.truncate(frame.floor_char_boundary(FRAME_BYTES));
-                    held_back = frame;
-                    drop(shared.wait(FRAME, |board| board.finished));
-                    continue;
-                }
-                if self.transcript.last_request() != Some(&approval.id) {
-                    frame += &self.transcript.request(approval);
-                }
-                _ = write!(io::stderr(), "{ERASE_LINE}");
-                let prompt = Prompt::new(approval.clone());
-                frame += &prompt.text();
-                shared.board().shown = Some(prompt);
-                if let Some((folder, shared)) = to_listen_for.take().zip(Some(shared.clone())) {
-                    thread::spawn(move || asking::listen(&folder, || shared.board().shown.clone()));
-                }
-            } else if self.is_terminal {
-                shared.board().shown = None;
-                // Ledger `anstream`, which takes this for colour and would strip it under NO_COLOR.
-                _ = write!(io::stderr(), "{ERASE_LINE}");
-                if !board.finished {
-                    frame += &self.status_line(board.status, width_of(io::stderr()).saturating_sub(1));
-                }
-            } else if Instant::now() >= heartbeat {
-                heartbeat = Instant::now() + HEARTBEAT;
-                frame += &(self.status_line(board.status, usize::MAX) + "\n");
-            }
-            _ = anstream::stderr().write_all(frame.as_bytes());
-            if board.finished {
+            let frame = self.shared.wait(self.until_status_changes(), Frame::has_news).take();
+            self.render(&frame);
+            if frame.is_finished {
                 return;
             }
-            drop(shared.wait(FRAME, |board| board.finished));
+            drop(self.shared.wait(FRAME_INTERVAL, |frame| frame.is_finished));
         }
     }
 
-    fn lines(&mut self, board: &Board) -> String {
-        let mut lines = String::new();
-        for entry in &board.entries {
+    fn until_status_changes(&self) -> Duration {
+        if self.is_terminal {
+            // The countdown moves on each whole second.
+            let millis = Timestamp::now().subsec_millisecond().unsigned_abs();
+            Duration::from_millis(1000 - u64::from(millis))
+        } else {
+            self.next_heartbeat.saturating_duration_since(Instant::now())
+        }
+    }
+
+    fn render(&mut self, frame: &Frame) {
+        self.add_entries(frame);
+        if let Some(approval) = &frame.pending
+            && self.is_terminal
+            && !frame.is_finished
+            && prompt::is_interactive()
+        {
+            if frame.is_prompting_for(approval) {
+                // Writing now would wipe out what is being typed.
+                self.buffer.truncate(self.buffer.floor_char_boundary(MAX_FRAME_BYTES));
+                return;
+            }
+            self.add_prompt(approval);
+        } else if self.is_terminal {
+            self.shared.lock().prompt = None;
+            erase_line();
+            if !frame.is_finished {
+                self.add_status(frame.status, width_of(io::stderr()).saturating_sub(1));
+            }
+        } else if Instant::now() >= self.next_heartbeat {
+            self.next_heartbeat = Instant::now() + HEARTBEAT;
+            self.add_status(frame.status, usize::MAX);
+            self.buffer.push('\n');
+        }
+        _ = anstream::stderr().write_all(std::mem::take(&mut self.buffer).as_bytes());
+    }
+
+    fn add_entries(&mut self, frame: &Frame) {
+        for entry in &frame.entries {
             match &entry.event {
-                Event::ToolStarted(call) => self.calls.push((
-                    call.id.clone(),
-                    describe_call(&call.tool, call.input.as_str()),
-                    Instant::now(),
-                )),
-                Event::ToolEnded(result) => self.calls.retain(|(id, ..)| *id != result.id),
+                Event::ToolStarted(call) => self.open_calls.push(OpenCall {
+                    id: call.id.clone(),
+                    description: describe_call(&call.tool, call.input.as_str()),
+                    started: Instant::now(),
+                }),
+                Event::ToolEnded(result) => self.open_calls.retain(|call| call.id != result.id),
                 _ => {}
             }
-            lines += &self.transcript.tell(entry);
+            self.buffer += &self.transcript.render(entry);
         }
-        if board.overflowed || board.finished {
-            self.calls.clear();
-            lines += &self.transcript.finish_line();
+        if frame.has_overflowed || frame.is_finished {
+            // The ends of these calls may be among the entries that were left out.
+            self.open_calls.clear();
+            self.buffer += &self.transcript.finish_line();
         }
-        if board.overflowed && !self.skipping {
-            lines += &paint(DIM, "       · too much to show here; `shotclock logs` has all of it\n");
+        if frame.has_overflowed && !self.is_skipping {
+            self.buffer += &paint(DIM, "       · too much to show here; `shotclock logs` has all of it\n");
         }
-        self.skipping = board.overflowed;
-        lines
+        self.is_skipping = frame.has_overflowed;
     }
 
-    /// `18:42 left · iteration 1/3 · $0.12 · 0:07 in Bash: cargo test`, less whatever does not fit.
-    fn status_line(&self, status: Status, width: usize) -> String {
-        let left = status
-            .deadline
-            .map(|deadline| deadline.saturating_sub(Timestamp::now().as_second()).max(0).unsigned_abs());
-        let countdown =
-            left.map_or("starting".into(), |left| format!("{} left", clock(Duration::from_secs(left))));
-        let is_paused = matches!(status.activity, Some(Activity::Waiting | Activity::Quota));
-        let (countdown, left) = if is_paused { ("paused".into(), None) } else { (countdown, left) };
-        let countdown = fit(&format!("{countdown:>11}"), width);
-        let doing = match (status.activity, self.calls.last()) {
-            (None, _) => None,
-            (Some(Activity::Working), Some((_, call, since))) => {
-                Some(format!("{} in {call}", clock(since.elapsed())))
-            }
-            (Some(Activity::Working), None) => Some("waiting for the model".into()),
-            (Some(Activity::Background), _) => Some("waiting for background tasks".into()),
-            (Some(Activity::Provider), _) => Some("waiting for the provider".into()),
-            (Some(Activity::Validation), _) => Some("checking the output".into()),
-            (Some(Activity::Waiting), _) => Some("waiting for a person".into()),
-            (Some(Activity::Quota), _) => Some("waiting for the usage limit to reset".into()),
-            (Some(Activity::Stopping), _) => Some("finishing".into()),
-        };
-        let word = if width < 60 { "" } else { "iteration " };
-        let iteration =
-            (status.iteration > 0).then(|| format!("{word}{}/{}", status.iteration, self.max_iterations));
-        let rest: String = [iteration, status.cost_usd.map(dollars), doing]
-            .into_iter()
-            .flatten()
-            .map(|part| format!(" · {part}"))
-            .collect();
-        let urgency = if left.is_some_and(|left| left < 60) { WARN } else { PLAIN };
-        paint(urgency.bold(), &countdown) + &fit(&as_text(&rest), width.saturating_sub(countdown.len()))
+    fn add_status(&mut self, status: Status, width: usize) {
+        self.buffer += &status.render(self.max_iterations, self.open_calls.last(), width);
     }
+
+    fn add_prompt(&mut self, approval: &Approval) {
+        if self.transcript.last_request() != Some(&approval.id) {
+            self.buffer += &self.transcript.request(approval);
+        }
+        erase_line();
+        let prompt = Prompt::new(approval.clone());
+        self.buffer += &prompt.text();
+        self.shared.lock().prompt = Some(prompt);
+        if let Some(folder) = self.folder.take() {
+            let shared = self.shared.clone();
+            thread::spawn(move || prompt::read_decisions(&folder, || shared.lock().prompt.clone()));
+        }
+    }
+}
+
+/// Bypasses `anstream`, which takes the code for a colour and would strip it under `NO_COLOR`.
+fn erase_line() {
+    _ = write!(io::stderr(), "{ERASE_LINE}");
+}
+
+fn header(record: &Record) -> String {
+    let login = match record.login {
+        Some(Login::Key) => " (login: API key)",
+        Some(Login::Host) => " (login: the host's)",
+        Some(_) => " (login: none)",
+        None => "",
+    };
+    let agent = record.agent.map(|kind| kind.to_string()).unwrap_or_default();
+    let place = format!("{agent}{login} in {}, sandbox {}", record.workspace.display(), record.sandbox);
+    format!("{} {}\n", paint(BOLD, format!("run {}", record.run)), paint(DIM, as_text(&place)))
 }

@@ -16,6 +16,7 @@ pub const MODEL: Style = AnsiColor::Blue.on_default();
 pub const TOOL: Style = AnsiColor::Cyan.on_default();
 pub const RUNNER: Style = AnsiColor::Magenta.on_default();
 
+/// `text` in `style`, and then a reset.
 pub fn paint(style: Style, text: impl Display) -> String {
     format!("{style}{text}{style:#}")
 }

@@ -38,6 +38,8 @@ fn a_mistake_in_a_flag_names_the_flag() {
         scratch.shotclock(&["run", "job.toml", flags[0], flags[1]]).refused(&[flags[0], hint]);
     }
     scratch.shotclock(&["run", "-p", "x"]).refused(&["--agent"]);
+    scratch.shotclock(&["run", "--agent", "claude"]).refused(&["no prompt", "-p TEXT"]);
+    scratch.shotclock(&["run", "--agent", "script", "-p", "x"]).refused(&["`shotclock init`"]);
     scratch
         .env("SHOTCLOCK_LIMITS_IDLE", "5")
         .shotclock(&["run", "job.toml"])

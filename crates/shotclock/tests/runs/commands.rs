@@ -8,7 +8,8 @@ use crate::{command, scratch, script};
 fn stdout_carries_the_final_text_and_nothing_else() {
     let ran = script("", &["{ say = 'Looking.' }, { run = 'true' }, { say = 'All done.' }"])
         .shotclock(&["run", "job.toml"]);
-    assert_eq!((ran.code, ran.stdout.as_str()), (Some(0), "All done.\n"));
+    assert_eq!(ran.code, Some(0));
+    assert_eq!(ran.stdout, "All done.\n");
     for part in ["Looking.", "shell: true", "✓ succeeded", "next      shotclock logs"] {
         assert!(ran.stderr.contains(part) && !ran.stderr.contains('\x1b'), "{part} in {ran:?}");
     }
@@ -32,11 +33,10 @@ fn agent_text_reaches_a_terminal_or_a_ci_log_only_as_text() {
     for args in [&["run", "job.toml"][..], &["logs", "last"], &["show", "last"]] {
         let ran = scratch.shotclock(args);
         let shown = ran.stdout + &ran.stderr;
-        assert!(
-            shown.contains("forged")
-                && ["\x1b[2J", "\x1b]", "\r", "\n::error", "##["].iter().all(|bad| !shown.contains(bad)),
-            "{shown:?}"
-        );
+        assert!(shown.contains("forged"), "{shown:?}");
+        for bad in ["\x1b[2J", "\x1b]", "\r", "\n::error", "##["] {
+            assert!(!shown.contains(bad), "{bad:?} in {shown:?}");
+        }
     }
 }
 
@@ -71,7 +71,24 @@ fn a_journal_with_a_torn_last_line_still_opens() {
     let dir = scratch.run().dir().display().to_string();
     scratch.sh(&format!("rm {dir}/result.json; truncate -s -20 {dir}/events.jsonl"));
     let ran = scratch.shotclock(&["wait", "last", "--json"]).ended("runner_error/lost");
-    assert_eq!((ran.text("summary"), ran.events("run_ended").len()), ("so far\n", 1));
+    assert_eq!(ran.text("summary"), "so far\n");
+    assert_eq!(ran.events("run_ended").len(), 1);
+}
+
+#[test]
+fn logs_names_a_line_that_it_cannot_read() {
+    let scratch = script("", &["{ say = 'hello' }"]);
+    let journal = scratch.run().dir().join("events.jsonl");
+    let whole = std::fs::read_to_string(&journal).unwrap();
+    let mut lines: Vec<_> = whole.lines().collect();
+    lines[2] = "damaged";
+    std::fs::write(&journal, lines.join("\n") + "\n").unwrap();
+
+    let ran = scratch.shotclock(&["logs", "last"]);
+    // Put back for the audit that follows every test.
+    std::fs::write(&journal, &whole).unwrap();
+    assert_ne!(ran.code, Some(0), "{ran:?}");
+    assert!(ran.stderr.contains("line 3"), "{ran:?}");
 }
 
 #[test]
@@ -79,7 +96,8 @@ fn a_detached_run_can_be_shown_followed_and_awaited() {
     let scratch = command("", "echo early; until [ -e go ]; do sleep 0.01; done; echo late");
     let id = scratch.sh("$0 run job.toml --detach");
     let shown = scratch.shotclock(&["show", id.trim(), "--json"]);
-    assert_eq!((shown.text("state"), &shown.record["outcome"]), ("running", &Value::Null));
+    assert_eq!(shown.text("state"), "running");
+    assert_eq!(shown.record["outcome"], Value::Null);
     let following = scratch.spawn(scratch.command(&["logs", id.trim(), "--follow"]));
     scratch.write("work/go", "");
     assert_eq!(scratch.shotclock(&["wait", id.trim()]).stdout, "early\nlate\n");
@@ -158,23 +176,18 @@ fn init_writes_a_job_that_runs_and_overwrites_nothing() {
 fn doctor_names_what_is_missing_and_fails_only_if_nothing_can_run() {
     let scratch = scratch().env("PATH", "/nowhere").env("ANTHROPIC_API_KEY", "made-up");
     let ran = scratch.shotclock(&["doctor"]);
-    assert!(
-        ran.code == Some(0)
-            && ["npm install", "ANTHROPIC_API_KEY", "live retry"]
-                .iter()
-                .all(|part| ran.stdout.contains(part)),
-        "{ran:?}"
-    );
+    assert_eq!(ran.code, Some(0), "{ran:?}");
+    for part in ["npm install", "ANTHROPIC_API_KEY", "live retry"] {
+        assert!(ran.stdout.contains(part), "{part} in {ran:?}");
+    }
     assert_eq!(scratch.env("SHOTCLOCK_HOME", "/dev/null/x").shotclock(&["doctor"]).code, Some(1));
 }
 
 #[test]
 fn completions_know_the_flags() {
-    assert!(
-        ["bash", "zsh", "fish"]
-            .iter()
-            .all(|shell| scratch().shotclock(&["completions", shell]).stdout.contains("dry-run"))
-    );
+    for shell in ["bash", "zsh", "fish"] {
+        assert!(scratch().shotclock(&["completions", shell]).stdout.contains("dry-run"), "{shell}");
+    }
 }
 
 #[test]
@@ -193,8 +206,6 @@ fn runs_are_kept_in_the_state_folder_and_ls_shows_the_newest_unless_asked_for_al
     scratch.must(&["run", "job.toml", "--name", "a"]);
     assert!(scratch.has("home/.local/state/shotclock/runs/a"));
     scratch.sh("cd xdg/shotclock/runs && for n in $(seq 20); do cp -R a copy$n; done");
-    assert_eq!(
-        [&["ls"][..], &["ls", "--all"]].map(|args| scratch.shotclock(args).stdout.lines().count()),
-        [21, 22]
-    );
+    assert_eq!(scratch.shotclock(&["ls"]).stdout.lines().count(), 21);
+    assert_eq!(scratch.shotclock(&["ls", "--all"]).stdout.lines().count(), 22);
 }
