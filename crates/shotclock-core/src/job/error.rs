@@ -118,7 +118,7 @@ fn offset_of(source: &str, path: &str) -> Option<usize> {
 /// What `value` has under a key or an index, with the offset at which that is written.
 fn child<'a, 'i>(value: &'a DeValue<'i>, name: &str) -> Option<(usize, &'a DeValue<'i>)> {
     if let Some(items) = value.as_array() {
-        let item = items.iter().nth(name.parse().ok()?)?;
+        let item = items.get(name.parse::<usize>().ok()?)?;
         return Some((item.span().start, item.get_ref()));
     }
     let (key, inner) = value.as_table()?.iter().find(|(key, _)| key.get_ref() == name)?;
