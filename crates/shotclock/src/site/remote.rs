@@ -67,7 +67,7 @@ impl Remote {
         let Some(url) = setting(URL_VARIABLE) else { return Ok(None) };
         let token = setting(TOKEN_VARIABLE)
             .context(format!("{URL_VARIABLE} is set, so set {TOKEN_VARIABLE} to that server's token"))?;
-        let client = Client::new(&url, READ_TIMEOUT, None).and_then(|client| client.with_token(&token));
+        let client = Client::for_url(&url, READ_TIMEOUT, None).and_then(|client| client.bearer_token(&token));
         let client = client.map_err(|problem| anyhow!("{URL_VARIABLE}: {problem}"))?;
         Ok(Some(Self { client }))
     }
@@ -84,10 +84,9 @@ impl Remote {
 
         // The key keeps a retry from making a second run.
         let key = uuid::Uuid::new_v4().to_string();
-        let mut client =
-            self.client.clone().with_header("idempotency-key", &key).map_err(anyhow::Error::msg)?;
+        let mut client = self.client.clone().header("idempotency-key", &key)?;
         if let Ok(parent) = std::env::var("TRACEPARENT") {
-            client = client.with_header("traceparent", &parent).map_err(anyhow::Error::msg)?;
+            client = client.header("traceparent", &parent)?;
         }
         let path = match id {
             Some(id) => format!("/v1/runs?id={}", escaped(id)),
