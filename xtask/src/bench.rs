@@ -60,11 +60,9 @@ pub fn prepare_and_run(options: &Options) -> Result<()> {
 pub fn run(options: &Options, programs: Programs) -> Result<()> {
     isolation::ensure_inside()?;
     processes::adopt_orphans()?;
-    // For a thousand streams.
-    setrlimit(
-        Resource::Nofile,
-        Rlimit { current: getrlimit(Resource::Nofile).maximum, ..getrlimit(Resource::Nofile) },
-    )?;
+    // One measure holds a thousand streams open.
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?;
     let Programs { shotclock, fake_agent, peers } = programs;
     let bench = Bench {
         quick: options.quick,
@@ -78,9 +76,11 @@ pub fn run(options: &Options, programs: Programs) -> Result<()> {
         ],
     };
     let mut rows = Vec::new();
-    for measure in
-        Measure::value_variants().iter().filter(|&&each| options.only.is_none_or(|only| only == each))
-    {
+    let measures = match &options.only {
+        Some(only) => std::slice::from_ref(only),
+        None => Measure::value_variants(),
+    };
+    for measure in measures {
         eprintln!("measuring {measure:?}");
         rows.extend(measure.take(&bench));
     }

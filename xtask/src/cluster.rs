@@ -20,9 +20,10 @@ pub fn test(args: &[std::ffi::OsString]) -> Result<()> {
         !Path::new(CGROUPS).join("cgroup.controllers").exists(),
         "this suite needs cgroup v1 or the hybrid layout"
     );
-    let (kubectl, debian) = (tools::conda("kubectl", KUBERNETES)?, tools::debian("cluster", FROM_DEBIAN)?);
-    let (shotclock, tests) =
-        (suites::debug_binary()?, cargo_build(&["--package", "xtask", "--test"], "cluster")?);
+    let kubectl = tools::conda("kubectl", KUBERNETES)?;
+    let debian = tools::debian("cluster", FROM_DEBIAN)?;
+    let shotclock = suites::debug_binary()?;
+    let tests = cargo_build(&["--package", "xtask", "--test"], "cluster")?;
     let state = root().join("target/cluster");
     _ = fs::remove_dir_all(&state);
     fs::create_dir_all(&state)?;
@@ -34,7 +35,7 @@ pub fn test(args: &[std::ffi::OsString]) -> Result<()> {
     let groups = Cgroups::below_our_own()?;
     let joins: String =
         groups.0.iter().map(|group| format!("echo $$ > {:?} && ", group.join("cgroup.procs"))).collect();
-    // The end of the first process in a PID namespace is that of every daemon and pod.
+    // When the first process of a PID namespace ends, the kernel kills every daemon and pod in it.
     Command::new("sh")
         .args([
             "-c",
@@ -76,10 +77,10 @@ impl Cgroups {
                 let group = made.0.push_mut(parent.join(format!("shotclock-test-{}", std::process::id())));
                 fs::create_dir(&group)?;
                 // A new cpuset has no processors and no memory.
-                for setting in
-                    ["cpuset.cpus", "cpuset.mems"].into_iter().filter(|setting| group.join(setting).exists())
-                {
-                    fs::write(group.join(setting), fs::read(parent.join(setting))?)?;
+                for setting in ["cpuset.cpus", "cpuset.mems"] {
+                    if group.join(setting).exists() {
+                        fs::write(group.join(setting), fs::read(parent.join(setting))?)?;
+                    }
                 }
             }
         }
@@ -90,16 +91,17 @@ impl Cgroups {
 impl Drop for Cgroups {
     fn drop(&mut self) {
         for group in &self.0 {
-            let remove = || {
-                WalkDir::new(group)
-                    .contents_first(true)
-                    .into_iter()
-                    .flatten()
-                    .for_each(|entry| _ = fs::remove_dir(entry.path()));
-                (!group.exists()).then_some(())
-            };
-            _ = xtask::wait_for("a cgroup to empty", remove)
-                .inspect_err(|error| eprintln!("{error}: {}", group.display()));
+            if let Err(error) = xtask::wait_for("a cgroup to empty", || try_remove(group).then_some(())) {
+                eprintln!("{error}: {}", group.display());
+            }
         }
     }
+}
+
+/// Removes a cgroup and those below it. That fails for as long as a process is in one.
+fn try_remove(group: &Path) -> bool {
+    for entry in WalkDir::new(group).contents_first(true).into_iter().flatten() {
+        _ = fs::remove_dir(entry.path());
+    }
+    !group.exists()
 }

@@ -29,13 +29,17 @@ pub fn static_binary() -> Result<PathBuf> {
 
 /// Returns the archive, which has a `.sha256` beside it.
 pub fn archive() -> Result<PathBuf> {
-    let (binary, dist) = (static_binary()?, root().join("target/dist"));
+    let binary = static_binary()?;
+    let dist = root().join("target/dist");
     let name = format!("shotclock-{}-{}-linux", env!("CARGO_PKG_VERSION"), env::consts::ARCH);
-    let (prefix, archive) = (dist.join(&name), format!("{name}.tar.gz"));
+    let prefix = dist.join(&name);
+    let archive = format!("{name}.tar.gz");
     _ = fs::remove_dir_all(&prefix);
     let place = |path: &str| -> Result<PathBuf> {
         let path = prefix.join(path);
-        path.parent().map(fs::create_dir_all).transpose()?;
+        if let Some(parent) = path.parent() {
+            fs::create_dir_all(parent)?;
+        }
         Ok(path)
     };
     fs::copy(&binary, place("bin/shotclock")?)?;
@@ -50,9 +54,7 @@ pub fn archive() -> Result<PathBuf> {
         .args(["--create", "--gzip", "--owner=0", "--group=0", "--sort=name", "--file", &archive, &name])
         .current_dir(&dist)
         .run()?;
-    fs::write(
-        dist.join(format!("{archive}.sha256")),
-        Command::new("sha256sum").arg(&archive).current_dir(&dist).read()?,
-    )?;
+    let checksum = Command::new("sha256sum").arg(&archive).current_dir(&dist).read()?;
+    fs::write(dist.join(format!("{archive}.sha256")), checksum)?;
     Ok(dist.join(archive))
 }

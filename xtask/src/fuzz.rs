@@ -1,7 +1,7 @@
 //! Builds the fuzz targets with coverage, and runs them side by side.
 
 use std::path::Path;
-use std::process::Command;
+use std::process::Child;
 use std::{env, fs};
 
 use anyhow::{Result, ensure};
@@ -17,16 +17,12 @@ const COVERAGE: &str = "-Cpasses=sancov-module -Cllvm-args=-sanitizer-coverage-l
     -Cllvm-args=-sanitizer-coverage-trace-compares -Copt-level=1";
 
 pub fn run(seconds: u64, chosen: &[String]) -> Result<()> {
-    ensure!(
-        chosen.iter().all(|name| TARGETS.contains(&name.as_str())),
-        "the targets are {}",
-        TARGETS.join(", ")
-    );
-    let (dir, platform, home) = (
-        root().join("target/fuzz"),
-        format!("{}-unknown-linux-gnu", env::consts::ARCH),
-        tempfile::tempdir()?,
-    );
+    for name in chosen {
+        ensure!(TARGETS.contains(&name.as_str()), "the targets are {}", TARGETS.join(", "));
+    }
+    let dir = root().join("target/fuzz");
+    let platform = format!("{}-unknown-linux-gnu", env::consts::ARCH);
+    let home = tempfile::tempdir()?;
     let mut cargo = cargo();
     cargo.env("RUSTFLAGS", COVERAGE).env("CARGO_TARGET_DIR", &dir);
     let binary = build_with(
@@ -35,36 +31,18 @@ pub fn run(seconds: u64, chosen: &[String]) -> Result<()> {
         "fuzz",
     )?;
 
-    let start = |target: &'static str| {
-        let corpus = dir.join("corpus").join(target);
-        fs::create_dir_all(&corpus)?;
-        seeds(target)?
-            .iter()
-            .enumerate()
-            .try_for_each(|(number, seed)| fs::write(corpus.join(format!("seed-{number}")), seed))?;
-        let mut fuzzer: Command = isolation::command(&binary, home.path(), &[])?;
-        fuzzer.arg(corpus).args([
-            &format!("-max_total_time={seconds}"),
-            "-max_len=8192",
-            "-timeout=30",
-            "-verbosity=0",
-            "-print_final_stats=1",
-        ]);
-        fuzzer
-            .arg(format!("-artifact_prefix={}/{target}-", dir.display()))
-            .env("FUZZ_TARGET", target)
-            .env("TMPDIR", home.path());
-        anyhow::Ok((target, fuzzer.stderr(fs::File::create(dir.join(format!("{target}.log")))?).spawn()?))
-    };
-    let fuzzers = TARGETS
-        .into_iter()
-        .filter(|target| chosen.is_empty() || chosen.iter().any(|name| name == target))
-        .map(start);
-    let mut fuzzers = fuzzers.collect::<Result<Vec<_>>>()?;
-    let failed: Vec<_> = fuzzers
-        .iter_mut()
-        .filter_map(|(target, fuzzer)| (!fuzzer.wait().is_ok_and(|exit| exit.success())).then_some(*target))
-        .collect();
+    let mut fuzzers = Vec::new();
+    for target in TARGETS {
+        if chosen.is_empty() || chosen.iter().any(|name| name == target) {
+            fuzzers.push((target, start(&binary, target, seconds, &dir, home.path())?));
+        }
+    }
+    let mut failed = Vec::new();
+    for (target, mut fuzzer) in fuzzers {
+        if !fuzzer.wait().is_ok_and(|exit| exit.success()) {
+            failed.push(target);
+        }
+    }
     ensure!(
         failed.is_empty(),
         "faults were found by {}; the logs and inputs are in {}",
@@ -74,27 +52,56 @@ pub fn run(seconds: u64, chosen: &[String]) -> Result<()> {
     Ok(())
 }
 
+/// Starts one target's fuzzer, which keeps its corpus, its log and what it finds in `dir`.
+fn start(binary: &Path, target: &str, seconds: u64, dir: &Path, home: &Path) -> Result<Child> {
+    let corpus = dir.join("corpus").join(target);
+    fs::create_dir_all(&corpus)?;
+    for (number, seed) in seeds(target)?.iter().enumerate() {
+        fs::write(corpus.join(format!("seed-{number}")), seed)?;
+    }
+    let fuzzer = isolation::command(binary, home, &[])?
+        .arg(corpus)
+        .arg(format!("-max_total_time={seconds}"))
+        .args(["-max_len=8192", "-timeout=30", "-verbosity=0", "-print_final_stats=1"])
+        .arg(format!("-artifact_prefix={}/{target}-", dir.display()))
+        .env("FUZZ_TARGET", target)
+        .env("TMPDIR", home)
+        .stderr(fs::File::create(dir.join(format!("{target}.log")))?)
+        .spawn()?;
+    Ok(fuzzer)
+}
+
+/// The text of each JSON Lines file below a folder of `crates`.
+fn read_jsonl_files(folder: &str) -> Result<Vec<String>> {
+    let mut texts = Vec::new();
+    for entry in WalkDir::new(root().join("crates").join(folder)).into_iter().flatten() {
+        if entry.path().extension().is_some_and(|extension| extension == "jsonl") {
+            texts.push(fs::read_to_string(entry.path())?);
+        }
+    }
+    Ok(texts)
+}
+
+/// What the agents printed in the recorded sessions, a few lines at a time.
+fn recorded_output() -> Result<Vec<String>> {
+    let mut seeds = Vec::new();
+    for capture in read_jsonl_files("shotclock-agents/tests/captures")? {
+        let mut lines = Vec::new();
+        for entry in capture.lines().flat_map(serde_json::from_str::<Value>) {
+            if entry["dir"] == "out" {
+                lines.push(format!("{}\n", entry["line"]));
+            }
+        }
+        seeds.extend(lines.chunks(6).map(<[String]>::concat));
+    }
+    Ok(seeds)
+}
+
 fn seeds(target: &str) -> Result<Vec<String>> {
-    let texts = |folder: &str| {
-        let files = WalkDir::new(root().join("crates").join(folder))
-            .into_iter()
-            .flatten()
-            .map(walkdir::DirEntry::into_path);
-        files
-            .filter(|path| path.extension() == Some(Path::new("jsonl").as_os_str()))
-            .map(fs::read_to_string)
-            .collect::<Result<Vec<_>, _>>()
-    };
-    let printed = |capture: &String| {
-        let entries =
-            capture.lines().flat_map(serde_json::from_str::<Value>).filter(|entry| entry["dir"] == "out");
-        let lines: Vec<_> = entries.map(|entry| format!("{}\n", entry["line"])).collect();
-        lines.chunks(6).map(<[String]>::concat).collect::<Vec<_>>()
-    };
     let written = |seeds: &[&str]| seeds.iter().map(|seed| seed.to_string()).collect();
     Ok(match target {
-        "lines" | "adapters" => texts("shotclock-agents/tests/captures")?.iter().flat_map(printed).collect(),
-        "journal" => texts("shotclock/tests/format-1")?,
+        "lines" | "adapters" => recorded_output()?,
+        "journal" => read_jsonl_files("shotclock/tests/format-1")?,
         "redactor" => written(&[
             "a hunter2-prod b aHVudGVyMi1wcm9k pa\\\"ss/wörd hunter2…",
             "hun\x1b[01;31m\x1b(Bter2-\\u001b[mprod",

@@ -17,6 +17,7 @@ const MADE_UP_KEY: &str = "sk-ant-made-up-key-for-tests";
 
 const NOBODY: u32 = 65534;
 
+/// Whom a suite runs as.
 #[derive(Clone, Copy, PartialEq)]
 pub enum User {
     /// For an ordinary caller, only the root of a user namespace.
@@ -71,14 +72,16 @@ pub fn command_as(
 }
 
 fn in_namespace(user: User, needed: &[&Path], home: &Path) -> Result<Command> {
-    let (mut command, mut preparation) = (Command::new("unshare"), "ip link set lo up".to_owned());
-    let mut then = Vec::new();
+    let mut command = Command::new("unshare");
+    let mut preparation = "ip link set lo up".to_owned();
+    // The command that becomes `user`, once the preparation has been done as root.
+    let mut switch_user = Vec::new();
     match (User::caller(), user) {
         (User::Root, User::Root) => {}
         (User::Root, User::Ordinary) => {
             command.arg("--mount");
-            preparation += &opening(needed, home)?;
-            then = vec![
+            preparation += &open_closed_folders(needed, home)?;
+            switch_user = vec![
                 "setpriv".into(),
                 format!("--reuid={NOBODY}"),
                 format!("--regid={NOBODY}"),
@@ -86,35 +89,39 @@ fn in_namespace(user: User, needed: &[&Path], home: &Path) -> Result<Command> {
             ];
         }
         // Only root can bring loopback up.
-        (User::Ordinary, User::Root) => _ = command.arg("--map-root-user"),
+        (User::Ordinary, User::Root) => {
+            command.arg("--map-root-user");
+        }
         (User::Ordinary, User::Ordinary) => {
             command.arg("--map-root-user");
-            then = vec![
+            switch_user = vec![
                 "unshare".into(),
                 format!("--map-user={}", geteuid().as_raw()),
                 format!("--map-group={}", getegid().as_raw()),
             ];
         }
     }
-    command.args(["--net", "sh", "-c", &format!(r#"{preparation} && exec "$@""#), "sh"]).args(then);
+    command.args(["--net", "sh", "-c", &format!(r#"{preparation} && exec "$@""#), "sh"]).args(switch_user);
     Ok(command)
 }
 
 /// Shell text that lets `nobody` through the closed folders above `needed`, such as root's home, in one
 /// mount namespace only. An overlay takes its mode from its top layer, here an empty folder.
-fn opening(needed: &[&Path], home: &Path) -> Result<String> {
+fn open_closed_folders(needed: &[&Path], home: &Path) -> Result<String> {
     let open = home.join("open");
     fs::create_dir_all(&open)?;
     std::os::unix::fs::chown(home, Some(NOBODY), Some(NOBODY))?;
     let is_closed =
         |folder: &&Path| folder.metadata().is_ok_and(|found| found.is_dir() && found.mode() & 0o001 == 0);
     let closed: BTreeSet<_> = needed.iter().flat_map(|path| path.ancestors()).filter(is_closed).collect();
-    let mount = |folder: &Path| {
-        let (layers, folder) =
-            (format!("lowerdir={}:{}", open.display(), folder.display()), folder.to_string_lossy());
-        Ok(format!(" && {}", shlex::try_join(["mount", "-t", "overlay", "-o", &layers, "overlay", &folder])?))
-    };
-    closed.into_iter().map(mount).collect()
+    let mut text = String::new();
+    for folder in closed {
+        let layers = format!("lowerdir={}:{}", open.display(), folder.display());
+        let folder = folder.to_string_lossy();
+        text += " && ";
+        text += &shlex::try_join(["mount", "-t", "overlay", "-o", &layers, "overlay", &folder])?;
+    }
+    Ok(text)
 }
 
 /// Fails unless this process was started by [`command`].

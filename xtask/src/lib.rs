@@ -21,6 +21,7 @@ pub enum Load {
     Hang,
 }
 
+/// What a load's text is like.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Style {
     /// ASCII that JSON need not escape.
@@ -50,6 +51,7 @@ impl Style {
     }
 }
 
+/// The fake agent's instructions for one run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Script {
     pub load: Load,

@@ -30,11 +30,8 @@ fn workflows() -> Result<()> {
     let mut actionlint = Command::new(tools::actionlint()?);
     for file in tracked.lines() {
         let copy = copies.join(file.replace('/', "-"));
-        std::fs::write(
-            &copy,
-            std::fs::read_to_string(root().join(file))?
-                .replace(concat!("OWNER/shotclock@v", env!("CARGO_PKG_VERSION")), "./"),
-        )?;
+        let text = std::fs::read_to_string(root().join(file))?;
+        std::fs::write(&copy, text.replace(concat!("OWNER/shotclock@v", env!("CARGO_PKG_VERSION")), "./"))?;
         actionlint.arg(copy);
     }
     actionlint.current_dir(root()).run()

@@ -83,7 +83,11 @@ fn main() -> ExitCode {
         Task::BenchIsolated { options, programs } => bench::run(&options, programs),
         Task::Lint => lint::run(),
     };
-    result
-        .inspect_err(|error| eprintln!("error: {error:#}"))
-        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
 }

@@ -28,8 +28,8 @@ pub fn test() -> Result<()> {
 
 /// By the action's own script, from a folder that is laid out like a release on GitHub.
 fn from_the_archive(scratch: &Path) -> Result<()> {
-    let (archive, release) =
-        (dist::archive()?, scratch.join(format!("owner/shotclock/releases/download/v{VERSION}")));
+    let archive = dist::archive()?;
+    let release = scratch.join(format!("owner/shotclock/releases/download/v{VERSION}"));
     fs::create_dir_all(&release)?;
     Command::new("cp").arg(&archive).arg(archive.with_added_extension("sha256")).arg(release).run()?;
     Command::new(root().join("action/install.sh"))
@@ -40,22 +40,12 @@ fn from_the_archive(scratch: &Path) -> Result<()> {
         .env("BASH_FUNC_sudo%%", "() { false; }")
         .run()?;
     let prefix = scratch.join("shotclock");
-    ensure!(
-        fs::read_to_string(scratch.join("path"))?.trim() == prefix.join("bin").to_string_lossy(),
-        "the action did not add to PATH"
-    );
-    ensure!(
-        fs::read_to_string(prefix.join("share/man/man1/shotclock-run.1"))?.contains("timeout"),
-        "the man page lacks a flag"
-    );
-    ensure!(
-        !Command::new("readelf")
-            .arg("--dynamic")
-            .arg(prefix.join("bin/shotclock"))
-            .read()?
-            .contains("NEEDED"),
-        "the binary is not static"
-    );
+    let added = fs::read_to_string(scratch.join("path"))?;
+    ensure!(added.trim() == prefix.join("bin").to_string_lossy(), "the action did not add to PATH");
+    let man_page = fs::read_to_string(prefix.join("share/man/man1/shotclock-run.1"))?;
+    ensure!(man_page.contains("timeout"), "the man page lacks a flag");
+    let dynamic = Command::new("readelf").arg("--dynamic").arg(prefix.join("bin/shotclock")).read()?;
+    ensure!(!dynamic.contains("NEEDED"), "the binary is not static");
     Ok(())
 }
 
@@ -96,12 +86,14 @@ fn from_the_crates(scratch: &Path) -> Result<()> {
             .arg(packed.join("package").join(&name))
             .current_dir(scratch)
             .run()?;
-        // In place of the registry, which does not have this version yet.
+        // The patch stands in for the registry, which does not have this version yet.
         let patch = format!(
             "--config=patch.crates-io.{package}.path={:?}",
             scratch.join(format!("{package}-{VERSION}"))
         );
-        install.args((package != "shotclock").then_some(patch));
+        if package != "shotclock" {
+            install.arg(patch);
+        }
     }
     install.arg("--path").arg(scratch.join(format!("shotclock-{VERSION}"))).run()
 }

@@ -11,6 +11,7 @@ pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask lies inside the repository")
 }
 
+/// Ways to run a [`Command`] that treat a failing exit as an error.
 pub trait CommandExt {
     /// Runs to the end, and fails unless the program succeeds.
     fn run(&mut self) -> Result<()>;
@@ -21,7 +22,8 @@ pub trait CommandExt {
 
 impl CommandExt for Command {
     fn run(&mut self) -> Result<()> {
-        self.stdout(Stdio::inherit()).read().map(drop)
+        self.stdout(Stdio::inherit()).read()?;
+        Ok(())
     }
 
     fn read(&mut self) -> Result<String> {
@@ -38,18 +40,21 @@ pub fn cargo_build(args: &[&str], name: &str) -> Result<PathBuf> {
     build_with(cargo(), args, name)
 }
 
+/// Cargo, in the repository's top folder.
 pub fn cargo() -> Command {
     let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
-    // Those that `cargo xtask` has set would make some build scripts run again.
-    for (name, _) in std::env::vars_os().filter(|(name, _)| {
-        ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|start| name.to_string_lossy().starts_with(start))
-    }) {
-        cargo.env_remove(name);
+    // The variables that `cargo xtask` has set would make some build scripts run again.
+    for (name, _) in std::env::vars_os() {
+        let text = name.to_string_lossy();
+        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
+            cargo.env_remove(name);
+        }
     }
     cargo.current_dir(root());
     cargo
 }
 
+/// As [`cargo_build`], with a `cargo` that the caller has set up.
 pub fn build_with(mut cargo: Command, args: &[&str], name: &str) -> Result<PathBuf> {
     let messages =
         cargo.args(["build", "--message-format=json-render-diagnostics"]).args(args).arg(name).read()?;

@@ -14,10 +14,12 @@ use crate::tools;
 const SANDBOX_TESTS: [&str; 4] = ["containment::", "gateway::", "git_guard::", "survivors::"];
 
 pub fn test_agents(args: &[OsString]) -> Result<()> {
-    let (others, python) = (tools::npm("agents")?, tools::python()?);
+    let others = tools::npm("agents")?;
+    let python = tools::python()?;
+    let node = tools::node()?;
     let path = [
         tools::claude()?,
-        tools::node()?,
+        node.clone(),
         tools::native_program(&others, "opencode", "bin/opencode")?,
         tools::native_program(&others, "@sandbox-agent/cli", "bin/sandbox-agent")?,
         others.join("node_modules/.bin/codex"),
@@ -26,7 +28,7 @@ pub fn test_agents(args: &[OsString]) -> Result<()> {
     let shotclock = debug_binary()?;
     let agents = cargo_build(&["--package", "xtask", "--test"], "agents")?;
     let runs = cargo_build(&["--package", "shotclock", "--test"], "runs")?;
-    let needed = [root(), Path::new(env!("CARGO")), &shotclock, &rustup, &path[1]];
+    let needed = [root(), Path::new(env!("CARGO")), &shotclock, &rustup, &node];
 
     for user in [User::Root, User::Ordinary] {
         eprintln!("as {user}");
@@ -50,7 +52,9 @@ pub fn test_agents(args: &[OsString]) -> Result<()> {
 pub fn test_browser() -> Result<()> {
     let chromium = which::which("chromium")
         .context("Chromium is needed: install it, as with `apt-get install chromium`")?;
-    let (project, node, home) = (tools::npm("browser")?, tools::node()?, tempfile::tempdir()?);
+    let project = tools::npm("browser")?;
+    let node = tools::node()?;
+    let home = tempfile::tempdir()?;
     let screenshots = root().join("target/screenshots");
     isolation::command(&node, home.path(), &[])?
         .args(["--test", "--test-reporter=spec", "pages.test.mjs"])
@@ -62,7 +66,8 @@ pub fn test_browser() -> Result<()> {
 }
 
 pub fn test_api() -> Result<()> {
-    let (tests, home) = (cargo_build(&["--package", "xtask", "--test"], "api")?, tempfile::tempdir()?);
+    let tests = cargo_build(&["--package", "xtask", "--test"], "api")?;
+    let home = tempfile::tempdir()?;
     isolation::command(&tests, home.path(), &[tools::schemathesis()?])?
         .env("SHOTCLOCK_BIN", debug_binary()?)
         .run()
@@ -75,9 +80,12 @@ pub fn debug_binary() -> Result<PathBuf> {
 pub fn storm(runs: u64, seed: u64) -> Result<()> {
     let tests = cargo_build(&["--package", "xtask", "--test"], "storm")?;
     eprintln!("a storm of {runs} runs, from the seed {seed}");
-    // With mounts of its own, for disks that are small enough to fill.
-    Command::new("unshare")
-        .args((User::caller() != User::Root).then_some("--map-root-user"))
+    // The storm gets mounts of its own, for disks that are small enough to fill.
+    let mut unshare = Command::new("unshare");
+    if User::caller() != User::Root {
+        unshare.arg("--map-root-user");
+    }
+    unshare
         .arg("--mount")
         .arg(tests)
         .arg("--nocapture")

@@ -74,8 +74,8 @@ pub fn native_program(project: &Path, package: &str, file: &str) -> Result<PathB
 /// Installs a copy of the npm project `xtask/tools/<name>`, and returns its folder.
 pub fn npm(name: &str) -> Result<PathBuf> {
     let source = root().join("xtask/tools").join(name);
-    let pins = ["package.json", "package-lock.json"].map(|file| fs::read_to_string(source.join(file)));
-    let pins = pins.into_iter().collect::<Result<String, _>>()?;
+    let mut pins = fs::read_to_string(source.join("package.json"))?;
+    pins += &fs::read_to_string(source.join("package-lock.json"))?;
     let copy_sources = |dir: &Path| -> Result<()> {
         for file in fs::read_dir(&source)? {
             let file = file?;
@@ -89,8 +89,8 @@ pub fn npm(name: &str) -> Result<PathBuf> {
         with_node("npm")?
             .args(["ci", "--ignore-scripts", "--no-audit", "--no-fund"])
             .current_dir(dir)
-            .read()
-            .map(drop)
+            .read()?;
+        Ok(())
     })?;
     // Scripts and settings change without the pins changing.
     copy_sources(&dir)?;
@@ -101,7 +101,8 @@ pub fn npm(name: &str) -> Result<PathBuf> {
 pub fn with_node(program: impl AsRef<Path>) -> Result<Command> {
     let node = node()?;
     let inherited = env::var_os("PATH").unwrap_or_default();
-    let path = node.parent().map(Path::to_owned).into_iter().chain(env::split_paths(&inherited));
+    let mut path = vec![node.parent().context("Node is in no folder")?.to_owned()];
+    path.extend(env::split_paths(&inherited));
     let mut command = Command::new(program.as_ref());
     command.env("PATH", env::join_paths(path)?);
     Ok(command)
@@ -116,12 +117,14 @@ pub fn debian(name: &str, packages: &str) -> Result<PathBuf> {
             .args(packages.split(' '))
             .current_dir(&downloads)
             .run()?;
-        fs::read_dir(&downloads)?.try_for_each(|package| {
-            Command::new("dpkg-deb").arg("--extract").arg(package?.path()).arg(dir).run()
-        })
+        for package in fs::read_dir(&downloads)? {
+            Command::new("dpkg-deb").arg("--extract").arg(package?.path()).arg(dir).run()?;
+        }
+        Ok(())
     })
 }
 
+/// Installs `package`, which may list several, from conda-forge, and returns its `program`.
 pub fn conda(program: &str, package: &str) -> Result<PathBuf> {
     let dir = install(program, package, |dir| {
         let micromamba = which::which("micromamba").with_context(|| {
@@ -141,8 +144,8 @@ pub fn conda(program: &str, package: &str) -> Result<PathBuf> {
             ])
             .arg(dir)
             .args(package.split(' '))
-            .read()
-            .map(drop)
+            .read()?;
+        Ok(())
     })?;
     Ok(dir.join("bin").join(program))
 }

@@ -19,6 +19,7 @@ pub use self::sdk::Sdk;
 pub use self::shotclock::{OverHttp, Shotclock};
 use super::trial::Trial;
 
+/// A program that runs the fake agent, and passes its events to a consumer.
 pub trait Contestant: Sync {
     fn name(&self) -> &'static str;
 
@@ -43,6 +44,7 @@ pub struct Delivery {
     pub tally: Tally,
 }
 
+/// How much of a load was sent, or has arrived.
 #[derive(Debug, Default, PartialEq, Deserialize)]
 pub struct Tally {
     /// In UTF-16 units, which JavaScript can count at no cost. Deltas may be merged, so they are not counted.
@@ -59,7 +61,10 @@ impl Tally {
                 tally.add_text(&style.text(bytes));
                 tally.text *= deltas;
             }
-            Load::Tools { calls, .. } => (tally.calls, tally.results) = (calls, calls),
+            Load::Tools { calls, .. } => {
+                tally.calls = calls;
+                tally.results = calls;
+            }
             Load::Hang => {}
         }
         tally

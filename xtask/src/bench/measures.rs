@@ -10,12 +10,14 @@ mod scale;
 mod speed;
 mod streams;
 
+use std::rc::Rc;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use xtask::{Load, Style};
 
+use self::approvals::State;
 use super::Bench;
 use super::contestants::{Contestant, Delivery, Tally};
 use super::table::{Entry, Figure, Row, Unit};
@@ -66,15 +68,16 @@ impl Measure {
             Self::Waiting => memory::waiting(bench),
             Self::Deadline => vec![deadline::lateness(bench)],
             Self::Approvals => vec![
-                approvals::answer(bench, "waiting"),
-                approvals::answer(bench, "parked"),
+                approvals::answer(bench, State::Waiting),
+                approvals::answer(bench, State::Parked),
                 approvals::ruling(bench),
             ],
             Self::Http => speed::over_http(bench),
-            Self::Streams => [streams::many, streams::unread]
-                .into_iter()
-                .flat_map(|measure| alone("Streams", measure(bench)))
-                .collect(),
+            Self::Streams => {
+                let mut rows = alone("Streams", streams::many(bench));
+                rows.extend(alone("Streams", streams::unread(bench)));
+                rows
+            }
             Self::Scale => alone("Scale", scale::timings(bench)),
             Self::Link => alone("Link", link::cost(bench)),
             Self::Retry => vec![retry::live_against_fresh(bench)],
@@ -102,7 +105,8 @@ impl Bench {
         sample: impl Fn(S) -> Result<Figure>,
     ) -> Vec<Entry> {
         let mut samples: Vec<Result<Vec<Figure>>> = subjects.iter().map(|_| Ok(Vec::new())).collect();
-        for _ in 0..if self.quick { 1 } else { runs } {
+        let runs = if self.quick { 1 } else { runs };
+        for _ in 0..runs {
             for (&(_, subject), slot) in subjects.iter().zip(&mut samples) {
                 let Ok(figures) = slot else { continue };
                 match sample(subject) {
@@ -111,11 +115,11 @@ impl Bench {
                 }
             }
         }
-        let entry = |(&(name, _), figures): (&(_, S), Result<_>)| Entry {
-            name,
-            figure: figures.map(Figure::median).map_err(|error| format!("{error:#}")),
-        };
-        subjects.iter().zip(samples).map(entry).collect()
+        let mut entries = Vec::new();
+        for (&(name, _), figures) in subjects.iter().zip(samples) {
+            entries.push(Entry { name, figure: figures.map(Figure::median).map_err(Rc::new) });
+        }
+        entries
     }
 
     /// Medians for shotclock, then for each peer.
@@ -131,31 +135,49 @@ impl Bench {
 }
 
 /// A row's label, and its one figure.
-type Reading = (String, Unit, f64);
+struct Reading {
+    label: String,
+    unit: Unit,
+    value: f64,
+}
+
+impl Reading {
+    fn seconds(label: String, value: f64) -> Self {
+        Self { label, unit: Unit::Time, value }
+    }
+
+    fn bytes(label: String, value: f64) -> Self {
+        Self { label, unit: Unit::Memory, value }
+    }
+}
 
 /// Rows for what no peer does.
 fn alone(measure: &str, readings: Result<Vec<Reading>>) -> Vec<Row> {
     let row = |label, unit, figure| Row::new(label, unit, vec![Entry { name: "shotclock", figure }]);
     match readings {
-        Ok(readings) => {
-            readings.into_iter().map(|(label, unit, value)| row(label, unit, Ok(Figure::of(value)))).collect()
-        }
-        Err(error) => vec![row(measure.into(), Unit::Time, Err(format!("{error:#}")))],
+        Ok(readings) => readings
+            .into_iter()
+            .map(|Reading { label, unit, value }| row(label, unit, Ok(Figure::of(value))))
+            .collect(),
+        Err(error) => vec![row(measure.into(), Unit::Time, Err(Rc::new(error)))],
     }
 }
 
 /// The median time of `work`, in seconds.
 fn timed(runs: usize, mut work: impl FnMut() -> Result<()>) -> Result<f64> {
-    let mut once = |_| {
+    let mut figures = Vec::new();
+    for _ in 0..runs {
         let started = Instant::now();
-        work().map(|()| Figure::of(started.elapsed().as_secs_f64()))
-    };
-    Ok(Figure::median((0..runs).map(&mut once).collect::<Result<_>>()?).value)
+        work()?;
+        figures.push(Figure::of(started.elapsed().as_secs_f64()));
+    }
+    Ok(Figure::median(figures).value)
 }
 
 /// The share of the load that arrived. Anything but all of it is an error, unless the contestant is lossy.
 fn delivered(contestant: &dyn Contestant, load: Load, delivery: &Delivery) -> Result<f64> {
-    let (sent, arrived) = (Tally::of(load), &delivery.tally);
+    let sent = Tally::of(load);
+    let arrived = &delivery.tally;
     let excused = contestant.is_lossy() && (1..sent.total()).contains(&arrived.total());
     ensure!(*arrived == sent || excused, "sent {sent:?}, but {arrived:?} arrived");
     Ok(arrived.total() as f64 / sent.total() as f64)

@@ -20,12 +20,15 @@ fn descendants(except: Option<i32>) -> Result<Vec<i32>> {
     while let Some(parent) = parents.pop() {
         for child in all.iter().filter(|stat| stat.ppid == parent && Some(stat.pid) != except) {
             parents.push(child.pid);
-            found.extend((child.state != 'Z').then_some(child.pid));
+            if child.state != 'Z' {
+                found.push(child.pid);
+            }
         }
     }
     Ok(found)
 }
 
+/// Returns once none is alive.
 pub fn kill_descendants() -> Result<()> {
     loop {
         let pids = descendants(None)?;

@@ -1,11 +1,14 @@
 //! The results, as Markdown.
 
+use std::rc::Rc;
+
 use anyhow::Result;
 use procfs::{CpuInfo, Current, LoadAverage, Meminfo};
 
 const BLANK: &str = "–";
 const MIB: f64 = 1024.0 * 1024.0;
 
+/// What a row's figures measure.
 #[derive(Clone, Copy)]
 pub enum Unit {
     /// Seconds; infinite for what never happened.
@@ -38,6 +41,7 @@ impl Unit {
     }
 }
 
+/// One measurement.
 #[derive(Clone, Copy)]
 pub struct Figure {
     pub value: f64,
@@ -70,12 +74,15 @@ impl Figure {
     }
 }
 
+/// One contestant's result in a row.
 #[derive(Clone)]
 pub struct Entry {
     pub name: &'static str,
-    pub figure: Result<Figure, String>,
+    /// The error is shared, since a peer's entry can be in several rows.
+    pub figure: Result<Figure, Rc<anyhow::Error>>,
 }
 
+/// One measure, for shotclock and for its rivals.
 pub struct Row {
     label: String,
     unit: Unit,
@@ -98,7 +105,7 @@ impl Row {
     pub fn failures(&self) -> impl Iterator<Item = String> {
         std::iter::once(&self.ours).chain(&self.rivals).filter_map(|entry| {
             let error = entry.figure.as_ref().err()?;
-            Some(format!("{}: {}: {error}", self.label, entry.name))
+            Some(format!("{}: {}: {error:#}", self.label, entry.name))
         })
     }
 
@@ -109,26 +116,44 @@ impl Row {
     }
 
     fn cells(&self, peers: &[&str], quick: bool) -> Vec<String> {
-        let figure = |entry: &Entry| entry.figure.as_ref().map_or("failed".into(), |it| it.format(self.unit));
-        let (ours, best) = (self.ours.figure.as_ref().ok(), self.best_rival());
-        let ratio = ours.zip(best).map(|(ours, (_, theirs))| self.unit.advantage(ours.value, theirs));
-        let is_clean = ours.is_some_and(|ours| ours.survivors == 0);
-        // A quick run's loads are too small to say anything about speed.
-        let met =
-            ratio.zip(self.target).filter(|_| !quick).map(|(ratio, target)| ratio >= target && is_clean);
+        let mut cells = vec![self.label.clone(), self.format_entry(&self.ours)];
+        for &peer in peers {
+            let entry = self.rivals.iter().find(|rival| rival.name == peer);
+            cells.push(or_blank(entry.map(|entry| self.format_entry(entry))));
+        }
 
-        let mut cells = vec![Some(self.label.clone()), Some(figure(&self.ours))];
-        cells.extend(
-            peers.iter().map(|&peer| self.rivals.iter().find(|rival| rival.name == peer).map(figure)),
-        );
-        cells.extend([
-            best.map(|(name, value)| format!("{name}, {}", self.unit.format(value))),
-            ratio.map(|ratio| format!("{ratio:.2}x")),
-            self.target.map(|target| format!("{target}x")),
-            met.map(|met| if met { "yes" } else { "no" }.into()),
-        ]);
-        cells.into_iter().map(|cell| cell.unwrap_or_else(|| BLANK.into())).collect()
+        let best = self.best_rival();
+        let mut ratio = None;
+        let mut met = None;
+        if let Ok(ours) = &self.ours.figure
+            && let Some((_, theirs)) = best
+        {
+            let advantage = self.unit.advantage(ours.value, theirs);
+            ratio = Some(format!("{advantage:.2}x"));
+            // A quick run's loads are too small to say anything about speed.
+            if let Some(target) = self.target
+                && !quick
+            {
+                met = Some(if advantage >= target && ours.survivors == 0 { "yes" } else { "no" }.to_owned());
+            }
+        }
+        cells.push(or_blank(best.map(|(name, value)| format!("{name}, {}", self.unit.format(value)))));
+        cells.push(or_blank(ratio));
+        cells.push(or_blank(self.target.map(|target| format!("{target}x"))));
+        cells.push(or_blank(met));
+        cells
     }
+
+    fn format_entry(&self, entry: &Entry) -> String {
+        match &entry.figure {
+            Ok(figure) => figure.format(self.unit),
+            Err(_) => "failed".into(),
+        }
+    }
+}
+
+fn or_blank(cell: Option<String>) -> String {
+    cell.unwrap_or_else(|| BLANK.into())
 }
 
 pub fn render(peers: &[&str], rows: &[Row], quick: bool) -> String {

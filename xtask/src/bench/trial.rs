@@ -16,7 +16,7 @@ use super::contestants::{Contestant, Delivery};
 use super::processes;
 
 /// A contestant that takes longer than this has hung.
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// A scratch home and workspace. Dropping it ends every process that the benchmark has started.
 pub struct Scratch {
@@ -104,10 +104,10 @@ impl Trial {
         thread::scope(|scope| {
             let (done, result) = mpsc::channel();
             let run = scope.spawn(move || done.send(contestant.run(self)));
-            let give_up_at = SystemTime::now() + PATIENCE;
+            let give_up_at = SystemTime::now() + TIMEOUT;
             let observed = observer(&|| run.is_finished() || SystemTime::now() > give_up_at);
-            let patience = if observed.is_ok() { PATIENCE } else { Duration::ZERO };
-            let ending = result.recv_timeout(patience);
+            let timeout = if observed.is_ok() { TIMEOUT } else { Duration::ZERO };
+            let ending = result.recv_timeout(timeout);
             // This also frees the thread of a contestant that hangs.
             processes::kill_descendants()?;
             match (observed, ending) {

@@ -10,6 +10,7 @@ use crate::bench::trial::Trial;
 
 const TIMED_OUT: i32 = 3;
 
+/// The installed acpx.
 pub struct Acpx {
     cli: PathBuf,
 }
@@ -29,11 +30,14 @@ impl Contestant for Acpx {
         let mut command = Command::new(&self.cli);
         let agent = shlex::try_quote(trial.agent.to_str().context("the agent's path is not UTF-8")?)?;
         command.args(["--agent", &agent, "--format", "json"]);
-        command.args(trial.limit.map(|limit| format!("--timeout={}", limit.as_secs_f64())));
+        if let Some(limit) = trial.limit {
+            command.arg(format!("--timeout={}", limit.as_secs_f64()));
+        }
         let mut child = trial.scratch.launch(command.arg("exec").arg(trial.script.to_prompt()?))?;
         let (lines, at) = receive(child.stdout.as_mut().context("no stdout")?, acp::ends_turn)?;
         let status = child.wait()?;
-        ensure!(status.code() == Some(trial.limit.map_or(0, |_| TIMED_OUT)), "acpx ended with {status}");
+        let expected = if trial.limit.is_some() { TIMED_OUT } else { 0 };
+        ensure!(status.code() == Some(expected), "acpx ended with {status}");
         Ok(Delivery { at, tally: acp::tally(lines.lines())? })
     }
 }

@@ -16,6 +16,7 @@ use super::{Contestant, Delivery, acp, receive};
 use crate::bench::trial::Trial;
 use crate::tools;
 
+/// The installed sandbox-agent.
 pub struct SandboxAgent {
     server: PathBuf,
 }

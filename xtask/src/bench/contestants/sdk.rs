@@ -10,6 +10,7 @@ use crate::bench::trial::Trial;
 
 const TIMED_OUT: i32 = 124;
 
+/// The script that drives the installed SDK.
 pub struct Sdk {
     driver: PathBuf,
 }
@@ -28,14 +29,14 @@ impl Contestant for Sdk {
     fn run(&self, trial: &Trial) -> Result<Delivery> {
         let mut command = Command::new("node");
         command.arg(&self.driver).arg(&trial.agent).arg(trial.script.to_prompt()?);
-        let mut child =
-            trial.scratch.launch(command.args(trial.limit.map(|limit| limit.as_millis().to_string())))?;
+        if let Some(limit) = trial.limit {
+            command.arg(limit.as_millis().to_string());
+        }
+        let mut child = trial.scratch.launch(&mut command)?;
         let (line, at) = receive(child.stdout.as_mut().context("no stdout")?, |_| true)?;
         let status = child.wait()?;
-        ensure!(
-            status.code() == Some(trial.limit.map_or(0, |_| TIMED_OUT)),
-            "the driver ended with {status}"
-        );
+        let expected = if trial.limit.is_some() { TIMED_OUT } else { 0 };
+        ensure!(status.code() == Some(expected), "the driver ended with {status}");
         let tally = if trial.limit.is_some() { Tally::default() } else { serde_json::from_str(&line)? };
         Ok(Delivery { at, tally })
     }

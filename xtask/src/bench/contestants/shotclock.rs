@@ -8,7 +8,6 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-
 use shotclock_testkit::{Api, TOKEN};
 use xtask::wait_for;
 
@@ -16,6 +15,7 @@ use super::{Contestant, Delivery, Tally, receive};
 use crate::bench::trial::{Scratch, Trial};
 use crate::shell::CommandExt;
 
+/// The built binary, and the settings that it is measured with.
 #[derive(Clone)]
 pub struct Shotclock {
     program: PathBuf,
@@ -105,8 +105,8 @@ impl Contestant for Shotclock {
             make_repository(&trial.scratch.workspace())?;
         }
         let job = self.job_for(trial)?;
-        let (record, at) =
-            self.run_job(&trial.scratch, &job, trial.limit.map_or("succeeded", |_| "timed_out"))?;
+        let outcome = if trial.limit.is_some() { "timed_out" } else { "succeeded" };
+        let (record, at) = self.run_job(&trial.scratch, &job, outcome)?;
         let dir = record["dir"].as_str().context("the record names no folder")?;
         Ok(Delivery { at, tally: tally(fs::read_to_string(Path::new(dir).join("events.jsonl"))?.lines())? })
     }

@@ -12,22 +12,44 @@ use crate::bench::contestants::Shotclock;
 use crate::bench::table::{Figure, Row, Unit};
 use crate::bench::trial::Scratch;
 
-/// `state` is the one that the run is in when it is approved.
-pub fn answer(bench: &Bench, state: &str) -> Row {
+/// The state that a run is in when it is approved.
+#[derive(Clone, Copy)]
+pub enum State {
+    Waiting,
+    Parked,
+}
+
+impl State {
+    /// As the record has it.
+    fn name(self) -> &'static str {
+        match self {
+            Self::Waiting => "waiting",
+            Self::Parked => "parked",
+        }
+    }
+
+    fn park_after(self) -> &'static str {
+        match self {
+            Self::Waiting => "1m",
+            Self::Parked => "100ms",
+        }
+    }
+}
+
+pub fn answer(bench: &Bench, state: State) -> Row {
     let entries = bench.medians(5, &[("shotclock", ())], |()| {
         let scratch = Scratch::new()?;
         scratch.explain(approve(&bench.shotclock, &scratch, state))
     });
-    Row::new(format!("From `approve` to the next model request, {state}"), Unit::Time, entries)
+    Row::new(format!("From `approve` to the next model request, {}", state.name()), Unit::Time, entries)
 }
 
-fn approve(shotclock: &Shotclock, scratch: &Scratch, state: &str) -> Result<Figure> {
+fn approve(shotclock: &Shotclock, scratch: &Scratch, state: State) -> Result<Figure> {
     let model = Model::start([Step::bash("echo answer-$((6 * 7))")]);
     let mut job = Shotclock::job(scratch, "Deploy.");
     job["agent"]["base_url"] = model.url().into();
     job["limits"] = json!({"total": "1m"});
-    job["approvals"] =
-        json!({"ask": ["shell"], "park_after": if state == "parked" { "100ms" } else { "1m" }});
+    job["approvals"] = json!({"ask": ["shell"], "park_after": state.park_after()});
     fs::write(scratch.path("job.toml"), toml::to_string(&job)?)?;
     ensure!(
         shotclock.call(scratch, &["run", "../job.toml", "--detach"])?.status.success(),
@@ -38,7 +60,7 @@ fn approve(shotclock: &Shotclock, scratch: &Scratch, state: &str) -> Result<Figu
         let record: Value =
             serde_json::from_slice(&shotclock.call(scratch, &["show", "last", "--json"])?.stdout)?;
         ensure!(record["state"] != "ended", "it ended without asking: {record}");
-        if record["state"] == state {
+        if record["state"] == state.name() {
             break;
         }
     }
@@ -50,21 +72,28 @@ fn approve(shotclock: &Shotclock, scratch: &Scratch, state: &str) -> Result<Figu
     Ok(Figure::of((request.context("the result never reached the model")?.at - approved).as_secs_f64()))
 }
 
-/// The last rule denies each call, so that no shell is started.
 pub fn ruling(bench: &Bench) -> Row {
-    let calls = bench.scaled(5000);
-    let entries = bench.medians(5, &[("shotclock", ())], |()| {
-        let scratch = Scratch::new()?;
-        let step = |number| json!({"run": format!("cd part{number} && cargo test 2>&1 | tail -n 20 && git push origin \"$(git branch --show-current)\"")});
-        let script = json!({"turn": [{"steps": (0..calls).map(step).collect::<Vec<_>>()}]});
-        fs::write(scratch.path("agent.toml"), toml::to_string(&script)?)?;
-        let rules = (1..30).map(|number| format!("shell(tool{number} * --force *)")).chain(["shell(git push *)".into()]);
-        let mut job = Shotclock::job(&scratch, "Push.");
-        job["agent"] = json!({"kind": "script", "script": "agent.toml"});
-        job["approvals"] = json!({"deny": rules.collect::<Vec<_>>()});
-        let (record, _) = scratch.explain(bench.shotclock.run_job(&scratch, &job, "blocked"))?;
-        ensure!(record["denials"] == calls, "not every call was denied: {record}");
-        Ok(Figure::of(record["seconds"]["active"].as_f64().context("the record has no time")? / calls as f64))
-    });
+    let entries =
+        bench.medians(5, &[("shotclock", ())], |()| rule_on_calls(&bench.shotclock, bench.scaled(5000)));
     Row::new("A call of four commands, asked, checked against 30 rules and answered", Unit::Time, entries)
+}
+
+/// The time for one of `calls`. The last rule denies each, so that no shell is started.
+fn rule_on_calls(shotclock: &Shotclock, calls: usize) -> Result<Figure> {
+    const REST: &str = r#"cargo test 2>&1 | tail -n 20 && git push origin "$(git branch --show-current)""#;
+    let scratch = Scratch::new()?;
+    let steps: Vec<_> =
+        (0..calls).map(|number| json!({"run": format!("cd part{number} && {REST}")})).collect();
+    fs::write(scratch.path("agent.toml"), toml::to_string(&json!({"turn": [{"steps": steps}]}))?)?;
+
+    let mut rules: Vec<_> = (1..30).map(|number| format!("shell(tool{number} * --force *)")).collect();
+    rules.push("shell(git push *)".into());
+    let mut job = Shotclock::job(&scratch, "Push.");
+    job["agent"] = json!({"kind": "script", "script": "agent.toml"});
+    job["approvals"] = json!({"deny": rules});
+
+    let (record, _) = scratch.explain(shotclock.run_job(&scratch, &job, "blocked"))?;
+    ensure!(record["denials"] == calls, "not every call was denied: {record}");
+    let seconds = record["seconds"]["active"].as_f64().context("the record has no time")?;
+    Ok(Figure::of(seconds / calls as f64))
 }

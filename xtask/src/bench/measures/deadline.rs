@@ -8,30 +8,19 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use xtask::Load;
 
+use crate::bench::contestants::Contestant;
 use crate::bench::table::{Figure, Row, Unit};
 use crate::bench::trial::Trial;
 use crate::bench::{Bench, processes};
 
 const LIMIT: Duration = Duration::from_secs(2);
 /// A process that is alive this long after the deadline is a survivor.
-const PATIENCE: Duration = Duration::from_secs(4);
+const MAX_LATENESS: Duration = Duration::from_secs(4);
 
-/// A contestant that leaves survivors is timed to the last process that it does end.
 pub fn lateness(bench: &Bench) -> Row {
     let entries = bench.race(3, |contestant| {
         let trial = Trial { limit: Some(LIMIT), ..Trial::new(&bench.fake_agent, Load::Hang)? };
-        let (ending, figure) = trial.watch(contestant, |_| {
-            let receipt = trial.script.await_receipt()?;
-            let deadline = contestant.clock_started(&trial)? + LIMIT;
-            let tree = [receipt.agent].into_iter().chain(receipt.descendants);
-            let (last_exit, survivors) = await_exits(tree, deadline + PATIENCE)?;
-            if survivors > 0 {
-                processes::kill_descendants()?;
-            }
-            let late = last_exit.map(|exit| exit.duration_since(deadline)).transpose();
-            let late = late.context("the agent was stopped before its deadline")?;
-            Ok(Figure { survivors, ..Figure::of(late.map_or(f64::INFINITY, |late| late.as_secs_f64())) })
-        })?;
+        let (ending, figure) = trial.watch(contestant, |_| observe(&trial, contestant))?;
         // A contestant that stopped nothing was still waiting when it was killed.
         if figure.value.is_finite() {
             ending?;
@@ -39,6 +28,24 @@ pub fn lateness(bench: &Bench) -> Row {
         Ok(figure)
     });
     Row::new("From a deadline to an empty tree", Unit::Time, entries).target(20.0)
+}
+
+/// A contestant that leaves survivors is timed to the last process that it does end.
+fn observe(trial: &Trial, contestant: &dyn Contestant) -> Result<Figure> {
+    let receipt = trial.script.await_receipt()?;
+    let deadline = contestant.clock_started(trial)? + LIMIT;
+    let tree = [receipt.agent].into_iter().chain(receipt.descendants);
+    let (last_exit, survivors) = await_exits(tree, deadline + MAX_LATENESS)?;
+    if survivors > 0 {
+        processes::kill_descendants()?;
+    }
+    let seconds = match last_exit {
+        Some(exit) => {
+            exit.duration_since(deadline).context("the agent was stopped before its deadline")?.as_secs_f64()
+        }
+        None => f64::INFINITY,
+    };
+    Ok(Figure { survivors, ..Figure::of(seconds) })
 }
 
 /// When the last of `pids` exited, and how many had not by `give_up_at`.

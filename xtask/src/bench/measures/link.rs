@@ -10,15 +10,16 @@ use xtask::wait_for;
 use super::Reading;
 use crate::bench::Bench;
 use crate::bench::processes::Runner;
-use crate::bench::table::Unit;
 use crate::bench::trial::Scratch;
 
 const SCRIPT_SECONDS: usize = 120;
 
 pub fn cost(bench: &Bench) -> Result<Vec<Reading>> {
-    let (scratch, runs) = (Scratch::new()?, bench.scaled(100));
+    let scratch = Scratch::new()?;
+    let runs = bench.scaled(100);
     let (api, server) = bench.shotclock.serve(&scratch, &[])?;
-    let (server, watched) = (Runner::only(server)?, Duration::from_millis(bench.scaled(10_000) as u64));
+    let server = Runner::only(server)?;
+    let watched = Duration::from_millis(bench.scaled(10_000) as u64);
     api.get("/metrics").is(200);
     let idle = server.peak_rss();
 
@@ -48,12 +49,13 @@ pub fn cost(bench: &Bench) -> Result<Vec<Reading>> {
         api.get("/metrics").text.contains(&format!("{{state=\"running\"}} {runs}\n")).then_some(())
     })?;
 
-    let (before, started) = (server.cpu_seconds(), Instant::now());
+    let before = server.cpu_seconds();
+    let started = Instant::now();
     sleep(watched);
     let cpu = (server.cpu_seconds() - before) / started.elapsed().as_secs_f64();
     let label = |what| format!("{runs} linked runs of 10 events a second: the server's {what}");
     Ok(vec![
-        (label("CPU time for one second of one run"), Unit::Time, cpu / runs as f64),
-        (label("memory for one run"), Unit::Memory, (server.peak_rss() - idle) as f64 / runs as f64),
+        Reading::seconds(label("CPU time for one second of one run"), cpu / runs as f64),
+        Reading::bytes(label("memory for one run"), (server.peak_rss() - idle) as f64 / runs as f64),
     ])
 }

@@ -15,6 +15,7 @@ use crate::bench::trial::Scratch;
 
 const COMPLAINT: &str = "The first attempt always fails.";
 
+/// Which process of the agent's gets the retry.
 #[derive(Clone, Copy, PartialEq)]
 enum Process {
     Live,

@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 use std::time::SystemTime;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, anyhow};
 use serde_json::json;
 use shotclock_testkit::model::Model;
 
@@ -17,10 +17,13 @@ use crate::shell::CommandExt;
 
 /// A whole run of ours, beside a sandbox around a program that does nothing.
 pub fn start(bench: &Bench) -> Vec<Row> {
-    let (plain, git) = (bench.shotclock.sandboxed(), bench.shotclock.sandboxed().in_repository());
+    let plain = bench.shotclock.sandboxed();
+    let git = plain.in_repository();
     let subjects = [("shotclock", Some(&plain)), ("shotclock", Some(&git)), ("srt true", None)];
-    let entries =
-        bench.medians(11, &subjects, |ours| ours.map_or_else(|| srt(bench), |ours| from_cold(bench, ours)));
+    let entries = bench.medians(11, &subjects, |ours| match ours {
+        Some(ours) => from_cold(bench, ours),
+        None => srt(bench),
+    });
     let row = |kind, ours: usize| {
         let entries = vec![entries[ours].clone(), entries[2].clone()];
         Row::new(format!("Trivial run in the full sandbox, {kind}"), Unit::Time, entries).target(20.0)
@@ -32,30 +35,42 @@ fn srt(bench: &Bench) -> Result<Figure> {
     let scratch = Scratch::new()?;
     let status = scratch.launch(Command::new(&bench.srt).arg("true"))?.wait()?;
     let seconds = SystemTime::now().duration_since(scratch.launched()?)?.as_secs_f64();
-    scratch.explain(
-        status.success().then_some(Figure::of(seconds)).with_context(|| format!("srt failed ({status})")),
-    )
+    if !status.success() {
+        return scratch.explain(Err(anyhow!("srt failed ({status})")));
+    }
+    Ok(Figure::of(seconds))
+}
+
+/// How the fake agent reaches the model.
+#[derive(Clone, Copy)]
+enum Route {
+    Gateway,
+    Direct,
 }
 
 pub fn gateway(bench: &Bench) -> Row {
-    let entries = bench.medians(5, &[("shotclock", true), ("no gateway", false)], |through_gateway| {
-        let (scratch, model) = (Scratch::new()?, Model::start([]));
-        let agent = [bench.fake_agent.display().to_string(), "time-the-model".into()];
-        if through_gateway {
-            let mut job = Shotclock::job(&scratch, "Time the model.");
-            job["agent"] = json!({"kind": "claude", "command": agent, "base_url": model.url()});
-            job["sandbox"]["mode"] = "full".into();
-            // It speaks no protocol, and so ends in mid-turn.
-            scratch.explain(bench.shotclock.run_job(&scratch, &job, "agent_error"))?;
-        } else {
-            let mut direct = Command::new(&agent[0]);
-            direct
-                .arg(&agent[1])
-                .env("ANTHROPIC_BASE_URL", model.url())
-                .current_dir(scratch.workspace())
-                .run()?;
-        }
-        Ok(Figure::of(fs::read_to_string(scratch.workspace().join("seconds"))?.parse()?))
-    });
+    let routes = [("shotclock", Route::Gateway), ("no gateway", Route::Direct)];
+    let entries = bench.medians(5, &routes, |route| round_trip(bench, route));
     Row::new("A model request and its whole answer, on loopback", Unit::Time, entries)
+}
+
+fn round_trip(bench: &Bench, route: Route) -> Result<Figure> {
+    const TASK: &str = "time-the-model";
+    let scratch = Scratch::new()?;
+    let model = Model::start([]);
+    match route {
+        Route::Gateway => {
+            let mut job = Shotclock::job(&scratch, "Time the model.");
+            job["agent"] =
+                json!({"kind": "claude", "command": [bench.fake_agent, TASK], "base_url": model.url()});
+            job["sandbox"]["mode"] = "full".into();
+            // For this task the fake agent speaks no protocol, and so ends in mid-turn.
+            scratch.explain(bench.shotclock.run_job(&scratch, &job, "agent_error"))?;
+        }
+        Route::Direct => {
+            let mut agent = Command::new(&bench.fake_agent);
+            agent.arg(TASK).env("ANTHROPIC_BASE_URL", model.url()).current_dir(scratch.workspace()).run()?;
+        }
+    }
+    Ok(Figure::of(fs::read_to_string(scratch.workspace().join("seconds"))?.parse()?))
 }

@@ -10,14 +10,15 @@ use xtask::Load;
 use super::{ONE_WORD, Reading, timed};
 use crate::bench::Bench;
 use crate::bench::processes::Runner;
-use crate::bench::table::Unit;
 use crate::bench::trial::Trial;
 
 /// The calls whose journal is just over 1 GiB.
 const CALLS: usize = 1_400_000;
 
 pub fn timings(bench: &Bench) -> Result<Vec<Reading>> {
-    let (runs, calls, shotclock) = (bench.scaled(10_000), bench.scaled(CALLS), &bench.shotclock);
+    let runs = bench.scaled(10_000);
+    let calls = bench.scaled(CALLS);
+    let shotclock = &bench.shotclock;
     let mut trial = Trial::new(&bench.fake_agent, ONE_WORD)?;
     let (small, _) = shotclock.run_job(&trial.scratch, &shotclock.job_for(&trial)?, "succeeded")?;
     multiply(&small, runs - 2)?;
@@ -25,11 +26,10 @@ pub fn timings(bench: &Bench) -> Result<Vec<Reading>> {
     let mut job = shotclock.job_for(&trial)?;
     job["limits"] = json!({ "output": "2GiB" });
     let (huge, _) = shotclock.run_job(&trial.scratch, &job, "succeeded")?;
-    let (id, dir) = huge["run"].as_str().zip(huge["dir"].as_str()).context("the record has no id")?;
-    let (many, big) = (
-        format!("{runs} runs"),
-        format!("A journal of {} MiB", fs::metadata(format!("{dir}/events.jsonl"))?.len() >> 20),
-    );
+    let id = huge["run"].as_str().context("the record has no id")?;
+    let dir = huge["dir"].as_str().context("the record names no folder")?;
+    let many = format!("{runs} runs");
+    let big = format!("A journal of {} MiB", fs::metadata(format!("{dir}/events.jsonl"))?.len() >> 20);
 
     let mut readings = Vec::new();
     let commands = [
@@ -43,9 +43,10 @@ pub fn timings(bench: &Bench) -> Result<Vec<Reading>> {
     for (among, command) in commands {
         let args: Vec<_> = command.split(' ').map(|word| if word == "ID" { id } else { word }).collect();
         let seconds = timed(5, || {
-            shotclock.call(&trial.scratch, &args)?.status.success().then_some(()).context(command)
+            ensure!(shotclock.call(&trial.scratch, &args)?.status.success(), "`{command}` failed");
+            Ok(())
         })?;
-        readings.push((format!("{among}: `{command}`"), Unit::Time, seconds));
+        readings.push(Reading::seconds(format!("{among}: `{command}`"), seconds));
     }
 
     let mut served = None;
@@ -57,7 +58,7 @@ pub fn timings(bench: &Bench) -> Result<Vec<Reading>> {
         );
         Ok(())
     })?;
-    readings.push((format!("{many}: from starting the server until it has them all"), Unit::Time, start));
+    readings.push(Reading::seconds(format!("{many}: from starting the server until it has them all"), start));
     let (api, server) = served.context("no server")?;
     let routes = [
         (&many, "`GET /v1/runs`", "/v1/runs".into()),
@@ -80,11 +81,10 @@ pub fn timings(bench: &Bench) -> Result<Vec<Reading>> {
                 .find(|line| line.starts_with("data: "));
             Ok(())
         })?;
-        readings.push((format!("{among}: {what}"), Unit::Time, seconds));
+        readings.push(Reading::seconds(format!("{among}: {what}"), seconds));
     }
-    readings.push((
+    readings.push(Reading::bytes(
         format!("{many}: the server's peak memory (RSS)"),
-        Unit::Memory,
         Runner::only(server)?.peak_rss() as f64,
     ));
     Ok(readings)
@@ -94,18 +94,18 @@ pub fn timings(bench: &Bench) -> Result<Vec<Reading>> {
 fn multiply(record: &Value, copies: usize) -> Result<()> {
     let original = std::path::Path::new(record["dir"].as_str().context("the record names no folder")?);
     for number in 0..copies {
-        let (id, mut record) = (format!("copy{number}"), record.clone());
-        let (dir, started) = (
-            original.with_file_name(&id),
-            format!("2025-{:02}-{:02}T{:02}:00:00Z", number % 12 + 1, number % 28 + 1, number % 23),
-        );
-        (record["run"], record["name"], record["started"]) =
-            (json!(id), json!(format!("job{}", number % 7)), json!(started));
+        let id = format!("copy{number}");
+        let dir = original.with_file_name(&id);
+        let started = format!("2025-{:02}-{:02}T{:02}:00:00Z", number % 12 + 1, number % 28 + 1, number % 23);
+        let mut record = record.clone();
+        record["run"] = id.into();
+        record["name"] = format!("job{}", number % 7).into();
+        record["started"] = started.into();
         fs::create_dir(&dir)?;
         fs::write(dir.join("result.json"), serde_json::to_vec_pretty(&record)?)?;
-        ["job.toml", "events.jsonl"]
-            .iter()
-            .try_for_each(|file| fs::copy(original.join(file), dir.join(file)).map(drop))?;
+        for file in ["job.toml", "events.jsonl"] {
+            fs::copy(original.join(file), dir.join(file))?;
+        }
     }
     Ok(())
 }

@@ -33,7 +33,8 @@ pub fn cold(bench: &Bench) -> Vec<Row> {
 
 /// How many events there are, and each load of that many with its label.
 fn small_loads(bench: &Bench) -> (usize, [(String, Load); 2]) {
-    let (events, bytes) = (bench.scaled(200_000), 200);
+    let events = bench.scaled(200_000);
+    let bytes = 200;
     let loads = [
         ("text", Load::Text { deltas: events, bytes, style: Style::Plain }),
         ("tool calls and results", Load::Tools { calls: events / 2, bytes }),
@@ -50,7 +51,8 @@ pub fn small_events(bench: &Bench) -> Vec<Row> {
 
 /// Beside the one peer that has HTTP clients, and in its protocol.
 pub fn over_http(bench: &Bench) -> Vec<Row> {
-    let ((events, loads), ours) = (small_loads(bench), OverHttp(bench.shotclock.driving("acp")));
+    let (events, loads) = small_loads(bench);
+    let ours = OverHttp(bench.shotclock.driving("acp"));
     let mut contestants = bench.contestants();
     contestants.retain(|(name, _)| *name == "sandbox-agent");
     contestants.insert(0, (ours.name(), &ours));
@@ -62,7 +64,8 @@ pub fn over_http(bench: &Bench) -> Vec<Row> {
 }
 
 pub fn large_events(bench: &Bench) -> Vec<Row> {
-    let (deltas, kib) = (bench.scaled(5_000), 64);
+    let deltas = bench.scaled(5_000);
+    let kib = 64;
     let bytes = kib * 1024;
     let rows = |(what, style)| {
         let label = format!("{deltas} events of {kib} KiB, {what}");

@@ -11,10 +11,9 @@ use xtask::{Load, Style};
 use super::{Reading, timed};
 use crate::bench::Bench;
 use crate::bench::processes::Runner;
-use crate::bench::table::Unit;
 use crate::bench::trial::{Scratch, Trial};
 
-const MOST_MEMORY: u64 = 64 << 20;
+const MAX_MEMORY: u64 = 64 << 20;
 
 fn open(api: &Api, path: &str) -> Result<BufReader<TcpStream>> {
     let mut client = TcpStream::connect(api.address())?;
@@ -24,27 +23,33 @@ fn open(api: &Api, path: &str) -> Result<BufReader<TcpStream>> {
     Ok(BufReader::new(client))
 }
 
+/// Reads each stream up to a line that contains `text`.
+fn read_until(streams: &mut [BufReader<TcpStream>], text: &str) -> Result<()> {
+    for stream in streams {
+        stream
+            .lines()
+            .map_while(Result::ok)
+            .find(|line| line.contains(text))
+            .context("a stream broke off")?;
+    }
+    Ok(())
+}
+
 pub fn many(bench: &Bench) -> Result<Vec<Reading>> {
-    let (scratch, count) = (Scratch::new()?, bench.scaled(1000));
+    let scratch = Scratch::new()?;
+    let count = bench.scaled(1000);
     let (api, server) = bench.shotclock.serve(&scratch, &[])?;
     let path = api.submit(&Api::job(&["{ hang = true }"]));
     let mut streams = (0..count).map(|_| open(&api, &path)).collect::<Result<Vec<_>>>()?;
-    let mut all_get = |kind: &str| {
-        let has = |line: &String| line.contains(kind);
-        streams.iter_mut().try_for_each(|stream| {
-            stream.lines().map_while(Result::ok).find(has).map(drop).context("a stream broke off")
-        })
-    };
-    all_get("session_id")?;
+    read_until(&mut streams, "session_id")?;
     let seconds = timed(9, || {
         api.post(&format!("{path}/messages"), json!({ "text": "hello" })).is(200);
-        all_get("message_accepted")
+        read_until(&mut streams, "message_accepted")
     })?;
     Ok(vec![
-        (format!("{count} open streams: from sending a message until all have it"), Unit::Time, seconds),
-        (
+        Reading::seconds(format!("{count} open streams: from sending a message until all have it"), seconds),
+        Reading::bytes(
             format!("{count} open streams: the server's peak memory (RSS)"),
-            Unit::Memory,
             Runner::only(server)?.peak_rss() as f64,
         ),
     ])
@@ -63,10 +68,9 @@ pub fn unread(bench: &Bench) -> Result<Vec<Reading>> {
     api.ended(&path, "succeeded");
     let peak = Runner::only(server)?.peak_rss();
     ensure!(api.get("/metrics").text.contains("shotclock_streams 1\n"), "the stream was not held open");
-    ensure!(peak < MOST_MEMORY, "the server grew to {peak} bytes");
-    Ok(vec![(
+    ensure!(peak < MAX_MEMORY, "the server grew to {peak} bytes");
+    Ok(vec![Reading::bytes(
         format!("A client that never reads a run of {megabytes} MB: the server's peak memory (RSS)"),
-        Unit::Memory,
         peak as f64,
     )])
 }

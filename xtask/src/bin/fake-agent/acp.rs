@@ -11,7 +11,8 @@ use crate::{prompt_text, send};
 const SESSION: &str = "ses_00000000000000000000000001";
 
 pub fn handle(message: &Value, out: &mut impl Write) -> Result<()> {
-    let (Some(id), Some(method)) = (message.get("id"), message["method"].as_str()) else { return Ok(()) };
+    let Some(id) = message.get("id") else { return Ok(()) };
+    let Some(method) = message["method"].as_str() else { return Ok(()) };
     let result = match method {
         "initialize" => json!({"protocolVersion": 1, "agentCapabilities": {}, "authMethods": []}),
         "session/new" => json!({"sessionId": SESSION}),

@@ -53,7 +53,9 @@ impl Claude {
             self.event(json!({"type": "message_start", "message": assistant_message(json!([]))})),
             self.event(json!({"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}})),
         ];
-        opening.iter().try_for_each(|line| send(out, line))?;
+        for line in &opening {
+            send(out, line)?;
+        }
         turn::play(prompt_text(&message["message"]["content"]), self, out)?;
         let closing = [
             self.event(json!({"type": "content_block_stop", "index": 0})),
@@ -72,7 +74,10 @@ impl Claude {
             lifecycle("completed"),
             state("idle"),
         ];
-        closing.iter().try_for_each(|line| send(out, line))
+        for line in &closing {
+            send(out, line)?;
+        }
+        Ok(())
     }
 
     fn line(&self, mut fields: Value) -> Value {

@@ -23,7 +23,8 @@ pub fn handle(message: &Value, out: &mut impl Write) -> Result<()> {
 struct Codex;
 
 fn notice(method: &str, mut params: Value) -> Value {
-    (params["threadId"], params["turnId"]) = (THREAD.into(), THREAD.into());
+    params["threadId"] = THREAD.into();
+    params["turnId"] = THREAD.into();
     json!({"method": method, "params": params, "emittedAtMs": 1_798_755_633_000_u64})
 }
 

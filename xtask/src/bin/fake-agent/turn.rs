@@ -21,12 +21,13 @@ pub fn play(prompt: &str, dialect: &impl Dialect, out: &mut impl Write) -> Resul
     let (mut template, repeats) = match script.load {
         Load::Text { deltas, bytes, style } => (Template::new(&[dialect.text(&style.text(bytes))])?, deltas),
         Load::Tools { calls, bytes } => {
-            let (id, text) = (format!("toolu_{SERIAL}"), Style::Plain.text(bytes));
+            let id = format!("toolu_{SERIAL}");
+            let text = Style::Plain.text(bytes);
             (Template::new(&[dialect.call(&id, &text), dialect.result(&id, &text)])?, calls)
         }
         Load::Hang => return hang(&script),
     };
-    // Written only now, so that rendering a huge line is charged to no contestant.
+    // The receipt is written only now, so that rendering a huge line is charged to no contestant.
     script.write_receipt(&receipt())?;
     if script.held {
         script.await_release()?;
@@ -67,7 +68,7 @@ impl Template {
 }
 
 fn hang(script: &Script) -> Result<()> {
-    // Long enough for any measure, yet they end by themselves if the benchmark is killed.
+    // Long enough for any measure, yet the processes end by themselves if the benchmark is killed.
     const LIFE: Duration = Duration::from_secs(120);
     let sleep = format!("sleep {}", LIFE.as_secs());
     let shell = |text: String| {
