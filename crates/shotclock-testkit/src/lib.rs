@@ -13,14 +13,14 @@ pub use self::scratch::{Running, Scratch};
 pub use self::served::{Answer, Api, Served, TOKEN};
 
 /// Only a hang takes this long, even on a loaded machine.
-const PATIENCE: Duration = Duration::from_secs(90);
+const TIMEOUT: Duration = Duration::from_secs(90);
 
 /// Waits for a condition, and fails the test if it never comes.
 #[track_caller]
 pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
     let started = Instant::now();
     while !condition() {
-        assert!(started.elapsed() < PATIENCE, "gave up waiting until {what}");
+        assert!(started.elapsed() < TIMEOUT, "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(5));
     }
 }

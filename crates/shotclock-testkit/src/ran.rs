@@ -7,6 +7,7 @@ use std::sync::Arc;
 use serde_json::Value;
 use tempfile::TempDir;
 
+/// The exit code and the output of a command that has ended.
 pub struct Ran {
     pub code: Option<i32>,
     pub stdout: String,
@@ -31,8 +32,10 @@ impl Ran {
     /// Asserts `outcome` or `outcome/reason`, and the exit code that goes with it.
     #[track_caller]
     pub fn ended(self, expected: &str) -> Self {
-        let (outcome, reason) =
-            expected.split_once('/').map_or((expected, None), |(outcome, reason)| (outcome, Some(reason)));
+        let (outcome, reason) = match expected.split_once('/') {
+            Some((outcome, reason)) => (outcome, Some(reason)),
+            None => (expected, None),
+        };
         let code = match outcome {
             "succeeded" | "skipped" => 0,
             "invalid" => 1,
@@ -44,29 +47,28 @@ impl Ran {
             "cancelled" => 130,
             other => panic!("{other} is not an outcome"),
         };
-        assert_eq!(
-            (self.record["outcome"].as_str(), self.record["reason"].as_str(), self.code),
-            (Some(outcome), reason, Some(code)),
-            "{self:?}"
-        );
+        assert_eq!(self.record["outcome"].as_str(), Some(outcome), "{self:?}");
+        assert_eq!(self.record["reason"].as_str(), reason, "{self:?}");
+        assert_eq!(self.code, Some(code), "{self:?}");
         self
     }
 
+    /// Asserts that the run has parked, with the exit code that goes with that.
     #[track_caller]
     pub fn parked(self) -> Self {
-        assert_eq!((self.record["state"].as_str(), self.code), (Some("parked"), Some(75)), "{self:?}");
+        assert_eq!(self.record["state"], "parked", "{self:?}");
+        assert_eq!(self.code, Some(75), "{self:?}");
         self
     }
 
     /// Asserts exit code 2, with each of `hints` on stderr.
     #[track_caller]
     pub fn refused(self, hints: &[&str]) {
-        assert!(
-            self.code == Some(2)
-                && self.stdout.is_empty()
-                && hints.iter().all(|hint| self.stderr.contains(hint)),
-            "{hints:?} in {self:?}"
-        );
+        assert_eq!(self.code, Some(2), "{self:?}");
+        assert!(self.stdout.is_empty(), "{self:?}");
+        for hint in hints {
+            assert!(self.stderr.contains(hint), "no {hint:?} in {self:?}");
+        }
     }
 
     /// A text field of the record.
@@ -75,6 +77,7 @@ impl Ran {
         self.record[field].as_str().unwrap_or_else(|| panic!("no {field} in {self:?}"))
     }
 
+    /// Whether one of the record's warnings contains `text`.
     pub fn warned(&self, text: &str) -> bool {
         self.record["warnings"]
             .as_array()
@@ -83,6 +86,7 @@ impl Ran {
             .any(|warning| warning.as_str().unwrap().contains(text))
     }
 
+    /// The run's folder.
     pub fn dir(&self) -> &Path {
         Path::new(self.text("dir"))
     }
@@ -100,13 +104,13 @@ impl Ran {
     pub fn journal(&self) -> Vec<Value> {
         let entries: Vec<Value> =
             self.file("events.jsonl").lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-        assert!(
-            entries.iter().zip(1..).all(|(entry, seq)| entry["seq"] == seq),
-            "the journal's lines are not numbered in order"
-        );
+        for (entry, seq) in entries.iter().zip(1..) {
+            assert_eq!(entry["seq"], seq, "the journal's lines are not numbered in order");
+        }
         entries
     }
 
+    /// The journal's events of one type.
     pub fn events(&self, kind: &str) -> Vec<Value> {
         self.journal().into_iter().filter(|entry| entry["type"] == kind).collect()
     }

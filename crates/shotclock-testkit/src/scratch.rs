@@ -1,6 +1,6 @@
 //! A folder that stands in for a user's machine.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
@@ -19,17 +19,20 @@ pub struct Scratch {
     binary: PathBuf,
     dir: Arc<TempDir>,
     env: Vec<(String, OsString)>,
-    commands: AtomicU32,
+    /// Numbers the files that take the commands' output.
+    commands_started: AtomicU32,
 }
 
 impl Scratch {
     pub fn new(binary: impl Into<PathBuf>) -> Self {
         let dir = tempfile::Builder::new().prefix("sc").tempdir().unwrap().into();
-        let scratch = Self { binary: binary.into(), dir, env: Vec::new(), commands: AtomicU32::new(0) };
+        let scratch =
+            Self { binary: binary.into(), dir, env: Vec::new(), commands_started: AtomicU32::new(0) };
         for folder in ["work", "home"] {
             fs::create_dir(scratch.path(folder)).unwrap();
         }
-        let (home, state) = (scratch.path("home"), scratch.path("state"));
+        let home = scratch.path("home");
+        let state = scratch.path("state");
         scratch.env("HOME", home).env("SHOTCLOCK_HOME", state).env("PATH", std::env::var_os("PATH").unwrap())
     }
 
@@ -52,7 +55,8 @@ impl Scratch {
 
     /// Writes an executable shell script.
     pub fn program(self, path: &str, body: &str) -> Self {
-        // By another process: while this one had the file open, a fork by a parallel test would make it busy.
+        // Another process writes the file. If this one did, a fork by a parallel test could inherit it while
+        // it was open, and executing it would fail with ETXTBSY.
         self.write(&format!("{path}.text"), format!("#!/bin/sh\n{body}\n"));
         self.sh(&format!("cp {path}.text {path} && rm {path}.text"));
         fs::set_permissions(self.path(path), fs::Permissions::from_mode(0o755)).unwrap();
@@ -92,18 +96,18 @@ impl Scratch {
 
     /// Shell text, in which `$0` is the binary.
     pub fn shell(&self, text: &str) -> Command {
-        let mut command = self.on_this_machine(Path::new("sh"));
+        let mut command = self.isolated_command(Path::new("sh"));
         command.args(["-c", text]).arg(&self.binary);
         command
     }
 
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = self.on_this_machine(&self.binary);
+        let mut command = self.isolated_command(&self.binary);
         command.args(args);
         command
     }
 
-    fn on_this_machine(&self, program: &Path) -> Command {
+    fn isolated_command(&self, program: &Path) -> Command {
         let mut command = Command::new(program);
         command.env_clear().envs(self.env.iter().cloned()).current_dir(self.dir.path()).stdin(Stdio::null());
         command
@@ -111,14 +115,11 @@ impl Scratch {
 
     /// Starts `command` in a process group of its own, with its output going to files.
     pub fn spawn(&self, mut command: Command) -> Running<'_> {
-        let log = self.path(&format!("command-{}", self.commands.fetch_add(1, Ordering::Relaxed)));
-        let [stdout, stderr] =
-            ["stdout", "stderr"].map(|stream| File::create(log.with_extension(stream)).unwrap());
-        Running {
-            scratch: self,
-            child: command.stdout(stdout).stderr(stderr).process_group(0).spawn().unwrap(),
-            log,
-        }
+        let log = self.path(&format!("command-{}", self.commands_started.fetch_add(1, Ordering::Relaxed)));
+        command.stdout(File::create(log.with_extension("stdout")).unwrap());
+        command.stderr(File::create(log.with_extension("stderr")).unwrap());
+        let child = command.process_group(0).spawn().unwrap();
+        Running { scratch: self, child, log }
     }
 
     /// Runs any command of the binary to its end.
@@ -176,21 +177,30 @@ impl Scratch {
     /// The processes that were started from this folder, known by their directory or their environment.
     pub fn processes(&self) -> Vec<(Pid, String)> {
         let root = self.dir.path();
-        let ours = |entry: fs::DirEntry| {
-            let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
-            let text = |name| {
-                String::from_utf8_lossy(&fs::read(entry.path().join(name)).unwrap_or_default())
-                    .replace('\0', " ")
-            };
-            let is_here = fs::read_link(entry.path().join("cwd")).is_ok_and(|cwd| cwd.starts_with(root));
-            (is_here || text("environ").contains(root.to_str()?)).then(|| (pid, text("cmdline")))
-        };
-        fs::read_dir("/proc").unwrap().flatten().filter_map(ours).collect()
+        let mut processes = Vec::new();
+        for entry in fs::read_dir("/proc").unwrap().flatten() {
+            let Some(pid) = parse_pid(&entry.file_name()) else { continue };
+            let proc = entry.path();
+            let works_here = fs::read_link(proc.join("cwd")).is_ok_and(|cwd| cwd.starts_with(root));
+            if works_here || read_words(&proc.join("environ")).contains(root.to_str().unwrap()) {
+                processes.push((pid, read_words(&proc.join("cmdline"))));
+            }
+        }
+        processes
     }
 }
 
+fn parse_pid(name: &OsStr) -> Option<Pid> {
+    Pid::from_raw(name.to_str()?.parse().ok()?)
+}
+
+/// A file of `/proc` with spaces for its NULs. It is empty if the process has gone.
+fn read_words(path: &Path) -> String {
+    String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).replace('\0', " ")
+}
+
 impl Drop for Scratch {
-    /// So that a failing test leaves nothing behind either.
+    /// Kills this folder's processes, so that a failing test leaves none behind.
     fn drop(&mut self) {
         for (pid, _) in self.processes() {
             _ = kill_process(pid, Signal::KILL);
@@ -198,6 +208,7 @@ impl Drop for Scratch {
     }
 }
 
+/// A command that has been started in a [`Scratch`].
 pub struct Running<'a> {
     scratch: &'a Scratch,
     child: Child,
@@ -217,11 +228,12 @@ impl Running<'_> {
         kill_process_group(Pid::from_child(&self.child), signal).unwrap();
     }
 
+    /// Waits for the command to exit.
     #[track_caller]
     pub fn output(mut self) -> Ran {
         eventually("the command has exited", || self.child.try_wait().unwrap().is_some());
-        let [stdout, stderr] =
-            ["stdout", "stderr"].map(|stream| fs::read_to_string(self.log.with_extension(stream)).unwrap());
+        let stdout = fs::read_to_string(self.log.with_extension("stdout")).unwrap();
+        let stderr = self.stderr_so_far();
         Ran::new(self.child.wait().unwrap().code(), stdout, stderr, self.scratch.dir.clone())
     }
 

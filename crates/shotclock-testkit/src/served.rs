@@ -8,10 +8,12 @@ use rustix::process::Signal;
 use serde_json::Value;
 use ureq::http::{HeaderMap, Request, Response};
 
-use crate::{PATIENCE, Ran, Running, Scratch, eventually};
+use crate::{Ran, Running, Scratch, TIMEOUT, eventually};
 
+/// The operator's token of every server that a test starts.
 pub const TOKEN: &str = "made-up-operator-token";
 
+/// A running server. It dereferences to a client that has the operator's token.
 pub struct Served<'a> {
     scratch: &'a Scratch,
     flags: Vec<String>,
@@ -36,7 +38,7 @@ impl<'a> Served<'a> {
             process
         };
         let mut process = launch();
-        // After a kill, a child that the old server had just forked, or another test, may hold it for a while.
+        // After a kill, a child that the old server had just forked, or another test, may hold the port for a while.
         eventually("the port is free", || {
             let is_taken = process.stderr_so_far().contains("Address already in use");
             if is_taken {
@@ -88,12 +90,14 @@ impl Deref for Served<'_> {
     }
 }
 
+/// An HTTP client for one server.
 #[derive(Clone)]
 pub struct Api {
     pub url: String,
     headers: Vec<(String, String)>,
 }
 
+/// A whole HTTP response.
 #[derive(Debug)]
 pub struct Answer {
     pub status: u16,
@@ -104,18 +108,21 @@ pub struct Answer {
 }
 
 impl Answer {
+    /// Asserts the status.
     #[track_caller]
     pub fn is(self, status: u16) -> Self {
         assert_eq!(self.status, status, "{self:?}");
         self
     }
 
+    /// Asserts a problem document with this status, whose detail contains `hint`.
     #[track_caller]
     pub fn is_problem(self, status: u16, hint: &str) {
-        let is_so = self.header("content-type") == "application/problem+json"
-            && self.json["status"] == status
-            && self.json["detail"].as_str().is_some_and(|detail| detail.contains(hint));
-        assert!(is_so && self.status == status, "expected {status} and {hint:?}: {self:.2000?}");
+        assert_eq!(self.status, status, "{self:.2000?}");
+        assert_eq!(self.header("content-type"), "application/problem+json", "{self:.2000?}");
+        assert_eq!(self.json["status"], status, "{self:.2000?}");
+        let has_hint = self.json["detail"].as_str().is_some_and(|detail| detail.contains(hint));
+        assert!(has_hint, "no {hint:?} in {self:.2000?}");
     }
 
     pub fn header(&self, name: &str) -> &str {
@@ -136,11 +143,12 @@ impl Api {
 
     /// The same client with a header changed. An empty value takes it out.
     pub fn with(&self, name: &str, value: &str) -> Self {
-        let others = self.headers.iter().filter(|(other, _)| other != name).cloned();
-        Self {
-            url: self.url.clone(),
-            headers: others.chain((!value.is_empty()).then(|| (name.into(), value.into()))).collect(),
+        let mut changed = self.clone();
+        changed.headers.retain(|(other, _)| other != name);
+        if !value.is_empty() {
+            changed.headers.push((name.into(), value.into()));
         }
+        changed
     }
 
     pub fn with_token(&self, token: &str) -> Self {
@@ -153,9 +161,11 @@ impl Api {
 
     pub fn open(&self, method: &str, path: &str, body: &str) -> Result<Response<ureq::Body>, ureq::Error> {
         let config = ureq::config::Config::builder().http_status_as_error(false).max_redirects(0).proxy(None);
-        let request = Request::builder().method(method).uri(format!("{}{path}", self.url));
-        let request = self.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
-        let agent = config.timeout_per_read(Some(PATIENCE)).build().new_agent();
+        let mut request = Request::builder().method(method).uri(format!("{}{path}", self.url));
+        for (name, value) in &self.headers {
+            request = request.header(name, value);
+        }
+        let agent = config.timeout_per_read(Some(TIMEOUT)).build().new_agent();
         if matches!(method, "GET" | "DELETE") {
             agent.run(request.body(())?)
         } else {
@@ -219,9 +229,9 @@ impl Api {
     pub fn ended(&self, path: &str, expected: &str) -> Value {
         self.await_state(path, "ended");
         let record = self.get(&format!("{path}?wait=60")).json;
-        let verdict: Vec<_> =
+        let ending: Vec<_> =
             ["outcome", "reason"].iter().filter_map(|field| record[field].as_str()).collect();
-        assert_eq!(verdict.join("/"), expected, "{record}");
+        assert_eq!(ending.join("/"), expected, "{record}");
         let audit = self.get(&format!("{path}/audit")).json;
         assert_eq!(audit["head"], record["chain_head"], "{audit}");
         record
@@ -232,19 +242,21 @@ impl Api {
     pub fn stream(&self, path: &str) -> impl Iterator<Item = Value> + use<> {
         let response = self.open("GET", path, "").unwrap();
         assert_eq!(response.status(), 200);
-        let (mut id, opened) = (String::new(), Instant::now());
-        BufReader::new(response.into_body().into_reader()).lines().map_while(Result::ok).filter_map(
-            move |line| {
-                assert!(
-                    !line.starts_with(':') || opened.elapsed() < 2 * PATIENCE,
-                    "gave up on a silent stream"
-                );
-                line.strip_prefix("id: ").into_iter().for_each(|given| id = given.into());
-                let event: Value = serde_json::from_str(line.strip_prefix("data: ")?).unwrap();
-                assert_eq!(event["seq"].to_string(), id);
-                Some(event)
-            },
-        )
+        let lines = BufReader::new(response.into_body().into_reader()).lines().map_while(Result::ok);
+        let opened = Instant::now();
+        let mut id = String::new();
+        lines.filter_map(move |line| {
+            // Heartbeats keep the read from timing out, so a stream that has nothing else needs a limit.
+            if line.starts_with(':') {
+                assert!(opened.elapsed() < 2 * TIMEOUT, "gave up on a silent stream");
+            }
+            if let Some(given) = line.strip_prefix("id: ") {
+                id = given.into();
+            }
+            let event: Value = serde_json::from_str(line.strip_prefix("data: ")?).unwrap();
+            assert_eq!(event["seq"].to_string(), id);
+            Some(event)
+        })
     }
 
     /// The run's events of one type so far.

@@ -8,6 +8,7 @@ use std::thread;
 use tokio_rustls::rustls::pki_types::PrivateKeyDer;
 use tokio_rustls::rustls::{ServerConfig, ServerConnection, StreamOwned};
 
+/// A server on a thread of its own, which lasts as long as the test process.
 pub struct Server {
     pub port: u16,
     /// Held while a client is being served, so that what a client has been answered has been noted.
@@ -21,7 +22,10 @@ impl Server {
         let server = Self { port: listener.local_addr().unwrap().port(), seen: Arc::default() };
         let seen = server.seen.clone();
         thread::spawn(move || {
-            listener.incoming().flatten().for_each(|client| seen.lock().unwrap().push(handle(client)))
+            for client in listener.incoming().flatten() {
+                let mut seen = seen.lock().unwrap();
+                seen.push(handle(client));
+            }
         });
         server
     }
@@ -37,6 +41,7 @@ impl Server {
     }
 }
 
+/// A request's first line and its headers.
 pub fn head_of(client: impl Read) -> String {
     read_head(BufReader::new(client))
 }
@@ -63,6 +68,7 @@ pub fn answer(mut client: impl Read + Write, body: &str) -> String {
     head
 }
 
+/// Sends `body` with the status 200, unless the client has gone.
 pub fn respond(mut client: impl Write, body: &str) {
     let response =
         format!("HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}", body.len());
@@ -85,6 +91,7 @@ impl Identity {
         Self { certificate: made.cert.pem(), config }
     }
 
+    /// Speaks TLS to `client` with this certificate.
     pub fn secure(&self, client: TcpStream) -> impl Read + Write {
         StreamOwned::new(ServerConnection::new(self.config.clone()).unwrap(), client)
     }

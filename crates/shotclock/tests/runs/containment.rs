@@ -232,7 +232,9 @@ fn a_read_only_workspace_takes_no_change_and_any_number_of_runs() {
             scratch.shotclock(&["ls", "--json"]).record[1].is_object()
         });
         scratch.write("work/go", "");
-        runs.into_iter().for_each(|run| _ = run.output().ended("succeeded"));
+        for run in runs {
+            run.output().ended("succeeded");
+        }
         assert!(!scratch.has("work/new") && !scratch.has("work/.git/new"));
     }
 }

@@ -51,12 +51,11 @@ fn the_key_is_added_outside_in_every_mode() {
             &format!("env; {ASK_THE_MODEL}"),
         );
         scratch.run().ended("succeeded");
-        let (answer, request) = (scratch.read("work/answer"), model.seen().concat());
-        assert!(
-            answer.ends_with("served")
-                && !answer.contains(KEY)
-                && !scratch.read("work/checks").contains("ANTHROPIC")
-        );
+        let answer = scratch.read("work/answer");
+        let request = model.seen().concat();
+        assert!(answer.ends_with("served"), "{answer}");
+        assert!(!answer.contains(KEY));
+        assert!(!scratch.read("work/checks").contains("ANTHROPIC"));
         let expected = [
             "GET /api/v1/messages ",
             &format!("x-api-key: {KEY}"),
@@ -68,7 +67,8 @@ fn the_key_is_added_outside_in_every_mode() {
 
 #[test]
 fn the_key_goes_to_the_model_alone_and_for_the_agent_alone() {
-    let (model, other) = (Server::plain(), Server::plain());
+    let model = Server::plain();
+    let other = Server::plain();
     let check = format!("{ASK}\nask /v1/messages \"x-api-key: $(cat held)\" > checks");
     let settings =
         format!("sandbox.allow_hosts = ['127.0.0.1:{}']\nvalidate.command = {check:?}", other.port);
@@ -115,12 +115,11 @@ fn the_model_is_reached_over_tls_if_the_host_trusts_it() {
 
 #[test]
 fn the_hosts_proxy_is_used_unless_it_is_told_not_to_be() {
-    let (proxy, model) = (Server::plain(), Server::plain());
-    let (through, url) = (
-        format!("http://user:made-up-pass@127.0.0.1:{}", proxy.port),
-        // This machine too, but not by the loopback address, for which no proxy is asked.
-        format!("http://0.0.0.0:{}", model.port),
-    );
+    let proxy = Server::plain();
+    let model = Server::plain();
+    let through = format!("http://user:made-up-pass@127.0.0.1:{}", proxy.port);
+    // This address is this machine too, but it is not loopback, for which no proxy is asked.
+    let url = format!("http://0.0.0.0:{}", model.port);
     with_model("", &url, ASK_THE_MODEL).env("HTTP_PROXY", &through).run().ended("succeeded");
     let request = proxy.seen().concat();
     assert!(
@@ -148,7 +147,8 @@ fn the_hosts_proxy_is_used_unless_it_is_told_not_to_be() {
 
 #[test]
 fn an_allowed_host_is_reached_through_the_hosts_proxy_too() {
-    let (proxy, server) = (Server::plain(), Server::plain());
+    let proxy = Server::plain();
+    let server = Server::plain();
     let host = format!("0.0.0.0:{}", server.port);
     let scratch =
         command(&format!("sandbox.allow_hosts = ['{host}']"), &format!("{ASK}\nask http://{host}/"));
@@ -218,7 +218,8 @@ fn each_form_of_login_gives_the_agent_that_alone() {
 #[test]
 fn a_refused_host_is_recorded_with_the_flag_that_then_allows_it() {
     let server = Server::plain();
-    let (name, address) = (format!("localhost:{}", server.port), format!("127.0.0.1:{}", server.port));
+    let name = format!("localhost:{}", server.port);
+    let address = format!("127.0.0.1:{}", server.port);
     let scratch = command("", &format!("{ASK}\nask http://{name}/"));
     let mut args = vec!["run", "job.toml", "--json"];
     // The name, and then the local address that it resolves to.
@@ -237,7 +238,8 @@ fn a_refused_host_is_recorded_with_the_flag_that_then_allows_it() {
 
 #[test]
 fn a_tunnel_opens_to_an_allowed_host_only() {
-    let (allowed, other) = (Server::plain(), Server::plain());
+    let allowed = Server::plain();
+    let other = Server::plain();
     let tunnel = |port| {
         format!(
             r#"bash -c 'exec 3<>/dev/tcp/127.0.0.1/${{HTTPS_PROXY##*:}}; printf "CONNECT 127.0.0.1:{port} HTTP/1.1\r\n\r\n" >&3; read -r _ code _ <&3; echo $code; [ $code = 403 ] || {{ printf "inside\r\n\r\n" >&3; cat <&3; }}'"#

@@ -1,3 +1,5 @@
+//! No process outlives its run, however the run ends.
+
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -51,12 +53,9 @@ fn keepers(scratch: &Scratch) -> Vec<Pid> {
 #[test]
 fn nothing_survives_a_success_or_a_timeout() {
     for mode in MODES {
-        assert!(
-            script(&format!("{mode}\n{GRACE}"), &[&run(DAEMON)])
-                .run()
-                .ended("succeeded")
-                .warned("were killed")
-        );
+        let ran = script(&format!("{mode}\n{GRACE}"), &[&run(DAEMON)]).run().ended("succeeded");
+        assert!(ran.warned("were killed"));
+
         let scratch = hanging(&format!("{mode}\n{GRACE}\nlimits.total = '3s'"));
         scratch.run().ended("timed_out/total");
         assert!(scratch.has("work/daemon"));
@@ -141,11 +140,10 @@ fn nothing_survives_sigkill_at_any_moment() {
         running.output();
         await_empty(&scratch);
         let listed = scratch.shotclock(&["ls", "--json"]);
-        assert!(
-            listed.stderr.is_empty()
-                && listed.record.as_array().unwrap().iter().all(|run| run["reason"] == "lost"),
-            "{listed:?}"
-        );
+        assert!(listed.stderr.is_empty(), "{listed:?}");
+        for run in listed.record.as_array().unwrap() {
+            assert_eq!(run["reason"], "lost", "{listed:?}");
+        }
     }
 }
 
@@ -223,7 +221,8 @@ fn a_closed_stdout_ends_the_tree_and_leaves_a_readable_journal() {
         scratch.command(&["run", "job.toml"]).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
     scratch.await_file("work/daemon");
     drop(runner.stdout.take());
-    assert_eq!((runner.wait().unwrap().code(), scratch.processes()), (Some(130), vec![]));
+    assert_eq!(runner.wait().unwrap().code(), Some(130));
+    assert_eq!(scratch.processes(), []);
     let ran = scratch.shotclock(&["wait", "last", "--json"]).ended("cancelled");
     assert!(ran.journal().last().unwrap()["message"].as_str().unwrap().contains("stdout was closed"));
 }
