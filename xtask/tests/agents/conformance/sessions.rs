@@ -54,7 +54,8 @@ pub fn a_process_that_has_died_is_resumed_and_charged_once(kind: &str) {
     let ran = scratch.run().ended("succeeded");
     assert_eq!(ran.events("agent_started").len(), 2, "{ran:?}");
     assert_eq!(ran.events("session").len(), 1, "{ran:?}");
-    let (requests, usage) = (model.requests(), &ran.record["usage"]);
+    let requests = model.requests();
+    let usage = &ran.record["usage"];
     assert_eq!(requests.len(), 4);
     assert!(requests[2].contains("first answer"));
     assert!(requests[2].contains("Attempt 2 did not"));
