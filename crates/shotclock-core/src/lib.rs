@@ -5,6 +5,7 @@
 pub mod agent;
 pub mod approval;
 pub mod command;
+pub mod conclusion;
 pub mod hooks;
 pub mod job;
 pub mod journal;

@@ -2,36 +2,43 @@
 //!
 //! A [`Plan`] is a job whose files and variables have been checked. [`Run::create`] gives it a folder,
 //! and [`Run::execute`] takes it to its ending on one thread.
+//!
+//! Each module uses only those below it in this list.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | [`offline`] | What can be done to a run that has no runner: queue, command, resume and cancel it |
+//! | `lifecycle` | The stages of a run, and its hooks |
+//! | `export` | Traces and the link to a server, which follow the journal |
+//! | `supervise` | The loop between the state machine and the agent |
+//! | `judge` | The checks |
+//! | `environment` | What programs see, on the host and in the sandbox, and the only way to start them |
+//! | `plan` | Finding and reading what a job names |
+//! | `recorder`, `process`, `cancel`, `blocking` | The journal and logs, child processes, and waiting |
 
-mod agent;
-pub mod bridge;
-mod conduct;
-mod context;
-mod credentials;
-pub mod desk;
-mod env;
-mod follower;
-mod git;
-mod hooks;
+mod blocking;
+mod cancel;
+mod environment;
+mod export;
 mod judge;
-pub mod link;
-mod listening;
+mod lifecycle;
 pub mod offline;
 mod plan;
 mod process;
-mod protect;
-pub mod queue;
-pub mod rehearsal;
-mod report;
-mod run;
-mod sandbox;
-mod scribe;
-mod supervisor;
-mod trace;
-mod wiretap;
+mod recorder;
+mod supervise;
 
-pub use self::plan::{Plan, find_on_path, host_key, host_login, redactor, usual_provider, with_home};
-pub use self::report::STACK_BYTES;
-pub use self::run::{Run, StartError};
-pub use self::sandbox::try_mode;
-pub use self::scribe::Observer;
+pub use shotclock_workspace::with_home;
+
+pub use self::environment::{AgentFiles, ReportStatus, SandboxUnavailable};
+pub use self::export::LinkError;
+pub use self::lifecycle::{Run, StartError};
+pub use self::offline::queue;
+pub use self::plan::variables::REPORT as REPORT_VARIABLE;
+pub use self::plan::{Plan, STACK_BYTES, find_on_path, host_key, host_login, redactor, usual_provider};
+pub use self::recorder::Observer;
+
+// MIGRATE: export `environment::try_mode` itself
+pub fn try_mode(mode: shotclock_core::job::Mode) -> Result<(), String> {
+    environment::try_mode(mode).map_err(|error| error.to_string())
+}

@@ -128,7 +128,7 @@ pub enum Command {
         reason: Vec<String>,
     },
     #[command(name = shotclock_agents::script::SUBCOMMAND, hide = true)]
-    PlayScript(StageArgs),
+    PlayScript(ScriptArgs),
     #[command(name = shotclock_agents::acp::BRIDGE, hide = true)]
     Bridge { seconds: u64 },
     /// Write the man pages into a folder
@@ -273,8 +273,9 @@ pub struct KubernetesArgs {
     pub pod_start_timeout: Period,
 }
 
+/// What the runner tells the script agent.
 #[derive(Debug, Args)]
-pub struct StageArgs {
+pub struct ScriptArgs {
     pub script: PathBuf,
     #[arg(long)]
     pub sessions: PathBuf,
@@ -289,7 +290,7 @@ pub struct StageArgs {
 fn hash(text: &str) -> Result<String, &'static str> {
     let hash = text.trim().to_ascii_lowercase();
     let is_whole = hash.len() == 64 && hash.bytes().all(|digit| digit.is_ascii_hexdigit());
-    is_whole.then_some(hash).ok_or("give all 64 digits of the record's chain_head")
+    if is_whole { Ok(hash) } else { Err("give all 64 digits of the record's chain_head") }
 }
 
 fn assignment(text: &str) -> Result<(String, String), &'static str> {

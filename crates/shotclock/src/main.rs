@@ -2,6 +2,7 @@
 
 mod args;
 mod commands;
+mod helpers;
 mod remedy;
 mod site;
 mod view;
@@ -10,7 +11,10 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
+use shotclock_client::http;
 use shotclock_core::outcome::Outcome;
+use shotclock_runner::StartError;
+use shotclock_runner::offline::OfflineError;
 
 use crate::view::style::{BAD, paint};
 
@@ -24,8 +28,7 @@ fn main() -> ExitCode {
         if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
             return ExitCode::SUCCESS;
         }
-        let remedy = remedy::remedy(&error).map(|remedy| format!("; {remedy}")).unwrap_or_default();
-        _ = writeln!(anstream::stderr(), "{} {error:#}{remedy}", paint(BAD, "error:"));
+        _ = writeln!(anstream::stderr(), "{} {}", paint(BAD, "error:"), remedy::message(&error));
         if view::github::is_here() {
             view::github::report_error(&error);
         }
@@ -33,12 +36,22 @@ fn main() -> ExitCode {
     })
 }
 
+/// Whether `error` is no mistake of the user's, so that the same command may work later.
 fn is_the_machines_fault(error: &anyhow::Error) -> bool {
-    use shotclock_runner::StartError;
-    use shotclock_store::Error::Io;
-    error.is::<io::Error>()
-        || error.downcast_ref().is_some_and(|error: &shotclock_client::http::Error| !error.is_final())
-        || matches!(error.downcast_ref(), Some(Io { .. }))
-        || matches!(error.downcast_ref(), Some(shotclock_runner::offline::OfflineError::Store(Io { .. })))
-        || matches!(error.downcast_ref(), Some(StartError::Store(Io { .. })))
+    if let Some(error) = error.downcast_ref::<http::Error>() {
+        return !error.is_final();
+    }
+    error.is::<io::Error>() || matches!(store_error(error), Some(shotclock_store::Error::Io { .. }))
+}
+
+fn store_error(error: &anyhow::Error) -> Option<&shotclock_store::Error> {
+    if let Some(OfflineError::Store(error) | OfflineError::Start(StartError::Store(error))) =
+        error.downcast_ref()
+    {
+        return Some(error);
+    }
+    if let Some(StartError::Store(error)) = error.downcast_ref() {
+        return Some(error);
+    }
+    error.downcast_ref()
 }

@@ -3,6 +3,7 @@
 use shotclock_core::command::CommandError;
 use shotclock_core::job::{Cause, JobError, Kind};
 use shotclock_core::resumption::ResumeError;
+use shotclock_runner::StartError;
 use shotclock_runner::offline::OfflineError;
 
 /// The whole of what to tell the user about `error`.
@@ -10,7 +11,7 @@ pub fn message(error: &anyhow::Error) -> String {
     if let Some(error) = job_error(error) {
         return error.to_string();
     }
-    match remedy(error) {
+    match error.downcast_ref().and_then(remedy) {
         Some(remedy) => format!("{error:#}; {remedy}"),
         None => format!("{error:#}"),
     }
@@ -38,26 +39,18 @@ pub fn job_error(error: &anyhow::Error) -> Option<JobError> {
     Some(error)
 }
 
-// MIGRATE: use `message`, then make this private and drop its first `match`
-pub fn remedy(error: &anyhow::Error) -> Option<&'static str> {
-    match error.downcast_ref::<JobError>().map(|error| &error.cause) {
-        Some(Cause::NoAgent) => return Some("or pass --agent"),
-        Some(Cause::NoPrompt) => return Some("or pass -p TEXT"),
-        Some(Cause::NoScript) => return Some("`shotclock init` writes one"),
-        _ => {}
-    }
-    match error.downcast_ref()? {
-        OfflineError::Command(CommandError::IsAQuestion { .. }) => Some("use `shotclock answer`"),
+fn remedy(error: &OfflineError) -> Option<&'static str> {
+    Some(match error {
+        OfflineError::Command(CommandError::IsAQuestion { .. }) => "use `shotclock answer`",
         OfflineError::Command(CommandError::NotAQuestion { .. }) => {
-            Some("use `shotclock approve` or `shotclock deny`")
+            "use `shotclock approve` or `shotclock deny`"
         }
-        OfflineError::Resume(ResumeError::NoTimeLeft) => Some("add some with --extend, such as --extend 10m"),
-        OfflineError::Resume(ResumeError::CostSpent { .. }) => {
-            Some("raise its cap with --set limits.cost_usd=...")
-        }
-        OfflineError::Resume(ResumeError::TokensSpent { .. }) => {
-            Some("raise its cap with --set limits.tokens=...")
-        }
-        _ => None,
-    }
+        OfflineError::Resume(ResumeError::NoTimeLeft) => "add some with --extend, such as --extend 10m",
+        OfflineError::Resume(ResumeError::CostSpent { .. }) => "raise its cap with --set limits.cost_usd=...",
+        OfflineError::Resume(ResumeError::TokensSpent { .. }) => "raise its cap with --set limits.tokens=...",
+        OfflineError::Start(StartError::Changed(_)) => "`shotclock resume --set` takes that name",
+        OfflineError::HasEnded { can_resume: true, .. } => "`shotclock resume` can take it up again",
+        OfflineError::StaysParked { .. } => "mend that, and run `shotclock resume`",
+        _ => return None,
+    })
 }

@@ -4,83 +4,103 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{Access, access};
-use shotclock_core::job::{Draft, Job, JobError, McpServer, Mode};
+use shotclock_core::job::{Checkout, Draft, Job, JobError, McpServer, Mode};
+use shotclock_sandbox::platform::is_executable;
+use shotclock_workspace::with_home;
+
+/// Makes a path absolute, or says why it is not fit for its purpose.
+type Resolver = fn(&Path) -> io::Result<PathBuf>;
 
 /// Makes every path of `job` absolute, and refuses those that lead nowhere.
 pub(super) fn resolve(draft: &Draft, job: &mut Job) -> Result<(), JobError> {
-    let find = |key: &str, path: &Path, check: fn(&Path) -> io::Result<PathBuf>| {
-        let written = draft.base(key).join(path);
-        let found = check(&written).and_then(|found| match found.to_str() {
-            Some(_) => Ok(found),
-            None => Err(io::Error::other("its path is not UTF-8; rename it")),
-        });
-        found.map_err(|error| draft.mistake(key, format!("cannot use {}: {error}", written.display())))
-    };
     for (key, path) in job.files_mut() {
-        *path = find(key, path, locate)?;
+        *path = find(draft, key, path, locate)?;
     }
     for (key, path) in job.host_scripts_mut() {
-        *path = find(key, path, program)?;
+        *path = find(draft, key, path, program)?;
     }
     for (key, paths) in [("sandbox.read", &mut job.sandbox.read), ("sandbox.write", &mut job.sandbox.write)] {
         for path in paths {
             if path.as_os_str().is_empty() {
                 return Err(draft.mistake(key, "a path is empty; name a file or a folder"));
             }
-            *path = find(key, &with_home(path), shareable)?;
+            *path = find(draft, key, &with_home(path), shareable)?;
         }
     }
     for path in &mut job.agent.skills {
-        *path = find("agent.skills", &with_home(path), skill)?;
+        *path = find(draft, "agent.skills", &with_home(path), skill)?;
     }
     for server in job.agent.mcp.values_mut() {
-        if let McpServer::Command(argv) = server
-            && argv[0].contains('/')
-        {
-            argv[0] = find("agent.mcp", Path::new(&argv[0]), program)?.display().to_string();
+        if let McpServer::Command(argv) = server {
+            resolve_program(draft, "agent.mcp", argv, program)?;
         }
     }
-    // A missing agent is the machine's fault and not the job's, so it is left for the run to report.
-    if let Some(name) = job.agent.command.first_mut().filter(|name| name.contains('/')) {
-        *name = find("agent.command", Path::new(name), agent_program)?.display().to_string();
+    resolve_program(draft, "agent.command", &mut job.agent.command, agent_program)?;
+    match &mut job.checkout {
+        Some(checkout) => resolve_checkout(draft, checkout),
+        None => resolve_workspace(draft, job),
     }
+}
 
-    if let Some(checkout) = &mut job.checkout {
-        if !checkout.url.contains(':') {
-            checkout.url = find("checkout.url", Path::new(&checkout.url), |path| path.canonicalize())?
-                .display()
-                .to_string();
-        }
-        if checkout
-            .reference
-            .as_ref()
-            .is_some_and(|reference| reference.is_empty() || reference.starts_with('-'))
-        {
-            return Err(draft.mistake("checkout.ref", "give a branch, a tag or a commit"));
-        }
-        return Ok(());
-    }
-    let workspace = match &job.workspace {
-        Some(path) => find("workspace", path, folder)?,
-        None => find("workspace", &std::env::current_dir().unwrap_or_default(), folder)?,
+fn find(draft: &Draft, key: &str, path: &Path, resolver: Resolver) -> Result<PathBuf, JobError> {
+    let written = draft.base(key).join(path);
+    let cause = match resolver(&written) {
+        Ok(found) if found.to_str().is_some() => return Ok(found),
+        Ok(_) => io::Error::other("its path is not UTF-8; rename it"),
+        Err(cause) => cause,
     };
-    if job.sandbox.mode != Mode::None {
-        find("workspace", &workspace, shareable)?;
+    Err(draft.mistake(key, format!("cannot use {}: {cause}", written.display())))
+}
+
+/// A bare name is left for the `PATH`.
+fn resolve_program(
+    draft: &Draft,
+    key: &str,
+    argv: &mut [String],
+    resolver: Resolver,
+) -> Result<(), JobError> {
+    if let Some(name) = argv.first_mut()
+        && name.contains('/')
+    {
+        *name = find(draft, key, Path::new(name), resolver)?.display().to_string();
     }
-    // A misspelt path would protect nothing. A `before` hook may yet make it.
-    let missing = job.validate.protect.iter().find(|path| workspace.join(path).symlink_metadata().is_err());
-    if let Some(path) = missing.filter(|_| job.hooks.before.is_none()) {
-        return Err(draft.mistake(
-            "validate.protect",
-            format!("there is no {path:?} in {}; give paths, not patterns", workspace.display()),
-        ));
+    Ok(())
+}
+
+fn resolve_checkout(draft: &Draft, checkout: &mut Checkout) -> Result<(), JobError> {
+    if !checkout.url.contains(':') {
+        let folder = find(draft, "checkout.url", Path::new(&checkout.url), Path::canonicalize)?;
+        checkout.url = folder.display().to_string();
+    }
+    if let Some(reference) = &checkout.reference
+        && (reference.is_empty() || reference.starts_with('-'))
+    {
+        return Err(draft.mistake("checkout.ref", "give a branch, a tag or a commit"));
+    }
+    Ok(())
+}
+
+fn resolve_workspace(draft: &Draft, job: &mut Job) -> Result<(), JobError> {
+    let written = job.workspace.clone().unwrap_or_else(|| std::env::current_dir().unwrap_or_default());
+    let workspace = find(draft, "workspace", &written, folder)?;
+    if job.sandbox.mode != Mode::None {
+        find(draft, "workspace", &workspace, shareable)?;
+    }
+    // A misspelt path would protect nothing, but a `before` hook may yet make it.
+    if job.hooks.before.is_none() {
+        for path in &job.validate.protect {
+            if workspace.join(path).symlink_metadata().is_err() {
+                let problem =
+                    format!("there is no {path:?} in {}; give paths, not patterns", workspace.display());
+                return Err(draft.mistake("validate.protect", problem));
+            }
+        }
     }
     job.workspace = Some(workspace);
     Ok(())
 }
 
-/// The real folder and the name as it was written, which a program may go by.
+/// The real folder, and in it the name as it was written, which a program may go by.
 pub(super) fn locate(path: &Path) -> io::Result<PathBuf> {
     path.metadata()?;
     let absolute = std::path::absolute(path)?;
@@ -88,11 +108,6 @@ pub(super) fn locate(path: &Path) -> io::Result<PathBuf> {
         Some((parent, name)) => Ok(parent.canonicalize()?.join(name)),
         None => absolute.canonicalize(),
     }
-}
-
-/// With the user's home in place of a leading `~`.
-pub fn with_home(path: &Path) -> PathBuf {
-    path.strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest))).unwrap_or(path.into())
 }
 
 fn shareable(path: &Path) -> io::Result<PathBuf> {
@@ -112,11 +127,10 @@ fn folder(path: &Path) -> io::Result<PathBuf> {
 
 fn skill(path: &Path) -> io::Result<PathBuf> {
     let found = folder(path)?;
-    found
-        .join("SKILL.md")
-        .is_file()
-        .then_some(found)
-        .ok_or(io::Error::other("it has no SKILL.md; name the skill's own folder"))
+    if !found.join("SKILL.md").is_file() {
+        return Err(io::Error::other("it has no SKILL.md; name the skill's own folder"));
+    }
+    Ok(found)
 }
 
 fn program(path: &Path) -> io::Result<PathBuf> {
@@ -124,37 +138,40 @@ fn program(path: &Path) -> io::Result<PathBuf> {
     if !is_executable(&found) {
         return Err(io::Error::other("it is not an executable file; run `chmod +x` on it"));
     }
-    unless_saved_on_windows(found)
+    check_line_endings(&found)?;
+    Ok(found)
 }
 
-/// Resolved up to its last `..` only, since an earlier agent may have left a link in the rest.
+/// The path is resolved up to its last `..` only, since an earlier agent may have left a link in the rest.
+/// A missing agent is the machine's fault and not the job's, so that is left for the run to report.
 fn agent_program(path: &Path) -> io::Result<PathBuf> {
-    let path = std::path::absolute(path)?;
-    let above = path.ancestors().find(|above| above.ends_with(".."));
-    let resolved =
-        above.and_then(|above| Some(above.canonicalize().ok()?.join(path.strip_prefix(above).ok()?)));
-    unless_saved_on_windows(resolved.unwrap_or(path))
+    let mut path = std::path::absolute(path)?;
+    if let Some(above) = path.ancestors().find(|above| above.ends_with(".."))
+        && let (Ok(real), Ok(rest)) = (above.canonicalize(), path.strip_prefix(above))
+    {
+        path = real.join(rest);
+    }
+    check_line_endings(&path)?;
+    Ok(path)
 }
 
-/// The kernel would report such a script as a missing file, and perhaps only once the agent had done its work.
-fn unless_saved_on_windows(found: PathBuf) -> io::Result<PathBuf> {
+/// The kernel would report a script that was saved on Windows as a missing file, and perhaps only once the
+/// agent had done its work.
+fn check_line_endings(program: &Path) -> io::Result<()> {
     let mut start = Vec::new();
-    if found.is_file() {
-        _ = File::open(&found).and_then(|file| file.take(256).read_to_end(&mut start));
+    if program.is_file()
+        && let Ok(file) = File::open(program)
+    {
+        _ = file.take(256).read_to_end(&mut start);
     }
     let first_line = start.split(|byte| *byte == b'\n').next().unwrap_or_default();
-    if first_line.starts_with(b"\xef\xbb\xbf#!")
-        || (first_line.starts_with(b"#!") && first_line.ends_with(b"\r"))
-    {
+    let has_byte_order_mark = first_line.starts_with(b"\xef\xbb\xbf#!");
+    if has_byte_order_mark || (first_line.starts_with(b"#!") && first_line.ends_with(b"\r")) {
         return Err(io::Error::other(
             "it has Windows line endings or a byte order mark; save it as plain UTF-8 with LF",
         ));
     }
-    Ok(found)
-}
-
-pub(crate) fn is_executable(path: &Path) -> bool {
-    path.is_file() && access(path, Access::EXEC_OK).is_ok()
+    Ok(())
 }
 
 pub fn find_on_path(program: &str) -> Option<PathBuf> {

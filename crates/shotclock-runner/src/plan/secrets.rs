@@ -1,13 +1,16 @@
 //! The values that must not be stored.
 
+use std::path::Path;
+
 use shotclock_agents::{Credential, SignIn};
+use shotclock_client::TOKEN_VARIABLE;
 use shotclock_core::job::{Draft, Hooks, Job, JobError, template};
 use shotclock_store::redact::{MASK, Redactor, SHORTEST_SECRET};
+use shotclock_workspace::{Repository, credentials};
 
 use super::login_tokens::tokens_in;
-use crate::credentials;
-use crate::env::{self, host_variable};
-use crate::git::Repository;
+use super::sign_in::login_file;
+use super::variables::{INHERITED, host_variable};
 
 /// A name that ends in one of these words holds a secret. `TOKEN_FILE` and `MAX_TOKENS` do not.
 #[rustfmt::skip]
@@ -16,24 +19,32 @@ const SECRET_WORDS: [&str; 12] = [
 ];
 
 /// An earlier agent may have written git's settings, and each secret slows the search.
-const MOST_OF_GIT: usize = 500;
+const MAX_GIT_CREDENTIALS: usize = 500;
 
-/// Returns warnings.
+struct Variable {
+    name: String,
+    value: String,
+}
+
+/// Refuses secrets that cannot be used, and returns warnings about those that cannot be redacted.
 pub(super) fn check(draft: &Draft, job: &Job) -> Result<Vec<String>, JobError> {
-    let mut warnings = Vec::new();
     for (side, variables) in [("agent", &job.env.agent), ("host", &job.env.host)] {
         if let Some((name, _)) = variables.iter().find(|(_, value)| value.contains(MASK)) {
             let problem = format!("a secret was redacted from this copy; export it, and write ${{{name}}}");
             return Err(draft.mistake(&format!("env.{side}.{name}"), problem));
         }
     }
+    let mut warnings = Vec::new();
     for name in &job.env.secrets {
         if !template::is_name(name) {
             return Err(draft.mistake("env.secrets", "give the names of variables, with no $ and no values"));
         }
-        let unset =
-            || draft.mistake("env.secrets", format!("the variable {name} is not set; export it first"));
-        if (1..SHORTEST_SECRET).contains(&host_variable(name).ok_or_else(unset)?.trim().len()) {
+        let Some(value) = host_variable(name) else {
+            return Err(
+                draft.mistake("env.secrets", format!("the variable {name} is not set; export it first"))
+            );
+        };
+        if (1..SHORTEST_SECRET).contains(&value.trim().len()) {
             warnings
                 .push(format!("{name} is not redacted: a secret must have at least {SHORTEST_SECRET} bytes"));
         }
@@ -41,81 +52,114 @@ pub(super) fn check(draft: &Draft, job: &Job) -> Result<Vec<String>, JobError> {
     Ok(warnings)
 }
 
-/// For those that this process can see, even if the job could not start here.
+/// A redactor for the job's secrets that this process can see, even if the job could not start here.
 pub fn redactor(job: &Job, sign_in: Option<&SignIn>) -> Redactor {
-    let named = job.env.secrets.iter().chain(&job.agent.api_key_env);
-    let mut secrets: Vec<_> = named
-        .map(String::as_str)
-        .chain([shotclock_client::TOKEN_VARIABLE])
-        .filter_map(host_variable)
-        .collect();
-    let (passed, of_the_host) = (handed_on(job), seen_by_host_scripts(job));
-    let repository =
-        job.workspace.iter().flat_map(|workspace| Repository::around(workspace, &job.sandbox).ok().flatten());
-    let config: String =
-        repository.flat_map(|repository| repository.config_files()).map(|file| file.text + "\n").collect();
-    let urls = passed
-        .iter()
-        .chain(&of_the_host)
-        .map(|(_, value)| value)
-        .chain(job.checkout.iter().map(|checkout| &checkout.url));
-    for password in
-        urls.flat_map(|url| credentials::in_url(url)).chain(credentials::found_in(&config).take(MOST_OF_GIT))
-    {
-        secrets.push(if is_a_word(password) { format!(":{password}@") } else { password.into() });
+    let mut secrets = Vec::new();
+    for name in job.env.secrets.iter().chain(&job.agent.api_key_env) {
+        secrets.extend(host_variable(name));
     }
-    let variables = passed.into_iter().chain(of_the_host.into_iter().filter(|(_, value)| !is_a_word(value)));
-    secrets.extend(
-        variables.filter(|(name, value)| is_named_like_a_secret(name, value)).map(|(_, value)| value),
-    );
-    if let Some(SignIn { credential: Credential::Key { value, .. }, .. }) = sign_in {
-        secrets.push(value.clone());
+    secrets.extend(host_variable(TOKEN_VARIABLE));
+
+    let handed_on = handed_on(job);
+    let of_the_host = seen_by_host_scripts(job);
+    for variable in handed_on.iter().chain(&of_the_host) {
+        secrets.extend(credentials::in_url(&variable.value).into_iter().map(password_pattern));
     }
-    secrets.extend(
-        sign_in.and_then(|sign_in| super::login_file(job, sign_in)).iter().flat_map(|file| tokens_in(file)),
-    );
+    if let Some(checkout) = &job.checkout {
+        secrets.extend(credentials::in_url(&checkout.url).into_iter().map(password_pattern));
+    }
+    let git_config = git_config(job);
+    secrets
+        .extend(credentials::find(&git_config).into_iter().take(MAX_GIT_CREDENTIALS).map(password_pattern));
+
+    let of_the_host = of_the_host.into_iter().filter(|variable| !is_a_word(&variable.value));
+    for Variable { name, value } in handed_on.into_iter().chain(of_the_host) {
+        if is_named_like_a_secret(&name, &value) {
+            secrets.push(value);
+        }
+    }
+
+    if let Some(sign_in) = sign_in {
+        if let Credential::Key { value, .. } = &sign_in.credential {
+            secrets.push(value.clone());
+        }
+        if let Some(file) = login_file(job, sign_in) {
+            secrets.extend(tokens_in(&file));
+        }
+    }
     Redactor::new(&secrets)
 }
 
+/// A password that is an ordinary word is masked only where it stands in a URL.
+fn password_pattern(password: &str) -> String {
+    if is_a_word(password) { format!(":{password}@") } else { password.into() }
+}
+
+/// The text of every configuration file of the workspace's repository.
+fn git_config(job: &Job) -> String {
+    let mut text = String::new();
+    if let Some(workspace) = &job.workspace
+        && let Ok(Some(repository)) = Repository::around(workspace, &job.sandbox)
+    {
+        for file in repository.config_files() {
+            text += &file.text;
+            text.push('\n');
+        }
+    }
+    text
+}
+
 /// The variables that the job hands on, and those that they are made from.
-fn handed_on(job: &Job) -> Vec<(String, String)> {
-    let mut names: Vec<String> = env::INHERITED.iter().map(|name| name.to_string()).collect();
+fn handed_on(job: &Job) -> Vec<Variable> {
+    let mut names: Vec<String> = INHERITED.iter().map(|name| name.to_string()).collect();
     names.extend(job.env.pass.iter().cloned());
     let mut variables = Vec::new();
     for (name, text) in job.env.agent.iter().chain(&job.env.host) {
-        let value = template::expand(text, |source| {
+        let expanded = template::substitute(text, |source| {
             names.push(source.into());
             host_variable(source)
         });
-        variables.extend(value.ok().map(|value| (name.clone(), value)));
+        if let Ok(value) = expanded {
+            variables.push(Variable { name: name.clone(), value });
+        }
     }
-    variables.extend(names.into_iter().filter_map(|name| host_variable(&name).map(|value| (name, value))));
+    for name in names {
+        if let Some(value) = host_variable(&name) {
+            variables.push(Variable { name, value });
+        }
+    }
     variables
 }
 
-fn seen_by_host_scripts(job: &Job) -> Vec<(String, String)> {
+/// Host scripts and the checkout see the whole environment, and may print any of it.
+fn seen_by_host_scripts(job: &Job) -> Vec<Variable> {
     let has_hook = Hooks::ALL.iter().any(|hook| job.hooks.program(*hook).is_some());
-    let variables =
-        std::env::vars_os().filter(|_| has_hook || job.validate.script.is_some() || job.checkout.is_some());
-    variables.filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())).collect()
+    if !has_hook && job.validate.script.is_none() && job.checkout.is_none() {
+        return Vec::new();
+    }
+    let mut variables = Vec::new();
+    for (name, value) in std::env::vars_os() {
+        if let (Ok(name), Ok(value)) = (name.into_string(), value.into_string()) {
+            variables.push(Variable { name, value });
+        }
+    }
+    variables
 }
 
 fn is_named_like_a_secret(name: &str, value: &str) -> bool {
     let name = name.to_ascii_uppercase();
-    let last = name
-        .trim_end_matches(|c: char| c.is_ascii_digit() || c == '_')
-        .rsplit('_')
-        .next()
-        .unwrap_or_default();
-    let is_named = SECRET_WORDS.contains(&last)
-        || last.ends_with("PASSWORD")
-        || last.ends_with("TOKEN")
+    let unnumbered = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '_');
+    let last_word = unnumbered.rsplit('_').next().unwrap_or_default();
+    let is_named = SECRET_WORDS.contains(&last_word)
+        || last_word.ends_with("PASSWORD")
+        || last_word.ends_with("TOKEN")
         || name.starts_with("SECRET_");
     // The path of a key's file is no secret.
-    is_named && !(value.starts_with('/') && std::path::Path::new(value).exists())
+    is_named && !(value.starts_with('/') && Path::new(value).exists())
 }
 
-/// Such as `postgres` or `release`. Masking it wherever it stands would ruin ordinary text.
+/// Whether `value` is a word such as `postgres` or `release`. Masking that wherever it stands would ruin
+/// ordinary text.
 fn is_a_word(value: &str) -> bool {
     value.len() < 12 && value.chars().all(|c| c.is_ascii_lowercase())
 }

@@ -21,10 +21,9 @@ use serde::Serialize;
 use shotclock_client::api::Audit;
 use shotclock_core::approval::Decision;
 use shotclock_core::text::count;
-use shotclock_runner::bridge;
-use shotclock_runner::rehearsal::{self, Stage};
 
-use crate::args::{Cli, Command, StageArgs, Which};
+use crate::args::{Cli, Command, Which};
+use crate::helpers::{bridge, script_agent};
 use crate::site::{self, Site};
 use crate::view::{self, summary};
 
@@ -40,9 +39,7 @@ pub fn dispatch(command: Command) -> Result<ExitCode> {
             return verify(with_run(&which, |site, run| site.audit(run))?, head.as_deref());
         }
         Command::Check => return inside::check(),
-        Command::PlayScript(StageArgs { script, sessions, task_logs, shell_hook, resume }) => {
-            return Ok(rehearsal::play(Stage { script, sessions, task_logs, shell_hook, resume })?);
-        }
+        Command::PlayScript(args) => return Ok(script_agent::play(args)?),
         Command::Bridge { seconds } => return Ok(bridge::run(Duration::from_secs(seconds))?),
         Command::Ls { all, json } => list::ls(all, json),
         Command::Show { which, json, html } => {
@@ -99,8 +96,9 @@ fn verify(audit: Audit, expected: Option<&str>) -> Result<ExitCode> {
             (run, format!("its chain ends in {head}, which is not the head that you gave"))
         }
         Audit::Intact { run, events, files, head, is_live } => {
-            let (events, files, whole) =
-                (count(events as usize, "event"), count(files, "file"), if is_live { " so far" } else { "" });
+            let events = count(events as usize, "event");
+            let files = count(files, "file");
+            let whole = if is_live { " so far" } else { "" };
             writeln!(io::stdout(), "run {run} is intact{whole}: {events}, {files}, head {head}")?;
             return Ok(ExitCode::SUCCESS);
         }

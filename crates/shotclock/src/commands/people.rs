@@ -10,7 +10,7 @@ use shotclock_core::approval::Decision;
 use shotclock_core::command::Command;
 use shotclock_core::resumption::Changes;
 use shotclock_runner::offline::{Done, Woken};
-use shotclock_sandbox::Side;
+use shotclock_sandbox::platform::{self, Side};
 use shotclock_store::text_file;
 
 use super::{run, with_run};
@@ -37,7 +37,7 @@ pub fn decide(Pending { which, id }: Pending, decision: Decision) -> Result<()> 
     with_run(&which, |site, run| {
         let Done { approval, woken } = site.command(run, Command::Decide { id, decision })?;
         let then = match woken {
-            Some(Woken::Here(woken)) if shotclock_sandbox::detach()? == Side::Detached => {
+            Some(Woken::Here(woken)) if platform::detach()? == Side::Detached => {
                 return Ok(woken.execute(Box::new(|_, _| {})).map(drop)?);
             }
             Some(_) => format!("; the run has resumed, and `shotclock wait {run}` waits for it"),
@@ -48,8 +48,8 @@ pub fn decide(Pending { which, id }: Pending, decision: Decision) -> Result<()> 
 }
 
 pub fn resume(args: ResumeArgs) -> Result<ExitCode> {
-    let (changes, since) =
-        (Changes { extend: args.extend, words: args.prompt, keys: args.set }, Timestamp::now());
+    let changes = Changes { extend: args.extend, words: args.prompt, keys: args.set };
+    let since = Timestamp::now();
     with_run(&args.which, |site, run| match site.resume(run, changes)? {
         Woken::Here(woken) => run::execute(*woken, args.detach, args.json),
         Woken::Queued => run::attend(site, &site.record(run)?, since, args.detach, args.json),

@@ -6,13 +6,13 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, anyhow};
 use jiff::Timestamp;
 use shotclock_client::TOKEN_VARIABLE;
-use shotclock_core::job::{Draft, Job, Override, PROMPT_BYTES};
+use shotclock_core::job::{Draft, Job, Override, PROMPT_BYTES, Resolved};
 use shotclock_core::outcome::Outcome;
 use shotclock_core::time::exact;
 use shotclock_core::views::record::{Record, State};
-use shotclock_runner::link::pod;
+use shotclock_runner::offline::pod;
 use shotclock_runner::{Plan, Run, redactor};
-use shotclock_sandbox::Side;
+use shotclock_sandbox::platform::{self, Side};
 use shotclock_store::Home;
 use shotclock_store::redact::Redactor;
 use shotclock_store::text_file;
@@ -36,7 +36,7 @@ pub fn run(args: RunArgs) -> Result<ExitCode> {
     let draft = draft(&args)?;
     if let Some(server) = Remote::from_env()?.filter(|_| args.report_to.is_none()) {
         if args.dry_run {
-            let (job, warnings) = draft.settle()?;
+            let Resolved { job, warnings } = draft.resolve()?;
             return dry_run(&job, &warnings, &redactor(&job, None), args.json);
         }
         let record = server.submit(&draft, args.name.as_deref())?;
@@ -49,13 +49,16 @@ pub fn run(args: RunArgs) -> Result<ExitCode> {
     if args.dry_run {
         return dry_run(&plan.job, &plan.warnings, &plan.redactor(), args.json);
     }
-    let run = Run::create(&Home::locate()?, plan, args.name.as_deref())?;
-    execute(if let Some(url) = &args.report_to { run.report_to(url)? } else { run }, args.detach, args.json)
+    let mut run = Run::create(&Home::locate()?, plan, args.name.as_deref())?;
+    if let Some(url) = &args.report_to {
+        run = run.report_to(url).context("--report-to")?;
+    }
+    execute(run, args.detach, args.json)
 }
 
 pub fn execute(run: Run, detach: bool, json: bool) -> Result<ExitCode> {
     if detach {
-        return match shotclock_sandbox::detach()? {
+        return match platform::detach()? {
             Side::Caller => leave(&run.record(), json),
             Side::Detached => Ok(run.execute(Box::new(|_, _| {})).map(|_| ExitCode::SUCCESS)?),
         };
@@ -67,9 +70,14 @@ pub fn execute(run: Run, detach: bool, json: bool) -> Result<ExitCode> {
     hand_over(&record?, json)
 }
 
+/// Prints what the caller of a detached run needs to find it again.
 fn leave(record: &Record, json: bool) -> Result<ExitCode> {
-    if json { print_json(record) } else { Ok(writeln!(io::stdout(), "{}", record.run)?) }
-        .map(|()| ExitCode::SUCCESS)
+    if json {
+        print_json(record)?;
+    } else {
+        writeln!(io::stdout(), "{}", record.run)?;
+    }
+    Ok(ExitCode::SUCCESS)
 }
 
 /// Does for a run that a server executes what [`execute`] does for one of our own.
@@ -92,9 +100,10 @@ pub fn attend(
 
 /// A second signal gives up on the run's ending.
 fn cancel_on_signals(run: String) -> io::Result<()> {
-    let mut signals = Signals::new(
-        [SIGINT, SIGTERM].into_iter().chain((!shotclock_sandbox::hangups_are_ignored()).then_some(SIGHUP)),
-    )?;
+    let mut signals = Signals::new([SIGINT, SIGTERM])?;
+    if !platform::hangups_are_ignored() {
+        signals.add_signal(SIGHUP)?;
+    }
     std::thread::spawn(move || {
         signals.forever().next();
         std::thread::spawn(move || site::current()?.cancel(&run));
@@ -105,11 +114,14 @@ fn cancel_on_signals(run: String) -> io::Result<()> {
 }
 
 fn in_a_pod(id: &str, url: &str) -> Result<ExitCode> {
-    let (token, mut live) = (std::env::var(TOKEN_VARIABLE).context(TOKEN_VARIABLE)?, None);
+    let token = std::env::var(TOKEN_VARIABLE).context(TOKEN_VARIABLE)?;
+    let mut live = None;
     let record = pod::run(&Home::locate()?, id, url, &token, |run| {
         live.insert(Live::start(&run.record(), run.folder())).observer()
     });
-    live.into_iter().for_each(Live::finish);
+    if let Some(live) = live {
+        live.finish();
+    }
     hand_over(&record?, false)
 }
 
@@ -160,7 +172,9 @@ fn draft(args: &RunArgs) -> Result<Draft> {
         ("--check", "validate.command", args.check.as_deref()),
     ];
     for (flag, key, text) in flags {
-        text.into_iter().for_each(|text| draft.set(Override::text(flag, key, text)));
+        if let Some(text) = text {
+            draft.set(Override::text(flag, key, text));
+        }
     }
     for (key, value) in &args.set {
         draft.set(Override::assignment("--set", key, value));
@@ -171,7 +185,7 @@ fn draft(args: &RunArgs) -> Result<Draft> {
 }
 
 fn dry_run(job: &Job, warnings: &[String], redactor: &Redactor, json: bool) -> Result<ExitCode> {
-    let (parts, longest) = (job.worst_case(), job.longest());
+    let longest = job.longest();
     if json {
         let mut shown =
             serde_json::json!({ "job": job, "longest_seconds": longest.as_secs_f64(), "warnings": warnings });
@@ -179,7 +193,8 @@ fn dry_run(job: &Job, warnings: &[String], redactor: &Redactor, json: bool) -> R
         print_json(&shown)?;
         return Ok(ExitCode::SUCCESS);
     }
-    let sum = parts
+    let sum = job
+        .worst_case()
         .iter()
         .map(|(part, duration)| format!("{part} {}", exact(*duration)))
         .collect::<Vec<_>>()

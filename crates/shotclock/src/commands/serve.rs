@@ -4,6 +4,7 @@ use std::io::Write;
 
 use anyhow::{Result, anyhow, ensure};
 use shotclock_runner::queue;
+use shotclock_sandbox::platform;
 use shotclock_server::{Kubernetes, Settings};
 use shotclock_store::Home;
 
@@ -34,9 +35,9 @@ pub fn serve(args: ServeArgs) -> Result<()> {
 
 pub fn start_queued(id: &str) -> Result<()> {
     // So that nothing which is done to the server's terminal or group reaches the run.
-    rustix::process::setsid()?;
+    platform::start_session()?;
     let home = Home::locate()?;
     let Some(run) = queue::start(&home, &home.find(id)?)? else { return Ok(()) };
-    rustix::stdio::dup2_stderr(std::io::stdout())?;
+    platform::redirect_stderr(std::io::stdout())?;
     Ok(run.execute(Box::new(|_, _| {})).map(drop)?)
 }

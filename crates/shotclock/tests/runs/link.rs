@@ -243,3 +243,19 @@ fn a_run_that_was_resumed_and_has_ended_behind_a_cut_link_is_not_stopped_by_a_la
         server.ended(RUN, "succeeded")["warnings"].to_string().contains("hooks.on_end exited with code 3")
     );
 }
+
+#[test]
+fn a_cancel_does_not_wait_behind_a_message_while_a_hook_holds_up_the_start() {
+    let hub = hub();
+    let server = hub.serve(&[]);
+    let runner = script("hooks.before = './hook'", &[HANG])
+        .program("hook", "touch $SHOTCLOCK_WORKSPACE/started; sleep 600");
+    let running = report(&runner, &server.url, REPORTER);
+    runner.await_file("work/started");
+    // Whether or not the message is taken, the cancel must get through.
+    let sent = hub.shotclock(&["send", "far", "one more thing"]);
+    hub.must(&["cancel", "far"]);
+    let ran = running.finish().ended("cancelled");
+    assert_eq!(sent.code, Some(0), "{sent:?}");
+    assert_eq!(ran.events("message_accepted").len(), 1);
+}

@@ -1,0 +1,79 @@
+//! Git under a keeper, on a clock.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use shotclock_core::outcome::Exit;
+use shotclock_sandbox::{Confinement, Program};
+use shotclock_workspace::{Env, GitCommand, GitFailure, GitRunner};
+
+use super::host::Environment;
+use super::sandbox::Sandbox;
+use crate::cancel::Cancels;
+use crate::process::{Captured, HelperExit, Stderr, Stream, run_to_end};
+
+/// Runs git for one task, with one `hooks.timeout` for all its calls.
+pub(crate) struct TimedGit<'a> {
+    environment: &'a Environment,
+    confinement: Option<Confinement>,
+    timeout: Duration,
+    until: Instant,
+    cancels: &'a Cancels,
+    /// Only a cancel beyond this many stops it.
+    cancels_seen: usize,
+}
+
+impl<'a> TimedGit<'a> {
+    /// Unconfined, for use before the agent has started.
+    pub fn on_host(environment: &'a Environment, cancels: &'a Cancels) -> Self {
+        let timeout = environment.plan.job.hooks.timeout.0;
+        Self {
+            environment,
+            confinement: None,
+            timeout,
+            until: Instant::now() + timeout,
+            cancels,
+            cancels_seen: 0,
+        }
+    }
+
+    /// Confined, for files that the agent has written. A cancelled run has its patch too, so only a further
+    /// cancel stops it.
+    pub fn in_sandbox(sandbox: &Sandbox<'a>, git_folder: &Path, cancels: &'a Cancels) -> Self {
+        Self {
+            confinement: sandbox.confinement_for_git(git_folder),
+            cancels_seen: cancels.count(),
+            ..Self::on_host(sandbox.environment(), cancels)
+        }
+    }
+}
+
+impl GitRunner for TimedGit<'_> {
+    fn host_env(&self) -> Env {
+        self.environment.host_env()
+    }
+
+    async fn run(&self, command: GitCommand<'_>, mut stdout: impl FnMut(&[u8])) -> Result<(), GitFailure> {
+        let program = Program {
+            argv: ["git"].iter().chain(command.args).map(|arg| arg.to_string()).collect(),
+            env: command.env.clone(),
+            dir: command.dir.into(),
+            confinement: self.confinement.clone(),
+        };
+        let mut stderr = Captured::default();
+        let sink = |stream, bytes: &[u8]| match stream {
+            Stream::Stdout => stdout(bytes),
+            Stream::Stderr => stderr.push(bytes),
+        };
+        let interrupt = self.cancels.beyond(self.cancels_seen);
+        let limit = self.until.saturating_duration_since(Instant::now());
+        let spawned = self.environment.spawn(&program, Stderr::Separate, None);
+        match run_to_end(spawned, command.stdin, limit, interrupt, sink).await {
+            HelperExit::Exited(Exit::SUCCESS) => Ok(()),
+            HelperExit::Exited(exit) => Err(GitFailure::Exited { exit, stderr: stderr.last_words() }),
+            HelperExit::Interrupted => Err(GitFailure::Cancelled),
+            HelperExit::TimedOut => Err(GitFailure::TimedOut(self.timeout)),
+            HelperExit::NotStarted(error) => Err(GitFailure::NotStarted(error.to_string())),
+        }
+    }
+}

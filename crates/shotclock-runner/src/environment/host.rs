@@ -1,0 +1,95 @@
+//! Where a run works, and how it starts the user's own programs there.
+
+use std::io;
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+
+use shotclock_sandbox::Program;
+use shotclock_store::{At, Home, RunFolder};
+use shotclock_workspace::{Env, WorkspaceLock};
+
+use super::agent_files::AgentFiles;
+use super::variables::{self, Announcement, RunVariables};
+use crate::plan::Plan;
+use crate::process::{GatewayPort, Process, Stderr};
+
+/// What is fixed about a run once it has its folder. Nothing in it changes while the run lasts.
+pub(crate) struct Environment {
+    pub plan: Plan,
+    /// Where all runs are kept.
+    pub home: Home,
+    pub folder: RunFolder,
+    pub workspace: PathBuf,
+    pub agent_files: AgentFiles,
+    /// The `shotclock` binary.
+    pub own_program: PathBuf,
+    /// Each keeper holds this too, so that no run starts in the workspace while an old tree is dying.
+    lock: Option<WorkspaceLock>,
+}
+
+impl Environment {
+    pub fn new(
+        plan: Plan,
+        home: &Home,
+        folder: &RunFolder,
+        lock: Option<WorkspaceLock>,
+    ) -> shotclock_store::Result<Self> {
+        Ok(Self {
+            workspace: plan.job.workspace.clone().unwrap_or_else(|| folder.private.workspace()),
+            agent_files: AgentFiles::new(folder.private.clone(), &plan.job.report_file()),
+            own_program: std::env::current_exe().at("find", Path::new("the shotclock binary"))?,
+            home: home.clone(),
+            folder: folder.clone(),
+            plan,
+            lock,
+        })
+    }
+
+    /// The runner's variables, for a program to which `output` is the output folder.
+    pub fn run_variables(&self, announced: Announcement, output: &Path) -> RunVariables {
+        RunVariables::new(&self.folder.id, announced, &self.workspace, output, &self.plan.job.report_file())
+    }
+
+    pub(super) fn host_env(&self) -> Env {
+        variables::for_host(&self.plan.job, &self.workspace)
+    }
+
+    /// Starts a hook or the validator script, unconfined, in `dir`. It sees the copy of the output.
+    pub fn spawn_script(
+        &self,
+        script: &Path,
+        dir: PathBuf,
+        announced: Announcement,
+        extra_env: Env,
+    ) -> io::Result<Process> {
+        let copy = self.folder.output(announced.iteration.max(1));
+        let mut env = self.host_env();
+        self.run_variables(announced, &copy).add_to(&mut env, &self.plan.job.env.host);
+        // Bytecode caches are not protected, so Python must not load one that the agent has planted.
+        env.push(("PYTHONPYCACHEPREFIX".into(), self.folder.private.python_cache().into()));
+        // The top of the workspace cannot be protected, so Python must not import from beside a script there.
+        if script.parent() == Some(&self.workspace) {
+            env.push(("PYTHONSAFEPATH".into(), "1".into()));
+        }
+        env.extend(extra_env);
+        let program = Program { argv: vec![script.display().to_string()], env, dir, confinement: None };
+        self.spawn(&program, Stderr::Merged, None)
+    }
+
+    /// Starts any program as it is given, so it is not for use outside this module.
+    pub(super) fn spawn(
+        &self,
+        program: &Program,
+        stderr: Stderr,
+        gateway: Option<GatewayPort>,
+    ) -> io::Result<Process> {
+        // The arguments may hold a whole prompt.
+        let name = program.argv.first().map_or("", String::as_str);
+        tracing::debug!(
+            confined = program.confinement.is_some(),
+            "starting {name} in {}",
+            program.dir.display()
+        );
+        Process::spawn(program, stderr, self.lock.as_ref().map(AsFd::as_fd), gateway)
+    }
+}

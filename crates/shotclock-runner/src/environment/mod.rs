@@ -1,0 +1,17 @@
+//! What a run's programs see, and the only ways to start them.
+//!
+//! An [`Environment`] starts the user's own programs, on the host. Only a [`Sandbox`] starts the agent or
+//! anything that runs its code, so the agent cannot be started before its sandbox has been laid out.
+
+mod agent_files;
+mod git;
+mod host;
+mod sandbox;
+mod variables;
+
+pub use self::agent_files::{AgentFiles, ReportStatus};
+pub(crate) use self::git::TimedGit;
+pub(crate) use self::host::Environment;
+pub(crate) use self::sandbox::{GatewayNotices, NewSandbox, Sandbox, sign_in_for_agent};
+pub use self::sandbox::{SandboxUnavailable, try_mode};
+pub(crate) use self::variables::Announcement;

@@ -1,0 +1,67 @@
+//! The paths and variables that every program in a sandbox has.
+
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use shotclock_core::job::Mode;
+use shotclock_sandbox::{Access, Layout, Walls};
+
+use crate::environment::variables::Defaults;
+
+#[rustfmt::skip]
+const SYSTEM: [&str; 17] = [
+    "/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/opt", "/nix/store", "/run/current-system",
+    "/var/lib/ca-certificates", "/etc/resolv.conf", "/etc/localtime",
+    // Runtimes size their thread pools and heaps by these.
+    "/sys/devices/system/cpu", "/sys/fs/cgroup", "/sys/kernel/mm/transparent_hugepage",
+];
+
+/// They are settled before the agent starts, so no link of the agent's is followed.
+#[derive(Debug)]
+pub(super) struct Contents {
+    pub walls: Walls,
+    pub layout: Layout,
+    pub variables: Defaults,
+}
+
+impl Contents {
+    /// The system's own folders, and nothing else. `None` for the mode that has no sandbox.
+    pub fn of_the_system(mode: Mode) -> Option<Self> {
+        let walls = match mode {
+            Mode::Full => Walls::Full,
+            Mode::Files => Walls::Files,
+            Mode::None => return None,
+        };
+        let mut layout = Layout::default();
+        for path in SYSTEM {
+            layout.grant(Path::new(path), Access::System);
+        }
+        if walls.has_own_mounts() {
+            layout.grant(Path::new("/tmp"), Access::Scratch);
+            layout.grant(Path::new("/var/tmp"), Access::Scratch);
+        }
+        Some(Self { walls, layout, variables: Vec::new() })
+    }
+
+    pub fn set_variable(&mut self, name: &'static str, value: impl Into<String>) {
+        self.variables.push((name, value.into()));
+    }
+
+    pub fn set_path(&mut self, name: &'static str, path: &Path) {
+        self.set_variable(name, path.display().to_string());
+    }
+}
+
+/// The user's home on the host, unless that is `/`.
+pub(super) fn real_home() -> Option<&'static Path> {
+    static HOME: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
+        let home = std::env::home_dir()?.canonicalize().ok()?;
+        home.parent().is_some().then_some(home)
+    });
+    HOME.as_deref()
+}
+
+/// Whether sharing `folder` would share the whole home.
+pub(super) fn holds_the_home(folder: &Path) -> bool {
+    folder.parent().is_none() || real_home().is_some_and(|home| home.starts_with(folder))
+}

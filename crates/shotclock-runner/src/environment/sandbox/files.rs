@@ -1,0 +1,96 @@
+//! The workspace, the paths that the job shares, and what must stay out of sight.
+
+use std::path::Path;
+
+use shotclock_sandbox::{Access, Layout};
+use shotclock_workspace::Repository;
+
+use super::contents::{Contents, holds_the_home, real_home};
+use crate::environment::host::Environment;
+
+pub(super) fn add_workspace(
+    contents: &mut Contents,
+    environment: &Environment,
+    repository: Option<&Repository>,
+) {
+    let wanted = &environment.plan.job.sandbox;
+    let access = if wanted.read_only_workspace { Access::Read } else { Access::Write };
+    contents.layout.grant(&environment.workspace, access.clone());
+    // A repository of dotfiles is around every folder in the home, and belongs to none of them.
+    if let Some(repository) = repository
+        && !holds_the_home(&repository.top)
+    {
+        add_repository(contents, repository, access);
+    }
+    for path in &wanted.read {
+        contents.layout.grant(path, Access::Read);
+    }
+    for path in &wanted.write {
+        contents.layout.grant(path, Access::Write);
+    }
+}
+
+fn add_repository(contents: &mut Contents, repository: &Repository, access: Access) {
+    let layout = &mut contents.layout;
+    if let Some(objects) = repository.borrowed_objects() {
+        layout.grant(&objects, Access::Read);
+    }
+    if contents.walls.has_own_mounts() {
+        for file in repository.config_files() {
+            if let Some(text) = file.without_credentials() {
+                layout.grant(&file.path, Access::Text(text));
+            }
+        }
+    }
+    layout.grant(&repository.top, Access::Read);
+    layout.grant(&repository.common, access.clone());
+    if access == Access::Write {
+        // Only what exists can be made read-only.
+        _ = std::fs::create_dir(repository.common.join("hooks"));
+    }
+}
+
+/// Hides the runs and the user's home, which may lie inside something that is shared. Returns a warning.
+pub(super) fn hide_the_rest(layout: &mut Layout, environment: &Environment) -> Option<String> {
+    for folder in environment.home.folders() {
+        layout.grant(&folder, Access::Hidden);
+    }
+    let home = real_home()?;
+    layout.grant(home, Access::Hidden);
+
+    let wanted = &environment.plan.job.sandbox;
+    let mut shared = wanted.read.iter().chain(&wanted.write);
+    if home != environment.workspace || shared.any(|path| path.canonicalize().is_ok_and(|real| real == home))
+    {
+        return None;
+    }
+    hide_dot_files(layout, home);
+    Some(
+        "the workspace is your home, so its dot files are hidden, toolchains included; work in a folder inside it"
+            .into(),
+    )
+}
+
+fn hide_dot_files(layout: &mut Layout, folder: &Path) {
+    let Ok(entries) = folder.read_dir() else { return };
+    for entry in entries.flatten() {
+        if entry.file_name().as_encoded_bytes().starts_with(b".") {
+            layout.grant(&entry.path(), Access::Hidden);
+            layout.lock(&entry.path());
+        }
+    }
+}
+
+/// Adds what the agent has and its check does not.
+pub(super) fn add_for_agent(layout: &mut Layout, environment: &Environment) {
+    layout.grant(&environment.folder.private.output(), Access::Write);
+    layout.grant(&environment.folder.private.task_logs(), Access::Write);
+    let Some(file) = environment.plan.login_file() else { return };
+    // The agent takes locks in the login's folder, and beside that, before it renews the token.
+    for around in file.ancestors().skip(1).take(2) {
+        if around.parent().is_some() && !layout.is_readable(around) {
+            layout.grant(around, Access::Scratch);
+        }
+    }
+    layout.grant(&file, Access::Write);
+}

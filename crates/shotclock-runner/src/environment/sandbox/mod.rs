@@ -1,0 +1,15 @@
+//! What a job's sandbox holds. `shotclock-sandbox` builds a sandbox; this decides what is in it.
+
+mod availability;
+mod contents;
+mod files;
+mod hints;
+mod home;
+mod known_tools;
+mod launcher;
+mod network;
+mod toolchains;
+
+pub use self::availability::{SandboxUnavailable, try_mode};
+pub(crate) use self::launcher::{NewSandbox, Sandbox};
+pub(crate) use self::network::{GatewayNotices, sign_in_for_agent};

@@ -1,0 +1,277 @@
+//! The compilers, runtimes and download caches that a project needs, without the credentials beside them.
+//!
+//! Each is at the same path as on the host, so that what was built there need not be built again.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use shotclock_agents::{Content, profile};
+use shotclock_core::job::{Agent, McpServer};
+use shotclock_sandbox::Access;
+use shotclock_store::text_file;
+use shotclock_workspace::{Env, credentials};
+
+use super::contents::{Contents, holds_the_home, real_home};
+use super::known_tools::{CERTIFICATES, LAYERED_STORES, MARKS, SETTINGS, STORES, Store};
+use crate::environment::host::Environment;
+use crate::environment::variables::{self, Announcement};
+use crate::plan::variables::host_variable;
+use shotclock_sandbox::platform::is_executable;
+
+/// These folders are long to list, and their links lead nowhere else.
+const SYSTEM_PROGRAMS: [&str; 4] = ["/usr/bin", "/usr/sbin", "/bin", "/sbin"];
+
+pub(super) fn add_toolchains(contents: &mut Contents, environment: &Environment) {
+    let Environment { plan, workspace, .. } = environment;
+    let run = environment.run_variables(Announcement::default(), &environment.folder.private.output());
+    let env = variables::for_guest(&plan.job, &run, &Vec::new(), &environment.agent_files.tools());
+    // The first folder is the runner's own.
+    let path: Vec<_> = paths_in(&env, "PATH").skip(1).collect();
+    let find =
+        |program: &str| path.iter().map(|folder| folder.join(program)).find(|file| is_executable(file));
+
+    let layered = if contents.walls.can_layer_caches() { LAYERED_STORES } else { &[] };
+    for store in STORES.iter().chain(layered) {
+        if find(store.program).is_some() {
+            contents.add_store(store, &env);
+        }
+    }
+    for folder in path.iter().chain(&[workspace.join(".venv/bin"), workspace.join("venv/bin")]) {
+        contents.add_programs_in(folder);
+    }
+    if let Some(program) = program_of(&plan.job.agent).and_then(find) {
+        contents.add_program(&program);
+    }
+
+    let mut named = files_named_by(&plan.job.agent);
+    for variable in CERTIFICATES.into_iter().chain(["LD_LIBRARY_PATH", "PKG_CONFIG_PATH"]) {
+        named.extend(paths_in(&env, variable));
+    }
+    named.push(environment.own_program.clone());
+    for path in named {
+        contents.share(&path);
+        contents.share_packages_of(&path);
+    }
+
+    for variable in ["JAVA_HOME", "GOROOT", "VIRTUAL_ENV", "CONDA_PREFIX"] {
+        for root in paths_in(&env, variable) {
+            contents.add_toolchain_of(&root.join("bin"));
+        }
+    }
+    for folder in workspace.ancestors().skip(1) {
+        contents.add_settings_in(folder);
+    }
+    tune_npm(contents, environment);
+    tune_cargo(contents, environment);
+}
+
+/// The absolute paths that a variable lists.
+fn paths_in<'a>(env: &'a Env, name: &str) -> impl Iterator<Item = PathBuf> + use<'a> {
+    std::env::split_paths(variables::lookup(env, name).unwrap_or_default()).filter(|path| path.is_absolute())
+}
+
+fn program_of(agent: &Agent) -> Option<&str> {
+    match agent.command.first() {
+        Some(program) => Some(program),
+        None => Some(profile(agent.kind).vendor?.program),
+    }
+}
+
+/// The files that the agent is started with, such as the script that an interpreter is to run.
+fn files_named_by(agent: &Agent) -> Vec<PathBuf> {
+    let mut words: Vec<_> = agent.command.iter().chain(&agent.args).collect();
+    for server in agent.mcp.values() {
+        if let McpServer::Command(argv) = server {
+            words.extend(argv);
+        }
+    }
+    let mut files: Vec<_> = words.into_iter().map(PathBuf::from).collect();
+    files.retain(|path| path.is_absolute() && path.is_file());
+    files.extend_from_slice(&agent.skills);
+    files.extend(agent.script.clone());
+    files
+}
+
+impl Contents {
+    /// Whether an agent, this one or an earlier, could have made `path` lead where it does.
+    fn agent_could_redirect(&self, path: &Path) -> bool {
+        for folder in path.ancestors().skip(1) {
+            match folder.canonicalize() {
+                Ok(real) if self.layout.is_writable(&real) => return true,
+                // There is no link from here up.
+                Ok(real) if real == folder => break,
+                _ => {}
+            }
+        }
+        false
+    }
+
+    fn share(&mut self, path: &Path) {
+        if !self.agent_could_redirect(path) {
+            self.share_wherever_it_leads(path);
+        }
+    }
+
+    fn share_wherever_it_leads(&mut self, path: &Path) {
+        let Ok(real) = path.canonicalize() else { return };
+        if holds_the_home(&real) || real == Path::new("/tmp") {
+            return;
+        }
+        // Root must not own the system's files merely because they are on its `PATH`.
+        let is_the_systems = self.layout.access(&real) == Some(&Access::System);
+        self.layout.grant(path, if is_the_systems { Access::System } else { Access::Read });
+    }
+
+    fn add_store(&mut self, store: &Store, env: &Env) {
+        let folder = if let Some(moved) = variables::lookup(env, store.variable) {
+            PathBuf::from(moved)
+        } else if let Some(moved) = host_variable(store.variable) {
+            PathBuf::from(moved)
+        } else if let Some(home) = real_home() {
+            home.join(store.usual)
+        } else {
+            return;
+        };
+        if !folder.is_dir() {
+            return;
+        }
+        self.set_path(store.variable, &folder);
+        if !self.agent_could_redirect(&folder) {
+            for (part, access) in store.parts {
+                self.layout.grant(&folder.join(part), access.clone());
+            }
+        }
+        if store.program == "cargo" {
+            self.add_settings(&folder.join("config.toml"));
+            self.add_settings(&folder.join("config"));
+        }
+    }
+
+    fn add_programs_in(&mut self, folder: &Path) {
+        self.share(folder);
+        self.add_toolchain_of(folder);
+        if SYSTEM_PROGRAMS.iter().any(|system| folder == Path::new(system)) {
+            return;
+        }
+        let Ok(entries) = folder.read_dir() else { return };
+        for entry in entries.flatten() {
+            if entry.file_type().is_ok_and(|kind| kind.is_symlink()) {
+                self.add_program(&entry.path());
+            }
+        }
+    }
+
+    fn add_program(&mut self, program: &Path) {
+        let Ok(real) = program.canonicalize() else { return };
+        if !is_executable(&real) {
+            return;
+        }
+        if !self.layout.is_readable(&real) {
+            self.add_toolchain_of(real.parent().unwrap_or(&real));
+        }
+        if self.layout.access(&real) == Some(&Access::System) && self.layout.is_readable(program) {
+            return;
+        }
+        if self.layout.is_readable(&real) || !self.agent_could_redirect(program) {
+            self.share_wherever_it_leads(program);
+            self.share_packages_of(&real);
+        }
+    }
+
+    /// Shares the outermost `node_modules` that holds `script`.
+    fn share_packages_of(&mut self, script: &Path) {
+        if let Some(packages) = script.ancestors().filter(|folder| folder.ends_with("node_modules")).last() {
+            self.share(packages);
+        }
+    }
+
+    /// Shares the toolchain whose programs are in the folder `programs`, if there is one.
+    fn add_toolchain_of(&mut self, programs: &Path) {
+        if !["bin", "shims", "condabin", "libexec"].iter().any(|name| programs.ends_with(name)) {
+            return;
+        }
+        let Some(root) = programs.parent() else { return };
+        let Ok(real) = root.canonicalize() else { return };
+        // `~/.local` also holds every program's data.
+        if real.ends_with(".local")
+            || self.layout.is_readable(&real)
+            || holds_the_home(&real)
+            || !is_toolchain(&real)
+        {
+            return;
+        }
+        self.layout.grant(root, Access::Read);
+        self.add_settings_in(root);
+        // Version managers look for themselves in the home.
+        for (name, variable) in [(".asdf", "ASDF_DATA_DIR"), ("mise", "MISE_DATA_DIR")] {
+            if root.ends_with(name) {
+                self.set_path(variable, root);
+            }
+        }
+    }
+
+    fn add_settings_in(&mut self, folder: &Path) {
+        for name in SETTINGS {
+            self.add_settings(&folder.join(name));
+        }
+    }
+
+    fn add_settings(&mut self, file: &Path) {
+        if !file.is_file() || self.agent_could_redirect(file) {
+            return;
+        }
+        let text = text_file::read(file, text_file::JOB_BYTES).unwrap_or_default();
+        match credentials::strip(&text) {
+            Some(text) => self.layout.grant(file, Access::Text(text)),
+            None => self.share(file),
+        }
+    }
+}
+
+fn is_toolchain(root: &Path) -> bool {
+    if MARKS.iter().any(|mark| root.join(mark).exists()) {
+        return true;
+    }
+    // Python's library is in a folder that is named for its version.
+    let Ok(libraries) = root.join("lib").read_dir() else { return false };
+    libraries.flatten().any(|library| library.path().join("os.py").exists())
+}
+
+/// Whether the sandbox lets package managers fetch nothing, so that they must use what they have.
+fn is_offline(contents: &Contents, environment: &Environment) -> bool {
+    contents.walls.has_private_network() && environment.plan.job.sandbox.allow_hosts.is_empty()
+}
+
+fn tune_npm(contents: &mut Contents, environment: &Environment) {
+    // `.npmrc` names the registry that the cache was filled from.
+    if let Some(home) = real_home()
+        && let Ok(text) = text_file::read(&home.join(".npmrc"), text_file::JOB_BYTES)
+    {
+        let text = credentials::strip(&text).unwrap_or(text);
+        _ = environment.agent_files.fill_home(&[(".npmrc".into(), Content::Text(text))]);
+    }
+    contents.set_variable("npm_config_update_notifier", "false");
+    if !contents.walls.can_layer_caches() {
+        contents.set_path("npm_config_logs_dir", &environment.folder.private.agent_home().join(".npm/_logs"));
+    }
+    if is_offline(contents, environment) {
+        contents.set_variable("npm_config_prefer_offline", "true");
+    }
+}
+
+fn tune_cargo(contents: &mut Contents, environment: &Environment) {
+    let workspace = &environment.workspace;
+    // A member of a Cargo workspace builds at its top, which the sandbox may not be able to write to.
+    let is_top = |folder: &&Path| {
+        fs::read_to_string(folder.join("Cargo.toml")).is_ok_and(|text| text.contains("[workspace"))
+    };
+    let builds_in = workspace.ancestors().find(is_top).unwrap_or(workspace);
+    if !contents.layout.is_writable(builds_in) {
+        contents.set_path("CARGO_TARGET_DIR", &environment.folder.private.agent_home().join("target"));
+    }
+    // With a lock file cargo asks only for what it lacks, and the refusal then names the host.
+    let has_lock_file = || workspace.ancestors().any(|folder| folder.join("Cargo.lock").exists());
+    if is_offline(contents, environment) && !has_lock_file() {
+        contents.set_variable("CARGO_NET_OFFLINE", "true");
+    }
+}

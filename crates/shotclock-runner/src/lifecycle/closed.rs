@@ -1,0 +1,59 @@
+//! The last stage: telling the user's hook that the run has ended.
+
+use shotclock_core::hooks::Hook;
+use shotclock_core::outcome::Outcome;
+use shotclock_core::views::record::Record;
+
+use super::hooks::HookCall;
+use crate::cancel::Cancels;
+use crate::environment::{Announcement, Environment};
+use crate::judge::Guards;
+
+/// A run whose journal has ended. It has no recorder, so what goes wrong now is in `result.json` alone.
+pub(super) struct Closed<'a> {
+    pub environment: &'a Environment,
+    pub cancels: &'a Cancels,
+    pub record: Record,
+    pub announced: Announcement,
+    pub guards: Guards,
+    pub git_tampering: Option<String>,
+}
+
+impl Closed<'_> {
+    /// Runs `on_end`, and returns the run's record.
+    pub async fn announce_end(self) -> Record {
+        let Some(warning) = self.run_on_end().await else { return self.record };
+        tracing::warn!("{warning}");
+        let Self { environment, mut record, .. } = self;
+        let warning = environment.plan.redactor().text(&warning).into_owned();
+        record.warnings.push(warning.clone());
+        // The stored record lacks any warning about the storing itself, and is absent if that failed.
+        let Some(mut stored) = environment.folder.read_result() else { return record };
+        stored.warnings.push(warning);
+        if let Err(error) = environment.folder.write_result(&stored) {
+            record.warnings.push(error.to_string());
+        }
+        record
+    }
+
+    /// Returns a warning if the hook has failed or could not be trusted.
+    async fn run_on_end(&self) -> Option<String> {
+        let has_ended = self.record.outcome.is_some();
+        if !has_ended || self.environment.plan.job.hooks.on_end.is_none() {
+            return None;
+        }
+        if let Some(changes) = self.guards.tampering().await.or_else(|| self.git_tampering.clone()) {
+            return Some(format!(
+                "hooks.on_end was not run, since files that it relies on changed: {changes}"
+            ));
+        }
+        let call =
+            HookCall { hook: Hook::OnEnd, record: &self.record, announced: self.announced, approval: None };
+        let ending = call.run(self.environment, self.cancels).await?.ending?;
+        Some(if ending.outcome == Outcome::Cancelled {
+            "hooks.on_end was cancelled".into()
+        } else {
+            ending.message
+        })
+    }
+}

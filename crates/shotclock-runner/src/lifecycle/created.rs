@@ -1,0 +1,206 @@
+//! The first stage: getting the workspace and the sandbox ready.
+
+use std::pin::pin;
+use std::sync::Arc;
+
+use shotclock_core::conclusion::Halt;
+use shotclock_core::hooks::Hook;
+use shotclock_core::job::{Checkout, Mode};
+use shotclock_core::outcome::{Ending, Reason};
+use shotclock_store::remove_tree;
+use shotclock_workspace::{Baseline, GitGuard, GitSettings, GuardedPaths, Repository, check_out};
+
+use super::halted::Halted;
+use super::hooks::HookCall;
+use super::prepared::{Prepared, no_patch};
+use crate::blocking::off_thread;
+use crate::cancel::Cancels;
+use crate::environment::{Announcement, Environment, NewSandbox, Sandbox, TimedGit, try_mode};
+use crate::judge::Guards;
+use crate::recorder::{Recorder, storage_fault};
+use crate::supervise::Commands;
+
+/// A run that hears signals and commands, and has started nothing.
+pub(super) struct Created<'a> {
+    pub environment: &'a Environment,
+    pub recorder: &'a Recorder,
+    pub cancels: &'a Cancels,
+}
+
+impl<'a> Created<'a> {
+    /// Gets everything ready for the agent. The error is a run that has ended before that.
+    ///
+    /// A hook or a checkout may take minutes, so commands are stored and answered meanwhile.
+    pub async fn prepare(self, mut commands: Commands) -> Result<Prepared<'a>, Halted<'a>> {
+        let Self { environment, recorder, cancels } = self;
+        let mut guards = Guards::default();
+        let ready = {
+            let mut steps = pin!(self.take_steps(&mut guards));
+            loop {
+                tokio::select! {
+                    ready = &mut steps => break ready,
+                    caller = commands.next() => {
+                        let answer = recorder.accept(&environment.plan.job, caller.command.clone());
+                        caller.answer(&answer);
+                    }
+                }
+            }
+        };
+        match ready {
+            Ok((NewSandbox { sandbox, notices, .. }, baseline)) => {
+                Ok(Prepared { sandbox, notices, baseline, guards, commands, recorder, cancels })
+            }
+            Err(ending) => Err(Halted {
+                environment,
+                recorder,
+                cancels,
+                halt: Halt::Ended(ending),
+                announced: Announcement::default(),
+                guards,
+                git_tampering: None,
+            }),
+        }
+    }
+
+    /// Fills in `guards` as it goes, since `on_end` needs them even if a later step fails.
+    async fn take_steps(&self, guards: &mut Guards) -> Result<(NewSandbox<'a>, Option<Baseline>), Ending> {
+        let environment = self.environment;
+        self.recorder.warn_of(environment.plan.warnings.clone());
+        let agent_files = &environment.agent_files;
+        agent_files
+            .set_up(&environment.own_program, environment.plan.report.as_deref())
+            .map_err(|error| storage_fault(&error))?;
+        if !self.has_had_an_agent() {
+            self.prepare_workspace().await?;
+        }
+
+        guards.paths = Arc::new(self.read_guarded_paths().await.map_err(|error| storage_fault(&error))?);
+        for path in guards.paths.protected.missing() {
+            self.recorder.warn(format!("validate.protect names {}, which does not exist", path.display()));
+        }
+        if let Some(changes) = guards.tampering().await {
+            return Err(Ending::tampered(&changes));
+        }
+
+        let repository = self.find_repository();
+        let settings = self.read_git_settings(repository.as_ref()).await;
+        let new = Sandbox::lay_out(environment, &guards.paths, repository.as_ref(), &settings)
+            .map_err(|error| storage_fault(&error))?;
+        self.recorder.warn_of(new.warnings.clone());
+        // The guard opens folders that an earlier agent has closed, and the baseline must see into them.
+        guards.git = self.arm_git_guard(repository.clone(), settings.clone()).await;
+        let baseline = match &repository {
+            Some(repository) => self.take_baseline(repository, &settings).await,
+            None => None,
+        };
+        match self.cancels.ending() {
+            Some(ending) => Err(ending),
+            None => Ok((new, baseline)),
+        }
+    }
+
+    /// Whether an earlier runner got as far as the agent, so that the workspace is the agent's by now.
+    fn has_had_an_agent(&self) -> bool {
+        self.recorder.ledger().has_started_an_agent
+    }
+
+    async fn prepare_workspace(&self) -> Result<(), Ending> {
+        let job = &self.environment.plan.job;
+        // Without these steps the agent's own start is the first thing to happen, and tells as much.
+        if job.checkout.is_some() || job.hooks.before.is_some() {
+            try_mode(job.sandbox.mode).map_err(|error| error.ending())?;
+        }
+        if let Some(checkout) = &job.checkout {
+            self.check_out(checkout).await?;
+        }
+        let record = self.recorder.record();
+        let call = HookCall {
+            hook: Hook::Before,
+            record: &record,
+            announced: Announcement::default(),
+            approval: None,
+        };
+        let Some(result) = call.run(self.environment, self.cancels).await else { return Ok(()) };
+        self.recorder.note(result.event);
+        result.ending.map_or(Ok(()), Err)
+    }
+
+    async fn check_out(&self, checkout: &Checkout) -> Result<(), Ending> {
+        let workspace = &self.environment.workspace;
+        // An earlier runner may have got part of the way.
+        _ = remove_tree(workspace);
+        let git = TimedGit::on_host(self.environment, self.cancels);
+        let Err(error) = check_out(&git, checkout, workspace).await else { return Ok(()) };
+        let failure = Ending::runner_error(Reason::Spawn, format!("the checkout failed: {error}"));
+        Err(self.cancels.ending().unwrap_or(failure))
+    }
+
+    async fn read_guarded_paths(&self) -> shotclock_store::Result<GuardedPaths> {
+        let Environment { plan, workspace, home, folder, .. } = self.environment;
+        let mut paths = GuardedPaths::of(&plan.job, plan.job_file.as_deref(), workspace, home.path());
+        let has_had_an_agent = self.has_had_an_agent();
+        if paths.is_empty() && !has_had_an_agent {
+            return Ok(paths);
+        }
+        let private = folder.private.clone();
+        off_thread(move || {
+            let earlier = if has_had_an_agent { GuardedPaths::load(&private)? } else { None };
+            paths.read(earlier.unwrap_or_default(), &private)?;
+            Ok(paths)
+        })
+        .await
+    }
+
+    fn find_repository(&self) -> Option<Repository> {
+        match Repository::around(&self.environment.workspace, &self.environment.plan.job.sandbox) {
+            Ok(repository) => repository,
+            Err(error) => {
+                self.recorder.warn(error.to_string());
+                None
+            }
+        }
+    }
+
+    async fn read_git_settings(&self, repository: Option<&Repository>) -> GitSettings {
+        let dir = match repository {
+            Some(repository) => &repository.top,
+            // Outside a repository, only a sandbox's home has a use for the settings.
+            None if self.environment.plan.job.sandbox.mode == Mode::None => return GitSettings::default(),
+            None => &self.environment.workspace,
+        };
+        GitSettings::read(&TimedGit::on_host(self.environment, self.cancels), dir).await
+    }
+
+    async fn arm_git_guard(
+        &self,
+        repository: Option<Repository>,
+        settings: GitSettings,
+    ) -> Option<Arc<GitGuard>> {
+        let sandbox = self.environment.plan.job.sandbox.clone();
+        if repository.is_none() && sandbox.mode == Mode::None {
+            return None;
+        }
+        let workspace = self.environment.workspace.clone();
+        let home = self.environment.home.clone();
+        let arm = move || GitGuard::arm(&workspace, &sandbox, repository.as_ref(), &settings, home.path());
+        off_thread(arm).await.map(Arc::new)
+    }
+
+    async fn take_baseline(&self, repository: &Repository, settings: &GitSettings) -> Option<Baseline> {
+        let Environment { workspace, home, folder, .. } = self.environment;
+        let git = TimedGit::on_host(self.environment, self.cancels);
+        let baseline =
+            Baseline::new(&git, folder.private.git(), workspace, repository, settings, home.path());
+        // A resumed run goes on from the baseline that its first runner took.
+        if self.has_had_an_agent() && baseline.git_folder().exists() {
+            return Some(baseline);
+        }
+        match baseline.take(&git, repository, settings).await {
+            Ok(()) => Some(baseline),
+            Err(error) => {
+                self.recorder.warn(no_patch(&error));
+                None
+            }
+        }
+    }
+}

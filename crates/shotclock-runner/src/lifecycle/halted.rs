@@ -1,0 +1,108 @@
+//! The third stage: the last word on the run, and the end of its journal.
+
+use shotclock_core::conclusion::{Findings, Halt};
+use shotclock_core::hooks::Hook;
+use shotclock_core::journal::Event;
+use shotclock_core::outcome::Ending;
+use shotclock_core::views::record::Record;
+use shotclock_store::{RunFolder, sync_tree};
+
+use super::closed::Closed;
+use super::hooks::HookCall;
+use crate::blocking::off_thread;
+use crate::cancel::Cancels;
+use crate::environment::{Announcement, Environment};
+use crate::judge::Guards;
+use crate::recorder::{Recorder, storage_fault};
+
+/// A run in which no agent is running, or will be under this runner.
+pub(super) struct Halted<'a> {
+    pub environment: &'a Environment,
+    pub recorder: &'a Recorder,
+    pub cancels: &'a Cancels,
+    pub halt: Halt,
+    pub announced: Announcement,
+    pub guards: Guards,
+    /// Names a change to git's settings that could not be put right.
+    pub git_tampering: Option<String>,
+}
+
+impl<'a> Halted<'a> {
+    /// Audits the run, runs `on_success`, and ends the journal.
+    pub async fn close(self) -> Closed<'a> {
+        let mut halt = self.halt.clone().review(Findings {
+            git_tampering: self.git_tampering.clone(),
+            audit: self.recorder.audit().err().map(|finding| finding.to_string()),
+            storage_fault: self.recorder.fault(),
+            cancel: self.cancels.ending(),
+        });
+        if let Some(success) = halt.success()
+            && let Some(failure) = self.run_on_success(success).await
+        {
+            halt = Halt::Ended(failure);
+        }
+        let unsynced = self.sync_files(&halt).await.err().map(|error| storage_fault(&error));
+        halt = halt
+            .review(Findings { storage_fault: self.recorder.fault().or(unsynced), ..Findings::default() });
+
+        let record = self.store(halt);
+        tracing::info!("the run is {}: {}", record.status(), record.message.as_deref().unwrap_or("it waits"));
+        let Self { environment, cancels, announced, guards, git_tampering, .. } = self;
+        Closed { environment, cancels, record, announced, guards, git_tampering }
+    }
+
+    /// Returns the ending that takes the place of `success`, if the hook calls for one.
+    async fn run_on_success(&self, success: &Ending) -> Option<Ending> {
+        self.environment.plan.job.hooks.on_success.as_ref()?;
+        let record = self.recorder.preview(success);
+        let call =
+            HookCall { hook: Hook::OnSuccess, record: &record, announced: self.announced, approval: None };
+        let result = call.run(self.environment, self.cancels).await?;
+        self.recorder.note(result.event);
+        result.ending
+    }
+
+    /// Syncs what the journal is about to vouch for, and what a later runner would need.
+    async fn sync_files(&self, halt: &Halt) -> shotclock_store::Result<()> {
+        let RunFolder { dir, private, .. } = &self.environment.folder;
+        let mut paths = vec![dir.clone()];
+        match halt {
+            Halt::Parked { .. } => paths.push(private.path().into()),
+            // A session may be large, and must not hold up an ending. A resume can do without it.
+            Halt::Ended(ending) if !ending.outcome.is_fine() => {
+                paths.extend([private.job(), private.guarded()])
+            }
+            Halt::Ended(_) => {}
+        }
+        off_thread(move || paths.iter().try_for_each(|path| sync_tree(path))).await
+    }
+
+    /// Ends the journal, and returns the record to report.
+    fn store(&self, halt: Halt) -> Record {
+        let needs_its_record = halt.needs_its_record();
+        self.recorder.seal();
+        let (mut record, mut fault) = self.write_last(halt.into_event());
+        if needs_its_record && let Some(ending) = fault.take() {
+            // The last line may be in the file even so, and so it is taken back there too.
+            (record, fault) = self.write_last(Event::RunEnded(ending));
+        }
+        if let Some(fault) = fault
+            && record.message.as_ref() != Some(&fault.message)
+        {
+            record.warnings.push(fault.message);
+        }
+        record
+    }
+
+    /// Writes `event` and then `result.json`. Returns the record, and the fault if either is not stored.
+    fn write_last(&self, event: Event) -> (Record, Option<Ending>) {
+        self.recorder.note(event);
+        let record = self.recorder.record_at_rest();
+        if !self.recorder.is_stored() {
+            // With no `result.json`, the next reader goes by what the journal really holds.
+            return (record, self.recorder.fault());
+        }
+        let written = self.environment.folder.write_result(&record);
+        (record, written.err().map(|error| storage_fault(&error)))
+    }
+}

@@ -1,0 +1,24 @@
+//! The stages of a run. Each is a type that only the stage before it can make, so a wrong order does not
+//! compile.
+//!
+//! | Stage | What is true of it | What it does next |
+//! |---|---|---|
+//! | [`Run`] | It has a folder, a journal and a control socket. | Starts the runtime, the logs and the exports |
+//! | `Created` | It hears signals and commands. | The checkout, `before`, the guards, the sandbox and the baseline |
+//! | `Prepared` | Its sandbox is laid out. | Runs the agent, and saves what it did |
+//! | `Halted` | No agent is running, or will be. | The audit, `on_success`, and the journal's last event |
+//! | `Closed` | Its journal has ended. | `on_end` |
+
+mod closed;
+mod created;
+mod halted;
+mod hooks;
+mod listen;
+mod prepared;
+mod run;
+mod start;
+pub(crate) mod stored_job;
+
+pub use self::run::Run;
+pub use self::start::StartError;
+pub(crate) use self::start::{check_unchanged, start_event};

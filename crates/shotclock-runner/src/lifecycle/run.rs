@@ -1,0 +1,184 @@
+//! Giving a run its folder and its runner.
+
+use std::cell::Cell;
+use std::io;
+use std::os::unix::net::UnixListener;
+
+use shotclock_client::control;
+use shotclock_core::journal::Event;
+use shotclock_core::outcome::Ending;
+use shotclock_core::resumption::Changes;
+use shotclock_core::views::record::{Record, State};
+use shotclock_sandbox::platform;
+use shotclock_store::{At, Home, RunFolder, write_atomically};
+
+use super::created::Created;
+use super::listen::Listener;
+use super::start::{StartError, check_unchanged, lock_workspace, start_event};
+use super::stored_job::{self, StagedJob};
+use crate::cancel::Cancels;
+use crate::environment::Environment;
+use crate::export::{Exports, Link};
+use crate::plan::variables::host_variable;
+use crate::plan::{Plan, STACK_BYTES};
+use crate::recorder::{Observer, Recorder};
+use crate::supervise::Commands;
+
+/// A run that has its folder and can be addressed, and has started nothing yet.
+pub struct Run {
+    environment: Environment,
+    recorder: Recorder,
+    socket: UnixListener,
+    cancels: Cancels,
+    /// What the person who resumes the run tells the agent.
+    message: Option<String>,
+    /// Set where SIGTERM does not mean that someone has cancelled the run.
+    on_sigterm: Option<Ending>,
+}
+
+impl Run {
+    /// Makes a new run. If this fails, there is none.
+    pub fn create(home: &Home, plan: Plan, name: Option<&str>) -> Result<Self, StartError> {
+        let claim = home.claim(name)?;
+        let folder = claim.folder.clone();
+        let lock = lock_workspace(home, &plan.job)?;
+        let environment = Environment::new(plan, home, &folder, lock)?;
+        let plan = &environment.plan;
+
+        // The private job is synced only if the run comes to rest where a later runner can use it.
+        let private_job = stored_job::to_toml(&plan.job_to_resume_from(), &plan.derived_keys, &folder)?;
+        write_atomically(&folder.private.job(), private_job.as_bytes())?;
+        let socket = bind(&folder)?;
+
+        let job = stored_job::to_toml(&plan.job, &[], &folder)?;
+        let start = start_event(&plan.job, &folder, plan.login(), host_variable("TRACEPARENT").as_deref());
+        let recorder = Recorder::create(claim, &job, plan.redactor(), vec![start])?;
+        Ok(Self::new(environment, recorder, socket, None))
+    }
+
+    /// Becomes the runner of a run whose journal `recorder` holds. If this fails, the run is as it was.
+    pub(crate) fn resume(
+        home: &Home,
+        plan: Plan,
+        folder: &RunFolder,
+        recorder: Recorder,
+        changes: &Changes,
+    ) -> Result<Self, StartError> {
+        let lock = lock_workspace(home, &plan.job)?;
+        check_unchanged(folder, &recorder)?;
+        let environment = Environment::new(plan, home, folder, lock)?;
+        let plan = &environment.plan;
+        let socket = bind(folder)?;
+        let job = StagedJob::write(&plan.job_to_resume_from(), &plan.derived_keys, folder)?;
+
+        let mut message = changes.words.clone();
+        let event = if recorder.so_far().state == State::Queued {
+            message = message.or_else(|| recorder.ledger().queued_prompt.clone());
+            Event::RunDequeued { workspace: environment.workspace.clone(), login: plan.login() }
+        } else {
+            Event::RunResumed { changes: changes.listed(&plan.job) }
+        };
+        recorder.reopen_with(event)?;
+        job.commit()?;
+        Ok(Self::new(environment, recorder, socket, message))
+    }
+
+    fn new(
+        environment: Environment,
+        recorder: Recorder,
+        socket: UnixListener,
+        message: Option<String>,
+    ) -> Self {
+        Self { environment, recorder, socket, cancels: Cancels::default(), message, on_sigterm: None }
+    }
+
+    /// Has the run report to the server at `url`. If that refuses, the run is removed.
+    pub fn report_to(self, url: &str) -> Result<Self, StartError> {
+        if let Err(error) = Link::establish(self.folder(), url, self.environment.plan.job.longest()) {
+            self.folder().remove()?;
+            return Err(StartError::NotReported(error));
+        }
+        Ok(self)
+    }
+
+    pub fn folder(&self) -> &RunFolder {
+        &self.environment.folder
+    }
+
+    pub fn record(&self) -> Record {
+        self.recorder.record()
+    }
+
+    /// Cancels the run when whoever was to read its result has gone.
+    pub fn cancel_if_stdout_closes(&self) {
+        let cancels = self.cancels.clone();
+        std::thread::spawn(move || {
+            // The hang-up may come with a signal, and must not count as a second cancel.
+            if platform::wait_for_stdout_to_close().is_ok() && cancels.count() == 0 {
+                cancels.add(Ending::cancelled("because stdout was closed"));
+            }
+        });
+    }
+
+    pub(crate) fn end_on_sigterm_as(&mut self, ending: Ending) {
+        self.on_sigterm = Some(ending);
+    }
+
+    /// Takes the run to its ending. It fails only if this process cannot get a thread or a descriptor.
+    pub fn execute(self, observer: Observer) -> io::Result<Record> {
+        let Self { environment, recorder, socket, cancels, message, on_sigterm } = self;
+        let (exports, warnings) = Exports::start(&environment.folder, &environment.plan.job, recorder.seq());
+        recorder.go_live(exports.waking(observer));
+        tracing::info!(
+            pid = std::process::id(),
+            "shotclock {} runs {}",
+            env!("CARGO_PKG_VERSION"),
+            environment.folder.id
+        );
+        recorder.warn_of(warnings);
+
+        let (callers, commands) = Commands::channel();
+        let is_in_a_pod = on_sigterm.is_some();
+        let listener = Listener {
+            recorder: &recorder,
+            cancels: &cancels,
+            callers,
+            on_sigterm,
+            is_over: Cell::new(false),
+        };
+        let stages = async {
+            let created = Created { environment: &environment, recorder: &recorder, cancels: &cancels };
+            let halted = match created.prepare(commands).await {
+                Ok(prepared) => prepared.run_agent(message).await,
+                Err(halted) => halted,
+            };
+            let mut record = halted.close().await.announce_end().await;
+            listener.is_over.set(true);
+
+            // A pod has the only copy of its run, so it uses all of its grace period to send that.
+            let cancels_seen = if is_in_a_pod { usize::MAX } else { cancels.count() };
+            record.warnings.extend(exports.finish(&cancels, cancels_seen).await);
+            record
+        };
+
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .thread_stack_size(STACK_BYTES)
+            .enable_all()
+            .build()?;
+        let record = runtime.block_on(async {
+            let listening = listener.listen(socket)?;
+            tokio::select! {
+                biased;
+                never = listening => match never {},
+                record = stages => Ok(record),
+            }
+        });
+        // File work that outlasted its limit must not hold up the exit.
+        runtime.shutdown_background();
+        record
+    }
+}
+
+fn bind(folder: &RunFolder) -> shotclock_store::Result<UnixListener> {
+    control::bind(&folder.private).at("listen in", folder.private.path())
+}

@@ -1,0 +1,98 @@
+//! What must hold before a process becomes a run's runner.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use shotclock_client::control;
+use shotclock_core::job::{Job, Login};
+use shotclock_core::journal::{Event, FORMAT, RunStart};
+use shotclock_store::{Home, RunFolder};
+use shotclock_workspace::{GuardedPaths, WorkspaceLock};
+
+use crate::export::{LinkError, trace_parent};
+use crate::recorder::Recorder;
+
+/// How long the keeper of a killed runner may take to free the workspace.
+const DYING_TREE: Duration = Duration::from_secs(1);
+const RETRY: Duration = Duration::from_millis(5);
+
+/// Why a run was not started, or not taken up again.
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error("{holder} is already working in {}; wait for it, cancel it, or give this job a [checkout] of its own", workspace.display())]
+    WorkspaceBusy { workspace: PathBuf, holder: String },
+    #[error(
+        "files that the job relies on have changed since the run began ({0}); put them back, and give a mended hook a new name"
+    )]
+    Changed(String),
+    #[error(transparent)]
+    NotReported(LinkError),
+    #[error(transparent)]
+    Store(#[from] shotclock_store::Error),
+}
+
+/// The first event of a run's journal.
+pub(crate) fn start_event(
+    job: &Job,
+    folder: &RunFolder,
+    login: Option<Login>,
+    traceparent: Option<&str>,
+) -> Event {
+    Event::RunStarted(Box::new(RunStart {
+        format: FORMAT,
+        version: env!("CARGO_PKG_VERSION").into(),
+        run: folder.id.clone(),
+        name: job.name.clone(),
+        agent: job.agent.kind,
+        login,
+        sandbox: job.sandbox.mode,
+        workspace: job.workspace.clone().unwrap_or_else(|| folder.private.workspace()),
+        max_iterations: job.validate.max_iterations,
+        traceparent: traceparent.and_then(trace_parent),
+    }))
+}
+
+/// Refuses to take a run up whose job file or host scripts have changed since its agent first started.
+pub(crate) fn check_unchanged(folder: &RunFolder, recorder: &Recorder) -> Result<(), StartError> {
+    if recorder.ledger().has_started_an_agent
+        && let Some(guarded) = GuardedPaths::load(&folder.private)?
+        && let Some(changes) = guarded.fixed.changes()
+    {
+        return Err(StartError::Changed(changes));
+    }
+    Ok(())
+}
+
+/// `None` for a job that needs no folder to itself.
+pub(super) fn lock_workspace(home: &Home, job: &Job) -> Result<Option<WorkspaceLock>, StartError> {
+    let Some(workspace) = job.exclusive_workspace() else { return Ok(None) };
+    if let Some(lock) = WorkspaceLock::try_take(workspace)? {
+        return Ok(Some(lock));
+    }
+    let busy = |holder| StartError::WorkspaceBusy { workspace: workspace.into(), holder };
+    if let Some(run) = run_working_in(home, workspace)? {
+        return Err(busy(format!("run {run}")));
+    }
+    // The holder is a run of another home, or the keeper of a runner that has just been killed.
+    let give_up = Instant::now() + DYING_TREE;
+    while Instant::now() < give_up {
+        if let Some(lock) = WorkspaceLock::try_take(workspace)? {
+            return Ok(Some(lock));
+        }
+        std::thread::sleep(RETRY);
+    }
+    Err(busy("another run".into()))
+}
+
+fn run_working_in(home: &Home, workspace: &Path) -> shotclock_store::Result<Option<String>> {
+    for folder in home.runs()? {
+        if !folder.result().exists()
+            && folder.is_live()
+            && let Ok(record) = control::record(&folder)
+            && record.workspace == workspace
+        {
+            return Ok(Some(record.run));
+        }
+    }
+    Ok(None)
+}

@@ -1,0 +1,164 @@
+//! Runs that wait for a server to start them.
+//!
+//! A queued run is a run folder like any other, with no runner yet. To start it is to take its journal's
+//! lock and find it still queued, so nothing can start it twice.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use shotclock_core::conclusion::not_started;
+use shotclock_core::job::{Draft, Job};
+use shotclock_core::journal::Event;
+use shotclock_core::outcome::Reason;
+use shotclock_core::resumption::Changes;
+use shotclock_core::views::record::{Record, State};
+use shotclock_store::{
+    At, Claim, Home, RemoteRun, RunFolder, create_private_dir, sync_tree, write_atomically,
+};
+pub use shotclock_workspace::is_locked as is_busy;
+
+use super::error::{OfflineError, Result};
+use super::takeover::{stored_job, take_over};
+use crate::lifecycle::stored_job::to_toml;
+use crate::lifecycle::{Run, StartError, start_event};
+use crate::plan::{self, Plan};
+use crate::recorder::Recorder;
+
+/// The way from the sent files to a run's own workspace.
+const OWN_WORKSPACE: &str = "../workspace";
+
+/// A job that has come over the API.
+pub struct Submission {
+    pub draft: Draft,
+    pub files: Vec<SentFile>,
+    pub traceparent: Option<String>,
+    pub is_for_a_pod: bool,
+}
+
+pub struct SentFile {
+    /// Its path below the folder that the job's relative paths start from.
+    pub path: PathBuf,
+    pub content: Vec<u8>,
+    pub is_executable: bool,
+}
+
+impl SentFile {
+    fn write_to(&self, path: &Path) -> io::Result<()> {
+        if let Some(folder) = path.parent() {
+            fs::create_dir_all(folder)?;
+        }
+        let mode = if self.is_executable { 0o755 } else { 0o644 };
+        File::options().write(true).create_new(true).mode(mode).open(path)?.write_all(&self.content)
+    }
+}
+
+/// Makes a queued run. Once this returns, the run survives a power cut.
+pub fn submit(claim: Claim, submission: Submission) -> Result<Record> {
+    let Submission { draft, files, traceparent, is_for_a_pod } = submission;
+    let folder = claim.folder.clone();
+    let sent = folder.private.sent();
+    create_private_dir(&sent)?;
+    for file in &files {
+        let path = sent.join(&file.path);
+        file.write_to(&path).at("write", &path)?;
+    }
+
+    let mut draft = draft.based_in(sent);
+    if !draft.has("workspace") && !draft.has("checkout") {
+        create_private_dir(&folder.private.workspace())?;
+        draft.add("workspace", OWN_WORKSPACE);
+    }
+    // A hardened pod has no user namespaces.
+    if is_for_a_pod && !draft.has("sandbox.mode") {
+        draft.add("sandbox.mode", "files");
+    }
+    let (job, redactor, login) = if is_for_a_pod {
+        let job = check_for_a_pod(&draft, &folder)?;
+        RemoteRun { is_ours: true, ..RemoteRun::default() }.save(&folder)?;
+        let redactor = plan::redactor(&job, None).into();
+        (job, redactor, None)
+    } else {
+        let plan = check_for_this_machine(&draft, &folder)?;
+        (plan.job.clone(), plan.redactor(), plan.login())
+    };
+
+    write_atomically(&folder.private.job(), to_toml(&job, &draft.derived_keys(), &folder)?.as_bytes())?;
+    sync_tree(folder.private.path())?;
+    let events = vec![
+        start_event(&job, &folder, login, traceparent.as_deref()),
+        Event::RunQueued { changes: Vec::new(), prompt: None },
+    ];
+    let recorder = Recorder::create(claim, &to_toml(&job, &[], &folder)?, redactor, events)?;
+    recorder.try_commit()?;
+    let record = recorder.record_at_rest();
+    folder.write_result(&record)?;
+    Ok(record)
+}
+
+fn check_for_this_machine(draft: &Draft, folder: &RunFolder) -> Result<Plan> {
+    let mut job = draft.resolve()?.job;
+    for (key, path) in job.files_mut() {
+        // Reading a pipe would hold the server up, and leave nothing for the runner.
+        if folder.private.sent().join(&path).metadata().is_ok_and(|metadata| !metadata.is_file()) {
+            return Err(draft.mistake(key, format!("{} is not a file", path.display())).into());
+        }
+    }
+    Ok(Plan::new(draft)?)
+}
+
+/// An absolute path is one in the pod's image, and can be checked only there.
+fn check_for_a_pod(draft: &Draft, folder: &RunFolder) -> Result<Job> {
+    let check = |key: &str, path: &Path| {
+        if path.is_absolute() || folder.private.sent().join(path).exists() {
+            return Ok(());
+        }
+        Err(draft.mistake(key, format!("{} is not among the files that were sent", path.display())))
+    };
+    let mut job = draft.resolve()?.job;
+    for (key, path) in job.files_mut() {
+        check(key, path)?;
+    }
+    for (key, path) in job.host_scripts_mut() {
+        check(key, path)?;
+    }
+    if let Some(workspace) = &job.workspace {
+        check("workspace", workspace)?;
+    }
+    Ok(job)
+}
+
+/// The folder that a queued run has to wait for while another run is working in it.
+///
+/// A job that cannot be read waits for nothing, so that [`start`] ends it with the reason.
+pub fn wanted_workspace(folder: &RunFolder) -> Option<PathBuf> {
+    let job = stored_job(folder).ok()?.resolve().ok()?.job;
+    job.exclusive_workspace().map(Into::into)
+}
+
+/// Becomes the runner of a queued run. `None` if it has left the queue, or if its job can no longer
+/// start, which ends it.
+pub fn start(home: &Home, folder: &RunFolder) -> Result<Option<Run>> {
+    let ending = match dequeue(home, folder) {
+        Ok(run) => return Ok(run),
+        Err(error @ OfflineError::Start(StartError::WorkspaceBusy { .. })) => return Err(error),
+        Err(OfflineError::Store(error) | OfflineError::Start(StartError::Store(error))) => {
+            not_started(Reason::Storage, &error.to_string())
+        }
+        // The error's line is left out, since it is one of a file that nobody wrote.
+        Err(OfflineError::Job(error)) => not_started(Reason::Spawn, &error.problem.to_string()),
+        Err(error) => not_started(Reason::Spawn, &error.to_string()),
+    };
+    folder.end_pending(ending)?;
+    Ok(None)
+}
+
+fn dequeue(home: &Home, folder: &RunFolder) -> Result<Option<Run>> {
+    let plan = Plan::new(&stored_job(folder)?)?;
+    let Some(recorder) = take_over(folder, &plan.redactor())? else { return Ok(None) };
+    if recorder.so_far().state != State::Queued {
+        return Ok(None);
+    }
+    Ok(Some(Run::resume(home, plan, folder, recorder, &Changes::default())?))
+}

@@ -1,0 +1,117 @@
+//! Taking a parked or ended run up again.
+
+use std::sync::Arc;
+
+use shotclock_client::control;
+use shotclock_core::job::{Draft, Job, JobError};
+use shotclock_core::journal::Event;
+use shotclock_core::resumption::{self, Changes};
+use shotclock_store::redact::Redactor;
+use shotclock_store::{Home, RemoteRun, RunFolder};
+
+use super::error::{OfflineError, Result};
+use super::takeover::{stored_job, take_over};
+use crate::lifecycle::stored_job::StagedJob;
+use crate::lifecycle::{Run, check_unchanged};
+use crate::plan::{self, Plan};
+use crate::recorder::Recorder;
+
+/// Who is to run a run that is taken up again.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Taker {
+    /// The calling process, unless the run belongs in a pod.
+    Caller,
+    /// A server, from its queue.
+    Queue,
+}
+
+/// What has become of a run that was taken up again.
+pub enum Woken {
+    /// The caller is to execute it.
+    Here(Box<Run>),
+    Queued,
+}
+
+pub fn resume(home: &Home, folder: &RunFolder, changes: &Changes, taker: Taker) -> Result<Woken> {
+    let record = control::reconciled_record(folder)?;
+    resumption::check_run(&record)?;
+    let mut draft = stored_job(folder)?;
+    let before = draft.resolve()?.job;
+    changes.apply(&mut draft, &record)?;
+    let next = NextJob::of(folder, &draft)?;
+    resumption::check_job(&before, &next.job, &record)?;
+
+    let taken = || OfflineError::Taken { run: folder.id.clone() };
+    let recorder = take_over(folder, &next.redactor())?.ok_or_else(taken)?;
+    // Another command may have resumed the run, and seen it come to rest again, since the checks above.
+    if recorder.so_far().state != record.state || recorder.so_far().ended != record.ended {
+        return Err(taken());
+    }
+    next.wake(home, folder, recorder, changes, taker)
+}
+
+/// A run's job, made ready for whoever is to run it next.
+pub(super) struct NextJob {
+    pub job: Job,
+    derived_keys: Vec<&'static str>,
+    site: Site,
+}
+
+/// Where a job is to run.
+enum Site {
+    /// A job that cannot start now can still take a message or a decision, so the error waits.
+    Here(std::result::Result<Box<Plan>, JobError>),
+    /// Its files and variables are not here to check.
+    Pod,
+}
+
+impl NextJob {
+    pub fn of(folder: &RunFolder, draft: &Draft) -> Result<Self> {
+        let job = draft.resolve()?.job;
+        let site = match RemoteRun::read(folder)? {
+            Some(_) => Site::Pod,
+            None => Site::Here(Plan::new(draft).map(Box::new)),
+        };
+        Ok(Self { job, derived_keys: draft.derived_keys(), site })
+    }
+
+    pub fn redactor(&self) -> Arc<Redactor> {
+        match &self.site {
+            Site::Here(Ok(plan)) => plan.redactor(),
+            Site::Here(Err(_)) | Site::Pod => plan::redactor(&self.job, None).into(),
+        }
+    }
+
+    /// Makes the caller the run's runner, or puts the run in the queue.
+    pub fn wake(
+        self,
+        home: &Home,
+        folder: &RunFolder,
+        recorder: Recorder,
+        changes: &Changes,
+        taker: Taker,
+    ) -> Result<Woken> {
+        match self.site {
+            Site::Here(plan) => {
+                let plan = *plan?;
+                if taker == Taker::Caller {
+                    return Ok(Woken::Here(Box::new(Run::resume(home, plan, folder, recorder, changes)?)));
+                }
+                check_unchanged(folder, &recorder)?;
+            }
+            Site::Pod => {
+                if recorder.ledger().has_started_an_agent && !folder.private.saved_session().exists() {
+                    return Err(OfflineError::SessionLost { run: folder.id.clone() });
+                }
+            }
+        }
+        let job = StagedJob::write(&self.job, &self.derived_keys, folder)?;
+        recorder.reopen_with(Event::RunQueued {
+            changes: changes.listed(&self.job),
+            prompt: changes.words.clone(),
+        })?;
+        job.commit()?;
+        folder.write_result(&recorder.record_at_rest())?;
+        Ok(Woken::Queued)
+    }
+}

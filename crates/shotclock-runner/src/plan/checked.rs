@@ -1,0 +1,133 @@
+//! A job that has passed every check which can be made before it starts.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use shotclock_agents::SignIn;
+use shotclock_agents::script::Script;
+use shotclock_core::job::{Draft, Job, JobError, Kind, Login, Mode, PROMPT_BYTES, Resolved};
+use shotclock_store::redact::Redactor;
+use shotclock_store::text_file;
+
+use super::login_tokens::RenewedTokens;
+use super::network::Reach;
+use super::report::{ReportRules, SCHEMA_BYTES};
+use super::{paths, secrets, sign_in, variables};
+
+/// A job, with all that it names on this machine.
+#[derive(Debug)]
+pub struct Plan {
+    /// The job, with absolute paths and with the prompt's text in it.
+    pub job: Job,
+    pub warnings: Vec<String>,
+    pub sign_in: Option<SignIn>,
+    /// The keys that follow from `limits.total`, which a resume must work out anew.
+    pub(crate) derived_keys: Vec<&'static str>,
+    pub(crate) reach: Reach,
+    /// The text of `agent.instructions`.
+    pub(crate) instructions: Option<String>,
+    pub(crate) job_file: Option<PathBuf>,
+    pub(crate) report: Option<Arc<ReportRules>>,
+    tokens: Mutex<RenewedTokens>,
+}
+
+impl Plan {
+    pub fn new(draft: &Draft) -> Result<Self, JobError> {
+        let Resolved { mut job, mut warnings } = draft.resolve()?;
+        paths::resolve(draft, &mut job)?;
+        read_prompt(draft, &mut job)?;
+        if let Some(path) = &job.agent.script {
+            Script::parse(path, &read(draft, "agent.script", path, text_file::JOB_BYTES)?)?;
+        }
+        let instructions = match &job.agent.instructions {
+            Some(path) => Some(read(draft, "agent.instructions", path, text_file::JOB_BYTES)?),
+            None => None,
+        };
+        let report = read_report_rules(draft, &job)?;
+        variables::check(draft, &job)?;
+
+        let sign_in = sign_in::resolve(draft, &job)?;
+        let uses_host_login = sign_in.as_ref().is_some_and(|sign_in| sign_in.login() == Login::Host);
+        if uses_host_login && job.sandbox.mode == Mode::Files && job.agent.kind != Kind::Codex {
+            warnings.push(
+                "in sandbox mode `files` the agent cannot renew the host's login when it expires; prefer a key".into(),
+            );
+        }
+        let reach = Reach::of(draft, &job, sign_in.as_ref())?;
+        warnings.extend(secrets::check(draft, &job)?);
+        let redactor = secrets::redactor(&job, sign_in.as_ref());
+        Ok(Self {
+            job,
+            warnings,
+            sign_in,
+            derived_keys: draft.derived_keys(),
+            reach,
+            instructions,
+            job_file: draft.file().and_then(|path| paths::locate(path).ok()),
+            report,
+            tokens: Mutex::new(RenewedTokens::new(redactor.into())),
+        })
+    }
+
+    /// A redactor for the secrets that there are now.
+    pub fn redactor(&self) -> Arc<Redactor> {
+        let mut tokens = self.tokens.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(file) = self.login_file() {
+            tokens.learn_from(&file);
+        }
+        tokens.redactor()
+    }
+
+    /// The job for a later runner, which must sign in as this one did or not at all.
+    pub(crate) fn job_to_resume_from(&self) -> Job {
+        let mut job = self.job.clone();
+        if let Some(sign_in) = &self.sign_in
+            && job.agent.url.is_none()
+        {
+            job.agent.login = Some(sign_in.login());
+            job.agent.base_url = sign_in.base_url.clone();
+        }
+        job
+    }
+
+    pub(crate) fn login(&self) -> Option<Login> {
+        self.sign_in.as_ref().map(SignIn::login)
+    }
+
+    /// The file that holds the host's login, if the agent uses that.
+    pub(crate) fn login_file(&self) -> Option<PathBuf> {
+        sign_in::login_file(&self.job, self.sign_in.as_ref()?)
+    }
+}
+
+/// Reads the file that `key` names.
+fn read(draft: &Draft, key: &str, path: &Path, max_bytes: usize) -> Result<String, JobError> {
+    text_file::read(path, max_bytes)
+        .map_err(|error| draft.mistake(key, format!("cannot read {}: {error}", path.display())))
+}
+
+fn read_prompt(draft: &Draft, job: &mut Job) -> Result<(), JobError> {
+    let mut key = "prompt";
+    if let Some(path) = job.prompt_file.take() {
+        key = "prompt_file";
+        job.prompt = read(draft, key, &path, PROMPT_BYTES)?;
+    }
+    if job.prompt.trim().is_empty() {
+        return Err(draft.mistake(key, "the prompt is empty; say what the agent is to do"));
+    }
+    if job.prompt.len() > PROMPT_BYTES {
+        let problem = "the prompt is larger than 16 MiB; put the bulk in a file in the workspace";
+        return Err(draft.mistake(key, problem));
+    }
+    Ok(())
+}
+
+fn read_report_rules(draft: &Draft, job: &Job) -> Result<Option<Arc<ReportRules>>, JobError> {
+    let Some(report) = &job.report else { return Ok(None) };
+    let schema = match &report.schema {
+        Some(path) => Some(read(draft, "report.schema", path, SCHEMA_BYTES)?),
+        None => None,
+    };
+    let rules = ReportRules::new(schema).map_err(|error| draft.mistake("report.schema", error))?;
+    Ok(Some(Arc::new(rules)))
+}

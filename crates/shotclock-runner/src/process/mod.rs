@@ -1,0 +1,9 @@
+//! Child processes, each under a keeper.
+
+mod captured;
+mod child;
+mod helper;
+
+pub(crate) use self::captured::Captured;
+pub(crate) use self::child::{GatewayPort, NotStarted, Process, ProcessEvent, READ_BYTES, Stderr, Stream};
+pub(crate) use self::helper::{HelperExit, run_to_end};

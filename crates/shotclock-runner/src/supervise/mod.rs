@@ -1,0 +1,12 @@
+//! The loop between the state machine and the world.
+
+mod agent;
+mod commands;
+mod deadline;
+mod disk;
+mod driver;
+mod supervisor;
+mod wiretap;
+
+pub(crate) use self::commands::{Caller, Commands};
+pub(crate) use self::supervisor::{ApprovalHook, ApprovalNotice, Supervised, Supervisor};

@@ -1,0 +1,87 @@
+//! Finding credentials in the settings of tools, such as `.npmrc` and `.git/config`.
+
+/// A key that holds one of these words names a credential.
+const CREDENTIAL_WORDS: [&str; 5] = ["token", "_auth", "password", "secret", "extraheader"];
+
+/// The credentials in a URL: the password, and the user's name if that is really a token.
+pub fn in_url(text: &str) -> Vec<&str> {
+    let Some(login) = url_login(text) else { return Vec::new() };
+    let (user, password) = match login.split_once(':') {
+        Some((user, password)) => (user, Some(password)),
+        None => (login, None),
+    };
+    let user_is_a_token = text.contains("http")
+        && matches!(password, None | Some("" | "x-oauth-basic"))
+        && user.len() >= 20
+        && user.contains(|c: char| c.is_ascii_digit())
+        // Azure puts the organisation's name before the `@`, and again in the path.
+        && text.matches(user).count() == 1;
+
+    let mut credentials = Vec::new();
+    if user_is_a_token {
+        credentials.push(user);
+    }
+    credentials.extend(password);
+    credentials
+}
+
+/// What stands before the `@` in a URL's authority.
+fn url_login(text: &str) -> Option<&str> {
+    let (_, rest) = text.split_once("://")?;
+    let authority = rest.split('/').next()?;
+    let (login, _) = authority.rsplit_once('@')?;
+    Some(login)
+}
+
+/// The value of a line whose key says that it is a credential.
+fn named_value(line: &str) -> Option<&str> {
+    let (key, value) = line.split_once('=')?;
+    let key = key.trim().to_ascii_lowercase();
+    let is_named = key == "key" || CREDENTIAL_WORDS.iter().any(|word| key.contains(word));
+    is_named.then(|| value.trim().trim_matches(['"', '\'']))
+}
+
+/// Each credential in a file of settings.
+pub fn find(settings: &str) -> Vec<&str> {
+    let mut found = Vec::new();
+    for line in settings.lines() {
+        if let Some(value) = named_value(line) {
+            // The credential in a header such as `Authorization: Basic x` is its last word.
+            found.extend(value.rsplit(' ').next());
+        }
+        found.extend(in_url(line));
+    }
+    found
+}
+
+/// `settings` without its credentials. `None` if it has none.
+pub fn strip(settings: &str) -> Option<String> {
+    if find(settings).is_empty() {
+        return None;
+    }
+    let mut stripped = String::new();
+    for line in settings.lines().filter(|line| named_value(line).is_none()) {
+        match url_login(line) {
+            Some(login) if !in_url(line).is_empty() => {
+                stripped += &line.replacen(&format!("{login}@"), "", 1)
+            }
+            _ => stripped += line,
+        }
+        stripped.push('\n');
+    }
+    Some(stripped)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_credentials_are_left_out() {
+        let settings = "url = https://bob:p@ss@host:1/@x\n//host/:_authToken=abc==\nextraheader = A: basic xyz\nfund=false\n";
+        assert_eq!(find(settings), ["p@ss", "abc==", "xyz"]);
+        assert_eq!(strip(settings).unwrap(), "url = https://host:1/@x\nfund=false\n");
+        assert_eq!(strip("url = https://made-up-token-0123456789@host").unwrap(), "url = https://host\n");
+        assert_eq!(strip("url = ssh://git@host:22/@scope"), None);
+    }
+}
