@@ -63,19 +63,24 @@ function hold(card) {
 }
 
 /**
+ * Where a card's top and bottom are in the window, as text to compare.
+ * @param {Element} card
+ * @returns {string}
+ */
+function positionOf(card) {
+  const { top, bottom } = card.getBoundingClientRect();
+  return `${Math.round(top)} ${Math.round(bottom)}`;
+}
+
+/**
  * Runs `change`, and puts every card on hold that it has moved or added.
  * @param {() => void} change
  */
 function holdCardsMovedBy(change) {
-  /** @param {Element} card */
-  const edges = (card) => {
-    const { top, bottom } = card.getBoundingClientRect();
-    return `${Math.round(top)} ${Math.round(bottom)}`;
-  };
-  const before = new Map(cardsIn(requests).map((card) => [card, edges(card)]));
+  const before = new Map(cardsIn(requests).map((card) => [card, positionOf(card)]));
   change();
   for (const card of cardsIn(requests)) {
-    if (before.get(card) !== edges(card)) hold(card);
+    if (before.get(card) !== positionOf(card)) hold(card);
   }
 }
 

@@ -171,9 +171,10 @@ function clickOnceItMoves(tab, id) {
   }, id);
 }
 
+const isUpdate = (request) => "shotclock-update" in request.headers();
+
 /** Returns once the tab has taken in an update that it asked for after this call. */
 async function nextUpdate(tab) {
-  const isUpdate = (request) => "shotclock-update" in request.headers();
   await tab.waitForRequest(isUpdate);
   await tab.waitForRequest(isUpdate);
 }
@@ -314,6 +315,8 @@ test("a reviewer can only look and decide", async () => {
 
 test("a single-use link works without signing in", async () => {
   await page.context().clearCookies();
+  // The open page reloads itself once it is signed out, which would interrupt the visit to the link.
+  await page.getByLabel("Token").waitFor();
   const hook = { hooks: { on_approval: "notify.sh" }, files: { "notify.sh": `#!/bin/sh\necho $SHOTCLOCK_APPROVAL_URL > ${dir}/link` } };
   await submit("deploy", { ...hook, approvals: { ask: ["shell"], park_after: "1ms" } }, [step("run", "echo deployed")], [step("run", "echo deployed")]);
   await api("/v1/runs/deploy?wait=60");
