@@ -81,28 +81,27 @@ impl<'a> Halted<'a> {
     fn store(&self, halt: Halt) -> Record {
         let needs_its_record = halt.needs_its_record();
         self.recorder.seal();
-        let (mut record, mut fault) = self.write_last(halt.into_event());
-        if needs_its_record && let Some(ending) = fault.take() {
-            // The last line may be in the file even so, and so it is taken back there too.
-            (record, fault) = self.write_last(Event::RunEnded(ending));
+        self.recorder.note(halt.into_event());
+        if needs_its_record && let Some(fault) = self.unstored() {
+            // A line whose sync has failed is in the file even so, and readers go by the last.
+            self.recorder.note(Event::RunEnded(fault));
         }
-        if let Some(fault) = fault
-            && record.message.as_ref() != Some(&fault.message)
-        {
-            record.warnings.push(fault.message);
+
+        let mut record = self.recorder.record_at_rest();
+        let warning = match self.unstored() {
+            // With no `result.json`, the next reader goes by what the journal really holds.
+            Some(fault) => Some(fault.message),
+            // The ending is stored by now, and the next reader writes `result.json` if this cannot.
+            None => self.environment.folder.write_result(&record).err().map(|error| error.to_string()),
+        };
+        if warning != record.message {
+            record.warnings.extend(warning);
         }
         record
     }
 
-    /// Writes `event` and then `result.json`. Returns the record, and the fault if either is not stored.
-    fn write_last(&self, event: Event) -> (Record, Option<Ending>) {
-        self.recorder.note(event);
-        let record = self.recorder.record_at_rest();
-        if !self.recorder.is_stored() {
-            // With no `result.json`, the next reader goes by what the journal really holds.
-            return (record, self.recorder.fault());
-        }
-        let written = self.environment.folder.write_result(&record);
-        (record, written.err().map(|error| storage_fault(&error)))
+    /// The fault that keeps part of the journal from being on the disk, if any does.
+    fn unstored(&self) -> Option<Ending> {
+        if self.recorder.is_stored() { None } else { self.recorder.fault() }
     }
 }

@@ -62,10 +62,11 @@ fn a_skip_that_cannot_be_stored_is_not_exit_0() {
 }
 
 #[test]
-fn a_success_whose_result_cannot_be_written_is_not_exit_0() {
+fn an_ending_that_is_in_the_journal_stands_without_its_result_file() {
     let scratch = command("", "true");
-    run_under("rename:result.json", &scratch).ended("runner_error/storage");
-    assert_eq!(shown(&scratch).text("reason"), "storage");
+    let ran = run_under("rename:result.json", &scratch).ended("succeeded");
+    assert!(ran.warned("result.json"), "{ran:?}");
+    assert_eq!(shown(&scratch).text("outcome"), "succeeded");
     scratch.must(&["verify", "last"]);
 }
 
