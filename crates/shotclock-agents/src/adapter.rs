@@ -46,7 +46,7 @@ pub enum Output<'a> {
     Stray(&'a str),
     /// The agent's own version.
     Version(&'a str),
-    /// A line longer than [`LINE_BYTES`](crate::LINE_BYTES) is being skipped.
+    /// A line longer than [`MAX_LINE_BYTES`](crate::MAX_LINE_BYTES) is being skipped.
     Overlong,
 }
 

@@ -25,6 +25,6 @@ pub mod wiretap;
 
 pub use self::adapter::{Adapter, Emit, Output};
 pub use self::launch::{Content, Credential, Launch, Setup, SignIn};
-pub use self::lines::LINE_BYTES;
+pub use self::lines::MAX_LINE_BYTES;
 pub use self::profile::{Profile, profile};
 pub use self::vendor::{HostLogin, Provider, Vendor};

@@ -11,7 +11,7 @@ use crate::adapter::{Adapter, Emit, Output};
 use crate::text::{UNICODE_ESCAPE_BYTES, code_unit_at};
 
 /// The longest line that is read.
-pub const LINE_BYTES: usize = 64 << 20;
+pub const MAX_LINE_BYTES: usize = 64 << 20;
 /// A buffer that has grown past this is given back after use.
 const MAX_KEPT_CAPACITY: usize = 1 << 20;
 
@@ -52,7 +52,7 @@ impl<P: Protocol> Lines<P> {
     }
 
     fn buffer(&mut self, bytes: &[u8], emit: Emit<'_>) {
-        if !self.is_skipping && self.partial.len() + bytes.len() > LINE_BYTES {
+        if !self.is_skipping && self.partial.len() + bytes.len() > MAX_LINE_BYTES {
             self.is_skipping = true;
             self.partial = Vec::new();
             emit(Output::Overlong);

@@ -11,11 +11,11 @@ use shotclock_core::time::Period;
 use shotclock_core::views::record::{Record, State};
 
 /// The largest body of a job with its files, and of one batch of a link's events.
-pub const JOB_BYTES: u64 = 64 << 20;
+pub const MAX_JOB_BYTES: u64 = 64 << 20;
 /// The most files that may come with a job.
-pub const MOST_FILES: usize = 2000;
+pub const MAX_FILES: usize = 2000;
 /// The most runs on one page of a list.
-pub const LONGEST_PAGE: usize = 1000;
+pub const MAX_PAGE_SIZE: usize = 1000;
 /// The longest that a request for a record may be held.
 pub const MAX_WAIT_SECONDS: u64 = 60;
 
@@ -65,7 +65,7 @@ pub struct Filter {
     /// The job's name.
     pub name: Option<String>,
     /// The most runs on a page. The default is 50.
-    #[schemars(range(min = 1, max = LONGEST_PAGE))]
+    #[schemars(range(min = 1, max = MAX_PAGE_SIZE))]
     pub limit: Option<usize>,
     /// The `next` of the page before.
     #[schemars(regex(pattern = "^[0-9]{1,14}_[A-Za-z0-9._-]+$"))]
@@ -153,6 +153,7 @@ pub enum Ruling {
 /// Whether a call may run.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[schemars(rename = "Verdict")]
 pub enum Permission {
     Allow,
     Deny,
@@ -229,7 +230,7 @@ impl Audit {
     /// Verifies the run in `folder`.
     pub fn of(folder: &shotclock_store::RunFolder) -> Self {
         let run = folder.id.clone();
-        match shotclock_store::audit::verify_run(folder) {
+        match shotclock_store::audit::verify(folder) {
             Ok(verified) => Self::Intact {
                 run,
                 events: verified.tip.lines,

@@ -22,8 +22,6 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt};
 
 /// How long either side waits for the other, for anything but a command.
 pub const TIMEOUT: Duration = Duration::from_secs(2);
-// MIGRATE: use `TIMEOUT`.
-pub const PATIENCE: Duration = TIMEOUT;
 /// How long a command's answer may take. A server waits ten seconds for a linked run before it answers.
 pub const COMMAND_TIMEOUT: Duration = Duration::from_secs(15);
 /// The largest message for an agent.
@@ -87,12 +85,12 @@ fn quick_record(folder: &RunFolder) -> Option<Record> {
         return Some(stored);
     }
     // A runner that does not answer may have come to rest meanwhile.
-    ask(folder, &Request::Record, Some(read_timeout(folder))).ok().or_else(|| folder.read_result())
+    ask(folder, &Request::Record, read_timeout(folder)).ok().or_else(|| folder.read_result())
 }
 
 /// The timeline of any run.
 pub fn timeline(folder: &RunFolder) -> shotclock_store::Result<Timeline> {
-    ask(folder, &Request::Timeline, Some(read_timeout(folder)))
+    ask(folder, &Request::Timeline, read_timeout(folder))
         .or_else(|_| shotclock_store::stored_timeline(folder))
 }
 
@@ -105,7 +103,7 @@ fn read_timeout(folder: &RunFolder) -> Duration {
 
 /// Asks a live run to end. Asked again, it skips the grace.
 pub fn cancel(folder: &RunFolder) -> io::Result<()> {
-    ask::<Record>(folder, &Request::Cancel, Some(TIMEOUT)).map(drop)
+    ask::<Record>(folder, &Request::Cancel, TIMEOUT).map(drop)
 }
 
 /// Gives a live run a command, and waits for its answer.
@@ -114,7 +112,7 @@ pub fn send_command(
     command: &Command,
     timeout: Duration,
 ) -> Result<Answer, ControlError> {
-    ask(folder, &Request::Command(command.clone()), Some(timeout)).map_err(|error| match error.kind() {
+    ask(folder, &Request::Command(command.clone()), timeout).map_err(|error| match error.kind() {
         io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut => {
             ControlError::NoAnswer { run: folder.id.clone() }
         }
@@ -122,16 +120,7 @@ pub fn send_command(
     })
 }
 
-// MIGRATE: use `send_command`, and then make `ask`'s timeout no `Option`.
-pub fn command(folder: &RunFolder, command: &Command) -> io::Result<Answer> {
-    ask(folder, &Request::Command(command.clone()), None)
-}
-
-fn ask<T: DeserializeOwned>(
-    folder: &RunFolder,
-    request: &Request,
-    timeout: Option<Duration>,
-) -> io::Result<T> {
+fn ask<T: DeserializeOwned>(folder: &RunFolder, request: &Request, timeout: Duration) -> io::Result<T> {
     let mut socket = at_socket(&folder.private, |path| open(path, timeout))?;
     let mut line = serde_json::to_vec(request)?;
     line.push(b'\n');
@@ -142,10 +131,10 @@ fn ask<T: DeserializeOwned>(
 }
 
 /// A stopped runner's queue of connections fills up, and `connect` then waits as a write does.
-fn open(path: &str, timeout: Option<Duration>) -> io::Result<UnixStream> {
+fn open(path: &str, timeout: Duration) -> io::Result<UnixStream> {
     let socket = socket_with(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
-    set_socket_timeout(&socket, Timeout::Send, timeout)?;
-    set_socket_timeout(&socket, Timeout::Recv, timeout)?;
+    set_socket_timeout(&socket, Timeout::Send, Some(timeout))?;
+    set_socket_timeout(&socket, Timeout::Recv, Some(timeout))?;
     connect(&socket, &SocketAddrUnix::new(path)?)?;
     Ok(socket.into())
 }

@@ -32,9 +32,6 @@ pub enum Error {
     /// The server answered with a status that is not a success.
     #[error("{detail}")]
     Refused { status: u16, detail: String },
-    // MIGRATE: use an error type of the caller's own
-    #[error("{0}")]
-    Unreachable(String),
 }
 
 impl Error {
@@ -81,7 +78,7 @@ impl Client {
     ///
     /// With `authority`, a PEM file, the server is a private one: that file alone vouches for it, and it is
     /// reached without a proxy.
-    pub fn for_url(url: &str, idle_timeout: Duration, authority: Option<&Path>) -> Result<Self, SetupError> {
+    pub fn new(url: &str, idle_timeout: Duration, authority: Option<&Path>) -> Result<Self, SetupError> {
         let base_url = url.trim().trim_end_matches('/');
         let uri = match base_url.parse::<Uri>() {
             Ok(uri) if matches!(uri.scheme_str(), Some("http" | "https")) => uri,
@@ -121,21 +118,6 @@ impl Client {
     /// Authorizes every request with `token`.
     pub fn bearer_token(self, token: &str) -> Result<Self, SetupError> {
         self.header("authorization", &format!("Bearer {}", token.trim()))
-    }
-
-    // MIGRATE: use Client::for_url
-    pub fn new(url: &str, idle_timeout: Duration, authority: Option<&Path>) -> Result<Self, String> {
-        Self::for_url(url, idle_timeout, authority).map_err(|error| error.to_string())
-    }
-
-    // MIGRATE: use Client::header
-    pub fn with_header(self, name: &str, value: &str) -> Result<Self, String> {
-        self.header(name, value).map_err(|error| error.to_string())
-    }
-
-    // MIGRATE: use Client::bearer_token
-    pub fn with_token(self, token: &str) -> Result<Self, String> {
-        self.bearer_token(token).map_err(|error| error.to_string())
     }
 
     /// The base URL, with no final slash.

@@ -9,7 +9,7 @@ use crate::control::Answer;
 /// Asks the server to keep a copy of a run.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Hello {
+pub struct Registration {
     /// The token of every later request, good for this run alone.
     pub key: String,
     /// The redacted `job.toml`.
@@ -26,7 +26,8 @@ pub struct Receipt {
     pub seq: u64,
     pub head: String,
     /// What the run signs its approval links with, if the server has a public address.
-    pub linker: Option<ApprovalSigner>,
+    #[serde(rename = "linker")]
+    pub signer: Option<ApprovalSigner>,
 }
 
 /// The answers to earlier commands. The server replies once it has something new, or after a while.
@@ -51,6 +52,6 @@ pub struct Orders {
 /// What has gone wrong after the journal's end.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Afterword {
+pub struct LateWarning {
     pub warning: String,
 }

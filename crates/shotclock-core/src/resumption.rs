@@ -14,40 +14,38 @@ pub struct Changes {
     /// Time to add to `limits.total`.
     pub extend: Option<Period>,
     /// What to tell the agent.
-    pub words: Option<String>,
+    pub message: Option<String>,
     /// Keys of the job to set anew, each with its value as it was typed.
     pub keys: Vec<(String, String)>,
+    pub names: ChangeNames,
 }
 
 /// What an interface calls the parts of [`Changes`], so that a mistake in one can be named.
 #[derive(Clone, Copy, Debug)]
-pub struct ChangeNames<'a> {
-    pub keys: &'a str,
-    pub extend: &'a str,
+pub struct ChangeNames {
+    pub keys: &'static str,
+    pub extend: &'static str,
+}
+
+impl Default for ChangeNames {
+    /// The fields of the API.
+    fn default() -> Self {
+        Self { keys: "set", extend: "extend" }
+    }
 }
 
 impl Changes {
-    // MIGRATE: use `apply_named`, with the names of the interface that asks
-    pub fn apply(&self, draft: &mut Draft, record: &Record) -> Result<(), JobError> {
-        self.apply_named(draft, record, ChangeNames { keys: "--set", extend: "--extend" })
-    }
-
     /// Makes the changes to the stored job of the run that `record` describes.
-    pub fn apply_named(
-        &self,
-        draft: &mut Draft,
-        record: &Record,
-        names: ChangeNames<'_>,
-    ) -> Result<(), JobError> {
+    pub fn apply(&self, draft: &mut Draft, record: &Record) -> Result<(), JobError> {
         for (key, value) in &self.keys {
-            draft.set(Override::assignment(names.keys, key, value));
+            draft.set(Override::assignment(self.names.keys, key, value));
         }
         if let Some(Period(extension)) = self.extend {
             let job = draft.resolve()?.job;
             // A check may have outlasted the budget, and must not use up the extension.
             let spent = Duration::from_millis(record.spent().as_millis() as u64);
             let total = job.limits.total.0.max(spent) + extension;
-            draft.set(Override::text(names.extend, "limits.total", exact(total)));
+            draft.set(Override::text(self.names.extend, "limits.total", exact(total)));
         }
         Ok(())
     }

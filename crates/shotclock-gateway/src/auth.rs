@@ -10,14 +10,14 @@ const BEARER: &str = "Bearer ";
 
 /// What the agent holds, and the key that it stands for.
 #[derive(Clone)]
-pub struct Swap {
+pub struct KeySwap {
     pub placeholder: String,
     pub key: String,
 }
 
-impl fmt::Debug for Swap {
+impl fmt::Debug for KeySwap {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Swap").finish_non_exhaustive()
+        f.debug_struct("KeySwap").finish_non_exhaustive()
     }
 }
 
@@ -25,7 +25,7 @@ impl fmt::Debug for Swap {
 #[derive(Debug)]
 pub(crate) struct NotForModel;
 
-impl Swap {
+impl KeySwap {
     /// Replaces the placeholder with the key.
     ///
     /// A request without the placeholder is refused: on the host's loopback it may be anyone's.

@@ -33,9 +33,9 @@ pub struct Gateway {
 
 /// One program's ports. Dropping this closes them, and every connection that came through them.
 #[derive(Debug)]
-pub struct Door(AbortHandle);
+pub struct PortGuard(AbortHandle);
 
-impl Drop for Door {
+impl Drop for PortGuard {
     fn drop(&mut self) {
         self.0.abort();
     }
@@ -58,14 +58,14 @@ impl Gateway {
     }
 
     /// Serves a new port on the host's own loopback, and returns its number.
-    pub fn open_on_host(&self, routes: Routes) -> io::Result<(Door, u16)> {
+    pub fn open_on_host(&self, routes: Routes) -> io::Result<(PortGuard, u16)> {
         let listener = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         let port = listener.local_addr()?.port();
         Ok((self.open(routes, async { Ok(vec![listener]) }), port))
     }
 
     /// Serves the ports inside a sandbox, whose keeper is to be given the socket that this returns.
-    pub fn open_in_sandbox(&self, routes: Routes) -> io::Result<(Door, UnixStream)> {
+    pub fn open_in_sandbox(&self, routes: Routes) -> io::Result<(PortGuard, UnixStream)> {
         let (channel, keepers_end) = UnixStream::pair()?;
         channel.set_nonblocking(true)?;
         Ok((self.open(routes, receive_listeners(channel)), keepers_end))
@@ -75,7 +75,7 @@ impl Gateway {
         &self,
         routes: Routes,
         listeners: impl Future<Output = io::Result<Vec<std::net::TcpListener>>> + Send + 'static,
-    ) -> Door {
+    ) -> PortGuard {
         let context =
             Arc::new(Context { routes, proxies: self.proxies.clone(), notices: self.notices.clone() });
         let connection_limit = self.connection_limit.clone();
@@ -88,7 +88,7 @@ impl Gateway {
             }
             accepting.join_all().await;
         });
-        Door(task.abort_handle())
+        PortGuard(task.abort_handle())
     }
 }
 

@@ -14,8 +14,8 @@ pub mod outbound;
 mod relay;
 mod routes;
 
-pub use self::auth::Swap;
-pub use self::gateway::{Door, Gateway};
+pub use self::auth::KeySwap;
+pub use self::gateway::{Gateway, PortGuard};
 pub use self::hosts::{HostRule, HostRuleError, Target};
-pub use self::model::{BaseUrlError, Listener, Model};
+pub use self::model::{BaseUrlError, Model, ResponseObserver};
 pub use self::routes::{Notice, Routes};

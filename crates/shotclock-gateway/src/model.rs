@@ -7,19 +7,19 @@ use std::time::Duration;
 
 use hyper::{Method, Request, Uri};
 
-use crate::auth::{NotForModel, Swap};
+use crate::auth::{KeySwap, NotForModel};
 use crate::hosts::Target;
 
 /// Where the agent's requests for its model go, and the key that they get.
 #[derive(Clone, Debug)]
 pub struct Model {
     base_url: Uri,
-    swap: Option<Swap>,
-    pub listener: Option<Arc<dyn Listener>>,
+    swap: Option<KeySwap>,
+    pub listener: Option<Arc<dyn ResponseObserver>>,
 }
 
 /// Hears the model's answers before the agent does. It must not block.
-pub trait Listener: fmt::Debug + Send + Sync {
+pub trait ResponseObserver: fmt::Debug + Send + Sync {
     /// Returns where to copy the body of an answer that has this status.
     fn on_answer(&self, status: u16, retry_after: Option<Duration>) -> Box<dyn Write + Send>;
 }
@@ -34,13 +34,8 @@ impl BaseUrlError {
 }
 
 impl Model {
-    // MIGRATE: use Model::at
-    pub fn new(base_url: &str, swap: Option<Swap>) -> Result<Self, &'static str> {
-        Self::at(base_url, swap).map_err(|_| BaseUrlError::ADVICE)
-    }
-
     /// The model whose API is at `base_url`. Without a `swap`, requests keep the credentials that they have.
-    pub fn at(base_url: &str, swap: Option<Swap>) -> Result<Self, BaseUrlError> {
+    pub fn new(base_url: &str, swap: Option<KeySwap>) -> Result<Self, BaseUrlError> {
         let base_url: Uri = base_url.trim().parse().map_err(|_| BaseUrlError)?;
         let has_login = base_url.authority().is_some_and(|authority| authority.as_str().contains('@'));
         if Target::of_http_url(&base_url).is_none() || has_login || base_url.query().is_some() {

@@ -21,7 +21,7 @@ use tokio::sync::{Mutex, mpsc};
 use crate::auth::NotForModel;
 use crate::dial::{Connection, Destination, Scheme, Stream, UpstreamError};
 use crate::hosts::{self, Target};
-use crate::model::Listener;
+use crate::model::ResponseObserver;
 use crate::outbound::{Proxies, Proxy};
 use crate::routes::{Notice, Routes};
 
@@ -137,7 +137,7 @@ impl Relay<'_> {
         response.map(|body| tee(body, copy))
     }
 
-    fn listener_for(&self, route: Route, method: &Method) -> Option<Arc<dyn Listener>> {
+    fn listener_for(&self, route: Route, method: &Method) -> Option<Arc<dyn ResponseObserver>> {
         if route != Route::Model || method != Method::POST {
             return None;
         }

@@ -30,15 +30,10 @@ mod supervise;
 
 pub use shotclock_workspace::with_home;
 
-pub use self::environment::{AgentFiles, ReportStatus, SandboxUnavailable};
+pub use self::environment::{AgentFiles, ReportStatus, SandboxUnavailable, try_mode};
 pub use self::export::LinkError;
 pub use self::lifecycle::{Run, StartError};
 pub use self::offline::queue;
 pub use self::plan::variables::REPORT as REPORT_VARIABLE;
-pub use self::plan::{Plan, STACK_BYTES, find_on_path, host_key, host_login, redactor, usual_provider};
+pub use self::plan::{Plan, find_on_path, host_key, host_login, redactor, usual_provider};
 pub use self::recorder::Observer;
-
-// MIGRATE: export `environment::try_mode` itself
-pub fn try_mode(mode: shotclock_core::job::Mode) -> Result<(), String> {
-    environment::try_mode(mode).map_err(|error| error.to_string())
-}

@@ -17,10 +17,6 @@ pub mod platform;
 pub mod procs;
 mod sys;
 
-// MIGRATE: use MAX_PORTS
-pub use self::confine::MAX_PORTS as MOST_PORTS;
-pub use self::confine::{Access, Confinement, Layout, MAX_PORTS, Walls, inner_ids, landlock_gaps};
+pub use self::confine::{Access, Confinement, Layout, MAX_PORTS, SandboxKind, inner_ids, landlock_gaps};
 pub use self::fd_passing::receive_fds;
-pub use self::keeper::{Keeper, Order, Program, Report, Streams, become_keeper_if_asked, probe};
-// MIGRATE: use platform::{Side, detach, hangups_are_ignored}
-pub use self::platform::{Side, detach, hangups_are_ignored};
+pub use self::keeper::{Keeper, Program, Report, StopRequest, Streams, become_keeper_if_asked, probe};

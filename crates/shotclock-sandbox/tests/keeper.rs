@@ -8,10 +8,10 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
-use shotclock_sandbox::{Access, Confinement, Keeper, Layout, Program, Report, Streams, Walls};
+use shotclock_sandbox::{Access, Confinement, Keeper, Layout, Program, Report, SandboxKind, Streams};
 use tempfile::TempDir;
 
-const MODES: [Option<Walls>; 3] = [Some(Walls::Full), Some(Walls::Files), None];
+const MODES: [Option<SandboxKind>; 3] = [Some(SandboxKind::Full), Some(SandboxKind::Files), None];
 /// Only a hang takes this long, even on a loaded machine.
 const TIMEOUT: Duration = Duration::from_secs(60);
 const SOON: Duration = Duration::from_millis(50);
@@ -21,7 +21,7 @@ const SLEEPS: &str = "touch ready; exec sleep 600";
 const IGNORES_SIGTERM: &str = "trap '' TERM; setsid sleep 600 & touch ready; exec sleep 600";
 
 macro_rules! named {
-    ($($test:ident,)*) => { [$((stringify!($test), $test as fn(Option<Walls>))),*] };
+    ($($test:ident,)*) => { [$((stringify!($test), $test as fn(Option<SandboxKind>))),*] };
 }
 
 fn main() {
@@ -48,7 +48,7 @@ fn main() {
 }
 
 /// Shell text to run in `dir`, which is all that it can write to.
-fn shell(mode: Option<Walls>, dir: &Path, text: &str) -> Program {
+fn shell(mode: Option<SandboxKind>, dir: &Path, text: &str) -> Program {
     let mut layout = Layout::default();
     for folder in ["/bin", "/etc", "/lib", "/lib64", "/usr"] {
         layout.grant(Path::new(folder), Access::System);
@@ -59,7 +59,7 @@ fn shell(mode: Option<Walls>, dir: &Path, text: &str) -> Program {
         argv: vec!["sh".into(), "-c".into(), text.into()],
         env: vec![("PATH".into(), "/usr/bin:/bin".into())],
         dir: dir.into(),
-        confinement: mode.map(|walls| Confinement { walls, layout, ports: Vec::new() }),
+        confinement: mode.map(|kind| Confinement { kind, layout, ports: Vec::new() }),
     }
 }
 
@@ -72,7 +72,7 @@ struct Kept {
 impl Kept {
     fn spawn(program: &Program) -> Self {
         let null = || OwnedFd::from(File::options().read(true).write(true).open("/dev/null").unwrap());
-        let streams = Streams { stdin: null(), stdout: null(), stderr: null(), porter: None };
+        let streams = Streams { stdin: null(), stdout: null(), stderr: null(), listener_channel: None };
         let keeper = Keeper::spawn(program, streams, None).unwrap();
         let reports = keeper.reports().unwrap();
         reports.set_read_timeout(Some(TIMEOUT)).unwrap();
@@ -101,7 +101,7 @@ struct Running {
     dir: TempDir,
 }
 
-fn start(mode: Option<Walls>, text: &str) -> Running {
+fn start(mode: Option<SandboxKind>, text: &str) -> Running {
     let dir = TempDir::new().unwrap();
     let mut kept = Kept::spawn(&shell(mode, dir.path(), text));
     let report = kept.next_report();
@@ -127,7 +127,7 @@ fn removed(path: &Path) -> Report {
     Report::Failed { error: format!("{} no longer exists", path.display()) }
 }
 
-fn the_deadline_sends_sigterm(mode: Option<Walls>) {
+fn the_deadline_sends_sigterm(mode: Option<SandboxKind>) {
     let mut running = start(mode, SLEEPS);
     assert!(!running.kept.keeper.deadline_expired());
     running.kept.keeper.set_deadline(Duration::ZERO, NEVER);
@@ -135,7 +135,7 @@ fn the_deadline_sends_sigterm(mode: Option<Walls>) {
     assert!(running.kept.keeper.deadline_expired());
 }
 
-fn sigkill_follows_the_grace(mode: Option<Walls>) {
+fn sigkill_follows_the_grace(mode: Option<SandboxKind>) {
     let mut running = start(mode, IGNORES_SIGTERM);
     let set_at = Instant::now();
     running.kept.keeper.set_deadline(SOON, 4 * SOON);
@@ -143,7 +143,7 @@ fn sigkill_follows_the_grace(mode: Option<Walls>) {
     assert!(set_at.elapsed() >= 5 * SOON);
 }
 
-fn a_deadline_can_be_moved_and_cleared(mode: Option<Walls>) {
+fn a_deadline_can_be_moved_and_cleared(mode: Option<SandboxKind>) {
     let withdrawals: [fn(&mut Keeper); 2] =
         [|keeper| keeper.set_deadline(NEVER, NEVER), Keeper::clear_deadline];
     for withdraw in withdrawals {
@@ -159,7 +159,7 @@ fn a_deadline_can_be_moved_and_cleared(mode: Option<Walls>) {
     }
 }
 
-fn an_expired_deadline_cannot_be_withdrawn(mode: Option<Walls>) {
+fn an_expired_deadline_cannot_be_withdrawn(mode: Option<SandboxKind>) {
     let mut running = start(mode, IGNORES_SIGTERM);
     let keeper = &mut running.kept.keeper;
     keeper.set_deadline(Duration::ZERO, 4 * SOON);
@@ -170,14 +170,14 @@ fn an_expired_deadline_cannot_be_withdrawn(mode: Option<Walls>) {
     running.kept.ends_with(killed_by(Signal::KILL));
 }
 
-fn a_stopped_keeper_holds_the_deadline(mode: Option<Walls>) {
+fn a_stopped_keeper_holds_the_deadline(mode: Option<SandboxKind>) {
     let mut running = start(mode, SLEEPS);
     kill_process(running.reaper, Signal::STOP).unwrap();
     running.kept.keeper.set_deadline(SOON, NEVER);
     running.kept.ends_with(killed_by(Signal::TERM));
 }
 
-fn a_removed_folder_is_named(mode: Option<Walls>) {
+fn a_removed_folder_is_named(mode: Option<SandboxKind>) {
     let dir = TempDir::new().unwrap();
     let path = dir.path().canonicalize().unwrap();
     let program = shell(mode, &path, "true");
@@ -186,7 +186,7 @@ fn a_removed_folder_is_named(mode: Option<Walls>) {
 }
 
 /// Only a sandbox that has to mount the file misses it.
-fn a_removed_grant_is_not_blamed_on_the_machine(mode: Option<Walls>) {
+fn a_removed_grant_is_not_blamed_on_the_machine(mode: Option<SandboxKind>) {
     let dir = TempDir::new().unwrap();
     let elsewhere = TempDir::new().unwrap();
     let file = elsewhere.path().canonicalize().unwrap().join("tool");
@@ -198,7 +198,7 @@ fn a_removed_grant_is_not_blamed_on_the_machine(mode: Option<Walls>) {
     fs::remove_file(&file).unwrap();
 
     let mut kept = Kept::spawn(&program);
-    if mode.is_some_and(Walls::has_own_mounts) {
+    if mode.is_some_and(SandboxKind::has_own_mounts) {
         kept.ends_with(removed(&file));
     } else {
         assert!(matches!(kept.next_report(), Report::Started { .. }));

@@ -29,7 +29,7 @@ pub enum Error {
     #[error("line {line} does not follow from the journal that is stored here")]
     Diverged { line: u64 },
     #[error("run {run} {sign}, which needs a newer shotclock")]
-    NewerFormat { run: String, sign: LaterRelease },
+    LaterRelease { run: String, sign: LaterRelease },
 }
 
 /// What shows that a later release has written to a run.
@@ -68,13 +68,6 @@ pub enum AuditError {
     Files(Vec<FileChange>),
     #[error(transparent)]
     Store(#[from] Error),
-}
-
-// MIGRATE: use `AuditError` in place of `audit::Finding`.
-impl From<AuditError> for String {
-    fn from(error: AuditError) -> Self {
-        error.to_string()
-    }
 }
 
 /// What has happened to a file in a run's folder.

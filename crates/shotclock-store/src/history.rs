@@ -20,7 +20,7 @@ const ALWAYS_AUDITED_BYTES: u64 = 16 << 20;
 /// What a journal's entries have added up to so far.
 pub struct History {
     pub fold: Fold,
-    pub charting: TimelineFold,
+    pub timeline: TimelineFold,
     pub ledger: Ledger,
     pub manifest: Manifest,
 }
@@ -29,7 +29,7 @@ impl History {
     pub fn new(folder: &RunFolder) -> Self {
         Self {
             fold: Fold::new(folder.dir.clone()),
-            charting: TimelineFold::default(),
+            timeline: TimelineFold::default(),
             ledger: Ledger::default(),
             manifest: Manifest::default(),
         }
@@ -37,8 +37,8 @@ impl History {
 
     pub fn apply(&mut self, entry: &Entry) {
         self.fold.apply(entry);
-        self.charting.apply(entry, self.fold.so_far());
-        self.ledger.apply(entry, self.fold.so_far());
+        self.timeline.apply(entry, self.fold.so_far());
+        self.ledger.apply(entry.time, &entry.event);
         self.manifest.apply(&entry.event);
     }
 
@@ -61,7 +61,7 @@ impl History {
 
     fn cache_timeline(&self, folder: &RunFolder, journal_bytes: u64) {
         if journal_bytes > UNCACHED_TIMELINE_BYTES
-            && let Ok(json) = serde_json::to_vec(&(journal_bytes, self.charting.timeline()))
+            && let Ok(json) = serde_json::to_vec(&(journal_bytes, self.timeline.timeline()))
         {
             _ = write_atomically(&folder.private.timeline(), &json);
         }
@@ -85,5 +85,5 @@ pub fn stored_timeline(folder: &RunFolder) -> Result<Timeline> {
     if reader.later_release().is_none() {
         history.cache_timeline(folder, journal_bytes);
     }
-    Ok(history.charting.timeline())
+    Ok(history.timeline.timeline())
 }

@@ -25,7 +25,5 @@ pub use self::files::{
 };
 pub use self::hash::Hash;
 pub use self::history::{History, stored_timeline};
-pub use self::journal::{
-    Journal, LineHead, MOST_BATCHES, Reader, Replica, Tail, Tip, entries_of, lines_of, seq_of,
-};
+pub use self::journal::{Journal, LineHead, Reader, Replica, Tail, Tip, entries_of, lines_of, seq_of};
 pub use self::layout::{Claim, Home, PodLaunch, PrivateDir, RemoteRun, RunFolder};

@@ -60,11 +60,6 @@ impl Manifest {
         paths
     }
 
-    // MIGRATE: use `History::audit`.
-    pub fn check(&self, folder: &RunFolder) -> Result<(), String> {
-        Ok(self.check_listed(folder)?)
-    }
-
     /// Checks that every listed file is as it was.
     pub(crate) fn check_listed(&self, folder: &RunFolder) -> Result<(), AuditError> {
         let mut changes = Vec::new();

@@ -10,7 +10,7 @@ use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncEx
 use cap_std::fs::{Dir, OpenOptions, PermissionsExt};
 
 use crate::files::create_private_dir;
-use crate::journal::chain::Hashing;
+use crate::hash::Hashing;
 use crate::redact::{Redacting, Redactor};
 use crate::{At, Error, Hash, Result, remove_tree};
 

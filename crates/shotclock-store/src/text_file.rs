@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 /// Room for the largest prompt and the job around it.
-pub const JOB_BYTES: usize = 20 << 20;
+pub const MAX_JOB_BYTES: usize = 20 << 20;
 
 /// Why bytes are not a text file. It reaches callers inside an [`io::Error`].
 #[derive(Debug, thiserror::Error)]

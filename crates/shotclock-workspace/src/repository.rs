@@ -75,7 +75,7 @@ pub(crate) fn text_of(file: &Path) -> Option<String> {
     if !file.is_file() {
         return None;
     }
-    text_file::read(file, text_file::JOB_BYTES).ok()
+    text_file::read(file, text_file::MAX_JOB_BYTES).ok()
 }
 
 /// The path that follows `label` on a line of `file`.

@@ -29,7 +29,7 @@ fn main() -> ExitCode {
             return ExitCode::SUCCESS;
         }
         _ = writeln!(anstream::stderr(), "{} {}", paint(BAD, "error:"), remedy::message(&error));
-        if view::github::is_here() {
+        if view::github::is_actions() {
             view::github::report_error(&error);
         }
         ExitCode::from(if is_the_machines_fault(&error) { Outcome::RunnerError.exit_code() } else { MISTAKE })

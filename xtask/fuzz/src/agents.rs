@@ -11,7 +11,7 @@ use shotclock_core::machine::{Briefing, Input, Machine};
 
 static JOB: LazyLock<Job> = LazyLock::new(|| {
     let source = "prompt = 'p'\nagent.kind = 'claude'\napprovals.ask = ['shell(git *)']";
-    Draft::from_file(Path::new("job"), source.into()).unwrap().settle().unwrap().0
+    Draft::from_file(Path::new("job"), source.into()).unwrap().resolve().unwrap().job
 });
 
 /// What an adapter makes of `data`, read `piece_size` bytes at a time.

@@ -5,20 +5,20 @@ use std::net::{Ipv4Addr, Shutdown, TcpStream};
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use shotclock_gateway::{Door, Gateway, HostRule, Routes};
+use shotclock_gateway::{Gateway, HostRule, PortGuard, Routes};
 
 /// A gateway that allows no host.
 struct Fixture {
     port: u16,
-    _door: Door,
+    _guard: PortGuard,
     _gateway: Gateway,
 }
 
 static FIXTURE: LazyLock<Fixture> = LazyLock::new(|| {
     let (notices, _) = tokio::sync::mpsc::channel(1);
     let gateway = Gateway::start(notices).unwrap();
-    let (door, port) = gateway.open_on_host(Routes::default()).unwrap();
-    Fixture { port, _door: door, _gateway: gateway }
+    let (guard, port) = gateway.open_on_host(Routes::default()).unwrap();
+    Fixture { port, _guard: guard, _gateway: gateway }
 });
 
 /// With no host allowed, no request succeeds or hangs.

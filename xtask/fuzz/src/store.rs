@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use shotclock_core::journal::Entry;
-use shotclock_core::views::remark::Narrator;
+use shotclock_core::views::event_line::EventFormatter;
 use shotclock_store::redact::{Redactor, Stream};
 use shotclock_store::{History, PrivateDir, Reader, RunFolder, Tail, lines_of};
 
@@ -17,7 +17,7 @@ pub fn journal(data: &[u8]) {
     std::fs::write(folder.journal(), data).unwrap();
 
     let mut history = History::new(&folder);
-    let mut narrator = Narrator::default();
+    let mut formatter = EventFormatter::default();
     let mut reader = Reader::open(&folder).unwrap();
     let mut lines = Vec::new();
     while let Some(line) = reader.next_line().unwrap() {
@@ -25,10 +25,10 @@ pub fn journal(data: &[u8]) {
         let Ok(entry) = Entry::parse(line) else { continue };
         entry.is_all_of(line);
         history.apply(&entry);
-        narrator.remark(&entry.event);
+        formatter.format(&entry.event);
     }
     serde_json::to_vec(&history.fold.record(history.fold.last_time())).unwrap();
-    serde_json::to_vec(&history.charting.timeline()).unwrap();
+    serde_json::to_vec(&history.timeline.timeline()).unwrap();
 
     let mut tail = Tail::after(&folder, 3).unwrap();
     let mut found = tail.look_back(u64::MAX).unwrap();

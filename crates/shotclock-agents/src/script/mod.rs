@@ -24,9 +24,6 @@ pub enum InputLine {
     },
 }
 
-// MIGRATE: use InputLine
-pub type Told = InputLine;
-
 /// A message from the runner, which plays the next turn.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Message {
@@ -39,7 +36,7 @@ pub struct Message {
 #[serde(rename_all = "snake_case")]
 pub enum Line {
     /// The agent has taken up the oldest message.
-    Heard {},
+    MessageTaken {},
     Event(AgentEvent),
 }
 
@@ -68,7 +65,7 @@ struct ScriptAgent {
 impl Protocol for ScriptAgent {
     fn read_line(&mut self, line: &str, _: &mut Input, emit: Emit<'_>) -> serde_json::Result<()> {
         match serde_json::from_str(line)? {
-            Line::Heard {} => self.pending_messages = self.pending_messages.saturating_sub(1),
+            Line::MessageTaken {} => self.pending_messages = self.pending_messages.saturating_sub(1),
             Line::Event(mut event) => {
                 if let AgentEvent::TurnEnded(turn) = &mut event {
                     turn.message_pending = self.pending_messages > 0;

@@ -10,10 +10,3 @@ mod usage;
 pub use self::event::{ApiError, ApiEvent};
 pub use self::reconciler::Reconciler;
 pub use self::usage::UsageReader;
-
-// MIGRATE: use ApiEvent
-pub type Heard = ApiEvent;
-// MIGRATE: use UsageReader
-pub type Response = UsageReader;
-// MIGRATE: use Reconciler
-pub type Witness = Reconciler;

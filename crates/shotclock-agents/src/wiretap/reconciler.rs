@@ -97,21 +97,6 @@ impl Reconciler {
     }
 }
 
-// MIGRATE: use `for_agent`, `on_api_event` and `on_agent_event`
-impl Reconciler {
-    pub fn new(agent_reports_promptly: bool, renews_login: bool) -> Self {
-        Self { agent_reports_promptly, renews_login, ..Self::default() }
-    }
-
-    pub fn on_heard(&mut self, event: ApiEvent) -> Option<AgentEvent> {
-        self.on_api_event(event)
-    }
-
-    pub fn on_said(&mut self, event: AgentEvent) -> Option<AgentEvent> {
-        self.on_agent_event(event)
-    }
-}
-
 impl ErrorStreak {
     /// Gives the failure of the turn that these errors ended a more exact reason.
     fn explain(self, failure: &mut Failure) {

@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
-use shotclock_agents::{Adapter, LINE_BYTES, Output};
+use shotclock_agents::{Adapter, MAX_LINE_BYTES, Output};
 use shotclock_core::agent::{AgentEvent, Reply, Subject};
 use shotclock_core::job::Kind;
 use shotclock_core::outcome::Reason;
@@ -163,7 +163,7 @@ fn damage_stays_within_its_line() {
 fn a_line_past_the_limit_is_skipped_once_and_the_next_is_read() {
     let mut claude = adapter(None);
     let mut overlong = 0;
-    for _ in 0..(LINE_BYTES >> 20) + 2 {
+    for _ in 0..(MAX_LINE_BYTES >> 20) + 2 {
         claude.read(&mut vec![b'x'; 1 << 20], &mut |output| {
             overlong += usize::from(output == Output::Overlong)
         });

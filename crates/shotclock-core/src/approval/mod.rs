@@ -11,8 +11,6 @@ use sha2::{Digest, Sha256};
 
 pub use self::ruling::Ruling;
 use crate::agent::{Json, Request, Subject, describe_call};
-// MIGRATE: use `command::choose_request`
-pub use crate::command::choose_request as choose;
 pub use crate::job::{Policy, Rule, RuleScope, Stance};
 use crate::text::spell_out_hidden;
 

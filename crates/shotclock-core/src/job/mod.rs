@@ -26,7 +26,7 @@ pub use self::sections::agent::{Agent, Login, McpServer, Prices, ProjectConfig};
 pub use self::sections::approvals::{Policy, Stance};
 pub use self::sections::env::Env;
 pub use self::sections::hooks::Hooks;
-pub use self::sections::job::{Checkout, Job, PROMPT_BYTES, Steer};
+pub use self::sections::job::{Checkout, Job, MAX_PROMPT_BYTES, Steer};
 pub use self::sections::limits::Limits;
 pub use self::sections::sandbox::{Mode, Sandbox};
 pub use self::sections::validate::{Report, Validate};

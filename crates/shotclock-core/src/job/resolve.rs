@@ -24,12 +24,6 @@ impl Draft {
         let warnings = defaults::fill(self, &mut job);
         Ok(Resolved { job, warnings })
     }
-
-    // MIGRATE: use `resolve`
-    pub fn settle(&self) -> Result<(Job, Vec<String>), JobError> {
-        let Resolved { job, warnings } = self.resolve()?;
-        Ok((job, warnings))
-    }
 }
 
 fn read(draft: &Draft) -> Result<Job, KeyError> {

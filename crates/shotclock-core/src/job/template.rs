@@ -43,11 +43,6 @@ pub fn substitute(
     Ok(expanded + rest)
 }
 
-// MIGRATE: use `substitute`
-pub fn expand(template: &str, lookup: impl FnMut(&str) -> Option<String>) -> Result<String, String> {
-    substitute(template, lookup).map_err(|error| error.to_string())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

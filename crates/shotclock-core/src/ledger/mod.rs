@@ -1,7 +1,7 @@
 //! Everything that a run carries from one runner to the next, as a fold over its events.
 //!
 //! The live [machine](crate::machine) and a replay of the journal both build a [`Ledger`] with
-//! [`Ledger::apply_event`], and nothing else changes one. So a resumed run knows what the parked one knew. State
+//! [`Ledger::apply`], and nothing else changes one. So a resumed run knows what the parked one knew. State
 //! that must outlive a runner belongs here, together with the event that changes it.
 
 mod inbox;
@@ -21,10 +21,9 @@ pub(crate) use self::timesheet::{RunTime, Timesheet};
 use crate::approval::Decision;
 use crate::command::{Command, CommandError, choose_request};
 use crate::job::{Ability, Job};
-use crate::journal::{Activity, Entry, Event, Purpose};
+use crate::journal::{Activity, Event, Purpose};
 use crate::outcome::Ending;
 use crate::usage::Usage;
-use crate::views::record::Record;
 
 /// A message names no more denied tools than this.
 const MAX_DENIED_TOOLS: usize = 10;
@@ -65,7 +64,7 @@ impl Ledger {
     /// Takes in an event that happened at `time`.
     ///
     /// This runs for every event of a flood, so text and tool calls must cost next to nothing.
-    pub fn apply_event(&mut self, time: Timestamp, event: &Event) {
+    pub fn apply(&mut self, time: Timestamp, event: &Event) {
         match event {
             Event::ToolStarted(_) => self.inbox.on_call_started(),
             Event::ToolEnded(_) => self.inbox.on_call_ended(),
@@ -103,11 +102,6 @@ impl Ledger {
             event if event.takes_up() => self.on_taken_up(time),
             _ => {}
         }
-    }
-
-    // MIGRATE: use `apply_event`
-    pub fn apply(&mut self, entry: &Entry, _record: &Record) {
-        self.apply_event(entry.time, &entry.event);
     }
 
     /// Decides a command that arrives at `now`, and returns the event to append.
@@ -184,8 +178,7 @@ impl Ledger {
 }
 
 /// Whether a run that has spent `spent` takes one more message.
-// MIGRATE: use `Ledger::decide`, and make this private
-pub fn check_message(job: &Job, inbox: &Inbox, spent: std::time::Duration) -> Result<(), CommandError> {
+fn check_message(job: &Job, inbox: &Inbox, spent: std::time::Duration) -> Result<(), CommandError> {
     if !job.agent.kind.can(Ability::Session) {
         return Err(CommandError::TakesNoMessages { kind: job.agent.kind });
     }

@@ -11,7 +11,7 @@ use crate::ledger::Ledger;
 use crate::outcome::{Ending, Exit, Reason};
 
 /// How long a process may outlive SIGKILL, as one that is stuck in the kernel does.
-pub const CONFIRMATION: Duration = Duration::from_secs(10);
+pub const KILL_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// What the machine needs to know of its surroundings, beyond the job.
 #[derive(Clone, Debug, Default)]
@@ -89,8 +89,8 @@ pub enum Action {
     Terminate,
     /// Send SIGKILL to the agent's tree.
     Kill,
-    /// Record [`Event::RunParked`]. `patience` is how much longer people may take.
-    Park { patience: Duration, is_deferred: bool },
+    /// Record [`Event::RunParked`]. `expires_in` is how much longer people may take.
+    Park { expires_in: Duration, is_deferred: bool },
     /// Record [`Event::RunEnded`].
     Finish(Ending),
 }

@@ -22,7 +22,7 @@ mod rules;
 
 use std::time::Duration;
 
-pub use self::interface::{Action, Briefing, CONFIRMATION, Handover, Input, JudgeScope, Verdict};
+pub use self::interface::{Action, Briefing, Handover, Input, JudgeScope, KILL_TIMEOUT, Verdict};
 pub use self::messages::feedback_text;
 use self::parts::{Agent, Background, Budget, Calls, Clock, OpenRequests, Outbox, OutputCap, Progress};
 use self::parts::{RealTime, Recorder};
@@ -30,10 +30,7 @@ use self::phase::Phase;
 use crate::command::{Command, CommandError};
 use crate::job::{Ability, Job};
 use crate::journal::Event;
-// MIGRATE: use `Ledger::decide`
-pub use crate::ledger::check_message;
 use crate::ledger::{Ledger, RunTime};
-use crate::views::record::Record;
 
 /// The rules of one run, for as long as one runner has it.
 #[derive(Debug)]
@@ -81,12 +78,6 @@ impl Machine {
     /// Starts a run that has no past.
     pub fn start(job: Job, briefing: Briefing) -> Self {
         Self::new(job, briefing, Handover::default())
-    }
-
-    // MIGRATE: use `new`
-    pub fn resume(job: Job, briefing: Briefing, _: &Record, ledger: &Ledger, words: Option<&str>) -> Self {
-        let handover = Handover { ledger: ledger.clone(), message: words.map(Into::into), bytes_written: 0 };
-        Self::new(job, briefing, handover)
     }
 
     pub fn handle_input(&mut self, now: Duration, input: Input) {

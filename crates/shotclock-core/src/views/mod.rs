@@ -1,7 +1,7 @@
 //! The folds over a journal that people and programs look at.
 
+pub mod event_line;
 mod final_text;
 pub mod record;
-pub mod remark;
 pub mod span;
 pub mod timeline;

@@ -8,11 +8,11 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use shotclock_client::approval_link::ApprovalSigner;
 use shotclock_client::http::{self, Client, escaped};
-use shotclock_client::link::{Afterword, Hello, Receipt};
+use shotclock_client::link::{LateWarning, Receipt, Registration};
 use shotclock_client::{TOKEN_VARIABLE, secrets, setting};
 use shotclock_core::journal::Event;
 use shotclock_sandbox::platform;
-use shotclock_store::audit::is_afterword;
+use shotclock_store::audit::is_late_warning;
 use shotclock_store::{At, Hash, RunFolder, Tail, archive, entries_of, json_file, lines_of};
 
 use super::follower::{Follower, Progress};
@@ -75,7 +75,7 @@ impl Address {
 
     /// A client for the paths of one run's link.
     pub fn client(&self, run: &str) -> Result<Client> {
-        Ok(Client::for_url(&format!("{}/v1/links/{run}", self.url), READ_TIMEOUT, None)?
+        Ok(Client::new(&format!("{}/v1/links/{run}", self.url), READ_TIMEOUT, None)?
             .bearer_token(&self.key)?)
     }
 }
@@ -91,7 +91,7 @@ pub(crate) struct Link {
 impl Link {
     /// Gives a new run a server. One that refuses the run is an error, and one that is down is not.
     pub fn establish(folder: &RunFolder, url: &str, longest: Duration) -> Result<()> {
-        let url = Client::for_url(url, READ_TIMEOUT, None)?.url().to_owned();
+        let url = Client::new(url, READ_TIMEOUT, None)?.url().to_owned();
         reporter_token()?;
         let address = Address { url, key: secrets::random(), is_pod: false };
         address.save(folder)?;
@@ -145,7 +145,7 @@ impl Link {
             let is_complete = progress.journal_is_complete();
             self.send_all(&mut tail)?;
             if is_complete {
-                return self.send_afterword();
+                return self.send_late_warning();
             }
             progress.wait_for_more(BATCH_INTERVAL, || tail.has_more());
         }
@@ -161,7 +161,7 @@ impl Link {
             }
             receipt => receipt?,
         };
-        self.keep_signer(receipt.linker)?;
+        self.keep_signer(receipt.signer)?;
         let tail = Tail::after(&self.folder, receipt.seq)?;
         if Hash::of(&tail.look_back(0)?).to_string() != receipt.head {
             return Err(LinkError::Diverged);
@@ -171,16 +171,16 @@ impl Link {
 
     fn greet(&self) -> Result<()> {
         let first_line = Tail::after(&self.folder, 0)?.read(0)?;
-        let hello = Hello {
+        let registration = Registration {
             key: self.address.key.clone(),
             job: std::fs::read_to_string(self.folder.job()).at("read", &self.folder.job())?,
             first_line: String::from_utf8_lossy(&first_line).into(),
             longest_seconds: self.longest_seconds(),
         };
         let server =
-            Client::for_url(&self.address.url, GREETING_TIMEOUT, None)?.bearer_token(&reporter_token()?)?;
-        let receipt: Receipt = server.post("/v1/links", &hello)?;
-        self.keep_signer(receipt.linker)
+            Client::new(&self.address.url, GREETING_TIMEOUT, None)?.bearer_token(&reporter_token()?)?;
+        let receipt: Receipt = server.post("/v1/links", &registration)?;
+        self.keep_signer(receipt.signer)
     }
 
     fn keep_signer(&self, signer: Option<ApprovalSigner>) -> Result<()> {
@@ -279,12 +279,12 @@ impl Link {
     }
 
     /// Sends the warning that `on_end` may have added after the journal's end.
-    fn send_afterword(&self) -> Result<()> {
+    fn send_late_warning(&self) -> Result<()> {
         if let Some(mut record) = self.folder.read_result()
             && let Some(warning) = record.warnings.pop()
-            && is_afterword(&warning)
+            && is_late_warning(&warning)
         {
-            self.client.post::<()>("/afterword", &Afterword { warning })?;
+            self.client.post::<()>("/afterword", &LateWarning { warning })?;
         }
         Ok(())
     }

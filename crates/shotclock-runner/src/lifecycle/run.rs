@@ -71,7 +71,7 @@ impl Run {
         let socket = bind(folder)?;
         let job = StagedJob::write(&plan.job_to_resume_from(), &plan.derived_keys, folder)?;
 
-        let mut message = changes.words.clone();
+        let mut message = changes.message.clone();
         let event = if recorder.so_far().state == State::Queued {
             message = message.or_else(|| recorder.ledger().queued_prompt.clone());
             Event::RunDequeued { workspace: environment.workspace.clone(), login: plan.login() }

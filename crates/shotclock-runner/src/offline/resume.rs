@@ -108,7 +108,7 @@ impl NextJob {
         let job = StagedJob::write(&self.job, &self.derived_keys, folder)?;
         recorder.reopen_with(Event::RunQueued {
             changes: changes.listed(&self.job),
-            prompt: changes.words.clone(),
+            prompt: changes.message.clone(),
         })?;
         job.commit()?;
         folder.write_result(&recorder.record_at_rest())?;

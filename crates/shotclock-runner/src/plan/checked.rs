@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use shotclock_agents::SignIn;
 use shotclock_agents::script::Script;
-use shotclock_core::job::{Draft, Job, JobError, Kind, Login, Mode, PROMPT_BYTES, Resolved};
+use shotclock_core::job::{Draft, Job, JobError, Kind, Login, MAX_PROMPT_BYTES, Mode, Resolved};
 use shotclock_store::redact::Redactor;
 use shotclock_store::text_file;
 
@@ -37,10 +37,10 @@ impl Plan {
         paths::resolve(draft, &mut job)?;
         read_prompt(draft, &mut job)?;
         if let Some(path) = &job.agent.script {
-            Script::parse(path, &read(draft, "agent.script", path, text_file::JOB_BYTES)?)?;
+            Script::parse(path, &read(draft, "agent.script", path, text_file::MAX_JOB_BYTES)?)?;
         }
         let instructions = match &job.agent.instructions {
-            Some(path) => Some(read(draft, "agent.instructions", path, text_file::JOB_BYTES)?),
+            Some(path) => Some(read(draft, "agent.instructions", path, text_file::MAX_JOB_BYTES)?),
             None => None,
         };
         let report = read_report_rules(draft, &job)?;
@@ -110,12 +110,12 @@ fn read_prompt(draft: &Draft, job: &mut Job) -> Result<(), JobError> {
     let mut key = "prompt";
     if let Some(path) = job.prompt_file.take() {
         key = "prompt_file";
-        job.prompt = read(draft, key, &path, PROMPT_BYTES)?;
+        job.prompt = read(draft, key, &path, MAX_PROMPT_BYTES)?;
     }
     if job.prompt.trim().is_empty() {
         return Err(draft.mistake(key, "the prompt is empty; say what the agent is to do"));
     }
-    if job.prompt.len() > PROMPT_BYTES {
+    if job.prompt.len() > MAX_PROMPT_BYTES {
         let problem = "the prompt is larger than 16 MiB; put the bulk in a file in the workspace";
         return Err(draft.mistake(key, problem));
     }

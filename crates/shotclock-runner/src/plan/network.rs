@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use shotclock_agents::{Credential, Provider, SignIn};
 use shotclock_core::job::{Draft, Job, JobError, McpServer};
-use shotclock_gateway::{HostRule, Model, Routes, Swap};
+use shotclock_gateway::{HostRule, KeySwap, Model, Routes};
 use shotclock_sandbox::MAX_PORTS;
 
 /// Where the gateway is on the loopback of `full`: above the ports that Linux hands out by itself.
@@ -80,7 +80,9 @@ fn add_provider(
 ) -> Result<(), JobError> {
     let SignIn { provider, base_url, credential } = sign_in;
     let swap = match credential {
-        Credential::Key { value, .. } => Some(Swap { placeholder: placeholder.into(), key: value.clone() }),
+        Credential::Key { value, .. } => {
+            Some(KeySwap { placeholder: placeholder.into(), key: value.clone() })
+        }
         Credential::Host(_) => {
             routes.hosts.extend(provider.login_hosts.iter().filter_map(|host| host.parse().ok()));
             None

@@ -12,7 +12,7 @@ use shotclock_store::{open_regular, text_file};
 
 /// The validator follows references by recursion, so this limit and [`STACK_BYTES`] go together.
 const MAX_REFERENCE_TARGETS: usize = 500;
-/// The stack that a thread needs to check a schema or a report.
+/// The stack that a thread needs to plan a job or to check a report.
 pub const STACK_BYTES: usize = 64 << 20;
 pub(crate) const SCHEMA_BYTES: usize = 1 << 20;
 /// Parsed JSON takes many times the room of its text.

@@ -5,7 +5,7 @@ use std::path::Path;
 use shotclock_agents::{Credential, SignIn};
 use shotclock_client::TOKEN_VARIABLE;
 use shotclock_core::job::{Draft, Hooks, Job, JobError, template};
-use shotclock_store::redact::{MASK, Redactor, SHORTEST_SECRET};
+use shotclock_store::redact::{MASK, MIN_SECRET_BYTES, Redactor};
 use shotclock_workspace::{Repository, credentials};
 
 use super::login_tokens::tokens_in;
@@ -44,9 +44,10 @@ pub(super) fn check(draft: &Draft, job: &Job) -> Result<Vec<String>, JobError> {
                 draft.mistake("env.secrets", format!("the variable {name} is not set; export it first"))
             );
         };
-        if (1..SHORTEST_SECRET).contains(&value.trim().len()) {
-            warnings
-                .push(format!("{name} is not redacted: a secret must have at least {SHORTEST_SECRET} bytes"));
+        if (1..MIN_SECRET_BYTES).contains(&value.trim().len()) {
+            warnings.push(format!(
+                "{name} is not redacted: a secret must have at least {MIN_SECRET_BYTES} bytes"
+            ));
         }
     }
     Ok(warnings)

@@ -9,9 +9,9 @@ use std::process::ExitStatus;
 use std::time::Duration;
 
 use shotclock_core::outcome::Exit;
-use shotclock_gateway::Door;
+use shotclock_gateway::PortGuard;
 use shotclock_sandbox::procs::Pid;
-use shotclock_sandbox::{Keeper, Order, Program, Report, Streams, platform};
+use shotclock_sandbox::{Keeper, Program, Report, StopRequest, Streams, platform};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
@@ -73,7 +73,7 @@ impl From<io::Error> for NotStarted {
 pub(crate) struct GatewayPort {
     pub port: u16,
     /// Dropping it closes the port and its connections.
-    pub guard: Door,
+    pub guard: PortGuard,
     /// Where the keeper of a private network sends the sockets that listen inside it.
     pub listener_channel: Option<OwnedFd>,
 }
@@ -82,7 +82,7 @@ pub(crate) struct GatewayPort {
 #[derive(Debug)]
 pub(crate) struct Process {
     keeper: Keeper,
-    _gateway: Option<Door>,
+    _gateway: Option<PortGuard>,
     /// What the tree descends from, once it has started.
     reaper: Option<Pid>,
     /// `None` once the keeper has died.
@@ -132,7 +132,7 @@ impl Process {
             stdin: their_stdin.into(),
             stdout: their_stdout.into(),
             stderr: their_stderr.into(),
-            porter: gateway.as_mut().and_then(|gateway| gateway.listener_channel.take()),
+            listener_channel: gateway.as_mut().and_then(|gateway| gateway.listener_channel.take()),
         };
 
         let keeper = Keeper::spawn(program, streams, lock)?;
@@ -164,13 +164,13 @@ impl Process {
 
     /// Sends SIGTERM to the whole tree.
     pub fn terminate(&mut self) {
-        self.keeper.order(Order::Terminate);
+        self.keeper.stop(StopRequest::Terminate);
         self.stdin = None;
     }
 
     /// Sends SIGKILL to the whole tree.
     pub fn kill(&mut self) {
-        self.keeper.order(Order::Kill);
+        self.keeper.stop(StopRequest::Kill);
         self.stdin = None;
     }
 

@@ -3,7 +3,7 @@
 use std::io;
 use std::time::Duration;
 
-use shotclock_core::machine::CONFIRMATION;
+use shotclock_core::machine::KILL_TIMEOUT;
 use shotclock_core::outcome::Exit;
 use tokio::time::{sleep, timeout};
 
@@ -50,7 +50,7 @@ pub(crate) async fn run_to_end(
     process.terminate();
     if timeout(GRACE, until_gone(&mut process, &mut sink)).await.is_err() {
         process.kill();
-        _ = timeout(CONFIRMATION / 2, until_gone(&mut process, &mut sink)).await;
+        _ = timeout(KILL_TIMEOUT / 2, until_gone(&mut process, &mut sink)).await;
     }
     exit
 }

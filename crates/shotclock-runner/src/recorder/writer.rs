@@ -312,7 +312,7 @@ impl Recorder {
     }
 
     pub fn timeline(&self) -> Timeline {
-        self.state.borrow().history.charting.timeline()
+        self.state.borrow().history.timeline.timeline()
     }
 
     /// The whole record, as of now.

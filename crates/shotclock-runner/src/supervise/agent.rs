@@ -4,15 +4,14 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use shotclock_agents::wiretap::{Heard, Witness};
-use shotclock_agents::{Adapter, LINE_BYTES, Launch, Output, Setup, Vendor, profile};
+use shotclock_agents::wiretap::{ApiEvent, Reconciler};
+use shotclock_agents::{Adapter, Launch, MAX_LINE_BYTES, Output, Setup, Vendor, profile};
 use shotclock_core::agent::{AgentEvent, Reply};
-use shotclock_core::job::Ability;
 use shotclock_core::journal::Event;
 use shotclock_core::machine::Input;
 use shotclock_core::outcome::{Ending, Exit, Reason};
 use shotclock_core::text::one_line;
-use shotclock_gateway::Listener;
+use shotclock_gateway::ResponseObserver;
 use shotclock_sandbox::procs;
 use shotclock_store::text_file;
 use tokio::sync::mpsc;
@@ -28,7 +27,7 @@ use crate::recorder::{Recorder, storage_fault};
 pub(super) struct Agent<'a> {
     process: Process,
     adapter: Box<dyn Adapter>,
-    model_answers: mpsc::UnboundedReceiver<Heard>,
+    model_answers: mpsc::UnboundedReceiver<ApiEvent>,
     router: Router<'a>,
     program: String,
     is_resumed: bool,
@@ -46,7 +45,7 @@ pub(super) struct Resume<'a> {
 pub(super) enum AgentInput {
     Process(ProcessEvent),
     /// What the gateway has seen of the model.
-    Model(Heard),
+    Model(ApiEvent),
 }
 
 impl<'a> Agent<'a> {
@@ -61,11 +60,11 @@ impl<'a> Agent<'a> {
         let profile = profile(plan.job.agent.kind);
 
         let (sender, model_answers) = mpsc::unbounded_channel();
-        let mut listener: Option<Arc<dyn Listener>> = None;
-        let mut witness = None;
+        let mut listener: Option<Arc<dyn ResponseObserver>> = None;
+        let mut reconciler = None;
         if profile.vendor.is_some() {
             listener = Some(Arc::new(Wiretap(sender)));
-            witness = Some(Witness::new(plan.job.agent.kind.can(Ability::Cost), plan.login_file().is_some()));
+            reconciler = Some(Reconciler::for_agent(plan.job.agent.kind, plan.login()));
         }
         let gateway = sandbox.open_gateway_for_agent(listener).map_err(|error| {
             let message =
@@ -89,7 +88,7 @@ impl<'a> Agent<'a> {
         let program = argv.first().cloned().unwrap_or_default();
         let spawned = sandbox.spawn_agent(argv, env, gateway, announced);
 
-        let mut router = Router { sandbox, recorder, witness, knows_version: false };
+        let mut router = Router { sandbox, recorder, reconciler, knows_version: false };
         if let Some(version) = profile.vendor.and_then(|vendor| installed_version(vendor, &program)) {
             router.on_version(&version);
         }
@@ -156,7 +155,7 @@ impl<'a> Agent<'a> {
     pub async fn next(&mut self) -> AgentInput {
         tokio::select! {
             biased;
-            Some(heard) = self.model_answers.recv() => AgentInput::Model(heard),
+            Some(api_event) = self.model_answers.recv() => AgentInput::Model(api_event),
             event = self.process.next() => AgentInput::Process(event),
         }
     }
@@ -165,13 +164,13 @@ impl<'a> Agent<'a> {
     pub fn handle(&mut self, input: AgentInput, driver: &mut Driver<'_>) {
         let event = match input {
             AgentInput::Process(event) => Some(event),
-            AgentInput::Model(heard) => {
-                self.router.on_model(heard, driver);
+            AgentInput::Model(api_event) => {
+                self.router.on_model(api_event, driver);
                 None
             }
         };
-        while let Ok(heard) = self.model_answers.try_recv() {
-            self.router.on_model(heard, driver);
+        while let Ok(api_event) = self.model_answers.try_recv() {
+            self.router.on_model(api_event, driver);
         }
         if let Some(event) = event {
             self.on_process_event(event, driver);
@@ -244,14 +243,14 @@ struct Router<'a> {
     sandbox: &'a Sandbox<'a>,
     recorder: &'a Recorder,
     /// Joins what the gateway sees with what the agent says, for an agent whose model is listened to.
-    witness: Option<Witness>,
+    reconciler: Option<Reconciler>,
     knows_version: bool,
 }
 
 impl Router<'_> {
-    fn on_model(&mut self, heard: Heard, driver: &mut Driver<'_>) {
-        if let Some(witness) = &mut self.witness
-            && let Some(event) = witness.on_heard(heard)
+    fn on_model(&mut self, api_event: ApiEvent, driver: &mut Driver<'_>) {
+        if let Some(reconciler) = &mut self.reconciler
+            && let Some(event) = reconciler.on_api_event(api_event)
         {
             driver.input(Input::Agent(event));
         }
@@ -260,8 +259,8 @@ impl Router<'_> {
     fn on_output(&mut self, output: Output<'_>, driver: &mut Driver<'_>) {
         match output {
             Output::Event(event) => {
-                let event = match &mut self.witness {
-                    Some(witness) => witness.on_said(event),
+                let event = match &mut self.reconciler {
+                    Some(reconciler) => reconciler.on_agent_event(event),
                     None => Some(event),
                 };
                 if let Some(event) = event {
@@ -274,7 +273,7 @@ impl Router<'_> {
                 self.log(Stream::Stdout, b"\n", driver);
             }
             Output::Overlong => {
-                let mib = LINE_BYTES >> 20;
+                let mib = MAX_LINE_BYTES >> 20;
                 self.recorder.warn(format!("skipped a line of the agent's that was longer than {mib} MiB"));
             }
         }
@@ -319,7 +318,7 @@ impl Router<'_> {
 fn installed_version(vendor: &Vendor, program: &str) -> Option<String> {
     let real = find_on_path(program)?.canonicalize().ok()?;
     let package: &Path = real.ancestors().find(|folder| folder.ends_with(vendor.package))?;
-    let manifest = text_file::read(&package.join("package.json"), text_file::JOB_BYTES).ok()?;
+    let manifest = text_file::read(&package.join("package.json"), text_file::MAX_JOB_BYTES).ok()?;
     let manifest: serde_json::Value = serde_json::from_str(&manifest).ok()?;
     Some(manifest["version"].as_str()?.into())
 }

@@ -8,7 +8,7 @@ use shotclock_core::command::CommandError;
 use shotclock_core::conclusion::Halt;
 use shotclock_core::journal::{Event, Process as LiveProcess, Purpose, Stop};
 use shotclock_core::machine::{
-    Action, Briefing, CONFIRMATION, Handover, Input, JudgeScope, Machine, Verdict,
+    Action, Briefing, Handover, Input, JudgeScope, KILL_TIMEOUT, Machine, Verdict,
 };
 use shotclock_core::text::{cut_middle, one_line};
 use shotclock_core::time::as_journaled;
@@ -160,7 +160,7 @@ impl<'a> Supervisor<'a> {
         drop(commands);
         // An interrupted check has a tree of its own to end.
         if let Some(judgement) = self.judgement {
-            _ = timeout(CONFIRMATION, judgement.verdict).await;
+            _ = timeout(KILL_TIMEOUT, judgement.verdict).await;
         }
         Supervised { halt, announced: self.announced }
     }
@@ -300,9 +300,9 @@ impl<'a> Supervisor<'a> {
                     _ = judgement.interrupt.send(true);
                 }
             }
-            Action::Park { patience, is_deferred } => {
+            Action::Park { expires_in, is_deferred } => {
                 return Some(Halt::Parked {
-                    expires: as_journaled(Timestamp::now() + patience),
+                    expires: as_journaled(Timestamp::now() + expires_in),
                     is_deferred,
                 });
             }

@@ -4,22 +4,22 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use shotclock_agents::wiretap::{ApiError, Heard, Response};
-use shotclock_gateway::Listener;
+use shotclock_agents::wiretap::{ApiError, ApiEvent, UsageReader};
+use shotclock_gateway::ResponseObserver;
 use tokio::sync::mpsc::UnboundedSender;
 
 #[derive(Debug)]
-pub(super) struct Wiretap(pub UnboundedSender<Heard>);
+pub(super) struct Wiretap(pub UnboundedSender<ApiEvent>);
 
-impl Listener for Wiretap {
+impl ResponseObserver for Wiretap {
     fn on_answer(&self, status: u16, retry_after: Option<Duration>) -> Box<dyn Write + Send> {
         let mut error = None;
         if status >= 400 {
             error = Some(ErrorHead { status, retry_at: retry_after.map(|wait| Timestamp::now() + wait) });
         } else {
-            _ = self.0.send(Heard::Success);
+            _ = self.0.send(ApiEvent::Success);
         }
-        Box::new(Body { error, response: Response::default(), sender: self.0.clone() })
+        Box::new(Body { error, usage: UsageReader::default(), sender: self.0.clone() })
     }
 }
 
@@ -27,8 +27,8 @@ impl Listener for Wiretap {
 struct Body {
     /// The head of an error that has yet to be told, since its message is in the body.
     error: Option<ErrorHead>,
-    response: Response,
-    sender: UnboundedSender<Heard>,
+    usage: UsageReader,
+    sender: UnboundedSender<ApiEvent>,
 }
 
 struct ErrorHead {
@@ -38,14 +38,14 @@ struct ErrorHead {
 
 impl Write for Body {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let heard = match self.error.take() {
+        let api_event = match self.error.take() {
             Some(ErrorHead { status, retry_at }) => {
-                Some(Heard::Error(ApiError::new(status, bytes, retry_at)))
+                Some(ApiEvent::Error(ApiError::new(status, bytes, retry_at)))
             }
-            None => self.response.read(bytes),
+            None => self.usage.read(bytes),
         };
-        if let Some(heard) = heard {
-            _ = self.sender.send(heard);
+        if let Some(api_event) = api_event {
+            _ = self.sender.send(api_event);
         }
         Ok(bytes.len())
     }
@@ -59,8 +59,8 @@ impl Drop for Body {
     fn drop(&mut self) {
         // An error may have had no body.
         _ = self.write(&[]);
-        if let Some(heard) = self.response.finish() {
-            _ = self.sender.send(heard);
+        if let Some(api_event) = self.usage.finish() {
+            _ = self.sender.send(api_event);
         }
     }
 }

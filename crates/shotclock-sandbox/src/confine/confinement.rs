@@ -11,7 +11,7 @@ pub const MAX_PORTS: usize = MAX_FDS;
 /// The sandbox to build around one program.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Confinement {
-    pub walls: Walls,
+    pub kind: SandboxKind,
     pub layout: Layout,
     /// With a private network, the keeper listens on these on its loopback, and hands the sockets out.
     pub ports: Vec<u16>,
@@ -19,14 +19,14 @@ pub struct Confinement {
 
 /// A kind of sandbox. Ask it for the capability that matters, not for its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Walls {
+pub enum SandboxKind {
     /// Namespaces, with the keeper as PID 1.
     Full,
     /// No namespaces, and so an open network.
     Files,
 }
 
-impl Walls {
+impl SandboxKind {
     /// Whether the sandbox has a file system of its own, in which only granted paths exist.
     ///
     /// `Access::Scratch` and `Access::Text` need this. Without it the host's files are all in sight, and

@@ -13,7 +13,7 @@ mod namespaces;
 mod restrictions;
 mod seccomp;
 
-pub use self::confinement::{Confinement, MAX_PORTS, Walls};
+pub use self::confinement::{Confinement, MAX_PORTS, SandboxKind};
 pub(crate) use self::error::ConfineError;
 pub use self::identity::inner_ids;
 pub use self::landlock::landlock_gaps;

@@ -32,7 +32,7 @@ pub(crate) enum Entered {
 ///
 /// The sockets that listen on its ports are sent to `listener_channel`.
 pub(crate) fn enter(confinement: Option<&Confinement>, listener_channel: OwnedFd) -> Result<Entered> {
-    let Some(confinement) = confinement.filter(|confinement| confinement.walls.has_namespaces()) else {
+    let Some(confinement) = confinement.filter(|confinement| confinement.kind.has_namespaces()) else {
         return Ok(Entered::Host);
     };
     // By the time that a mount fails, the host's files may be out of sight.

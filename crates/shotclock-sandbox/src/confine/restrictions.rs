@@ -18,14 +18,14 @@ pub(crate) struct Restrictions {
 impl Restrictions {
     /// To be called inside the sandbox's namespaces, if it has any.
     pub fn prepare(confinement: &Confinement) -> Result<Self> {
-        let Confinement { walls, layout, .. } = confinement;
-        let rules = if walls.has_own_mounts() {
+        let Confinement { kind, layout, .. } = confinement;
+        let rules = if kind.has_own_mounts() {
             landlock::rules_behind_mounts(layout)?
         } else {
             Some(landlock::rules_without_mounts(&identity::layout_for_caller(layout)?)?)
         };
         // Where neither mounts nor Landlock keep the host's sockets out of reach, seccomp refuses them all.
-        let unix_sockets = if walls.has_own_mounts() || landlock::guards_sockets() {
+        let unix_sockets = if kind.has_own_mounts() || landlock::guards_sockets() {
             UnixSockets::Allowed
         } else {
             UnixSockets::Refused

@@ -12,7 +12,7 @@ use std::time::Duration;
 use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, set_child_subreaper, waitpid};
 
 use super::deadline::Deadline;
-use super::protocol::{self, Descriptors, KEEPER_NAME, Order, Program, Report};
+use super::protocol::{self, Descriptors, KEEPER_NAME, Program, Report, StopRequest};
 use crate::confine::Confinement;
 use crate::procs;
 
@@ -30,7 +30,7 @@ pub struct Streams {
     pub stdout: OwnedFd,
     pub stderr: OwnedFd,
     /// Where the keeper sends the sockets that listen on a sandbox's private network.
-    pub porter: Option<OwnedFd>,
+    pub listener_channel: Option<OwnedFd>,
 }
 
 /// A running keeper. Dropping this, like the death of this process, kills its tree.
@@ -53,7 +53,7 @@ impl Keeper {
             stdout: streams.stdout.as_fd(),
             stderr: streams.stderr.as_fd(),
             // Without a channel any descriptor will do, to keep the others in their places.
-            listener_channel: streams.porter.as_ref().unwrap_or(&streams.stderr).as_fd(),
+            listener_channel: streams.listener_channel.as_ref().unwrap_or(&streams.stderr).as_fd(),
             terminate_timer: deadline.timers().terminate.as_fd(),
             kill_timer: deadline.timers().kill.as_fd(),
             lock,
@@ -69,7 +69,7 @@ impl Keeper {
     }
 
     /// Tells the keeper to end its tree. If the keeper has died, the end of its reports shows that.
-    pub fn order(&self, order: Order) {
+    pub fn stop(&self, order: StopRequest) {
         _ = (&self.socket).write_all(&[order as u8]);
         // A stopped keeper continues by itself, but an order should not have to wait for that.
         _ = kill_process(Pid::from_child(&self.child), Signal::CONT);
@@ -137,7 +137,7 @@ fn spawn_keeper_process(socket: UnixStream) -> io::Result<Child> {
 /// Builds a sandbox with no program in it, to learn whether this machine can.
 pub fn probe(confinement: Confinement) -> io::Result<()> {
     let null = || File::open("/dev/null").map(OwnedFd::from);
-    let streams = Streams { stdin: null()?, stdout: null()?, stderr: null()?, porter: None };
+    let streams = Streams { stdin: null()?, stdout: null()?, stderr: null()?, listener_channel: None };
     let program =
         Program { argv: Vec::new(), env: Vec::new(), dir: "/".into(), confinement: Some(confinement) };
     let mut keeper = Keeper::spawn(&program, streams, None)?;

@@ -12,4 +12,4 @@ mod watchdog;
 
 pub use self::handle::{Keeper, Streams, probe};
 pub use self::process::become_keeper_if_asked;
-pub use self::protocol::{Order, Program, Report};
+pub use self::protocol::{Program, Report, StopRequest};

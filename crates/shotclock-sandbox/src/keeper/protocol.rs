@@ -1,7 +1,7 @@
 //! What the runner and a keeper say to each other on their socket.
 //!
 //! The runner sends the [`Descriptors`], then the [`Program`] as a line of JSON, then one byte for each
-//! [`Order`]. The keeper sends a line of JSON for each [`Report`].
+//! [`StopRequest`]. The keeper sends a line of JSON for each [`Report`].
 
 use std::ffi::{CStr, OsString};
 use std::io::{self, Write};
@@ -31,7 +31,7 @@ pub struct Program {
 /// How a keeper is to end its tree.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
-pub enum Order {
+pub enum StopRequest {
     /// SIGTERM to the whole tree.
     Terminate = b'T',
     /// SIGKILL until nothing is left, as when the runner's socket closes.

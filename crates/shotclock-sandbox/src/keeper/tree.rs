@@ -11,7 +11,7 @@ use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, wait, waitpid};
 
 use super::deadline::{Timers, has_expired};
-use super::protocol::{self, Order, Report};
+use super::protocol::{self, Report, StopRequest};
 use super::watchdog::Watchdog;
 use crate::procs;
 
@@ -150,7 +150,7 @@ impl Tree {
     /// A socket that has closed counts as an order to kill.
     fn read_order(&mut self) {
         let mut byte = [0];
-        if self.runner.read_exact(&mut byte).is_ok() && byte[0] == Order::Terminate as u8 {
+        if self.runner.read_exact(&mut byte).is_ok() && byte[0] == StopRequest::Terminate as u8 {
             self.terminate();
         } else {
             self.phase = Phase::Killing;

@@ -99,8 +99,9 @@ pub(super) async fn resume(
 ) -> Result<Json<Record>> {
     let changes = Changes {
         extend: resume.extend,
-        words: check_optional_text("prompt", resume.prompt)?,
+        message: check_optional_text("prompt", resume.prompt)?,
         keys: resume.set.into_iter().collect(),
+        ..Changes::default()
     };
     let resumed = folder.clone();
     blocking(move || offline::resume(&app.home, &resumed, &changes, Taker::Queue).map(drop)).await?;

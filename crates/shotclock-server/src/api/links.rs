@@ -13,11 +13,11 @@ use axum::response::Response;
 use axum::routing::{get, post, put};
 use axum::{Json, Router};
 use serde::Deserialize;
-use shotclock_client::api::JOB_BYTES;
-use shotclock_client::link::{Afterword, Hello, Orders, Poll, Receipt};
+use shotclock_client::api::MAX_JOB_BYTES;
+use shotclock_client::link::{LateWarning, Orders, Poll, Receipt, Registration};
 use shotclock_client::secrets;
 use shotclock_core::journal::{Entry, Event, FORMAT};
-use shotclock_store::audit::is_afterword;
+use shotclock_store::audit::is_late_warning;
 use shotclock_store::{At, Claim, Error as StoreError, RemoteRun, RunFolder, Tip};
 use shotclock_store::{archive, create_private_dir, lines_of, stays_inside};
 use tempfile::{NamedTempFile, TempPath};
@@ -108,10 +108,10 @@ fn lease_of(seconds: u64) -> Duration {
 
 /// Starts a copy of a run that someone else has started.
 async fn register(State(app): State<SharedApp>, body: Body) -> Result<Json<Receipt>> {
-    let body = LimitedBody::new(body, JOB_BYTES).read_to_end().await?;
+    let body = LimitedBody::new(body, MAX_JOB_BYTES).read_to_end().await?;
     blocking(move || {
-        let hello: Hello = parse_object(&body)?;
-        let Some(id) = run_started_by(&hello.first_line) else {
+        let registration: Registration = parse_object(&body)?;
+        let Some(id) = run_started_by(&registration.first_line) else {
             return Err(Problem::bad_request(
                 "this is not the start of a journal that the server can read; is its shotclock older?",
             ));
@@ -119,11 +119,11 @@ async fn register(State(app): State<SharedApp>, body: Body) -> Result<Json<Recei
         let folder = match app.home.claim(Some(&id)) {
             // The same run registers again if the first answer was lost.
             Err(StoreError::IdInUse(id)) => {
-                Link::authenticate(&app, &id, &hello.key)?.ok_or(StoreError::IdInUse(id))?.folder
+                Link::authenticate(&app, &id, &registration.key)?.ok_or(StoreError::IdInUse(id))?.folder
             }
-            claim => create_copy(claim?, &hello)?,
+            claim => create_copy(claim?, &registration)?,
         };
-        append(&app, &folder, &[], lease_of(hello.longest_seconds))
+        append(&app, &folder, &[], lease_of(registration.longest_seconds))
     })
     .await
 }
@@ -142,12 +142,12 @@ fn run_started_by(line: &str) -> Option<String> {
     }
 }
 
-fn create_copy(claim: Claim, hello: &Hello) -> shotclock_store::Result<RunFolder> {
+fn create_copy(claim: Claim, registration: &Registration) -> shotclock_store::Result<RunFolder> {
     let folder = claim.folder.clone();
-    let fingerprint = secrets::fingerprint(hello.key.as_bytes());
+    let fingerprint = secrets::fingerprint(registration.key.as_bytes());
     RemoteRun { fingerprint: Some(fingerprint), ..RemoteRun::default() }.save(&folder)?;
-    folder.lease_for(lease_of(hello.longest_seconds))?;
-    claim.create_copy(&hello.job, &hello.first_line)?;
+    folder.lease_for(lease_of(registration.longest_seconds))?;
+    claim.create_copy(&registration.job, &registration.first_line)?;
     Ok(folder)
 }
 
@@ -155,7 +155,7 @@ fn append(app: &App, folder: &RunFolder, lines: &[u8], lease: Duration) -> Resul
     let receipt = app.mirrors.of(folder).with(|run| {
         let tip = run.receive(lines, lease)?;
         let signer = app.approval_signer.as_ref().map(|signer| signer.for_run(run.record()));
-        Ok(Receipt { seq: tip.lines, head: tip.head.to_string(), linker: signer })
+        Ok(Receipt { seq: tip.lines, head: tip.head.to_string(), signer })
     })?;
     Ok(Json(receipt))
 }
@@ -172,7 +172,7 @@ async fn receive_events(
     Query(query): Query<LeaseQuery>,
     body: Body,
 ) -> Result<Json<Receipt>> {
-    let lines = LimitedBody::new(body, JOB_BYTES).read_to_end().await?;
+    let lines = LimitedBody::new(body, MAX_JOB_BYTES).read_to_end().await?;
     blocking(move || append(&app, &link.folder, &lines, lease_of(query.longest_seconds))).await
 }
 
@@ -187,7 +187,7 @@ async fn poll_orders(
 async fn receive_final_warning(
     State(app): State<SharedApp>,
     link: Link,
-    JsonBody(afterword): JsonBody<Afterword>,
+    JsonBody(afterword): JsonBody<LateWarning>,
 ) -> Result<Json<()>> {
     blocking(move || add_final_warning(&app, &link.folder, afterword.warning)).await?;
     Ok(Json(()))
@@ -198,8 +198,8 @@ fn add_final_warning(app: &App, folder: &RunFolder, warning: String) -> Result<(
     let Some(mut record) = folder.read_result() else {
         return Ok(());
     };
-    let has_one = record.warnings.last().is_some_and(|last| is_afterword(last));
-    if record.ended.is_none() || has_one || !is_afterword(&warning) {
+    let has_one = record.warnings.last().is_some_and(|last| is_late_warning(last));
+    if record.ended.is_none() || has_one || !is_late_warning(&warning) {
         return Ok(());
     }
     app.mirrors.of(folder).check_writable()?;

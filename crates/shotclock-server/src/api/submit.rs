@@ -13,7 +13,7 @@ use axum::response::IntoResponse;
 use base64::prelude::*;
 use serde_json::Value;
 use serde_json::value::RawValue;
-use shotclock_client::api::{CreateQuery, Executor, FileContent, JOB_BYTES, MOST_FILES};
+use shotclock_client::api::{CreateQuery, Executor, FileContent, MAX_FILES, MAX_JOB_BYTES};
 use shotclock_client::{control, secrets};
 use shotclock_core::job::Draft;
 use shotclock_core::views::record::Record;
@@ -37,7 +37,7 @@ pub(super) async fn create(
 ) -> Result<impl IntoResponse> {
     let request = CreateRequest {
         format: JobFormat::of(&headers)?,
-        body: LimitedBody::new(body, JOB_BYTES).read_to_end().await?,
+        body: LimitedBody::new(body, MAX_JOB_BYTES).read_to_end().await?,
         id: query.id,
         idempotency_key: header(&headers, IDEMPOTENCY_KEY),
         traceparent: header(&headers, "traceparent"),
@@ -189,9 +189,9 @@ fn take_files(draft: &mut Draft) -> Result<Vec<SentFile>> {
     let files = files
         .try_into::<BTreeMap<PathBuf, FileContent>>()
         .map_err(|error| Problem::unprocessable(format!("`files`: {}", error.message())))?;
-    if files.len() > MOST_FILES {
+    if files.len() > MAX_FILES {
         return Err(Problem::unprocessable(format!(
-            "`files`: there are more than {MOST_FILES}; put them in a [checkout]"
+            "`files`: there are more than {MAX_FILES}; put them in a [checkout]"
         )));
     }
     let mut sent = Vec::new();

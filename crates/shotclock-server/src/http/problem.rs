@@ -114,7 +114,7 @@ impl From<StoreError> for Problem {
             StoreError::NoSuchRun(_) => Self::not_found(error),
             StoreError::IdInUse(_)
             | StoreError::Ambiguous { .. }
-            | StoreError::NewerFormat { .. }
+            | StoreError::LaterRelease { .. }
             | StoreError::Diverged { .. } => Self::conflict(error),
             _ => Self::internal(error),
         }
@@ -155,6 +155,8 @@ fn remedy(error: &OfflineError) -> Option<&'static str> {
         OfflineError::Resume(ResumeError::NoTimeLeft) => "add some with `extend`, such as 10m",
         OfflineError::Resume(ResumeError::CostSpent { .. }) => "raise `limits.cost_usd` with `set`",
         OfflineError::Resume(ResumeError::TokensSpent { .. }) => "raise `limits.tokens` with `set`",
+        OfflineError::Start(StartError::Changed(_)) => "`set` takes that name",
+        OfflineError::HasEnded { can_resume: true, .. } => "`resume` can take it up again",
         _ => return None,
     };
     Some(remedy)

@@ -5,7 +5,7 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use shotclock_client::api::{Filter, LONGEST_PAGE};
+use shotclock_client::api::{Filter, MAX_PAGE_SIZE};
 use shotclock_core::views::record::State;
 
 use super::row::{Row, SortKey};
@@ -30,7 +30,7 @@ pub(crate) struct Page {
 /// Why a filter names no page.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum PageError {
-    #[error("`limit` must be from 1 to {LONGEST_PAGE}")]
+    #[error("`limit` must be from 1 to {MAX_PAGE_SIZE}")]
     Limit,
     #[error("`cursor` is not the `next` of a page")]
     Cursor,
@@ -53,7 +53,7 @@ impl Rows {
 
     pub fn page(&self, filter: &Filter) -> Result<Page, PageError> {
         let limit = filter.limit.unwrap_or(DEFAULT_PAGE_SIZE);
-        if !(1..=LONGEST_PAGE).contains(&limit) {
+        if !(1..=MAX_PAGE_SIZE).contains(&limit) {
             return Err(PageError::Limit);
         }
         let end = match &filter.cursor {

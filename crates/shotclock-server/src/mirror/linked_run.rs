@@ -67,7 +67,7 @@ impl LinkedRun {
     }
 
     pub(super) fn timeline(&self) -> Timeline {
-        self.history.charting.timeline()
+        self.history.timeline.timeline()
     }
 
     /// Whether `launch` is the run's latest pod.

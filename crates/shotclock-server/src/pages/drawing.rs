@@ -1,7 +1,7 @@
 //! Colours and lengths, as the style sheet and SVG take them.
 
+use shotclock_core::views::event_line::Tone;
 use shotclock_core::views::record::{Record, State};
-use shotclock_core::views::remark::Tone;
 
 /// The colour of a run's state.
 pub(super) fn tone(record: &Record) -> Tone {

@@ -5,8 +5,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use shotclock_core::time::{ago, brief, percentile};
 use shotclock_core::usage::Usage;
+use shotclock_core::views::event_line::Tone;
 use shotclock_core::views::record::Record;
-use shotclock_core::views::remark::Tone;
 
 use super::drawing::percent;
 

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use shotclock_core::journal::{Entry, Event};
 use shotclock_core::text::{count, cut_middle, inert, one_line};
 use shotclock_core::time::clock;
-use shotclock_core::views::remark::{Narrator, Tone};
+use shotclock_core::views::event_line::{EventFormatter, Tone};
 use shotclock_store::{RunFolder, Tail, entries_of, lines_of, seq_of};
 
 /// The journal has the rest of a longer text.
@@ -56,10 +56,10 @@ impl Transcript {
         let last = stored.last().and_then(|line| seq_of(line)).unwrap_or(window.after);
 
         let mut transcript = Self { lines: Vec::new(), first, last, has_gap: first - window.after > 1 };
-        let mut narrator = Narrator::default();
+        let mut formatter = EventFormatter::default();
         for bytes in stored {
             let line = match entries_of(bytes).next() {
-                Some(Ok(entry)) => Line::of(&entry, &mut narrator, started),
+                Some(Ok(entry)) => Line::of(&entry, &mut formatter, started),
                 Some(Err(error)) => Some(Line::damaged(seq_of(bytes).unwrap_or_default(), &error)),
                 None => None,
             };
@@ -70,7 +70,7 @@ impl Transcript {
         Ok(transcript)
     }
 
-    /// Speech is stored in pieces, which are joined into one row.
+    /// EventRedactor is stored in pieces, which are joined into one row.
     fn push(&mut self, line: Line) {
         match self.lines.last_mut() {
             Some(last) if line.is_speech && last.is_speech && last.tone == line.tone => {
@@ -99,7 +99,7 @@ impl Line {
     }
 
     /// `None` for an event that there is nothing to say about.
-    fn of(entry: &Entry, narrator: &mut Narrator, started: Timestamp) -> Option<Self> {
+    fn of(entry: &Entry, formatter: &mut EventFormatter, started: Timestamp) -> Option<Self> {
         let mut line = Self::blank(entry.seq);
         match &entry.event {
             Event::Text { text, parent } => {
@@ -116,7 +116,7 @@ impl Line {
                 line.quote = sanitize(&approval.in_full());
             }
             event => {
-                let remark = narrator.remark(event)?;
+                let remark = formatter.format(event)?;
                 if remark.text.is_empty() && remark.quote.trim().is_empty() {
                     return None;
                 }

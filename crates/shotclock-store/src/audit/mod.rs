@@ -21,19 +21,6 @@ use crate::layout::RunFolder;
 use crate::layout::result_file::{RawFields, Seal};
 use crate::manifest::Manifest;
 
-// MIGRATE: use `AuditError`.
-pub type Finding = String;
-
-// MIGRATE: use `History::audit`.
-pub fn follow_chain(folder: &RunFolder, _: impl FnMut(&[u8])) -> Result<Tip, AuditError> {
-    chain_tip(folder)
-}
-
-// MIGRATE: use `verify_run`.
-pub fn verify(folder: &RunFolder) -> Result<Verified, Finding> {
-    Ok(verify_run(folder)?)
-}
-
 /// A run that has passed its audit.
 #[derive(Debug)]
 pub struct Verified {
@@ -55,7 +42,7 @@ struct Evidence {
 }
 
 /// Checks the chain, the stored record and the files. Of a live run it checks only the chain so far.
-pub fn verify_run(folder: &RunFolder) -> Result<Verified, AuditError> {
+pub fn verify(folder: &RunFolder) -> Result<Verified, AuditError> {
     let is_live = folder.is_live();
     if !is_live && !has_result(folder) {
         restore_result(folder)?;
@@ -155,7 +142,7 @@ impl Evidence {
         if stored.warnings.len() > self.facts.warning_count()
             && (self.has_changed_hooks || has_on_end(folder))
         {
-            stored.warnings.pop_if(|warning| is_afterword(warning));
+            stored.warnings.pop_if(|warning| is_late_warning(warning));
         }
         if self.facts.hold_for(&stored) { Ok(()) } else { Err(AuditError::ResultDiffers) }
     }
@@ -188,6 +175,6 @@ fn has_on_end(folder: &RunFolder) -> bool {
 }
 
 /// Whether a warning is about `on_end`, which runs after the journal's end and so is in `result.json` alone.
-pub fn is_afterword(warning: &str) -> bool {
+pub fn is_late_warning(warning: &str) -> bool {
     warning.contains("hooks.on_end")
 }

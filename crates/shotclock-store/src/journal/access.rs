@@ -52,7 +52,7 @@ impl WriteAccess {
 
     fn grant(folder: &RunFolder, file: File, reader: &Reader) -> Result<Self> {
         if let Some(sign) = reader.later_release() {
-            return Err(Error::NewerFormat { run: folder.id.clone(), sign: sign.clone() });
+            return Err(Error::LaterRelease { run: folder.id.clone(), sign: sign.clone() });
         }
         let path = folder.journal();
         let tip = reader.tip();

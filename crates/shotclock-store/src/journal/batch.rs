@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use shotclock_core::journal::Entry;
 
-use crate::redact::Speech;
+use crate::redact::EventRedactor;
 
 pub(super) fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
     shared.lock().unwrap_or_else(PoisonError::into_inner)
@@ -13,7 +13,7 @@ pub(super) fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
 /// Any thread may redact a batch, as long as each goes through the batches in order.
 #[derive(Debug)]
 pub(super) struct Batch {
-    speech: Arc<Mutex<Speech>>,
+    speech: Arc<Mutex<EventRedactor>>,
     entries: Mutex<Entries>,
 }
 
@@ -25,7 +25,7 @@ struct Entries {
 }
 
 impl Batch {
-    pub fn new(raw: Vec<Entry>, speech: &Arc<Mutex<Speech>>) -> Self {
+    pub fn new(raw: Vec<Entry>, speech: &Arc<Mutex<EventRedactor>>) -> Self {
         Self { speech: speech.clone(), entries: Entries { raw, redacted: Vec::new() }.into() }
     }
 

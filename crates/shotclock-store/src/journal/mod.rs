@@ -20,11 +20,3 @@ pub use self::reader::{Reader, entries_of, lines_of};
 pub use self::replica::Replica;
 pub use self::tail::Tail;
 pub use self::writer::Journal;
-
-// MIGRATE: use `Journal::max_unwritten_bytes`.
-pub const MOST_BATCHES: usize = writer_thread::MAX_BATCHES;
-
-// MIGRATE: use `crate::hash::Hashing`.
-pub(crate) mod chain {
-    pub(crate) use crate::hash::Hashing;
-}

@@ -93,7 +93,7 @@ fn parse_next(folder: &RunFolder, tip: Tip, line: &[u8]) -> Result<Entry> {
         _ => return Err(Error::Diverged { line: tip.lines + 1 }),
     };
     match later_release(&entry, line) {
-        Some(sign) => Err(Error::NewerFormat { run: folder.id.clone(), sign }),
+        Some(sign) => Err(Error::LaterRelease { run: folder.id.clone(), sign }),
         None => Ok(entry),
     }
 }

@@ -5,7 +5,7 @@ use base64::engine::general_purpose::{STANDARD, URL_SAFE};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 /// A shorter value is too likely to be an ordinary word or number.
-pub const SHORTEST_SECRET: usize = 6;
+pub const MIN_SECRET_BYTES: usize = 6;
 /// A shorter line of a longer value, such as `  },`, is ordinary text too.
 const MIN_LINE_BYTES: usize = 8;
 /// Where `openssl` and `base64` wrap their lines.
@@ -17,7 +17,7 @@ pub(super) fn of(secrets: &[String]) -> Vec<Vec<u8>> {
     let mut forms = Vec::new();
     for secret in secrets {
         let secret = secret.trim();
-        if secret.len() < SHORTEST_SECRET {
+        if secret.len() < MIN_SECRET_BYTES {
             continue;
         }
         forms.push(secret.to_owned());

@@ -5,7 +5,7 @@ use std::ops::Range;
 use aho_corasick::{AhoCorasick, MatchKind};
 
 use super::ansi::{self, ESCAPE, ESCAPE_IN_JSON};
-use super::forms::SHORTEST_SECRET;
+use super::forms::MIN_SECRET_BYTES;
 use super::scan::{Found, Input};
 use super::shapes;
 
@@ -98,7 +98,7 @@ impl Matcher {
 
     /// The longest known secret that `bytes` begin with.
     pub fn match_known(&self, bytes: &[u8], input: Input) -> Found {
-        let start = ansi::before_first_code(&bytes[..bytes.len().min(SHORTEST_SECRET)]);
+        let start = ansi::before_first_code(&bytes[..bytes.len().min(MIN_SECRET_BYTES)]);
         let first = self.forms.partition_point(|form| form.as_slice() < start);
         let mut longest = Found::Nothing;
         for form in self.forms[first..].iter().take_while(|form| form.starts_with(start)) {

@@ -16,11 +16,8 @@ mod truncated;
 
 pub use self::buffer::MASK;
 pub(crate) use self::events::EventRedactor;
-pub use self::forms::SHORTEST_SECRET;
+pub use self::forms::MIN_SECRET_BYTES;
 pub use self::redactor::{Redacting, Redactor, Stream};
-
-// MIGRATE: use `EventRedactor`
-pub(crate) type Speech = EventRedactor;
 
 #[cfg(test)]
 mod tests;

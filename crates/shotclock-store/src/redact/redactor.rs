@@ -8,7 +8,7 @@ use shotclock_core::agent::Json;
 use shotclock_core::text::{ELLIPSIS, GAP};
 
 use super::buffer::Buffer;
-use super::forms::{self, SHORTEST_SECRET};
+use super::forms::{self, MIN_SECRET_BYTES};
 use super::matcher::{Coverage, Matcher};
 use super::scan::Input;
 use super::truncated;
@@ -29,7 +29,7 @@ impl Redactor {
     pub fn with(&self, more: &[String]) -> Self {
         let mut forms = self.matcher.forms().to_vec();
         for secret in more {
-            if secret.len() >= SHORTEST_SECRET {
+            if secret.len() >= MIN_SECRET_BYTES {
                 forms.push(secret.clone().into_bytes());
             }
         }

@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::json;
 use shotclock_core::outcome::Reason;
 use shotclock_core::views::record::Record;
-use shotclock_store::audit::verify_run;
+use shotclock_store::audit::verify;
 use shotclock_store::{AuditError, remove_tree};
 
 use crate::{Run, ending, event};
@@ -42,9 +42,9 @@ fn a_record_of_another_fold_verifies_with_and_without_its_private_folder() {
     let (folder, _home) = run.exit();
     folder.write_result(&record).unwrap();
     assert_ne!(folder.read().unwrap(), record);
-    verify_run(&folder).unwrap();
+    verify(&folder).unwrap();
     remove_tree(folder.private.path()).unwrap();
-    verify_run(&folder).unwrap();
+    verify(&folder).unwrap();
 }
 
 #[test]
@@ -56,7 +56,7 @@ fn a_record_from_before_a_field_was_added_verifies() {
         record.as_object_mut().unwrap().remove(newer).unwrap();
     }
     fs::write(folder.result(), record.to_string()).unwrap();
-    verify_run(&folder).unwrap();
+    verify(&folder).unwrap();
 }
 
 #[test]
@@ -66,7 +66,7 @@ fn any_edit_breaks_the_seal() {
     let (folder, _home) = run.exit();
     folder.write_result(&record).unwrap();
     fs::write(folder.result(), serde_json::to_vec_pretty(&as_another_fold_had_it(record)).unwrap()).unwrap();
-    assert!(matches!(verify_run(&folder), Err(AuditError::ResultDiffers)));
+    assert!(matches!(verify(&folder), Err(AuditError::ResultDiffers)));
 }
 
 #[test]
@@ -92,7 +92,7 @@ fn an_edit_to_a_fact_is_found_without_a_seal() {
         let mut edited = honest.clone();
         edited[field] = value;
         fs::write(folder.result(), edited.to_string()).unwrap();
-        assert!(matches!(verify_run(&folder), Err(AuditError::ResultDiffers)), "{field}");
+        assert!(matches!(verify(&folder), Err(AuditError::ResultDiffers)), "{field}");
     }
 }
 
@@ -107,5 +107,5 @@ fn reading_a_lost_run_changes_nothing_and_reconciling_ends_it() {
     let record = folder.reconcile().unwrap();
     assert_eq!(record.reason, Some(Reason::Lost));
     assert_eq!(folder.read_result().unwrap(), record);
-    assert_eq!(verify_run(&folder).unwrap().tip.lines, 2);
+    assert_eq!(verify(&folder).unwrap().tip.lines, 2);
 }

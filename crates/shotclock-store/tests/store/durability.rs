@@ -7,7 +7,7 @@ use std::fs;
 use libc::{SYS_fdatasync, SYS_fsync, SYS_pwrite64, SYS_syncfs, c_long};
 use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 use shotclock_core::journal::Event;
-use shotclock_store::audit::verify_run;
+use shotclock_store::audit::verify;
 use shotclock_store::{History, Home, sync_tree, write_durably};
 
 use crate::{Run, create, ending};
@@ -94,7 +94,7 @@ fn what_was_shown_and_could_not_be_written_goes_in_before_the_ending() {
     let record = run.record();
     let (folder, _home) = run.exit();
     folder.write_result(&record).unwrap();
-    assert_eq!(verify_run(&folder).unwrap().record.warnings, ["the disk is full"]);
+    assert_eq!(verify(&folder).unwrap().record.warnings, ["the disk is full"]);
 }
 
 #[test]

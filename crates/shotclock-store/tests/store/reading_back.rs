@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use shotclock_core::agent::Json;
 use shotclock_core::journal::{Entry, Event};
-use shotclock_store::audit::verify_run;
+use shotclock_store::audit::verify;
 use shotclock_store::{LineHead, Reader, entries_of, lines_of};
 
 use crate::{Run, ending, event};
@@ -144,7 +144,7 @@ proptest! {
             prop_assert!(LineHead::parse(line).and_then(LineHead::kind).is_some());
         }
         folder.write_result(&record).unwrap();
-        verify_run(&folder).unwrap();
+        verify(&folder).unwrap();
         prop_assert_eq!(folder.read_result(), Some(record));
     }
 }

@@ -111,7 +111,7 @@ fn sandbox(mode: Mode) -> Finding {
     match try_mode(mode) {
         Ok(()) if gaps.is_empty() => Finding::Fine(format!("`{mode}` works")),
         Ok(()) => Finding::Limited(format!("`{mode}` works, but {}", gaps.join(", and "))),
-        Err(problem) => Finding::Limited(problem),
+        Err(error) => Finding::Limited(error.to_string()),
     }
 }
 

@@ -15,7 +15,14 @@ const BUFFER_BYTES: usize = 64 << 10;
 pub fn logs(site: &dyn Site, run: &str, follow: bool, json: bool) -> Result<()> {
     let reach = if follow { Reach::ToRest } else { Reach::SoFar };
     if !json {
-        return tell(site, run, reach, Detail::Full, Timestamp::MIN, AutoStream::auto(io::stdout().lock()));
+        return write_transcript(
+            site,
+            run,
+            reach,
+            Detail::Full,
+            Timestamp::MIN,
+            AutoStream::auto(io::stdout().lock()),
+        );
     }
     let mut stdout = BufWriter::with_capacity(BUFFER_BYTES, io::stdout().lock());
     site.journal(run, reach, &mut |lines| {
@@ -29,7 +36,7 @@ pub fn logs(site: &dyn Site, run: &str, follow: bool, json: bool) -> Result<()> 
 }
 
 /// Writes the transcript of what has happened `since` a time.
-pub fn tell(
+pub fn write_transcript(
     site: &dyn Site,
     run: &str,
     reach: Reach,

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use shotclock_client::control::MESSAGE_BYTES;
 use shotclock_core::approval::Decision;
 use shotclock_core::command::Command;
-use shotclock_core::resumption::Changes;
+use shotclock_core::resumption::{ChangeNames, Changes};
 use shotclock_runner::offline::{Done, Woken};
 use shotclock_sandbox::platform::{self, Side};
 use shotclock_store::text_file;
@@ -48,7 +48,8 @@ pub fn decide(Pending { which, id }: Pending, decision: Decision) -> Result<()> 
 }
 
 pub fn resume(args: ResumeArgs) -> Result<ExitCode> {
-    let changes = Changes { extend: args.extend, words: args.prompt, keys: args.set };
+    let names = ChangeNames { keys: "--set", extend: "--extend" };
+    let changes = Changes { extend: args.extend, message: args.prompt, keys: args.set, names };
     let since = Timestamp::now();
     with_run(&args.which, |site, run| match site.resume(run, changes)? {
         Woken::Here(woken) => run::execute(*woken, args.detach, args.json),

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, anyhow};
 use jiff::Timestamp;
 use shotclock_client::TOKEN_VARIABLE;
-use shotclock_core::job::{Draft, Job, Override, PROMPT_BYTES, Resolved};
+use shotclock_core::job::{Draft, Job, MAX_PROMPT_BYTES, Override, Resolved};
 use shotclock_core::outcome::Outcome;
 use shotclock_core::time::exact;
 use shotclock_core::views::record::{Record, State};
@@ -94,7 +94,7 @@ pub fn attend(
     cancel_on_signals(record.run.clone())?;
     let detail = Detail::Brief { width: view::width_of(io::stderr()) };
     // The result does not depend on anyone's being able to watch.
-    _ = logs::tell(site, &record.run, Reach::ToRest, detail, since, anstream::stderr());
+    _ = logs::write_transcript(site, &record.run, Reach::ToRest, detail, since, anstream::stderr());
     hand_over(&site.wait(&record.run)?, json)
 }
 
@@ -133,7 +133,7 @@ pub fn hand_over(record: &Record, json: bool) -> Result<ExitCode> {
         None => Ok(()),
     };
     _ = write!(anstream::stderr(), "\n{}", summary::in_brief(record, view::width_of(io::stderr())));
-    if view::github::is_here() {
+    if view::github::is_actions() {
         view::github::report_run(record);
     }
     match printed.map_err(anyhow::Error::downcast::<io::Error>) {
@@ -149,7 +149,7 @@ pub fn hand_over(record: &Record, json: bool) -> Result<ExitCode> {
 fn draft(args: &RunArgs) -> Result<Draft> {
     let mut draft = match &args.job {
         Some(path) => {
-            let source = text_file::read(path, text_file::JOB_BYTES)
+            let source = text_file::read(path, text_file::MAX_JOB_BYTES)
                 .map_err(|error| anyhow!("cannot read {}: {error}", path.display()))?;
             Draft::from_file(path, source)?
         }
@@ -157,7 +157,7 @@ fn draft(args: &RunArgs) -> Result<Draft> {
     };
     let (prompt_file, piped) = match args.prompt_file.as_deref() {
         Some("-") => {
-            let prompt = text_file::read_from(io::stdin(), PROMPT_BYTES);
+            let prompt = text_file::read_from(io::stdin(), MAX_PROMPT_BYTES);
             (None, Some(prompt.map_err(|error| anyhow!("--prompt-file: cannot read stdin: {error}"))?))
         }
         path => (path, None),

@@ -16,7 +16,7 @@ use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
 use serde_json::{Value, json};
-use shotclock_agents::LINE_BYTES;
+use shotclock_agents::MAX_LINE_BYTES;
 use shotclock_agents::acp::{BRIDGE_TIMEOUT, BRIDGE_WARNING, TOKEN_VARIABLE, URL_VARIABLE};
 use shotclock_core::text::one_line;
 use shotclock_core::time::exact;
@@ -139,7 +139,7 @@ impl Bridge {
 
     async fn exchange(&self, line: String) -> Result<(StatusCode, Bytes)> {
         let (head, body) = self.request(Method::POST, line).await?.into_parts();
-        let body = Limited::new(body, LINE_BYTES).collect().await.map_err(|error| anyhow!(error))?;
+        let body = Limited::new(body, MAX_LINE_BYTES).collect().await.map_err(|error| anyhow!(error))?;
         Ok((head.status, body.to_bytes()))
     }
 
@@ -205,7 +205,7 @@ impl Bridge {
             frames += 1;
             let Some(bytes) = frame.data_ref() else { continue };
             for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
-                if line.len() <= LINE_BYTES {
+                if line.len() <= MAX_LINE_BYTES {
                     line.extend_from_slice(piece);
                 }
                 if piece.ends_with(b"\n") {

@@ -10,7 +10,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use shotclock_agents::script::{Background, Line, Message, Script, Step, Told};
+use shotclock_agents::script::{Background, InputLine, Line, Message, Script, Step};
 use shotclock_core::agent::{
     AgentEvent, Call, CallResult, Failure, Json, Reply, Request, Subject, Task, Turn,
 };
@@ -25,7 +25,7 @@ const OUTPUT_BYTES: u64 = 64 << 10;
 const THINKING_INTERVAL: Duration = Duration::from_millis(50);
 
 pub fn play(args: ScriptArgs) -> io::Result<ExitCode> {
-    let source = text_file::read(&args.script, text_file::JOB_BYTES)?;
+    let source = text_file::read(&args.script, text_file::MAX_JOB_BYTES)?;
     let script = Script::parse(&args.script, &source).map_err(io::Error::other)?;
     let id = args.resume.clone().unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
     let path = args.sessions.join(format!("{id}.jsonl"));
@@ -60,8 +60,8 @@ pub fn play(args: ScriptArgs) -> io::Result<ExitCode> {
 fn read_stdin(messages: &Sender<Message>, replies: &Sender<Reply>) {
     for line in io::stdin().lock().lines().map_while(Result::ok) {
         match serde_json::from_str(&line) {
-            Ok(Told::Message(message)) => _ = messages.send(message),
-            Ok(Told::Reply { reply }) => _ = replies.send(reply),
+            Ok(InputLine::Message(message)) => _ = messages.send(message),
+            Ok(InputLine::Reply { reply }) => _ = replies.send(reply),
             Err(_) => return,
         }
     }
@@ -133,7 +133,7 @@ impl Player {
     fn wait_for_message(&self) -> io::Result<bool> {
         let Ok(message) = self.messages.recv() else { return Ok(false) };
         self.session().file.write_all(format!("{}\n", json!({ "message": message })).as_bytes())?;
-        print(&Line::Heard {})?;
+        print(&Line::MessageTaken {})?;
         Ok(true)
     }
 

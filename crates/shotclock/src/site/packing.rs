@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use base64::prelude::*;
 use serde_json::Value;
-use shotclock_client::api::{FileContent, JOB_BYTES, MOST_FILES, SentJob};
+use shotclock_client::api::{FileContent, MAX_FILES, MAX_JOB_BYTES, SentJob};
 use shotclock_core::job::{Draft, Job, JobError, McpServer};
 use shotclock_runner::with_home;
 use walkdir::WalkDir;
@@ -162,7 +162,7 @@ impl Packer<'_> {
     fn reserve(&mut self, key: &str, bytes: u64) -> Result<(), JobError> {
         // Base64 is a third larger.
         self.encoded_bytes += bytes / 3 * 4;
-        if self.encoded_bytes >= JOB_BYTES || self.files.len() >= MOST_FILES {
+        if self.encoded_bytes >= MAX_JOB_BYTES || self.files.len() >= MAX_FILES {
             let problem = "there is too much here to send with a job; put it in a [checkout]";
             return Err(self.draft.mistake(key, problem));
         }

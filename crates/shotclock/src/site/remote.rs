@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow};
 use shotclock_client::TOKEN_VARIABLE;
 use shotclock_client::api::{
-    About, Audit, Executor, LONGEST_PAGE, Message, Permission, Resume, Ruling, Runs,
+    About, Audit, Executor, MAX_PAGE_SIZE, Message, Permission, Resume, Ruling, Runs,
 };
 use shotclock_client::http::{self, Client, escaped};
 use shotclock_client::setting;
@@ -67,7 +67,7 @@ impl Remote {
         let Some(url) = setting(URL_VARIABLE) else { return Ok(None) };
         let token = setting(TOKEN_VARIABLE)
             .context(format!("{URL_VARIABLE} is set, so set {TOKEN_VARIABLE} to that server's token"))?;
-        let client = Client::for_url(&url, READ_TIMEOUT, None).and_then(|client| client.bearer_token(&token));
+        let client = Client::new(&url, READ_TIMEOUT, None).and_then(|client| client.bearer_token(&token));
         let client = client.map_err(|problem| anyhow!("{URL_VARIABLE}: {problem}"))?;
         Ok(Some(Self { client }))
     }
@@ -129,7 +129,7 @@ impl Site for Remote {
         let mut records = Vec::new();
         let mut cursor = String::new();
         loop {
-            let page_size = limit.map_or(LONGEST_PAGE, |limit| limit - records.len());
+            let page_size = limit.map_or(MAX_PAGE_SIZE, |limit| limit - records.len());
             let Runs { runs, next } = self.client.get(&format!("/v1/runs?limit={page_size}{cursor}"))?;
             records.extend(runs);
             let Some(next) = next else { return Ok((records, false)) };
@@ -202,8 +202,8 @@ impl Site for Remote {
         Ok(())
     }
 
-    fn resume(&self, run: &str, Changes { extend, words, keys }: Changes) -> Result<Woken> {
-        let resume = Resume { extend, prompt: words, set: keys.into_iter().collect() };
+    fn resume(&self, run: &str, Changes { extend, message, keys, .. }: Changes) -> Result<Woken> {
+        let resume = Resume { extend, prompt: message, set: keys.into_iter().collect() };
         self.client.post::<Record>(&path(run, "/resume"), &resume)?;
         Ok(Woken::Queued)
     }

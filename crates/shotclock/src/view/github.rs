@@ -20,7 +20,7 @@ const MAX_OPEN_CALLS: usize = 3;
 const MAX_WARNINGS: usize = 9;
 
 /// Whether this process runs in GitHub Actions.
-pub fn is_here() -> bool {
+pub fn is_actions() -> bool {
     std::env::var_os("GITHUB_ACTIONS").is_some()
 }
 

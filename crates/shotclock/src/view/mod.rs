@@ -29,7 +29,7 @@ pub fn width_of(stream: impl AsFd) -> usize {
 
 /// An agent's words, with nothing in them that a terminal or a CI log would act on.
 pub fn as_text(text: &str) -> String {
-    static IS_ON_GITHUB: LazyLock<bool> = LazyLock::new(github::is_here);
+    static IS_ON_GITHUB: LazyLock<bool> = LazyLock::new(github::is_actions);
     let text = inert(text);
     if *IS_ON_GITHUB { break_workflow_commands(&text) } else { text }
 }

@@ -6,13 +6,14 @@ use std::time::{Duration, Instant};
 use shotclock_core::approval::{Approval, Decision};
 use shotclock_core::command::Command;
 use shotclock_runner::offline;
+use shotclock_sandbox::platform;
 use shotclock_store::{Home, RunFolder};
 
 use super::style::{WARN, paint};
 
 /// Whether stdin is a terminal with this process in the foreground. A read from the background would stop the runner.
 pub fn is_interactive() -> bool {
-    io::stdin().is_terminal() && rustix::termios::tcgetpgrp(io::stdin()) == Ok(rustix::process::getpgrp())
+    io::stdin().is_terminal() && platform::is_in_foreground()
 }
 
 /// A line that ends sooner than this after a prompt was meant for the prompt before.
@@ -28,7 +29,7 @@ pub struct Prompt {
 impl Prompt {
     /// Throws away what was typed before the request was shown.
     pub fn new(approval: Approval) -> Self {
-        _ = rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush);
+        _ = platform::discard_typed_input();
         Self { approval, shown_at: Instant::now() }
     }
 

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use anstyle::{AnsiColor, Style};
 use shotclock_core::outcome::Outcome;
-use shotclock_core::views::remark::Tone;
+use shotclock_core::views::event_line::Tone;
 
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();

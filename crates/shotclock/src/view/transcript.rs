@@ -8,7 +8,7 @@ use shotclock_core::approval::Approval;
 use shotclock_core::journal::{Entry, Event};
 use shotclock_core::text::one_line;
 use shotclock_core::time::clock;
-use shotclock_core::views::remark::{Narrator, Tone};
+use shotclock_core::views::event_line::{EventFormatter, Tone};
 
 use super::style::{self, DIM, PLAIN, WARN, paint};
 use super::{as_text, fit};
@@ -32,7 +32,7 @@ pub struct Transcript {
     detail: Detail,
     started: Option<Timestamp>,
     elapsed: Duration,
-    narrator: Narrator,
+    formatter: EventFormatter,
     last_request: Option<String>,
     /// The start of a line of text, and who is writing it.
     partial_line: String,
@@ -55,7 +55,7 @@ impl Transcript {
             detail,
             started,
             elapsed: Duration::ZERO,
-            narrator: Narrator::default(),
+            formatter: EventFormatter::default(),
             last_request: None,
             partial_line: String::new(),
             author: Author::Agent,
@@ -134,7 +134,7 @@ impl Transcript {
     }
 
     fn add_event(&mut self, event: &Event) {
-        let Some(line) = self.narrator.remark(event) else { return };
+        let Some(line) = self.formatter.format(event) else { return };
         if line.is_minor && self.detail != Detail::Full {
             return;
         }
@@ -143,7 +143,7 @@ impl Transcript {
             let width = if line.tone == Tone::Bad { usize::MAX } else { self.text_width() };
             self.add_line(style::of(line.tone), line.mark, &fit(&line.text, width));
         }
-        self.add_quote(line.quote, line.glimpse);
+        self.add_quote(line.quote, line.brief_lines);
     }
 
     /// All of `text` in full detail, and otherwise its last `brief_lines`.

@@ -14,7 +14,7 @@ use crate::job::keys::{section, table};
 use crate::job::kind::Ability;
 
 /// The most that a prompt may hold.
-pub const PROMPT_BYTES: usize = 16 << 20;
+pub const MAX_PROMPT_BYTES: usize = 16 << 20;
 
 section! {
     /// What to run, within which limits, and how to judge it.

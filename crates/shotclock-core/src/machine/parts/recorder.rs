@@ -25,9 +25,9 @@ impl Recorder {
 
     pub fn push(&mut self, clock: &Clock, action: Action) {
         if let Action::Record(event) = &action {
-            self.ledger.apply_event(clock.time_of_day(), event);
+            self.ledger.apply(clock.time_of_day(), event);
         } else if let Some(event) = event_for(&action, clock) {
-            self.ledger.apply_event(clock.time_of_day(), &event);
+            self.ledger.apply(clock.time_of_day(), &event);
         }
         self.actions.push_back(action);
     }
@@ -50,8 +50,8 @@ fn event_for(action: &Action, clock: &Clock) -> Option<Event> {
         // Only the driver learns the process's id, and the ledger has no use for it.
         Action::Launch { resume } => Some(Event::AgentStarted { pid: 0, resumed: resume.is_some() }),
         Action::Send { purpose, text } => Some(Event::MessageSent { purpose: *purpose, text: text.clone() }),
-        &Action::Park { patience, is_deferred } => {
-            Some(Event::RunParked { expires: clock.time_of_day_at(clock.real() + patience), is_deferred })
+        &Action::Park { expires_in, is_deferred } => {
+            Some(Event::RunParked { expires: clock.time_of_day_at(clock.real() + expires_in), is_deferred })
         }
         Action::Finish(ending) => Some(Event::RunEnded(ending.clone())),
         Action::Record(_)

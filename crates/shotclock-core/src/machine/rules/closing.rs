@@ -3,7 +3,7 @@
 use crate::journal::{Purpose, Stop};
 use crate::machine::parts::Tree;
 use crate::machine::phase::{Judgement, Next, Phase};
-use crate::machine::{Action, CONFIRMATION, JudgeScope, Machine};
+use crate::machine::{Action, JudgeScope, KILL_TIMEOUT, Machine};
 use crate::outcome::{Ending, Reason};
 use crate::time::exact;
 
@@ -77,7 +77,7 @@ impl Machine {
     }
 
     pub(in crate::machine) fn kill(&mut self) {
-        if self.agent.kill(self.clock.real() + CONFIRMATION) {
+        if self.agent.kill(self.clock.real() + KILL_TIMEOUT) {
             self.act(Action::Kill);
         }
     }
@@ -86,7 +86,7 @@ impl Machine {
         let message = format!(
             "a process of the agent's was still there {} after SIGKILL; it may be stuck in the kernel or belong to \
              another user",
-            exact(CONFIRMATION)
+            exact(KILL_TIMEOUT)
         );
         self.interrupt_judgement();
         self.finish(Ending::runner_error(Reason::Lost, message));

@@ -3,7 +3,7 @@
 use crate::journal::{Check, Event, Purpose, ValidReport, Validation};
 use crate::ledger::RunTime;
 use crate::machine::phase::{Conclusion, JudgeTimeout, Judgement, Next, Phase};
-use crate::machine::{Action, CONFIRMATION, JudgeScope, Machine, Verdict, messages};
+use crate::machine::{Action, JudgeScope, KILL_TIMEOUT, Machine, Verdict, messages};
 use crate::outcome::{Ending, Outcome, Reason};
 use crate::text::cut_middle;
 use crate::time::{exact, rough};
@@ -27,7 +27,7 @@ impl Machine {
 
     pub(super) fn on_judgement_overdue(&mut self) {
         if let Phase::Judging { timeout: timeout @ JudgeTimeout::InterruptAt(_), .. } = &mut self.phase {
-            *timeout = JudgeTimeout::AbandonAt(self.clock.now() + CONFIRMATION);
+            *timeout = JudgeTimeout::AbandonAt(self.clock.now() + KILL_TIMEOUT);
             self.act(Action::InterruptJudge);
         } else {
             self.close(Next::Finish(self.overdue("judging the output")));

@@ -78,7 +78,7 @@ impl Machine {
     pub(super) fn finish_parking(&mut self, is_deferred: bool) {
         if self.ledger().requests.any_pending() {
             self.phase = Phase::Ended;
-            self.act(Action::Park { patience: self.time_until_expiry(), is_deferred });
+            self.act(Action::Park { expires_in: self.time_until_expiry(), is_deferred });
         } else {
             // The last decision came while the tree was ending.
             self.announce_deadline();

@@ -181,8 +181,8 @@ impl Sim {
             },
             Action::Launch { resume } => Event::AgentStarted { pid: 7, resumed: resume.is_some() },
             Action::Send { purpose, text } => Event::MessageSent { purpose, text },
-            Action::Park { patience, is_deferred } => {
-                Event::RunParked { expires: self.time_of_day() + patience, is_deferred }
+            Action::Park { expires_in, is_deferred } => {
+                Event::RunParked { expires: self.time_of_day() + expires_in, is_deferred }
             }
             Action::Finish(ending) => Event::RunEnded(ending),
             _ => return None,
@@ -195,7 +195,7 @@ impl Sim {
         line["time"] = json!(self.time_of_day());
         let entry: Entry = serde_json::from_str(&line.to_string()).unwrap();
         self.fold.apply(&entry);
-        self.replayed.apply_event(entry.time, &entry.event);
+        self.replayed.apply(entry.time, &entry.event);
         self.journal.push(entry.event);
     }
 

@@ -45,8 +45,8 @@ impl fmt::Display for SandboxUnavailable {
 
 /// Finds out whether this machine can give `mode`, by making such a sandbox around nothing.
 pub fn try_mode(mode: Mode) -> Result<(), SandboxUnavailable> {
-    let Some(Contents { walls, mut layout, .. }) = Contents::of_the_system(mode) else { return Ok(()) };
+    let Some(Contents { kind, mut layout, .. }) = Contents::of_the_system(mode) else { return Ok(()) };
     layout.settle();
-    shotclock_sandbox::probe(Confinement { walls, layout, ports: Vec::new() })
+    shotclock_sandbox::probe(Confinement { kind, layout, ports: Vec::new() })
         .map_err(|error| SandboxUnavailable::new(mode, error))
 }

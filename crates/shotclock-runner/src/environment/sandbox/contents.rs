@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use shotclock_core::job::Mode;
-use shotclock_sandbox::{Access, Layout, Walls};
+use shotclock_sandbox::{Access, Layout, SandboxKind};
 
 use crate::environment::variables::Defaults;
 
@@ -19,7 +19,7 @@ const SYSTEM: [&str; 17] = [
 /// They are settled before the agent starts, so no link of the agent's is followed.
 #[derive(Debug)]
 pub(super) struct Contents {
-    pub walls: Walls,
+    pub kind: SandboxKind,
     pub layout: Layout,
     pub variables: Defaults,
 }
@@ -27,20 +27,20 @@ pub(super) struct Contents {
 impl Contents {
     /// The system's own folders, and nothing else. `None` for the mode that has no sandbox.
     pub fn of_the_system(mode: Mode) -> Option<Self> {
-        let walls = match mode {
-            Mode::Full => Walls::Full,
-            Mode::Files => Walls::Files,
+        let kind = match mode {
+            Mode::Full => SandboxKind::Full,
+            Mode::Files => SandboxKind::Files,
             Mode::None => return None,
         };
         let mut layout = Layout::default();
         for path in SYSTEM {
             layout.grant(Path::new(path), Access::System);
         }
-        if walls.has_own_mounts() {
+        if kind.has_own_mounts() {
             layout.grant(Path::new("/tmp"), Access::Scratch);
             layout.grant(Path::new("/var/tmp"), Access::Scratch);
         }
-        Some(Self { walls, layout, variables: Vec::new() })
+        Some(Self { kind, layout, variables: Vec::new() })
     }
 
     pub fn set_variable(&mut self, name: &'static str, value: impl Into<String>) {

@@ -35,7 +35,7 @@ fn add_repository(contents: &mut Contents, repository: &Repository, access: Acce
     if let Some(objects) = repository.borrowed_objects() {
         layout.grant(&objects, Access::Read);
     }
-    if contents.walls.has_own_mounts() {
+    if contents.kind.has_own_mounts() {
         for file in repository.config_files() {
             if let Some(text) = file.without_credentials() {
                 layout.grant(&file.path, Access::Text(text));

@@ -52,7 +52,7 @@ pub(super) fn refusals_in(printed: &str, contents: &Contents, environment: &Envi
 fn refusal_in(line: &str, contents: &Contents, environment: &Environment) -> Option<Refusal> {
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| line.contains(phrase));
     let mut words = line.split(|c: char| c.is_whitespace() || "'\"`‘’:,()[]".contains(c));
-    if says(&UNREACHABLE) && contents.walls.has_private_network() {
+    if says(&UNREACHABLE) && contents.kind.has_private_network() {
         let ports = words.filter_map(|word| word.rsplit('/').next()?.parse().ok());
         return ports.take(3).find_map(|port| refusal_of_port(port, environment));
     }
@@ -86,7 +86,7 @@ fn refusal_of_path(
         return None;
     }
     let landlock_alone_guards =
-        !contents.walls.has_own_mounts() && layout.access(&real) != Some(&Access::System);
+        !contents.kind.has_own_mounts() && layout.access(&real) != Some(&Access::System);
     let key = match complaint {
         Complaint::Unwritable => "write",
         _ if !layout.is_readable(&real) => "read",

@@ -31,7 +31,7 @@ pub(super) fn add_home(
     contents.set_path("HOME", &home);
     add_git_settings(contents, environment, settings)?;
 
-    if contents.walls.has_own_mounts() {
+    if contents.kind.has_own_mounts() {
         contents.set_variable("TMPDIR", "/tmp");
     } else {
         let tmp = private.tmp();
@@ -39,7 +39,7 @@ pub(super) fn add_home(
         contents.layout.grant(&tmp, Access::Write);
         contents.set_path("TMPDIR", &tmp);
     }
-    if contents.walls.has_own_user() {
+    if contents.kind.has_own_user() {
         add_user(contents, &home);
     }
     Ok(())

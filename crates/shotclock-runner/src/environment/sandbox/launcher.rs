@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use shotclock_core::journal::Refusal;
 use shotclock_core::outcome::Ending;
-use shotclock_gateway::Listener;
+use shotclock_gateway::ResponseObserver;
 use shotclock_sandbox::{Access, Confinement, Layout, Program};
 use shotclock_workspace::{GitSettings, GuardedPaths, Repository};
 
@@ -56,7 +56,7 @@ impl<'a> Sandbox<'a> {
                 contents.layout.pin_above(path);
             }
         }
-        let is_private = contents.as_ref().is_some_and(|contents| contents.walls.has_private_network());
+        let is_private = contents.as_ref().is_some_and(|contents| contents.kind.has_private_network());
         let (network, notices) = Network::new(is_private);
         Ok(NewSandbox { sandbox: Self { environment, contents, network }, notices, warnings })
     }
@@ -68,7 +68,7 @@ impl<'a> Sandbox<'a> {
     /// Opens the agent's way through the gateway. `listener` hears the model's answers.
     pub fn open_gateway_for_agent(
         &self,
-        listener: Option<Arc<dyn Listener>>,
+        listener: Option<Arc<dyn ResponseObserver>>,
     ) -> io::Result<Option<GatewayPort>> {
         let mut routes = self.environment.plan.reach.agent.clone();
         if let Some(model) = &mut routes.model {
@@ -104,7 +104,7 @@ impl<'a> Sandbox<'a> {
         let mut defaults = Defaults::new();
         // Where protected paths are not read-only, bytecode that was planted there would stand in for them.
         let has_read_only_paths =
-            self.contents.as_ref().is_some_and(|contents| contents.walls.can_lock_paths());
+            self.contents.as_ref().is_some_and(|contents| contents.kind.can_lock_paths());
         if !environment.plan.job.validate.protect.is_empty() && !has_read_only_paths {
             defaults.push(("PYTHONPYCACHEPREFIX", "/dev/null".into()));
         }
@@ -140,7 +140,7 @@ impl<'a> Sandbox<'a> {
         let contents = self.contents.as_ref()?;
         let mut layout = contents.layout.clone();
         add_own(&mut layout);
-        Some(Confinement { walls: contents.walls, layout, ports })
+        Some(Confinement { kind: contents.kind, layout, ports })
     }
 
     fn env(

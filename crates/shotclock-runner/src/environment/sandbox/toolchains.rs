@@ -30,7 +30,7 @@ pub(super) fn add_toolchains(contents: &mut Contents, environment: &Environment)
     let find =
         |program: &str| path.iter().map(|folder| folder.join(program)).find(|file| is_executable(file));
 
-    let layered = if contents.walls.can_layer_caches() { LAYERED_STORES } else { &[] };
+    let layered = if contents.kind.can_layer_caches() { LAYERED_STORES } else { &[] };
     for store in STORES.iter().chain(layered) {
         if find(store.program).is_some() {
             contents.add_store(store, &env);
@@ -220,7 +220,7 @@ impl Contents {
         if !file.is_file() || self.agent_could_redirect(file) {
             return;
         }
-        let text = text_file::read(file, text_file::JOB_BYTES).unwrap_or_default();
+        let text = text_file::read(file, text_file::MAX_JOB_BYTES).unwrap_or_default();
         match credentials::strip(&text) {
             Some(text) => self.layout.grant(file, Access::Text(text)),
             None => self.share(file),
@@ -239,19 +239,19 @@ fn is_toolchain(root: &Path) -> bool {
 
 /// Whether the sandbox lets package managers fetch nothing, so that they must use what they have.
 fn is_offline(contents: &Contents, environment: &Environment) -> bool {
-    contents.walls.has_private_network() && environment.plan.job.sandbox.allow_hosts.is_empty()
+    contents.kind.has_private_network() && environment.plan.job.sandbox.allow_hosts.is_empty()
 }
 
 fn tune_npm(contents: &mut Contents, environment: &Environment) {
     // `.npmrc` names the registry that the cache was filled from.
     if let Some(home) = real_home()
-        && let Ok(text) = text_file::read(&home.join(".npmrc"), text_file::JOB_BYTES)
+        && let Ok(text) = text_file::read(&home.join(".npmrc"), text_file::MAX_JOB_BYTES)
     {
         let text = credentials::strip(&text).unwrap_or(text);
         _ = environment.agent_files.fill_home(&[(".npmrc".into(), Content::Text(text))]);
     }
     contents.set_variable("npm_config_update_notifier", "false");
-    if !contents.walls.can_layer_caches() {
+    if !contents.kind.can_layer_caches() {
         contents.set_path("npm_config_logs_dir", &environment.folder.private.agent_home().join(".npm/_logs"));
     }
     if is_offline(contents, environment) {

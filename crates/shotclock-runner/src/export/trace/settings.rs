@@ -79,7 +79,7 @@ fn collector() -> Result<Client, http::SetupError> {
         _ => USUAL_TIMEOUT,
     };
     let authority = exporter_variable("CERTIFICATE");
-    let mut client = Client::for_url(&url, timeout, authority.as_deref().map(Path::new))?;
+    let mut client = Client::new(&url, timeout, authority.as_deref().map(Path::new))?;
     for (name, value) in pairs(exporter_variable("HEADERS")) {
         client = client.header(&name, &value)?;
     }

@@ -26,8 +26,8 @@ impl Cluster {
     pub fn new(api: Option<&str>, namespace: Option<&str>) -> Result<Self, SetupError> {
         let account = Path::new(SERVICE_ACCOUNT);
         let client = match api {
-            Some(url) => Client::for_url(url, READ_TIMEOUT, None)?,
-            None => Client::for_url(&in_cluster_url()?, READ_TIMEOUT, Some(&account.join("ca.crt")))?,
+            Some(url) => Client::new(url, READ_TIMEOUT, None)?,
+            None => Client::new(&in_cluster_url()?, READ_TIMEOUT, Some(&account.join("ca.crt")))?,
         };
         let token_file = api.is_none().then(|| account.join("token"));
         let namespace = match namespace {

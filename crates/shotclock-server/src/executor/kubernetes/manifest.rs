@@ -36,7 +36,7 @@ pub(super) struct JobParams<'a> {
 impl Template {
     /// Reads a PodTemplate or a Pod.
     pub fn read(path: &Path) -> Result<Self, TemplateError> {
-        let text = text_file::read(path, text_file::JOB_BYTES)?;
+        let text = text_file::read(path, text_file::MAX_JOB_BYTES)?;
         let document: Value =
             serde_saphyr::from_str(&text).map_err(|error| TemplateError::Yaml(error.into()))?;
         let template = document.get("template").unwrap_or(&document);

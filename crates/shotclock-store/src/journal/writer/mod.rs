@@ -16,7 +16,7 @@ use super::head::Tip;
 use super::writer_thread::{Appended, MAX_BATCHES, WriterThread, append};
 use crate::error::{At, Result};
 use crate::layout::{Claim, RunFolder};
-use crate::redact::{Redactor, Speech};
+use crate::redact::{EventRedactor, Redactor};
 
 /// Text is merged into one entry up to this size.
 const MERGED_TEXT_BYTES: usize = 32 << 10;
@@ -33,7 +33,7 @@ type Show<'a> = &'a mut dyn FnMut(&[Entry]);
 #[derive(Debug)]
 pub struct Journal {
     file: Arc<Mutex<ChainedFile>>,
-    speech: Arc<Mutex<Speech>>,
+    speech: Arc<Mutex<EventRedactor>>,
     path: PathBuf,
     reserve: PathBuf,
     /// The end of what has been written and shown.
@@ -90,7 +90,7 @@ impl Journal {
     fn new(WriteAccess { file, tip }: WriteAccess, folder: &RunFolder, redactor: Arc<Redactor>) -> Self {
         Self {
             file: Arc::new(ChainedFile::new(file, folder, tip).into()),
-            speech: Arc::new(Speech::new(redactor).into()),
+            speech: Arc::new(EventRedactor::new(redactor).into()),
             path: folder.journal(),
             reserve: folder.private.reserve(),
             tip,

@@ -8,7 +8,7 @@ use proptest::sample::select;
 
 use super::config;
 use crate::ledger::RunTime;
-use crate::machine::CONFIRMATION;
+use crate::machine::KILL_TIMEOUT;
 use crate::machine::parts::Tree;
 use crate::machine::phase::Phase;
 use crate::machine::tests::*;
@@ -176,7 +176,7 @@ fn assert_one_ending(sim: &Sim) {
 fn assert_on_time(sim: &Sim) {
     let limits = &sim.job.limits;
     // A judgement that is under way at the deadline, the comparison after it, and the grace.
-    let longest = limits.total.0 + 2 * (sim.job.validate.timeout.0 + CONFIRMATION) + 2 * limits.grace.0;
+    let longest = limits.total.0 + 2 * (sim.job.validate.timeout.0 + KILL_TIMEOUT) + 2 * limits.grace.0;
     assert!(sim.machine.now() <= RunTime::START + longest, "the run ends on time");
     if sim.ending().is_some_and(|ending| ending.reason == Some(Reason::Total)) {
         let wrap_up = limits.total.0 - limits.wrap_up.0.unwrap_or_default();

@@ -41,33 +41,33 @@ impl Tone {
 
 /// One event as a line of text, and any output to quote below it.
 #[derive(Debug)]
-pub struct Remark<'a> {
+pub struct EventLine<'a> {
     pub tone: Tone,
     pub mark: &'static str,
     /// Empty for a quote that belongs to an earlier line.
     pub text: String,
     pub quote: &'a str,
     /// How many of the quote's last lines the brief view shows.
-    pub glimpse: usize,
+    pub brief_lines: usize,
     /// Whether the brief view leaves the line out.
     pub is_minor: bool,
 }
 
-fn line(tone: Tone, mark: &'static str, text: impl Into<String>) -> Remark<'static> {
-    Remark { tone, mark, text: text.into(), quote: "", glimpse: 0, is_minor: false }
+fn line(tone: Tone, mark: &'static str, text: impl Into<String>) -> EventLine<'static> {
+    EventLine { tone, mark, text: text.into(), quote: "", brief_lines: 0, is_minor: false }
 }
 
-fn note(text: impl Into<String>) -> Remark<'static> {
+fn note(text: impl Into<String>) -> EventLine<'static> {
     line(Tone::Dim, "·", text)
 }
 
-fn warning(text: impl Into<String>) -> Remark<'static> {
+fn warning(text: impl Into<String>) -> EventLine<'static> {
     line(Tone::Warn, "!", text)
 }
 
-impl Remark<'_> {
-    fn quoting(self, quote: &str, brief_lines: usize) -> Remark<'_> {
-        Remark { quote, glimpse: brief_lines, ..self }
+impl EventLine<'_> {
+    fn quoting(self, quote: &str, brief_lines: usize) -> EventLine<'_> {
+        EventLine { quote, brief_lines, ..self }
     }
 
     fn minor(self) -> Self {
@@ -77,14 +77,14 @@ impl Remark<'_> {
 
 /// Turns a journal's events, in their order, into lines.
 #[derive(Debug, Default)]
-pub struct Narrator {
+pub struct EventFormatter {
     /// The last iteration that was announced.
     iteration: u32,
 }
 
-impl Narrator {
+impl EventFormatter {
     /// The agent's own words and requests for a person get no line, since each view shows them whole.
-    pub fn remark<'a>(&mut self, event: &'a Event) -> Option<Remark<'a>> {
+    pub fn format<'a>(&mut self, event: &'a Event) -> Option<EventLine<'a>> {
         Some(match event {
             Event::RunStarted(start) => run_started(start),
             Event::Hook { hook, exit, output } => hook_ended(*hook, *exit, output),
@@ -97,7 +97,7 @@ impl Narrator {
             }
             Event::AgentStarted { resumed: true, .. } => note("resuming the session in a new process"),
             Event::AgentExited { exit } => note(format!("the agent {exit}")).minor(),
-            Event::MessageSent { purpose, text } => Remark {
+            Event::MessageSent { purpose, text } => EventLine {
                 is_minor: matches!(purpose, Purpose::Prompt | Purpose::Feedback),
                 ..line(Tone::Runner, "›", purpose_of(*purpose)).quoting(text, 0)
             },
@@ -140,7 +140,7 @@ impl Narrator {
     }
 }
 
-fn run_started(start: &RunStart) -> Remark<'static> {
+fn run_started(start: &RunStart) -> EventLine<'static> {
     let RunStart { run, agent, workspace, sandbox, login, .. } = start;
     let mut text = format!("run {run}: {agent} in {}, sandbox {sandbox}", workspace.display());
     if let Some(login) = login {
@@ -149,7 +149,7 @@ fn run_started(start: &RunStart) -> Remark<'static> {
     note(text)
 }
 
-fn hook_ended(hook: Hook, exit: Option<Exit>, output: &str) -> Remark<'_> {
+fn hook_ended(hook: Hook, exit: Option<Exit>, output: &str) -> EventLine<'_> {
     let text = match exit {
         Some(exit) => format!("hooks.{hook} {exit}"),
         None => format!("hooks.{hook} did not finish"),
@@ -158,7 +158,7 @@ fn hook_ended(hook: Hook, exit: Option<Exit>, output: &str) -> Remark<'_> {
     note(text).quoting(output, brief_lines)
 }
 
-fn call_ended(result: &CallResult) -> Remark<'_> {
+fn call_ended(result: &CallResult) -> EventLine<'_> {
     if result.failed {
         line(Tone::Bad, "", "").quoting(&result.output, 1)
     } else {
@@ -166,7 +166,7 @@ fn call_ended(result: &CallResult) -> Remark<'_> {
     }
 }
 
-fn decided(id: &str, decision: &Decision) -> Remark<'static> {
+fn decided(id: &str, decision: &Decision) -> EventLine<'static> {
     match decision {
         Decision::Allow => line(Tone::Good, "✓", format!("{id} approved")),
         Decision::Deny { reason } => {
@@ -178,7 +178,7 @@ fn decided(id: &str, decision: &Decision) -> Remark<'static> {
 }
 
 /// `failure` is a headline, and then the output of the check that failed.
-fn checked(failure: Option<&str>) -> Remark<'_> {
+fn checked(failure: Option<&str>) -> EventLine<'_> {
     let Some(failure) = failure else { return line(Tone::Good, "✓", "checks passed") };
     let (headline, output) = failure.split_once('\n').unwrap_or((failure, ""));
     line(Tone::Bad, "✗", headline).quoting(output, 6)
