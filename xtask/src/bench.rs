@@ -8,6 +8,7 @@ mod measures;
 mod processes;
 mod table;
 mod trial;
+mod watch;
 
 use std::path::PathBuf;
 

@@ -17,7 +17,8 @@ const HARMLESS: [(&str, &[&str]); 8] = [
 
 /// Each line, with its section and whether it is harmless.
 fn lines(config: &str) -> impl Iterator<Item = (&str, &str, bool)> {
-    let (mut section, mut is_continued) = ("", false);
+    let mut section = "";
+    let mut is_continued = false;
     config.lines().map(move |whole| {
         let line = whole.trim_matches([' ', '\t']);
         let is_plain = !std::mem::replace(&mut is_continued, line.ends_with('\\'))

@@ -4,19 +4,13 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::OnceLock;
-use std::sync::mpsc;
-use std::thread;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, anyhow};
 use tempfile::TempDir;
 use xtask::{Load, Script};
 
-use super::contestants::{Contestant, Delivery};
 use super::processes;
-
-/// A contestant that takes longer than this has hung.
-const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// A scratch home and workspace. Dropping it ends every process that the benchmark has started.
 pub struct Scratch {
@@ -89,34 +83,5 @@ impl Trial {
         let scratch = Scratch::new()?;
         let script = Script { load, held: false, dir: scratch.dir.path().to_owned() };
         Ok(Self { scratch, agent: agent.to_owned(), script, limit: None })
-    }
-
-    pub fn run(&self, contestant: &dyn Contestant) -> Result<Delivery> {
-        self.watch(contestant, |_| Ok(()))?.0
-    }
-
-    /// Runs the contestant while `observer` looks on. The observer can ask whether the run is over.
-    pub fn watch<T>(
-        &self,
-        contestant: &dyn Contestant,
-        observer: impl FnOnce(&dyn Fn() -> bool) -> Result<T>,
-    ) -> Result<(Result<Delivery>, T)> {
-        thread::scope(|scope| {
-            let (done, result) = mpsc::channel();
-            let run = scope.spawn(move || done.send(contestant.run(self)));
-            let give_up_at = SystemTime::now() + TIMEOUT;
-            let observed = observer(&|| run.is_finished() || SystemTime::now() > give_up_at);
-            let timeout = if observed.is_ok() { TIMEOUT } else { Duration::ZERO };
-            let ending = result.recv_timeout(timeout);
-            // This also frees the thread of a contestant that hangs.
-            processes::kill_descendants()?;
-            match (observed, ending) {
-                (Ok(seen), ending) => {
-                    Ok((self.scratch.explain(ending.context("the run did not end").flatten()), seen))
-                }
-                // A run that failed early is why there was nothing to observe.
-                (Err(_), Ok(Err(cause))) | (Err(cause), _) => self.scratch.explain(Err(cause)),
-            }
-        })
     }
 }

@@ -91,7 +91,11 @@ fn stand_in_for_the_service() {
         }
         std::io::Result::Ok(())
     };
-    std::thread::spawn(move || listener.incoming().flatten().for_each(|near| _ = pass_on(near)));
+    std::thread::spawn(move || {
+        for near in listener.incoming().flatten() {
+            _ = pass_on(near);
+        }
+    });
 }
 
 pub fn await_server() {

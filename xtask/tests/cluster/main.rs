@@ -66,14 +66,14 @@ fn a_retry_is_live_and_hooks_have_the_pods_secrets_but_the_agent_has_no_token() 
         &run("env; cat /proc/1/environ /var/lib/shotclock/private/*/report-to.json"),
         &run("echo fixed > file"),
     ]);
-    (job["validate"], job["hooks"]) =
-        (json!({ "command": "cmp file tests/expected" }), json!({ "on_success": "publish.sh" }));
+    job["validate"] = json!({ "command": "cmp file tests/expected" });
+    job["hooks"] = json!({ "on_success": "publish.sh" });
     job["files"]["publish.sh"] = json!("#!/bin/sh\necho $(hostname) $SHOP_TOKEN");
     let path = API.submit(&job);
     assert_eq!(API.ended(&path, "succeeded")["iterations"], 2);
     assert_eq!(API.events(&path, "agent_started").len(), 1);
-    let (seen, hook) =
-        (API.events(&path, "tool_ended")[0].to_string(), API.events(&path, "hook")[0]["output"].to_string());
+    let seen = API.events(&path, "tool_ended")[0].to_string();
+    let hook = API.events(&path, "hook")[0]["output"].to_string();
     assert!(
         seen.contains("SHOTCLOCK_RUN=") && !seen.contains("_TOKEN") && !seen.contains("is_pod"),
         "{seen}"
@@ -88,8 +88,8 @@ fn a_parked_run_frees_its_pod_and_its_approval_starts_another_with_the_same_sess
         "echo two > file && git -c user.name=t -c user.email=t@example.com commit -qam mine && echo three > new && mkdir .git/shut && touch .git/shut/x && chmod 0 .git/shut/x .git/shut",
     );
     let mut job = in_the_repository(&[&format!("{commit}, {push}"), &push]);
-    (job["approvals"], job["validate"]) =
-        (json!({ "ask": ["shell(echo pushing *)"], "park_after": "1s" }), json!({ "protect": ["tests"] }));
+    job["approvals"] = json!({ "ask": ["shell(echo pushing *)"], "park_after": "1s" });
+    job["validate"] = json!({ "protect": ["tests"] });
     let path = API.submit(&job);
     let session = API.await_state(&path, "parked")["session_id"].clone();
     await_no_pods();
@@ -123,7 +123,8 @@ fn a_message_and_a_cancel_reach_the_pod() {
 
 #[test]
 fn a_pod_that_is_deleted_or_killed_gives_a_named_outcome() {
-    let (deleted, killed) = (started(&[HANG]), started(&[HANG]));
+    let deleted = started(&[HANG]);
+    let killed = started(&[HANG]);
     sh(&format!("kubectl delete pod -n shotclock-runs {}", pods(&deleted, "metadata.name")));
     assert!(API.ended(&deleted, "runner_error/lost")["message"].as_str().unwrap().contains("deleted"));
 

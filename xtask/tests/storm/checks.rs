@@ -61,7 +61,8 @@ fn has_one_outcome(plot: &Plot, ran: &Ran) {
             "{pair:?}"
         );
     }
-    let (last, outcome) = (journal.last().unwrap(), ran.text("outcome"));
+    let last = journal.last().unwrap();
+    let outcome = ran.text("outcome");
     assert_eq!((last["type"].as_str(), last["outcome"].as_str()), (Some("run_ended"), Some(outcome)));
 
     let is_explained = match (plot.fault, ran.record["reason"].as_str()) {

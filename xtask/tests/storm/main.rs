@@ -17,7 +17,8 @@ fn setting(name: &str) -> u64 {
 
 #[test]
 fn no_fault_breaks_a_promise() {
-    let (next, end) = (AtomicU64::new(setting("STORM_SEED")), setting("STORM_SEED") + setting("STORM_RUNS"));
+    let next = AtomicU64::new(setting("STORM_SEED"));
+    let end = setting("STORM_SEED") + setting("STORM_RUNS");
     let seeds =
         || std::iter::from_fn(|| Some(next.fetch_add(1, Ordering::Relaxed)).filter(|seed| *seed < end));
     let is_violated = |plot: &Plot| {

@@ -67,10 +67,8 @@ impl Plot {
                 RaceCommands,
             ])
             .unwrap();
-        let (mode, is_served) = (
-            random.choice(["full", "files", "none"]).unwrap(),
-            matches!(fault, KillServer | StopServer) || random.u8(..3) == 0,
-        );
+        let mode = random.choice(["full", "files", "none"]).unwrap();
+        let is_served = matches!(fault, KillServer | StopServer) || random.u8(..3) == 0;
         // Most faults come early, where most happens.
         let delay = Duration::from_secs_f64(0.8 * random.f64().powi(3));
         Self {
@@ -100,10 +98,9 @@ impl Plot {
         let mut job = Api::job(&[turn.as_str(); 8]);
         let millis = |duration: Duration| format!("{}ms", duration.as_millis());
         // A flood has its own thread until 21 MiB before the limit.
-        (job["limits"], job["sandbox"]) = (
-            json!({ "total": millis(TOTAL), "grace": millis(GRACE), "idle": "off", "output": "22MiB" }),
-            json!({ "mode": self.mode }),
-        );
+        job["limits"] =
+            json!({ "total": millis(TOTAL), "grace": millis(GRACE), "idle": "off", "output": "22MiB" });
+        job["sandbox"] = json!({ "mode": self.mode });
         let command = |text: &str| json!({ "kind": "command", "command": ["sh", "-c", text] });
         match self.agent {
             Agent::Floods => job["agent"] = command("yes flood"),

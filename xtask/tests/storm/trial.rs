@@ -20,8 +20,13 @@ pub fn play(plot: &Plot) {
     start(plot, &scratch, server.as_deref());
     sleep(plot.delay);
 
-    let (runner, mut accepted) = (runner_of(&scratch), Accepted::default());
-    let signal = |signal| runner.into_iter().for_each(|runner| _ = kill_process(runner, signal));
+    let runner = runner_of(&scratch);
+    let mut accepted = Accepted::default();
+    let signal = |signal| {
+        if let Some(runner) = runner {
+            _ = kill_process(runner, signal);
+        }
+    };
     match plot.fault {
         Fault::None => {}
         Fault::KillRunner | Fault::TearJournal => {
@@ -41,11 +46,13 @@ pub fn play(plot: &Plot) {
             server = server.map(|server| server.restart(|| sleep(plot.length)));
             accepted = racing();
         }
-        Fault::StopServer => server.iter().for_each(|server| {
-            server.process.signal(Signal::STOP);
-            sleep(plot.length);
-            server.process.signal(Signal::CONT);
-        }),
+        Fault::StopServer => {
+            if let Some(server) = &server {
+                server.process.signal(Signal::STOP);
+                sleep(plot.length);
+                server.process.signal(Signal::CONT);
+            }
+        }
         Fault::FillDisk => {
             _ = std::io::copy(
                 &mut std::io::repeat(0),

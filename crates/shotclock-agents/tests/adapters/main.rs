@@ -14,8 +14,8 @@ use shotclock_core::usage::Usage;
 
 fn adapter_for(kind: Kind, resume: Option<&str>) -> Box<dyn Adapter> {
     let path = Path::new("/x");
-    let (job, _) =
-        Draft::from_file(path, "prompt = 'p'\nagent.kind = 'claude'".into()).unwrap().settle().unwrap();
+    let job =
+        Draft::from_file(path, "prompt = 'p'\nagent.kind = 'claude'".into()).unwrap().resolve().unwrap().job;
     let setup = Setup {
         job: &job,
         workspace: path,

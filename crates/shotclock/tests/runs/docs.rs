@@ -211,7 +211,8 @@ fn the_schema_refuses_what_the_program_refuses() {
 
 #[test]
 fn every_command_and_flag_is_in_the_manual() {
-    let (page, scratch) = (read("docs/commands.md"), scratch());
+    let page = read("docs/commands.md");
+    let scratch = scratch();
     let help = scratch.shotclock(&["--help"]).stdout;
     let listed =
         help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());

@@ -32,7 +32,8 @@ struct Cable {
 
 impl Cable {
     fn to(address: &str) -> Self {
-        let (listener, address) = (TcpListener::bind("127.0.0.1:0").unwrap(), address.to_owned());
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = address.to_owned();
         let cable = Self {
             url: format!("http://{}", listener.local_addr().unwrap()),
             open: Arc::new(Some(Vec::new()).into()),
@@ -45,7 +46,8 @@ impl Cable {
                     continue;
                 };
                 for (from, to) in [(&near, &far), (&far, &near)] {
-                    let (mut from, mut to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
+                    let mut from = from.try_clone().unwrap();
+                    let mut to = to.try_clone().unwrap();
                     std::thread::spawn(move || {
                         (std::io::copy(&mut from, &mut to), to.shutdown(Shutdown::Both))
                     });
@@ -57,13 +59,10 @@ impl Cable {
     }
 
     fn cut(&self) {
-        self.open
-            .lock()
-            .unwrap()
-            .take()
-            .into_iter()
-            .flatten()
-            .for_each(|end| _ = end.shutdown(Shutdown::Both));
+        let open = self.open.lock().unwrap().take();
+        for end in open.unwrap_or_default() {
+            _ = end.shutdown(Shutdown::Both);
+        }
     }
 
     fn mend(&self) {
@@ -88,13 +87,11 @@ fn a_reported_run_takes_commands_and_the_servers_copy_is_the_same() {
         settings,
         &[&first, &format!("{}, {{ report = 'final' }}", run("touch fixed"))],
     ));
-    let (runner, hub) = (
-        runner.program(
-            "notify.sh",
-            "echo $SHOTCLOCK_APPROVAL_URL > ../../../link.new; mv ../../../link.new ../../../link",
-        ),
-        hub(),
+    let runner = runner.program(
+        "notify.sh",
+        "echo $SHOTCLOCK_APPROVAL_URL > ../../../link.new; mv ../../../link.new ../../../link",
     );
+    let hub = hub();
     let server = hub.serve(&["--public-url", "http://hub"]);
     let running = report(&runner, &server.url, REPORTER);
     server.await_state(RUN, "running");
@@ -115,7 +112,8 @@ fn a_reported_run_takes_commands_and_the_servers_copy_is_the_same() {
 #[test]
 fn with_its_link_cut_a_run_keeps_its_limits_and_then_catches_up() {
     let steps = format!("{}, {{ say = 'offline' }}, {HANG}", run("until [ -e cut ]; do sleep 0.01; done"));
-    let (runner, hub) = (script("limits.idle = '1s'", &[&steps]), hub());
+    let runner = script("limits.idle = '1s'", &[&steps]);
+    let hub = hub();
     let server = hub.serve(&[]);
     let cable = Cable::to(server.address());
     let running = report(&runner, &cable.url, REPORTER);
@@ -135,7 +133,8 @@ fn with_its_link_cut_a_run_keeps_its_limits_and_then_catches_up() {
 
 #[test]
 fn a_cancel_waits_for_the_link_and_a_resume_is_reported_too() {
-    let (runner, hub) = (script("", &[HANG, "{ say = 'back' }"]), hub());
+    let runner = script("", &[HANG, "{ say = 'back' }"]);
+    let hub = hub();
     let server = hub.serve(&[]);
     let cable = Cable::to(server.address());
     // Down from the start.
@@ -163,7 +162,8 @@ fn a_cancel_waits_for_the_link_and_a_resume_is_reported_too() {
 
 #[test]
 fn a_run_that_stays_silent_past_its_worst_case_is_lost() {
-    let (runner, hub) = (script("limits = { total = '4s', grace = '100ms', idle = 'off' }", &[HANG]), hub());
+    let runner = script("limits = { total = '4s', grace = '100ms', idle = 'off' }", &[HANG]);
+    let hub = hub();
     let server = hub.serve(&[]);
     let running = report(&runner, &server.url, REPORTER);
     server.await_state(RUN, "running");
@@ -178,16 +178,11 @@ fn a_run_that_stays_silent_past_its_worst_case_is_lost() {
 
 #[test]
 fn a_reporter_reaches_only_its_own_run_and_the_agent_never_has_the_token() {
-    let (runner, hub) = (
-        script(
-            "sandbox.mode = 'files'",
-            &[&format!(
-                "{}, {HANG}",
-                run("env; cat /proc/*/environ $SHOTCLOCK_OUTPUT_DIR/../report-to.json")
-            )],
-        ),
-        hub(),
+    let runner = script(
+        "sandbox.mode = 'files'",
+        &[&format!("{}, {HANG}", run("env; cat /proc/*/environ $SHOTCLOCK_OUTPUT_DIR/../report-to.json"))],
     );
+    let hub = hub();
     let server = hub.serve(&[]);
     report(&runner, &server.url, "wrong").output().refused(&["--report-to", "token"]);
     assert_eq!(runner.sh("ls state/runs state/private"), "state/private:\n\nstate/runs:\n");

@@ -26,9 +26,10 @@ impl Collector {
         let theirs = requests.clone();
         let server = Server::start(move |client| {
             let (head, body) = request_of(&client);
-            theirs.lock().unwrap().push(match head.contains("content-type: application/x-protobuf") {
-                true => ExportTraceServiceRequest::decode(&*body).unwrap(),
-                false => serde_json::from_slice(&body).unwrap(),
+            theirs.lock().unwrap().push(if head.contains("content-type: application/x-protobuf") {
+                ExportTraceServiceRequest::decode(&*body).unwrap()
+            } else {
+                serde_json::from_slice(&body).unwrap()
             });
             respond(client, "");
             head
@@ -188,13 +189,15 @@ fn a_collector_that_never_answers_or_cannot_be_used_costs_only_a_warning() {
 
 #[test]
 fn a_park_is_no_error_and_its_wait_is_a_span() {
-    let (collector, call) = (Collector::start(), run("true"));
+    let collector = Collector::start();
+    let call = run("true");
     let scratch =
         collector.heard_by(script("approvals = { ask = ['shell'], park_after = '1ms' }", &[&call, &call]));
     scratch.run().parked();
     scratch.must(&["approve", "last"]);
     scratch.wait().ended("succeeded");
-    let (spans, events) = (collector.spans(), scratch.wait().journal());
+    let spans = collector.spans();
+    let events = scratch.wait().journal();
     let resumed: jiff::Timestamp =
         events.iter().find(|event| event["type"] == "run_resumed").unwrap()["time"]
             .as_str()

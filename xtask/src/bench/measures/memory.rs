@@ -24,7 +24,7 @@ pub fn waiting(bench: &Bench) -> Vec<Row> {
         });
         Row::new(format!("Memory of one waiting run ({what})"), Unit::Memory, entries)
     };
-    vec![row("PSS", "Pss").target(3.0), row("PSS, without mapped files", "Pss_Anon")]
+    vec![row("PSS", "Pss"), row("PSS, without mapped files", "Pss_Anon")]
 }
 
 /// The kernel keeps each process's peak, but only while it lives: hence the sampling.

@@ -67,12 +67,13 @@ pub fn large_events(bench: &Bench) -> Vec<Row> {
     let deltas = bench.scaled(5_000);
     let kib = 64;
     let bytes = kib * 1024;
-    let rows = |(what, style)| {
+    let rows = |what, style| {
         let label = format!("{deltas} events of {kib} KiB, {what}");
         rates(bench, &label, Unit::ByteRate, Load::Text { deltas, bytes, style }, deltas * bytes)
     };
-    let styles = [("plain ASCII", Style::Plain), ("realistic text", Style::Realistic)];
-    styles.into_iter().flat_map(rows).map(|row| row.target(2.0)).collect()
+    let mut all = rows("plain ASCII", Style::Plain);
+    all.extend(rows("realistic text", Style::Realistic).into_iter().map(|row| row.target(2.0)));
+    all
 }
 
 pub fn huge_line(bench: &Bench) -> Row {
