@@ -79,6 +79,8 @@ pub enum ResumeError {
     CostSpent { spent: f64 },
     #[error("the run has used {tokens} tokens")]
     TokensSpent { tokens: u64 },
+    #[error("the run's journal and logs have grown past limits.output")]
+    OutputSpent,
 }
 
 /// Whether the run can be resumed, whatever its job says.
@@ -102,7 +104,7 @@ pub fn check_run(record: &Record) -> Result<(), ResumeError> {
 /// Whether the run can go on under the job `after`.
 ///
 /// The jobs are compared, and not the changes, since a key can be set under many spellings.
-pub fn check_job(before: &Job, after: &Job, record: &Record) -> Result<(), ResumeError> {
+pub fn check_job(before: &Job, after: &Job, record: &Record, bytes_written: u64) -> Result<(), ResumeError> {
     if let Some(key) = changed_fixed_key(before, after) {
         return Err(ResumeError::FixedKey { key });
     }
@@ -119,6 +121,9 @@ pub fn check_job(before: &Job, after: &Job, record: &Record) -> Result<(), Resum
     let tokens = record.usage.counted_tokens();
     if limits.tokens.is_some_and(|cap| tokens >= cap) {
         return Err(ResumeError::TokensSpent { tokens });
+    }
+    if bytes_written > limits.output.0 {
+        return Err(ResumeError::OutputSpent);
     }
     Ok(())
 }

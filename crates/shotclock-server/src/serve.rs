@@ -71,7 +71,7 @@ pub fn serve(
     logging::init();
     let server = Server::bind(home, settings)?;
     let runtime = tokio::runtime::Builder::new_multi_thread()
-        .thread_stack_size(shotclock_runner::offline::STACK_BYTES)
+        .thread_stack_size(shotclock_core::job::SCHEMA_STACK_BYTES)
         .enable_all()
         .build()?;
     let result = runtime.block_on(server.run(ready));

@@ -48,6 +48,7 @@ fn remedy(error: &OfflineError) -> Option<&'static str> {
         OfflineError::Resume(ResumeError::NoTimeLeft) => "add some with --extend, such as --extend 10m",
         OfflineError::Resume(ResumeError::CostSpent { .. }) => "raise its cap with --set limits.cost_usd=...",
         OfflineError::Resume(ResumeError::TokensSpent { .. }) => "raise its cap with --set limits.tokens=...",
+        OfflineError::Resume(ResumeError::OutputSpent) => "raise it with --set limits.output=...",
         OfflineError::Start(StartError::Changed(_)) => "`shotclock resume --set` takes that name",
         OfflineError::HasEnded { can_resume: true, .. } => "`shotclock resume` can take it up again",
         OfflineError::StaysParked { .. } => "mend that, and run `shotclock resume`",

@@ -31,5 +31,10 @@ pub use self::sections::limits::Limits;
 pub use self::sections::sandbox::{Mode, Sandbox};
 pub use self::sections::validate::{Report, Validate};
 
+/// How many places the `$ref`s of a report's schema may lead to.
+pub const MAX_SCHEMA_REFERENCES: usize = 500;
+/// The stack that a thread needs to read or apply a report's schema, whose references are followed by recursion.
+pub const SCHEMA_STACK_BYTES: usize = 64 << 20;
+
 #[cfg(test)]
 mod tests;

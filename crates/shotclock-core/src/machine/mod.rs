@@ -134,6 +134,22 @@ impl Machine {
         self.next_alarm().map(|alarm| alarm.at.into())
     }
 
+    /// When the agent's time is up for certain, whatever happens until then. A driver that may be stopped
+    /// can have something else end the agent at that time. `None` in a pause, when no time runs out.
+    pub fn poll_backstop(&self) -> Option<Duration> {
+        if self.is_paused() {
+            return None;
+        }
+        let next_timer = self.next_alarm()?.at;
+        let deadline = match self.phase {
+            // A check may outlast the iteration, and a retry then needs the same process.
+            Phase::Judging { .. } => RunTime::START + self.job.limits.total.0,
+            Phase::Closing(_) => return Some(next_timer.into()),
+            _ => self.budget().deadline(),
+        };
+        Some(self.clock.real_time_of(deadline).max(next_timer).into())
+    }
+
     /// Does what the last change has made possible or necessary.
     fn settle(&mut self) {
         self.enforce_caps();

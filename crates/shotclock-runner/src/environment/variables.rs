@@ -24,6 +24,13 @@ pub(crate) struct Announcement {
     pub timeout_seconds: u64,
 }
 
+impl Announcement {
+    /// For a runner that has announced nothing yet, of a run that has begun this many `iterations`.
+    pub fn resuming(iterations: u32) -> Self {
+        Self { iteration: iterations, ..Self::default() }
+    }
+}
+
 /// The `SHOTCLOCK_` variables that the runner sets.
 #[derive(Clone, Debug)]
 pub(crate) struct RunVariables([(&'static str, String); 7]);

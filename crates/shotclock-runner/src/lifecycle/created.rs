@@ -55,7 +55,7 @@ impl<'a> Created<'a> {
                 recorder,
                 cancels,
                 halt: Halt::Ended(ending),
-                announced: Announcement::default(),
+                announced: Announcement::resuming(recorder.so_far().iterations),
                 guards,
                 git_tampering: None,
             }),

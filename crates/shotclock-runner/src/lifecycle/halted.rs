@@ -1,5 +1,7 @@
 //! The third stage: the last word on the run, and the end of its journal.
 
+use std::time::Duration;
+
 use shotclock_core::conclusion::{Findings, Halt};
 use shotclock_core::hooks::Hook;
 use shotclock_core::journal::Event;
@@ -14,6 +16,9 @@ use crate::cancel::Cancels;
 use crate::environment::{Announcement, Environment};
 use crate::judge::Guards;
 use crate::recorder::{Recorder, storage_fault};
+
+/// How long a run that has failed waits for its files to reach the disk. It must still end on time.
+const SYNC_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// A run in which no agent is running, or will be under this runner.
 pub(super) struct Halted<'a> {
@@ -42,8 +47,11 @@ impl<'a> Halted<'a> {
             halt = Halt::Ended(failure);
         }
         let unsynced = self.sync_files(&halt).await.err().map(|error| storage_fault(&error));
-        halt = halt
-            .review(Findings { storage_fault: self.recorder.fault().or(unsynced), ..Findings::default() });
+        halt = halt.review(Findings {
+            storage_fault: self.recorder.fault().or(unsynced),
+            cancel: self.cancels.ending(),
+            ..Findings::default()
+        });
 
         let record = self.store(halt);
         tracing::info!("the run is {}: {}", record.status(), record.message.as_deref().unwrap_or("it waits"));
@@ -63,6 +71,8 @@ impl<'a> Halted<'a> {
     }
 
     /// Syncs what the journal is about to vouch for, and what a later runner would need.
+    ///
+    /// A busy disk can make that slow, so a cancel ends the wait. It then takes back a success or a park.
     async fn sync_files(&self, halt: &Halt) -> shotclock_store::Result<()> {
         let RunFolder { dir, private, .. } = &self.environment.folder;
         let mut paths = vec![dir.clone()];
@@ -74,7 +84,12 @@ impl<'a> Halted<'a> {
             }
             Halt::Ended(_) => {}
         }
-        off_thread(move || paths.iter().try_for_each(|path| sync_tree(path))).await
+        let syncing = off_thread(move || paths.iter().try_for_each(|path| sync_tree(path)));
+        tokio::select! {
+            synced = syncing => synced,
+            () = self.cancels.beyond(self.cancels.count()) => Ok(()),
+            () = tokio::time::sleep(SYNC_TIMEOUT), if !halt.needs_its_record() => Ok(()),
+        }
     }
 
     /// Ends the journal, and returns the record to report.

@@ -5,6 +5,7 @@ use std::io;
 use std::os::unix::net::UnixListener;
 
 use shotclock_client::control;
+use shotclock_core::job::SCHEMA_STACK_BYTES;
 use shotclock_core::journal::Event;
 use shotclock_core::outcome::Ending;
 use shotclock_core::resumption::Changes;
@@ -19,8 +20,8 @@ use super::stored_job::{self, StagedJob};
 use crate::cancel::Cancels;
 use crate::environment::Environment;
 use crate::export::{Exports, Link};
+use crate::plan::Plan;
 use crate::plan::variables::host_variable;
-use crate::plan::{Plan, STACK_BYTES};
 use crate::recorder::{Observer, Recorder};
 use crate::supervise::Commands;
 
@@ -69,7 +70,7 @@ impl Run {
         let environment = Environment::new(plan, home, folder, lock)?;
         let plan = &environment.plan;
         let socket = bind(folder)?;
-        let job = StagedJob::write(&plan.job_to_resume_from(), &plan.derived_keys, folder)?;
+        let job = StagedJob::write(&plan.job_to_resume_from(), &plan.derived_keys, folder, &recorder)?;
 
         let mut message = changes.message.clone();
         let event = if recorder.so_far().state == State::Queued {
@@ -79,7 +80,7 @@ impl Run {
             Event::RunResumed { changes: changes.listed(&plan.job) }
         };
         recorder.reopen_with(event)?;
-        job.commit()?;
+        job.commit();
         Ok(Self::new(environment, recorder, socket, message))
     }
 
@@ -162,7 +163,7 @@ impl Run {
         };
 
         let runtime = tokio::runtime::Builder::new_current_thread()
-            .thread_stack_size(STACK_BYTES)
+            .thread_stack_size(SCHEMA_STACK_BYTES)
             .enable_all()
             .build()?;
         let record = runtime.block_on(async {

@@ -16,4 +16,3 @@ pub use self::command::{Done, command};
 pub use self::error::OfflineError;
 pub use self::resume::{Taker, Woken, resume};
 pub use self::takeover::stored_job;
-pub use crate::plan::STACK_BYTES;

@@ -17,7 +17,6 @@ use shotclock_core::views::record::{Record, State};
 use shotclock_store::{
     At, Claim, Home, RemoteRun, RunFolder, create_private_dir, sync_tree, write_atomically,
 };
-pub use shotclock_workspace::is_locked as is_busy;
 
 use super::error::{OfflineError, Result};
 use super::takeover::{stored_job, take_over};

@@ -39,7 +39,6 @@ pub fn resume(home: &Home, folder: &RunFolder, changes: &Changes, taker: Taker) 
     let before = draft.resolve()?.job;
     changes.apply(&mut draft, &record)?;
     let next = NextJob::of(folder, &draft)?;
-    resumption::check_job(&before, &next.job, &record)?;
 
     let taken = || OfflineError::Taken { run: folder.id.clone() };
     let recorder = take_over(folder, &next.redactor())?.ok_or_else(taken)?;
@@ -47,6 +46,7 @@ pub fn resume(home: &Home, folder: &RunFolder, changes: &Changes, taker: Taker) 
     if recorder.so_far().state != record.state || recorder.so_far().ended != record.ended {
         return Err(taken());
     }
+    resumption::check_job(&before, &next.job, &record, recorder.bytes())?;
     next.wake(home, folder, recorder, changes, taker)
 }
 
@@ -105,12 +105,12 @@ impl NextJob {
                 }
             }
         }
-        let job = StagedJob::write(&self.job, &self.derived_keys, folder)?;
+        let job = StagedJob::write(&self.job, &self.derived_keys, folder, &recorder)?;
         recorder.reopen_with(Event::RunQueued {
             changes: changes.listed(&self.job),
             prompt: changes.message.clone(),
         })?;
-        job.commit()?;
+        job.commit();
         folder.write_result(&recorder.record_at_rest())?;
         Ok(Woken::Queued)
     }

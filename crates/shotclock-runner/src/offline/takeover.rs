@@ -19,7 +19,13 @@ pub fn stored_job(folder: &RunFolder) -> Result<Draft> {
     if RemoteRun::read(folder)?.is_some_and(|remote| !remote.is_ours) {
         return Err(OfflineError::IsACopy { run: folder.id.clone() });
     }
-    Ok(stored_job::read(folder)??)
+    let draft = stored_job::read(folder)?;
+    if !draft.as_ref().is_ok_and(|draft| draft.resolve().is_ok()) {
+        // A stored job was valid when it was written, so it most likely has a key of a later release.
+        // Taking the journal is what tells, and its error says that a newer shotclock is needed.
+        Recorder::take_over(folder, Redactor::new(&[]).into())?;
+    }
+    Ok(draft?)
 }
 
 /// `None` if the run has a runner. It tries for a moment, since other commands hold the lock briefly to look.

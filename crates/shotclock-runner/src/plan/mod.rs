@@ -12,7 +12,6 @@ pub(crate) mod variables;
 pub use self::checked::Plan;
 pub(crate) use self::network::GATEWAY_PORT;
 pub use self::paths::find_on_path;
-pub use self::report::STACK_BYTES;
 pub(crate) use self::report::{ReportRules, SCHEMA_BYTES};
 pub use self::secrets::redactor;
 pub use self::sign_in::{host_key, host_login, usual_provider};

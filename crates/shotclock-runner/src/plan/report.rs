@@ -6,14 +6,11 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use serde_json::Value;
+use shotclock_core::job::MAX_SCHEMA_REFERENCES;
 use shotclock_core::journal::Check;
 use shotclock_core::text::cut_middle;
 use shotclock_store::{open_regular, text_file};
 
-/// The validator follows references by recursion, so this limit and [`STACK_BYTES`] go together.
-const MAX_REFERENCE_TARGETS: usize = 500;
-/// The stack that a thread needs to plan a job or to check a report.
-pub const STACK_BYTES: usize = 64 << 20;
 pub(crate) const SCHEMA_BYTES: usize = 1 << 20;
 /// Parsed JSON takes many times the room of its text.
 const MAX_JSON_BYTES: usize = 16 << 20;
@@ -25,7 +22,7 @@ const MAX_VIOLATIONS: usize = 20;
 pub(crate) enum SchemaError {
     #[error("the schema is not JSON: {0}")]
     NotJson(serde_json::Error),
-    #[error("the schema has a `$ref` to more than {MAX_REFERENCE_TARGETS} places; simplify it")]
+    #[error("the schema has a `$ref` to more than {MAX_SCHEMA_REFERENCES} places; simplify it")]
     TooManyReferences,
     #[error("not a usable JSON Schema (a `$ref` must stay within the file): {0}")]
     Unusable(jsonschema::ValidationError<'static>),
@@ -110,7 +107,7 @@ impl Schema {
         let schema = serde_json::from_str(&text).map_err(SchemaError::NotJson)?;
         let mut targets = BTreeSet::new();
         collect_references(&schema, &mut targets);
-        if targets.len() > MAX_REFERENCE_TARGETS {
+        if targets.len() > MAX_SCHEMA_REFERENCES {
             return Err(SchemaError::TooManyReferences);
         }
         let validator = jsonschema::validator_for(&schema).map_err(SchemaError::Unusable)?;

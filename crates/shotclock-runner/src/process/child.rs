@@ -179,6 +179,10 @@ impl Process {
         self.keeper.set_deadline(limit + BACKSTOP_DELAY, grace);
     }
 
+    pub fn clear_backstop(&mut self) {
+        self.keeper.clear_deadline();
+    }
+
     /// Queues bytes for stdin. It never waits, since the program may have stopped reading.
     pub fn send(&mut self, bytes: Vec<u8>) {
         if self.unsent.is_empty() {

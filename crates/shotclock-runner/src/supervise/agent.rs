@@ -15,6 +15,7 @@ use shotclock_gateway::ResponseObserver;
 use shotclock_sandbox::procs;
 use shotclock_store::text_file;
 use tokio::sync::mpsc;
+use tokio::time::Instant;
 
 use super::driver::Driver;
 use super::wiretap::Wiretap;
@@ -33,6 +34,7 @@ pub(super) struct Agent<'a> {
     is_resumed: bool,
     pid: Option<u32>,
     stderr: Captured,
+    backstop: Option<Instant>,
 }
 
 /// The session that a new process is to go on with.
@@ -101,6 +103,7 @@ impl<'a> Agent<'a> {
             is_resumed: resume.is_some(),
             pid: None,
             stderr: Captured::default(),
+            backstop: None,
         };
         // The adapter may have a greeting, and an agent that resumes a deferred call gets no message to carry it.
         agent.flush_input();
@@ -130,9 +133,19 @@ impl<'a> Agent<'a> {
         self.process.kill();
     }
 
-    /// Has the keeper end the tree `after` this long, should the runner not get to it.
-    pub fn set_backstop(&mut self, after: Duration, grace: Duration) {
-        self.process.set_backstop(after, grace);
+    /// Has the keeper end the tree at `backstop`, should the runner not get to it.
+    pub fn set_backstop(&mut self, backstop: Option<Instant>) {
+        if backstop == self.backstop {
+            return;
+        }
+        self.backstop = backstop;
+        match backstop {
+            Some(at) => {
+                let grace = self.router.sandbox.environment().plan.job.limits.grace.0;
+                self.process.set_backstop(at.saturating_duration_since(Instant::now()), grace);
+            }
+            None => self.process.clear_backstop(),
+        }
     }
 
     /// The id and the command line of up to `max` processes of the tree.

@@ -76,6 +76,10 @@ impl<'a> Driver<'a> {
         self.instant_of(self.machine.poll_timeout().unwrap_or_default())
     }
 
+    pub fn backstop(&self) -> Option<Instant> {
+        self.machine.poll_backstop().map(|time| self.instant_of(time))
+    }
+
     pub fn next_action(&mut self) -> Option<Action> {
         self.actions.pop_front()
     }

@@ -77,8 +77,6 @@ pub(crate) struct Supervisor<'a> {
     judgement: Option<Judgement<'a>>,
     deadline: Option<Deadline>,
     announced: Announcement,
-    /// When the agent's keeper would end it, as that was last told.
-    backstop: Option<Instant>,
     /// Commands that are answered once what they have changed is on the disk.
     answers: Vec<(Caller, Answer)>,
     cancels_seen: usize,
@@ -118,8 +116,7 @@ impl<'a> Supervisor<'a> {
             agent: None,
             judgement: None,
             deadline: None,
-            announced: Announcement::default(),
-            backstop: None,
+            announced: Announcement::resuming(recorder.so_far().iterations),
             answers: Vec::new(),
             cancels_seen: 0,
             fault_seen: false,
@@ -142,7 +139,7 @@ impl<'a> Supervisor<'a> {
                 continue;
             }
             let timer = self.driver.next_timer();
-            self.move_backstop(timer);
+            self.move_backstop();
             alarm.as_mut().reset(text_is_due.map_or(timer, |due| due.min(timer)));
 
             let wakeup = tokio::select! {
@@ -251,17 +248,10 @@ impl<'a> Supervisor<'a> {
         }
     }
 
-    /// A runner that is stopped keeps no clock, so the keeper holds the deadline too.
-    ///
-    /// The machine may let the agent outlive its deadline, as during a pause. It then has a later `timer`,
-    /// at which a runner that is not stopped comes back here.
-    fn move_backstop(&mut self, timer: Instant) {
-        let (Some(agent), Some(deadline)) = (&mut self.agent, &self.deadline) else { return };
-        let backstop = deadline.at.max(timer);
-        if self.backstop != Some(backstop) {
-            self.backstop = Some(backstop);
-            let grace = self.sandbox.environment().plan.job.limits.grace.0;
-            agent.set_backstop(backstop.saturating_duration_since(Instant::now()), grace);
+    /// A runner that is stopped keeps no clock, so the agent's keeper holds the deadline too.
+    fn move_backstop(&mut self) {
+        if let Some(agent) = &mut self.agent {
+            agent.set_backstop(self.driver.backstop());
         }
     }
 
@@ -349,7 +339,6 @@ impl<'a> Supervisor<'a> {
             self.recorder.write_all();
             Resume { session, cost: self.recorder.ledger().session_cost() }
         });
-        self.backstop = None;
         match Agent::launch(self.sandbox, self.recorder, self.announced, resume) {
             Ok(agent) => self.agent = Some(agent),
             Err(ending) => {

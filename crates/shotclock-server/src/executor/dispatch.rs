@@ -133,7 +133,7 @@ impl Dispatcher {
             return None;
         }
         if let Some(workspace) = &candidate.workspace
-            && (!claimed.insert(workspace.clone()) || queue::is_busy(workspace))
+            && (!claimed.insert(workspace.clone()) || shotclock_workspace::is_locked(workspace))
         {
             return None;
         }

@@ -155,6 +155,7 @@ fn remedy(error: &OfflineError) -> Option<&'static str> {
         OfflineError::Resume(ResumeError::NoTimeLeft) => "add some with `extend`, such as 10m",
         OfflineError::Resume(ResumeError::CostSpent { .. }) => "raise `limits.cost_usd` with `set`",
         OfflineError::Resume(ResumeError::TokensSpent { .. }) => "raise `limits.tokens` with `set`",
+        OfflineError::Resume(ResumeError::OutputSpent) => "raise it with `set`",
         OfflineError::Start(StartError::Changed(_)) => "`set` takes that name",
         OfflineError::HasEnded { can_resume: true, .. } => "`resume` can take it up again",
         _ => return None,

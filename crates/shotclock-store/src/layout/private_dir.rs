@@ -23,6 +23,11 @@ impl PrivateDir {
         self.0.join("job.toml")
     }
 
+    /// A changed job, from before the event that lists its changes until it has replaced [`Self::job`].
+    pub fn staged_job(&self) -> PathBuf {
+        self.0.join("job.next.toml")
+    }
+
     /// The files that came with a job over the API.
     pub fn sent(&self) -> PathBuf {
         self.0.join("sent")

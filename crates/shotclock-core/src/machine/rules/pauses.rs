@@ -31,7 +31,7 @@ impl Machine {
         self.requests.any_open() || self.agent.has_deferred_call()
     }
 
-    pub(super) fn is_paused(&self) -> bool {
+    pub(in crate::machine) fn is_paused(&self) -> bool {
         self.awaits_a_person() || matches!(self.phase, Phase::AwaitingQuota { .. })
     }
 

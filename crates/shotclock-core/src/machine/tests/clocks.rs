@@ -147,3 +147,21 @@ fn only_identical_calls_with_identical_results_are_repeats() {
         assert_eq!(sim.end_turn().outcome(), outcome);
     }
 }
+
+#[test]
+fn the_backstop_is_the_deadline_and_there_is_none_in_a_pause() {
+    let mut sim = Sim::working("limits = { total = '20m', iteration = '5m', wait_for_quota = '3h' }");
+    assert_eq!(sim.machine.poll_backstop(), Some(5 * MINUTE));
+    sim.wait(MINUTE).run_out_of_quota(60 * MINUTE);
+    assert_eq!(sim.machine.poll_backstop(), None);
+    sim.wait(60 * MINUTE + SECOND);
+    assert_eq!(sim.machine.poll_backstop(), Some(65 * MINUTE + SECOND));
+}
+
+#[test]
+fn during_a_check_the_backstop_leaves_room_for_a_retry() {
+    let mut sim = Sim::working("limits = { total = '20m', iteration = '5m' }\nvalidate.command = 'x'");
+    sim.judge_answers = false;
+    sim.end_turn();
+    assert_eq!(sim.machine.poll_backstop(), Some(20 * MINUTE));
+}

@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use rustix::process::Signal;
-use shotclock_testkit::{Ran, Scratch, eventually};
+use shotclock_testkit::{Ran, Running, Scratch, eventually};
 
 use crate::{BINARY, command, run, script};
 
@@ -30,9 +31,13 @@ static SHIM: LazyLock<PathBuf> = LazyLock::new(|| {
 
 /// Runs one command of the binary under `fault`.
 fn under(fault: &str, scratch: &Scratch, args: &[&str]) -> Ran {
+    start_under(fault, scratch, args).output()
+}
+
+fn start_under<'a>(fault: &str, scratch: &'a Scratch, args: &[&str]) -> Running<'a> {
     let mut command = scratch.command(args);
     command.env("LD_PRELOAD", &*SHIM).env("FAULT", fault);
-    scratch.spawn(command).output()
+    scratch.spawn(command)
 }
 
 fn run_under(fault: &str, scratch: &Scratch) -> Ran {
@@ -78,6 +83,32 @@ fn a_failure_to_store_an_ending_does_not_hide_its_cause() {
 }
 
 #[test]
+fn a_cancel_takes_back_a_success_or_a_park_that_waits_for_the_disk() {
+    for settings in ["", PARKS] {
+        let scratch = script(settings, &[&run("touch made")]);
+        let running = start_under("stall:agent.log", &scratch, &["run", "job.toml", "--json"]);
+        scratch.await_file("agent.log.stalled");
+        running.signal(Signal::TERM);
+        running.finish().ended("cancelled");
+    }
+}
+
+#[test]
+fn a_timeout_does_not_wait_for_a_disk_that_has_stalled() {
+    run_under("stall:agent.log", &command("limits.total = '300ms'", "sleep 600")).ended("timed_out/total");
+}
+
+#[test]
+fn a_change_holds_once_its_event_is_written() {
+    let scratch = command("validate.max_iterations = 1", "echo $MARK >> marks; exit 9");
+    scratch.run().ended("agent_error/failed");
+    let resume = ["resume", "last", "--json", "--set", "env.agent.MARK=set"];
+    under("rename:job.toml", &scratch, &resume).ended("agent_error/failed");
+    scratch.resume(&[]).ended("agent_error/failed");
+    assert_eq!(scratch.read("work/marks"), "\nset\nset\n");
+}
+
+#[test]
 fn a_workspace_that_cannot_be_locked_is_not_worked_in() {
     let scratch = command("", "touch made");
     let ran = run_under("lock:work", &scratch);
@@ -101,6 +132,10 @@ fn a_resume_that_fails_leaves_the_job_as_it_was() {
     assert_eq!(scratch.read(&format!("{private}/job.toml")), job, "with no socket");
     assert_eq!(shown(&scratch).text("reason"), "failed");
     scratch.must(&["verify", "last"]);
+
+    scratch.sh(&format!("rmdir {private}/control.sock"));
+    scratch.resume(&[]).ended("agent_error/failed");
+    assert!(!scratch.read(&format!("{private}/job.toml")).contains("7m"), "after a later resume");
 }
 
 #[test]
@@ -121,6 +156,7 @@ fn the_log_of_an_earlier_runner_counts_against_the_output_limit() {
     scratch.run().ended("agent_error/failed");
     let ran = scratch.resume(&[]).ended("over_budget/output");
     assert!(ran.file("agent.log").len() <= 100 << 10);
+    scratch.shotclock(&["resume", "last"]).refused(&["--set limits.output"]);
 }
 
 #[test]
@@ -156,6 +192,20 @@ fn the_keeper_holds_a_hooks_timeout_for_a_runner_that_is_stopped() {
         .program("hook", "touch $SHOTCLOCK_WORKSPACE/started; exec sleep 617");
     let ran = stop_the_runner_until_the_sleeper_is_gone(&scratch).ended("runner_error/hook");
     assert!(ran.text("message").contains("hooks.timeout"), "{ran:?}");
+}
+
+#[test]
+fn the_keeper_spares_an_agent_whose_clocks_stand_still() {
+    let quota = "{ fail = { reason = 'quota', message = 'later', resets_in = '1s' } }";
+    let settings = "limits = { total = '3s', wait_for_quota = '1m' }\nvalidate.max_iterations = 1";
+    let scratch = script(settings, &[quota, "{ say = 'back' }"]);
+    let running = scratch.start();
+    eventually("the run waits for its quota", || shown(&scratch).record["activity"] == "quota");
+    running.signal(Signal::STOP);
+    // There is no event to wait for. This is past the reset, the whole budget and the keeper's delay.
+    std::thread::sleep(Duration::from_secs(8));
+    running.signal(Signal::CONT);
+    assert_eq!(running.finish().ended("succeeded").events("agent_started").len(), 1);
 }
 
 fn stop_the_runner_until_the_sleeper_is_gone(scratch: &Scratch) -> Ran {

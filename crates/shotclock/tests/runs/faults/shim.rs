@@ -6,6 +6,7 @@
 //! |---|---|
 //! | `write:TEXT` | A write of bytes that hold `TEXT`, at a place in a file, fails. |
 //! | `sync:TEXT` | Syncing a file that holds `TEXT` fails. |
+//! | `stall:NAME` | Syncing a file called `NAME` makes `NAME.stalled` in the current folder, and never returns. |
 //! | `rename:NAME` | Renaming anything to `NAME` fails. |
 //! | `lock:NAME` | Locking anything called `NAME` fails with `ENOLCK`. |
 //! | `clock:PATH` | Once `PATH` exists, the time of day is two hours later. |
@@ -54,6 +55,12 @@ unsafe extern "C" fn pwrite64(fd: c_int, bytes: *const u8, count: usize, offset:
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn fdatasync(fd: c_int) -> c_int {
+    if let Some(name) = fault("stall").filter(|name| path_of(fd).ends_with(name)) {
+        _ = std::fs::write(format!("{name}.stalled"), "");
+        loop {
+            std::thread::park();
+        }
+    }
     if fault("sync").is_some_and(|text| std::fs::read_to_string(path_of(fd)).is_ok_and(|held| held.contains(&text))) {
         return fail(EIO);
     }
