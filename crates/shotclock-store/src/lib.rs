@@ -15,6 +15,7 @@ mod layout;
 mod manifest;
 pub mod output;
 pub mod redact;
+mod removal;
 mod replay;
 pub mod text_file;
 pub mod transcript;

@@ -4,7 +4,6 @@
 
 use std::fs::File;
 use std::io;
-use std::time::Duration;
 
 use jiff::Timestamp;
 use shotclock_core::journal::{Entry, Event};
@@ -18,18 +17,14 @@ use crate::journal::{Journal, Reader, WriteAccess};
 use crate::layout::RunFolder;
 use crate::redact::Redactor;
 
-/// Readers hold a journal's lock for a moment, so one who needs it alone tries several times.
-const LOCK_ATTEMPTS: u32 = 100;
-const LOCK_RETRY: Duration = Duration::from_millis(5);
-
 /// A journal that has been read to its end.
-struct Replay {
+pub(crate) struct Replay {
     fold: Fold,
     reader: Reader,
 }
 
 impl Replay {
-    fn of(folder: &RunFolder) -> Result<Self> {
+    pub fn of(folder: &RunFolder) -> Result<Self> {
         let mut fold = Fold::new(folder.dir.clone());
         let mut reader = Reader::open(folder)?;
         while let Some(entry) = reader.next_entry()? {
@@ -42,6 +37,7 @@ impl Replay {
             return Err(io::Error::other("it does not begin with a run's start"))
                 .at("read", &folder.journal());
         }
+        folder.reopen_if_superseded(&reader, &mut fold);
         if let Some(sign) = reader.later_release() {
             fold.warn(&format!(
                 "this run {sign}, so it is shown only as far as this shotclock understands it"
@@ -49,6 +45,10 @@ impl Replay {
         }
         fold.set_chain_head(reader.tip().head.to_string());
         Ok(Self { fold, reader })
+    }
+
+    pub fn state(&self) -> State {
+        self.fold.so_far().state
     }
 
     /// The ending of a run that has no runner, if its journal says that it has one.
@@ -115,6 +115,14 @@ impl RunFolder {
         Ok(replay.into_final_record(self))
     }
 
+    /// Takes back an ending or a park that a later release has gone on from, to a state that is unknown here.
+    pub(crate) fn reopen_if_superseded(&self, reader: &Reader, fold: &mut Fold) {
+        if reader.has_unknown_since_rest() && self.has_unknown_state() {
+            let event = Event::RunResumed { changes: Vec::new() };
+            fold.apply(&Entry { seq: 0, time: fold.last_time(), event });
+        }
+    }
+
     /// Keeps the run from getting a runner while the file is open. `None` if it has one.
     fn hold_at_rest(&self) -> Result<Option<File>> {
         let journal = File::open(self.journal()).at("open", &self.journal())?;
@@ -137,50 +145,5 @@ impl RunFolder {
         let record = history.rest(self, journal.tip());
         self.write_result(&record)?;
         Ok(Some(record))
-    }
-
-    /// Deletes the run if it has ended and has no runner. Returns whether it did.
-    ///
-    /// It holds the journal's lock from the look to the removal, so a `resume` comes wholly before or after.
-    pub fn remove_if_ended(&self) -> Result<bool> {
-        let journal = match File::options().write(true).open(self.journal()) {
-            // Nothing can resume a run without its journal.
-            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
-            opened => Some(opened.at("open", &self.journal())?),
-        };
-        if let Some(journal) = &journal
-            && !self.lock_alone(journal)
-        {
-            return Ok(false);
-        }
-        if !self.dir.exists() || self.is_leased() || !self.has_ended()? {
-            return Ok(false);
-        }
-        self.remove()?;
-        Ok(true)
-    }
-
-    fn lock_alone(&self, journal: &File) -> bool {
-        for _ in 0..LOCK_ATTEMPTS {
-            if journal.try_lock().is_ok() {
-                return true;
-            }
-            if self.is_live() {
-                break;
-            }
-            std::thread::sleep(LOCK_RETRY);
-        }
-        false
-    }
-
-    /// For one who holds the journal's lock.
-    fn has_ended(&self) -> Result<bool> {
-        if let Some(record) = self.read_result() {
-            return Ok(record.state == State::Ended);
-        }
-        let Replay { fold, reader } = Replay::of(self)?;
-        // A later release's run that looks lost may be at rest in a way that this release does not know.
-        let is_lost = fold.so_far().has_a_runner() && reader.later_release().is_none();
-        Ok(is_lost || fold.so_far().state == State::Ended)
     }
 }

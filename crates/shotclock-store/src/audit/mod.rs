@@ -10,6 +10,7 @@ use std::fs;
 use serde::de::Deserialize;
 use serde::de::value::MapDeserializer;
 use serde_json::Value;
+use serde_json::value::RawValue;
 use shotclock_core::job::Draft;
 use shotclock_core::journal::Event;
 use shotclock_core::views::record::{Fold, Record};
@@ -18,8 +19,11 @@ use self::facts::Facts;
 use crate::error::{At, AuditError};
 use crate::journal::{Reader, Tip, chain_tip};
 use crate::layout::RunFolder;
-use crate::layout::result_file::{RawFields, Seal};
+use crate::layout::result_file::{RawFields, Seal, parse_fields};
 use crate::manifest::Manifest;
+
+/// The fields in which an unknown word reads as null or `none`, and so could pass for the journal's.
+const WORD_FIELDS: [&str; 4] = ["activity", "agent", "login", "sandbox"];
 
 /// A run that has passed its audit.
 #[derive(Debug)]
@@ -96,6 +100,7 @@ impl Evidence {
             facts.apply(&entry);
             manifest.apply(&entry.event);
         }
+        folder.reopen_if_superseded(&reader, &mut fold);
         let tip = reader.tip();
         fold.set_chain_head(tip.head.to_string());
         let record = fold.record(fold.last_time());
@@ -105,8 +110,7 @@ impl Evidence {
 
     fn check_result(&self, folder: &RunFolder) -> Result<(), AuditError> {
         let json = fs::read(folder.result()).at("read", &folder.result())?;
-        let fields: RawFields<'_> =
-            serde_json::from_slice(&json).map_err(|_| AuditError::ResultUnreadable)?;
+        let fields = parse_fields(&json).map_err(|_| AuditError::ResultUnreadable)?;
         let head = self.tip.head.to_string();
         let stored_head = fields.get("chain_head").ok_or(AuditError::ResultUnreadable)?;
         if stored_head.get().trim_matches('"') != head {
@@ -132,11 +136,11 @@ impl Evidence {
         mut fields: RawFields<'_>,
         seal: Seal,
     ) -> Result<(), AuditError> {
-        // 0.1.0 stored a request's input as it came, even where no parser takes it. No fact is about it.
-        fields.remove("approvals");
+        // 0.1.0 stored a request's input as it came, even where no parser takes it.
+        let approvals = fields.remove("approvals").map_or("[]", RawValue::get);
         let deserializer = MapDeserializer::new(fields.iter().map(|(name, value)| (*name, *value)));
         let mut stored = Record::deserialize(deserializer).map_err(|_| AuditError::ResultUnreadable)?;
-        if seal == Seal::Absent && has_unknown_fields(&fields, &stored) {
+        if seal == Seal::Absent && has_anything_unknown(&fields, &stored) {
             return Err(AuditError::ResultDiffers);
         }
         if stored.warnings.len() > self.facts.warning_count()
@@ -144,14 +148,15 @@ impl Evidence {
         {
             stored.warnings.pop_if(|warning| is_late_warning(warning));
         }
-        if self.facts.hold_for(&stored) { Ok(()) } else { Err(AuditError::ResultDiffers) }
+        if self.facts.hold_for(&stored, approvals) { Ok(()) } else { Err(AuditError::ResultDiffers) }
     }
 }
 
-/// No release drops a field of the record, so one that is unknown here was not written by an earlier one.
-fn has_unknown_fields(fields: &RawFields<'_>, parsed: &Record) -> bool {
+/// No release drops a field or a word, so one that is unknown here was not written by an earlier one.
+fn has_anything_unknown(fields: &RawFields<'_>, parsed: &Record) -> bool {
     let known = serde_json::to_value(parsed).unwrap_or_default();
-    fields.iter().any(|(name, text)| match (serde_json::from_str(text.get()), known.get(name)) {
+    fields.iter().any(|(name, text)| match (serde_json::from_str::<Value>(text.get()), known.get(name)) {
+        (Ok(written), Some(known)) if WORD_FIELDS.contains(name) => written != *known,
         (Ok(written), Some(known)) => has_more_than(&written, known),
         _ => true,
     })

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
-use shotclock_core::journal::Entry;
+use shotclock_core::journal::{Entry, Event};
 
 use super::head::{Tip, seq_of};
 use super::release::later_release;
@@ -23,13 +23,23 @@ pub struct Reader {
     bytes: u64,
     lines: u64,
     later_release: Option<LaterRelease>,
+    has_unknown_since_rest: bool,
 }
 
 impl Reader {
     pub fn open(folder: &RunFolder) -> Result<Self> {
         let path = folder.journal();
         let file = BufReader::with_capacity(128 << 10, File::open(&path).at("open", &path)?);
-        Ok(Self { file, path, line: Vec::new(), last: Vec::new(), bytes: 0, lines: 0, later_release: None })
+        Ok(Self {
+            file,
+            path,
+            line: Vec::new(),
+            last: Vec::new(),
+            bytes: 0,
+            lines: 0,
+            later_release: None,
+            has_unknown_since_rest: false,
+        })
     }
 
     /// The next whole line, with its newline. After `None`, a later call sees what has been added.
@@ -78,7 +88,29 @@ impl Reader {
         if self.later_release.is_none() {
             self.later_release = later_release(&entry, &self.last);
         }
+        if entry.event.brings_to_rest() {
+            self.has_unknown_since_rest = false;
+        } else if matches!(entry.event, Event::Unknown) {
+            self.has_unknown_since_rest = true;
+        }
         Ok(entry)
+    }
+
+    /// Reads to the end, also past damaged lines. Returns whether the journal has one, or lacks its start.
+    pub(crate) fn scan_for_damage(&mut self) -> Result<bool> {
+        let mut is_damaged = false;
+        while self.next_line()?.is_some() {
+            is_damaged |= match self.parse_last() {
+                Ok(entry) => self.lines == 1 && !matches!(entry.event, Event::RunStarted(_) | Event::Unknown),
+                Err(_) => true,
+            };
+        }
+        Ok(is_damaged || self.lines == 0)
+    }
+
+    /// Whether an unknown event follows the last one that ended, parked or queued the run.
+    pub(crate) fn has_unknown_since_rest(&self) -> bool {
+        self.has_unknown_since_rest
     }
 
     pub(crate) fn last_line(&self) -> &[u8] {

@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 use std::os::unix::fs::symlink;
 use std::path::Path;
-use std::{fs, io};
+use std::{fmt, fs, io};
 
+use serde::Deserialize;
+use serde::de::{Deserializer as _, Error as _, MapAccess, Visitor};
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
-use shotclock_core::views::record::Record;
+use shotclock_core::views::record::{Record, State};
 
 use super::folder::RunFolder;
 use crate::error::{At, Result};
@@ -20,6 +22,41 @@ const UNSEALED_FIELDS: [&str; 3] = ["dir", "report", "warnings"];
 
 /// The fields of a `result.json`, each as the text that it was written in.
 pub(crate) type RawFields<'a> = BTreeMap<&'a str, &'a RawValue>;
+
+/// Refuses a repeated name, of which one parser would take the first value and another the last.
+pub(crate) fn parse_fields(json: &[u8]) -> serde_json::Result<RawFields<'_>> {
+    let mut deserializer = serde_json::Deserializer::from_slice(json);
+    let fields = deserializer.deserialize_map(UniqueFields)?;
+    deserializer.end()?;
+    Ok(fields)
+}
+
+/// The visitor behind [`parse_fields`].
+struct UniqueFields;
+
+impl<'de> Visitor<'de> for UniqueFields {
+    type Value = RawFields<'de>;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("a record")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> std::result::Result<Self::Value, A::Error> {
+        let mut fields = RawFields::new();
+        while let Some((name, value)) = map.next_entry()? {
+            if fields.insert(name, value).is_some() {
+                return Err(A::Error::custom(format_args!("`{name}` is there twice")));
+            }
+        }
+        Ok(fields)
+    }
+}
+
+/// The one field that can be read from a record whose state is unknown.
+#[derive(Deserialize)]
+struct StoredState {
+    state: String,
+}
 
 /// What the private folder says about a `result.json`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,6 +104,13 @@ impl RunFolder {
             *report = self.dir.join(name);
         }
         Some(record)
+    }
+
+    /// Whether the stored record is in a state that only a later release has.
+    pub(crate) fn has_unknown_state(&self) -> bool {
+        let Ok(json) = fs::read(self.result()) else { return false };
+        let Ok(StoredState { state }) = serde_json::from_slice(&json) else { return false };
+        State::ALL.iter().all(|known| known.to_string() != state)
     }
 
     /// Removes the stored record. For one who holds the journal, and is about to add to it.

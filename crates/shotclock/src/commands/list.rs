@@ -10,7 +10,7 @@ use shotclock_core::usage::cost;
 use shotclock_core::views::record::Record;
 
 use super::print_json;
-use crate::site;
+use crate::site::{self, Local, Remote};
 use crate::view;
 use crate::view::style::{self, DIM, PLAIN, paint};
 use crate::view::table::Table;
@@ -52,8 +52,12 @@ pub fn prune(older_than: Period) -> Result<()> {
     let site = site::current()?;
     let cutoff = Timestamp::now() - older_than.0;
     let is_old = |record: &Record| record.ended.is_some_and(|ended| ended <= cutoff);
-    let (records, _) = site.records(None)?;
     let mut removed = 0;
+    // A damaged run has no record to be listed by. It goes first, so that the listing does not warn of it.
+    if Remote::from_env()?.is_none() {
+        removed += Local::locate()?.remove_damaged(older_than.0)?;
+    }
+    let (records, _) = site.records(None)?;
     for Record { run, .. } in records.iter().filter(|record| is_old(record)) {
         // Removing the runs before it takes time, in which this one may have been resumed and have ended again.
         if site.record(run).is_ok_and(|current| is_old(&current)) && site.remove(run)? {

@@ -1,5 +1,6 @@
 //! The runs under `SHOTCLOCK_HOME`.
 
+use std::fmt::Display;
 use std::io::Write;
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use shotclock_core::command::Command;
 use shotclock_core::resumption::Changes;
 use shotclock_core::views::record::{Record, State};
 use shotclock_runner::offline::{self, Done, Taker, Woken};
-use shotclock_store::{Home, RunFolder, Tail};
+use shotclock_store::{Error as StoreError, Home, RunFolder, Tail};
 
 use super::{Lines, Reach, Site};
 use crate::view::style::{WARN, paint};
@@ -32,6 +33,32 @@ impl Local {
     fn folder(&self, run: &str) -> Result<RunFolder> {
         Ok(self.0.find(run)?)
     }
+
+    /// Removes the damaged runs that nothing has written to for `min_age`. Returns how many it did.
+    pub fn remove_damaged(&self, min_age: Duration) -> Result<usize> {
+        let mut removed = 0;
+        for run in self.0.runs()? {
+            if was_removed(run.remove_if_damaged(min_age))? {
+                removed += 1;
+            }
+        }
+        Ok(removed)
+    }
+}
+
+/// A run of a later release is reported, and does not keep the others from being removed.
+fn was_removed(removal: shotclock_store::Result<bool>) -> Result<bool> {
+    match removal {
+        Err(error @ StoreError::LaterRelease { .. }) => {
+            warn(format_args!("{error}, so it is kept"));
+            Ok(false)
+        }
+        removal => Ok(removal?),
+    }
+}
+
+fn warn(message: impl Display) {
+    _ = writeln!(anstream::stderr(), "{} {message}", paint(WARN, "warning:"));
 }
 
 /// Whether the run has ended or parked, so that nothing more happens to it unless a person acts.
@@ -56,7 +83,7 @@ fn read_each(runs: &[RunFolder]) -> Vec<Record> {
         match control::reconciled_record(run) {
             // A folder that was copied or renamed goes by its own name.
             Ok(record) => records.push(Record { run: run.id.clone(), ..record }),
-            Err(error) => _ = writeln!(anstream::stderr(), "{} {error}", paint(WARN, "warning:")),
+            Err(error) => warn(error),
         }
     }
     records
@@ -135,7 +162,7 @@ impl Site for Local {
 
     fn remove(&self, run: &str) -> Result<bool> {
         match self.0.get(run) {
-            Some(folder) => Ok(folder.remove_if_ended()?),
+            Some(folder) => was_removed(folder.remove_if_ended()),
             None => Ok(false),
         }
     }

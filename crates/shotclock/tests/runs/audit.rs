@@ -108,3 +108,41 @@ fn a_run_whose_record_does_not_fit_beside_its_flood_verifies() {
     assert!(verified.stdout.contains("runner_error/storage"), "{verified:?}");
     assert!(verified.stdout.contains("is intact"), "{verified:?}");
 }
+
+#[test]
+fn an_edit_to_the_report_or_a_repeated_key_is_found_beside_a_seal() {
+    let scratch = command("[report]", "echo fine > $SHOTCLOCK_REPORT");
+    let result = scratch.run().ended("succeeded").dir().join("result.json");
+    let result = result.display();
+    scratch.sh(&format!("cp {result} honest.json"));
+    let mut missed = Vec::new();
+    for edit in [
+        r#"s|"report": ".*/iterations|"report": "/tmp/other/iterations|"#,
+        r#"s|"report": ".*"|"report": null|"#,
+        r#"s|"outcome":|"outcome": "failed", &|"#,
+    ] {
+        scratch.sh(&format!("sed '{edit}' honest.json > {result}"));
+        if scratch.shotclock(&["verify", "last"]).code != Some(1) {
+            missed.push(edit);
+        }
+    }
+    assert!(missed.is_empty(), "{missed:#?}");
+}
+
+#[test]
+fn the_summary_of_a_copy_must_be_whole() {
+    let scratch = script("sandbox.mode = 'none'", &["{ say = 'It is NOT safe to merge' }"]);
+    scratch.run().ended("succeeded");
+    scratch.sh("mkdir copy; cp -R state/runs copy; cp copy/runs/*/result.json honest.json");
+    let scratch = scratch.env("SHOTCLOCK_HOME", "copy");
+    scratch.must(&["verify", "last"]);
+    for edit in [
+        "s/It is NOT //",
+        r"s/It is NOT /[the start of this text is left out; `shotclock logs` has it]\\n/",
+        r#"s/"sandbox": "none"/"sandbox": "full"/"#,
+        r#"s/"sandbox": "none"/"sandbox": "vm"/"#,
+    ] {
+        scratch.sh(&format!("sed '{edit}' honest.json > $(echo copy/runs/*)/result.json"));
+        assert_eq!(scratch.shotclock(&["verify", "last"]).code, Some(1), "{edit}");
+    }
+}

@@ -1,5 +1,6 @@
 //! Run folders as earlier releases wrote them. They are never regenerated.
 
+mod edited;
 mod later;
 mod unreadable;
 
@@ -152,7 +153,7 @@ fn a_record_that_another_fold_made_verifies() {
     let path = archived.file("result.json");
     let mut record: serde_json::Value = serde_json::from_str(&archived.scratch.read(&path)).unwrap();
     record["seconds"]["model"] = json!(1.5);
-    record.as_object_mut().unwrap().remove("turns").unwrap();
+    record["seconds"].as_object_mut().unwrap().remove("queued").unwrap();
     archived.scratch.write(&path, record.to_string());
     archived.assert_verifies();
 }

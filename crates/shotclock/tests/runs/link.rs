@@ -7,7 +7,7 @@ use rustix::process::Signal;
 use serde_json::json;
 use shotclock_testkit::{Running, Scratch, eventually};
 
-use crate::{in_repository, run, scratch, script};
+use crate::{in_repository, run, scratch, script, stand_in};
 
 const REPORTER: &str = "made-up-reporter-token";
 const RUN: &str = "/v1/runs/far";
@@ -253,4 +253,20 @@ fn a_cancel_does_not_wait_behind_a_message_while_a_hook_holds_up_the_start() {
     let ran = running.finish().ended("cancelled");
     assert_eq!(sent.code, Some(0), "{sent:?}");
     assert_eq!(ran.events("message_accepted").len(), 1);
+}
+
+#[test]
+fn a_call_reaches_the_servers_copy_whatever_its_input() {
+    for value in [format!("{}{}", "[".repeat(128), "]".repeat(128)), "1e999".into()] {
+        let call = format!(r#"{{"type":"tool_use","id":"c","name":"Awkward","input":{{"n":{value}}}}}"#);
+        let line = format!(r#"{{"type":"assistant","message":{{"content":[{call}]}}}}"#);
+        let runner = stand_in("", &format!("begin; emit '{line}'; answer c; say after; result ''"));
+        let hub = hub();
+        let server = hub.serve(&[]);
+        let ran = report(&runner, &server.url, REPORTER).finish().ended("succeeded");
+        assert_eq!(ran.record["warnings"], json!([]));
+        server.ended(RUN, "succeeded");
+        assert_same_folders(&runner, &hub);
+        assert!(hub.read("state/runs/far/events.jsonl").contains(&value));
+    }
 }

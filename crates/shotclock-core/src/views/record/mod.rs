@@ -1,7 +1,7 @@
 //! The run record: a fold over the journal.
 //!
-//! Records are stored, so a field may be added but never dropped. The store's audit names the few facts that
-//! the fold of every release must state.
+//! Records are stored, so a field may be added but never dropped. The store's audit works out by itself what
+//! a record of format 1 states, so a change to the fold needs the audit to accept the new value beside the old.
 
 mod fields;
 mod fold;

@@ -122,3 +122,50 @@ fn a_queued_run_of_a_later_release_is_not_started() {
     archived.rewrite(r#""version":"0.1.0""#, r#""version":"99.0.0""#);
     archived.assert_shown_and_left_alone("queued");
 }
+
+impl Archived {
+    #[track_caller]
+    fn assert_is_not_removed(&self) {
+        let before = self.snapshot();
+        let pruned = self.shotclock("prune --older-than 0s");
+        assert_eq!(pruned.stdout, "removed 0 runs\n");
+        assert!(pruned.code == Some(0) && pruned.stderr.contains("needs a newer shotclock"), "{pruned:?}");
+        let server = self.scratch.serve(&[]);
+        let refused = server.call("DELETE", &format!("/v1/runs/{}", self.run), "").is(409);
+        assert!(refused.text.contains("needs a newer shotclock"), "{}", refused.text);
+        assert_eq!(self.snapshot(), before);
+    }
+}
+
+#[test]
+fn an_ended_run_of_a_later_release_is_not_removed() {
+    for (old, new) in SIGNS {
+        let archived = Archived::unpack("timed-out");
+        archived.rewrite(old, new);
+        archived.assert_is_not_removed();
+    }
+}
+
+#[test]
+fn a_damaged_run_of_a_later_release_is_not_removed() {
+    let archived = Archived::unpack("timed-out");
+    archived.rewrite(r#""type":"run_ended""#, r#""type":"run_shelved""#);
+    archived.scratch.sh("rm state/runs/*/result.json state/private/*/head");
+    archived.scratch.sh(r"sed -i '5s/./\x00/g' state/runs/*/events.jsonl");
+    archived.assert_is_not_removed();
+}
+
+#[test]
+fn a_run_that_a_later_release_took_past_its_ending_is_no_success() {
+    let archived = Archived::unpack("succeeded");
+    let journal = archived.scratch.read(&archived.file("events.jsonl"));
+    let (_, ending) = journal.trim_end().rsplit_once(r#""type":"#).unwrap();
+    let later = r#""time":"2027-01-01T00:00:00.000Z","type":"review_requested"}"#;
+    archived.rewrite(ending, &format!("{ending}\n{later}"));
+    archived.scratch.sh(r#"sed -i 's/"state": "ended"/"state": "in_review"/' state/runs/*/result.json"#);
+
+    assert_eq!(archived.shotclock("wait succeeded").code, Some(125));
+    assert_eq!(archived.shotclock("verify succeeded").stdout.matches("succeeded").count(), 1);
+    archived.assert_shown_and_left_alone("runner_error/lost");
+    archived.assert_is_not_removed();
+}

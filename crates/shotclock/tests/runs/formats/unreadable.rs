@@ -43,3 +43,23 @@ fn a_damaged_line_is_an_error_that_names_it() {
         assert!(ran.stderr.contains("events.jsonl: line 2 is damaged"), "{command}: {ran:?}");
     }
 }
+
+#[test]
+fn a_lost_run_with_a_damaged_line_is_pruned_by_the_age_of_its_journal() {
+    let archived = Archived::unpack("timed-out");
+    let journal = archived.file("events.jsonl");
+    archived.scratch.sh("rm state/runs/*/result.json state/private/*/head");
+    archived.scratch.sh(&format!(r"sed -i '$d; 5s/./\x00/g' {journal}"));
+    assert_eq!(archived.shotclock("prune --older-than 1h").stdout, "removed 0 runs\n");
+
+    archived.scratch.sh(&format!("touch -d '2 hours ago' {journal}"));
+    let runner = std::fs::File::open(archived.scratch.path(&journal)).unwrap();
+    runner.lock().unwrap();
+    assert_eq!(archived.shotclock("prune --older-than 1h").stdout, "removed 0 runs\n");
+    runner.unlock().unwrap();
+
+    let pruned = archived.shotclock("prune --older-than 1h");
+    assert_eq!(pruned.stdout, "removed 1 run\n");
+    assert_eq!(pruned.stderr, "");
+    assert_eq!(archived.scratch.sh("find state/runs state/private -name timed-out"), "");
+}
