@@ -169,3 +169,13 @@ fn a_run_that_a_later_release_took_past_its_ending_is_no_success() {
     archived.assert_shown_and_left_alone("runner_error/lost");
     archived.assert_is_not_removed();
 }
+
+#[test]
+fn a_key_of_a_later_release_is_not_taken_for_a_mistake() {
+    let archived = Archived::unpack("parked");
+    archived.rewrite(r#""version":"0.1.0""#, r#""version":"99.0.0""#);
+    archived.scratch.sh("sed -i '1i future = 1' state/private/*/job.toml");
+    for command in ["resume last", "send last hello", "approve last"] {
+        archived.shotclock(command).refused(&["needs a newer shotclock"]);
+    }
+}
