@@ -38,10 +38,23 @@ fn prepend_to_path(scratch: Scratch, folder: &str) -> Scratch {
     scratch.env("PATH", path)
 }
 
+/// Installs the toolchain that built these tests in the scratch home, laid out as rustup does it.
+pub fn with_rustup(scratch: Scratch) -> Scratch {
+    let scratch = prepend_to_path(scratch, "home/.cargo/bin");
+    let rustup = std::env::var("RUSTUP").unwrap();
+    let toolchain = Path::new(env!("CARGO")).parent().unwrap().parent().unwrap().display();
+    scratch.sh(&format!(
+        "set -e; mkdir -p home/.cargo/bin home/.rustup/toolchains/own; cp {rustup} home/.cargo/bin/rustup
+         for tool in cargo rustc rustdoc; do ln -s rustup home/.cargo/bin/$tool; done
+         cp -R {toolchain}/bin {toolchain}/lib home/.rustup/toolchains/own; rustup default own"
+    ));
+    scratch
+}
+
 #[test]
 fn cargo_through_rustup_builds_from_the_hosts_downloads() {
     let install = |scratch: Scratch| {
-        let scratch = prepend_to_path(scratch, "home/.cargo/bin")
+        let scratch = with_rustup(scratch)
             .file("home/.cargo/credentials.toml", "[registry]\ntoken = 'made-up-credential'")
             .file("origin/Cargo.toml", "[package]\nname = 'origin'\nversion = '1.0.0'\nedition = '2021'")
             .file("origin/src/lib.rs", "pub const ONE: u8 = 1;")
@@ -51,15 +64,10 @@ fn cargo_through_rustup_builds_from_the_hosts_downloads() {
             "work/Cargo.toml",
             format!("[package]\nname = 'x'\nedition = '2021'\n[dependencies]\n{dependency}"),
         );
-        let toolchain = Path::new(env!("CARGO")).parent().unwrap().parent().unwrap().display();
-        scratch.sh(&format!(
-            "set -e; mkdir -p home/.cargo/bin home/.rustup/toolchains/own; cp $RUSTUP home/.cargo/bin/rustup
-             for tool in cargo rustc rustdoc; do ln -s rustup home/.cargo/bin/$tool; done
-             cp -R {toolchain}/bin {toolchain}/lib home/.rustup/toolchains/own; rustup default own
-             cd origin; git init -q; git add .; git -c user.name=t -c user.email=t@example.com commit -qm one
-             cd ../work; cargo fetch; rm -rf ../origin"
-        )
-        .replace("$RUSTUP", &std::env::var("RUSTUP").unwrap()));
+        scratch.sh(
+            "set -e; cd origin; git init -q; git add .; git -c user.name=t -c user.email=t@example.com commit -qm one
+             cd ../work; cargo fetch; rm -rf ../origin",
+        );
         scratch
     };
     assert_works(

@@ -1,5 +1,6 @@
 //! What is particular to Claude Code.
 
+mod example;
 mod login;
 mod provider;
 mod retries;
