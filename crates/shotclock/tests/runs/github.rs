@@ -8,7 +8,9 @@ use crate::{BINARY, COMMIT, in_repository, run, script};
 
 /// Starts the action's second step in `work`.
 fn action<'a>(scratch: &'a Scratch, job: &str, args: &str) -> Running<'a> {
-    let mut command = scratch.shell(r#"PATH=$PWD/bin:${0%/*}:$PATH; cd work && exec "$ACTION""#);
+    // Tests that run in a shell's background inherit SIGINT as ignored, and then a script cannot trap it.
+    let mut command =
+        scratch.shell(r#"PATH=$PWD/bin:${0%/*}:$PATH; cd work && exec env --default-signal=INT "$ACTION""#);
     command
         .envs([("GITHUB_ACTIONS", "true"), ("INPUT_JOB", job), ("INPUT_ARGS", args)])
         .env("ACTION", root().join("action/run.sh"));
