@@ -63,7 +63,7 @@ fn folder_of(path: &Path) -> &Path {
     }
 }
 
-pub(crate) fn sync_dir(path: &Path) -> Result<()> {
+pub fn sync_dir(path: &Path) -> Result<()> {
     match File::open(path).at("sync", path)?.sync_all() {
         // Some network file systems cannot sync a folder, and have no need to.
         Err(error) if matches!(error.kind(), io::ErrorKind::InvalidInput | io::ErrorKind::Unsupported) => {

@@ -22,7 +22,8 @@ pub mod transcript;
 
 pub use self::error::{At, AuditError, Error, FileChange, LaterRelease, Result};
 pub use self::files::{
-    create_private_dir, open_regular, remove_tree, stays_inside, sync_tree, write_atomically, write_durably,
+    create_private_dir, open_regular, remove_tree, stays_inside, sync_dir, sync_tree, write_atomically,
+    write_durably,
 };
 pub use self::hash::Hash;
 pub use self::history::{History, stored_timeline};

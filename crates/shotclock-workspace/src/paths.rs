@@ -23,3 +23,24 @@ pub(crate) fn with_targets(paths: impl IntoIterator<Item = PathBuf>) -> Vec<Path
     }
     all
 }
+
+/// A file name that stands for `path`.
+pub(crate) fn key_of(path: &Path) -> String {
+    shotclock_store::Hash::of(path.as_os_str().as_encoded_bytes()).to_string()
+}
+
+/// Stores a path that need not be UTF-8, for `#[serde(with)]`.
+pub(crate) mod as_bytes {
+    use std::ffi::OsString;
+    use std::path::{Path, PathBuf};
+
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+        path.as_os_str().serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<PathBuf, D::Error> {
+        Ok(OsString::deserialize(deserializer)?.into())
+    }
+}

@@ -81,6 +81,11 @@ impl Home {
         self.folder(".server").private
     }
 
+    /// What is kept for each workspace, beside its runs. It is among the private folders too.
+    pub fn workspaces(&self) -> PathBuf {
+        self.folder(".workspaces").private.path().into()
+    }
+
     /// Reserves `name` for a new run, or else an id that is not in use.
     pub fn claim(&self, name: Option<&str>) -> Result<Claim> {
         if let Some(name) = name

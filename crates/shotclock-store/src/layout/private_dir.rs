@@ -43,6 +43,41 @@ impl PrivateDir {
         self.0.join("workspace")
     }
 
+    /// A private run's copies of the workspace. They are freed once it has succeeded.
+    pub fn copy(&self) -> PathBuf {
+        self.0.join("copy")
+    }
+
+    /// Links to the user's git objects, at the paths by which the copies' git folders name them.
+    pub fn borrowed(&self) -> PathBuf {
+        self.0.join("borrowed")
+    }
+
+    /// The change of a private run, without redaction.
+    pub fn change(&self) -> PathBuf {
+        self.0.join("change")
+    }
+
+    /// What an apply has replaced, for `undo`.
+    pub fn undo(&self) -> PathBuf {
+        self.0.join("undo")
+    }
+
+    /// The ignored files that the agent wrote, if it changed nothing else.
+    pub fn dropped(&self) -> PathBuf {
+        self.0.join("dropped")
+    }
+
+    /// The workspace that host scripts see while the change is not applied.
+    pub fn preview(&self) -> PathBuf {
+        self.0.join("preview")
+    }
+
+    /// The home of the check that is running.
+    pub fn check_home(&self) -> PathBuf {
+        self.0.join("check-home")
+    }
+
     /// The agent's home, which holds its sessions.
     pub fn agent_home(&self) -> PathBuf {
         self.0.join("home")

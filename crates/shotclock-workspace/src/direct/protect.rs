@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use shotclock_core::job::{Hooks, Job};
 use shotclock_store::{At, PrivateDir, Result, json_file, write_atomically};
 
+use super::snapshot::Snapshot;
 use crate::paths::with_targets;
-use crate::snapshot::Snapshot;
 
 /// What the guarded paths held when the run's first agent started.
 #[derive(Debug, Default, Serialize, Deserialize)]

@@ -16,7 +16,7 @@ use shotclock_core::job::{Mode, Sandbox};
 use shotclock_core::text::list_some;
 use shotclock_store::open_regular;
 
-use crate::plain_config;
+use super::plain_config;
 use crate::repository::{Repository, is_git_folder, pointed_at};
 use crate::settings::GitSettings;
 
