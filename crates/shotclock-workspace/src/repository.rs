@@ -5,6 +5,17 @@ use std::path::{Path, PathBuf};
 use shotclock_core::job::{Mode, Sandbox};
 use shotclock_store::text_file;
 
+/// What git keeps in a work tree's git folder while an operation waits for the user, and that operation.
+const OPERATION_MARKERS: [(&str, &str); 7] = [
+    ("rebase-merge", "rebase"),
+    ("rebase-apply/applying", "git am"),
+    ("rebase-apply", "rebase"),
+    ("MERGE_HEAD", "merge"),
+    ("CHERRY_PICK_HEAD", "cherry-pick"),
+    ("REVERT_HEAD", "revert"),
+    ("sequencer/todo", "cherry-pick or revert"),
+];
+
 /// The git repository around a workspace.
 #[derive(Clone, Debug)]
 pub struct Repository {
@@ -43,6 +54,16 @@ impl Repository {
         let worktrees = own.parent().filter(|parent| parent.ends_with("worktrees"));
         let common = worktrees.and_then(Path::parent).unwrap_or(&own).to_owned();
         Some(Self { top: top.into(), own, common })
+    }
+
+    /// The operation that was begun in this work tree and is not finished, such as "merge" or "rebase".
+    pub fn operation_under_way(&self) -> Option<&'static str> {
+        for (marker, operation) in OPERATION_MARKERS {
+            if self.own.join(marker).exists() {
+                return Some(operation);
+            }
+        }
+        None
     }
 
     fn is_shared_by(&self, sandbox: &Sandbox) -> bool {
