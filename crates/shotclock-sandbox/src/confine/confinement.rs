@@ -29,8 +29,8 @@ pub enum SandboxKind {
 impl SandboxKind {
     /// Whether the sandbox has a file system of its own, in which only granted paths exist.
     ///
-    /// `Access::Scratch` and `Access::Text` need this. Without it the host's files are all in sight, and
-    /// what is not granted fails with "permission denied".
+    /// `Access::Scratch`, `Access::Text` and [`Layout::mount`] need this. Without it the host's files are
+    /// all in sight, and what is not granted fails with "permission denied".
     pub fn has_own_mounts(self) -> bool {
         self.has_namespaces()
     }

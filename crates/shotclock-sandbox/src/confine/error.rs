@@ -26,6 +26,8 @@ pub(crate) enum ConfineError {
         writable.display()
     )]
     CannotHide { hidden: PathBuf, writable: PathBuf },
+    #[error("other files cannot be put at {} without a mount namespace", path.display())]
+    CannotMount { path: PathBuf },
     #[error("could not {step}: {source}")]
     Step { step: String, source: Box<dyn Error> },
     #[error(transparent)]

@@ -15,9 +15,11 @@ use std::path::Path;
 use rustix::process::{Pid, WaitOptions, getegid, geteuid, waitpid};
 use walkdir::WalkDir;
 
+use super::access::Access;
 use super::error::{ConfineError, Result};
-use super::layout::{Access, Layout};
-use super::mounts::{Trees, open_tree};
+use super::layout::Layout;
+use super::mount::Usage;
+use super::trees::Trees;
 use crate::sys;
 
 /// Where root keeps secrets among the system's files, and how deep to look. All of `/usr` would take seconds.
@@ -65,7 +67,7 @@ impl HostIdentity {
         {
             return Ok(Self { ids: Ids::NOBODY, layout: layout.clone(), trees });
         }
-        Ok(Self { ids: Ids::of_caller(), layout: layout_for_caller(layout)?, trees: Trees::new() })
+        Ok(Self { ids: Ids::of_caller(), layout: layout_for_caller(layout)?, trees: Trees::default() })
     }
 }
 
@@ -79,25 +81,23 @@ pub(super) fn map_ids(pid: Pid, inside: Ids, outside: Ids) -> io::Result<()> {
 /// The granted files as mounts that belong to `nobody`. This takes real root, and file systems that
 /// can map ids, which overlayfs and NFS cannot.
 fn open_trees_for_nobody(layout: &Layout) -> io::Result<Trees> {
-    let mut trees = Trees::new();
+    let mut trees = Trees::default();
     let mut mappings: BTreeMap<Ids, OwnedFd> = BTreeMap::new();
-    for (path, access) in layout.grants() {
-        if !access.shows_host() || *access == Access::System {
+    for source in layout.sources() {
+        if source.usage == Usage::ReadAsAnyone {
             continue;
         }
-        let metadata = path.metadata()?;
+        let metadata = source.path.metadata()?;
         let owner = Ids { user: metadata.uid(), group: metadata.gid() };
         let mapping: &OwnedFd = match mappings.entry(owner) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => new.insert(mapping_to_nobody(owner)?),
         };
-        match open_tree(path, access, Some(mapping.as_fd())) {
-            Ok(tree) => {
-                trees.insert(path.into(), tree);
-            }
-            Err(error) if *access == Access::Write => return Err(error),
-            // Mounted later without a mapping, the path is still as readable as it is for anyone.
-            Err(_) => {}
+        // A path that is only read is mounted later without a mapping, and is as readable as it is for anyone.
+        if let Err(error) = trees.open(source, Some(mapping.as_fd()))
+            && source.usage.needs_ownership()
+        {
+            return Err(error);
         }
     }
     rustix::thread::set_thread_groups(&[])?;
@@ -126,9 +126,9 @@ pub(super) fn layout_for_caller(layout: &Layout) -> Result<Layout> {
     if !geteuid().is_root() {
         return Ok(layout);
     }
-    for (path, access) in layout.grants() {
-        if *access == Access::Write && is_closed_to_confined_root(path) {
-            return Err(ConfineError::OwnedByAnother { path: path.into() });
+    for source in layout.sources() {
+        if source.usage.needs_ownership() && is_closed_to_confined_root(source.path) {
+            return Err(ConfineError::OwnedByAnother { path: source.path.into() });
         }
     }
     hide_private_settings(&mut layout);

@@ -7,9 +7,10 @@ use landlock::{
     RulesetCreatedAttr, RulesetError, Scope, path_beneath_rules,
 };
 
+use super::access::Access;
 use super::error::{ConfineError, Result, StepContext};
-use super::layout::{Access, Layout};
-use super::mounts::DEVICES;
+use super::layout::Layout;
+use super::root::DEVICES;
 
 /// The rules are written for this version, and whatever of it the kernel has is enforced.
 const NEWEST_ABI: ABI = ABI::V9;
@@ -77,7 +78,7 @@ pub(super) fn rules_behind_mounts(layout: &Layout) -> Result<Option<RulesetCreat
     }
     let mut rules = vec![Rule::read("/"), Rule::write("/dev")];
     for (path, access) in layout.grants() {
-        if matches!(access, Access::Write | Access::Cache | Access::Scratch) {
+        if access.keeps_writes() || matches!(access, Access::Cache | Access::Scratch) {
             rules.push(Rule::write(path));
         }
     }
@@ -92,6 +93,9 @@ pub(super) fn rules_without_mounts(layout: &Layout) -> Result<RulesetCreated> {
     let mut rules = Vec::from(DEVICES.map(Rule::write));
     rules.push(Rule::read("/proc"));
     for (path, access) in layout.grants() {
+        if let Access::Mount(_) = access {
+            return Err(ConfineError::CannotMount { path: path.into() });
+        }
         if *access == Access::Write {
             if let Some(hidden) = layout.first_hidden_below(path) {
                 return Err(ConfineError::CannotHide { hidden: hidden.into(), writable: path.into() });

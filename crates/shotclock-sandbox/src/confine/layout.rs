@@ -1,4 +1,4 @@
-//! Which of the host's files a sandbox has. Every path is the same inside as outside.
+//! Which of the host's files a sandbox has. But for a [`Mount`], a path is the same inside as outside.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -7,45 +7,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-/// What a sandbox has at a path. In order of strength: of two grants of one path, the later kind holds.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Access {
-    /// Nothing, though the folder around it is granted.
-    Hidden,
-    /// In `full`, an empty folder in memory.
-    Scratch,
-    /// In `full`, a symbolic link on the way to a granted path.
-    Link(PathBuf),
-    /// Readable as far as it is for any user.
-    System,
-    /// Readable as it is for its owner.
-    Read,
-    /// Readable. In `full` it also takes writes, which are thrown away.
-    Cache,
-    /// In `full`, a read-only file with this text in place of the host's.
-    Text(String),
-    Write,
-}
-
-impl Access {
-    /// Whether the host's own files are there.
-    pub(super) fn shows_host(&self) -> bool {
-        matches!(self, Self::System | Self::Read | Self::Cache | Self::Write)
-    }
-
-    /// Whether this grant changes anything inside `outer`.
-    fn matters_within(&self, outer: Option<&Self>) -> bool {
-        let Some(outer) = outer.filter(|outer| outer.shows_host()) else {
-            // Nothing of the host's is there, so there is nothing to hide.
-            return *self != Self::Hidden;
-        };
-        match self {
-            Self::Hidden | Self::Text(_) => true,
-            Self::Scratch | Self::Link(_) => false,
-            Self::System | Self::Read | Self::Cache | Self::Write => self > outer,
-        }
-    }
-}
+use super::access::Access;
+use super::mount::{Mount, Overlay, Source};
 
 /// How a path inside a writable folder is protected.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -74,6 +37,33 @@ impl Layout {
             self.grant_links(path);
         }
         self.insert(real, access);
+    }
+
+    /// In `full`, puts other files at `at`, in place of any grant of that path or earlier mount there.
+    ///
+    /// `at` is taken as it is, and need not exist. Of the grants below it, those that show the host's files are
+    /// dropped, and what is hidden stays hidden. So the first mount at a path belongs before [`Self::settle`],
+    /// which forgets what there is no need to hide. The agent must not be able to redirect the mount's folders.
+    pub fn mount(&mut self, at: &Path, mut mount: Mount) {
+        mount.resolve_links();
+        self.grants.insert(at.into(), Access::Mount(mount));
+        self.hide_layers();
+        self.settle_from(at);
+    }
+
+    /// Hides the folders that overlays are made from, where a grant of the host's files would show them.
+    fn hide_layers(&mut self) {
+        let mut folders = Vec::new();
+        for (_, overlay) in self.overlays() {
+            folders.push(overlay.base.clone());
+            folders.extend(overlay.live.clone());
+        }
+        for folder in folders {
+            if self.access(&folder).is_some_and(Access::shows_host) {
+                self.pin_above(&folder);
+                self.grants.insert(folder, Access::Hidden);
+            }
+        }
     }
 
     pub(super) fn insert(&mut self, path: PathBuf, access: Access) {
@@ -115,8 +105,16 @@ impl Layout {
 
     /// Drops the grants that change nothing. So no grant is left whose path the agent could redirect.
     pub fn settle(&mut self) {
+        self.hide_layers();
+        self.settle_from(Path::new("/"));
+    }
+
+    /// Settles the grants at and below `folder`.
+    fn settle_from(&mut self, folder: &Path) {
         for (path, access) in std::mem::take(&mut self.grants) {
-            if access.matters_within(self.access(&path)) {
+            if !path.starts_with(folder) {
+                self.grants.insert(path, access);
+            } else if access.matters_within(self.access(&path)) {
                 self.pin_above(&path);
                 self.grants.insert(path, access);
             }
@@ -129,16 +127,34 @@ impl Layout {
     }
 
     pub fn is_readable(&self, path: &Path) -> bool {
-        self.access(path).is_some_and(Access::shows_host)
+        self.access(path).is_some_and(Access::has_files)
     }
 
     pub fn is_writable(&self, path: &Path) -> bool {
-        self.access(path) == Some(&Access::Write)
+        self.access(path).is_some_and(Access::keeps_writes)
+    }
+
+    /// Whether the folder around `path` has a mount's files, and not the host's.
+    pub(super) fn is_below_mount(&self, path: &Path) -> bool {
+        matches!(path.parent().and_then(|folder| self.access(folder)), Some(Access::Mount(_)))
     }
 
     /// Every grant, with folders before what is in them.
     pub(super) fn grants(&self) -> impl Iterator<Item = (&Path, &Access)> {
         self.grants.iter().map(|(path, access)| (path.as_path(), access))
+    }
+
+    /// The host's files that the grants are made from.
+    pub(super) fn sources(&self) -> impl Iterator<Item = Source<'_>> {
+        self.grants().flat_map(|(at, access)| access.sources(at))
+    }
+
+    /// Every overlay, with its path in the sandbox.
+    pub(super) fn overlays(&self) -> impl Iterator<Item = (&Path, &Overlay)> {
+        self.grants().filter_map(|(at, access)| match access {
+            Access::Mount(Mount::Overlay(overlay)) => Some((at, overlay)),
+            _ => None,
+        })
     }
 
     /// The first path below `folder` where the host's own files must not show.
@@ -154,25 +170,33 @@ impl Layout {
         None
     }
 
-    /// The first granted path that has been removed from the host since it was granted.
-    pub(super) fn find_removed(&self) -> Option<&Path> {
+    /// The first of the host's files that are granted or mounted, and that has been removed since.
+    pub(crate) fn find_removed_source(&self) -> Option<PathBuf> {
+        self.sources().map(|source| source.path).find(|path| is_removed(path)).map(Into::into)
+    }
+
+    /// The first of the host's paths that the grants need, and that has been removed since they were given.
+    pub(super) fn find_removed(&self) -> Option<PathBuf> {
+        let mut needed = Vec::new();
         for (path, access) in self.grants() {
-            // These two are made inside the sandbox, whatever the host has.
-            if matches!(access, Access::Scratch | Access::Link(_)) {
-                continue;
-            }
-            if let Err(error) = path.symlink_metadata()
-                && matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
-            {
-                return Some(path);
+            match access {
+                Access::Mount(Mount::Overlay(overlay)) => needed.extend(overlay.folders_in_base()),
+                // These are mounted on what the host has there.
+                Access::Hidden | Access::Text(_) if !self.is_below_mount(path) => needed.push(path.into()),
+                _ => {}
             }
         }
-        None
+        self.find_removed_source().or_else(|| needed.into_iter().find(|path| is_removed(path)))
     }
 
     pub(super) fn protected(&self) -> impl Iterator<Item = (&Path, Protection)> {
         self.protected.iter().map(|(path, protection)| (path.as_path(), *protection))
     }
+}
+
+fn is_removed(path: &Path) -> bool {
+    path.symlink_metadata()
+        .is_err_and(|error| matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory))
 }
 
 /// A layout reaches the keeper as JSON, which cannot hold other paths.

@@ -12,7 +12,7 @@ use rustix::thread::{set_thread_res_gid, set_thread_res_uid};
 use super::confinement::Confinement;
 use super::error::{ConfineError, Result, StepContext};
 use super::identity::{self, HostIdentity, Ids};
-use super::mounts;
+use super::root;
 use crate::fd_passing::send_fds;
 use crate::sys;
 
@@ -38,7 +38,7 @@ pub(crate) fn enter(confinement: Option<&Confinement>, listener_channel: OwnedFd
     // By the time that a mount fails, the host's files may be out of sight.
     let removed = confinement.layout.find_removed();
     fork_and_build(confinement, &listener_channel).map_err(|error| match removed {
-        Some(path) => ConfineError::Removed { path: path.into() },
+        Some(path) => ConfineError::Removed { path },
         None => error,
     })
 }
@@ -66,9 +66,9 @@ fn fork_and_build(confinement: &Confinement, listener_channel: &OwnedFd) -> Resu
         // The parent reports the failure.
         std::process::exit(0);
     }
-    mounts::open_trees(&layout, &mut trees)?;
+    root::open_trees(&layout, &mut trees)?;
     become_user(inner_ids)?;
-    mounts::build_root(&layout, trees)?;
+    root::build_root(&layout, trees)?;
     open_ports(&confinement.ports, listener_channel)?;
     Ok(Entered::Inside { host_proc })
 }

@@ -13,7 +13,7 @@ use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, set_child_
 
 use super::deadline::Deadline;
 use super::protocol::{self, Descriptors, KEEPER_NAME, Program, Report, StopRequest};
-use crate::confine::Confinement;
+use crate::confine::{ConfineError, Confinement, TrialLayers};
 use crate::procs;
 
 /// The children of this process that are not adopted orphans: its keepers, and any that it began with.
@@ -135,7 +135,14 @@ fn spawn_keeper_process(socket: UnixStream) -> io::Result<Child> {
 }
 
 /// Builds a sandbox with no program in it, to learn whether this machine can.
-pub fn probe(confinement: Confinement) -> io::Result<()> {
+///
+/// An overlay must also take changes. It is tried on its live layer and on others that are made in its work
+/// folder and removed again, so its own need not exist yet, and the work folder can still be mounted with.
+pub fn probe(mut confinement: Confinement) -> io::Result<()> {
+    if let Some(path) = confinement.layout.find_removed_source() {
+        return Err(io::Error::new(io::ErrorKind::NotFound, ConfineError::Removed { path }.to_string()));
+    }
+    let _layers = TrialLayers::swap_into(&mut confinement.layout)?;
     let null = || File::open("/dev/null").map(OwnedFd::from);
     let streams = Streams { stdin: null()?, stdout: null()?, stderr: null()?, listener_channel: None };
     let program =

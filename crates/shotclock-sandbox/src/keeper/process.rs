@@ -96,6 +96,9 @@ fn run_program(tree: &mut Tree, program: &Program, streams: [OwnedFd; 3], host_p
 fn spawn(program: &Program, [stdin, stdout, stderr]: [OwnedFd; 3]) -> Result<Pid, Report> {
     let mut restrictions = program.confinement.as_ref().map(Restrictions::prepare).transpose()?;
     let Some((name, args)) = program.argv.split_first() else {
+        if let Some(confinement) = &program.confinement {
+            confine::try_overlays(&confinement.layout)?;
+        }
         return Err(Report::Failed { error: "no program is named".into() });
     };
 

@@ -21,6 +21,7 @@ pub(super) const KEEPER_NAME: &CStr = c"run-keeper";
 /// What a keeper is to start.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Program {
+    /// Empty only for a probe, which tries the sandbox out and starts nothing.
     pub argv: Vec<String>,
     /// The whole environment. Of two values for one name, the later holds.
     pub env: Vec<(OsString, OsString)>,

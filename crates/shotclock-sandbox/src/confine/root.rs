@@ -1,21 +1,20 @@
 //! Building the file system of `full`: an empty root, with only what is granted mounted in it.
 
-use std::collections::BTreeMap;
-use std::ffi::CString;
-use std::fs::{self, File, Permissions};
+use std::fs::{self, Permissions};
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::{PermissionsExt, symlink};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use libc::{MOUNT_ATTR_NODEV, MOUNT_ATTR_NOSUID, MOUNT_ATTR_RDONLY};
-use rustix::fs::{CWD, FileType};
-use rustix::mount::{self, MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags, UnmountFlags};
+use libc::MOUNT_ATTR_RDONLY;
+use rustix::mount::{self, MountFlags, MountPropagationFlags, UnmountFlags};
 use rustix::process::{chdir, pivot_root};
 
+use super::access::Access;
 use super::error::{Result, StepContext};
-use super::layout::{Access, Layout, Protection};
-use crate::sys;
+use super::layout::{Layout, Protection};
+use super::mount::{Mount, Source, Usage};
+use super::overlay;
+use super::trees::{NO_SUID_OR_DEVICES, Trees, attach, clone_mounts, make_parent};
 
 /// The host's devices that every sandbox has.
 pub(super) const DEVICES: [&str; 6] =
@@ -28,52 +27,23 @@ const DEVICE_LINKS: [(&str, &str); 5] = [
     ("/dev/stderr", "/proc/self/fd/2"),
     ("/dev/ptmx", "pts/ptmx"),
 ];
-/// Holds generated files and the caches' writable layers. It is unmounted before the program starts.
+/// Holds generated files and the layers of overlays. It is unmounted before the program starts.
 const STAGING: &str = "/.staging";
-const NO_SUID_OR_DEVICES: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV);
-
-/// Copies of the host's mounts that are attached nowhere yet.
-pub(super) type Trees = BTreeMap<PathBuf, OwnedFd>;
-
-/// Copies the host's mounts at `path`, with the attributes that `access` calls for.
-pub(super) fn open_tree(
-    path: &Path,
-    access: &Access,
-    id_mapping: Option<BorrowedFd<'_>>,
-) -> io::Result<OwnedFd> {
-    let read_only = if *access == Access::Write { 0 } else { MOUNT_ATTR_RDONLY };
-    let no_devices = if path.starts_with("/dev") { 0 } else { MOUNT_ATTR_NODEV };
-    clone_mounts(path, read_only | no_devices | MOUNT_ATTR_NOSUID, id_mapping)
-}
-
-fn clone_mounts(path: &Path, attributes: u64, id_mapping: Option<BorrowedFd<'_>>) -> io::Result<OwnedFd> {
-    let flags = OpenTreeFlags::OPEN_TREE_CLONE
-        | OpenTreeFlags::OPEN_TREE_CLOEXEC
-        | OpenTreeFlags::AT_RECURSIVE
-        | OpenTreeFlags::AT_SYMLINK_NOFOLLOW;
-    let tree = mount::open_tree(CWD, path, flags)?;
-    sys::restrict_mounts(tree.as_fd(), attributes, id_mapping)?;
-    Ok(tree)
-}
 
 /// Adds what `trees` lacks, while this process can still reach the host's files.
 pub(super) fn open_trees(layout: &Layout, trees: &mut Trees) -> Result<()> {
     mount::mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)
         .step("take over the mount namespace")?;
-    for (path, access) in layout.grants() {
-        if access.shows_host() && !trees.contains_key(path) {
-            let tree = open_tree(path, access, None).step(format_args!("bind {}", path.display()))?;
-            trees.insert(path.into(), tree);
-        }
-    }
-    for device in DEVICES {
-        let path = Path::new(device);
-        if path.exists() {
-            let tree = clone_mounts(path, MOUNT_ATTR_RDONLY, None).step(format_args!("bind {device}"))?;
-            trees.insert(path.into(), tree);
-        }
+    let devices = devices().map(|path| Source { at: path, path, usage: Usage::ReadAsAnyone });
+    for source in layout.sources().chain(devices) {
+        trees.open(source, None).step(format_args!("bind {}", source.path.display()))?;
     }
     Ok(())
+}
+
+/// Those of [`DEVICES`] that this machine has.
+fn devices<'a>() -> impl Iterator<Item = &'a Path> {
+    DEVICES.into_iter().map(Path::new).filter(|path| path.exists())
 }
 
 /// Moves this process into a new root, and mounts `layout` there.
@@ -86,9 +56,12 @@ pub(super) fn build_root(layout: &Layout, mut trees: Trees) -> Result<()> {
     // These folders stay writable until the mount points inside them have been made.
     let mut read_only_folders = vec![Path::new("/")];
     for (number, (path, access)) in layout.grants().enumerate() {
+        // What is hidden on the host need not be among a mount's files, and a link there could lead anywhere.
+        if *access == Access::Hidden && layout.is_below_mount(path) && !exists_without_links(path) {
+            continue;
+        }
         let staging = Path::new(STAGING).join(number.to_string());
-        mount_grant(path, access, trees.remove(path), &staging)
-            .step(format_args!("mount {}", path.display()))?;
+        mount_grant(path, access, &mut trees, &staging).step(format_args!("mount {}", path.display()))?;
         if *access == Access::Hidden && path.is_dir() {
             read_only_folders.push(path);
         }
@@ -105,24 +78,29 @@ pub(super) fn build_root(layout: &Layout, mut trees: Trees) -> Result<()> {
     Ok(())
 }
 
-/// `tree` is the host's files, if the grant shows them. `staging` is an unused path for this grant alone.
-fn mount_grant(path: &Path, access: &Access, tree: Option<OwnedFd>, staging: &Path) -> io::Result<()> {
-    if let Some(tree) = tree {
-        attach(&tree, path)?;
-        if *access == Access::Cache {
-            // Where the kernel refuses an overlay, the cache stays read-only.
-            _ = add_writable_layer(path, staging);
-        }
-        return Ok(());
-    }
+fn exists_without_links(path: &Path) -> bool {
+    path.canonicalize().is_ok_and(|real| real == path)
+}
+
+/// `staging` is an unused path for this grant alone.
+fn mount_grant(path: &Path, access: &Access, trees: &mut Trees, staging: &Path) -> io::Result<()> {
     match access {
+        Access::System | Access::Read | Access::Write => attach(&trees.take(path, path)?, path),
+        Access::Cache => {
+            attach(&trees.take(path, path)?, path)?;
+            // Where the kernel refuses an overlay, the cache stays read-only.
+            _ = overlay::add_layer_in_memory(path, staging);
+            Ok(())
+        }
+        Access::Mount(Mount::Read(source) | Mount::Write(source)) => attach(&trees.take(path, source)?, path),
+        Access::Mount(Mount::Overlay(layers)) => overlay::mount_overlay(path, layers, trees, staging),
         Access::Link(target) => {
             make_parent(path)?;
             symlink(target, path)
         }
         Access::Text(text) => mount_text(path, staging, text, 0o444),
         Access::Hidden if !path.is_dir() => mount_text(path, staging, "", 0),
-        _ => mount_tmpfs(path),
+        Access::Hidden | Access::Scratch => mount_tmpfs(path),
     }
 }
 
@@ -162,7 +140,7 @@ fn make_devices(trees: &mut Trees) -> io::Result<()> {
     mount_tmpfs(Path::new("/dev/shm"))?;
     for device in DEVICES {
         let path = Path::new(device);
-        if let Some(tree) = trees.remove(path) {
+        if let Ok(tree) = trees.take(path, path) {
             attach(&tree, path)?;
         }
     }
@@ -172,27 +150,9 @@ fn make_devices(trees: &mut Trees) -> io::Result<()> {
     Ok(())
 }
 
-fn make_parent(path: &Path) -> io::Result<()> {
-    match path.parent() {
-        Some(parent) => fs::create_dir_all(parent),
-        None => Ok(()),
-    }
-}
-
 fn mount_tmpfs(path: &Path) -> io::Result<()> {
     fs::create_dir_all(path)?;
     Ok(mount::mount("tmpfs", path, "tmpfs", NO_SUID_OR_DEVICES, c"mode=755")?)
-}
-
-/// Mounts `tree` at `path`, making the mount point if there is none.
-fn attach(tree: &OwnedFd, path: &Path) -> io::Result<()> {
-    if FileType::from_raw_mode(rustix::fs::fstat(tree)?.st_mode).is_dir() {
-        fs::create_dir_all(path)?;
-    } else if path.symlink_metadata().is_err() {
-        make_parent(path)?;
-        File::create_new(path)?;
-    }
-    Ok(mount::move_mount(tree, "", CWD, path, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?)
 }
 
 /// Mounts a read-only file that holds `text` at `path`.
@@ -200,14 +160,4 @@ fn mount_text(path: &Path, staging: &Path, text: &str, mode: u32) -> io::Result<
     fs::write(staging, text)?;
     fs::set_permissions(staging, Permissions::from_mode(mode))?;
     attach(&clone_mounts(staging, MOUNT_ATTR_RDONLY, None)?, path)
-}
-
-/// Lays a writable layer in memory over a read-only folder.
-fn add_writable_layer(path: &Path, staging: &Path) -> io::Result<()> {
-    fs::create_dir_all(staging.join("upper"))?;
-    fs::create_dir_all(staging.join("work"))?;
-    // The lower folder is named as `.`, since a comma or a colon in its path would be taken for syntax.
-    chdir(path)?;
-    let options = format!("lowerdir=.,upperdir={0}/upper,workdir={0}/work,userxattr", staging.display());
-    Ok(mount::mount("overlay", path, "overlay", NO_SUID_OR_DEVICES, CString::new(options)?.as_c_str())?)
 }
