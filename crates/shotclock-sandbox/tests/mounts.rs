@@ -43,12 +43,16 @@ fn main() {
         the_layers_are_out_of_reach,
         a_folder_that_is_masked_below_can_be_renamed,
         a_whiteout_that_is_added_later_hides_a_new_live_file,
+        a_live_folder_is_moved_by_copying,
         a_removed_layer_is_named,
         a_probe_leaves_nothing_behind,
         a_probe_refuses_a_base_inside_the_live_layer,
     ]);
     if is_full_root {
-        tests.extend(named![root_can_change_the_live_files_of_another_user,]);
+        tests.extend(named![
+            root_can_change_the_live_files_of_another_user,
+            live_files_of_a_third_user_can_only_be_read,
+        ]);
     } else if geteuid().is_root() {
         tests.extend(named![root_that_cannot_map_owners_is_refused_the_files_of_another_user,]);
     }
@@ -382,6 +386,29 @@ fn a_whiteout_that_is_added_later_hides_a_new_live_file() {
     whiteout(&folders.mask.join("masked"));
     shell.input.write_all(b"\n").unwrap();
     assert_eq!(shell.succeeds(), "deps\nshown\nsrc\nlive\n");
+}
+
+fn a_live_folder_is_moved_by_copying() {
+    let folders = Folders::new();
+    assert_eq!(folders.run(folders.layout(), "mv deps/a moved; rm -r deps; mkdir deps; ls deps"), "");
+    assert_eq!(
+        listing(&folders.upper),
+        ["deps/", "moved/", "moved/lib.js: lent", "src/", "src/main.c: copy"]
+    );
+    let mut mark = [0];
+    rustix::fs::getxattr(folders.upper.join("deps"), "user.overlay.opaque", &mut mark).unwrap();
+    assert_eq!(&mark, b"y");
+}
+
+/// A sandbox has one user, so the kernel has no owner to give their copies.
+fn live_files_of_a_third_user_can_only_be_read() {
+    let folders = Folders::new();
+    give_away(&folders.live.join("deps/a"));
+    give_away(&folders.live.join("deps/b/lib.js"));
+    lchown(folders.live.join("deps/b/lib.js"), Some(0), None).unwrap();
+    let text = "cd deps; cat a/lib.js; for change in 'touch a/lib.js' 'touch a/new' 'rm -f a/lib.js' 'touch b/lib.js' 'rm -f b/lib.js'; \
+                do $change 2> /dev/null && echo $change; done; touch b/new";
+    assert_eq!(folders.run(folders.layout(), text), "lent\n");
 }
 
 fn a_removed_layer_is_named() {
