@@ -4,6 +4,7 @@
 
 pub mod agent;
 pub mod approval;
+pub mod change;
 pub mod command;
 pub mod conclusion;
 pub mod hooks;

@@ -140,6 +140,10 @@ fn changed_fixed_key(before: &Job, after: &Job) -> Option<&'static str> {
         Some("prompt")
     } else if before.sandbox.mode != after.sandbox.mode {
         Some("sandbox.mode")
+    } else if before.sandbox.workspace != after.sandbox.workspace {
+        Some("sandbox.workspace")
+    } else if before.is_private() != after.is_private() {
+        Some("sandbox.read_only_workspace")
     } else if before.name != after.name {
         Some("name")
     } else {

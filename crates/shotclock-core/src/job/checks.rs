@@ -9,6 +9,7 @@ use super::sections::env::Env;
 use super::sections::job::Job;
 use super::sections::limits::Limits;
 use super::sections::sandbox::{Mode, Sandbox};
+use super::sections::validate::{BaselineCheck, Validate};
 use super::template::{self, RUNNER_PREFIX};
 use crate::time::Period;
 
@@ -69,15 +70,48 @@ pub(super) fn judging(job: &Job) -> Result<(), KeyError> {
         let problem = "must be a name inside the output folder, such as \"report.md\"";
         return Err(KeyError::new("report.file", problem));
     }
-    if let Some(path) = job.validate.protect.iter().find(|path| !stays_inside(path)) {
-        let problem = format!("{path:?} must be relative to the workspace and inside it");
-        return Err(KeyError::new("validate.protect", problem));
-    }
-    if let Some(command) = &job.validate.command
-        && command.trim().is_empty()
+    commands(&job.validate)
+}
+
+fn commands(validate: &Validate) -> Result<(), KeyError> {
+    let hidden = validate.hidden_command();
+    for (key, command) in
+        [("validate.command", validate.command.as_deref()), ("validate.hidden.command", hidden)]
     {
-        let problem = "an empty check would always pass; give a command or remove it";
-        return Err(KeyError::new("validate.command", problem));
+        if command.is_some_and(|command| command.trim().is_empty()) {
+            return Err(KeyError::new(key, "an empty check would always pass; give a command or remove it"));
+        }
+    }
+    if validate.hidden.is_some() && hidden.is_none() {
+        let problem =
+            "there is no command to run on these files; give it a `command`, or set `validate.command`";
+        return Err(KeyError::new("validate.hidden", problem));
+    }
+    if validate.baseline == BaselineCheck::MustFail && validate.command.is_none() {
+        let problem = "there is no check to run first; set `validate.command`";
+        return Err(KeyError::new("validate.baseline", problem));
+    }
+    Ok(())
+}
+
+/// Whether an entry is a valid glob is left for later, since one that names an existing path need not be.
+pub(super) fn path_lists(job: &Job) -> Result<(), KeyError> {
+    for (key, entries) in job.path_lists() {
+        for entry in entries {
+            let path = entry.strip_prefix('!').unwrap_or(entry);
+            if path.is_empty() {
+                return Err(KeyError::new(key, "an entry is empty; give a path or a glob"));
+            }
+            if !stays_inside(Path::new(path)) {
+                let problem = format!("{entry:?} must be relative to the workspace and inside it");
+                return Err(KeyError::new(key, problem));
+            }
+        }
+        // In `protect`, an entry can lift what is protected by default.
+        if key != "validate.protect" && entries.first().is_some_and(|entry| entry.starts_with('!')) {
+            let problem = "`!` takes paths out of the entries before it; put one first, such as \"**\"";
+            return Err(KeyError::new(key, problem));
+        }
     }
     Ok(())
 }

@@ -10,6 +10,7 @@ mod checks;
 mod defaults;
 mod draft;
 mod error;
+mod isolation;
 pub mod keys;
 mod kind;
 mod resolve;
@@ -24,12 +25,13 @@ pub use self::resolve::Resolved;
 pub use self::rule::{Rule, RuleError, RuleScope};
 pub use self::sections::agent::{Agent, Login, McpServer, Prices, ProjectConfig};
 pub use self::sections::approvals::{Policy, Stance};
+pub use self::sections::deliver::{Apply, Deliver};
 pub use self::sections::env::Env;
 pub use self::sections::hooks::Hooks;
 pub use self::sections::job::{Checkout, Job, MAX_PROMPT_BYTES, Steer};
 pub use self::sections::limits::Limits;
-pub use self::sections::sandbox::{Mode, Sandbox};
-pub use self::sections::validate::{Report, Validate};
+pub use self::sections::sandbox::{Isolation, Mode, Sandbox};
+pub use self::sections::validate::{BaselineCheck, Hidden, Report, Validate};
 
 /// How many places the `$ref`s of a report's schema may lead to.
 pub const MAX_SCHEMA_REFERENCES: usize = 500;

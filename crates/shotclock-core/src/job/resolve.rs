@@ -7,7 +7,7 @@ use super::error::{JobError, KeyError};
 use super::keys::{Setting, table};
 use super::kind::Kind;
 use super::sections::job::Job;
-use super::{abilities, checks, defaults};
+use super::{abilities, checks, defaults, isolation};
 
 /// A job that has passed its checks. Its paths are still as they were written.
 #[derive(Debug, PartialEq)]
@@ -41,8 +41,10 @@ fn read(draft: &Draft) -> Result<Job, KeyError> {
     table::check_above_zero(&written, Job::SHAPE)?;
     checks::limits(draft, &job.limits)?;
     checks::judging(&job)?;
+    checks::path_lists(&job)?;
     checks::env(&job.env)?;
     checks::sandbox(&job.sandbox)?;
+    isolation::settle(&mut job)?;
     Ok(job)
 }
 

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::delivery::{Base, Changes, Delivery};
 use crate::agent::{Call, CallResult, Failure, Json, Task};
 use crate::approval::{Approval, Decision};
 use crate::hooks::Hook;
@@ -42,6 +43,9 @@ pub enum Event {
     },
     Session {
         session_id: String,
+        /// The model that the agent names, or else the job's.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        model: Option<String>,
     },
     MessageSent {
         purpose: Purpose,
@@ -128,6 +132,11 @@ pub enum Event {
         login: Option<Login>,
     },
     Refused(Refusal),
+    Base(Base),
+    /// Replaces any earlier one.
+    Changes(Changes),
+    /// Replaces any earlier one. It can follow `run_ended`, since a person may apply or undo the change then.
+    Delivery(Delivery),
     /// The SHA-256 of files in the run's folder, by path. They replace all that were listed `under` a folder.
     Files {
         under: Option<String>,
@@ -153,6 +162,7 @@ impl Event {
             Self::RunStarted(_)
             | Self::Stopped(_)
             | Self::Validation(_)
+            | Self::Delivery(_)
             | Self::MessageAccepted { .. }
             | Self::ApprovalRequested(_)
             | Self::ApprovalResolved { .. }
@@ -205,6 +215,9 @@ pub struct RunStart {
     pub run: String,
     pub name: Option<String>,
     pub agent: Kind,
+    /// The job's `agent.model`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
     pub login: Option<Login>,
     pub sandbox: Mode,
     pub workspace: PathBuf,
@@ -295,9 +308,12 @@ pub struct Process {
 pub enum Check {
     Output,
     Protect,
+    Only,
+    Change,
     Report,
     Schema,
     Command,
+    Hidden,
     Script,
 }
 

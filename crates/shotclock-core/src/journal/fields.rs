@@ -21,9 +21,24 @@ impl Event {
 
     fn for_each_text(&mut self, visit: &mut impl FnMut(&mut String)) {
         match self {
-            Self::RunStarted(start) => visit_all(&mut start.name, visit),
+            Self::RunStarted(start) => {
+                visit_all(&mut start.name, visit);
+                visit_all(&mut start.model, visit);
+            }
+            Self::Session { session_id, model } => {
+                visit(session_id);
+                visit_all(model, visit);
+            }
+            Self::Base(base) => visit_all(&mut base.repository, visit),
+            Self::Changes(changes) => {
+                visit_all(&mut changes.paths, visit);
+                visit_all(&mut changes.dropped, visit);
+            }
+            Self::Delivery(delivery) => {
+                visit_all(&mut delivery.branch, visit);
+                visit_all(&mut delivery.pull_request, visit);
+            }
             Self::Hook { output: text, .. }
-            | Self::Session { session_id: text }
             | Self::MessageSent { text, .. }
             | Self::ToolDenied { tool: text }
             | Self::ProviderWait { notice: text }

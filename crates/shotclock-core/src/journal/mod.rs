@@ -4,10 +4,12 @@
 //! earlier releases wrote. What a later release has added reads as [`Event::Unknown`] or as a
 //! [`Word`](crate::outcome::Word).
 
+mod delivery;
 mod entry;
 mod event;
 mod fields;
 
+pub use self::delivery::{Base, Changes, Delivery, FileStat};
 pub use self::entry::Entry;
 pub use self::event::*;
 pub use self::fields::Field;

@@ -72,7 +72,7 @@ impl Ledger {
             Event::Usage(usage) => self.usage = self.usage.plus(*usage),
             Event::Activity { activity } => self.timesheet.switch_to(time, Some(*activity)),
             Event::AgentStarted { .. } => self.has_started_an_agent = true,
-            Event::Session { session_id } => {
+            Event::Session { session_id, .. } => {
                 if let Some(session) = self.sessions.last_mut() {
                     session.id = Some(session_id.clone());
                 }

@@ -11,6 +11,7 @@ use crate::time::rough;
 
 pub(super) const NOBODY_THERE: &str = "No one is there to answer. Use your own judgement and carry on.";
 pub(super) const RESTARTED: &str = "[shotclock] Your process had exited, and has been started again.";
+pub(super) const HIDDEN_CHECK_FAILED: &str = "a held-out check failed";
 const FEEDBACK_BYTES: usize = 16 << 10;
 
 /// What a failed check said, made fit to hand to a model.
@@ -59,8 +60,7 @@ fn brief(job: &Job, briefing: &Briefing, left: Duration) -> String {
         notes.push(format!("- When your turn ends, this must pass in the workspace:\n{}", fenced(command)));
     }
     if !job.validate.protect.is_empty() {
-        let paths: Vec<_> = job.validate.protect.iter().map(|path| path.display().to_string()).collect();
-        notes.push(format!("- Leave these paths as they are: {}", paths.join(", ")));
+        notes.push(format!("- Leave these paths as they are: {}", job.validate.protect.join(", ")));
     }
     let give_up_hint =
         if_local("- If the task cannot be done, run `shotclock give-up \"the reason\"` and end your turn.");

@@ -20,6 +20,7 @@ pub enum Outcome {
     AgentError,
     OverBudget,
     Blocked,
+    Undelivered,
     TimedOut,
     RunnerError,
     Cancelled,
@@ -37,9 +38,9 @@ fn as_plain_enum(schema: &mut Schema) {
 
 impl Outcome {
     #[rustfmt::skip]
-    pub const ALL: [Self; 9] = [
-        Self::Succeeded, Self::Skipped, Self::Invalid, Self::AgentError, Self::OverBudget, Self::Blocked, Self::TimedOut,
-        Self::RunnerError, Self::Cancelled,
+    pub const ALL: [Self; 10] = [
+        Self::Succeeded, Self::Skipped, Self::Invalid, Self::AgentError, Self::OverBudget, Self::Blocked,
+        Self::Undelivered, Self::TimedOut, Self::RunnerError, Self::Cancelled,
     ];
 
     pub fn as_str(self) -> &'static str {
@@ -50,6 +51,7 @@ impl Outcome {
             Self::AgentError => "agent_error",
             Self::OverBudget => "over_budget",
             Self::Blocked => "blocked",
+            Self::Undelivered => "undelivered",
             Self::TimedOut => "timed_out",
             Self::RunnerError => "runner_error",
             Self::Cancelled => "cancelled",
@@ -68,6 +70,7 @@ impl Outcome {
             Self::AgentError => 3,
             Self::OverBudget => 4,
             Self::Blocked => 5,
+            Self::Undelivered => 6,
             Self::TimedOut => 124,
             Self::RunnerError | Self::Other(_) => 125,
             Self::Cancelled => 130,
@@ -98,6 +101,9 @@ pub enum Reason {
     Output,
 
     Denied,
+
+    Conflict,
+    Uncommitted,
 
     Total,
     Iteration,
@@ -139,6 +145,8 @@ impl Reason {
             Self::Repeats => "repeats",
             Self::Output => "output",
             Self::Denied => "denied",
+            Self::Conflict => "conflict",
+            Self::Uncommitted => "uncommitted",
             Self::Total => "total",
             Self::Iteration => "iteration",
             Self::FirstByte => "first_byte",

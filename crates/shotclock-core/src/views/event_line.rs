@@ -33,7 +33,9 @@ impl Tone {
             None => Self::Busy,
             Some(Outcome::Succeeded) => Self::Good,
             Some(Outcome::Skipped | Outcome::Cancelled) => Self::Plain,
-            Some(Outcome::TimedOut | Outcome::OverBudget | Outcome::Blocked) => Self::Warn,
+            Some(Outcome::TimedOut | Outcome::OverBudget | Outcome::Blocked | Outcome::Undelivered) => {
+                Self::Warn
+            }
             Some(_) => Self::Bad,
         }
     }

@@ -44,6 +44,7 @@ pub(crate) fn start_event(
         run: folder.id.clone(),
         name: job.name.clone(),
         agent: job.agent.kind,
+        model: job.agent.model.clone(),
         login,
         sandbox: job.sandbox.mode,
         workspace: job.workspace.clone().unwrap_or_else(|| folder.private.workspace()),

@@ -83,7 +83,8 @@ pub fn submit(claim: Claim, submission: Submission) -> Result<Record> {
         (plan.job.clone(), plan.redactor(), plan.login())
     };
 
-    write_atomically(&folder.private.job(), to_toml(&job, &draft.derived_keys(), &folder)?.as_bytes())?;
+    let left_out = if is_for_a_pod { keys_left_to_the_pod(&draft, &job) } else { draft.derived_keys() };
+    write_atomically(&folder.private.job(), to_toml(&job, &left_out, &folder)?.as_bytes())?;
     sync_tree(folder.private.path())?;
     let events = vec![
         start_event(&job, &folder, login, traceparent.as_deref()),
@@ -122,10 +123,27 @@ fn check_for_a_pod(draft: &Draft, folder: &RunFolder) -> Result<Job> {
     for (key, path) in job.host_scripts_mut() {
         check(key, path)?;
     }
+    if let Some(hidden) = &job.validate.hidden {
+        check("validate.hidden.files", &hidden.files)?;
+    }
     if let Some(workspace) = &job.workspace {
         check("workspace", workspace)?;
     }
     Ok(job)
+}
+
+/// The keys that a pod's stored job leaves out. Only the pod can tell whether `sandbox.write` overlaps the
+/// workspace, and so which default `sandbox.workspace` has.
+pub(super) fn keys_left_to_the_pod(draft: &Draft, job: &Job) -> Vec<&'static str> {
+    let mut keys = draft.derived_keys();
+    if !draft.has("sandbox.workspace")
+        && job.is_private()
+        && job.workspace.is_some()
+        && !job.sandbox.write.is_empty()
+    {
+        keys.push("sandbox.workspace");
+    }
+    keys
 }
 
 /// The folder that a queued run has to wait for while another run is working in it.

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use shotclock_client::control;
 use shotclock_core::job::{Draft, Job, JobError};
 use shotclock_core::journal::Event;
-use shotclock_core::resumption::{self, Changes};
+use shotclock_core::resumption::{self, Changes, ResumeError};
 use shotclock_store::redact::Redactor;
 use shotclock_store::{Home, RemoteRun, RunFolder};
 
 use super::error::{OfflineError, Result};
+use super::queue::keys_left_to_the_pod;
 use super::takeover::{stored_job, take_over};
 use crate::lifecycle::stored_job::StagedJob;
 use crate::lifecycle::{Run, check_unchanged};
@@ -37,8 +38,13 @@ pub fn resume(home: &Home, folder: &RunFolder, changes: &Changes, taker: Taker) 
     resumption::check_run(&record)?;
     let mut draft = stored_job(folder)?;
     let before = draft.resolve()?.job;
+    let is_isolation_stored = draft.has("sandbox.workspace");
     changes.apply(&mut draft, &record)?;
     let next = NextJob::of(folder, &draft)?;
+    // Each pod works `sandbox.workspace` out from `sandbox.write` then, and all must come to the same.
+    if !is_isolation_stored && before.sandbox.write != next.job.sandbox.write {
+        return Err(ResumeError::FixedKey { key: "sandbox.write" }.into());
+    }
 
     let taken = || OfflineError::Taken { run: folder.id.clone() };
     let recorder = take_over(folder, &next.redactor())?.ok_or_else(taken)?;
@@ -68,11 +74,11 @@ enum Site {
 impl NextJob {
     pub fn of(folder: &RunFolder, draft: &Draft) -> Result<Self> {
         let job = draft.resolve()?.job;
-        let site = match RemoteRun::read(folder)? {
-            Some(_) => Site::Pod,
-            None => Site::Here(Plan::new(draft).map(Box::new)),
+        let (site, derived_keys) = match RemoteRun::read(folder)? {
+            Some(_) => (Site::Pod, keys_left_to_the_pod(draft, &job)),
+            None => (Site::Here(Plan::new(draft).map(Box::new)), draft.derived_keys()),
         };
-        Ok(Self { job, derived_keys: draft.derived_keys(), site })
+        Ok(Self { job, derived_keys, site })
     }
 
     pub fn redactor(&self) -> Arc<Redactor> {

@@ -19,7 +19,13 @@ pub fn stored_job(folder: &RunFolder) -> Result<Draft> {
     if RemoteRun::read(folder)?.is_some_and(|remote| !remote.is_ours) {
         return Err(OfflineError::IsACopy { run: folder.id.clone() });
     }
-    let draft = stored_job::read(folder)?;
+    let mut draft = stored_job::read(folder)?;
+    // Every later release stores a `[deliver]` table. The agent of 0.1.0 has worked in the folder itself.
+    if let Ok(draft) = &mut draft
+        && !draft.has("deliver")
+    {
+        draft.add("sandbox.workspace", "direct");
+    }
     if !draft.as_ref().is_ok_and(|draft| draft.resolve().is_ok()) {
         // A stored job was valid when it was written, so it most likely has a key of a later release.
         // Taking the journal is what tells, and its error says that a newer shotclock is needed.

@@ -12,7 +12,7 @@ use shotclock_store::text_file;
 use super::login_tokens::RenewedTokens;
 use super::network::Reach;
 use super::report::{ReportRules, SCHEMA_BYTES};
-use super::{paths, secrets, sign_in, variables};
+use super::{isolation, paths, secrets, sign_in, variables};
 
 /// A job, with all that it names on this machine.
 #[derive(Debug)]
@@ -35,6 +35,7 @@ impl Plan {
     pub fn new(draft: &Draft) -> Result<Self, JobError> {
         let Resolved { mut job, mut warnings } = draft.resolve()?;
         paths::resolve(draft, &mut job)?;
+        warnings.extend(isolation::settle(draft, &mut job)?);
         read_prompt(draft, &mut job)?;
         if let Some(path) = &job.agent.script {
             Script::parse(path, &read(draft, "agent.script", path, text_file::MAX_JOB_BYTES)?)?;

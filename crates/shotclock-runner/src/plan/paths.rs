@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use shotclock_core::change::Globs;
 use shotclock_core::job::{Checkout, Draft, Job, JobError, McpServer, Mode};
 use shotclock_sandbox::platform::is_executable;
 use shotclock_workspace::with_home;
@@ -30,6 +31,12 @@ pub(super) fn resolve(draft: &Draft, job: &mut Job) -> Result<(), JobError> {
     for path in &mut job.agent.skills {
         *path = find(draft, "agent.skills", &with_home(path), skill)?;
     }
+    if let Some(hidden) = &mut job.validate.hidden {
+        if hidden.files.as_os_str().is_empty() {
+            return Err(draft.mistake("validate.hidden.files", "the path is empty; name a folder"));
+        }
+        hidden.files = find(draft, "validate.hidden.files", &with_home(&hidden.files), folder)?;
+    }
     for server in job.agent.mcp.values_mut() {
         if let McpServer::Command(argv) = server {
             resolve_program(draft, "agent.mcp", argv, program)?;
@@ -37,9 +44,19 @@ pub(super) fn resolve(draft: &Draft, job: &mut Job) -> Result<(), JobError> {
     }
     resolve_program(draft, "agent.command", &mut job.agent.command, agent_program)?;
     match &mut job.checkout {
-        Some(checkout) => resolve_checkout(draft, checkout),
-        None => resolve_workspace(draft, job),
+        Some(checkout) => resolve_checkout(draft, checkout)?,
+        None => resolve_workspace(draft, job)?,
     }
+    check_globs(draft, job)
+}
+
+fn check_globs(draft: &Draft, job: &Job) -> Result<(), JobError> {
+    let exists =
+        |path: &Path| job.workspace.as_ref().is_some_and(|top| top.join(path).symlink_metadata().is_ok());
+    for (key, entries) in job.path_lists() {
+        Globs::new(entries, exists).map_err(|error| draft.mistake(key, error))?;
+    }
+    Ok(())
 }
 
 fn find(draft: &Draft, key: &str, path: &Path, resolver: Resolver) -> Result<PathBuf, JobError> {
@@ -85,16 +102,6 @@ fn resolve_workspace(draft: &Draft, job: &mut Job) -> Result<(), JobError> {
     let workspace = find(draft, "workspace", &written, folder)?;
     if job.sandbox.mode != Mode::None {
         find(draft, "workspace", &workspace, shareable)?;
-    }
-    // A misspelt path would protect nothing, but a `before` hook may yet make it.
-    if job.hooks.before.is_none() {
-        for path in &job.validate.protect {
-            if workspace.join(path).symlink_metadata().is_err() {
-                let problem =
-                    format!("there is no {path:?} in {}; give paths, not patterns", workspace.display());
-                return Err(draft.mistake("validate.protect", problem));
-            }
-        }
     }
     job.workspace = Some(workspace);
     Ok(())

@@ -103,6 +103,9 @@ impl Packer<'_> {
         for path in &mut job.agent.skills {
             self.add("agent.skills", path, Upload::PathOnly)?;
         }
+        if let Some(hidden) = &mut job.validate.hidden {
+            self.add("validate.hidden.files", &mut hidden.files, Upload::PathOnly)?;
+        }
         for server in job.agent.mcp.values_mut() {
             if let McpServer::Command(argv) = server {
                 self.add_program("agent.mcp", argv)?;

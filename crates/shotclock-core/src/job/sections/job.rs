@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use super::agent::Agent;
 use super::approvals::Policy;
+use super::deliver::Deliver;
 use super::env::Env;
 use super::hooks::Hooks;
 use super::limits::Limits;
 use super::sandbox::Sandbox;
-use super::validate::{Report, Validate};
+use super::validate::{BaselineCheck, Report, Validate};
 use crate::job::keys::{section, table};
 use crate::job::kind::Ability;
 
@@ -27,7 +28,7 @@ section! {
         /// A file that holds the prompt, in place of `prompt`.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub prompt_file: Option<PathBuf>,
-        /// Where the agent works. One live run at a time can write to it.
+        /// The folder to work on.
         #[key(defaults_to("the current directory"))]
         pub workspace: Option<PathBuf>,
         /// Adds a note to the prompt: the time limit, the report's path and schema, `validate.command`, the
@@ -46,6 +47,9 @@ section! {
         /// The checks that the work must pass.
         #[serde(default)]
         pub validate: Validate,
+        /// What becomes of the change.
+        #[serde(default)]
+        pub deliver: Deliver,
         /// Messages to the agent while it works.
         #[serde(default)]
         pub steer: Steer,
@@ -77,6 +81,9 @@ section! {
         #[serde(rename = "ref")]
         #[key(named("ref"), defaults_to("the repository's `HEAD`"))]
         pub reference: Option<String>,
+        /// How many commits of history to fetch. Later and other commits then cannot be looked up.
+        #[key(above_zero, defaults_to("all history"))]
+        pub depth: Option<u32>,
     }
 }
 
@@ -92,12 +99,19 @@ section! {
 impl Job {
     /// Whether anything stands between the end of the agent's turn and success.
     pub fn has_checks(&self) -> bool {
-        self.checks_the_work() || !self.validate.protect.is_empty()
+        self.checks_the_work() || self.checks_the_change()
     }
 
-    /// Protected paths do not count here, since an agent that does nothing leaves them as they were.
+    /// Whether the job has a rule for which paths change.
+    pub fn checks_the_change(&self) -> bool {
+        let Validate { protect, only, require_change, .. } = &self.validate;
+        !protect.is_empty() || !only.is_empty() || *require_change
+    }
+
+    /// The rules for paths do not count here, since an agent that has barely begun can meet them.
     pub fn checks_the_work(&self) -> bool {
-        self.report.is_some() || self.validate.command.is_some() || self.validate.script.is_some()
+        let Validate { command, script, hidden, .. } = &self.validate;
+        self.report.is_some() || command.is_some() || script.is_some() || hidden.is_some()
     }
 
     /// The report's name within the output folder, whether or not one is required.
@@ -113,6 +127,9 @@ impl Job {
         let mut parts = vec![("total".into(), self.limits.total.0), ("grace".into(), self.limits.grace.0)];
         if self.has_checks() {
             parts.push(("one judgement".into(), self.validate.timeout.0));
+        }
+        if self.validate.baseline == BaselineCheck::MustFail {
+            parts.push(("validate.baseline".into(), self.validate.timeout.0));
         }
         if self.approvals.expects_a_person() {
             parts.push(("approvals.expires".into(), self.approvals.expires.0));
@@ -143,7 +160,16 @@ impl Job {
 
     /// The folder that no other run may work in meanwhile.
     pub fn exclusive_workspace(&self) -> Option<&Path> {
-        if self.sandbox.read_only_workspace { None } else { self.workspace.as_deref() }
+        if self.sandbox.read_only_workspace || self.is_private() { None } else { self.workspace.as_deref() }
+    }
+
+    /// The lists of paths and globs, by their keys.
+    pub fn path_lists(&self) -> [(&'static str, &[String]); 3] {
+        [
+            ("validate.protect", &self.validate.protect),
+            ("validate.only", &self.validate.only),
+            ("deliver.include", &self.deliver.include),
+        ]
     }
 
     /// The files that the runner reads, by their keys.

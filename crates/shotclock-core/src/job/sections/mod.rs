@@ -4,6 +4,7 @@
 
 pub(super) mod agent;
 pub(super) mod approvals;
+pub(super) mod deliver;
 pub(super) mod env;
 pub(super) mod hooks;
 pub(super) mod job;

@@ -13,6 +13,9 @@ section! {
     pub struct Sandbox {
         /// `full` confines files and the network, `files` only files, `none` nothing.
         pub mode: Mode = Mode::default(),
+        /// With `private` the agent works in a copy of the workspace, and with `direct` in the folder itself.
+        #[key(defaults_to(r#"`"private"` in `full`, or with `[checkout]` or `validate.hidden`"#))]
+        pub workspace: Option<Isolation> = None,
         /// Hosts to reach from `full` besides the model API, such as `"*.example.com"` or
         /// `"example.org:8443"`.
         pub allow_hosts: Vec<String> = Vec::new(),
@@ -22,7 +25,7 @@ section! {
         pub read: Vec<PathBuf> = Vec::new(),
         /// More paths to write. Each must exist; a leading `~` is your home.
         pub write: Vec<PathBuf> = Vec::new(),
-        /// Keeps the agent from changing the workspace, so several runs can share it. Refused with mode
+        /// Keeps the agent from changing the workspace, so nothing is copied or delivered. Refused with mode
         /// `none`.
         pub read_only_workspace: bool = false,
     }
@@ -42,4 +45,16 @@ impl Setting for Mode {
     const SHAPE: Shape = Shape::Word;
 }
 
-display_as_serialized!(Mode);
+/// Where the agent works.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Isolation {
+    Private,
+    Direct,
+}
+
+impl Setting for Isolation {
+    const SHAPE: Shape = Shape::Word;
+}
+
+display_as_serialized!(Mode, Isolation);

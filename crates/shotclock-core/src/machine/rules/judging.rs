@@ -58,6 +58,14 @@ impl Machine {
             (Verdict::GaveUp(why), _) => self.end_with(self.ending_after_giving_up(&why)),
             (Verdict::Passed(_), Judgement::Recheck { success, .. }) => self.end_with(success.clone()),
             (Verdict::Passed(report), _) => self.on_pass(report),
+            // What a held-out check prints would show the agent its files.
+            (
+                Verdict::Failed { check: Check::Hidden, .. }
+                | Verdict::Interrupted { check: Check::Hidden, .. },
+                _,
+            ) => {
+                self.on_failure(Check::Hidden, messages::HIDDEN_CHECK_FAILED);
+            }
             // The command runs the agent's code, so a hang there is the agent's to mend.
             (Verdict::Interrupted { check: Check::Command, output }, _) => {
                 let message = format!("{}\n{output}", self.overdue("validate.command").message);

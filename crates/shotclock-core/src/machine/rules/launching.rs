@@ -95,7 +95,7 @@ impl Machine {
         }
         self.agent.confirm_session();
         if !is_known {
-            self.record(Event::Session { session_id: id });
+            self.record(Event::Session { session_id: id, model: self.job.agent.model.clone() });
         }
     }
 

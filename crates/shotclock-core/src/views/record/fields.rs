@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::approval::Approval;
 use crate::job::{Kind, Login, Mode};
-use crate::journal::{Activity, Refusal, Stop};
+use crate::journal::{Activity, Base, Changes, Delivery, Refusal, Stop};
 use crate::outcome::{Outcome, Reason, display_as_serialized, word};
 use crate::time::from_seconds;
 use crate::usage::{StoredUsage, Usage};
@@ -63,6 +63,9 @@ pub struct Record {
     pub session_id: Option<String>,
     pub summary: Option<String>,
     pub report: Option<PathBuf>,
+    pub base: Option<Base>,
+    pub changes: Option<Changes>,
+    pub delivery: Option<Delivery>,
     #[serde(deserialize_with = "StoredUsage::deserialize")]
     pub usage: Usage,
     pub turns: Vec<TurnUsage>,
@@ -81,6 +84,7 @@ pub struct Record {
     pub deadline: Option<i64>,
     #[serde(deserialize_with = "word::known")]
     pub agent: Option<Kind>,
+    pub model: Option<String>,
     #[serde(deserialize_with = "word::known")]
     pub login: Option<Login>,
     #[serde(deserialize_with = "stored_mode")]

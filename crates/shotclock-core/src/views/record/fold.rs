@@ -73,7 +73,15 @@ impl Fold {
                 record.iterations = *iteration;
                 record.deadline = Some(*deadline);
             }
-            Event::Session { session_id } => record.session_id = Some(session_id.clone()),
+            Event::Session { session_id, model } => {
+                record.session_id = Some(session_id.clone());
+                if model.is_some() {
+                    record.model.clone_from(model);
+                }
+            }
+            Event::Base(base) => record.base = Some(base.clone()),
+            Event::Changes(changes) => record.changes = Some(changes.clone()),
+            Event::Delivery(delivery) => record.delivery = Some(delivery.clone()),
             Event::Text { text, parent: None } => self.words.push(text),
             Event::ToolStarted(call) => {
                 self.open_calls += 1;
@@ -143,6 +151,7 @@ impl Fold {
             run: start.run.clone(),
             name: start.name.clone(),
             agent: Some(start.agent),
+            model: start.model.clone(),
             login: start.login,
             sandbox: start.sandbox,
             workspace: start.workspace.clone(),

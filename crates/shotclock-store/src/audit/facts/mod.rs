@@ -2,7 +2,8 @@
 //!
 //! A stored record was made by the fold of its own release, so an audit must not hold it against today's.
 //! These facts are part of the stored format, and repeat the fold on purpose. When the fold comes to state one
-//! of them differently, accept the new value here beside the old one. A new field of the record is no fact.
+//! of them differently, accept the new value here beside the old one. A new field of the record is a
+//! fact only if it comes from events that no earlier release wrote.
 
 mod requests;
 mod totals;
@@ -12,7 +13,9 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 use shotclock_core::approval::Decision;
-use shotclock_core::journal::{Activity, Entry, Event, Refusal, RunStart, Stop, ValidReport};
+use shotclock_core::journal::{
+    Activity, Base, Changes, Delivery, Entry, Event, Refusal, RunStart, Stop, ValidReport,
+};
 use shotclock_core::outcome::Ending;
 use shotclock_core::views::record::{Record, State};
 
@@ -49,6 +52,10 @@ pub(super) struct Facts {
     iterations: u32,
     deadline: Option<i64>,
     session_id: Option<String>,
+    model: Option<String>,
+    base: Option<Base>,
+    changes: Option<Changes>,
+    delivery: Option<Delivery>,
     denials: u32,
     refused: Vec<Refusal>,
     at_stop: Option<Stop>,
@@ -67,6 +74,7 @@ impl Facts {
             Event::RunStarted(start) => {
                 self.start = Some(RunStart::clone(start));
                 self.started = entry.time;
+                self.model.clone_from(&start.model);
             }
             Event::RunEnded(ending) => {
                 self.rest = Some(Rest::Ended { time: entry.time, ending: ending.clone() });
@@ -92,7 +100,15 @@ impl Facts {
                 self.iterations = *iteration;
                 self.deadline = Some(*deadline);
             }
-            Event::Session { session_id } => self.session_id = Some(session_id.clone()),
+            Event::Session { session_id, model } => {
+                self.session_id = Some(session_id.clone());
+                if model.is_some() {
+                    self.model.clone_from(model);
+                }
+            }
+            Event::Base(base) => self.base = Some(base.clone()),
+            Event::Changes(changes) => self.changes = Some(changes.clone()),
+            Event::Delivery(delivery) => self.delivery = Some(delivery.clone()),
             Event::Text { text, parent: None } => self.words.push(text),
             Event::ToolStarted(call) if call.parent.is_none() => self.words.finish_with_call(&call.input),
             Event::ProviderWait { .. } => self.words.finish(),
@@ -162,6 +178,10 @@ impl Facts {
             && record.iterations == self.iterations
             && record.deadline == self.deadline
             && record.session_id == self.session_id
+            && record.model == self.model
+            && record.base == self.base
+            && record.changes == self.changes
+            && record.delivery == self.delivery
             && record.denials == self.denials
             && record.refused == self.refused
             && record.at_stop == self.at_stop
