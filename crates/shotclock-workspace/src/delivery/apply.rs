@@ -1,0 +1,101 @@
+//! What an apply does to each file.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use super::contents::Contents;
+use super::error::{Conflict, Result};
+use super::files::{FileEdit, FilePlan, Merged, Planner, Version, is_same, merge};
+use super::git::land;
+use super::history::{History, Layer};
+use super::target::Target;
+use super::{Applied, Delivery};
+use crate::change::{Change, FileKind};
+use crate::git::GitRunner;
+
+pub(super) async fn apply(delivery: &Delivery<'_>, runner: &impl GitRunner) -> Result<Applied> {
+    let target = Target::lock(delivery, runner).await?;
+    let paths = delivery.change.files.iter().map(|file| &file.path);
+    let forbidden: Vec<_> = paths.filter(|path| !target.may_write(path)).cloned().collect();
+    if !forbidden.is_empty() {
+        return Err(Conflict::Forbidden(forbidden).at(delivery.root));
+    }
+    target.check_head().await?;
+
+    let (mut history, mut contents) = target.open_history()?;
+    let change = save(delivery.change, &mut contents)?;
+    let files = plan(&target, &history, &change, &mut contents).await?;
+    let earlier: Vec<_> = history.layers.iter().flat_map(|layer| &layer.git.refs).collect();
+    let (git, mut applied) = match target.git() {
+        Some((git, start)) => land(&git, delivery, start, &earlier).await?,
+        None => Default::default(),
+    };
+    applied.warnings.extend_from_slice(&target.warnings);
+
+    let layer = Layer { files: files.edits(), folders: files.folders(), git: git.clone() };
+    if !history.is_applied() || !layer.files.is_empty() || !layer.git.refs.is_empty() {
+        history.layers.push(layer);
+    }
+    history.change = change;
+    history.outcome = applied.clone();
+    target.commit(files, git, &contents, history, "apply").await?;
+    Ok(applied)
+}
+
+/// Keeps both sides of every file, since the run's next change takes the place of this one.
+fn save(change: &Change, contents: &mut Contents) -> Result<Vec<FileEdit>> {
+    let mut side = |kind: Option<FileKind>, path: PathBuf| -> Result<_> {
+        let Some(kind) = kind else { return Ok(None) };
+        Ok(Some(Version { kind, content: contents.add_file(&path)?, attributes: None }))
+    };
+    let mut edits = Vec::new();
+    for file in &change.files {
+        let old = side(file.before, change.before(file))?;
+        let new = side(file.after, change.after(file))?;
+        edits.push(FileEdit { path: file.path.clone(), old, new });
+    }
+    Ok(edits)
+}
+
+async fn plan(
+    target: &Target<'_, impl GitRunner>,
+    history: &History,
+    change: &[FileEdit],
+    contents: &mut Contents,
+) -> Result<FilePlan> {
+    let is_a_repeat = history.change == change;
+    let earlier = by_path(&history.change);
+    let later = by_path(change);
+    let files = target.delivery.change.files.iter();
+    let included: BTreeSet<_> = files.filter(|file| file.is_included).map(|file| file.path.as_path()).collect();
+
+    let mut planner = Planner::new(&target.tree);
+    let mut edits = earlier.clone();
+    edits.extend(&later);
+    for (path, edit) in edits {
+        let start = edit.old.as_ref();
+        // A file that only the earlier change has goes back to what it was at the start.
+        let wanted = later.get(path).map_or(start, |edit| edit.new.as_ref());
+        let mut base = earlier.get(path).map_or(start, |edit| edit.new.as_ref());
+        if is_same(base, wanted) && !is_a_repeat {
+            continue;
+        }
+        let current = planner.read(path, contents)?;
+        if is_same(current.as_ref(), start) {
+            // Nothing was applied to this file, or the user has taken that back by hand.
+            base = start;
+        }
+        if base.is_none() && wanted.is_some() && included.contains(path) {
+            base = current.as_ref();
+        }
+        match merge(target.runner, contents, base, current.as_ref(), wanted).await? {
+            Merged::Clean(new) => planner.set(path, current, new),
+            Merged::Conflict => planner.add_conflict(path),
+        }
+    }
+    planner.finish()
+}
+
+fn by_path(edits: &[FileEdit]) -> BTreeMap<&Path, &FileEdit> {
+    edits.iter().map(|edit| (edit.path.as_path(), edit)).collect()
+}

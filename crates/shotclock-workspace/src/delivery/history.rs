@@ -1,0 +1,68 @@
+//! What a run has applied and not taken back. It is part of the stored format, so its fields keep their names.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use shotclock_store::{Result, RunFolder, json_file, remove_tree};
+
+use super::Applied;
+use super::contents::{Catalog, Contents};
+use super::marker::intent_path;
+use super::files::{FileEdit, FolderRecord};
+use super::git::GitEdits;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(super) struct History {
+    #[serde(with = "crate::paths::as_bytes")]
+    pub root: PathBuf,
+    /// Names the transaction that wrote this.
+    pub token: String,
+    /// The change that was applied last. The run's next change is merged from it.
+    pub change: Vec<FileEdit>,
+    pub outcome: Applied,
+    /// One for each apply, the oldest first.
+    pub layers: Vec<Layer>,
+    pub catalog: Catalog,
+}
+
+/// What one apply found, and what it left.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(super) struct Layer {
+    pub files: Vec<FileEdit>,
+    pub folders: Vec<FolderRecord>,
+    pub git: GitEdits,
+}
+
+impl History {
+    pub fn path(run: &RunFolder) -> PathBuf {
+        run.private.undo().join("applied.json")
+    }
+
+    /// An empty history if there is no such file.
+    pub fn load(path: &Path) -> Result<Self> {
+        Ok(json_file::read(path)?.unwrap_or_default())
+    }
+
+    pub fn is_applied(&self) -> bool {
+        !self.layers.is_empty()
+    }
+}
+
+/// What the last apply of `run` returned, unless it was taken back or there was none.
+pub fn applied(run: &RunFolder) -> Result<Option<Applied>> {
+    let history = History::load(&History::path(run))?;
+    Ok(history.is_applied().then_some(history.outcome))
+}
+
+/// Frees what no undo needs, once no transaction of `run` is under way.
+pub(super) fn drop_unused(run: &RunFolder) -> Result<()> {
+    if intent_path(run).exists() {
+        return Ok(());
+    }
+    let history = History::load(&History::path(run))?;
+    if history.is_applied() {
+        Contents::open(&run.private.undo(), history.catalog).map(drop)
+    } else {
+        remove_tree(&run.private.undo())
+    }
+}
