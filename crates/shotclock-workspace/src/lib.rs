@@ -6,6 +6,7 @@
 pub mod change;
 mod checkout;
 mod config_files;
+pub mod copy;
 pub mod credentials;
 mod direct;
 mod folder_lock;

@@ -1,0 +1,154 @@
+//! A private copy that has been made: what its start holds, and how it is mounted.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use shotclock_sandbox::Mount;
+use shotclock_store::{At, json_file, remove_tree, write_atomically};
+
+use super::copy_dir::CopyDir;
+use super::error::Result;
+use super::ignore::Ignores;
+use super::listing::{Entry, Listing, Role};
+use super::mask::{Mask, MaskWatcher};
+use super::origin::Origin;
+
+/// What a later runner needs beside the listing.
+#[derive(Debug, Serialize, Deserialize)]
+struct Settings {
+    origin: Origin,
+    is_layered: bool,
+}
+
+/// The start of a private run, and the agent's copy of it.
+#[derive(Debug)]
+pub struct PrivateCopy {
+    pub(super) dir: CopyDir,
+    pub(super) origin: Origin,
+    /// The start, with the stamps of the agent's files as they were made.
+    pub(super) listing: Listing,
+    /// Whether the sandbox can mount an overlay on this copy.
+    pub(super) is_layered: bool,
+    mask: Mask,
+}
+
+impl PrivateCopy {
+    pub(super) fn create(dir: CopyDir, origin: Origin, listing: Listing, is_layered: bool) -> Result<Self> {
+        let settings = Settings { origin, is_layered };
+        write_atomically(&dir.settings(), &serde_json::to_vec(&settings).at("write", &dir.settings())?)?;
+        listing.save(&dir.listing())?;
+        Ok(Self::new(dir, settings, listing))
+    }
+
+    /// The copy that an earlier runner has made in `dir`.
+    pub fn open(dir: &Path) -> Result<Self> {
+        let dir = CopyDir::at(dir);
+        let settings =
+            json_file::read(&dir.settings())?.ok_or(io::ErrorKind::NotFound).at("read", &dir.settings())?;
+        let listing = Listing::load(&dir.listing())?;
+        remove_tree(&dir.scratch())?;
+        Ok(Self::new(dir, settings, listing))
+    }
+
+    fn new(dir: CopyDir, Settings { origin, is_layered }: Settings, listing: Listing) -> Self {
+        let mask = Mask::of(&listing.top, &origin.root, &dir.mask());
+        Self { dir, origin, listing, is_layered, mask }
+    }
+
+    pub fn origin(&self) -> &Origin {
+        &self.origin
+    }
+
+    /// The sources as they were, with no git folder.
+    pub fn start(&self) -> PathBuf {
+        self.dir.start()
+    }
+
+    /// The agent's files. Git must not be run there on the host.
+    pub fn work(&self) -> PathBuf {
+        self.dir.work()
+    }
+
+    /// Makes an empty folder that lasts until the runner ends.
+    pub fn new_scratch(&self) -> Result<PathBuf> {
+        self.dir.new_scratch()
+    }
+
+    /// The folders below the root that have a `.git`.
+    pub fn nested_repositories(&self) -> Vec<PathBuf> {
+        let mut found = Vec::new();
+        self.listing.top.visit(&mut PathBuf::new(), &mut |path, entry| {
+            if matches!(entry, Entry::Folder(folder) if folder.is_repository) {
+                found.push(path.into());
+            }
+        });
+        found
+    }
+
+    /// Whether the start has a file that is neither tracked nor ignored.
+    pub fn has_untracked_files(&self) -> bool {
+        let mut has_one = false;
+        self.listing.top.visit(&mut PathBuf::new(), &mut |_, entry| {
+            has_one |= matches!(entry, Entry::File(file) | Entry::LentFile(file) if file.role == Role::Untracked);
+        });
+        has_one
+    }
+
+    /// Whether the start has anything at `path`, which starts from the workspace.
+    pub fn had(&self, path: &Path) -> bool {
+        let path = self.origin.prefix.join(path);
+        let tree = match self.listing.top.nearest(&path) {
+            Some(Entry::LentFolder | Entry::LentFile(_)) => &self.origin.root,
+            _ => &self.dir.start(),
+        };
+        tree.join(path).symlink_metadata().is_ok()
+    }
+
+    /// Whether a file at `path` was ignored at the start, or would have been.
+    pub fn was_ignored(&self, path: &Path) -> bool {
+        match self.listing.top.nearest(path) {
+            Some(Entry::File(file) | Entry::LentFile(file)) => return file.role == Role::Ignored,
+            Some(Entry::LentFolder | Entry::LeftOut) => return true,
+            Some(Entry::Folder(_)) | None => {}
+        }
+        let mut folder = Some(&self.listing.top);
+        let mut reached = PathBuf::new();
+        let mut ignores = Ignores::default().with(&reached, &self.listing.base_ignores);
+        for name in path {
+            if let Some(listed) = folder {
+                ignores = ignores.with(&reached, &listed.ignores);
+                folder = listed.folder(name);
+            }
+            reached.push(name);
+            if folder.is_some_and(|folder| folder.is_ignored) || ignores.ignore(&reached, reached != path) {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// What a sandbox with mounts of its own has at the root's path, for one start of the agent.
+    pub fn mount_work(&self) -> Result<Mount> {
+        self.mount(&self.dir.work(), Vec::new())
+    }
+
+    /// `tree` on top of `lowers`, with what is lent showing through.
+    pub(super) fn mount(&self, tree: &Path, lowers: Vec<PathBuf>) -> Result<Mount> {
+        if self.mask.is_empty() && lowers.is_empty() {
+            return Ok(Mount::Write(tree.into()));
+        }
+        self.mask.refresh()?;
+        self.dir.overlay(tree, lowers, (!self.mask.is_empty()).then_some(&self.origin.root))
+    }
+
+    pub fn lends(&self) -> bool {
+        !self.mask.is_empty()
+    }
+
+    /// Keeps the user's new files from showing in a mount that is in use.
+    pub fn watch(&self) -> io::Result<MaskWatcher> {
+        self.mask.refresh().map_err(io::Error::other)?;
+        self.mask.watch()
+    }
+}
