@@ -20,6 +20,12 @@ outputs:
   report:
     description: The path of the report, if it passed every check
     value: ${{ steps.run.outputs.report }}
+  changed_files:
+    description: How many files the run changed
+    value: ${{ steps.run.outputs.changed_files }}
+  applied:
+    description: true if the run's change was applied to the workspace, else false
+    value: ${{ steps.run.outputs.applied }}
   dir:
     description: The run's folder, which is safe to upload
     value: ${{ steps.run.outputs.dir }}

@@ -18,6 +18,9 @@ const MAX_PORTABLE_DEPTH: usize = 100;
 pub enum AgentEvent {
     Session {
         id: String,
+        /// The model that the session is on, if the agent says.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        model: Option<String>,
     },
     /// The session that the agent was asked to resume does not exist.
     SessionMissing,

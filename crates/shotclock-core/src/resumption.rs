@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use crate::job::{Draft, Job, JobError, Override};
-use crate::outcome::Reason;
+use crate::job::{Draft, Job, JobError, Limits, Override};
+use crate::outcome::{Outcome, Reason};
 use crate::time::{Period, exact};
 use crate::usage::dollars;
 use crate::views::record::{Record, State};
@@ -48,6 +48,11 @@ impl Changes {
             draft.set(Override::text(self.names.extend, "limits.total", exact(total)));
         }
         Ok(())
+    }
+
+    /// Whether the resume starts the agent. Without a message, an undelivered run only tries its delivery again.
+    pub fn start_the_agent(&self, record: &Record) -> bool {
+        record.outcome != Some(Outcome::Undelivered) || self.message.is_some()
     }
 
     /// The changes as the journal lists them. `job` has had them applied.
@@ -104,11 +109,15 @@ pub fn check_run(record: &Record) -> Result<(), ResumeError> {
 /// Whether the run can go on under the job `after`.
 ///
 /// The jobs are compared, and not the changes, since a key can be set under many spellings.
-pub fn check_job(before: &Job, after: &Job, record: &Record, bytes_written: u64) -> Result<(), ResumeError> {
-    if let Some(key) = changed_fixed_key(before, after) {
-        return Err(ResumeError::FixedKey { key });
+pub fn check_job(before: &Job, after: &Job) -> Result<(), ResumeError> {
+    match changed_fixed_key(before, after) {
+        Some(key) => Err(ResumeError::FixedKey { key }),
+        None => Ok(()),
     }
-    let limits = &after.limits;
+}
+
+/// Whether `limits` leave anything for an agent to spend.
+pub fn check_budget(limits: &Limits, record: &Record, bytes_written: u64) -> Result<(), ResumeError> {
     if limits.total.0 <= record.spent() {
         return Err(ResumeError::NoTimeLeft);
     }

@@ -2,6 +2,9 @@
 
 use std::borrow::Cow;
 
+/// How much of a path is shown.
+const MAX_PATH_BYTES: usize = 300;
+
 /// Drops terminal sequences, control characters and invisible ones. Keeps newlines and tabs.
 pub fn printable(text: &str) -> String {
     let mut text = inert(text);
@@ -91,6 +94,13 @@ pub fn one_line(text: &str, bytes: usize) -> String {
     let kept = head(text, bytes);
     let line = printable(kept).split_whitespace().collect::<Vec<_>>().join(" ");
     if kept.len() < text.len() { line + ELLIPSIS } else { line }
+}
+
+/// A path on one line, with nothing hidden or dropped, so that it cannot pass for another.
+pub fn path_on_one_line(path: &str) -> String {
+    let kept = head(path, MAX_PATH_BYTES);
+    let line = spell_out_hidden(kept).replace('\n', "\\n").replace('\t', "\\t");
+    if kept.len() < path.len() { line + ELLIPSIS } else { line }
 }
 
 /// `text` in a Markdown fence that nothing inside it can close.

@@ -42,6 +42,7 @@ impl Ran {
             "agent_error" => 3,
             "over_budget" => 4,
             "blocked" => 5,
+            "undelivered" => 6,
             "timed_out" => 124,
             "runner_error" => 125,
             "cancelled" => 130,

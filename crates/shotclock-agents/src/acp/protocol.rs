@@ -161,7 +161,7 @@ impl Acp {
 
     fn on_session_open(&mut self, response: &Response, input: &mut Input, emit: Emit<'_>) {
         let id = self.session.get_or_insert_with(|| response.session_id.0.clone());
-        emit(AgentEvent::Session { id: id.clone() }.into());
+        emit(AgentEvent::Session { id: id.clone(), model: None }.into());
         if let Some(modes) = &response.modes {
             self.needs_mode_change = modes.can_change_to(ASKING_MODE);
         }

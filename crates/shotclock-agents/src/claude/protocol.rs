@@ -118,7 +118,8 @@ impl Claude {
             // Printed at the start of every turn.
             "init" => {
                 if !line.session_id.0.is_empty() {
-                    emit(AgentEvent::Session { id: line.session_id.0 }.into());
+                    let model = line.model.map(|name| name.0);
+                    emit(AgentEvent::Session { id: line.session_id.0, model }.into());
                 }
                 emit(AgentEvent::TurnStarted.into());
             }

@@ -152,6 +152,7 @@ pub(super) struct Head {
 pub(super) struct System {
     pub subtype: Name,
     pub session_id: Name,
+    pub model: Option<Name>,
     pub claude_code_version: Name,
     pub status: Name,
     pub tasks: Items<Task>,

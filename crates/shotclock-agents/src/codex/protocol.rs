@@ -97,7 +97,8 @@ impl Codex {
             }
             OPEN_ID => {
                 self.thread = Some(response.thread.id.0.clone());
-                emit(AgentEvent::Session { id: response.thread.id.0 }.into());
+                let model = response.model.map(|name| name.0);
+                emit(AgentEvent::Session { id: response.thread.id.0, model }.into());
                 for message in mem::take(&mut self.pending_messages) {
                     self.start_turn(message.text, input);
                 }

@@ -54,6 +54,7 @@ pub(super) struct Params<'a> {
 pub(super) struct Response {
     pub user_agent: Name,
     pub thread: Identified,
+    pub model: Option<Name>,
 }
 
 impl Response {

@@ -66,7 +66,8 @@ impl Pi {
             emit(AgentEvent::Refused(failure).into());
             return;
         }
-        emit(AgentEvent::Session { id: state.session_id.0 }.into());
+        let model = state.model.map(|model| format!("{}/{}", model.provider.0, model.id.0));
+        emit(AgentEvent::Session { id: state.session_id.0, model }.into());
         for text in self.held_messages.take().unwrap_or_default() {
             self.prompt(&text, input);
         }

@@ -9,6 +9,8 @@ mod notable;
 mod program;
 mod rules;
 mod test_runners;
+#[cfg(test)]
+mod tests;
 
 use std::path::{Path, PathBuf};
 

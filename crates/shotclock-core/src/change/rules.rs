@@ -7,12 +7,10 @@ use super::globs::{Effect, GlobError, Globs};
 use super::{ChangedPath, Status, folder_of, has_part, test_runners};
 use crate::job::Validate;
 use crate::journal::Check;
-use crate::text::{list_some, one_line};
+use crate::text::{list_some, path_on_one_line};
 
 /// Running the tests writes these, and many projects do not ignore them.
 const CACHES: &[&str] = &["__pycache__", ".pytest_cache"];
-/// How much of a path a message shows.
-const MAX_SHOWN_BYTES: usize = 300;
 
 /// What a job demands of the change.
 #[derive(Clone, Debug, Default)]
@@ -129,11 +127,7 @@ impl ChangeRules {
 /// `tests/a (changed), tests/b (added)`, or `None` if no path is at fault.
 fn list_where(paths: &[&ChangedPath], is_at_fault: impl Fn(&ChangedPath) -> bool) -> Option<String> {
     let list = list_some(paths.iter().filter(|changed| is_at_fault(changed)).map(|changed| {
-        format!(
-            "{} ({})",
-            one_line(&changed.path.to_string_lossy(), MAX_SHOWN_BYTES),
-            changed.status.as_str()
-        )
+        format!("{} ({})", path_on_one_line(&changed.path.to_string_lossy()), changed.status.as_str())
     }));
     (!list.is_empty()).then_some(list)
 }

@@ -1,6 +1,7 @@
 use std::path::Path;
 
 use super::*;
+use crate::resumption::{ResumeError, check_job};
 
 const MINIMAL: &str = "prompt = 'p'\n[agent]\nkind = 'claude'\n";
 
@@ -58,6 +59,13 @@ fn each_mistake_names_its_key_and_line() {
         ("[report]\nfile = '../x'", "report.file", "inside the output folder"),
         ("[validate]\nprotect = ['/etc']", "validate.protect", "relative to the workspace"),
         ("[validate]\nprotect = 'tests'", "validate.protect", "expected a sequence"),
+        ("[validate]\nonly = ['!../x']", "validate.only", "relative to the workspace"),
+        ("[validate]\nonly = ['!docs']", "validate.only", "put one first"),
+        ("[deliver]\ninclude = ['']", "deliver.include", "is empty"),
+        ("[validate]\nhidden = { files = 'held' }", "validate.hidden", "no command"),
+        ("[validate]\nhidden = { files = 'held', command = '' }", "validate.hidden.command", "always pass"),
+        ("[validate]\nbaseline = 'must_fail'", "validate.baseline", "set `validate.command`"),
+        ("[checkout]\ndepth = 0\nurl = 'x'", "checkout.depth", "above zero"),
         ("[validate]\ncommand = ' '", "validate.command", "always pass"),
         ("[env]\nagent = { SHOTCLOCK_RUN = 'x' }", "env.agent.SHOTCLOCK_RUN", "belong to the runner"),
         ("\nscript = 'agent.toml'", "agent.script", "cannot honour"),
@@ -117,6 +125,7 @@ fn a_stored_job_reads_back_the_same() {
             "{MINIMAL}[report]\n[limits]\noutput = '1500kB'\n[env]\nagent = {{ A = '${{B}}' }}\n[steer]\nmax = 0"
         ),
         "prompt = 'p'\n[agent]\nkind = 'command'\ncommand = ['x']".into(),
+        format!("{MINIMAL}[validate]\ncommand = 'x'\nhidden.files = 'held'\n[deliver]\napply = 'never'"),
     ] {
         let Resolved { job, .. } = draft(&source).resolve().unwrap();
         assert_eq!(
@@ -137,6 +146,75 @@ fn what_is_missing_is_a_cause_of_its_own_and_names_no_flag() {
         assert_eq!(error.cause, cause);
         let problem = error.problem;
         assert!(!problem.contains(" -") && !problem.contains("shotclock"), "{problem}");
+    }
+}
+
+const REMOTE: &str = "agent = { kind = 'acp', url = 'https://example.com' }";
+const HIDDEN: &str = "validate.hidden = { files = 'held', command = 'x' }";
+
+fn job_with(lines: &[&str]) -> Result<Job, JobError> {
+    let agent = if lines.contains(&REMOTE) { "" } else { "agent.kind = 'claude'" };
+    Ok(draft(&format!("prompt = 'p'\n{agent}\n{}", lines.join("\n"))).resolve()?.job)
+}
+
+#[test]
+fn other_keys_decide_whether_a_job_is_private_and_is_applied() {
+    let files = "sandbox.mode = 'files'";
+    let checkout = "checkout.url = 'x'";
+    for (lines, is_private, apply) in [
+        (&[][..], true, Apply::Success),
+        (&["deliver.apply = 'Always'"], true, Apply::Always),
+        (&[files], false, Apply::Never),
+        (&[files, "deliver.apply = 'always'"], false, Apply::Never),
+        (&[files, "sandbox.workspace = 'private'"], true, Apply::Success),
+        (&[files, HIDDEN], true, Apply::Success),
+        (&[files, checkout], true, Apply::Never),
+        (&[checkout, "sandbox.workspace = 'direct'"], false, Apply::Never),
+        (&[REMOTE, checkout], false, Apply::Never),
+        (&["sandbox.read_only_workspace = true"], false, Apply::Never),
+    ] {
+        let job = job_with(lines).unwrap();
+        assert_eq!((job.is_private(), job.applies()), (is_private, apply), "{lines:?}");
+    }
+}
+
+#[test]
+fn only_a_direct_job_needs_its_workspace_to_itself() {
+    let workspace = "workspace = 'w'";
+    assert_eq!(job_with(&[workspace]).unwrap().exclusive_workspace(), None);
+    let direct = job_with(&[workspace, "sandbox.workspace = 'direct'"]).unwrap();
+    assert_eq!(direct.exclusive_workspace(), Some(Path::new("w")));
+}
+
+#[test]
+fn a_key_that_needs_a_copy_is_refused_without_one() {
+    let direct = "sandbox.workspace = 'direct'";
+    let read_only = "sandbox.read_only_workspace = true";
+    for (lines, key, hint) in [
+        ([direct, HIDDEN], "validate.hidden", "set `sandbox.workspace`"),
+        ([direct, "deliver.include = ['dist']"], "deliver.include", "set `sandbox.workspace`"),
+        (["sandbox.mode = 'none'", "deliver.apply = 'never'"], "deliver.apply", "set `sandbox.workspace`"),
+        ([REMOTE, "sandbox.workspace = 'private'"], "sandbox.workspace", "`agent.url`"),
+        ([REMOTE, HIDDEN], "validate.hidden", "`agent.url`"),
+        ([read_only, "deliver.apply = 'always'"], "deliver.apply", "read_only_workspace"),
+        ([read_only, "validate.require_change = true"], "validate.require_change", "read_only_workspace"),
+    ] {
+        let problem = job_with(&lines).unwrap_err().problem;
+        assert!(problem.starts_with(&format!("`{key}`")) && problem.contains(hint), "{problem}");
+    }
+}
+
+#[test]
+fn a_stored_job_has_the_table_that_tells_it_from_one_of_0_1_0() {
+    assert!(draft(&resolved("").job.to_toml(&[]).unwrap()).has("deliver"));
+}
+
+#[test]
+fn a_resume_cannot_take_a_run_out_of_its_copy() {
+    let private = job_with(&[]).unwrap();
+    for (key, value) in [("sandbox.workspace", "'direct'"), ("sandbox.read_only_workspace", "true")] {
+        let after = job_with(&[&format!("{key} = {value}")]).unwrap();
+        assert_eq!(check_job(&private, &after), Err(ResumeError::FixedKey { key }));
     }
 }
 

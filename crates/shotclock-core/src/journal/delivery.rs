@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::change::needs_a_look;
-use crate::text::head;
+use crate::text::{count, head};
 
 /// How many paths and dropped folders are listed.
 const MAX_PATHS: usize = 100;
@@ -69,6 +69,19 @@ impl Changes {
             changes.dropped.push(head(&path, MAX_PATH_BYTES).into());
         }
         changes
+    }
+
+    /// `3 files, +10 -2`, or `nothing changed`.
+    pub fn diffstat(&self) -> String {
+        match self.files {
+            0 => "nothing changed".into(),
+            files => format!("{}, +{} -{}", count(files as usize, "file"), self.added, self.removed),
+        }
+    }
+
+    /// How many files there are besides the first `shown` of `paths`.
+    pub fn beyond(&self, shown: usize) -> u64 {
+        self.files.saturating_sub(shown.min(self.paths.len()) as u64)
     }
 }
 

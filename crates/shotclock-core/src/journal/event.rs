@@ -118,6 +118,9 @@ pub enum Event {
     RunResumed {
         /// The keys that were set anew, as `KEY=VALUE`.
         changes: Vec<String>,
+        /// The person who resumes the run has something to tell the agent.
+        #[serde(default)]
+        has_message: bool,
     },
     /// The run waits for a server to start it, or to take it up again.
     RunQueued {

@@ -93,7 +93,7 @@ impl Event {
                 }
             }
             Self::ApprovalRequested(approval) => visit(&mut approval.tool),
-            Self::RunResumed { changes } => visit_all(changes, visit),
+            Self::RunResumed { changes, .. } => visit_all(changes, visit),
             Self::RunQueued { changes, prompt } => {
                 visit_all(changes, visit);
                 visit_all(prompt, visit);

@@ -22,7 +22,7 @@ use crate::approval::Decision;
 use crate::command::{Command, CommandError, choose_request};
 use crate::job::{Ability, Job};
 use crate::journal::{Activity, Event, Purpose};
-use crate::outcome::Ending;
+use crate::outcome::{Ending, Outcome};
 use crate::usage::Usage;
 
 /// A message names no more denied tools than this.
@@ -38,6 +38,12 @@ pub struct Ledger {
     pub inbox: Inbox,
     /// What the person who put the run back in the queue tells the agent.
     pub queued_prompt: Option<String>,
+    /// The model of the latest session.
+    pub(crate) model: Option<String>,
+    /// Whether the latest judgement was a pass.
+    has_passed: bool,
+    /// The success that the run has earned, and would have had if its change had been delivered.
+    undelivered: Option<Ending>,
     pub(crate) usage: Usage,
     pub(crate) iteration: Iteration,
     pub(crate) timesheet: Timesheet,
@@ -72,7 +78,8 @@ impl Ledger {
             Event::Usage(usage) => self.usage = self.usage.plus(*usage),
             Event::Activity { activity } => self.timesheet.switch_to(time, Some(*activity)),
             Event::AgentStarted { .. } => self.has_started_an_agent = true,
-            Event::Session { session_id, .. } => {
+            Event::Session { session_id, model } => {
+                self.model.clone_from(model);
                 if let Some(session) = self.sessions.last_mut() {
                     session.id = Some(session_id.clone());
                 }
@@ -81,7 +88,10 @@ impl Ledger {
                 self.halt = None;
                 self.iteration.on_announced(*iteration, self.timesheet.spent(time));
             }
-            Event::Validation(validation) => self.iteration.on_judged(validation.message.as_deref()),
+            Event::Validation(validation) => {
+                self.has_passed = validation.passed;
+                self.iteration.on_judged(validation.message.as_deref());
+            }
             Event::MessageSent { purpose, text } => self.on_message_sent(time, *purpose, text),
             Event::MessageAccepted { id, text } => self.inbox.accept(id.as_deref(), text),
             Event::ToolDenied { tool } => self.note_denial(tool),
@@ -96,9 +106,16 @@ impl Ledger {
             }
             Event::RunQueued { prompt, .. } => {
                 self.queued_prompt.clone_from(prompt);
+                if prompt.is_some() {
+                    self.undelivered = None;
+                }
                 self.timesheet.switch_to(time, None);
             }
             Event::RunEnded(ending) => self.on_ended(time, ending),
+            Event::RunResumed { has_message: true, .. } => {
+                self.undelivered = None;
+                self.on_taken_up(time);
+            }
             event if event.takes_up() => self.on_taken_up(time),
             _ => {}
         }
@@ -121,6 +138,12 @@ impl Ledger {
                 Ok(Some(Event::ApprovalResolved { id: pending[index].id.clone(), decision, is_stored: true }))
             }
         }
+    }
+
+    /// The success to restore, if all that is left to do is to try the delivery again. A resume with a message
+    /// asks for more work instead.
+    pub fn awaits_delivery(&self) -> Option<Ending> {
+        self.undelivered.clone()
     }
 
     /// The session that a new process can resume.
@@ -164,6 +187,8 @@ impl Ledger {
 
     fn on_ended(&mut self, time: Timestamp, ending: &Ending) {
         self.halt = Some(Halt::Ended { message: ending.message.clone() });
+        self.undelivered = (ending.outcome == Outcome::Undelivered)
+            .then(|| Ending { stopped_by: ending.stopped_by, ..Ending::succeeded(self.has_passed) });
         self.denied_tools.clear();
         self.requests.drop_pending();
         self.iteration.on_run_ended();

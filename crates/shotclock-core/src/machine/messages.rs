@@ -59,13 +59,38 @@ fn brief(job: &Job, briefing: &Briefing, left: Duration) -> String {
     if let Some(command) = &job.validate.command {
         notes.push(format!("- When your turn ends, this must pass in the workspace:\n{}", fenced(command)));
     }
-    if !job.validate.protect.is_empty() {
-        notes.push(format!("- Leave these paths as they are: {}", job.validate.protect.join(", ")));
-    }
+    notes.extend(rules_for_the_change(job));
     let give_up_hint =
         if_local("- If the task cannot be done, run `shotclock give-up \"the reason\"` and end your turn.");
     notes.push(give_up_hint.into());
     notes.join("\n")
+}
+
+fn rules_for_the_change(job: &Job) -> Vec<String> {
+    let validate = &job.validate;
+    let mut notes = Vec::new();
+    if !validate.protect.is_empty() {
+        let paths = validate.protect.join(", ");
+        notes.push(format!("- Leave these paths as they are: {paths}"));
+        notes.push("- Do not add or change files that configure a test runner or load ahead of it.".into());
+    }
+    if !validate.only.is_empty() {
+        notes.push(format!("- Change nothing outside these paths: {}", validate.only.join(", ")));
+    }
+    if validate.require_change {
+        notes.push("- The task needs a change to the workspace's files. Ending with none fails.".into());
+    }
+    if job.is_private() {
+        let exceptions = match job.deliver.include.as_slice() {
+            [] => String::new(),
+            included => format!(" (except {})", included.join(", ")),
+        };
+        notes.push(format!(
+            "- What you change in files that git ignores{exceptions}, or in your home, is neither checked nor \
+             delivered. So declare any new dependency in the project's manifest and lock file."
+        ));
+    }
+    notes
 }
 
 fn quote(defect: &str) -> String {

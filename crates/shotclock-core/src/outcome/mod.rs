@@ -233,6 +233,12 @@ impl Ending {
         Self { stopped_by: Some(limit), ..Self::new(outcome, limit, message) }
     }
 
+    pub(crate) fn succeeded(was_checked: bool) -> Self {
+        let message =
+            if was_checked { "every check passed" } else { "the agent finished; the job has no checks" };
+        Self::new(Outcome::Succeeded, None, message)
+    }
+
     pub fn runner_error(reason: Reason, message: impl Into<String>) -> Self {
         Self::new(Outcome::RunnerError, reason, message)
     }

@@ -7,10 +7,12 @@ use serde::Serialize;
 use crate::agent::{CallResult, describe_call};
 use crate::approval::Decision;
 use crate::hooks::Hook;
-use crate::journal::{Activity, Event, Purpose, RunStart};
+use crate::journal::{Activity, Base, Event, Purpose, RunStart};
 use crate::outcome::{Exit, Outcome, display_as_serialized};
-use crate::text::{list_some, one_line};
+use crate::text::{head, list_some, one_line};
 use crate::time::rough;
+
+const SHORT_COMMIT_BYTES: usize = 12;
 
 /// The colour of a line, by what it means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -82,6 +84,7 @@ impl EventLine<'_> {
 pub struct EventFormatter {
     /// The last iteration that was announced.
     iteration: u32,
+    is_applied: bool,
 }
 
 impl EventFormatter {
@@ -132,6 +135,16 @@ impl EventFormatter {
             Event::Activity { activity: Activity::Background } => note("waiting for background tasks"),
             Event::Stopped(stop) => line(Tone::Warn, "■", format!("stopped by {}", stop.limit.limit_key())),
             Event::Validation(validation) => checked(validation.message.as_deref()),
+            Event::Base(base) => started_from(base)?.minor(),
+            Event::Changes(changes) => note(changes.diffstat()).minor(),
+            Event::Delivery(delivery) if delivery.applied != self.is_applied => {
+                self.is_applied = delivery.applied;
+                if delivery.applied {
+                    line(Tone::Good, "✓", "the change is applied")
+                } else {
+                    note("the change is taken back")
+                }
+            }
             Event::Warning { message } => warning(one_line(message, 1000)),
             Event::RunEnded(ending) => {
                 let text = format!("{}: {}", ending.outcome, one_line(&ending.message, 400));
@@ -149,6 +162,12 @@ fn run_started(start: &RunStart) -> EventLine<'static> {
         text += &format!(", login {login}");
     }
     note(text)
+}
+
+fn started_from(base: &Base) -> Option<EventLine<'static>> {
+    let commit = one_line(head(base.commit.as_deref()?, SHORT_COMMIT_BYTES), SHORT_COMMIT_BYTES);
+    let uncommitted = if base.is_dirty { ", with uncommitted work" } else { "" };
+    Some(note(format!("starting from {commit}{uncommitted}")))
 }
 
 fn hook_ended(hook: Hook, exit: Option<Exit>, output: &str) -> EventLine<'_> {

@@ -77,7 +77,7 @@ impl Run {
             message = message.or_else(|| recorder.ledger().queued_prompt.clone());
             Event::RunDequeued { workspace: environment.workspace.clone(), login: plan.login() }
         } else {
-            Event::RunResumed { changes: changes.listed(&plan.job) }
+            Event::RunResumed { changes: changes.listed(&plan.job), has_message: message.is_some() }
         };
         recorder.reopen_with(event)?;
         job.commit();

@@ -52,7 +52,10 @@ pub fn resume(home: &Home, folder: &RunFolder, changes: &Changes, taker: Taker) 
     if recorder.so_far().state != record.state || recorder.so_far().ended != record.ended {
         return Err(taken());
     }
-    resumption::check_job(&before, &next.job, &record, recorder.bytes())?;
+    resumption::check_job(&before, &next.job)?;
+    if changes.start_the_agent(&record) {
+        resumption::check_budget(&next.job.limits, &record, recorder.bytes())?;
+    }
     next.wake(home, folder, recorder, changes, taker)
 }
 

@@ -74,6 +74,7 @@ impl Row {
             approvals: Vec::new(),
             refused: Vec::new(),
             warnings: Vec::new(),
+            changes: None,
             at_stop: None,
             chain_head: None,
             session_id: None,

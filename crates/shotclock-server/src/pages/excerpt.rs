@@ -3,6 +3,7 @@
 use std::io::Read;
 use std::path::Path;
 
+use shotclock_core::change::needs_a_look;
 use shotclock_core::text::{inert, is_hidden, spell_out_hidden};
 use shotclock_store::RunFolder;
 
@@ -46,14 +47,18 @@ impl Excerpt {
         inert(self.text.trim_end())
     }
 
-    /// No character of a line is dropped, since the page must show the code that would be applied.
+    /// No character of a line is dropped, since the page must show the code that would be applied. The
+    /// files that need a look come first.
     pub fn as_patch(&self) -> Vec<PatchLine> {
-        let mut lines = Vec::new();
+        let mut first = Vec::new();
+        let mut rest = Vec::new();
+        let mut lines = &mut rest;
         let mut is_in_hunk = false;
         // `str::lines` would drop a carriage return at the end of a line.
         for line in self.text.split_terminator('\n') {
             let class = if line.starts_with("diff ") {
                 is_in_hunk = false;
+                lines = if needs_a_look(path_in(line)) { &mut first } else { &mut rest };
                 "file"
             } else if line.starts_with("@@") {
                 is_in_hunk = true;
@@ -67,8 +72,15 @@ impl Excerpt {
             };
             lines.push(PatchLine { class, pieces: pieces_of(line) });
         }
-        lines
+        first.append(&mut rest);
+        first
     }
+}
+
+/// The new path in `diff --git a/PATH b/PATH`. Of a path that git quotes, the escapes stay.
+fn path_in(heading: &str) -> &Path {
+    let path = heading.rsplit_once(" b/").or_else(|| heading.trim_end_matches('"').rsplit_once(" \"b/"));
+    Path::new(path.map_or("", |(_, path)| path))
 }
 
 fn class_in_hunk(line: &str) -> &'static str {
@@ -89,4 +101,23 @@ fn pieces_of(line: &str) -> Vec<Piece> {
         rest = &rest[end..];
     }
     pieces
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_patch_begins_with_the_files_that_need_a_look() {
+        let files = [
+            "diff --git a/a.py b/a.py",
+            "diff --git \"a/\\303/Makefile\" \"b/\\303/Makefile\"",
+            "diff --git a/setup.py b/setup.py",
+        ];
+        let text =
+            files.iter().zip(0..).map(|(heading, number)| format!("{heading}\n@@\n+{number}\n")).collect();
+        let lines = Excerpt { name: String::new(), is_cut: false, text }.as_patch();
+        let added = lines.iter().filter(|line| line.class == "added");
+        assert_eq!(Vec::from_iter(added.map(|line| line.pieces[0].text.as_str())), ["+1", "+2", "+0"]);
+    }
 }

@@ -1,5 +1,7 @@
 //! One run's page, served or as a file.
 
+use std::path::Path;
+
 use askama::Template;
 use axum::Extension;
 use axum::extract::{Query, State};
@@ -11,8 +13,9 @@ use serde::Deserialize;
 use shotclock_client::api::Pending;
 use shotclock_client::control;
 use shotclock_client::http::escaped;
+use shotclock_core::change::needs_a_look;
 use shotclock_core::resumption;
-use shotclock_core::text::{cut_middle, inert};
+use shotclock_core::text::{cut_middle, inert, one_line, path_on_one_line};
 use shotclock_core::time::{brief, clock, from_seconds};
 use shotclock_core::usage::cost;
 use shotclock_core::views::record::{self, Record};
@@ -34,6 +37,7 @@ const FILE_WINDOW: Window = Window { max_entries: 10_000, max_bytes: 16 << 20, .
 const MAX_FILES_SHOWN: usize = 200;
 const MAX_FEEDBACK_SHOWN: u32 = 20;
 const MAX_PROSE_BYTES: usize = 8 << 10;
+const MAX_MODEL_BYTES: usize = 100;
 /// A shorter pause, or wait in the queue, is not worth a fact.
 const MIN_WAIT_SECONDS: f64 = 0.5;
 /// The script sends this header once its page shows a run that has ended.
@@ -128,6 +132,10 @@ impl RunPage {
         inert(&cut_middle(text.trim(), MAX_PROSE_BYTES))
     }
 
+    fn needs_a_look(&self, path: &str) -> bool {
+        needs_a_look(Path::new(path))
+    }
+
     fn is_ended(&self) -> bool {
         self.record.state == record::State::Ended
     }
@@ -163,6 +171,12 @@ impl RunPage {
         }
         if let Some(agent) = record.agent {
             add("Agent", agent.to_string());
+        }
+        if let Some(model) = &record.model {
+            add("Model", one_line(model, MAX_MODEL_BYTES));
+        }
+        if let Some(changes) = record.describe_changes() {
+            add("Changes", changes);
         }
         add("Sandbox", record.sandbox.to_string());
         add("Started", record.started.strftime("%Y-%m-%d %H:%M UTC").to_string());

@@ -93,7 +93,7 @@ impl Evidence {
         let mut has_changed_hooks = false;
         let mut reader = Reader::open(folder)?;
         while let Some(entry) = reader.next_chained_entry()? {
-            if let Event::RunResumed { changes } | Event::RunQueued { changes, .. } = &entry.event {
+            if let Event::RunResumed { changes, .. } | Event::RunQueued { changes, .. } = &entry.event {
                 has_changed_hooks |= changes.iter().any(|change| change.trim_start().starts_with("hooks"));
             }
             fold.apply(&entry);

@@ -29,7 +29,8 @@ pub fn ls(all: bool, json: bool) -> Result<()> {
         return Ok(());
     }
     let now = Timestamp::now();
-    let mut table = Table::new(["RUN", "OUTCOME", "NAME", "STARTED", "TOOK", "COST", "ITERATIONS"]);
+    let mut table =
+        Table::new(["RUN", "OUTCOME", "NAME", "STARTED", "TOOK", "COST", "ITERATIONS", "CHANGES"]);
     for record in &records {
         table.row([
             (PLAIN, record.run.clone()),
@@ -39,6 +40,7 @@ pub fn ls(all: bool, json: bool) -> Result<()> {
             (PLAIN, brief(record.duration(now))),
             (PLAIN, cost(record.usage.cost_usd)),
             (PLAIN, record.iterations.to_string()),
+            (PLAIN, record.describe_changes().unwrap_or_else(|| "-".into())),
         ]);
     }
     write!(anstream::stdout(), "{}", table.render(view::width_of(io::stdout())))?;

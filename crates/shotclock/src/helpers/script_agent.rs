@@ -46,7 +46,7 @@ pub fn play(args: ScriptArgs) -> io::Result<ExitCode> {
     let mut turns = script.turns.iter().skip(turns_played);
     while player.wait_for_message()? {
         writeln!(player.session().file, "{TURN_MARK}")?;
-        player.emit(AgentEvent::Session { id: id.clone() })?;
+        player.emit(AgentEvent::Session { id: id.clone(), model: None })?;
         player.emit(AgentEvent::TurnStarted)?;
         // Past the script's end, every turn is empty.
         let steps = turns.next().map_or(&[][..], |turn| &turn.steps);

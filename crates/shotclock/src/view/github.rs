@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use jiff::Timestamp;
 use shotclock_core::job::Location;
-use shotclock_core::text::{cut_middle, fenced, inert, one_line};
+use shotclock_core::text::{cut_middle, fenced, inert, one_line, path_on_one_line};
 use shotclock_core::time::{brief, from_seconds};
 use shotclock_core::usage::cost;
 use shotclock_core::views::record::{Record, Seconds};
@@ -80,6 +80,7 @@ pub fn report_run(record: &Record) {
     let mut summary = section(&format!("### {title}"), &cause);
     summary += &table(record);
     summary += &section("#### Summary", record.summary.as_deref().unwrap_or_default());
+    summary += &section("#### Changes", &changes(record));
     summary += &section("#### Warnings", &warnings.join("\n"));
     append("GITHUB_STEP_SUMMARY", &summary);
 }
@@ -96,6 +97,18 @@ fn cause(record: &Record) -> String {
     }
     for approval in &record.approvals {
         lines.push(format!("{} waits for a person: {}", approval.id, approval.describe()));
+    }
+    lines.join("\n")
+}
+
+fn changes(record: &Record) -> String {
+    let mut lines = Vec::from_iter(record.describe_changes());
+    if let Some(changes) = &record.changes {
+        lines.extend(changes.paths.iter().map(|path| path_on_one_line(path)));
+        match changes.beyond(usize::MAX) {
+            0 => {}
+            more => lines.push(format!("and {more} more")),
+        }
     }
     lines.join("\n")
 }
@@ -117,6 +130,8 @@ fn outputs(record: &Record) -> String {
         ("outcome", record.outcome.map(|outcome| outcome.to_string())),
         ("reason", record.reason.map(|reason| reason.to_string())),
         ("report", record.report.as_ref().map(|path| path.display().to_string())),
+        ("changed_files", record.changes.as_ref().map(|changes| changes.files.to_string())),
+        ("applied", Some(record.is_applied().unwrap_or(false).to_string())),
         ("dir", Some(record.dir.display().to_string())),
     ];
     let mut text = String::new();

@@ -2,6 +2,7 @@
 
 pub mod github;
 pub mod live;
+mod next;
 mod prompt;
 mod status_line;
 pub mod style;

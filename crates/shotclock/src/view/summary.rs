@@ -5,14 +5,16 @@ use std::path::{Path, PathBuf};
 
 use anstyle::Style;
 use jiff::Timestamp;
+use shotclock_core::change::needs_a_look;
 use shotclock_core::journal::Stop;
-use shotclock_core::outcome::{Outcome, Reason};
-use shotclock_core::text::{count, one_line};
+use shotclock_core::outcome::Outcome;
+use shotclock_core::text::{count, list_some, one_line, path_on_one_line};
 use shotclock_core::time::{brief, clock, from_seconds};
 use shotclock_core::usage::{Usage, dollars};
 use shotclock_core::views::record::{Record, Seconds, State};
 use shotclock_store::RunFolder;
 
+use super::next::next_commands;
 use super::style::{self, BOLD, DIM, GOOD, MODEL, PLAIN, RUNNER, TOOL, WARN, paint};
 use super::{LABEL_WIDTH, as_text, fit, labelled};
 
@@ -41,6 +43,13 @@ impl Length {
         match self {
             Self::Brief => 8,
             Self::Full => 32,
+        }
+    }
+
+    fn max_paths(self) -> usize {
+        match self {
+            Self::Brief => 5,
+            Self::Full => usize::MAX,
         }
     }
 
@@ -87,10 +96,15 @@ impl Summary<'_> {
             self.add_row("report", PLAIN, &report.display().to_string());
         }
         let patch = patch_of(record);
+        self.add_changes();
         if let Some(patch) = &patch {
-            self.add_row("changes", PLAIN, &patch.display().to_string());
+            self.add_row("patch", PLAIN, &patch.display().to_string());
         }
-        self.add_row("next", BOLD, &next_command(record, patch.as_deref()));
+        let mut label = "next";
+        for command in next_commands(record, patch.as_deref()) {
+            self.add_row(label, BOLD, &command);
+            label = "";
+        }
         self.out
     }
 
@@ -218,6 +232,32 @@ impl Summary<'_> {
         }
     }
 
+    fn add_changes(&mut self) {
+        let record = self.record;
+        let (Some(changes), Some(description)) = (&record.changes, record.describe_changes()) else { return };
+        let style = if record.is_applied() == Some(false) { WARN } else { PLAIN };
+        self.add_row("changes", style, &description);
+        for path in changes.paths.iter().take(self.length.max_paths()) {
+            if needs_a_look(Path::new(path)) {
+                self.add_row("", WARN, &format!("{} (needs a look)", path_on_one_line(path)));
+            } else {
+                self.add_row("", PLAIN, &path_on_one_line(path));
+            }
+        }
+        match changes.beyond(self.length.max_paths()) {
+            0 => {}
+            more => self.add_row("", DIM, &format!("and {more} more")),
+        }
+        if !changes.dropped.is_empty() {
+            let dropped = list_some(changes.dropped.iter().map(|path| path_on_one_line(path)));
+            self.add_wrapped_row(
+                "dropped",
+                PLAIN,
+                &format!("what the agent wrote to ignored paths: {dropped}"),
+            );
+        }
+    }
+
     fn add_details(&mut self) {
         let record = self.record;
         if let Some(summary) = &record.summary {
@@ -227,11 +267,13 @@ impl Summary<'_> {
             ("run", Some(record.run.clone())),
             ("name", record.name.clone()),
             ("agent", record.agent.map(|kind| kind.to_string())),
+            ("model", record.model.clone()),
             ("login", record.login.map(|login| login.to_string())),
             ("sandbox", Some(record.sandbox.to_string())),
             ("session", record.session_id.clone()),
             ("started", Some(format!("{:.0}", record.started))),
             ("workspace", Some(record.workspace.display().to_string())),
+            ("commit", record.base.as_ref().and_then(|base| base.commit.clone())),
             ("folder", Some(record.dir.display().to_string())),
         ];
         for (label, text) in rows {
@@ -265,36 +307,6 @@ fn patch_of(record: &Record) -> Option<PathBuf> {
     has_changes.then_some(patch)
 }
 
-fn next_command(record: &Record, patch: Option<&Path>) -> String {
-    let Record { run, dir, workspace, .. } = record;
-    let Some(outcome) = record.outcome else { return next_command_before_the_end(record) };
-    let is_in_own_clone =
-        workspace.parent().is_some_and(|private| private.ends_with(format!("private/{run}")));
-    if let Some(patch) = patch
-        && outcome == Outcome::Succeeded
-        && is_in_own_clone
-    {
-        return format!("git apply {}", patch.display());
-    }
-    match record.reason {
-        Some(Reason::Total) => format!("shotclock resume {run} --extend 10m"),
-        Some(Reason::Quota | Reason::Provider | Reason::Lost) => format!("shotclock resume {run}"),
-        Some(Reason::Auth | Reason::Spawn | Reason::Sandbox | Reason::Storage) => "shotclock doctor".into(),
-        Some(Reason::Crashed) => format!("tail {}", dir.join(RunFolder::AGENT_LOG).display()),
-        _ => format!("shotclock logs {run}"),
-    }
-}
-
-fn next_command_before_the_end(record: &Record) -> String {
-    let run = &record.run;
-    match record.approvals.first() {
-        Some(approval) if approval.is_question => format!("shotclock answer {run} {} TEXT", approval.id),
-        Some(approval) => format!("shotclock approve {run} {}", approval.id),
-        None if record.state == State::Parked => format!("shotclock resume {run}"),
-        None => format!("shotclock logs {run} --follow"),
-    }
-}
-
 fn wrap(text: &str, width: usize) -> Vec<Cow<'_, str>> {
     let options = textwrap::Options::new(width.max(MIN_WRAP_WIDTH))
         .word_splitter(textwrap::WordSplitter::NoHyphenation);
@@ -303,4 +315,45 @@ fn wrap(text: &str, width: usize) -> Vec<Cow<'_, str>> {
 
 fn brief_seconds(seconds: f64) -> String {
     brief(from_seconds(seconds))
+}
+
+#[cfg(test)]
+mod tests {
+    use anstream::adapter::strip_str;
+    use shotclock_core::journal::{Changes, Delivery, FileStat};
+
+    use super::*;
+
+    fn summary_of(paths: &[&str], dropped: &[&str]) -> String {
+        let files = paths.iter().map(|path| FileStat { path: (*path).into(), added: 2, removed: 1 });
+        let record = Record {
+            outcome: Some(Outcome::Succeeded),
+            changes: Some(Changes::new(files, dropped.iter().map(|path| (*path).into()))),
+            delivery: Some(Delivery { applied: true, ..Delivery::default() }),
+            ..Record::default()
+        };
+        strip_str(&in_brief(&record, 200)).to_string()
+    }
+
+    #[test]
+    fn a_change_is_summed_up_with_what_needs_a_look_first() {
+        let summary = summary_of(&["a\nnext \x1b[2K", "b", "c", "d", "e", "f", "package.json"], &["dist/"]);
+        let expected = r"
+  changes   7 files, +14 -7, applied
+            package.json (needs a look)
+            a\nnext \u{1b}[2K
+            b
+            c
+            d
+            and 2 more
+  dropped   what the agent wrote to ignored paths: dist/
+";
+        assert!(summary.contains(expected), "{summary}");
+    }
+
+    #[test]
+    fn an_empty_change_is_said_to_be_so() {
+        let summary = summary_of(&[], &[]);
+        assert!(summary.contains("  changes   nothing changed\n  next"), "{summary}");
+    }
 }

@@ -16,6 +16,7 @@ mod gateway;
 mod git_guard;
 mod github;
 mod hooks;
+mod job_keys;
 mod judging;
 mod link;
 mod people;

@@ -32,7 +32,7 @@ section! {
         #[key(defaults_to("the current directory"))]
         pub workspace: Option<PathBuf>,
         /// Adds a note to the prompt: the time limit, the report's path and schema, `validate.command`, the
-        /// protected paths, and the commands for the agent.
+        /// rules for the change, and the commands for the agent.
         #[serde(default = "enabled")]
         pub briefing: bool,
         /// A repository to clone and work in.

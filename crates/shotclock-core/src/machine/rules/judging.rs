@@ -156,12 +156,7 @@ impl Machine {
         } else if let Some(failure) = self.agent.failure() {
             self.warn(format!("the agent failed, but its report is valid: {}", failure.message));
         }
-        let message = if self.job.has_checks() {
-            "every check passed"
-        } else {
-            "the agent finished; the job has no checks"
-        };
-        let success = self.naming_the_limit(Ending::new(Outcome::Succeeded, None, message));
+        let success = self.naming_the_limit(Ending::succeeded(self.job.has_checks()));
         self.close(Next::Judge(Judgement::Recheck { success, stop }));
     }
 

@@ -87,15 +87,16 @@ impl Machine {
         self.act(Action::Launch { resume });
     }
 
-    pub(super) fn on_session(&mut self, id: String) {
+    pub(super) fn on_session(&mut self, id: String, model: Option<String>) {
         let is_known = self.ledger().session_id() == Some(&id);
         if self.agent.is_resuming() && !is_known {
             self.on_resume_failed("the session came back under another id");
             return;
         }
         self.agent.confirm_session();
-        if !is_known {
-            self.record(Event::Session { session_id: id, model: self.job.agent.model.clone() });
+        let model = model.filter(|name| !name.is_empty()).or_else(|| self.job.agent.model.clone());
+        if !is_known || model != self.ledger().model {
+            self.record(Event::Session { session_id: id, model });
         }
     }
 

@@ -12,7 +12,7 @@ impl Machine {
         match event {
             AgentEvent::Usage(usage) => self.on_usage(usage),
             _ if self.output.is_exceeded() => {}
-            AgentEvent::Session { id } => self.on_session(id),
+            AgentEvent::Session { id, model } => self.on_session(id, model),
             AgentEvent::SessionMissing => self.on_resume_failed("the session is missing"),
             AgentEvent::TurnStarted => self.on_turn_start(),
             AgentEvent::Text { text, parent } => {

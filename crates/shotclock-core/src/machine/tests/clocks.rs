@@ -32,7 +32,9 @@ fn the_budget_is_whichever_limit_ends_first() {
 #[test]
 fn start_up_lines_are_not_a_first_byte() {
     let mut sim = Sim::new("");
-    sim.wait(MINUTE).event(AgentEvent::Session { id: "s".into() }).event(AgentEvent::TurnStarted);
+    sim.wait(MINUTE)
+        .event(AgentEvent::Session { id: "s".into(), model: None })
+        .event(AgentEvent::TurnStarted);
     assert_eq!(sim.run_to_end(), (2 * MINUTE, "timed_out/first_byte".into()));
     assert!(sim.message().ends_with("the model's first output"));
 }

@@ -1,6 +1,7 @@
 //! What each verdict leads to.
 
 use super::*;
+use crate::outcome::Outcome;
 
 const REPORT: &str = "limits.idle = 'off'\n[report]";
 const COMMAND: &str = "limits.idle = 'off'\nvalidate.command = 'make test'";
@@ -41,6 +42,62 @@ fn after_the_wrap_up_only_a_pass_succeeds() {
         assert_eq!(sim.end_turn().run_to_end(), (41 * MINUTE, outcome.into()));
         assert_eq!(sim.ending().unwrap().stopped_by, Some(Reason::Total));
     }
+}
+
+#[test]
+fn the_agent_hears_nothing_of_a_held_out_check_but_that_it_failed() {
+    let check = Check::Hidden;
+    let verdicts = [
+        Verdict::Failed { check, message: "the answer is 42".into() },
+        Verdict::Interrupted { check, output: "the answer is 42".into() },
+    ];
+    let mut sim =
+        Sim::working("validate.hidden = { files = 'held', command = 'secret-runner' }").finding(verdicts);
+    assert_eq!(sim.end_turn().say().end_turn().say().end_turn().outcome(), "succeeded");
+    let feedback = sim.sent(Purpose::Feedback);
+    assert_eq!(feedback.len(), 2);
+    assert!(feedback.iter().all(|text| text.contains("a held-out check failed") && !text.contains("answer")));
+    assert!(!sim.sent(Purpose::Prompt)[0].contains("secret-runner"));
+}
+
+#[test]
+fn the_briefing_gives_the_rules_for_the_change() {
+    let prompt = |settings| Sim::working(settings).sent(Purpose::Prompt)[0].to_owned();
+    let strict =
+        prompt("validate = { only = ['src/**'], require_change = true }\ndeliver.include = ['dist']");
+    for part in ["outside these paths: src/**", "needs a change", "ignores (except dist), or in your home"] {
+        assert!(strict.contains(part), "{strict}");
+    }
+    assert!(!prompt("sandbox.workspace = 'direct'").contains("ignores"));
+}
+
+#[test]
+fn an_undelivered_run_awaits_only_its_delivery_unless_it_is_resumed_with_a_message() {
+    let mut sim = Sim::working(COMMAND);
+    assert_eq!(sim.end_turn().outcome(), "succeeded");
+    assert_eq!(sim.replayed.awaits_delivery(), None);
+    let undelivered = Event::RunEnded(Ending::new(Outcome::Undelivered, Reason::Conflict, "a conflict"));
+    let resumed = |has_message| Event::RunResumed { changes: Vec::new(), has_message };
+    let queued = |prompt| Event::RunQueued { changes: Vec::new(), prompt };
+    for (event, expected) in [
+        (resumed(false), sim.ending()),
+        (queued(None), sim.ending()),
+        (resumed(true), None),
+        (queued(Some("merge it".into())), None),
+    ] {
+        let mut ledger = sim.replayed.clone();
+        ledger.apply(jiff::Timestamp::MAX, &undelivered);
+        ledger.apply(jiff::Timestamp::MAX, &event);
+        assert_eq!(ledger.awaits_delivery().as_ref(), expected, "{event:?}");
+    }
+}
+
+#[test]
+fn the_record_has_the_model_that_the_agent_names_or_else_the_jobs() {
+    let mut sim = Sim::working("agent.model = 'alias'");
+    assert_eq!(sim.record().model.unwrap(), "alias");
+    sim.event(AgentEvent::Session { id: "s1".into(), model: Some("real".into()) });
+    assert_eq!(sim.record().model.unwrap(), "real");
 }
 
 #[test]

@@ -116,7 +116,7 @@ fn a_recovery_interrupts_and_failing_that_resumes_the_session() {
     sim.wait(10 * MINUTE).fail_turn(Reason::Failed).say();
     assert!(sim.actions.contains(&Action::Interrupt));
     assert!(sim.sent(Purpose::Recovery)[0].contains("limits.idle"));
-    sim.open("c", None).wait(31 * MINUTE).event(AgentEvent::Session { id: "s1".into() }).say();
+    sim.open("c", None).wait(31 * MINUTE).event(AgentEvent::Session { id: "s1".into(), model: None }).say();
     assert_eq!(sim.launches(), [None, Some("s1")]);
     assert!(sim.sent(Purpose::Recovery)[1].contains("Bash: c"));
     assert_eq!(sim.outcome(), "timed_out/idle");

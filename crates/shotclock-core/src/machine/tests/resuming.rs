@@ -11,7 +11,10 @@ impl Sim {
         assert!(self.has_parked());
         self.now += 24 * HOUR;
         self.decide_at_rest(Decision::Allow);
-        self.resume().event(AgentEvent::Session { id: "s1".into() }).say().ask("resumed", "deploy")
+        self.resume()
+            .event(AgentEvent::Session { id: "s1".into(), model: None })
+            .say()
+            .ask("resumed", "deploy")
     }
 }
 

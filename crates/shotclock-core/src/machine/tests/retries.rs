@@ -41,7 +41,7 @@ fn no_retry_starts_without_the_time_for_it() {
 #[test]
 fn an_agent_that_exited_is_resumed() {
     let mut sim = Sim::working(COMMAND).finding([failed(Check::Command)]);
-    sim.exit(1).event(AgentEvent::Session { id: "s1".into() });
+    sim.exit(1).event(AgentEvent::Session { id: "s1".into(), model: None });
     assert_eq!(sim.end_turn().outcome(), "succeeded");
     assert_eq!(sim.launches(), [None, Some("s1")]);
     assert!(!sim.warned("live retry unavailable"));
@@ -51,7 +51,7 @@ fn an_agent_that_exited_is_resumed() {
 fn a_lost_session_gets_one_fresh_start_with_the_prompt_and_the_feedback() {
     let losses = [
         Input::Agent(AgentEvent::SessionMissing),
-        Input::Agent(AgentEvent::Session { id: "another".into() }),
+        Input::Agent(AgentEvent::Session { id: "another".into(), model: None }),
         Input::AgentExited { exit: Exit::Code(1), last_words: String::new() },
     ];
     for loss in losses {

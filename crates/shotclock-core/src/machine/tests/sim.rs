@@ -72,7 +72,7 @@ impl Sim {
     /// An agent that has opened its session and said something.
     pub fn working(settings: &str) -> Self {
         let mut sim = Self::new(settings);
-        sim.event(AgentEvent::Session { id: "s1".into() }).say();
+        sim.event(AgentEvent::Session { id: "s1".into(), model: None }).say();
         sim
     }
 
@@ -84,7 +84,7 @@ impl Sim {
     /// Gives a parked or ended run to a new machine, which knows only the journal.
     pub fn resume(&mut self) -> &mut Self {
         assert!(self.is_at_rest());
-        self.append(&Event::RunResumed { changes: Vec::new() });
+        self.append(&Event::RunResumed { changes: Vec::new(), has_message: false });
         self.epoch += self.now;
         self.now = Duration::ZERO;
         self.actions.clear();

@@ -156,6 +156,23 @@ impl Record {
         }
     }
 
+    /// Whether the change is in the user's folder. `None` if the run has no change to apply, as when its agent
+    /// worked in that folder itself.
+    pub fn is_applied(&self) -> Option<bool> {
+        self.changes.as_ref().filter(|changes| changes.files > 0)?;
+        Some(self.delivery.as_ref()?.applied)
+    }
+
+    /// `3 files, +10 -2, applied`, or `nothing changed`.
+    pub fn describe_changes(&self) -> Option<String> {
+        let diffstat = self.changes.as_ref()?.diffstat();
+        Some(match self.is_applied() {
+            Some(true) => format!("{diffstat}, applied"),
+            Some(false) => format!("{diffstat}, not applied"),
+            None => diffstat,
+        })
+    }
+
     /// How long until the deadline of a run whose clocks are going.
     pub fn time_left(&self, now: Timestamp) -> Option<Duration> {
         if self.state != State::Running || self.activity == Some(Activity::Quota) {

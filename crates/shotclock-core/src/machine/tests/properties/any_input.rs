@@ -55,8 +55,8 @@ fn usage() -> Usage {
 fn step() -> impl Strategy<Value = Step> {
     let task = Task { id: "t".into(), description: "t".into() };
     let events = vec![
-        AgentEvent::Session { id: "s1".into() },
-        AgentEvent::Session { id: "s2".into() },
+        AgentEvent::Session { id: "s1".into(), model: None },
+        AgentEvent::Session { id: "s2".into(), model: None },
         AgentEvent::SessionMissing,
         AgentEvent::TurnStarted,
         AgentEvent::Progress { parent: None },

@@ -102,7 +102,10 @@ fn make_move(sim: &mut Sim, id: &str, next: &Move) {
             if sim.has_parked() {
                 sim.now = decided_at;
                 sim.decide_at_rest(decision.clone());
-                sim.resume().event(AgentEvent::Session { id: "s1".into() }).open(id, None).ask(id, "deploy");
+                sim.resume()
+                    .event(AgentEvent::Session { id: "s1".into(), model: None })
+                    .open(id, None)
+                    .ask(id, "deploy");
             } else {
                 sim.decide("", decision.clone()).unwrap();
             }
