@@ -8,6 +8,7 @@ mod checkout;
 mod config_files;
 pub mod copy;
 pub mod credentials;
+pub mod delivery;
 mod direct;
 mod folder_lock;
 mod git;

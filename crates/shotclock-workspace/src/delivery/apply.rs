@@ -67,7 +67,8 @@ async fn plan(
     let earlier = by_path(&history.change);
     let later = by_path(change);
     let files = target.delivery.change.files.iter();
-    let included: BTreeSet<_> = files.filter(|file| file.is_included).map(|file| file.path.as_path()).collect();
+    let included: BTreeSet<_> =
+        files.filter(|file| file.is_included).map(|file| file.path.as_path()).collect();
 
     let mut planner = Planner::new(&target.tree);
     let mut edits = earlier.clone();

@@ -38,7 +38,9 @@ pub enum Conflict {
     OtherBranch { expected: String, found: String },
     #[error("a {0} is under way; finish or abort it, and try again")]
     UnderWay(&'static str),
-    #[error("{0} has moved since the agent's commits landed on it; use `git revert`, or move it back and try again")]
+    #[error(
+        "{0} has moved since the agent's commits landed on it; use `git revert`, or move it back and try again"
+    )]
     BranchMoved(String),
     #[error("the folder is no longer the top of a git repository")]
     NoRepository,

@@ -7,9 +7,9 @@ use shotclock_store::{Result, RunFolder, json_file, remove_tree};
 
 use super::Applied;
 use super::contents::{Catalog, Contents};
-use super::marker::intent_path;
 use super::files::{FileEdit, FolderRecord};
 use super::git::GitEdits;
+use super::marker::intent_path;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct History {

@@ -77,7 +77,14 @@ impl<'a, R: GitRunner> Target<'a, R> {
     }
 
     /// Makes all of the steps or none. `verb` is for the reflog.
-    pub async fn commit(&self, files: FilePlan, git: GitEdits, contents: &Contents, mut next: History, verb: &str) -> Result<()> {
+    pub async fn commit(
+        &self,
+        files: FilePlan,
+        git: GitEdits,
+        contents: &Contents,
+        mut next: History,
+        verb: &str,
+    ) -> Result<()> {
         let Delivery { root, home, run, .. } = *self.delivery;
         let token = uuid::Uuid::new_v4().simple().to_string()[..8].to_owned();
         next.root = root.into();
@@ -85,7 +92,8 @@ impl<'a, R: GitRunner> Target<'a, R> {
         next.catalog.clone_from(contents.catalog());
         let repository = self.repository.as_ref();
         let intent = Intent { root: root.into(), is_in_git: repository.is_some(), token, files, git };
-        let transaction = Transaction { run, runner: self.runner, tree: &self.tree, repository, intent: &intent };
+        let transaction =
+            Transaction { run, runner: self.runner, tree: &self.tree, repository, intent: &intent };
         transaction.commit(home, contents, &next, &format!("shotclock: {verb} {}", run.id)).await
     }
 }

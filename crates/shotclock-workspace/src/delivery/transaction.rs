@@ -66,7 +66,14 @@ impl<R: GitRunner> Transaction<'_, R> {
         }
     }
 
-    async fn attempt(&self, home: &Home, contents: &Contents, next: &History, reason: &str, reach: &mut Reach) -> Result<()> {
+    async fn attempt(
+        &self,
+        home: &Home,
+        contents: &Contents,
+        next: &History,
+        reason: &str,
+        reach: &mut Reach,
+    ) -> Result<()> {
         let git = self.git();
         let index = self.index(git.as_ref());
         contents.sync()?;

@@ -31,7 +31,11 @@ pub(super) async fn undo(delivery: &Delivery<'_>, runner: &impl GitRunner) -> Re
 }
 
 /// Takes the applies back one by one, the newest first, so that the user's edits between them stay.
-async fn plan(target: &Target<'_, impl GitRunner>, history: &History, contents: &mut Contents) -> Result<FilePlan> {
+async fn plan(
+    target: &Target<'_, impl GitRunner>,
+    history: &History,
+    contents: &mut Contents,
+) -> Result<FilePlan> {
     let mut edits_by_path: BTreeMap<_, Vec<_>> = BTreeMap::new();
     let mut folders = BTreeMap::new();
     for layer in history.layers.iter().rev() {
@@ -48,7 +52,9 @@ async fn plan(target: &Target<'_, impl GitRunner>, history: &History, contents: 
         let mut merged = Merged::Clean(current.clone());
         for edit in edits {
             if let Merged::Clean(version) = &merged {
-                merged = merge(target.runner, contents, edit.new.as_ref(), version.as_ref(), edit.old.as_ref()).await?;
+                merged =
+                    merge(target.runner, contents, edit.new.as_ref(), version.as_ref(), edit.old.as_ref())
+                        .await?;
             }
         }
         match merged {

@@ -182,7 +182,11 @@ impl FilePlan {
     }
 
     /// Makes the plan leave each of `folders` as it is recorded, in place of git's rule for empty folders.
-    pub fn restore_folders(&mut self, tree: &Tree, folders: BTreeMap<PathBuf, Option<Attributes>>) -> Result<()> {
+    pub fn restore_folders(
+        &mut self,
+        tree: &Tree,
+        folders: BTreeMap<PathBuf, Option<Attributes>>,
+    ) -> Result<()> {
         let deleted: BTreeSet<_> = self.deletions.iter().map(|step| step.edit.path.as_path()).collect();
         let written: BTreeSet<_> = self.writes.iter().map(|step| step.edit.path.as_path()).collect();
         let mut created: BTreeMap<_, _> = self.created.drain(..).map(|folder| (folder.path, None)).collect();
@@ -193,16 +197,16 @@ impl FilePlan {
                 continue;
             }
             let parent = parent_of(&path);
-            let has_a_parent = parent.as_os_str().is_empty()
-                || created.contains_key(parent)
-                || tree.is_folder(parent)?;
+            let has_a_parent =
+                parent.as_os_str().is_empty() || created.contains_key(parent) || tree.is_folder(parent)?;
             let is_free = deleted.contains(path.as_path()) || !tree.has(&path)?;
             if has_a_parent && is_free && !path.ancestors().any(|above| written.contains(above)) {
                 created.insert(path, attributes);
             }
         }
         self.pruned.reverse();
-        self.created = created.into_iter().map(|(path, attributes)| FolderRecord { path, attributes }).collect();
+        self.created =
+            created.into_iter().map(|(path, attributes)| FolderRecord { path, attributes }).collect();
         Ok(())
     }
 }

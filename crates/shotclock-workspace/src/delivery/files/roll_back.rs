@@ -38,7 +38,12 @@ impl Swap<'_> {
         Ok(warnings)
     }
 
-    async fn roll_back_step(&self, step: &Step, git: &impl GitRunner, contents: &mut Contents) -> Result<Option<String>> {
+    async fn roll_back_step(
+        &self,
+        step: &Step,
+        git: &impl GitRunner,
+        contents: &mut Contents,
+    ) -> Result<Option<String>> {
         let path = &step.edit.path;
         let (old, new) = (step.edit.old.as_ref(), step.edit.new.as_ref());
         let Temporaries { staged, aside, .. } = self.temporaries(step);

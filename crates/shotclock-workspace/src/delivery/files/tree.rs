@@ -80,7 +80,12 @@ impl Tree {
     }
 
     /// Calls `act`, and names `path` in its error.
-    fn with<T>(&self, action: &'static str, path: &Path, act: impl FnOnce(Entry<'_>) -> io::Result<T>) -> Result<T> {
+    fn with<T>(
+        &self,
+        action: &'static str,
+        path: &Path,
+        act: impl FnOnce(Entry<'_>) -> io::Result<T>,
+    ) -> Result<T> {
         self.entry(path).and_then(act).at(action, &self.root.join(path))
     }
 
@@ -88,7 +93,9 @@ impl Tree {
     pub(super) fn stat(&self, path: &Path) -> Result<Option<Stat>> {
         let stat = |entry: Entry<'_>| Ok(fs::statat(entry.folder, entry.name, AtFlags::SYMLINK_NOFOLLOW)?);
         match self.entry(path).and_then(stat) {
-            Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(None),
+            Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+                Ok(None)
+            }
             found => found.map(Some).at("read", &self.root.join(path)),
         }
     }
@@ -127,7 +134,13 @@ impl Tree {
     }
 
     /// Makes the new file `path` as a draft of `destination`.
-    pub(super) fn create(&self, path: &Path, destination: &Path, version: &Version, contents: &Contents) -> Result<()> {
+    pub(super) fn create(
+        &self,
+        path: &Path,
+        destination: &Path,
+        version: &Version,
+        contents: &Contents,
+    ) -> Result<()> {
         let create = |entry: Entry<'_>| {
             if version.kind == FileKind::Link {
                 fs::symlinkat(contents.link_target(&version.content)?, &entry.folder, entry.name)?;

@@ -33,15 +33,19 @@ pub(in crate::delivery) async fn land(
     if commits.tips.is_empty() && commits.stashes.is_empty() {
         return Ok(Default::default());
     }
-    if let Import::Refused(reason) = import(git, &delivery.change.pack(), &delivery.run.private.undo()).await? {
-        let warning = format!("only files were applied: git refuses the agent's commits ({})", one_line(&reason, 300));
+    if let Import::Refused(reason) =
+        import(git, &delivery.change.pack(), &delivery.run.private.undo()).await?
+    {
+        let warning =
+            format!("only files were applied: git refuses the agent's commits ({})", one_line(&reason, 300));
         return Ok((GitEdits::default(), Applied { warnings: vec![warning], ..Applied::default() }));
     }
 
     let mut landing = Landing {
         git,
         refs: Refs::read(git).await?,
-        present: present_objects(git, commits.tips.iter().map(|tip| &tip.object).chain(&commits.stashes)).await?,
+        present: present_objects(git, commits.tips.iter().map(|tip| &tip.object).chain(&commits.stashes))
+            .await?,
         namespace: namespace_of(&delivery.run.id),
         earlier,
         edits: GitEdits::default(),
@@ -62,8 +66,13 @@ pub(in crate::delivery) async fn land(
         };
         if let Some(obstacle) = obstacle {
             let place = kept.map(|kept| format!("; see {kept}")).unwrap_or_default();
-            landing.warn(format!("the agent's work on {} did not land, since {obstacle}{place}", describe_ref(&tip.name)));
-        } else if tip.name == starting_ref || (landing.applied.commit.is_none() && agents_branch == Some(&tip.name)) {
+            landing.warn(format!(
+                "the agent's work on {} did not land, since {obstacle}{place}",
+                describe_ref(&tip.name)
+            ));
+        } else if tip.name == starting_ref
+            || (landing.applied.commit.is_none() && agents_branch == Some(&tip.name))
+        {
             landing.applied.branch = tip.name.strip_prefix("refs/heads/").map(str::to_owned);
             landing.applied.commit = Some(tip.object.clone());
         }
@@ -151,7 +160,10 @@ impl<R: GitRunner> Landing<'_, R> {
         let committed = differences(self.git, &base, &tip.object).await?;
         let staged = Staged::read(self.git, &committed).await?;
         if !staged.unmerged.is_empty() {
-            return Ok(Some(format!("the index has a conflict in {}", list(&Vec::from_iter(staged.unmerged)))));
+            return Ok(Some(format!(
+                "the index has a conflict in {}",
+                list(&Vec::from_iter(staged.unmerged))
+            )));
         }
         let mut restaged = Vec::new();
         for edit in committed {
@@ -166,7 +178,10 @@ impl<R: GitRunner> Landing<'_, R> {
             self.edits.index.push(IndexEdit { old, ..edit });
         }
         if !restaged.is_empty() {
-            self.warn(format!("what was staged for {} gave way to the agent's commits; an undo stages it again", list(&restaged)));
+            self.warn(format!(
+                "what was staged for {} gave way to the agent's commits; an undo stages it again",
+                list(&restaged)
+            ));
         }
         self.set(&tip.name, &tip.object);
         Ok(None)
@@ -189,7 +204,8 @@ impl<R: GitRunner> Landing<'_, R> {
         let shadows_a_ref = short == "HEAD"
             || ["refs", "refs/heads", "refs/tags", "refs/remotes"].iter().any(|kind| {
                 let other = format!("{kind}/{short}");
-                self.refs.get(&other).is_some() && !self.edits.refs.iter().any(|edit| edit.name == other && edit.old.is_none())
+                self.refs.get(&other).is_some()
+                    && !self.edits.refs.iter().any(|edit| edit.name == other && edit.old.is_none())
             });
         let is_free = self.refs.has_room_for(name) && !shadows_a_ref;
         if !is_free && (!self.is_ours(name) || self.refs.is_checked_out(name)) {
@@ -211,7 +227,10 @@ fn namespace_of(run: &str) -> String {
 }
 
 /// Those of `objects` that the repository has.
-async fn present_objects(git: &UserGit<'_, impl GitRunner>, objects: impl Iterator<Item = &String>) -> Result<BTreeSet<String>> {
+async fn present_objects(
+    git: &UserGit<'_, impl GitRunner>,
+    objects: impl Iterator<Item = &String>,
+) -> Result<BTreeSet<String>> {
     let mut names = String::new();
     for object in objects.filter(|object| object.bytes().all(|byte| byte.is_ascii_hexdigit())) {
         names += &format!("{object}\n");
@@ -223,7 +242,8 @@ async fn present_objects(git: &UserGit<'_, impl GitRunner>, objects: impl Iterat
 
 /// The entries that differ between two commits or trees.
 async fn differences(git: &UserGit<'_, impl GitRunner>, from: &str, to: &str) -> Result<Vec<IndexEdit>> {
-    let args = ["diff-tree", "-r", "-z", "--no-renames", "--no-abbrev", "--ignore-submodules=none", from, to, "--"];
+    let args =
+        ["diff-tree", "-r", "-z", "--no-renames", "--no-abbrev", "--ignore-submodules=none", from, to, "--"];
     let listing = git.output(&args, Vec::new()).await?;
     let entry = |mode: &str, object: &str| (mode != "000000").then(|| format!("{mode} {object}"));
     let mut edits = Vec::new();
@@ -233,7 +253,11 @@ async fn differences(git: &UserGit<'_, impl GitRunner>, from: &str, to: &str) ->
         let words: Vec<_> = summary.trim_start_matches(':').split(' ').collect();
         if let [old_mode, new_mode, old_object, new_object, _status] = words[..] {
             let path = Path::new(OsStr::from_bytes(path)).into();
-            edits.push(IndexEdit { path, old: entry(old_mode, old_object), new: entry(new_mode, new_object) });
+            edits.push(IndexEdit {
+                path,
+                old: entry(old_mode, old_object),
+                new: entry(new_mode, new_object),
+            });
         }
     }
     Ok(edits)

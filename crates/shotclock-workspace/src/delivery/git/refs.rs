@@ -69,7 +69,11 @@ impl Refs {
 }
 
 /// Makes all of `edits` or none. Git refuses if a ref is not at its old object.
-pub(in crate::delivery) async fn update_refs(git: &UserGit<'_, impl GitRunner>, edits: &[RefEdit], reason: &str) -> Result<()> {
+pub(in crate::delivery) async fn update_refs(
+    git: &UserGit<'_, impl GitRunner>,
+    edits: &[RefEdit],
+    reason: &str,
+) -> Result<()> {
     if edits.is_empty() {
         return Ok(());
     }
@@ -84,13 +88,17 @@ pub(in crate::delivery) async fn update_refs(git: &UserGit<'_, impl GitRunner>, 
     }
     // Without the last word, git would act on what it had read when its input was cut short.
     let commands = format!("start\0{commands}commit\0");
-    let updated = git.output(&["update-ref", "-m", reason, "--no-deref", "-z", "--stdin"], commands.into()).await;
+    let updated =
+        git.output(&["update-ref", "-m", reason, "--no-deref", "-z", "--stdin"], commands.into()).await;
     git.hand_over(files_of(git, edits));
     updated.map(drop)
 }
 
 /// Takes back those of `edits` that were made. Returns a warning for each ref that has moved on since.
-pub(in crate::delivery) async fn roll_back_refs(git: &UserGit<'_, impl GitRunner>, edits: &[RefEdit]) -> Result<Vec<String>> {
+pub(in crate::delivery) async fn roll_back_refs(
+    git: &UserGit<'_, impl GitRunner>,
+    edits: &[RefEdit],
+) -> Result<Vec<String>> {
     let refs = Refs::read(git).await?;
     let mut reversed = Vec::new();
     let mut warnings = Vec::new();
@@ -98,7 +106,10 @@ pub(in crate::delivery) async fn roll_back_refs(git: &UserGit<'_, impl GitRunner
         if refs.get(&name) == new.as_ref() {
             reversed.push(RefEdit { name, old: new, new: old });
         } else if refs.get(&name) != old.as_ref() {
-            warnings.push(format!("{} moved after the interruption, and is left where it is", describe_ref(&name)));
+            warnings.push(format!(
+                "{} moved after the interruption, and is left where it is",
+                describe_ref(&name)
+            ));
         }
     }
     update_refs(git, &reversed, "shotclock: roll back").await?;
@@ -107,8 +118,13 @@ pub(in crate::delivery) async fn roll_back_refs(git: &UserGit<'_, impl GitRunner
 }
 
 /// Removes the locks that a git which was killed while it made `edits` has left. It began after `since`.
-pub(in crate::delivery) fn remove_stale_locks(git: &UserGit<'_, impl GitRunner>, edits: &[RefEdit], since: SystemTime) {
-    let mut locks: Vec<_> = files_of(git, edits).iter().map(|file| file.with_added_extension("lock")).collect();
+pub(in crate::delivery) fn remove_stale_locks(
+    git: &UserGit<'_, impl GitRunner>,
+    edits: &[RefEdit],
+    since: SystemTime,
+) {
+    let mut locks: Vec<_> =
+        files_of(git, edits).iter().map(|file| file.with_added_extension("lock")).collect();
     locks.push(git.repository.common.join("packed-refs.new"));
     let until = Instant::now() + LOCK_LIFETIME;
     for lock in locks {

@@ -47,7 +47,9 @@ pub(in crate::delivery) async fn retreat(
             return Err(Conflict::BranchMoved(describe_ref(&name)).at(&git.repository.top));
         }
         if name != starting_ref && (has_moved || refs.is_checked_out(&name)) {
-            undone.warnings.push(format!("{} stays, since it has moved or is checked out", describe_ref(&name)));
+            undone
+                .warnings
+                .push(format!("{} stays, since it has moved or is checked out", describe_ref(&name)));
             continue;
         }
         edits.refs.push(RefEdit { name, old: new, new: old });

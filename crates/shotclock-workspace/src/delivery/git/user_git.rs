@@ -77,7 +77,9 @@ impl<'a, R: GitRunner> UserGit<'a, R> {
     /// For the commands that say no with the exit code 1.
     pub(super) async fn ask(&self, args: &[&str]) -> Result<Option<String>> {
         match self.text(args).await {
-            Err(DeliveryError::Git { failure: GitFailure::Exited { exit: Exit::Code(1), .. }, .. }) => Ok(None),
+            Err(DeliveryError::Git { failure: GitFailure::Exited { exit: Exit::Code(1), .. }, .. }) => {
+                Ok(None)
+            }
             answer => answer.map(Some),
         }
     }
