@@ -1,0 +1,6 @@
+//! Applying changes to real folders and repositories, and taking them back.
+
+mod commits;
+mod files;
+mod fixture;
+mod property;
