@@ -206,3 +206,10 @@ fn a_byte_order_mark_costs_no_line_wherever_it_falls_in_a_read() {
     let line = "\u{feff}{\"type\":\"stream_event\",\"event\":{\"type\":\"content_block_delta\",\"delta\":{\"text\":\"hi\"}}}\n";
     assert_eq!(outline(&read(&mut *adapter(None), line.repeat(3))), ["hi"; 3]);
 }
+
+#[test]
+fn a_session_names_its_model() {
+    let events = replay("two_turns");
+    let Some(AgentEvent::Session { model, .. }) = events.first() else { panic!("{events:?}") };
+    assert_eq!(model.as_deref(), Some("claude-opus-5-6"));
+}

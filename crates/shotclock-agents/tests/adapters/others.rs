@@ -45,6 +45,17 @@ fn is_prompt(line: &Value) -> bool {
     line["type"] == "prompt" || line["method"] == "turn/start" || line["method"] == "session/prompt"
 }
 
+#[test]
+fn a_session_names_its_model() {
+    for (kind, name, expected) in
+        [(Kind::Codex, "codex/two-turns", "mock-model"), (Kind::Pi, "pi/two-prompts", "mock/mock-model")]
+    {
+        let events = replay(kind, None, capture(name));
+        let Some(AgentEvent::Session { model, .. }) = events.first() else { panic!("{events:?}") };
+        assert_eq!(model.as_deref(), Some(expected));
+    }
+}
+
 fn reasons(events: &[AgentEvent]) -> Vec<Option<Reason>> {
     turns(events).iter().map(|turn| turn.failure.as_ref().map(|failure| failure.reason)).collect()
 }

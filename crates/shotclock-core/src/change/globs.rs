@@ -33,7 +33,7 @@ pub(super) enum Effect {
 /// An entry that is neither an existing path nor a glob.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error(
-    "{entry:?} is not a glob ({cause}); mend it, or put a `\\` before a character that is part of a name"
+    "{entry:?} is not a glob ({cause}); mend it, or write `[*]` and the like for a character that is part of a name"
 )]
 pub struct GlobError {
     entry: String,
@@ -103,6 +103,13 @@ impl Entry {
         if rest.is_empty() {
             let is_missing = !literal.as_os_str().is_empty() && !exists(&literal);
             return Ok(Self { literal, pattern: None, effect, is_missing });
+        }
+        // Taken as an escape, the separator in a Windows path would leave a glob that matches nothing.
+        if rest.contains('\\') {
+            return Err(GlobError {
+                entry: text.into(),
+                cause: "folders are separated by `/`, not `\\`".into(),
+            });
         }
         let pattern = compile(&rest)
             .map_err(|error| GlobError { entry: text.into(), cause: error.kind().to_string() })?;

@@ -52,7 +52,7 @@ fn an_entry_covers_what_it_matches_and_all_below() {
         ("**/*_test.go", ".hidden/a\nb/a_test.go", "a_test.gone"),
         ("{src/a,lib}/*.rs", "src/a/b.rs", "src/b.rs"),
         ("src/*", "src/a/b", "src"),
-        (r"a\*", "a*", "ab"),
+        ("a[*]", "a*", "ab"),
         (".", "a/b", "../a"),
     ] {
         let globs = globs(&[entry], &[]);
@@ -81,6 +81,14 @@ fn what_names_an_existing_path_is_literal() {
     }
     let error = Globs::new(&strings(&["odd["]), tree(&[])).unwrap_err();
     assert!(error.to_string().starts_with(r#""odd[" is not a glob"#), "{error}");
+}
+
+#[test]
+fn a_windows_path_is_refused_rather_than_left_to_match_nothing() {
+    for entry in [r"tests\unit", r"tests\*.py"] {
+        let error = Globs::new(&strings(&[entry]), tree(&["tests/unit"])).unwrap_err();
+        assert!(error.to_string().contains("separated by `/`"), "{error}");
+    }
 }
 
 #[test]

@@ -179,3 +179,45 @@ fn dequeue(home: &Home, folder: &RunFolder) -> Result<Option<Run>> {
     }
     Ok(Some(Run::resume(home, plan, folder, recorder, &Changes::default())?))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const JOB: &str = "prompt = 'p'\nagent = { kind = 'command', command = ['true'] }\nsandbox.mode = 'full'";
+
+    fn queued_for_a_pod(root: &Path, settings: &str) -> RunFolder {
+        let claim = Home::at(&root.join("home")).unwrap().claim(None).unwrap();
+        let folder = claim.folder.clone();
+        let draft = Draft::from_table(format!("{JOB}\n{settings}").parse().unwrap());
+        submit(claim, Submission { draft, files: Vec::new(), traceparent: None, is_for_a_pod: true })
+            .unwrap();
+        folder
+    }
+
+    fn is_private(folder: &RunFolder) -> bool {
+        Plan::new(&stored_job(folder).unwrap()).unwrap().job.is_private()
+    }
+
+    #[test]
+    fn a_pod_settles_whether_a_writable_path_makes_its_job_direct() {
+        let root = tempfile::tempdir().unwrap();
+        let workspace = root.path().join("work");
+        for (writable, expected) in [("work/out", false), ("cache", true)] {
+            let writable = root.path().join(writable);
+            let settings = format!("workspace = {workspace:?}\nsandbox.write = [{writable:?}]");
+            let folder = queued_for_a_pod(root.path(), &settings);
+            fs::create_dir_all(&writable).unwrap();
+            assert_eq!(is_private(&folder), expected, "{writable:?}");
+        }
+    }
+
+    #[test]
+    fn a_job_as_0_1_0_stored_it_is_direct() {
+        let root = tempfile::tempdir().unwrap();
+        let folder = queued_for_a_pod(root.path(), "");
+        assert!(is_private(&folder));
+        fs::write(folder.private.job(), format!("{JOB}\nworkspace = '{OWN_WORKSPACE}'")).unwrap();
+        assert!(!is_private(&folder));
+    }
+}

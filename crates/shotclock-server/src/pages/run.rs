@@ -220,3 +220,36 @@ pub(super) async fn page(
 pub fn standalone_page(folder: &RunFolder) -> shotclock_store::Result<String> {
     RunPage::read_as_file(folder)?.render().map_err(std::io::Error::other).at("draw", &folder.dir)
 }
+
+#[cfg(test)]
+mod tests {
+    use shotclock_core::job::Draft;
+    use shotclock_core::journal::{Changes, Delivery, FileStat};
+    use shotclock_runner::offline::queue::{Submission, submit};
+    use shotclock_store::Home;
+
+    use super::*;
+
+    #[test]
+    fn the_changed_files_are_listed_from_those_that_need_a_look() {
+        let root = tempfile::tempdir().unwrap();
+        let claim = Home::at(root.path()).unwrap().claim(None).unwrap();
+        let folder = claim.folder.clone();
+        let draft = Draft::from_table("prompt = 'p'\nagent.kind = 'claude'".parse().unwrap());
+        submit(claim, Submission { draft, files: Vec::new(), traceparent: None, is_for_a_pod: true })
+            .unwrap();
+
+        let mut page = RunPage::read_as_file(&folder).unwrap();
+        let files =
+            ["<b>\u{202e}", "Makefile"].map(|path| FileStat { path: path.into(), added: 1, removed: 0 });
+        page.record.changes = Some(Changes::new(files, ["dist/".to_owned()]));
+        page.record.delivery = Some(Delivery::default());
+        let html = page.render().unwrap();
+        let mut rest = html.split_once("Changed files").unwrap().1;
+        for part in
+            ["2 files, +2 -0, not applied", "Makefile", "needs a look", r"&#60;b&#62;\u{202e}", "dist/"]
+        {
+            rest = rest.split_once(part).unwrap_or_else(|| panic!("no {part} in {rest}")).1;
+        }
+    }
+}

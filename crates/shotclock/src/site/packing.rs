@@ -178,3 +178,21 @@ fn name_on_server(key: &str, root: &Path, file: &Path) -> PathBuf {
     let base = root.parent().unwrap_or(root);
     Path::new(key).join(file.strip_prefix(base).unwrap_or(file))
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn held_out_files_go_with_the_job_and_the_choice_of_a_copy_stays_the_servers() {
+        let source =
+            "prompt = 'p'\nagent.kind = 'claude'\nvalidate = { command = 'x', hidden.files = 'templates' }";
+        let file = Path::new(env!("CARGO_MANIFEST_DIR")).join("job.toml");
+        let body = pack(&Draft::from_file(&file, source.into()).unwrap(), FileAccess::Uploaded).unwrap();
+        assert_eq!(body["validate"]["hidden"], json!({ "files": "validate.hidden.files/templates" }));
+        assert!(body["files"]["validate.hidden.files/templates/agent.toml"].is_object(), "{body}");
+        assert_eq!(body["sandbox"], json!({}));
+    }
+}
