@@ -61,15 +61,30 @@ pub fn strip(settings: &str) -> Option<String> {
     }
     let mut stripped = String::new();
     for line in settings.lines().filter(|line| named_value(line).is_none()) {
-        match url_login(line) {
-            Some(login) if !in_url(line).is_empty() => {
-                stripped += &line.replacen(&format!("{login}@"), "", 1)
-            }
-            _ => stripped += line,
-        }
+        stripped += &without_logins(line);
         stripped.push('\n');
     }
     Some(stripped)
+}
+
+/// `text` without the credentials in its URLs.
+pub(crate) fn without_logins(text: &str) -> String {
+    let mut stripped = String::new();
+    for word in text.split_inclusive(char::is_whitespace) {
+        match url_login(word) {
+            Some(login) if !in_url(word).is_empty() => {
+                stripped += &word.replacen(&format!("{login}@"), "", 1)
+            }
+            _ => stripped += word,
+        }
+    }
+    stripped
+}
+
+/// Whether the last part of a key of git's, in lower case, says that its value is a credential.
+pub(crate) fn is_named_as_one(name: &str) -> bool {
+    let has_word = CREDENTIAL_WORDS.iter().any(|word| name.contains(word));
+    has_word || ["key", "pass", "cookiefile"].iter().any(|ending| name.ends_with(ending))
 }
 
 #[cfg(test)]

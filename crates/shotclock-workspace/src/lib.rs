@@ -12,6 +12,8 @@ pub mod delivery;
 mod direct;
 mod folder_lock;
 mod git;
+mod git_config;
+pub mod history;
 mod paths;
 mod repository;
 mod settings;

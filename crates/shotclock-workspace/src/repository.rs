@@ -46,6 +46,11 @@ impl Repository {
 
     fn discover(workspace: &Path) -> Option<Self> {
         let top = workspace.ancestors().find(|folder| folder.join(".git").exists())?;
+        Self::at(top)
+    }
+
+    /// The repository whose work tree is `top`, wherever its `.git` leads.
+    pub(crate) fn at(top: &Path) -> Option<Self> {
         let entry = top.join(".git");
         let own = if entry.is_dir() { entry.canonicalize().ok()? } else { pointed_at(&entry, "gitdir:")? };
         if !own.join("HEAD").is_file() {
@@ -54,6 +59,14 @@ impl Repository {
         let worktrees = own.parent().filter(|parent| parent.ends_with("worktrees"));
         let common = worktrees.and_then(Path::parent).unwrap_or(&own).to_owned();
         Some(Self { top: top.into(), own, common })
+    }
+
+    /// The submodule or other clone at `top`, below `root`. An agent may have written its `.git` file, so that
+    /// counts only if it leads to a folder inside `root`, or inside the git folder of `outer`.
+    pub(crate) fn nested_at(top: &Path, root: &Path, outer: Option<&Self>) -> Option<Self> {
+        let nested = Self::at(top)?;
+        let is_ours = |outer: &Self| nested.common.starts_with(&outer.common);
+        (nested.common.starts_with(root) || outer.is_some_and(is_ours)).then_some(nested)
     }
 
     /// The operation that was begun in this work tree and is not finished, such as "merge" or "rebase".
@@ -81,9 +94,13 @@ impl Repository {
     /// The objects of the repository that this one was cloned from with `--shared` or `--reference`.
     pub fn borrowed_objects(&self) -> Option<PathBuf> {
         let folder = pointed_at(&self.common.join("objects/info/alternates"), "")?;
-        let is_in_a_git_folder = folder.ends_with("objects") && folder.with_file_name("HEAD").is_file();
-        is_in_a_git_folder.then_some(folder)
+        is_object_folder(&folder).then_some(folder)
     }
+}
+
+/// Whether the real path `folder` is where some repository keeps its objects.
+pub(crate) fn is_object_folder(folder: &Path) -> bool {
+    folder.ends_with("objects") && folder.with_file_name("HEAD").is_file()
 }
 
 /// `has` says whether the folder holds a name.
