@@ -203,6 +203,12 @@ impl<'a, R: GitRunner> Git<'a, R> {
     }
 }
 
+/// `text`, if it is a whole SHA-1 or SHA-256 as git writes them.
+pub(crate) fn object_id(text: &[u8]) -> Option<String> {
+    let is_hex = text.iter().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
+    (is_hex && matches!(text.len(), 40 | 64)).then(|| String::from_utf8_lossy(text).into_owned())
+}
+
 /// The records of what git prints with `-z`.
 pub(crate) fn records(output: &[u8]) -> impl Iterator<Item = &[u8]> {
     output.split(|byte| *byte == 0).filter(|record| !record.is_empty())

@@ -10,9 +10,9 @@ use walkdir::WalkDir;
 
 use super::error::Result;
 use super::files::{create_parent, open_file, open_folder};
-use super::refs::object_id;
 use super::start::Captured;
 use crate::change::Change;
+use crate::git::object_id;
 
 /// What a commit holds in place of an LFS file.
 #[derive(Clone, Debug)]

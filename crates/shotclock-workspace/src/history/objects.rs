@@ -6,8 +6,7 @@ use std::io::{self, Write};
 use shotclock_store::redact::{Redacting, Redactor};
 
 use super::lfs::Pointer;
-use super::refs::object_id;
-use crate::git::{Git, GitError, GitRunner};
+use crate::git::{Git, GitError, GitRunner, object_id};
 
 /// An LFS pointer is never longer, and a tag has named its target by then.
 const BEGINNING_BYTES: usize = 1024;

@@ -14,7 +14,7 @@ use shotclock_store::{At, remove_tree};
 
 use super::files::{if_present, open_file, open_folder, write};
 use crate::change::Head;
-use crate::git::{Git, GitError, GitRunner};
+use crate::git::{Git, GitError, GitRunner, object_id};
 
 pub(super) const STASH_LOG: &str = "logs/refs/stash";
 /// These belong to one work tree of the user's, or are the work of other runs.
@@ -246,12 +246,6 @@ pub(super) fn has_reftable(git_dir: &Dir) -> bool {
 
 fn is_ref_name(name: &[u8]) -> bool {
     name.starts_with(b"refs/") && gix_validate::reference::name(name.into()).is_ok()
-}
-
-/// `text`, if it is a whole SHA-1 or SHA-256 as git writes them.
-pub(super) fn object_id(text: &[u8]) -> Option<String> {
-    let is_hex = text.iter().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
-    (is_hex && matches!(text.len(), 40 | 64)).then(|| String::from_utf8_lossy(text).into_owned())
 }
 
 fn lines(text: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
