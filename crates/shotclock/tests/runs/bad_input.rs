@@ -10,7 +10,7 @@ fn a_mistake_in_a_job_is_exit_2_with_its_line_and_makes_no_run() {
         ("hooks.before = 'dos.sh'", "Windows line endings"),
         ("report.schema = 'agent.toml'", "not JSON"),
         ("report.schema = 'remote.json'", "$ref"),
-        ("validate.protect = ['tests/**']", "not patterns"),
+        ("validate.protect = ['tests/{a']", "is not a glob"),
         ("env.agent.A = '${UNSET}'", "UNSET is not set"),
         ("env.pass = ['UNSET']", "UNSET is not set"),
         ("approvals.ask = ['Bash(git:*)']", "is not a rule"),
