@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use shotclock_core::job::{Draft, Isolation, Job, JobError};
+use shotclock_workspace::copy::Origin;
+use shotclock_workspace::{GitSettings, Repository};
 
 /// Makes a job `direct` if `sandbox.write` overlaps its workspace, and returns a warning that says so. Refuses
 /// held-out files that the agent could see. The job's paths are absolute by now.
@@ -29,7 +31,7 @@ fn writable_part_of_the_workspace(job: &Job) -> Option<&PathBuf> {
     if job.sandbox.write.is_empty() {
         return None;
     }
-    let top = top_of(job.workspace.as_ref()?);
+    let top = top_of(job.workspace.as_ref()?, job);
     job.sandbox.write.iter().find(|path| overlaps(path, &top))
 }
 
@@ -45,7 +47,7 @@ fn check_hidden_files(draft: &Draft, job: &Job) -> Result<(), JobError> {
         None => job.workspace.as_deref(),
     };
     if let Some(repository) = repository.filter(|path| path.is_absolute())
-        && overlaps(&top_of(repository), &hidden.files)
+        && overlaps(&top_of(repository, job), &hidden.files)
     {
         return refuse("the repository");
     }
@@ -62,9 +64,10 @@ fn check_hidden_files(draft: &Draft, job: &Job) -> Result<(), JobError> {
     Ok(())
 }
 
-/// The folder that a private run copies.
-fn top_of(workspace: &Path) -> PathBuf {
-    workspace.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(workspace).into()
+/// The folder that a private run copies, as far as can be told without running git.
+fn top_of(workspace: &Path, job: &Job) -> PathBuf {
+    let repository = Repository::around(workspace, &job.sandbox).ok().flatten();
+    Origin::of(workspace, repository.as_ref(), &GitSettings::default(), &[]).root
 }
 
 /// Whether `path`, or what it links to, is at, above or below the real path `folder`.

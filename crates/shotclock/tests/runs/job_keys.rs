@@ -47,6 +47,15 @@ fn held_out_files_must_be_out_of_the_agents_sight() {
 }
 
 #[test]
+fn the_rest_of_the_repository_counts_unless_it_ignores_the_workspace() {
+    let scratch = project(&format!("{HIDDEN} = 'work/out'")).file("work/sub/a", "");
+    dry_run(&scratch, &["-C", "work/sub"]).refused(&["overlaps the repository"]);
+    scratch.write("work/scratch.log/a", "");
+    let ran = dry_run(&scratch, &["-C", "work/scratch.log"]);
+    assert_eq!(ran.code, Some(0), "{ran:?}");
+}
+
+#[test]
 fn a_bad_glob_is_refused_unless_it_names_a_file() {
     let scratch = project("validate.protect = ['odd[', 'not-there']");
     dry_run(&scratch, &[]).refused(&["validate.protect", "is not a glob"]);
