@@ -7,7 +7,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | [`offline`] | What can be done to a run that has no runner: queue, command, resume and cancel it |
+//! | [`offline`] | What can be done to a run that has no runner: queue, command, resume, cancel and apply it |
 //! | `lifecycle` | The stages of a run, and its hooks |
 //! | `export` | Traces and the link to a server, which follow the journal |
 //! | `supervise` | The loop between the state machine and the agent |
@@ -28,7 +28,7 @@ mod process;
 mod recorder;
 mod supervise;
 
-pub use shotclock_workspace::with_home;
+pub use shotclock_workspace::{prune_workspaces, with_home};
 
 pub use self::environment::{AgentFiles, ReportStatus, SandboxUnavailable, try_mode};
 pub use self::export::LinkError;

@@ -2,6 +2,7 @@
 //!
 //! A server only stores what a pod has packed. It is unpacked nowhere but in that run's next pod.
 
+use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
 use std::io::{self, BufWriter, Read, Seek, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -15,8 +16,19 @@ use walkdir::WalkDir;
 use crate::layout::{PrivateDir, RunFolder};
 
 /// What a later runner needs of a private folder, beside the job.
-fn session_paths(private: &PrivateDir) -> [PathBuf; 5] {
-    [private.agent_home(), private.workspace(), private.sent(), private.git(), private.guarded()]
+fn session_paths(private: &PrivateDir) -> Vec<PathBuf> {
+    let mut paths = vec![private.agent_home(), private.workspace(), private.sent(), private.git()];
+    paths.extend([private.guarded(), private.change(), private.undo(), private.dropped()]);
+    if let Ok(entries) = private.copy().read_dir() {
+        let kept = entries.flatten().filter(|entry| !is_made_again(&entry.file_name()));
+        paths.extend(kept.map(|entry| entry.path()));
+    }
+    paths
+}
+
+/// Whether a runner makes this part of a private copy from the others.
+fn is_made_again(name: &OsStr) -> bool {
+    name.as_encoded_bytes().starts_with(b"clean") || name == "scratch"
 }
 
 /// Packs the run's record and its job, and unless a pod has had them, the files that came with it.
@@ -28,7 +40,7 @@ pub fn of_the_job(folder: &RunFolder) -> io::Result<File> {
     pack(folder, &roots)
 }
 
-/// Packs the agent's session and workspace.
+/// Packs the agent's session, its workspace and its change, with the files' times and modes.
 pub fn of_the_session(folder: &RunFolder) -> io::Result<File> {
     let roots = session_paths(&folder.private);
     for root in &roots {
@@ -80,4 +92,40 @@ fn pack(folder: &RunFolder, roots: &[PathBuf]) -> io::Result<File> {
 
 pub fn unpack(archive: impl Read, home: &Path) -> io::Result<()> {
     tar::Archive::new(GzDecoder::new(archive)).unpack(home)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::{Duration, SystemTime};
+
+    use super::*;
+    use crate::layout::Home;
+
+    #[test]
+    fn a_session_has_the_change_and_the_copy_but_not_the_clean_copy() {
+        let (here, there) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        fs::create_dir_all(here.path().join("runs/r")).unwrap();
+        let folder = Home::at(here.path()).unwrap().get("r").unwrap();
+        let time = SystemTime::UNIX_EPOCH + Duration::from_secs(1_000_000_000);
+        let kept = ["change/0.after", "undo/contents", "copy/start/a", "copy/work/a", "copy/listing.bin"];
+        for name in kept.iter().chain(&["copy/clean/a"]) {
+            let path = folder.private.path().join(name);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            let file = File::create(path).unwrap();
+            file.set_permissions(Permissions::from_mode(0o750)).unwrap();
+            file.set_modified(time).unwrap();
+        }
+
+        unpack(of_the_session(&folder).unwrap(), there.path()).unwrap();
+        let private = there.path().join("private/r");
+        for name in kept {
+            let found = private.join(name).metadata().unwrap();
+            assert_eq!(
+                (found.permissions().mode() & 0o777, found.modified().unwrap()),
+                (0o750, time),
+                "{name}"
+            );
+        }
+        assert!(!private.join("copy/clean").exists());
+    }
 }

@@ -28,6 +28,8 @@ pub enum Error {
     Ambiguous { prefix: String, matches: String },
     #[error("line {line} does not follow from the journal that is stored here")]
     Diverged { line: u64 },
+    #[error("run {0} holds what it takes to put right an interrupted apply or undo")]
+    HalfApplied(String),
     #[error("run {run} {sign}, which needs a newer shotclock")]
     LaterRelease { run: String, sign: LaterRelease },
 }

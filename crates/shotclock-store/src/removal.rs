@@ -18,7 +18,7 @@ const LOCK_RETRY: Duration = Duration::from_millis(5);
 
 impl RunFolder {
     /// Deletes the run if it has ended and has no runner. Returns whether it did. A run with a damaged journal
-    /// and no record counts as ended, and one of a later release is an error.
+    /// and no record counts as ended, and one of a later release or with a half-done apply is an error.
     ///
     /// It holds the journal's lock from the look to the removal, so a `resume` comes wholly before or after.
     pub fn remove_if_ended(&self) -> Result<bool> {
@@ -34,6 +34,9 @@ impl RunFolder {
         }
         if !self.dir.exists() || self.is_leased() || !self.has_ended()? {
             return Ok(false);
+        }
+        if self.private.delivery_intent().exists() {
+            return Err(Error::HalfApplied(self.id.clone()));
         }
         self.remove()?;
         Ok(true)

@@ -15,6 +15,7 @@ mod git;
 mod git_config;
 pub mod history;
 mod paths;
+mod prune;
 mod repository;
 mod settings;
 
@@ -27,5 +28,6 @@ pub use self::direct::{
 pub use self::folder_lock::FolderLock;
 pub use self::git::{Env, GitCommand, GitError, GitFailure, GitRunner};
 pub use self::paths::with_home;
+pub use self::prune::prune_workspaces;
 pub use self::repository::{Repository, UnsharedGitDir};
 pub use self::settings::GitSettings;

@@ -58,6 +58,18 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Print a run's change as a patch
+    Diff {
+        #[command(flatten)]
+        which: Which,
+        /// Print only the lines added and removed in each file
+        #[arg(long)]
+        stat: bool,
+    },
+    /// Merge a run's change into your folder, all of it or nothing
+    Apply(Which),
+    /// Take an applied change back out, and keep your later edits
+    Undo(Which),
     /// Give the agent a message, also in mid-turn
     Send {
         #[command(flatten)]
@@ -104,6 +116,8 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Delete a run that has ended
+    Rm(Which),
     /// Delete runs that ended long ago
     Prune {
         /// How long ago, such as 30d
@@ -136,6 +150,23 @@ pub enum Command {
     Manual { folder: PathBuf },
     #[command(name = shotclock_server::START_QUEUED, hide = true)]
     StartQueued { run: String },
+}
+
+impl Command {
+    /// Whether it is a person's or a server's command about runs, and not one from inside a run.
+    pub fn touches_runs(&self) -> bool {
+        !matches!(
+            self,
+            Self::Init
+                | Self::Completions { .. }
+                | Self::Manual { .. }
+                | Self::Left
+                | Self::Check
+                | Self::GiveUp { .. }
+                | Self::PlayScript(_)
+                | Self::Bridge { .. }
+        )
+    }
 }
 
 #[derive(Debug, Args)]

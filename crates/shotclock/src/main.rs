@@ -15,11 +15,14 @@ use shotclock_client::http;
 use shotclock_core::outcome::Outcome;
 use shotclock_runner::StartError;
 use shotclock_runner::offline::OfflineError;
+use shotclock_runner::offline::delivery::{ApplyError, DeliveryError};
 
 use crate::view::style::{BAD, paint};
 
 /// The exit code of a mistake in a job or on the command line. clap uses the same.
 const MISTAKE: u8 = 2;
+/// The exit code of an apply or an undo that has met a conflict.
+const CONFLICT: u8 = 1;
 
 fn main() -> ExitCode {
     shotclock_sandbox::become_keeper_if_asked();
@@ -32,8 +35,24 @@ fn main() -> ExitCode {
         if view::github::is_actions() {
             view::github::report_error(&error);
         }
-        ExitCode::from(if is_the_machines_fault(&error) { Outcome::RunnerError.exit_code() } else { MISTAKE })
+        ExitCode::from(exit_code(&error))
     })
+}
+
+fn exit_code(error: &anyhow::Error) -> u8 {
+    let fault = Outcome::RunnerError.exit_code();
+    match error.downcast_ref() {
+        Some(ApplyError::Delivery(DeliveryError::Conflict { .. })) => CONFLICT,
+        Some(ApplyError::Delivery(DeliveryError::NotApplied | DeliveryError::AppliedElsewhere { .. })) => {
+            MISTAKE
+        }
+        Some(
+            ApplyError::Delivery(_)
+            | ApplyError::Offline(OfflineError::Store(shotclock_store::Error::Io { .. })),
+        ) => fault,
+        _ if is_the_machines_fault(error) => fault,
+        _ => MISTAKE,
+    }
 }
 
 /// Whether `error` is no mistake of the user's, so that the same command may work later.

@@ -5,11 +5,15 @@ use shotclock_core::job::{Cause, JobError, Kind};
 use shotclock_core::resumption::ResumeError;
 use shotclock_runner::StartError;
 use shotclock_runner::offline::OfflineError;
+use shotclock_runner::offline::delivery::ApplyError;
 
 /// The whole of what to tell the user about `error`.
 pub fn message(error: &anyhow::Error) -> String {
     if let Some(error) = job_error(error) {
         return error.to_string();
+    }
+    if let Some(remedy) = error.downcast_ref().and_then(remedy_for_apply) {
+        return format!("{error:#}; {remedy}");
     }
     match error.downcast_ref().and_then(remedy) {
         Some(remedy) => format!("{error:#}; {remedy}"),
@@ -37,6 +41,19 @@ pub fn job_error(error: &anyhow::Error) -> Option<JobError> {
         _ => {}
     }
     Some(error)
+}
+
+fn remedy_for_apply(error: &ApplyError) -> Option<String> {
+    Some(match error {
+        ApplyError::Live { run } => format!("`shotclock wait {run}` waits for it"),
+        ApplyError::Elsewhere { run } | ApplyError::NoWorkTree { run } => {
+            format!("`shotclock diff {run}` prints a patch for `git apply`")
+        }
+        ApplyError::Direct { run } | ApplyError::Tampered { run } => {
+            format!("`shotclock diff {run}` shows what it did")
+        }
+        _ => return None,
+    })
 }
 
 fn remedy(error: &OfflineError) -> Option<&'static str> {

@@ -1,5 +1,6 @@
 //! Git under a keeper, on a clock.
 
+use std::io;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -10,7 +11,7 @@ use shotclock_workspace::{Env, GitCommand, GitFailure, GitRunner};
 use super::host::Environment;
 use super::sandbox::Sandbox;
 use crate::cancel::Cancels;
-use crate::process::{Captured, HelperExit, Stderr, Stream, run_to_end};
+use crate::process::{Captured, HelperExit, Process, Stderr, Stream, run_to_end};
 
 /// Runs git for one task, with one `hooks.timeout` for all its calls.
 pub(crate) struct TimedGit<'a> {
@@ -53,27 +54,45 @@ impl GitRunner for TimedGit<'_> {
         self.environment.host_env()
     }
 
-    async fn run(&self, command: GitCommand<'_>, mut stdout: impl FnMut(&[u8])) -> Result<(), GitFailure> {
-        let program = Program {
-            argv: ["git"].iter().chain(command.args).map(|arg| arg.to_string()).collect(),
-            env: command.env.clone(),
-            dir: command.dir.into(),
-            confinement: self.confinement.clone(),
-        };
-        let mut stderr = Captured::default();
-        let sink = |stream, bytes: &[u8]| match stream {
-            Stream::Stdout => stdout(bytes),
-            Stream::Stderr => stderr.push(bytes),
-        };
+    async fn run(&self, command: GitCommand<'_>, stdout: impl FnMut(&[u8])) -> Result<(), GitFailure> {
+        let program = Program { confinement: self.confinement.clone(), ..git_program(&command) };
         let interrupt = self.cancels.beyond(self.cancels_seen);
         let limit = self.until.saturating_duration_since(Instant::now());
         let spawned = self.environment.spawn(&program, Stderr::Separate, None);
-        match run_to_end(spawned, command.stdin, limit, interrupt, sink).await {
-            HelperExit::Exited(Exit::SUCCESS) => Ok(()),
-            HelperExit::Exited(exit) => Err(GitFailure::Exited { exit, stderr: stderr.last_words() }),
-            HelperExit::Interrupted => Err(GitFailure::Cancelled),
-            HelperExit::TimedOut => Err(GitFailure::TimedOut(self.timeout)),
-            HelperExit::NotStarted(error) => Err(GitFailure::NotStarted(error.to_string())),
+        match wait_for_git(spawned, command.stdin, limit, interrupt, stdout).await {
+            Err(GitFailure::TimedOut(_)) => Err(GitFailure::TimedOut(self.timeout)),
+            result => result,
         }
+    }
+}
+
+/// `command`, unconfined.
+pub(crate) fn git_program(command: &GitCommand<'_>) -> Program {
+    Program {
+        argv: ["git"].iter().chain(command.args).map(|arg| arg.to_string()).collect(),
+        env: command.env.clone(),
+        dir: command.dir.into(),
+        confinement: None,
+    }
+}
+
+pub(crate) async fn wait_for_git(
+    spawned: io::Result<Process>,
+    stdin: Vec<u8>,
+    limit: Duration,
+    interrupt: impl Future,
+    mut stdout: impl FnMut(&[u8]),
+) -> Result<(), GitFailure> {
+    let mut stderr = Captured::default();
+    let sink = |stream, bytes: &[u8]| match stream {
+        Stream::Stdout => stdout(bytes),
+        Stream::Stderr => stderr.push(bytes),
+    };
+    match run_to_end(spawned, stdin, limit, interrupt, sink).await {
+        HelperExit::Exited(Exit::SUCCESS) => Ok(()),
+        HelperExit::Exited(exit) => Err(GitFailure::Exited { exit, stderr: stderr.last_words() }),
+        HelperExit::Interrupted => Err(GitFailure::Cancelled),
+        HelperExit::TimedOut => Err(GitFailure::TimedOut(limit)),
+        HelperExit::NotStarted(error) => Err(GitFailure::NotStarted(error.to_string())),
     }
 }

@@ -10,8 +10,8 @@ mod sandbox;
 mod variables;
 
 pub use self::agent_files::{AgentFiles, ReportStatus};
-pub(crate) use self::git::TimedGit;
+pub(crate) use self::git::{TimedGit, git_program, wait_for_git};
 pub(crate) use self::host::Environment;
 pub(crate) use self::sandbox::{GatewayNotices, NewSandbox, Sandbox, sign_in_for_agent};
 pub use self::sandbox::{SandboxUnavailable, try_mode};
-pub(crate) use self::variables::Announcement;
+pub(crate) use self::variables::{Announcement, without_programs_from};

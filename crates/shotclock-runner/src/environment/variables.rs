@@ -135,12 +135,17 @@ fn inherit(env: &mut Env, name: &str) {
 /// The host's environment, less the folders on its `PATH` where a confined agent could put a program,
 /// such as those of a virtualenv in the workspace.
 pub(super) fn for_host(job: &Job, workspace: &Path) -> Env {
-    let mut env: Env = std::env::vars_os().collect();
+    let env: Env = std::env::vars_os().collect();
     if job.sandbox.mode == Mode::None {
         return env;
     }
     let mut writable: Vec<PathBuf> = job.sandbox.write.iter().flat_map(|path| path.canonicalize()).collect();
     writable.extend(workspace.canonicalize());
+    without_programs_from(&writable, env)
+}
+
+/// `env` with no folder on its `PATH` that is relative or lies in one of `writable`.
+pub(crate) fn without_programs_from(writable: &[PathBuf], mut env: Env) -> Env {
     let is_writable = |folder: &Path| {
         let mut existing = folder.ancestors().flat_map(Path::canonicalize);
         folder.is_relative() || existing.any(|real| writable.iter().any(|root| real.starts_with(root)))

@@ -14,6 +14,7 @@ use shotclock_core::journal::Event;
 use shotclock_sandbox::platform;
 use shotclock_store::audit::is_late_warning;
 use shotclock_store::{At, Hash, RunFolder, Tail, archive, entries_of, json_file, lines_of};
+use shotclock_workspace::change::Change;
 
 use super::follower::{Follower, Progress};
 use super::orders::take_orders;
@@ -227,14 +228,18 @@ impl Link {
         Ok(())
     }
 
-    /// Whether `event` brings a pod's run to a rest from which another pod may take it up.
+    /// Whether `event` brings a pod's run to a rest from which another pod may take it up, or with a change to keep.
     fn leaves_a_session(&self, event: &Event) -> bool {
-        let may_be_resumed = match event {
-            Event::RunEnded(ending) => !ending.outcome.is_fine(),
+        let is_needed = match event {
+            Event::RunEnded(ending) => !ending.outcome.is_fine() || self.has_a_change(),
             Event::RunParked { .. } => true,
             _ => false,
         };
-        self.address.is_pod && may_be_resumed
+        self.address.is_pod && is_needed
+    }
+
+    fn has_a_change(&self) -> bool {
+        matches!(Change::load(&self.folder.private.change()), Ok(Some(change)) if !change.is_empty())
     }
 
     fn upload_for(&self, event: &Event) -> http::Result<()> {

@@ -1,11 +1,14 @@
-//! What people can do to a run whether or not it has a runner: queue it, command it, resume it or end it.
+//! What people can do to a run whether or not it has a runner: queue it, command it, resume it, end it or apply it.
 //!
 //! Whoever holds the journal's lock is the runner. So of two commands that race, one acts and the other
 //! finds a live run.
 
 mod cancel;
 mod command;
+pub mod delivery;
 mod error;
+mod git;
+mod patch;
 pub mod pod;
 pub mod queue;
 mod resume;
@@ -14,5 +17,6 @@ mod takeover;
 pub use self::cancel::cancel;
 pub use self::command::{Done, command};
 pub use self::error::OfflineError;
+pub use self::patch::write_patch;
 pub use self::resume::{Taker, Woken, resume};
 pub use self::takeover::stored_job;

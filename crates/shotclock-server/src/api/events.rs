@@ -10,6 +10,7 @@ use axum::extract::{Query, State};
 use axum::http::HeaderMap;
 use axum::response::IntoResponse;
 use shotclock_client::api::{EventsQuery, Until};
+use shotclock_core::views::record::State as RunState;
 use shotclock_store::{LineHead, RunFolder, Tail, lines_of, seq_of};
 use tokio::sync::watch;
 use tokio::time::timeout_at;
@@ -125,7 +126,15 @@ impl Cursor {
                 "there is no event {seq} to go on from; the last is {last_seq}"
             )));
         }
-        Ok(Self { tail, reached: reached_by(&last_line), is_mid_line: false })
+        let reached = match reached_by(&last_line) {
+            Some(reached) => reached,
+            None => match folder.read()?.state {
+                RunState::Ended => Until::End,
+                RunState::Parked => Until::Rest,
+                _ => Until::Now,
+            },
+        };
+        Ok(Self { tail, reached, is_mid_line: false })
     }
 
     /// `None` at the journal's end. The read nearly always comes from the page cache, and so is quicker on
@@ -154,7 +163,7 @@ impl Cursor {
     /// Adds a line or a part of one, after the event's field names if it is the line's start.
     fn push_piece(&mut self, frame: &mut Vec<u8>, piece: &[u8]) {
         if !self.is_mid_line {
-            self.reached = reached_by(piece);
+            self.reached = reached_by(piece).unwrap_or(self.reached);
             match seq_of(piece) {
                 Some(seq) => _ = write!(frame, "id: {seq}\ndata: "),
                 // A damaged line goes out as a comment.
@@ -165,11 +174,13 @@ impl Cursor {
     }
 }
 
-fn reached_by(line: &[u8]) -> Until {
+/// `None` for a line that leaves the run as it was, also if that is at rest.
+fn reached_by(line: &[u8]) -> Option<Until> {
     match LineHead::parse(line).and_then(LineHead::kind) {
-        Some("run_ended") => Until::End,
-        Some("run_parked") => Until::Rest,
-        _ => Until::Now,
+        Some("run_ended") => Some(Until::End),
+        Some("run_parked") => Some(Until::Rest),
+        Some("delivery") => None,
+        _ => Some(Until::Now),
     }
 }
 

@@ -102,7 +102,15 @@ pub(super) async fn delete(State(app): State<SharedApp>, params: PathParams) -> 
     let Some(folder) = app.home.get(id) else {
         return Err(Problem::not_found(format!("no run has the whole id {id:?}")));
     };
-    if !blocking(move || folder.remove_if_ended()).await? {
+    let home = app.home.clone();
+    let remove = move || {
+        // The run may hold all that can put right an apply whose runner was killed.
+        for warning in shotclock_runner::offline::delivery::recover(&home) {
+            tracing::warn!("{warning}");
+        }
+        folder.remove_if_ended()
+    };
+    if !blocking(remove).await? {
         return Err(Problem::conflict(format!("run {id} has not ended; cancel it first")));
     }
     Ok(StatusCode::NO_CONTENT)

@@ -115,6 +115,7 @@ impl From<StoreError> for Problem {
             StoreError::IdInUse(_)
             | StoreError::Ambiguous { .. }
             | StoreError::LaterRelease { .. }
+            | StoreError::HalfApplied(_)
             | StoreError::Diverged { .. } => Self::conflict(error),
             _ => Self::internal(error),
         }

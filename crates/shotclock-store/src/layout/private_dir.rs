@@ -63,6 +63,11 @@ impl PrivateDir {
         self.0.join("undo")
     }
 
+    /// The steps of an apply or an undo, from before the first until it has cleaned up.
+    pub fn delivery_intent(&self) -> PathBuf {
+        self.undo().join("intent.json")
+    }
+
     /// The ignored files that the agent wrote, if it changed nothing else.
     pub fn dropped(&self) -> PathBuf {
         self.0.join("dropped")

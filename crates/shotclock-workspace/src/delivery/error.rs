@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use shotclock_core::text::{list_some, spell_out_hidden};
+use shotclock_core::text::{list_some, path_on_one_line};
 
 use crate::git::GitFailure;
 
@@ -58,5 +58,5 @@ pub(super) fn list(paths: &[PathBuf]) -> String {
 }
 
 pub(super) fn shown(path: &Path) -> String {
-    spell_out_hidden(&path.to_string_lossy()).replace('\n', "\\n")
+    path_on_one_line(&path.to_string_lossy())
 }

@@ -9,7 +9,6 @@ use super::Applied;
 use super::contents::{Catalog, Contents};
 use super::files::{FileEdit, FolderRecord};
 use super::git::GitEdits;
-use super::marker::intent_path;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct History {
@@ -56,7 +55,7 @@ pub fn applied(run: &RunFolder) -> Result<Option<Applied>> {
 
 /// Frees what no undo needs, once no transaction of `run` is under way.
 pub(super) fn drop_unused(run: &RunFolder) -> Result<()> {
-    if intent_path(run).exists() {
+    if run.private.delivery_intent().exists() {
         return Ok(());
     }
     let history = History::load(&History::path(run))?;

@@ -30,14 +30,14 @@ pub(super) fn marked_runs(home: &Home) -> Vec<RunFolder> {
     runs
 }
 
-/// Where a transaction lists its steps, from before the first until it has cleaned up.
-pub(super) fn intent_path(run: &RunFolder) -> PathBuf {
-    run.private.undo().join("intent.json")
+/// Whether any run is marked. It lists one folder.
+pub fn may_need_recovery(home: &Home) -> bool {
+    fs::read_dir(folder(home)).is_ok_and(|mut entries| entries.next().is_some())
 }
 
 /// Says that the record of `run` tells whether its change is applied. The caller holds the run's journal.
 pub fn acknowledge(home: &Home, run: &RunFolder) {
-    if !intent_path(run).exists() {
+    if !run.private.delivery_intent().exists() {
         // A marker that stays costs the next command one more look.
         _ = fs::remove_file(folder(home).join(&run.id));
     }

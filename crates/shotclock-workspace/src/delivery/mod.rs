@@ -22,7 +22,7 @@ use shotclock_store::{Home, RunFolder};
 
 pub use self::error::{Conflict, DeliveryError};
 pub use self::history::applied;
-pub use self::marker::acknowledge;
+pub use self::marker::{acknowledge, may_need_recovery};
 pub use self::recovery::{Recovered, recover};
 use crate::change::Change;
 use crate::git::GitRunner;

@@ -9,7 +9,7 @@ use super::files::Tree;
 use super::git::repository_at;
 use super::history::drop_unused;
 use super::lock::lock_folder;
-use super::marker::{intent_path, marked_runs};
+use super::marker::marked_runs;
 use super::transaction::{Intent, Reach, Transaction};
 use crate::git::GitRunner;
 use crate::repository::Repository;
@@ -36,10 +36,12 @@ pub async fn recover(home: &Home, git: &impl GitRunner) -> Vec<Recovered> {
 }
 
 async fn recover_run(home: &Home, run: &RunFolder, git: &impl GitRunner) -> Result<Vec<String>> {
-    let Some(intent) = json_file::read::<Intent>(&intent_path(run))? else { return Ok(Vec::new()) };
+    let Some(intent) = json_file::read::<Intent>(&run.private.delivery_intent())? else {
+        return Ok(Vec::new());
+    };
     if !intent.root.try_exists().unwrap_or(true) {
         // The folder is gone, and with it all that there was to put right.
-        remove_tree(&intent_path(run))?;
+        remove_tree(&run.private.delivery_intent())?;
         return Ok(Vec::new());
     }
     let repository = if intent.is_in_git { repository_at(&intent.root) } else { None };
@@ -67,7 +69,7 @@ async fn end_abandoned(
     repository: Option<&Repository>,
     runner: &impl GitRunner,
 ) -> Result<Vec<String>> {
-    let intent = json_file::read::<Intent>(&intent_path(run))?;
+    let intent = json_file::read::<Intent>(&run.private.delivery_intent())?;
     let Some(intent) = intent.filter(|intent| intent.root == root) else { return Ok(Vec::new()) };
     let transaction = Transaction { run, runner, tree: &Tree::open(root)?, repository, intent: &intent };
     let warnings = transaction.end(Reach::Refs).await?;

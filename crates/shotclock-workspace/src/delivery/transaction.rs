@@ -19,7 +19,7 @@ use super::error::{DeliveryError, Result};
 use super::files::{FilePlan, Swap, Tree};
 use super::git::{GitEdits, IndexSwap, UserGit, remove_stale_locks, roll_back_refs, update_refs};
 use super::history::History;
-use super::marker::{self, intent_path};
+use super::marker;
 use crate::git::GitRunner;
 use crate::repository::Repository;
 
@@ -78,7 +78,7 @@ impl<R: GitRunner> Transaction<'_, R> {
         let index = self.index(git.as_ref());
         contents.sync()?;
         marker::set(home, self.run)?;
-        json_file::write(&intent_path(self.run), self.intent)?;
+        json_file::write(&self.run.private.delivery_intent(), self.intent)?;
         self.files().stage(contents)?;
         if let Some(index) = &index {
             index.stage().await?;
@@ -120,7 +120,7 @@ impl<R: GitRunner> Transaction<'_, R> {
         if History::load(&History::path(self.run))?.token == self.intent.token {
             self.files().prune();
         }
-        remove_tree(&intent_path(self.run))?;
+        remove_tree(&self.run.private.delivery_intent())?;
         Ok(warnings)
     }
 

@@ -1,16 +1,16 @@
-//! `shotclock ls` and `shotclock prune`.
+//! `shotclock ls`, `shotclock rm` and `shotclock prune`.
 
 use std::io::{self, Write};
 
-use anyhow::Result;
+use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
 use shotclock_core::text::count;
 use shotclock_core::time::{Period, ago, brief};
 use shotclock_core::usage::cost;
-use shotclock_core::views::record::Record;
+use shotclock_core::views::record::{Record, State};
 
 use super::print_json;
-use crate::site::{self, Local, Remote};
+use crate::site::{self, Local, Remote, Site};
 use crate::view;
 use crate::view::style::{self, DIM, PLAIN, paint};
 use crate::view::table::Table;
@@ -50,6 +50,22 @@ pub fn ls(all: bool, json: bool) -> Result<()> {
     Ok(())
 }
 
+pub fn rm(site: &dyn Site, run: &str) -> Result<()> {
+    ensure!(!run.contains('/'), "only a run in the state folder can be removed; give its id, and not a path");
+    // Looking ends a run whose wait has expired. A damaged run has no record, and can be removed all the same.
+    let record = site.record(run);
+    if site.remove(run)? {
+        return Ok(writeln!(io::stdout(), "removed run {run}")?);
+    }
+    let record = record?;
+    if record.state == State::Ended {
+        bail!(
+            "run {run} was not removed; if its on_end hook or another command is acting on it, try again later"
+        );
+    }
+    bail!("run {run} has not ended ({}); end it first with `shotclock cancel {run}`", record.status())
+}
+
 pub fn prune(older_than: Period) -> Result<()> {
     let site = site::current()?;
     let cutoff = Timestamp::now() - older_than.0;
@@ -57,7 +73,9 @@ pub fn prune(older_than: Period) -> Result<()> {
     let mut removed = 0;
     // A damaged run has no record to be listed by. It goes first, so that the listing does not warn of it.
     if Remote::from_env()?.is_none() {
-        removed += Local::locate()?.remove_damaged(older_than.0)?;
+        let local = Local::locate()?;
+        removed += local.remove_damaged(older_than.0)?;
+        shotclock_runner::prune_workspaces(&local.0, older_than.0)?;
     }
     let (records, _) = site.records(None)?;
     for Record { run, .. } in records.iter().filter(|record| is_old(record)) {

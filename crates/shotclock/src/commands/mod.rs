@@ -1,5 +1,6 @@
 //! One function for each command.
 
+mod delivery;
 mod doctor;
 mod init;
 mod inside;
@@ -28,6 +29,13 @@ use crate::site::{self, Site};
 use crate::view::{self, summary};
 
 pub fn dispatch(command: Command) -> Result<ExitCode> {
+    if command.touches_runs() {
+        let warnings = delivery::recover();
+        // A server takes anything on its runner's stderr for a refusal to start.
+        if !matches!(command, Command::StartQueued { .. }) {
+            delivery::warn_of(&warnings);
+        }
+    }
     match command {
         Command::Run(args) => return run::run(args),
         Command::Wait { which, json } => {
@@ -48,6 +56,10 @@ pub fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Logs { which, follow, json } => {
             with_run(&which, |site, run| logs::logs(site, run, follow, json))
         }
+        Command::Diff { which, stat } => with_run(&which, |site, run| delivery::diff(site, run, stat)),
+        Command::Apply(which) => delivery::apply(&which),
+        Command::Undo(which) => delivery::undo(&which),
+        Command::Rm(which) => with_run(&which, list::rm),
         Command::Send { which, text, id } => people::send(&which, text, id),
         Command::Approve(pending) => people::decide(pending, Decision::Allow),
         Command::Deny { pending, reason } => people::decide(pending, Decision::Deny { reason }),

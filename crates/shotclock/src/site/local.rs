@@ -1,6 +1,5 @@
 //! The runs under `SHOTCLOCK_HOME`.
 
-use std::fmt::Display;
 use std::io::Write;
 use std::time::Duration;
 
@@ -14,7 +13,7 @@ use shotclock_runner::offline::{self, Done, Taker, Woken};
 use shotclock_store::{Error as StoreError, Home, RunFolder, Tail};
 
 use super::{Lines, Reach, Site};
-use crate::view::style::{WARN, paint};
+use crate::view::warn;
 
 /// Polled, because a user has only a few inotify instances and a fleet would use them up.
 const POLL: Duration = Duration::from_millis(50);
@@ -46,19 +45,15 @@ impl Local {
     }
 }
 
-/// A run of a later release is reported, and does not keep the others from being removed.
+/// A run that has to stay is reported, and does not keep the others from being removed.
 fn was_removed(removal: shotclock_store::Result<bool>) -> Result<bool> {
     match removal {
-        Err(error @ StoreError::LaterRelease { .. }) => {
+        Err(error @ (StoreError::LaterRelease { .. } | StoreError::HalfApplied(_))) => {
             warn(format_args!("{error}, so it is kept"));
             Ok(false)
         }
         removal => Ok(removal?),
     }
-}
-
-fn warn(message: impl Display) {
-    _ = writeln!(anstream::stderr(), "{} {message}", paint(WARN, "warning:"));
 }
 
 /// Whether the run has ended or parked, so that nothing more happens to it unless a person acts.
@@ -142,6 +137,10 @@ impl Site for Local {
 
     fn page(&self, run: &str) -> Result<String> {
         Ok(shotclock_server::standalone_page(&self.folder(run)?)?)
+    }
+
+    fn patch(&self, run: &str, out: &mut dyn Write) -> Result<()> {
+        Ok(offline::write_patch(&self.folder(run)?, out)?)
     }
 
     fn audit(&self, run: &str) -> Result<Audit> {

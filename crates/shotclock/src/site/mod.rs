@@ -4,6 +4,8 @@ mod local;
 mod packing;
 mod remote;
 
+use std::io::Write;
+
 use anyhow::Result;
 use shotclock_client::api::Audit;
 use shotclock_core::command::Command;
@@ -35,6 +37,8 @@ pub trait Site {
     fn wait(&self, run: &str) -> Result<Record>;
     fn journal(&self, run: &str, reach: Reach, lines: Lines<'_>) -> Result<()>;
     fn page(&self, run: &str) -> Result<String>;
+    /// Writes the run's change as a patch. A run with no change writes nothing.
+    fn patch(&self, run: &str, out: &mut dyn Write) -> Result<()>;
     fn audit(&self, run: &str) -> Result<Audit>;
     fn command(&self, run: &str, command: Command) -> Result<Done>;
     fn cancel(&self, run: &str) -> Result<()>;

@@ -16,7 +16,7 @@ use shotclock_core::job::Draft;
 use shotclock_core::resumption::Changes;
 use shotclock_core::views::record::{Record, State};
 use shotclock_runner::offline::{Done, Woken};
-use shotclock_store::seq_of;
+use shotclock_store::{RunFolder, seq_of};
 
 use super::packing::{self, FileAccess};
 use super::{Lines, Reach, Site};
@@ -181,6 +181,13 @@ impl Site for Remote {
 
     fn page(&self, run: &str) -> Result<String> {
         Ok(std::io::read_to_string(self.client.open(&format!("/runs/{run}?file=true"))?)?)
+    }
+
+    fn patch(&self, run: &str, out: &mut dyn Write) -> Result<()> {
+        match self.client.open(&path(run, &format!("/files/{}", RunFolder::PATCH))) {
+            Err(error) if error.status() == Some(404) => Ok(()),
+            patch => Ok(std::io::copy(&mut patch?, out).map(drop)?),
+        }
     }
 
     fn audit(&self, run: &str) -> Result<Audit> {

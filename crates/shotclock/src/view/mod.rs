@@ -3,6 +3,7 @@
 pub mod github;
 pub mod live;
 mod next;
+pub mod patch;
 mod prompt;
 mod status_line;
 pub mod style;
@@ -10,6 +11,8 @@ pub mod summary;
 pub mod table;
 pub mod transcript;
 
+use std::fmt::Display;
+use std::io::Write;
 use std::os::fd::AsFd;
 use std::sync::LazyLock;
 
@@ -17,7 +20,7 @@ use anstream::adapter::strip_str;
 use shotclock_core::text::inert;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use self::style::{DIM, paint};
+use self::style::{DIM, WARN, paint};
 
 /// The columns before the text of a labelled row.
 const LABEL_WIDTH: usize = 12;
@@ -26,6 +29,10 @@ const SEPARATOR: &str = " · ";
 /// The columns of a terminal. Any other stream has no limit.
 pub fn width_of(stream: impl AsFd) -> usize {
     terminal_size::terminal_size_of(stream).map_or(usize::MAX, |(width, _)| width.0.into())
+}
+
+pub fn warn(message: impl Display) {
+    _ = writeln!(anstream::stderr(), "{} {message}", paint(WARN, "warning:"));
 }
 
 /// An agent's words, with nothing in them that a terminal or a CI log would act on.

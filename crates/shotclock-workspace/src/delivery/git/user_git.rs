@@ -15,16 +15,6 @@ use crate::repository::Repository;
 /// What `git -c` sets.
 const SETTINGS: &str = "'core.hooksPath=/dev/null' 'core.fsmonitor=false' 'pack.writeReverseIndex=false'";
 
-/// What each operation keeps in the git folder while it waits for the user.
-const OPERATIONS: [(&str, &str); 6] = [
-    ("rebase-merge", "rebase"),
-    ("rebase-apply", "rebase"),
-    ("MERGE_HEAD", "merge"),
-    ("CHERRY_PICK_HEAD", "cherry-pick"),
-    ("REVERT_HEAD", "revert"),
-    ("sequencer", "cherry-pick or revert"),
-];
-
 /// The repository whose top is `root`.
 pub(in crate::delivery) fn repository_at(root: &Path) -> Option<Repository> {
     // No sandbox is given these folders, so it does not matter where they are.
@@ -86,11 +76,9 @@ impl<'a, R: GitRunner> UserGit<'a, R> {
 
     /// Refuses a work tree that is on another branch than at the start, or in the middle of something.
     pub async fn check_head(&self, start: &Head) -> Result<()> {
-        let Repository { top, own, .. } = self.repository;
-        for (name, operation) in OPERATIONS {
-            if own.join(name).exists() {
-                return Err(Conflict::UnderWay(operation).at(top));
-            }
+        let top = &self.repository.top;
+        if let Some(operation) = self.repository.operation_under_way() {
+            return Err(Conflict::UnderWay(operation).at(top));
         }
         let branch = self.current_branch().await?;
         if branch == start.branch {
