@@ -97,6 +97,19 @@ impl GitSettings {
         self.0.iter().any(|setting| setting.key.starts_with("filter."))
     }
 
+    pub(crate) fn has_filters_beside_lfs(&self) -> bool {
+        self.0.iter().any(|setting| setting.section() == "filter" && !setting.key.starts_with("filter.lfs."))
+    }
+
+    /// The length of an object's id, in hexadecimal digits.
+    pub(crate) fn id_length(&self) -> usize {
+        if self.get("extensions.objectformat") == Some("sha256") { 64 } else { 40 }
+    }
+
+    pub(crate) fn is_partial_clone(&self) -> bool {
+        self.of(Scope::Repository).any(|setting| matches!(setting.name(), "promisor" | "partialclone"))
+    }
+
     /// The user's own list of files to ignore in every repository.
     pub fn global_ignores(&self) -> Vec<u8> {
         self.global_file("core.excludesfile", "git/ignore")

@@ -18,7 +18,7 @@ use super::refs::{Refs, Target};
 use super::start::{Captured, History, Stamp};
 use crate::git::{Git, GitError, GitRunner, path_of, records};
 use crate::repository::Repository;
-use crate::settings::{GitSettings, Scope};
+use crate::settings::GitSettings;
 
 /// How many repositories are captured at once.
 const AT_ONCE: usize = 8;
@@ -123,19 +123,16 @@ impl Capture<'_> {
             None => self.settings,
         };
         let refs = read_refs(git, repository).await?;
-        let is_other_filter = |key: &str| key.starts_with("filter.") && !key.starts_with("filter.lfs.");
-        let is_sha256 = |key: &str, value: &str| key == "extensions.objectformat" && value == "sha256";
-        let has_sha256 =
-            settings.of(Scope::Repository).any(|setting| is_sha256(&setting.key, &setting.value));
         let mut captured = Captured {
             number,
             tree: found.tree.clone(),
             git_dir: found.git_dir.clone(),
             stores: stores_of(repository, settings, self.root),
             head: refs.checked_out(),
-            id_length: if has_sha256 { 64 } else { 40 },
+            id_length: settings.id_length(),
             index: None,
-            has_other_filters: settings.all().iter().any(|setting| is_other_filter(&setting.key)),
+            is_partial: settings.is_partial_clone(),
+            has_other_filters: settings.has_filters_beside_lfs(),
         };
 
         let folder = captured.folder_in(self.template);

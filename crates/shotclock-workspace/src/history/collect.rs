@@ -139,7 +139,9 @@ impl History {
             let link = objects.join("pack/agent.pack");
             create_parent(&link)?;
             std::os::unix::fs::symlink(request.pack, &link).at("create", &link)?;
-            git.text(&["index-pack", "--strict", "pack/agent.pack"]).await?;
+            // A new tree may name a blob that a partial clone never fetched. The next step finds any other gap.
+            let checks = if top.is_partial { "--fsck-objects" } else { "--strict" };
+            git.text(&["index-pack", checks, "pack/agent.pack"]).await?;
         }
         git.output(&["rev-list", "--objects", "--quiet", "--ignore-missing", "--stdin"], range.clone())
             .await?;

@@ -20,7 +20,7 @@ use crate::repository::text_of;
 /// What the template has for itself alone, or in a form for each purpose.
 const NOT_COPIED: [&str; 3] = ["config", "hooks", "lfs"];
 /// Without this hook, a push would leave out the content of LFS files.
-const LFS_PRE_PUSH: &str = "#!/bin/sh\nexec git lfs pre-push \"$@\"\n";
+const LFS_PRE_PUSH: &str = include_str!("lfs_pre_push.sh");
 
 /// Who will run git in a copy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

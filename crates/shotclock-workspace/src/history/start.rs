@@ -42,6 +42,8 @@ pub(super) struct Captured {
     /// The length of an object's id, in hexadecimal digits.
     pub id_length: usize,
     pub index: Option<Stamp>,
+    /// Whether it is a partial clone, which lacks some of the objects that its commits name.
+    pub is_partial: bool,
     /// Whether a filter other than LFS is configured.
     pub has_other_filters: bool,
 }

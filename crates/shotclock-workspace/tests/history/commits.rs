@@ -237,3 +237,19 @@ fn a_file_that_is_added_by_force_is_tracked() {
     let tracked = finish(fixture.history.tracked_by_agent(&fixture.git, &fixture.path("work")));
     assert_eq!(names(&tracked), [".gitmodules", "a", "lib", "tests/t", "x.log", "lib/l", "lib/y.log"]);
 }
+
+#[test]
+fn a_push_by_the_users_script_has_the_users_lfs_objects() {
+    let hook = "echo 'git lfs pre-push \"$@\"' > .git/hooks/pre-push; git init -q --bare ../remote";
+    let fixture = Fixture::with(&format!("{}; {hook}", commit_lfs_file("old"))).start();
+    fixture.copy("preview", Purpose::Host);
+    // In place of Git LFS, this names the object that it would upload, or prints its content.
+    let lfs = r#"
+        [ "$2" = --dry-run ] && exec echo "push $(sed -n s/oid.sha256://p big) => big"
+        cat .git/lfs/objects/*/*/*"#;
+    let script = format!(
+        "mkdir ../bin; echo '#!/bin/sh{lfs}' > ../bin/git-lfs; chmod +x ../bin/git-lfs
+         PATH=$PWD/../bin:$PATH git push -q ../remote HEAD"
+    );
+    assert_eq!(fixture.sh("preview", &script), "old");
+}

@@ -239,3 +239,23 @@ fn an_unfinished_operation_is_named() {
         assert_eq!(repository.operation_under_way(), None);
     }
 }
+
+#[test]
+fn a_partial_clone_that_lacks_files() {
+    for (filter, sparse) in
+        [("blob:none", "elsewhere"), ("blob:none", "--no-cone /a"), ("tree:0", "elsewhere")]
+    {
+        let fixture =
+            Fixture::with("echo b > b; git add b; git commit -qm b; git config uploadpack.allowFilter true");
+        fixture.sh(
+            "",
+            &format!("mv user source; git clone -q --no-local --no-checkout --filter={filter} source user"),
+        );
+        fixture
+            .sh("user", &format!("git sparse-checkout set {sparse}; git checkout -q main; rm -rf ../source"));
+        let fixture = fixture.start();
+        fixture.agent("echo more >> a; git commit -qam second; git gc -q");
+        fixture.copy_with_commits("clean", Purpose::Sandbox);
+        assert_eq!(fixture.sh("clean", "git log -1 --format=%s"), "second");
+    }
+}
