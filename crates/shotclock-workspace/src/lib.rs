@@ -23,7 +23,7 @@ pub use self::checkout::check_out;
 pub use self::config_files::ConfigFile;
 pub use self::direct::{
     Baseline, GitGuard, GuardReport, GuardedPaths, PatchError, PatchOptions, Snapshot, WorkspaceLock,
-    is_locked,
+    WrittenPatch, is_locked,
 };
 pub use self::folder_lock::FolderLock;
 pub use self::git::{Env, GitCommand, GitError, GitFailure, GitRunner};

@@ -44,7 +44,7 @@ impl Repository {
         if is_trusted { Ok(Some(repository)) } else { Err(UnsharedGitDir(repository.common)) }
     }
 
-    fn discover(workspace: &Path) -> Option<Self> {
+    pub(crate) fn discover(workspace: &Path) -> Option<Self> {
         let top = workspace.ancestors().find(|folder| folder.join(".git").exists())?;
         Self::at(top)
     }

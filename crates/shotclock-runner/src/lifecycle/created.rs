@@ -75,7 +75,9 @@ impl<'a> Created<'a> {
         }
 
         guards.paths = Arc::new(self.read_guarded_paths().await.map_err(|error| storage_fault(&error))?);
-        for path in guards.paths.protected.missing() {
+        let exists = |path: &std::path::Path| environment.workspace.join(path).symlink_metadata().is_ok();
+        let rules = shotclock_core::change::ChangeRules::new(&environment.plan.job.validate, exists);
+        for path in rules.unwrap_or_default().missing() {
             self.recorder.warn(format!("validate.protect names {}, which does not exist", path.display()));
         }
         if let Some(changes) = guards.tampering().await {
@@ -190,12 +192,12 @@ impl<'a> Created<'a> {
         let Environment { workspace, home, folder, .. } = self.environment;
         let git = TimedGit::on_host(self.environment, self.cancels);
         let baseline =
-            Baseline::new(&git, folder.private.git(), workspace, repository, settings, home.path());
+            Baseline::new(&git, folder.private.git(), workspace, Some(repository), settings, home.path());
         // A resumed run goes on from the baseline that its first runner took.
         if self.has_had_an_agent() && baseline.git_folder().exists() {
             return Some(baseline);
         }
-        match baseline.take(&git, repository, settings).await {
+        match baseline.take(&git, Some(repository), settings).await {
             Ok(()) => Some(baseline),
             Err(error) => {
                 self.recorder.warn(no_patch(&error));

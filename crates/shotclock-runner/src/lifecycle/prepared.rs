@@ -140,7 +140,10 @@ async fn write_patch(baseline: &Baseline, sandbox: &Sandbox<'_>, cancels: &Cance
         redactor: &environment.plan.redactor().without_shapes(),
     };
     let git = TimedGit::in_sandbox(sandbox, baseline.git_folder(), cancels);
-    baseline.write_patch(&git, &options).await.unwrap_or_else(|error| vec![no_patch(&error)])
+    match baseline.write_patch(&git, &options).await {
+        Ok(written) => written.warnings,
+        Err(error) => vec![no_patch(&error)],
+    }
 }
 
 pub(super) fn no_patch(error: &PatchError) -> String {

@@ -1,25 +1,27 @@
-//! `changes.patch`.
-//!
-//! The agent can write to the repository's configuration, and git runs programs that are named there. So
-//! the patch is made with a git folder of our own, which borrows the repository's objects and nothing
-//! else, and with plumbing that never enters a submodule.
+//! What a direct run has changed: its paths, its fingerprint and `changes.patch`.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
+use shotclock_core::change::{ChangedPath, Status};
+use shotclock_core::job::Job;
+use shotclock_core::journal::FileStat;
 use shotclock_core::text::list_some;
 use shotclock_store::redact::{Redacting, Redactor};
+use shotclock_store::{Hash, remove_tree};
 
-use crate::git::{Env, Git, GitError, GitRunner};
+use super::index::{Index, Unstaged, WorkTree, split};
+use super::own_git;
+use crate::git::{Git, GitError, GitRunner};
 use crate::repository::Repository;
 use crate::settings::GitSettings;
 
-/// The file that names the tree of the start, once the index has moved on from it.
+/// The file that names the tree of the start, once that has been written. It holds even where `index` differs.
 const TREE_FILE: &str = "baseline";
-/// How deep new repositories may lie inside each other.
-const MAX_NESTING: usize = 8;
+/// The folder for what one comparison needs.
+const SCRATCH: &str = "comparison";
 
 #[derive(Debug, thiserror::Error)]
 pub enum PatchError {
@@ -41,54 +43,66 @@ pub struct PatchOptions<'a> {
     pub redactor: &'a Redactor,
 }
 
+/// What there is to say about a patch that has been written.
+#[derive(Debug, Default)]
+pub struct WrittenPatch {
+    /// Every changed file, by its path in the patch. One that is binary or left out has no lines.
+    pub files: Vec<FileStat>,
+    pub warnings: Vec<String>,
+}
+
 /// The workspace as it was before the agent started, uncommitted changes included. It is kept as the
-/// index of our own git folder.
+/// index of our own git folder, and serves one comparison at a time.
 #[derive(Debug)]
 pub struct Baseline {
     git_folder: PathBuf,
-    workspace: PathBuf,
-    env: Env,
-    /// The way from the top of the repository to the workspace.
-    prefix: String,
-    /// The pathspec that leaves out the folder of all runs, if that is inside the workspace.
-    without_runs: Option<String>,
-    has_filters: bool,
-    /// An object id of the right length, for an entry that is only passing through the index.
-    any_id: String,
+    tree: WorkTree,
+}
+
+/// The tree of the start, and a scratch index in which the plain files are as they are now.
+struct Comparison<'a, R> {
+    start: String,
+    index: Index<'a, R>,
+    unstaged: Unstaged,
 }
 
 impl Baseline {
+    /// Whether the job's rules call for a baseline outside git, where taking one copies every file.
+    ///
+    /// Existing paths of `validate.protect` need none, since [`GuardedPaths`](super::GuardedPaths) has them.
+    pub fn is_needed_outside_git(job: &Job, workspace: &Path) -> bool {
+        let validate = &job.validate;
+        let has_globs =
+            validate.protect.iter().any(|entry| workspace.join(entry).symlink_metadata().is_err());
+        has_globs || !validate.only.is_empty() || validate.require_change
+    }
+
     /// The baseline that is kept in `git_folder`. [`Self::take`] fills that folder, once for each run.
     pub fn new(
         runner: &impl GitRunner,
         git_folder: PathBuf,
         workspace: &Path,
-        repository: &Repository,
+        repository: Option<&Repository>,
         settings: &GitSettings,
         runs_home: &Path,
     ) -> Self {
+        let top = repository.map_or(workspace, |repository| &repository.top);
         let mut env = runner.host_env();
         env.retain(|(name, _)| name == "PATH");
         env.push(("GIT_DIR".into(), git_folder.clone().into()));
-        env.push(("GIT_WORK_TREE".into(), repository.top.clone().into()));
+        env.push(("GIT_WORK_TREE".into(), top.into()));
         env.push(("GIT_CONFIG_GLOBAL".into(), "/dev/null".into()));
         env.push(("GIT_CONFIG_NOSYSTEM".into(), "1".into()));
 
-        let mut prefix = String::new();
-        for part in workspace.strip_prefix(&repository.top).unwrap_or(Path::new("")) {
-            prefix += &format!("{}/", part.display());
-        }
         let runs_inside = runs_home.strip_prefix(workspace).ok();
-        let id_length = if settings.get("extensions.objectformat") == Some("sha256") { 64 } else { 40 };
-        Self {
-            git_folder,
+        let tree = WorkTree {
             workspace: workspace.into(),
+            prefix: workspace.strip_prefix(top).unwrap_or(Path::new("")).into(),
             env,
-            prefix,
             without_runs: runs_inside.map(|path| format!(":(exclude,literal){}", path.display())),
             has_filters: settings.has_filters(),
-            any_id: "1".repeat(id_length),
-        }
+        };
+        Self { git_folder, tree }
     }
 
     pub fn git_folder(&self) -> &Path {
@@ -99,113 +113,156 @@ impl Baseline {
     pub async fn take(
         &self,
         runner: &impl GitRunner,
-        repository: &Repository,
+        repository: Option<&Repository>,
         settings: &GitSettings,
     ) -> Result<(), PatchError> {
-        _ = shotclock_store::remove_tree(&self.git_folder);
-        borrow_repository(&self.git_folder, repository, settings)
-            .map_err(|cause| PatchError::SetUp { folder: self.git_folder.clone(), cause })?;
-        let git = self.git(runner);
-        let changed = self.changed_files(&git, self.unfiltered()).await?;
-        Ok(self.stage(&git, changed).await?)
+        _ = remove_tree(&self.git_folder);
+        own_git::create(&self.git_folder, repository, settings).map_err(|cause| self.not_set_up(cause))?;
+        let index = Index::new(runner, &self.tree, &self.git_folder.join("index"));
+        let unstaged = index.unstaged().await?;
+        index.stage(&unstaged.plain).await?;
+        index.stage_hashes(&unstaged.filtered).await?;
+        Ok(index.stage_names(&unstaged.unreadable).await?)
     }
 
-    /// Writes the patch, and returns warnings. Call it once the agent's processes are gone.
+    /// The files and links that differ from the start, by their paths from the workspace.
+    pub async fn changed_paths(&self, runner: &impl GitRunner) -> Result<Vec<ChangedPath>, PatchError> {
+        let listed = self.list_changes(runner, "--name-status").await?;
+        let mut fields = split(&listed);
+        let mut paths = Vec::new();
+        while let (Some(letter), Some(path)) = (fields.next(), fields.next()) {
+            let status = match letter.to_str() {
+                Some("A") => Status::Added,
+                Some("D") => Status::Removed,
+                _ => Status::Changed,
+            };
+            paths.push(ChangedPath { path, status });
+        }
+        Ok(paths)
+    }
+
+    /// A text that is the same for as long as the files that count have the same names, kinds and content.
+    pub async fn fingerprint(&self, runner: &impl GitRunner) -> Result<String, PatchError> {
+        Ok(Hash::of(&self.list_changes(runner, "--raw").await?).to_string())
+    }
+
+    /// Call this once the agent's processes are gone.
     pub async fn write_patch(
         &self,
         runner: &impl GitRunner,
         options: &PatchOptions<'_>,
-    ) -> Result<Vec<String>, PatchError> {
-        let git = self.git(runner);
-        let mut warnings = Vec::new();
-        if self.has_filters {
-            let filtered = self.changed_files(&git, ":(exclude,attr:!filter)").await?;
-            if !filtered.is_empty() {
-                let names =
-                    list_some(String::from_utf8_lossy(&filtered).split_terminator('\0').map(String::from));
-                warnings
-                    .push(format!("changes.patch leaves out files that git filters, as with LFS: {names}"));
+    ) -> Result<WrittenPatch, PatchError> {
+        let Some(Comparison { start, index, unstaged }) = self.compare(runner).await? else {
+            fs::write(options.path, "")?;
+            return Ok(WrittenPatch::default());
+        };
+        let mut written =
+            WrittenPatch { files: count_lines(&index.git, &start).await?, warnings: Vec::new() };
+        let left_out =
+            [("git filters, as with LFS", unstaged.filtered), ("cannot be read", unstaged.unreadable)];
+        for (reason, paths) in left_out {
+            if paths.is_empty() {
+                continue;
+            }
+            let names = list_some(paths.iter().map(|path| path.display().to_string()));
+            written.warnings.push(format!("changes.patch leaves out files that {reason}: {names}"));
+            for path in paths {
+                let path = self.tree.prefix.join(path).display().to_string();
+                written.files.push(FileStat { path, added: 0, removed: 0 });
             }
         }
 
-        let changed = self.changed_files(&git, self.unfiltered()).await?;
-        let tree_file = self.git_folder.join(TREE_FILE);
-        let start = match fs::read_to_string(&tree_file) {
-            Ok(tree) => tree,
-            Err(error) if error.kind() != io::ErrorKind::NotFound => {
-                return Err(PatchError::SetUp { folder: tree_file, cause: error });
-            }
-            Err(_) if changed.is_empty() => {
-                fs::write(options.path, "")?;
-                return Ok(warnings);
-            }
-            Err(_) => {
-                let tree = git.text(&["write-tree", "--missing-ok"]).await?;
-                fs::write(&tree_file, &tree)?;
-                tree
-            }
-        };
-        self.stage(&git, changed).await?;
-
         // Part of a patch would apply without a word, so a failure leaves no file.
-        let was_redacted =
-            write_diff(&git, &start, options).await.inspect_err(|_| _ = fs::remove_file(options.path))?;
+        let was_redacted = write_diff(&index.git, &start, options)
+            .await
+            .inspect_err(|_| _ = fs::remove_file(options.path))?;
         if was_redacted {
-            warnings.push(
+            written.warnings.push(
                 "a secret was redacted from changes.patch, so it differs from the workspace and may not apply".into(),
             );
         }
-        Ok(warnings)
+        Ok(written)
     }
 
-    fn git<'a, R: GitRunner>(&self, runner: &'a R) -> Git<'a, R> {
-        Git::new(runner, self.env.clone(), &self.workspace)
+    /// All that differs from the start, in one of git's formats that need no file's content.
+    async fn list_changes(&self, runner: &impl GitRunner, format: &str) -> Result<Vec<u8>, PatchError> {
+        let Some(Comparison { start, index, unstaged }) = self.compare(runner).await? else {
+            return Ok(Vec::new());
+        };
+        index.stage_hashes(&unstaged.filtered).await?;
+        index.stage_names(&unstaged.unreadable).await?;
+        let args = ["diff-index", "-z", "--cached", "--relative", format, &start, "--"];
+        Ok(index.git.output(&args, Vec::new()).await?)
     }
 
-    /// The pathspec of the files that have no filter. A filter is a program, which we do not run, and
-    /// without it what git-crypt guards would be in the clear.
-    fn unfiltered(&self) -> &'static str {
-        if self.has_filters { ":(attr:!filter)" } else { "." }
-    }
+    /// `None` if it is plain at a glance that nothing has changed.
+    ///
+    /// Each comparison begins from the start's index, so none depends on what an earlier one saw.
+    async fn compare<'a, R: GitRunner>(
+        &'a self,
+        runner: &'a R,
+    ) -> Result<Option<Comparison<'a, R>>, PatchError> {
+        let scratch = self.git_folder.join(SCRATCH);
+        self.clear_scratch(&scratch).map_err(|cause| self.not_set_up(cause))?;
+        let index = Index::new(runner, &self.tree, &scratch.join("index"));
+        let unstaged = index.unstaged().await?;
 
-    /// The paths that differ from the index, each ending in a NUL.
-    async fn changed_files(
-        &self,
-        git: &Git<'_, impl GitRunner>,
-        pathspec: &str,
-    ) -> Result<Vec<u8>, GitError> {
-        let mut args = vec!["ls-files", "-z", "--modified", "--others", "--exclude-standard", "--", pathspec];
-        args.extend(self.without_runs.as_deref());
-        git.output(&args, Vec::new()).await
-    }
-
-    /// Does the work of `git add`, which would run git in each submodule, under that submodule's configuration.
-    async fn stage(&self, git: &Git<'_, impl GitRunner>, mut changed: Vec<u8>) -> Result<(), GitError> {
-        for _ in 0..MAX_NESTING {
-            let entries = self.entries_in_new_repositories(&changed);
-            if entries.is_empty() {
-                break;
+        let start_index = Index::new(runner, &self.tree, &scratch.join("start"));
+        let tree_file = self.git_folder.join(TREE_FILE);
+        let start = match fs::read_to_string(&tree_file) {
+            Ok(tree) => tree,
+            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(self.not_set_up(error)),
+            Err(_) if unstaged.is_empty() => return Ok(None),
+            Err(_) => {
+                let tree = start_index.git.text(&["write-tree", "--missing-ok"]).await?;
+                fs::write(scratch.join(TREE_FILE), &tree)?;
+                fs::rename(scratch.join(TREE_FILE), &tree_file)?;
+                tree
             }
-            git.output(&["update-index", "-z", "--index-info"], entries).await?;
-            changed = self.changed_files(git, self.unfiltered()).await?;
+        };
+        index.stage(&unstaged.plain).await?;
+
+        // What the start's rules ignore, such as a file of secrets, is not made the agent's work by a new rule.
+        if unstaged.plain.iter().chain(&unstaged.unreadable).any(|path| path.ends_with(".gitignore")) {
+            let rules = scratch.join("rules");
+            fs::create_dir(&rules)?;
+            start_index.check_out_ignore_rules(&rules).await?;
+            index.unstage_ignored(&start, &rules).await?;
         }
-        if !changed.is_empty() {
-            git.output(&["update-index", "-z", "--add", "--remove", "--replace", "--stdin"], changed).await?;
+        Ok(Some(Comparison { start, index, unstaged }))
+    }
+
+    /// Leaves two copies of the start's index in `scratch`, since git locks an index even to write its tree.
+    fn clear_scratch(&self, scratch: &Path) -> io::Result<()> {
+        _ = remove_tree(scratch);
+        fs::create_dir(scratch)?;
+        let index = self.git_folder.join("index");
+        // Git takes a missing index for an empty one.
+        if index.exists() {
+            own_git::copy_index(&index, &scratch.join("index"))?;
+            own_git::copy_index(&index, &scratch.join("start"))?;
         }
         Ok(())
     }
 
-    /// Git looks into a new repository only if the index already has something from there. These are
-    /// index entries for a file in each that does not exist.
-    fn entries_in_new_repositories(&self, changed: &[u8]) -> Vec<u8> {
-        let mut entries = Vec::new();
-        for folder in changed.split(|byte| *byte == 0).filter(|path| path.ends_with(b"/")) {
-            entries.extend(format!("100644 {}\t{}", self.any_id, self.prefix).as_bytes());
-            entries.extend(folder);
-            entries.extend(b".absent\0");
-        }
-        entries
+    fn not_set_up(&self, cause: io::Error) -> PatchError {
+        PatchError::SetUp { folder: self.git_folder.clone(), cause }
     }
+}
+
+/// The lines that each file has gained and lost between the tree `start` and the index.
+async fn count_lines(git: &Git<'_, impl GitRunner>, start: &str) -> Result<Vec<FileStat>, GitError> {
+    let args = ["diff-index", "-z", "--cached", "--numstat", "--no-ext-diff", "--no-textconv", start, "--"];
+    let listed = git.output(&args, Vec::new()).await?;
+    let mut files = Vec::new();
+    for line in String::from_utf8_lossy(&listed).split_terminator('\0') {
+        if let [added, removed, path] = line.splitn(3, '\t').collect::<Vec<_>>()[..] {
+            // A binary file has a dash for each number.
+            let number = |text: &str| text.parse().unwrap_or(0);
+            files.push(FileStat { path: path.into(), added: number(added), removed: number(removed) });
+        }
+    }
+    Ok(files)
 }
 
 /// Writes the difference between the tree `start` and the index. Returns whether a secret was redacted.
@@ -232,41 +289,4 @@ async fn write_diff(
     git.stream(&[&["diff-index"], &options[..], &[start, "--"]].concat(), Vec::new(), write).await?;
     written?;
     Ok(patch.finish()?)
-}
-
-/// Makes the git folder `ours`, with the objects, ignore rules and index of `repository`.
-fn borrow_repository(ours: &Path, repository: &Repository, settings: &GitSettings) -> io::Result<()> {
-    for folder in ["objects/info", "refs", "info"] {
-        fs::create_dir_all(ours.join(folder))?;
-    }
-    fs::write(ours.join("HEAD"), "ref: refs/heads/main\n")?;
-    fs::write(ours.join("config"), own_config(settings))?;
-    let objects = repository.common.join("objects");
-    fs::write(ours.join("objects/info/alternates"), format!("{}\n", objects.display()))?;
-    let excluded = fs::read(repository.common.join("info/exclude")).unwrap_or_default();
-    fs::write(ours.join("info/exclude"), [settings.global_ignores(), excluded].join(&b'\n'))?;
-
-    // The index spares git from reading every file. Git trusts the files that are older than the index,
-    // so the copy keeps its time.
-    for entry in fs::read_dir(&repository.own)?.flatten() {
-        let name = entry.file_name();
-        if name == "index" || name.to_string_lossy().starts_with("sharedindex.") {
-            let copy = ours.join(&name);
-            fs::copy(entry.path(), &copy)?;
-            File::options().write(true).open(copy)?.set_modified(entry.metadata()?.modified()?)?;
-        }
-    }
-    Ok(())
-}
-
-/// The settings that change what git stores, and none that names a program.
-fn own_config(settings: &GitSettings) -> String {
-    let mut config = String::from("[core]\nrepositoryformatversion = 1\n");
-    for key in ["autocrlf", "eol", "filemode"] {
-        if let Some(value) = settings.get(&format!("core.{key}")) {
-            config += &format!("{key} = {value}\n");
-        }
-    }
-    let object_format = settings.get("extensions.objectformat").unwrap_or("sha1");
-    config + &format!("[extensions]\nobjectformat = {object_format}\n")
 }

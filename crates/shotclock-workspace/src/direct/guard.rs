@@ -1,63 +1,36 @@
 //! Keeping the agent from leaving git a program to run on the host.
 //!
-//! Mounts can protect only files that exist, and only in `full`. A new repository that is added as a
-//! submodule, a `commondir` file or a replaced `.git` gets past them. So every such file is listed before
-//! and after. In a sandbox, what was changed is put back and what was planted is renamed.
+//! This serves the user's own folders that the agent can write to: the workspace of a direct run, and
+//! `sandbox.write`. Every file there from which git takes a program is listed before and after. In a sandbox,
+//! what is unsafe in a change is taken back.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsString;
-use std::fs::{self, Permissions};
-use std::io::{self, Read, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::io;
 use std::path::{Path, PathBuf};
 
-use cap_std::fs::{Dir, MetadataExt, OpenOptions, OpenOptionsExt};
-use shotclock_core::job::{Mode, Sandbox};
+use shotclock_core::job::{Isolation, Mode, Sandbox};
 use shotclock_core::text::list_some;
-use shotclock_store::open_regular;
 
-use super::plain_config;
-use crate::repository::{Repository, is_git_folder, pointed_at};
+use super::mend::{Mended, mend};
+use super::refs::Refs;
+use super::survey::{Area, Survey};
+use crate::repository::Repository;
 use crate::settings::GitSettings;
-
-const KEPT_BYTES: u64 = 1 << 20;
-/// The files of a git folder that name programs to run, or other folders to take them from.
-#[rustfmt::skip]
-const CONTROLS: [&str; 6] =
-    ["config", "config.worktree", "commondir", "hooks", "objects/info/alternates", "rebase-merge/git-rebase-todo"];
 
 /// Git's files as they were before the agent started.
 #[derive(Debug)]
 pub struct GitGuard {
     workspace: PathBuf,
-    /// The folders that the agent can write to, and that are searched.
-    roots: Vec<PathBuf>,
-    skipped: PathBuf,
-    /// What the configuration names, such as `core.hooksPath`.
-    named: Vec<PathBuf>,
-    /// Folders that are read-only to the agent, so that a change in them is the user's own.
-    locked: Vec<PathBuf>,
-    mends: bool,
-    before: BTreeMap<PathBuf, Content>,
-}
-
-#[derive(Debug, PartialEq)]
-enum Content {
-    File { start: Vec<u8>, bytes: u64, mode: u32 },
-    Link(PathBuf),
-    Other,
-}
-
-#[derive(Default)]
-struct Survey {
-    git_folders: BTreeSet<PathBuf>,
-    controls: BTreeMap<PathBuf, Content>,
+    area: Area,
+    before: Survey,
+    /// By git folder, for those that had any.
+    refs: BTreeMap<PathBuf, Refs>,
 }
 
 /// What a look at git's files has found, after mending what could be mended.
 #[derive(Debug, Default)]
 pub struct GuardReport {
-    /// Names each change, and what was done about it.
+    /// Names each change and what was done about it, and the refs that have vanished.
     pub warning: Option<String>,
     /// Names a change that could not be put right.
     pub unmended: Option<String>,
@@ -74,201 +47,118 @@ impl GitGuard {
         settings: &GitSettings,
         runs_home: &Path,
     ) -> Option<Self> {
-        let mends = sandbox.mode != Mode::None;
-        let mut roots = Vec::new();
-        if !sandbox.read_only_workspace {
-            // With no sandbox there is nothing to gain from searching the whole workspace.
-            if mends {
-                roots.push(workspace.to_owned());
-            }
-            if let Some(repository) = repository {
-                roots.push(repository.common.clone());
-            }
-            roots.dedup_by(|inner, outer| inner.starts_with(outer));
-        }
-        if mends {
-            roots.extend(sandbox.write.iter().flat_map(|path| path.canonicalize()));
-        }
+        let roots = writable_folders(workspace, sandbox, repository);
         if roots.is_empty() {
             return None;
         }
         let mut named = repository.map(|repository| settings.controls(repository)).unwrap_or_default();
         named.retain(|path| roots.iter().any(|root| path.starts_with(root)));
-        let is_locked = |path: &&PathBuf| sandbox.mode == Mode::Full && path.is_dir() && !path.is_symlink();
-        let locked = named.iter().filter(is_locked).cloned().collect();
-        let mut guard = Self {
-            workspace: workspace.into(),
-            roots,
-            skipped: runs_home.into(),
-            named,
-            locked,
-            mends,
-            before: BTreeMap::new(),
-        };
-        guard.before = guard.survey().controls;
-        Some(guard)
+        let area = Area { roots, skipped: runs_home.into(), named, may_mend: sandbox.mode != Mode::None };
+        let before = area.survey();
+        let mut refs: BTreeMap<_, _> =
+            before.git_folders.iter().map(|folder| (folder.clone(), Refs::read(folder))).collect();
+        refs.retain(|_, refs| !refs.is_empty());
+        Some(Self { workspace: workspace.into(), area, before, refs })
     }
 
     /// Finds what has changed, and mends it.
     pub fn check(&self) -> GuardReport {
-        let mut described = Vec::new();
+        let now = self.area.survey();
+        let mut changes = Vec::new();
         let mut unmended = None;
-        for (path, outcome) in self.review() {
-            let path = path.strip_prefix(&self.workspace).unwrap_or(&path).display();
-            match outcome {
-                Ok(done) => described.push(format!("{path} ({done})")),
+        for path in self.changed_paths(&now) {
+            let shown = self.show(path);
+            match self.review(path, &now) {
+                Ok(None) => {}
+                Ok(Some(Mended { action, copy: None })) => changes.push(format!("{shown} ({action})")),
+                Ok(Some(Mended { action, copy: Some(copy) })) => {
+                    changes.push(format!("{shown} ({action}; a copy is {})", self.show(&copy)));
+                }
                 Err(error) => {
-                    let description = format!("{path} (cannot be put right: {error})");
+                    let description = format!("{shown} (cannot be put right: {error})");
                     unmended.get_or_insert_with(|| description.clone());
-                    described.push(description);
+                    changes.push(description);
                 }
             }
         }
-        if described.is_empty() {
-            return GuardReport::default();
+
+        let mut findings = Vec::new();
+        if !changes.is_empty() {
+            findings.push(format!("git's hooks or configuration changed: {}", list_some(changes)));
         }
-        let warning = format!("git's hooks or configuration changed: {}", list_some(described));
-        GuardReport { warning: Some(warning), unmended }
+        let vanished = self.vanished_refs();
+        if !vanished.is_empty() {
+            findings.push(format!("refs have vanished from git: {}", list_some(vanished)));
+        }
+        GuardReport { warning: (!findings.is_empty()).then(|| findings.join("; ")), unmended }
     }
 
-    fn survey(&self) -> Survey {
-        let (mut survey, mut folders, mut controls) =
-            (Survey::default(), self.roots.clone(), self.named.clone());
-        while let Some(folder) = folders.pop() {
-            let entries = self.entries(&folder);
-            for (name, is_folder) in &entries {
-                if *is_folder {
-                    folders.extend(Some(folder.join(name)).filter(|inner| *inner != self.skipped));
-                } else if name.eq_ignore_ascii_case(".git") {
-                    controls.push(folder.join(name));
-                }
-            }
-            if is_git_folder(|name| entries.iter().any(|(entry, _)| entry == name)) {
-                controls.extend(CONTROLS.map(|name| folder.join(name)));
-                survey.git_folders.insert(folder);
+    /// A folder comes before what is in it, so a link that has taken its place is gone by then.
+    fn changed_paths<'a>(&'a self, now: &'a Survey) -> BTreeSet<&'a Path> {
+        let mut paths = BTreeSet::new();
+        for (path, content) in &now.controls {
+            if self.before.controls.get(path) != Some(content) {
+                paths.insert(path.as_path());
             }
         }
-        controls.retain(|path| !self.locked.contains(path));
-        while let Some(path) = controls.pop() {
-            if path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
-                controls.extend(self.entries(&path).into_iter().map(|(name, _)| path.join(name)));
-            } else if !path.to_string_lossy().ends_with(".sample") {
-                survey.controls.extend(Content::of(&path).map(|content| (path, content)));
+        // A file that went with its repository, or with the end of a rebase, is not missed.
+        for path in self.before.controls.keys() {
+            if !now.controls.contains_key(path)
+                && now.is_in_git_folder(path)
+                && !path.ends_with("git-rebase-todo")
+            {
+                paths.insert(path);
             }
         }
-        survey
+        paths
     }
 
-    /// Each name, and whether it is a folder.
-    fn entries(&self, folder: &Path) -> Vec<(OsString, bool)> {
-        // A closed folder would hide what is in it only until someone opens it. Opening `dir/.` needs search
-        // permission on `dir`, so this also fails for a folder that can be listed but not entered.
-        let entries = folder.join(".").read_dir().or_else(|error| {
-            let mode = folder.symlink_metadata()?.permissions().mode();
-            if !self.mends || mode & 0o500 == 0o500 {
-                return Err(error);
-            }
-            fs::set_permissions(folder, Permissions::from_mode(mode | 0o500))?;
-            folder.read_dir()
-        });
-        let entries = entries.into_iter().flatten().flatten();
-        entries.map(|entry| (entry.file_name(), entry.file_type().is_ok_and(|kind| kind.is_dir()))).collect()
-    }
-
-    /// Each change, and what was done about it.
-    fn review(&self) -> Vec<(PathBuf, io::Result<&'static str>)> {
-        let now = self.survey();
-        let is_in_use =
-            |path: &Path| path.ancestors().skip(1).take(2).any(|folder| now.git_folders.contains(folder));
-        let removed = self.before.keys().filter(|path| !now.controls.contains_key(*path) && is_in_use(path));
-        let removed = removed.filter(|path| !path.ends_with("git-rebase-todo")).map(|path| (path, None));
-        let present = now.controls.iter().map(|(path, content)| (path, Some(content)));
-        let review = |(path, content): (&PathBuf, Option<&Content>)| {
-            let before = self.before.get(path);
-            let is_harmless = || content.is_some_and(|content| now.is_harmless(path, before, content));
-            let outcome = match before {
-                _ if before == content => return None,
-                None if is_harmless() => return None,
-                // It may well be the user's own, such as a new remote.
-                _ if !self.mends || is_harmless() => Ok("left as it is"),
-                _ => self.mend(path, content),
-            };
-            Some((path.clone(), outcome))
-        };
-        present.chain(removed).filter_map(review).collect()
-    }
-
-    /// Through a handle on the root, since a live agent could turn any folder on the way into a link.
-    fn mend(&self, path: &Path, now: Option<&Content>) -> io::Result<&'static str> {
-        let within = self.roots.iter().find_map(|root| Some((root, path.strip_prefix(root).ok()?)));
-        let (root, inside) = within.ok_or(io::ErrorKind::NotFound)?;
-        let root = Dir::open_ambient_dir(root, cap_std::ambient_authority())?;
-        let folder = Path::new(".").join(inside).with_file_name("");
-        root.create_dir_all(&folder)?;
-        let writable = Permissions::from_mode(root.metadata(&folder)?.mode() | 0o700);
-        root.set_permissions(&folder, cap_std::fs::Permissions::from_std(writable))?;
-        // Git takes a hook with this ending for one that is switched off.
-        let set_aside = match root.rename(inside, &root, inside.with_added_extension("disabled.sample")) {
-            // The agent may have put a folder there.
-            Err(error) if error.kind() != io::ErrorKind::NotFound => {
-                root.remove_file(inside).map(|()| "removed")?
-            }
-            _ => "renamed to *.disabled.sample",
-        };
-        let create =
-            |mode| root.open_with(inside, OpenOptions::new().write(true).create_new(true).mode(mode));
-        match (self.before.get(path), now.and_then(Content::text)) {
-            (Some(Content::File { start, bytes: ..=KEPT_BYTES, mode }), _) => {
-                create(*mode)?.write_all(start)?
-            }
-            (Some(Content::Link(target)), _) => root.symlink_contents(target, inside)?,
-            (None, Some(text)) if path.ends_with("config") => {
-                create(0o644)?.write_all(plain_config::harmless_part(text).as_bytes())?;
-                return Ok("cut down to its plain settings");
-            }
-            _ => return Ok(set_aside),
+    /// Deals with one changed file. `None` if it is not worth a word.
+    fn review(&self, path: &Path, now: &Survey) -> io::Result<Option<Mended>> {
+        let before = self.before.controls.get(path);
+        let is_harmless = now.is_harmless(path, before);
+        if is_harmless && before.is_none() {
+            return Ok(None);
         }
-        Ok("put back")
+        // It may well be the user's own change, such as a new remote.
+        if is_harmless || !self.area.may_mend {
+            return Ok(Some(Mended { action: "left as it is", copy: None }));
+        }
+        let root = self.area.roots.iter().find(|root| path.starts_with(root));
+        mend(root.ok_or(io::ErrorKind::NotFound)?, path, before, now).map(Some)
+    }
+
+    fn vanished_refs(&self) -> Vec<String> {
+        let mut vanished = Vec::new();
+        for (folder, before) in &self.refs {
+            for missing in before.missing_from(&Refs::read(folder)) {
+                vanished.push(format!("{missing} in {}", self.show(folder)));
+            }
+        }
+        vanished
+    }
+
+    fn show<'a>(&self, path: &'a Path) -> std::path::Display<'a> {
+        path.strip_prefix(&self.workspace).unwrap_or(path).display()
     }
 }
 
-impl Survey {
-    /// Whether a file is as everyday commands leave it, such as `git clone` or `git worktree add`.
-    fn is_harmless(&self, path: &Path, before: Option<&Content>, now: &Content) -> bool {
-        let (Some(text), Some(folder)) = (now.text(), path.parent()) else { return false };
-        let leads_to_a_surveyed_folder = |label: &str| {
-            let target = text.strip_prefix(label).and_then(|rest| rest.strip_suffix('\n'));
-            target.is_some_and(|target| target == target.trim() && !target.contains('\n'))
-                && pointed_at(path, label).is_some_and(|target| self.git_folders.contains(&target))
-        };
-        match path.file_name().and_then(|name| name.to_str()) {
-            Some("config") if self.git_folders.contains(folder) => before
-                .map_or(Some(""), Content::text)
-                .is_some_and(|before| plain_config::differ_harmlessly(before, text)),
-            Some("git-rebase-todo") => {
-                !text.lines().any(|line| matches!(line.split_whitespace().next(), Some("exec" | "x")))
-            }
-            Some("commondir") => before.is_none() && text == "../..\n" && leads_to_a_surveyed_folder(""),
-            Some(".git") => before.is_none() && leads_to_a_surveyed_folder("gitdir: "),
-            _ => false,
+/// The user's folders that are to be searched.
+fn writable_folders(workspace: &Path, sandbox: &Sandbox, repository: Option<&Repository>) -> Vec<PathBuf> {
+    // With no sandbox there is nothing to gain from searching more than the git folder.
+    let is_confined = sandbox.mode != Mode::None;
+    let mut folders = Vec::new();
+    if sandbox.workspace != Some(Isolation::Private) && !sandbox.read_only_workspace {
+        if is_confined {
+            folders.push(workspace.to_owned());
         }
-    }
-}
-
-impl Content {
-    fn of(path: &Path) -> Option<Self> {
-        let (found, mut start) = (path.symlink_metadata().ok()?, Vec::new());
-        if let Ok(target) = path.read_link() {
-            return Some(Self::Link(target));
+        if let Some(repository) = repository {
+            folders.push(repository.common.clone());
         }
-        Some(match open_regular(path).and_then(|file| file.take(KEPT_BYTES).read_to_end(&mut start)) {
-            Ok(_) => Self::File { start, bytes: found.len(), mode: found.permissions().mode() & 0o777 },
-            Err(_) => Self::Other,
-        })
+        folders.dedup_by(|inner, outer| inner.starts_with(outer));
     }
-
-    fn text(&self) -> Option<&str> {
-        let Self::File { start, bytes: ..=KEPT_BYTES, .. } = self else { return None };
-        str::from_utf8(start).ok()
+    if is_confined {
+        folders.extend(sandbox.write.iter().flat_map(|path| path.canonicalize()));
     }
+    folders
 }

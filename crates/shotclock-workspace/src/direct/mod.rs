@@ -2,12 +2,19 @@
 
 mod baseline;
 mod guard;
+mod index;
 mod lock;
+mod mend;
+mod own_git;
 mod plain_config;
 mod protect;
+mod refs;
 mod snapshot;
+mod survey;
+#[cfg(test)]
+mod tests;
 
-pub use self::baseline::{Baseline, PatchError, PatchOptions};
+pub use self::baseline::{Baseline, PatchError, PatchOptions, WrittenPatch};
 pub use self::guard::{GitGuard, GuardReport};
 pub use self::lock::{WorkspaceLock, is_locked};
 pub use self::protect::GuardedPaths;

@@ -7,6 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use shotclock_core::change::Globs;
 use shotclock_core::text::list_some;
 use shotclock_store::{Hash, open_regular};
 use walkdir::{DirEntry, WalkDir};
@@ -23,6 +24,9 @@ pub struct Snapshot {
     home: PathBuf,
     #[serde(with = "by_bytes")]
     states: BTreeMap<PathBuf, State>,
+    /// What may change all the same, by its path from the workspace.
+    #[serde(skip)]
+    lifted: Globs,
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -35,7 +39,11 @@ enum State {
 
 impl Snapshot {
     pub(crate) fn new(roots: Vec<PathBuf>, workspace: &Path, runs_home: &Path) -> Self {
-        Self { roots, workspace: workspace.into(), home: runs_home.into(), states: BTreeMap::new() }
+        Self { roots, workspace: workspace.into(), home: runs_home.into(), ..Self::default() }
+    }
+
+    pub(crate) fn except(self, lifted: Globs) -> Self {
+        Self { lifted, ..self }
     }
 
     pub(crate) fn roots(&self) -> &[PathBuf] {
@@ -60,11 +68,6 @@ impl Snapshot {
         self.states = states;
     }
 
-    /// The roots that did not exist when they were read.
-    pub fn missing(&self) -> impl Iterator<Item = &PathBuf> {
-        self.roots.iter().filter(|root| !self.states.contains_key(*root))
-    }
-
     /// Names what differs from the snapshot, if anything does.
     pub fn changes(&self) -> Option<String> {
         // Each path counts as removed until the walk meets it.
@@ -76,6 +79,7 @@ impl Snapshot {
                 Some(_) => changes.insert(entry.into_path(), "changed"),
             };
         }
+        changes.retain(|path, _| !self.is_lifted(path));
         if changes.is_empty() {
             return None;
         }
@@ -83,6 +87,18 @@ impl Snapshot {
             let shown = path.strip_prefix(&self.workspace).unwrap_or(path);
             format!("{} ({change})", shown.display())
         })))
+    }
+
+    fn is_lifted(&self, path: &Path) -> bool {
+        if self.lifted.is_empty() {
+            return false;
+        }
+        // A folder may come and go with the lifted files in it. Any other file there counts by itself.
+        let was_folder_or_absent = self.states.get(path).is_none_or(|state| *state == State::Folder);
+        if was_folder_or_absent && !path.symlink_metadata().is_ok_and(|found| !found.is_dir()) {
+            return true;
+        }
+        path.strip_prefix(&self.workspace).is_ok_and(|inside| self.lifted.matches(inside))
     }
 
     fn walk(&self) -> impl Iterator<Item = DirEntry> {
