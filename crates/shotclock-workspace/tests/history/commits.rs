@@ -96,8 +96,9 @@ fn commits_survive_the_users_gc() {
 #[test]
 fn a_forbidden_path_taints_only_what_descends_from_it() {
     let fixture = Fixture::with("").start();
-    let script =
-        format!("{EDIT}; git branch before; {TOUCH_TEST}; git revert --no-edit HEAD; git tag -a after -m x");
+    let script = format!(
+        "{EDIT}; git branch before; {TOUCH_TEST}; git revert --no-edit HEAD; {EDIT}; git tag -a after -m x"
+    );
     let objection = "a commit touches tests/t";
     assert_eq!(
         tips_after(&fixture, &script),

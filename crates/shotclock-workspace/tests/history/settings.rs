@@ -33,7 +33,9 @@ fn a_sandbox_has_no_credential() {
 #[test]
 fn an_included_file_is_not_needed() {
     let fixture = with_credentials();
-    assert_eq!(fixture.agent("echo [broken > ../outside; git st -sb"), "## main");
+    // In a full sandbox the copy is at the user's path, where the condition would hold.
+    fixture.sh("", "echo [broken > outside; mv user moved; mv work user; ln -sfn $PWD/moved/.git/objects borrowed/*/objects");
+    assert_eq!(fixture.sh("user", "git st -sb"), "## main");
 }
 
 #[test]
