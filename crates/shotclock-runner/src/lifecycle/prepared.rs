@@ -5,7 +5,8 @@ use shotclock_core::conclusion::Halt;
 use shotclock_core::hooks::Hook;
 use shotclock_core::outcome::{Ending, Outcome, Reason};
 use shotclock_store::{remove_tree, transcript};
-use shotclock_workspace::{Baseline, PatchError, PatchOptions};
+use shotclock_workspace::change::PatchOptions;
+use shotclock_workspace::{Baseline, PatchError};
 use tokio::sync::mpsc;
 
 use super::halted::Halted;

@@ -78,18 +78,23 @@ impl<'a, R: GitRunner> Diff<'a, R> {
     /// The lines that are added and removed in each file. A binary file has none.
     pub async fn stats(&self) -> Result<Vec<FileStat>, GitError> {
         let listed = self.git.text(&["diff-tree", "-r", "-z", "--numstat", BEFORE, AFTER]).await?;
-        let mut stats = Vec::new();
-        for line in listed.split('\0') {
-            if let [added, removed, path] = line.splitn(3, '\t').collect::<Vec<_>>()[..] {
-                stats.push(FileStat {
-                    path: path.into(),
-                    added: added.parse().unwrap_or(0),
-                    removed: removed.parse().unwrap_or(0),
-                });
-            }
-        }
-        Ok(stats)
+        Ok(parse_numstat(&listed))
     }
+}
+
+/// Reads what git prints with `-z --numstat`, where it looks for no renames.
+pub(crate) fn parse_numstat(listed: &str) -> Vec<FileStat> {
+    let mut stats = Vec::new();
+    for line in listed.split('\0') {
+        if let [added, removed, path] = line.splitn(3, '\t').collect::<Vec<_>>()[..] {
+            stats.push(FileStat {
+                path: path.into(),
+                added: added.parse().unwrap_or(0),
+                removed: removed.parse().unwrap_or(0),
+            });
+        }
+    }
+    stats
 }
 
 /// One side of a changed file.

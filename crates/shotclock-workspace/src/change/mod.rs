@@ -4,7 +4,8 @@ mod diff;
 mod patch;
 mod stored;
 
+pub(crate) use self::diff::parse_numstat;
 pub use self::diff::{Diff, DiffError};
-pub(crate) use self::patch::PatchFile;
 pub use self::patch::{Patch, PatchOptions, write_patch};
+pub(crate) use self::patch::{PatchFile, split_off_largest};
 pub use self::stored::{Change, Commits, FileChange, FileKind, Head, Tip};

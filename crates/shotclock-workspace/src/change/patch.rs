@@ -77,7 +77,7 @@ pub async fn write_patch(
     let mut patch = Patch::default();
     let (secret, mut files): (Vec<_>, Vec<_>) =
         change.files.iter().partition(|file| filtered.contains(&file.path));
-    patch.leave_out(&secret, "that git filters");
+    patch.leave_out(&paths_of(&secret), "that git filters");
 
     // What adds or removes more than the limit cannot fit, and need not be read.
     let is_huge = |file: &mut &FileChange| {
@@ -87,10 +87,11 @@ pub async fn write_patch(
     let mut large: Vec<_> = files.extract_if(.., is_huge).collect();
     let mut written = write_files(runner, change, &files, options).await;
     if matches!(written, Ok(None)) {
-        large.extend(split_off_largest(change, &mut files, options.max_size.0));
+        let bytes = |file: &&FileChange| sizes(change, file).iter().sum();
+        large.extend(split_off_largest(&mut files, options.max_size.0, bytes, |file| &file.path));
         written = write_files(runner, change, &files, options).await;
     }
-    patch.leave_out(&large, &format!("that would take it past {} (limits.output)", options.max_size));
+    patch.leave_out_as_too_large(&paths_of(&large), options);
 
     match written {
         Ok(Some(written)) => {
@@ -102,24 +103,32 @@ pub async fn write_patch(
             let why =
                 failed.err().map_or("it is too large (limits.output)".into(), |error| error.to_string());
             patch.warnings.push(format!("there is no changes.patch: {why}"));
-            patch.stats.extend(files.iter().map(|file| without_lines(file)));
+            patch.stats.extend(files.iter().map(|file| without_lines(&file.path)));
         }
     }
     patch
 }
 
 impl Patch {
-    fn leave_out(&mut self, files: &[&FileChange], which: &str) {
-        if !files.is_empty() {
-            let names = list_some(files.iter().map(|file| file.path.display().to_string()));
+    pub(crate) fn leave_out(&mut self, paths: &[PathBuf], which: &str) {
+        if !paths.is_empty() {
+            let names = list_some(paths.iter().map(|path| path.display().to_string()));
             self.warnings.push(format!("changes.patch leaves out files {which}: {names}"));
-            self.stats.extend(files.iter().map(|file| without_lines(file)));
+            self.stats.extend(paths.iter().map(|path| without_lines(path)));
         }
+    }
+
+    pub(crate) fn leave_out_as_too_large(&mut self, paths: &[PathBuf], options: &PatchOptions<'_>) {
+        self.leave_out(paths, &format!("that would take it past {} (limits.output)", options.max_size));
     }
 }
 
-fn without_lines(file: &FileChange) -> FileStat {
-    FileStat { path: file.path.display().to_string(), added: 0, removed: 0 }
+fn paths_of(files: &[&FileChange]) -> Vec<PathBuf> {
+    files.iter().map(|file| file.path.clone()).collect()
+}
+
+fn without_lines(path: &Path) -> FileStat {
+    FileStat { path: path.display().to_string(), added: 0, removed: 0 }
 }
 
 /// `None` if the patch of `files` is too large.
@@ -148,12 +157,17 @@ fn sizes(change: &Change, file: &FileChange) -> [u64; 2] {
 }
 
 /// Keeps the smallest of `files`, as many as are sure to fit in `room`, and returns the others.
-fn split_off_largest<'a>(change: &Change, files: &mut Vec<&'a FileChange>, room: u64) -> Vec<&'a FileChange> {
+///
+/// `bytes` is the size of a file's two sides together.
+pub(crate) fn split_off_largest<F>(
+    files: &mut Vec<F>,
+    room: u64,
+    bytes: impl Fn(&F) -> u64,
+    path: impl Fn(&F) -> &Path,
+) -> Vec<F> {
     // A line may be one byte and get one more. A name stands four times, and a byte of it may take four.
-    let most_bytes = |file: &FileChange| {
-        2 * sizes(change, file).iter().sum::<u64>() + 16 * file.path.as_os_str().len() as u64 + HEADER_BYTES
-    };
-    files.sort_by_cached_key(|file| most_bytes(file));
+    let most_bytes = |file: &F| 2 * bytes(file) + 16 * path(file).as_os_str().len() as u64 + HEADER_BYTES;
+    files.sort_by_cached_key(most_bytes);
     let mut total = 0;
     let fitting = files.iter().take_while(|file| {
         total += most_bytes(file);

@@ -1,20 +1,16 @@
-//! What a direct run has changed: its paths, its fingerprint and `changes.patch`.
+//! What a direct run has changed: the workspace as it was, and how it differs now.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use bytesize::ByteSize;
 use shotclock_core::change::{ChangedPath, Status};
 use shotclock_core::job::Job;
-use shotclock_core::journal::FileStat;
-use shotclock_core::text::list_some;
-use shotclock_store::redact::{Redacting, Redactor};
 use shotclock_store::{Hash, remove_tree};
 
 use super::index::{Index, Unstaged, WorkTree, split};
 use super::own_git;
-use crate::git::{Git, GitError, GitRunner};
+use crate::git::{GitError, GitRunner};
 use crate::repository::Repository;
 use crate::settings::GitSettings;
 
@@ -35,22 +31,6 @@ pub enum PatchError {
     Io(#[from] io::Error),
 }
 
-/// Where the patch goes, and what it may hold.
-#[derive(Debug)]
-pub struct PatchOptions<'a> {
-    pub path: &'a Path,
-    pub max_size: ByteSize,
-    pub redactor: &'a Redactor,
-}
-
-/// What there is to say about a patch that has been written.
-#[derive(Debug, Default)]
-pub struct WrittenPatch {
-    /// Every changed file, by its path in the patch. One that is binary or left out has no lines.
-    pub files: Vec<FileStat>,
-    pub warnings: Vec<String>,
-}
-
 /// The workspace as it was before the agent started, uncommitted changes included. It is kept as the
 /// index of our own git folder, and serves one comparison at a time.
 #[derive(Debug)]
@@ -60,10 +40,10 @@ pub struct Baseline {
 }
 
 /// The tree of the start, and a scratch index in which the plain files are as they are now.
-struct Comparison<'a, R> {
-    start: String,
-    index: Index<'a, R>,
-    unstaged: Unstaged,
+pub(super) struct Comparison<'a, R> {
+    pub start: String,
+    pub index: Index<'a, R>,
+    pub unstaged: Unstaged,
 }
 
 impl Baseline {
@@ -146,42 +126,9 @@ impl Baseline {
         Ok(Hash::of(&self.list_changes(runner, "--raw").await?).to_string())
     }
 
-    /// Call this once the agent's processes are gone.
-    pub async fn write_patch(
-        &self,
-        runner: &impl GitRunner,
-        options: &PatchOptions<'_>,
-    ) -> Result<WrittenPatch, PatchError> {
-        let Some(Comparison { start, index, unstaged }) = self.compare(runner).await? else {
-            fs::write(options.path, "")?;
-            return Ok(WrittenPatch::default());
-        };
-        let mut written =
-            WrittenPatch { files: count_lines(&index.git, &start).await?, warnings: Vec::new() };
-        let left_out =
-            [("git filters, as with LFS", unstaged.filtered), ("cannot be read", unstaged.unreadable)];
-        for (reason, paths) in left_out {
-            if paths.is_empty() {
-                continue;
-            }
-            let names = list_some(paths.iter().map(|path| path.display().to_string()));
-            written.warnings.push(format!("changes.patch leaves out files that {reason}: {names}"));
-            for path in paths {
-                let path = self.tree.prefix.join(path).display().to_string();
-                written.files.push(FileStat { path, added: 0, removed: 0 });
-            }
-        }
-
-        // Part of a patch would apply without a word, so a failure leaves no file.
-        let was_redacted = write_diff(&index.git, &start, options)
-            .await
-            .inspect_err(|_| _ = fs::remove_file(options.path))?;
-        if was_redacted {
-            written.warnings.push(
-                "a secret was redacted from changes.patch, so it differs from the workspace and may not apply".into(),
-            );
-        }
-        Ok(written)
+    /// Paths from the workspace, as a patch has them.
+    pub(super) fn paths_from_top(&self, paths: &[PathBuf]) -> Vec<PathBuf> {
+        paths.iter().map(|path| self.tree.prefix.join(path)).collect()
     }
 
     /// All that differs from the start, in one of git's formats that need no file's content.
@@ -198,7 +145,7 @@ impl Baseline {
     /// `None` if it is plain at a glance that nothing has changed.
     ///
     /// Each comparison begins from the start's index, so none depends on what an earlier one saw.
-    async fn compare<'a, R: GitRunner>(
+    pub(super) async fn compare<'a, R: GitRunner>(
         &'a self,
         runner: &'a R,
     ) -> Result<Option<Comparison<'a, R>>, PatchError> {
@@ -248,45 +195,4 @@ impl Baseline {
     fn not_set_up(&self, cause: io::Error) -> PatchError {
         PatchError::SetUp { folder: self.git_folder.clone(), cause }
     }
-}
-
-/// The lines that each file has gained and lost between the tree `start` and the index.
-async fn count_lines(git: &Git<'_, impl GitRunner>, start: &str) -> Result<Vec<FileStat>, GitError> {
-    let args = ["diff-index", "-z", "--cached", "--numstat", "--no-ext-diff", "--no-textconv", start, "--"];
-    let listed = git.output(&args, Vec::new()).await?;
-    let mut files = Vec::new();
-    for line in String::from_utf8_lossy(&listed).split_terminator('\0') {
-        if let [added, removed, path] = line.splitn(3, '\t').collect::<Vec<_>>()[..] {
-            // A binary file has a dash for each number.
-            let number = |text: &str| text.parse().unwrap_or(0);
-            files.push(FileStat { path: path.into(), added: number(added), removed: number(removed) });
-        }
-    }
-    Ok(files)
-}
-
-/// Writes the difference between the tree `start` and the index. Returns whether a secret was redacted.
-async fn write_diff(
-    git: &Git<'_, impl GitRunner>,
-    start: &str,
-    options: &PatchOptions<'_>,
-) -> Result<bool, PatchError> {
-    let mut patch = Redacting::new(options.redactor, File::create(options.path)?);
-    let mut size = 0;
-    let mut written = Ok(());
-    let write = |piece: &[u8]| {
-        size += piece.len() as u64;
-        if written.is_err() {
-            return;
-        }
-        written = if size > options.max_size.0 {
-            Err(PatchError::TooLarge(options.max_size))
-        } else {
-            patch.write_all(piece).map_err(PatchError::Io)
-        };
-    };
-    let options = ["--cached", "--patch", "--binary", "--find-renames", "--no-ext-diff", "--no-textconv"];
-    git.stream(&[&["diff-index"], &options[..], &[start, "--"]].concat(), Vec::new(), write).await?;
-    written?;
-    Ok(patch.finish()?)
 }

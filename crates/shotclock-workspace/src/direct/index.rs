@@ -1,12 +1,11 @@
 //! Bringing an index up to date with the workspace, by plumbing that runs no filter and enters no submodule.
 
 use std::collections::BTreeSet;
-use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use crate::git::{Env, Git, GitError, GitRunner};
+use crate::git::{Env, Git, GitError, GitRunner, path_input, path_of, records};
 
 /// How deep new repositories may lie inside each other.
 const MAX_NESTING: usize = 8;
@@ -105,7 +104,7 @@ impl<'a, R: GitRunner> Index<'a, R> {
         let mut entries = Vec::new();
         for path in paths {
             entries.extend(format!("100644 {empty}\t").as_bytes());
-            entries.extend(join([&self.tree.prefix.join(path)]));
+            entries.extend(path_input([&self.tree.prefix.join(path)]));
         }
         self.git.output(&["update-index", "-z", "--index-info"], entries).await?;
         Ok(())
@@ -113,7 +112,9 @@ impl<'a, R: GitRunner> Index<'a, R> {
 
     async fn update(&self, options: &[&str], paths: &[PathBuf]) -> Result<(), GitError> {
         if !paths.is_empty() {
-            self.git.output(&[&["update-index", "-z"], options, &["--stdin"]].concat(), join(paths)).await?;
+            self.git
+                .output(&[&["update-index", "-z"], options, &["--stdin"]].concat(), path_input(paths))
+                .await?;
         }
         Ok(())
     }
@@ -134,7 +135,7 @@ impl<'a, R: GitRunner> Index<'a, R> {
         let list_ignored = ["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"];
         let ignored = git.output(&list_ignored, Vec::new()).await?;
         let both: Vec<_> = split(&ignored).filter(|path| added.contains(path)).collect();
-        git.output(&["update-index", "-z", "--force-remove", "--stdin"], join(&both)).await?;
+        git.output(&["update-index", "-z", "--force-remove", "--stdin"], path_input(both)).await?;
         Ok(())
     }
 
@@ -151,17 +152,7 @@ fn is_unreadable(path: &Path) -> bool {
     path.symlink_metadata().is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o444 == 0)
 }
 
-/// The fields of a list in which each ends in a NUL.
+/// The paths in what git prints with `-z`.
 pub(super) fn split(list: &[u8]) -> impl Iterator<Item = PathBuf> {
-    let fields = list.split(|byte| *byte == 0).filter(|field| !field.is_empty());
-    fields.map(|field| OsStr::from_bytes(field).into())
-}
-
-fn join<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Vec<u8> {
-    let mut list = Vec::new();
-    for path in paths {
-        list.extend(path.as_os_str().as_bytes());
-        list.push(0);
-    }
-    list
+    records(list).map(|record| path_of(record).into())
 }

@@ -6,6 +6,7 @@ mod index;
 mod lock;
 mod mend;
 mod own_git;
+mod patch;
 mod plain_config;
 mod protect;
 mod refs;
@@ -14,7 +15,7 @@ mod survey;
 #[cfg(test)]
 mod tests;
 
-pub use self::baseline::{Baseline, PatchError, PatchOptions, WrittenPatch};
+pub use self::baseline::{Baseline, PatchError};
 pub use self::guard::{GitGuard, GuardReport};
 pub use self::lock::{WorkspaceLock, is_locked};
 pub use self::protect::GuardedPaths;

@@ -11,6 +11,8 @@ use shotclock_core::text::one_line;
 use shotclock_store::open_regular;
 use walkdir::WalkDir;
 
+use crate::git::object_id;
+
 /// The refs that hold the user's own work. Those of remotes come and go with every fetch.
 const WATCHED: [&str; 3] = ["refs/heads/", "refs/tags/", "refs/notes/"];
 const MAX_LIST_BYTES: u64 = 64 << 20;
@@ -80,7 +82,7 @@ impl Refs {
 }
 
 fn is_id(text: &str) -> bool {
-    matches!(text.len(), 40 | 64) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+    object_id(text.as_bytes()).is_some()
 }
 
 /// It is empty for anything but a plain file that can be read.

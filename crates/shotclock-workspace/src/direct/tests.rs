@@ -13,7 +13,8 @@ use shotclock_store::PrivateDir;
 use shotclock_store::redact::Redactor;
 use tempfile::TempDir;
 
-use super::{Baseline, GuardedPaths, PatchOptions, WorkspaceLock, WrittenPatch, is_locked};
+use super::{Baseline, GuardedPaths, WorkspaceLock, is_locked};
+use crate::change::{Patch, PatchOptions};
 use crate::git::{Env, GitCommand, GitFailure, GitRunner};
 use crate::repository::Repository;
 use crate::settings::GitSettings;
@@ -96,7 +97,7 @@ impl Folder {
         baseline
     }
 
-    fn patch(&self, baseline: &Baseline) -> (String, WrittenPatch) {
+    fn patch(&self, baseline: &Baseline) -> (String, Patch) {
         let path = self.outer.join("changes.patch");
         let options = PatchOptions { path: &path, max_size: ByteSize::mib(1), redactor: &Redactor::new(&[]) };
         let written = finish(baseline.write_patch(&BlockingGit, &options)).unwrap();
@@ -144,7 +145,7 @@ fn changed_paths_start_from_the_workspace_and_the_patch_from_the_top() {
     assert_eq!(changes(&baseline), ["changed a", "added binary"]);
     let (_, written) = folder.patch(&baseline);
     let lines: Vec<_> =
-        written.files.iter().map(|file| (file.path.as_str(), file.added, file.removed)).collect();
+        written.stats.iter().map(|file| (file.path.as_str(), file.added, file.removed)).collect();
     assert_eq!(lines, [("part/a", 2, 1), ("part/binary", 0, 0)]);
 }
 
@@ -230,6 +231,18 @@ fn a_file_that_cannot_be_read_counts_and_loses_no_other() {
     let (patch, written) = folder.patch(&baseline);
     assert!(patch.contains("-one\n+two\n"));
     assert_eq!(written.warnings, ["changes.patch leaves out files that cannot be read: closed"]);
+}
+
+#[test]
+fn a_patch_that_is_too_large_loses_only_its_largest_files() {
+    let folder = Folder::new(&format!("{REPOSITORY}; seq 300000 > part/old"));
+    let baseline = folder.baseline("part");
+    folder.sh("cd part; rm old; seq 500000 800000 > new; echo two > a");
+    let (patch, written) = folder.patch(&baseline);
+    assert_eq!(patch.matches("diff --git").count(), 1);
+    assert!(patch.contains("-one\n+two\n"));
+    assert!(written.warnings[0].ends_with("(limits.output): part/old, part/new"), "{written:?}");
+    assert_eq!(written.stats.len(), 3);
 }
 
 #[test]
