@@ -16,7 +16,7 @@ use xtask::Load;
 pub use self::acpx::Acpx;
 pub use self::sandbox_agent::SandboxAgent;
 pub use self::sdk::Sdk;
-pub use self::shotclock::{OverHttp, Shotclock};
+pub use self::shotclock::{OverHttp, Shotclock, commit_all, git};
 use super::trial::Trial;
 
 /// A program that runs the fake agent, and passes its events to a consumer.

@@ -9,6 +9,7 @@ mod sandbox;
 mod scale;
 mod speed;
 mod streams;
+mod workspace;
 
 use std::rc::Rc;
 use std::time::Instant;
@@ -30,6 +31,8 @@ pub enum Measure {
     Cold,
     /// The same in the full sandbox
     Sandbox,
+    /// A private copy of a large workspace: its start, its check, its delivery and its disk
+    Workspace,
     /// A model request through the gateway
     Gateway,
     /// Small events a second
@@ -61,6 +64,7 @@ impl Measure {
         match self {
             Self::Cold => speed::cold(bench),
             Self::Sandbox => sandbox::start(bench),
+            Self::Workspace => workspace::private_copy(bench),
             Self::Gateway => vec![sandbox::gateway(bench)],
             Self::Small => speed::small_events(bench),
             Self::Large => speed::large_events(bench),

@@ -82,13 +82,38 @@ pub struct Entry {
     pub figure: Result<Figure, Rc<anyhow::Error>>,
 }
 
+/// How shotclock should compare with the best rival.
+#[derive(Clone, Copy)]
+enum Target {
+    /// At least this many times better.
+    Better(f64),
+    /// At most this many times worse.
+    Within(f64),
+}
+
+impl Target {
+    fn is_met_by(self, advantage: f64) -> bool {
+        match self {
+            Self::Better(ratio) => advantage >= ratio,
+            Self::Within(factor) => advantage * factor >= 1.0,
+        }
+    }
+
+    fn format(self) -> String {
+        match self {
+            Self::Better(ratio) => format!("{ratio}x"),
+            Self::Within(factor) => format!("within {factor}x"),
+        }
+    }
+}
+
 /// One measure, for shotclock and for its rivals.
 pub struct Row {
     label: String,
     unit: Unit,
     ours: Entry,
     rivals: Vec<Entry>,
-    target: Option<f64>,
+    target: Option<Target>,
 }
 
 impl Row {
@@ -99,7 +124,11 @@ impl Row {
     }
 
     pub fn target(self, ratio: f64) -> Self {
-        Self { target: Some(ratio), ..self }
+        Self { target: Some(Target::Better(ratio)), ..self }
+    }
+
+    pub fn within(self, factor: f64) -> Self {
+        Self { target: Some(Target::Within(factor)), ..self }
     }
 
     pub fn failures(&self) -> impl Iterator<Item = String> {
@@ -134,12 +163,14 @@ impl Row {
             if let Some(target) = self.target
                 && !quick
             {
-                met = Some(if advantage >= target && ours.survivors == 0 { "yes" } else { "no" }.to_owned());
+                met = Some(
+                    if target.is_met_by(advantage) && ours.survivors == 0 { "yes" } else { "no" }.to_owned(),
+                );
             }
         }
         cells.push(or_blank(best.map(|(name, value)| format!("{name}, {}", self.unit.format(value)))));
         cells.push(or_blank(ratio));
-        cells.push(or_blank(self.target.map(|target| format!("{target}x"))));
+        cells.push(or_blank(self.target.map(Target::format)));
         cells.push(or_blank(met));
         cells
     }
@@ -192,6 +223,15 @@ mod tests {
         assert_eq!(verdict(Unit::Time, times), ["b, 4000.0 ms", "4.00x", "3x", "yes"]);
         let rates = [8e3, 4e3, 1e3].map(Figure::of);
         assert_eq!(verdict(Unit::EventRate, rates), ["a, 4k/s", "2.00x", "3x", "no"]);
+    }
+
+    #[test]
+    fn a_target_can_allow_for_being_slower() {
+        for (ours, met) in [(1.0, "yes"), (3.0, "yes"), (3.1, "no")] {
+            let entries = [ours, 2.0].map(|value| Entry { name: "a", figure: Ok(Figure::of(value)) });
+            let cells = Row::new("row", Unit::Time, entries.into()).within(1.5).cells(&[], false);
+            assert_eq!(cells[4..], ["within 1.5x", met]);
+        }
     }
 
     #[test]

@@ -81,7 +81,9 @@ pub struct Trial {
 impl Trial {
     pub fn new(agent: &Path, load: Load) -> Result<Self> {
         let scratch = Scratch::new()?;
-        let script = Script { load, held: false, dir: scratch.dir.path().to_owned() };
+        // The agent is given this folder to write to, which rules out a private copy if the workspace is in it.
+        let script = Script { load, held: false, dir: scratch.path("script") };
+        fs::create_dir(&script.dir)?;
         Ok(Self { scratch, agent: agent.to_owned(), script, limit: None })
     }
 }

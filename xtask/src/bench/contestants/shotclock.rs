@@ -38,6 +38,7 @@ impl Shotclock {
         Self { kind, ..self.clone() }
     }
 
+    /// The same in the full sandbox, and so in a private copy.
     pub fn sandboxed(&self) -> Self {
         Self { mode: "full", ..self.clone() }
     }
@@ -75,6 +76,10 @@ impl Shotclock {
         // A known secret makes redaction do more, and this key is the model's for only some kinds.
         job["env"] = json!({"secrets": ["ANTHROPIC_API_KEY"]});
         job["sandbox"] = json!({"mode": self.mode, "write": [trial.script.dir]});
+        if self.mode == "full" {
+            // Spelt out, this makes the job fail where it would otherwise fall back to `direct`.
+            job["sandbox"]["workspace"] = "private".into();
+        }
         if let Some(limit) = trial.limit {
             // Left on, the other clocks could stop the silent agent before the deadline.
             let total = format!("{}ms", limit.as_millis());
@@ -138,13 +143,25 @@ fn make_repository(dir: &Path) -> Result<()> {
     for number in 0..20 {
         fs::write(dir.join(format!("file{number}.txt")), format!("This is file {number}.\n").repeat(100))?;
     }
-    let git = |args: &[&str]| {
-        let identity = ["-c", "user.name=Bench", "-c", "user.email=bench@example.com"];
-        Command::new("git").args(identity).args(args).current_dir(dir).run()
-    };
-    git(&["init", "--quiet", "--initial-branch=main"])?;
-    git(&["add", "."])?;
-    git(&["commit", "--quiet", "--message=Start"])
+    commit_all(dir)
+}
+
+/// Makes `dir` a repository whose one commit has all its files.
+pub fn commit_all(dir: &Path) -> Result<()> {
+    git(dir).args(["init", "--quiet", "--initial-branch=main"]).run()?;
+    git(dir).args(["add", "."]).run()?;
+    git(dir).args(["commit", "--quiet", "--message=Start"]).run()
+}
+
+/// Git in `dir`, with an identity, and with no housekeeping that would go on in the background.
+pub fn git(dir: &Path) -> Command {
+    let mut git = Command::new("git");
+    for setting in ["user.name=Bench", "user.email=bench@example.com", "gc.auto=0", "maintenance.auto=false"]
+    {
+        git.args(["-c", setting]);
+    }
+    git.current_dir(dir);
+    git
 }
 
 fn tally<'a>(journal: impl Iterator<Item = &'a str>) -> Result<Tally> {

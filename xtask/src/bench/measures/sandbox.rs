@@ -26,7 +26,8 @@ pub fn start(bench: &Bench) -> Vec<Row> {
     });
     let row = |kind, ours: usize| {
         let entries = vec![entries[ours].clone(), entries[2].clone()];
-        Row::new(format!("Trivial run in the full sandbox, {kind}"), Unit::Time, entries).target(20.0)
+        Row::new(format!("Trivial run in the full sandbox and a private copy, {kind}"), Unit::Time, entries)
+            .target(20.0)
     };
     vec![row("plain folder", 0), row("git repository", 1)]
 }
@@ -63,7 +64,8 @@ fn round_trip(bench: &Bench, route: Route) -> Result<Figure> {
             let mut job = Shotclock::job(&scratch, "Time the model.");
             job["agent"] =
                 json!({"kind": "claude", "command": [bench.fake_agent, TASK], "base_url": model.url()});
-            job["sandbox"]["mode"] = "full".into();
+            // The run fails, and would leave the agent's figure behind in a private copy.
+            job["sandbox"] = json!({"mode": "full", "workspace": "direct"});
             // For this task the fake agent speaks no protocol, and so ends in mid-turn.
             scratch.explain(bench.shotclock.run_job(&scratch, &job, "agent_error"))?;
         }
