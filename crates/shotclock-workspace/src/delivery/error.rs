@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use shotclock_core::text::{list_some, path_on_one_line};
 
 use crate::git::GitFailure;
+use crate::history::HistoryError;
 
 pub(super) type Result<T> = std::result::Result<T, DeliveryError>;
 
@@ -21,6 +22,8 @@ pub enum DeliveryError {
     AppliedElsewhere { root: PathBuf },
     #[error("`git {subcommand}` {failure}")]
     Git { subcommand: String, failure: GitFailure },
+    #[error(transparent)]
+    History(#[from] HistoryError),
     #[error(transparent)]
     Store(#[from] shotclock_store::Error),
     #[error("{} is changed in part, and could not be put back yet: {cause}; the next command tries again", root.display())]

@@ -18,7 +18,7 @@ use crate::repository::Repository;
 #[derive(Debug)]
 pub struct Recovered {
     pub run: RunFolder,
-    /// A warning for all that had to be left as the user has edited it since.
+    /// Warnings: that it was rolled back, and what had to be left since the user has edited it.
     pub result: Result<Vec<String>>,
 }
 

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use shotclock_store::{At, Home, RunFolder, json_file, remove_tree, sync_dir};
 
 use super::contents::Contents;
-use super::error::{DeliveryError, Result};
+use super::error::{DeliveryError, Result, shown};
 use super::files::{FilePlan, Swap, Tree};
 use super::git::{GitEdits, IndexSwap, UserGit, remove_stale_locks, roll_back_refs, update_refs};
 use super::history::History;
@@ -97,7 +97,7 @@ impl<R: GitRunner> Transaction<'_, R> {
         Ok(fs::rename(self.next_path(), &history).at("write", &history)?)
     }
 
-    /// Ends the transaction from wherever it has stopped. Returns a warning for all that it had to leave.
+    /// Ends the transaction from wherever it has stopped. Returns what the user has to be told of a rollback.
     pub async fn end(&self, reach: Reach) -> Result<Vec<String>> {
         let git = self.git();
         let index = self.index(git.as_ref());
@@ -107,7 +107,11 @@ impl<R: GitRunner> Transaction<'_, R> {
             if let Some(index) = &index {
                 index.unlock()?;
             }
-            warnings = rolled_back?;
+            let (run, root) = (&self.run.id, shown(&self.intent.root));
+            warnings.push(format!(
+                "an apply or undo of run {run} was interrupted, and is taken back out of {root}"
+            ));
+            warnings.extend(rolled_back?);
             remove_tree(&self.next_path())?;
         }
         // A power cut must not bring `next.json` back once the old files are gone.

@@ -193,9 +193,14 @@ fn a_lock_of_the_users_git_stays_and_nothing_lands() {
 fn all_that_is_written_has_the_repositorys_owner() {
     let fixture = Fixture::new(REPOSITORY, &format!("{COMMIT}; git tag new/v1; ln -s a link"));
     fixture.user("[ $(id -u) != 0 ] || chown -R 4321:4322 .");
+    fixture.user(&format!(
+        "mkdir -p {lfs:?}/ab/cd; touch {lfs:?}/ab/cd/abcd",
+        lfs = fixture.change.dir.join("lfs")
+    ));
     let owners = "find . -printf '%U:%G\\n' | sort -u";
     let before = fixture.user(owners);
     assert!(fixture.apply().unwrap().commit.is_some());
+    assert!(fixture.path("root/.git/lfs/objects/ab/cd/abcd").exists());
     assert_eq!(fixture.user(owners), before);
     fixture.undo().unwrap();
     assert_eq!(fixture.user(owners), before);

@@ -39,6 +39,11 @@ fn a_change_of_files_alone_starts_no_git() {
 }
 
 #[test]
+fn a_change_of_many_files_is_applied_whole() {
+    round_trip(&Fixture::new("mkdir $(seq 150)", "for n in $(seq 150); do echo $n > $n/file; done"));
+}
+
+#[test]
 fn emptied_folders_go_and_others_stay() {
     let fixture = Fixture::new("mkdir -p a/b c empty; touch a/b/x c/x", "rm -r a c");
     fixture.user("touch c/mine");

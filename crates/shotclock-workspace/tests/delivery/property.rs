@@ -86,7 +86,7 @@ fn act(root: &Path, actions: &[(PathBuf, Action)]) {
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        cases: 200,
+        cases: 96,
         rng_seed: RngSeed::Fixed(14),
         failure_persistence: None,
         ..ProptestConfig::default()

@@ -100,7 +100,9 @@ impl Swap<'_> {
             aside
         } else {
             self.tree.remove(&restored)?;
-            self.tree.create(&restored, path, version, contents)?;
+            if let Some(file) = self.tree.create(&restored, path, version, contents)? {
+                file.sync_data().at("restore", &self.whole(path))?;
+            }
             restored
         };
         self.tree.rename(&source, path).at("restore", &self.whole(path))?;

@@ -11,6 +11,9 @@ use super::tree::{Tree, parent_of};
 use crate::delivery::contents::Contents;
 use crate::delivery::error::{Conflict, Result};
 
+/// More files than this are quicker to sync together with their whole file system.
+const MAX_SYNCED_ONE_BY_ONE: usize = 128;
+
 pub(in crate::delivery) struct Swap<'a> {
     pub tree: &'a Tree,
     pub plan: &'a FilePlan,
@@ -41,10 +44,22 @@ impl Swap<'_> {
 
     /// Writes every new file beside its place.
     pub fn stage(&self, contents: &Contents) -> Result<()> {
+        let is_large = self.plan.writes.len() > MAX_SYNCED_ONE_BY_ONE;
+        let mut unsynced = Vec::new();
         for step in &self.plan.writes {
-            if let Some(version) = &step.edit.new {
-                self.tree.create(&self.temporaries(step).staged, &step.edit.path, version, contents)?;
+            let Some(version) = &step.edit.new else { continue };
+            let path = &step.edit.path;
+            if let Some(file) = self.tree.create(&self.temporaries(step).staged, path, version, contents)?
+                && !is_large
+            {
+                unsynced.push((file, path));
             }
+        }
+        if is_large {
+            return Ok(self.tree.sync_file_system()?);
+        }
+        for (file, path) in unsynced {
+            file.sync_data().at("write", &self.whole(path))?;
         }
         Ok(())
     }
@@ -87,6 +102,9 @@ impl Swap<'_> {
         let mut folders = BTreeSet::new();
         for step in self.plan.steps() {
             folders.extend([parent_of(&step.edit.path), &step.anchor]);
+        }
+        if folders.len() > MAX_SYNCED_ONE_BY_ONE && self.tree.sync_file_system().is_ok() {
+            return;
         }
         for folder in folders {
             self.tree.sync_folder(folder);

@@ -133,18 +133,19 @@ impl Tree {
         list().at("list", &self.root.join(path))
     }
 
-    /// Makes the new file `path` as a draft of `destination`.
+    /// Makes the new file `path` as a draft of `destination`. Returns it, not yet synced, unless it is a link.
     pub(super) fn create(
         &self,
         path: &Path,
         destination: &Path,
         version: &Version,
         contents: &Contents,
-    ) -> Result<()> {
+    ) -> Result<Option<File>> {
         let create = |entry: Entry<'_>| {
             if version.kind == FileKind::Link {
                 fs::symlinkat(contents.link_target(&version.content)?, &entry.folder, entry.name)?;
-                return entry.set_owner(version.attributes);
+                entry.set_owner(version.attributes)?;
+                return Ok(None);
             }
             let mode = match version.attributes {
                 Some(_) => 0o600,
@@ -156,7 +157,7 @@ impl Tree {
             contents.copy_to(&version.content, &mut file)?;
             entry.set_owner(version.attributes)?;
             set_mode(&file, version.attributes)?;
-            file.sync_data()
+            Ok(Some(file))
         };
         self.entry(path).and_then(create).at("write", &self.root.join(destination))
     }
@@ -190,6 +191,10 @@ impl Tree {
     /// Fails unless the folder is empty.
     pub(super) fn remove_folder(&self, path: &Path) -> Result<()> {
         self.with("remove", path, |entry| Ok(fs::unlinkat(entry.folder, entry.name, AtFlags::REMOVEDIR)?))
+    }
+
+    pub(super) fn sync_file_system(&self) -> Result<()> {
+        self.readable_folder(Path::new("")).and_then(|top| Ok(fs::syncfs(top)?)).at("sync", &self.root)
     }
 
     /// Some file systems cannot sync a folder, and some folders cannot be opened, so this only tries.

@@ -33,9 +33,7 @@ pub(in crate::delivery) async fn land(
     if commits.tips.is_empty() && commits.stashes.is_empty() {
         return Ok(Default::default());
     }
-    if let Import::Refused(reason) =
-        import(git, &delivery.change.pack(), &delivery.run.private.undo()).await?
-    {
+    if let Import::Refused(reason) = import(git, delivery.change, &delivery.run.private.undo()).await? {
         let warning =
             format!("only files were applied: git refuses the agent's commits ({})", one_line(&reason, 300));
         return Ok((GitEdits::default(), Applied { warnings: vec![warning], ..Applied::default() }));

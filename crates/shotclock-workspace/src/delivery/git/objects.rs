@@ -6,10 +6,13 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use shotclock_store::{At, sync_dir};
+use walkdir::{DirEntry, WalkDir};
 
 use super::user_git::UserGit;
+use crate::change::Change;
 use crate::delivery::error::{DeliveryError, Result};
 use crate::git::{GitFailure, GitRunner};
+use crate::history::add_lfs_objects;
 
 /// What git says of a full disk, which is no fault of the pack's.
 const NO_ROOM: [&str; 3] = ["No space left", "Out of diskspace", "quota exceeded"];
@@ -20,10 +23,15 @@ pub(super) enum Import {
     Refused(String),
 }
 
-/// Checks `pack`, which the agent had a hand in, and copies it to the repository. `scratch` takes its index.
+/// Checks the change's pack, which the agent had a hand in, and copies it to the repository. `scratch` takes its index.
 ///
 /// Nothing takes it back: objects that no ref names do no harm, and git collects them.
-pub(super) async fn import(git: &UserGit<'_, impl GitRunner>, pack: &Path, scratch: &Path) -> Result<Import> {
+pub(super) async fn import(
+    git: &UserGit<'_, impl GitRunner>,
+    change: &Change,
+    scratch: &Path,
+) -> Result<Import> {
+    let pack = &change.pack();
     if !pack.exists() {
         return Ok(Import::Done);
     }
@@ -55,6 +63,11 @@ pub(super) async fn import(git: &UserGit<'_, impl GitRunner>, pack: &Path, scrat
     }
     sync_dir(&folder)?;
     _ = fs::remove_file(&index);
+
+    let added = add_lfs_objects(change, &git.repository.common);
+    let lfs_files = WalkDir::new(git.repository.common.join("lfs")).into_iter().flatten();
+    git.hand_over(lfs_files.map(DirEntry::into_path));
+    added?;
     Ok(Import::Done)
 }
 
