@@ -94,7 +94,9 @@ async fn plan(
             Merged::Conflict => planner.add_conflict(path),
         }
     }
-    planner.finish()
+    let mut plan = planner.finish()?;
+    plan.reuse_attributes(&history.original_folders());
+    Ok(plan)
 }
 
 fn by_path(edits: &[FileEdit]) -> BTreeMap<&Path, &FileEdit> {

@@ -7,7 +7,7 @@ use shotclock_store::{Result, RunFolder, json_file, remove_tree};
 
 use super::Applied;
 use super::contents::{Catalog, Contents};
-use super::files::{FileEdit, FolderRecord};
+use super::files::{FileEdit, FolderRecord, Folders};
 use super::git::GitEdits;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -40,6 +40,15 @@ impl History {
     /// An empty history if there is no such file.
     pub fn load(path: &Path) -> Result<Self> {
         Ok(json_file::read(path)?.unwrap_or_default())
+    }
+
+    /// The folders that the applies have made or may have removed, as they were before the first.
+    pub fn original_folders(&self) -> Folders {
+        let mut folders = Folders::new();
+        for folder in self.layers.iter().flat_map(|layer| &layer.folders) {
+            folders.entry(folder.path.clone()).or_insert(folder.attributes);
+        }
+        folders
     }
 
     pub fn is_applied(&self) -> bool {

@@ -37,13 +37,10 @@ async fn plan(
     contents: &mut Contents,
 ) -> Result<FilePlan> {
     let mut edits_by_path: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    let mut folders = BTreeMap::new();
     for layer in history.layers.iter().rev() {
         for edit in &layer.files {
             edits_by_path.entry(&edit.path).or_default().push(edit);
         }
-        // The oldest record of a folder holds.
-        folders.extend(layer.folders.iter().map(|folder| (folder.path.clone(), folder.attributes)));
     }
 
     let mut planner = Planner::new(&target.tree);
@@ -63,6 +60,6 @@ async fn plan(
         }
     }
     let mut plan = planner.finish()?;
-    plan.restore_folders(&target.tree, folders)?;
+    plan.restore_folders(&target.tree, history.original_folders())?;
     Ok(plan)
 }

@@ -172,6 +172,15 @@ fn a_later_change_merges_from_the_one_that_was_applied() {
 }
 
 #[test]
+fn a_folder_that_a_later_change_brings_back_has_its_mode_again() {
+    let mut fixture = Fixture::new("mkdir -m 700 secret; touch secret/a", "rm -r secret");
+    fixture.apply().unwrap();
+    fixture.agent("mkdir secret; touch secret/a");
+    fixture.apply().unwrap();
+    assert_eq!(fixture.user("stat -c %a secret"), "700");
+}
+
+#[test]
 fn a_run_is_named_for_recovery_until_its_record_is_acknowledged() {
     let fixture = Fixture::new("", "touch a");
     assert_eq!(fixture.recover().len(), 0);

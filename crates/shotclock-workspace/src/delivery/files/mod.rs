@@ -8,7 +8,7 @@ mod tree;
 mod version;
 
 pub(super) use self::merge::{Merged, merge};
-pub(super) use self::plan::{FilePlan, FolderRecord, Planner};
+pub(super) use self::plan::{FilePlan, FolderRecord, Folders, Planner};
 pub(super) use self::swap::Swap;
 pub(super) use self::tree::Tree;
 pub(super) use self::version::{FileEdit, Version, is_same};

@@ -44,6 +44,9 @@ pub(in crate::delivery) struct FolderRecord {
     pub attributes: Option<Attributes>,
 }
 
+/// [`FolderRecord`]s by their paths.
+pub(in crate::delivery) type Folders = BTreeMap<PathBuf, Option<Attributes>>;
+
 /// What shows that a file was saved again. It leaves out the ctime, which a new hard link changes.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Stamp {
@@ -136,7 +139,7 @@ impl<'a> Planner<'a> {
     }
 
     /// Whether the deletions leave nothing at `path` but empty folders, which it adds to `cleared`.
-    fn can_clear(&self, path: &Path, cleared: &mut BTreeMap<PathBuf, Option<Attributes>>) -> Result<bool> {
+    fn can_clear(&self, path: &Path, cleared: &mut Folders) -> Result<bool> {
         let mut paths = vec![path.to_owned()];
         while let Some(path) = paths.pop() {
             let Some(stat) = self.tree.stat(&path)? else { continue };
@@ -181,12 +184,15 @@ impl FilePlan {
         [&self.cleared[..], &self.created, &self.pruned].concat()
     }
 
+    /// Gives each folder that the plan makes the mode and the owner that it once had, if it is in `folders`.
+    pub fn reuse_attributes(&mut self, folders: &Folders) {
+        for folder in &mut self.created {
+            folder.attributes = folders.get(&folder.path).copied().flatten();
+        }
+    }
+
     /// Makes the plan leave each of `folders` as it is recorded, in place of git's rule for empty folders.
-    pub fn restore_folders(
-        &mut self,
-        tree: &Tree,
-        folders: BTreeMap<PathBuf, Option<Attributes>>,
-    ) -> Result<()> {
+    pub fn restore_folders(&mut self, tree: &Tree, folders: Folders) -> Result<()> {
         let deleted: BTreeSet<_> = self.deletions.iter().map(|step| step.edit.path.as_path()).collect();
         let written: BTreeSet<_> = self.writes.iter().map(|step| step.edit.path.as_path()).collect();
         let mut created: BTreeMap<_, _> = self.created.drain(..).map(|folder| (folder.path, None)).collect();
