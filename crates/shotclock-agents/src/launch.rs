@@ -100,7 +100,7 @@ pub struct Launch {
 }
 
 /// What a file in the agent's home is made of.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Content {
     Text(String),
     Link(PathBuf),

@@ -5,6 +5,7 @@
 
 use jiff::Timestamp;
 
+use crate::job::Apply;
 use crate::journal::Event;
 use crate::outcome::{Ending, Outcome, Reason};
 
@@ -22,8 +23,8 @@ pub enum Halt {
 /// What the runner knows once the agent is gone and its work is saved.
 #[derive(Clone, Debug, Default)]
 pub struct Findings {
-    /// Names a change to git's settings that could not be put right.
-    pub git_tampering: Option<String>,
+    /// Names a change to the job's own files, or one to git's settings that could not be put right.
+    pub tampering: Option<String>,
     /// Says how the run's record differs from what the runner wrote.
     pub audit: Option<String>,
     /// The first failure to write the run's files.
@@ -40,7 +41,7 @@ impl Halt {
             let message = format!("something changed the run's record while it ran: {finding}");
             return Self::Ended(Ending::runner_error(Reason::Audit, message));
         }
-        if let Some(what) = findings.git_tampering {
+        if let Some(what) = findings.tampering {
             return Self::Ended(Ending::tampered(&what));
         }
         if let Some(fault) = findings.storage_fault.filter(|_| self.needs_its_record()) {
@@ -61,6 +62,16 @@ impl Halt {
         }
     }
 
+    /// Whether a job whose `deliver.apply` is `apply` has its change applied after this halt.
+    pub fn is_delivered_under(&self, apply: Apply) -> bool {
+        let Self::Ended(ending) = self else { return false };
+        match apply {
+            Apply::Success => ending.outcome == Outcome::Succeeded,
+            Apply::Always => !matches!(ending.reason, Some(Reason::Tampered | Reason::Audit)),
+            Apply::Never => false,
+        }
+    }
+
     /// Whether this halt holds only if it has been stored. A success that was not stored would be exit 0
     /// with nothing to show for it, and a park would wait for a resume that cannot come. Any other ending
     /// already names a cause, which a later fault must not hide.
@@ -78,6 +89,11 @@ impl Halt {
             Self::Parked { expires, is_deferred } => Event::RunParked { expires, is_deferred },
         }
     }
+}
+
+/// The ending of a run whose work is valid, and could not be delivered.
+pub fn undelivered(reason: Reason, why: &str) -> Ending {
+    Ending::new(Outcome::Undelivered, reason, format!("the change was not applied: {why}"))
 }
 
 /// The ending of a queued run whose job can no longer start.
@@ -139,7 +155,7 @@ mod tests {
     fn a_changed_record_outweighs_all_else_unless_a_write_had_failed() {
         let changed = Findings {
             audit: Some("a line is gone".into()),
-            git_tampering: Some(".git/config".into()),
+            tampering: Some(".git/config".into()),
             ..Findings::default()
         };
         assert_eq!(reason(PARKED.review(changed.clone())), Some(Reason::Audit));

@@ -12,6 +12,7 @@
 //! | `export` | Traces and the link to a server, which follow the journal |
 //! | `supervise` | The loop between the state machine and the agent |
 //! | `judge` | The checks |
+//! | `work` | The private copy or the baseline, the change, and its delivery |
 //! | `environment` | What programs see, on the host and in the sandbox, and the only way to start them |
 //! | `plan` | Finding and reading what a job names |
 //! | `recorder`, `process`, `cancel`, `blocking` | The journal and logs, child processes, and waiting |
@@ -27,6 +28,7 @@ mod plan;
 mod process;
 mod recorder;
 mod supervise;
+mod work;
 
 pub use shotclock_workspace::{prune_workspaces, with_home};
 

@@ -104,11 +104,7 @@ impl AgentFiles {
 
     /// Writes files into the agent's home.
     pub(crate) fn fill_home(&self, files: &[(PathBuf, Content)]) -> Result<()> {
-        let home = self.private.agent_home();
-        for (path, content) in files {
-            write_below(&home, path, content).at("write", &home.join(path))?;
-        }
-        Ok(())
+        fill(&self.private.agent_home(), files)
     }
 
     /// Rewrites the variables that later shells see, and the time that is `left`.
@@ -168,6 +164,13 @@ impl AgentFiles {
     pub fn give_up(&self, reason: &str) -> Result<()> {
         write_atomically(&self.gave_up_note(), reason.as_bytes())
     }
+}
+
+pub(super) fn fill(home: &Path, files: &[(PathBuf, Content)]) -> Result<()> {
+    for (path, content) in files {
+        write_below(home, path, content).at("write", &home.join(path))?;
+    }
+    Ok(())
 }
 
 /// It goes through a handle on `home`, where an earlier process of the agent's may have left links.

@@ -1,7 +1,6 @@
 //! Git under a keeper, on a clock.
 
 use std::io;
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use shotclock_core::outcome::Exit;
@@ -25,7 +24,7 @@ pub(crate) struct TimedGit<'a> {
 }
 
 impl<'a> TimedGit<'a> {
-    /// Unconfined, for use before the agent has started.
+    /// Unconfined, and stopped by any cancel.
     pub fn on_host(environment: &'a Environment, cancels: &'a Cancels) -> Self {
         let timeout = environment.plan.job.hooks.timeout.0;
         Self {
@@ -38,14 +37,15 @@ impl<'a> TimedGit<'a> {
         }
     }
 
-    /// Confined, for files that the agent has written. A cancelled run has its patch too, so only a further
+    /// Unconfined, for folders that no agent could write to. A cancelled run has its change too, so only a further
     /// cancel stops it.
-    pub fn in_sandbox(sandbox: &Sandbox<'a>, git_folder: &Path, cancels: &'a Cancels) -> Self {
-        Self {
-            confinement: sandbox.confinement_for_git(git_folder),
-            cancels_seen: cancels.count(),
-            ..Self::on_host(sandbox.environment(), cancels)
-        }
+    pub fn after_the_agent(environment: &'a Environment, cancels: &'a Cancels) -> Self {
+        Self { cancels_seen: cancels.count(), ..Self::on_host(environment, cancels) }
+    }
+
+    /// Confined, for files that the agent has written.
+    pub fn in_sandbox(sandbox: &Sandbox<'a>, confinement: Option<Confinement>, cancels: &'a Cancels) -> Self {
+        Self { confinement, ..Self::after_the_agent(sandbox.environment(), cancels) }
     }
 }
 

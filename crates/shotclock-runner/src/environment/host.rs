@@ -19,12 +19,27 @@ pub(crate) struct Environment {
     /// Where all runs are kept.
     pub home: Home,
     pub folder: RunFolder,
+    /// The user's folder, or the run's clone. A private run's agent works in a copy of it.
     pub workspace: PathBuf,
     pub agent_files: AgentFiles,
     /// The `shotclock` binary.
     pub own_program: PathBuf,
     /// Each keeper holds this too, so that no run starts in the workspace while an old tree is dying.
     lock: Option<WorkspaceLock>,
+}
+
+/// Where a host script finds the agent's work.
+#[derive(Clone, Debug)]
+pub(crate) struct ScriptView {
+    pub workspace: PathBuf,
+    pub patch: PathBuf,
+}
+
+impl ScriptView {
+    /// The user's own folder, and the run's `changes.patch`.
+    pub fn of_the_users(environment: &Environment) -> Self {
+        Self { workspace: environment.workspace.clone(), patch: environment.folder.patch() }
+    }
 }
 
 impl Environment {
@@ -45,9 +60,9 @@ impl Environment {
         })
     }
 
-    /// The runner's variables, for a program to which `output` is the output folder.
-    pub fn run_variables(&self, announced: Announcement, output: &Path) -> RunVariables {
-        RunVariables::new(&self.folder.id, announced, &self.workspace, output, &self.plan.job.report_file())
+    /// The runner's variables, for a program that sees the workspace and the output folder at these paths.
+    pub fn run_variables(&self, announced: Announcement, workspace: &Path, output: &Path) -> RunVariables {
+        RunVariables::new(&self.folder.id, announced, workspace, output, &self.plan.job.report_file())
     }
 
     pub(super) fn host_env(&self) -> Env {
@@ -60,11 +75,14 @@ impl Environment {
         script: &Path,
         dir: PathBuf,
         announced: Announcement,
+        view: &ScriptView,
         extra_env: Env,
     ) -> io::Result<Process> {
         let copy = self.folder.output(announced.iteration.max(1));
         let mut env = self.host_env();
-        self.run_variables(announced, &copy).add_to(&mut env, &self.plan.job.env.host);
+        self.run_variables(announced, &view.workspace, &copy)
+            .with_patch(&view.patch)
+            .add_to(&mut env, &self.plan.job.env.host);
         // Bytecode caches are not protected, so Python must not load one that the agent has planted.
         env.push(("PYTHONPYCACHEPREFIX".into(), self.folder.private.python_cache().into()));
         // The top of the workspace cannot be protected, so Python must not import from beside a script there.

@@ -33,7 +33,7 @@ impl Announcement {
 
 /// The `SHOTCLOCK_` variables that the runner sets.
 #[derive(Clone, Debug)]
-pub(crate) struct RunVariables([(&'static str, String); 7]);
+pub(crate) struct RunVariables(Vec<(&'static str, String)>);
 
 impl RunVariables {
     /// `output` is the output folder as the program is to see it.
@@ -44,7 +44,7 @@ impl RunVariables {
         output: &Path,
         report_file: &Path,
     ) -> Self {
-        Self([
+        Self(vec![
             (names::RUN, run.into()),
             (names::ITERATION, announced.iteration.to_string()),
             (names::DEADLINE, announced.deadline.to_string()),
@@ -53,6 +53,12 @@ impl RunVariables {
             (names::OUTPUT_DIR, output.display().to_string()),
             (names::REPORT, output.join(report_file).display().to_string()),
         ])
+    }
+
+    /// Adds what only host scripts have.
+    pub fn with_patch(mut self, patch: &Path) -> Self {
+        self.0.push((names::PATCH, patch.display().to_string()));
+        self
     }
 
     /// These variables, after those of `templates` that may change with them.

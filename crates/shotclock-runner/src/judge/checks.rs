@@ -1,38 +1,39 @@
 //! One judgement: the checks in their order, up to the first that fails.
 
-use std::io;
 use std::path::Path;
 
 use shotclock_core::journal::{Check, ValidReport};
 use shotclock_core::machine::{JudgeScope, Verdict};
-use shotclock_core::outcome::{Ending, Exit, Reason};
-use shotclock_core::text::{one_line, printable};
+use shotclock_core::text::{list_some, printable};
 use shotclock_store::output::CopyError;
-use tokio::sync::watch;
 
+use super::clean::{CleanCheck, CleanChecks};
 use super::guards::Guards;
 use super::output::keep_output;
+use super::programs::{Checked, Programs};
 use crate::blocking::off_thread;
-use crate::environment::{Announcement, Sandbox};
-use crate::process::{Captured, HelperExit, Process, run_to_end};
-use crate::recorder::{Recorder, storage_fault};
+use crate::cancel::Cancels;
+use crate::environment::ScriptView;
+use crate::recorder::storage_fault;
+use crate::work::{DirectWork, PrivateWork, ScriptUse, Work};
 
-/// A check's result. The error is the verdict that ends the judgement there.
-type Checked<T = ()> = Result<T, Verdict>;
+const READ_CHANGE: &str = "read the agent's change";
+const MAKE_PREVIEW: &str = "make the workspace for validate.script";
 
 pub(crate) struct Judge<'a> {
-    pub sandbox: &'a Sandbox<'a>,
-    pub recorder: &'a Recorder,
+    pub programs: Programs<'a>,
+    pub work: &'a Work,
     pub guards: &'a Guards,
-    /// The iteration that is judged, and its deadline.
-    pub announced: Announcement,
-    /// Becomes true when the check that is running is to be stopped.
-    pub interrupted: watch::Receiver<bool>,
+    pub cancels: &'a Cancels,
 }
 
-impl Judge<'_> {
+impl<'a> Judge<'a> {
     pub async fn judge(mut self, scope: JudgeScope) -> Verdict {
-        let mut verdict = match self.check(scope).await {
+        let checked = match self.work {
+            Work::Direct(work) => self.check_direct(work, scope).await,
+            Work::Private(work) => self.check_private(work, scope).await,
+        };
+        let mut verdict = match checked {
             Ok(report) => Verdict::Passed(report),
             Err(verdict) => verdict,
         };
@@ -40,45 +41,105 @@ impl Judge<'_> {
             &mut verdict
         {
             // In this order, since taking out invisible characters can put a secret together.
-            *text = self.sandbox.environment().plan.redactor().text(&printable(text)).into_owned();
+            *text = self.programs.sandbox.environment().plan.redactor().text(&printable(text)).into_owned();
         }
         verdict
     }
 
-    async fn check(&mut self, scope: JudgeScope) -> Checked<Option<ValidReport>> {
-        let environment = self.sandbox.environment();
+    async fn check_private(
+        &mut self,
+        work: &'a PrivateWork,
+        scope: JudgeScope,
+    ) -> Checked<Option<ValidReport>> {
+        let sandbox = self.programs.sandbox;
+        let environment = sandbox.environment();
+        if scope == JudgeScope::Protected {
+            // The change that passed is out of reach, so nothing that has happened since can alter it.
+            self.check_tampering().await?;
+            return Ok(None);
+        }
+        work.set_passed(None);
+        let kept = self.keep_output().await;
+        self.check_tampering().await?;
+        if scope == JudgeScope::KeepOnly {
+            return kept.map(|()| None);
+        }
+        let mut candidate = self.programs.prepare(READ_CHANGE, work.fix(sandbox, self.cancels)).await?;
+        if let Some(what) = work.tampering(&candidate.fixed.change) {
+            return Err(Verdict::Tampered(what));
+        }
+        self.check_giving_up()?;
+        kept?;
+        if !candidate.fixed.unkept.is_empty() {
+            let names = list_some(candidate.fixed.unkept);
+            let message =
+                format!("part of your change cannot be kept; remove it, or have git ignore it: {names}");
+            return Err(Verdict::Failed { check: Check::Change, message });
+        }
+        fail_on(work.defect(&candidate.fixed.change))?;
+
+        let report = self.check_report().await?;
+        let validate = &environment.plan.job.validate;
+        let mut checks = CleanChecks { programs: &mut self.programs, work, cancels: self.cancels };
+        if let Some(command) = &validate.command {
+            checks.run_command(command, &mut candidate).await?;
+        }
+        if let (Some(hidden), Some(command)) = (&validate.hidden, validate.hidden_command()) {
+            let check = CleanCheck { check: Check::Hidden, command, hidden: Some(&hidden.files) };
+            checks.run(check, &candidate.fixed.change).await?;
+        }
+        if let Some(script) = &validate.script {
+            let viewing =
+                work.view_of(&candidate.fixed.change, ScriptUse::Verdict, environment, self.cancels);
+            let view = self.programs.prepare(MAKE_PREVIEW, viewing).await?;
+            self.run_script(script, &view).await?;
+        }
+        work.set_passed(Some(candidate));
+        Ok(report)
+    }
+
+    async fn check_direct(&mut self, work: &DirectWork, scope: JudgeScope) -> Checked<Option<ValidReport>> {
+        let sandbox = self.programs.sandbox;
+        let job = &sandbox.environment().plan.job;
         // The output is kept whatever else is found, but tampering and giving up outweigh a defect in it.
         let kept = if scope == JudgeScope::Protected { Ok(()) } else { self.keep_output().await };
         self.check_tampering().await?;
         if scope == JudgeScope::KeepOnly {
-            kept?;
-            return Ok(None);
+            return kept.map(|()| None);
         }
-        if let Some(reason) = environment.agent_files.gave_up() {
-            return Err(Verdict::GaveUp(reason));
-        }
+        self.check_giving_up()?;
         kept?;
         if let Some(changes) = self.guards.protected_changes().await {
             let message = format!("protected paths must be put back as they were: {changes}");
             return Err(Verdict::Failed { check: Check::Protect, message });
         }
+        fail_on(self.programs.prepare(READ_CHANGE, work.defect(sandbox, self.cancels)).await?)?;
         if scope == JudgeScope::Protected {
+            if self.programs.prepare(READ_CHANGE, work.has_changed_since_pass(sandbox, self.cancels)).await? {
+                let message = "the workspace changed after the checks had passed; leave no process running that writes to it";
+                return Err(Verdict::Failed { check: Check::Change, message: message.into() });
+            }
             return Ok(None);
         }
 
-        let copy = environment.folder.output(self.announced.iteration);
-        let report = self.check_report(&copy).await?;
-        if let Some(command) = &environment.plan.job.validate.command {
-            self.run_command(command, &copy).await?;
+        let report = self.check_report().await?;
+        if let Some(command) = &job.validate.command {
+            self.programs.run_in_workspace(command).await?;
         }
-        if let Some(script) = &environment.plan.job.validate.script {
-            self.run_script(script).await?;
+        if let Some(script) = &job.validate.script {
+            let viewing = self.work.view_now(ScriptUse::Verdict, sandbox, self.cancels);
+            let view = self.programs.prepare(MAKE_PREVIEW, viewing).await?;
+            self.run_script(script, &view).await?;
+        }
+        if job.validate.command.is_some() || job.validate.script.is_some() {
+            self.programs.prepare(READ_CHANGE, work.note_pass(sandbox, self.cancels)).await?;
         }
         Ok(report)
     }
 
     async fn keep_output(&self) -> Checked {
-        match keep_output(self.sandbox.environment(), self.recorder, self.announced.iteration).await {
+        let Programs { sandbox, recorder, announced, .. } = self.programs;
+        match keep_output(sandbox.environment(), recorder, announced.iteration).await {
             Ok(()) => Ok(()),
             Err(CopyError::Storage(error)) => Err(Verdict::Broken(storage_fault(&error))),
             Err(CopyError::Defect(defect)) => {
@@ -94,9 +155,17 @@ impl Judge<'_> {
         }
     }
 
-    async fn check_report(&self, copy: &Path) -> Checked<Option<ValidReport>> {
-        let environment = self.sandbox.environment();
+    fn check_giving_up(&self) -> Checked {
+        match self.programs.sandbox.environment().agent_files.gave_up() {
+            Some(reason) => Err(Verdict::GaveUp(reason)),
+            None => Ok(()),
+        }
+    }
+
+    async fn check_report(&self) -> Checked<Option<ValidReport>> {
+        let environment = self.programs.sandbox.environment();
         let Some(rules) = environment.plan.report.clone() else { return Ok(None) };
+        let copy = environment.folder.output(self.programs.announced.iteration);
         let file = copy.join(environment.plan.job.report_file());
         let report = environment.folder.name_of(&file).into();
         let shown = environment.agent_files.report().to_owned();
@@ -106,60 +175,21 @@ impl Judge<'_> {
         }
     }
 
-    async fn run_command(&mut self, command: &str, copy: &Path) -> Checked {
-        let Self { sandbox, announced, .. } = *self;
-        let name = format!("`{}`", one_line(command, 200));
-        self.run(Check::Command, &name, || sandbox.spawn_check(command, copy, announced)).await
-    }
-
-    async fn run_script(&mut self, script: &Path) -> Checked {
+    async fn run_script(&mut self, script: &Path, view: &ScriptView) -> Checked {
         // The script runs on the host, and the command has run the agent's code since the last look.
         self.check_tampering().await?;
         let git = self.guards.mend_git().await;
-        self.recorder.warn_of(git.warning);
+        self.programs.recorder.warn_of(git.warning);
         if let Some(what) = git.unmended {
             return Err(Verdict::Tampered(what));
         }
-        let environment = self.sandbox.environment();
-        let announced = self.announced;
-        let dir = environment.folder.iteration(announced.iteration);
-        self.run(Check::Script, "validate.script", || {
-            environment.spawn_script(script, dir, announced, Vec::new())
-        })
-        .await
+        self.programs.run_script(script, view).await
     }
+}
 
-    async fn run(
-        &mut self,
-        check: Check,
-        name: &str,
-        spawn: impl FnOnce() -> io::Result<Process>,
-    ) -> Checked {
-        if *self.interrupted.borrow() {
-            return Err(Verdict::Interrupted { check, output: String::new() });
-        }
-        let job = &self.sandbox.environment().plan.job;
-        let mut printed = Captured::default();
-        let interrupt = self.interrupted.wait_for(|interrupted| *interrupted);
-        let sink = |_, bytes: &[u8]| printed.push(bytes);
-        match run_to_end(spawn(), Vec::new(), job.validate.timeout.0, interrupt, sink).await {
-            HelperExit::Exited(Exit::SUCCESS) => Ok(()),
-            HelperExit::Exited(exit) => {
-                let output = printed.text();
-                if check == Check::Command {
-                    self.recorder.note_refusals(self.sandbox.refusals_in(&output));
-                }
-                Err(Verdict::Failed { check, message: format!("{name} {exit}\n{output}") })
-            }
-            HelperExit::TimedOut | HelperExit::Interrupted => {
-                Err(Verdict::Interrupted { check, output: printed.text() })
-            }
-            HelperExit::NotStarted(error) => {
-                let ending = self.sandbox.failure_to_confine(&error).unwrap_or_else(|| {
-                    Ending::runner_error(Reason::Validator, format!("could not start {name}: {error}"))
-                });
-                Err(Verdict::Broken(ending))
-            }
-        }
+fn fail_on(defect: Option<(Check, String)>) -> Checked {
+    match defect {
+        Some((check, message)) => Err(Verdict::Failed { check, message }),
+        None => Ok(()),
     }
 }

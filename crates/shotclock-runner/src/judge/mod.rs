@@ -1,9 +1,14 @@
 //! Judging what the agent has left.
 
 mod checks;
+mod clean;
 mod guards;
 mod output;
+mod preflight;
+mod programs;
 
 pub(crate) use self::checks::Judge;
 pub(crate) use self::guards::Guards;
 pub(crate) use self::output::keep_output;
+pub(crate) use self::preflight::{check_baseline, missing_program};
+pub(crate) use self::programs::Programs;

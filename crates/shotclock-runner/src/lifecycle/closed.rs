@@ -3,11 +3,14 @@
 use shotclock_core::hooks::Hook;
 use shotclock_core::outcome::Outcome;
 use shotclock_core::views::record::Record;
+use shotclock_store::remove_tree;
 
 use super::hooks::HookCall;
+use crate::blocking::off_thread;
 use crate::cancel::Cancels;
-use crate::environment::{Announcement, Environment};
+use crate::environment::{Announcement, Environment, ScriptView};
 use crate::judge::Guards;
+use crate::work::WorkError;
 
 /// A run whose journal has ended. It has no recorder, so what goes wrong now is in `result.json` alone.
 pub(super) struct Closed<'a> {
@@ -16,13 +19,19 @@ pub(super) struct Closed<'a> {
     pub record: Record,
     pub announced: Announcement,
     pub guards: Guards,
+    pub view: Result<ScriptView, WorkError>,
     pub git_tampering: Option<String>,
 }
 
 impl Closed<'_> {
     /// Runs `on_end`, and returns the run's record.
     pub async fn announce_end(self) -> Record {
-        let Some(warning) = self.run_on_end().await else { return self.record };
+        let warning = self.run_on_end().await;
+        let preview = self.environment.folder.private.preview();
+        if preview.exists() {
+            _ = off_thread(move || remove_tree(&preview)).await;
+        }
+        let Some(warning) = warning else { return self.record };
         tracing::warn!("{warning}");
         let Self { environment, mut record, .. } = self;
         let warning = environment.plan.redactor().text(&warning).into_owned();
@@ -47,8 +56,21 @@ impl Closed<'_> {
                 "hooks.on_end was not run, since files that it relies on changed: {changes}"
             ));
         }
-        let call =
-            HookCall { hook: Hook::OnEnd, record: &self.record, announced: self.announced, approval: None };
+        let view = match &self.view {
+            Ok(view) => view,
+            Err(error) => {
+                return Some(format!(
+                    "hooks.on_end was not run, since its workspace could not be made: {error}"
+                ));
+            }
+        };
+        let call = HookCall {
+            hook: Hook::OnEnd,
+            record: &self.record,
+            announced: self.announced,
+            view,
+            approval: None,
+        };
         let ending = call.run(self.environment, self.cancels).await?.ending?;
         Some(if ending.outcome == Outcome::Cancelled {
             "hooks.on_end was cancelled".into()

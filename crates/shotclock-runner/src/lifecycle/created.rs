@@ -8,17 +8,18 @@ use shotclock_core::hooks::Hook;
 use shotclock_core::job::{Checkout, Mode};
 use shotclock_core::outcome::{Ending, Reason};
 use shotclock_store::remove_tree;
-use shotclock_workspace::{Baseline, GitGuard, GitSettings, GuardedPaths, Repository, check_out};
+use shotclock_workspace::{GitGuard, GitSettings, GuardedPaths, Repository, check_out};
 
 use super::halted::Halted;
 use super::hooks::HookCall;
-use super::prepared::{Prepared, no_patch};
+use super::prepared::Prepared;
 use crate::blocking::off_thread;
 use crate::cancel::Cancels;
-use crate::environment::{Announcement, Environment, NewSandbox, Sandbox, TimedGit, try_mode};
-use crate::judge::Guards;
+use crate::environment::{Announcement, Environment, NewSandbox, Sandbox, ScriptView, TimedGit, try_mode};
+use crate::judge::{Guards, check_baseline, missing_program};
 use crate::recorder::{Recorder, storage_fault};
 use crate::supervise::Commands;
+use crate::work::{DirectWork, PrivateWork, Work};
 
 /// A run that hears signals and commands, and has started nothing.
 pub(super) struct Created<'a> {
@@ -34,8 +35,9 @@ impl<'a> Created<'a> {
     pub async fn prepare(self, mut commands: Commands) -> Result<Prepared<'a>, Halted<'a>> {
         let Self { environment, recorder, cancels } = self;
         let mut guards = Guards::default();
+        let mut work = None;
         let ready = {
-            let mut steps = pin!(self.take_steps(&mut guards));
+            let mut steps = pin!(self.take_steps(&mut guards, &mut work));
             loop {
                 tokio::select! {
                     ready = &mut steps => break ready,
@@ -46,26 +48,32 @@ impl<'a> Created<'a> {
                 }
             }
         };
-        match ready {
-            Ok((NewSandbox { sandbox, notices, .. }, baseline)) => {
-                Ok(Prepared { sandbox, notices, baseline, guards, commands, recorder, cancels })
+        let ending = match ready {
+            Ok((NewSandbox { sandbox, notices, .. }, work)) => {
+                return Ok(Prepared { sandbox, notices, work, guards, commands, recorder, cancels });
             }
-            Err(ending) => Err(Halted {
-                environment,
-                recorder,
-                cancels,
-                halt: Halt::Ended(ending),
-                announced: Announcement::resuming(recorder.so_far().iterations),
-                guards,
-                git_tampering: None,
-            }),
-        }
+            Err(ending) => ending,
+        };
+        Err(Halted {
+            environment,
+            recorder,
+            cancels,
+            halt: Halt::Ended(ending),
+            announced: Announcement::resuming(recorder.so_far().iterations),
+            guards,
+            work,
+            git_tampering: None,
+        })
     }
 
-    /// Fills in `guards` as it goes, since `on_end` needs them even if a later step fails.
-    async fn take_steps(&self, guards: &mut Guards) -> Result<(NewSandbox<'a>, Option<Baseline>), Ending> {
-        let environment = self.environment;
-        self.recorder.warn_of(environment.plan.warnings.clone());
+    /// Fills in `guards` and `left_over` as it goes, since the last stages need them even if a later step fails.
+    async fn take_steps(
+        &self,
+        guards: &mut Guards,
+        left_over: &mut Option<Work>,
+    ) -> Result<(NewSandbox<'a>, Work), Ending> {
+        let Self { environment, recorder, .. } = *self;
+        recorder.warn_of(environment.plan.warnings.clone());
         let agent_files = &environment.agent_files;
         agent_files
             .set_up(&environment.own_program, environment.plan.report.as_deref())
@@ -73,31 +81,71 @@ impl<'a> Created<'a> {
         if !self.has_had_an_agent() {
             self.prepare_workspace().await?;
         }
-
         guards.paths = Arc::new(self.read_guarded_paths().await.map_err(|error| storage_fault(&error))?);
-        let exists = |path: &std::path::Path| environment.workspace.join(path).symlink_metadata().is_ok();
-        let rules = shotclock_core::change::ChangeRules::new(&environment.plan.job.validate, exists);
-        for path in rules.unwrap_or_default().missing() {
-            self.recorder.warn(format!("validate.protect names {}, which does not exist", path.display()));
-        }
         if let Some(changes) = guards.tampering().await {
             return Err(Ending::tampered(&changes));
         }
 
         let repository = self.find_repository();
         let settings = self.read_git_settings(repository.as_ref()).await;
-        let new = Sandbox::lay_out(environment, &guards.paths, repository.as_ref(), &settings)
-            .map_err(|error| storage_fault(&error))?;
-        self.recorder.warn_of(new.warnings.clone());
-        // The guard opens folders that an earlier agent has closed, and the baseline must see into them.
+        // The guard opens folders that an earlier agent has closed, and the start must see into them.
         guards.git = self.arm_git_guard(repository.clone(), settings.clone()).await;
-        let baseline = match &repository {
-            Some(repository) => self.take_baseline(repository, &settings).await,
-            None => None,
+        let work = self.start_work(repository.as_ref(), &settings).await?;
+        match self.lay_out(&work, repository.as_ref(), &settings).await {
+            Ok(new) => Ok((new, work)),
+            Err(ending) => {
+                *left_over = Some(work);
+                Err(ending)
+            }
+        }
+    }
+
+    async fn start_work(
+        &self,
+        repository: Option<&Repository>,
+        settings: &GitSettings,
+    ) -> Result<Work, Ending> {
+        let Self { environment, recorder, cancels } = *self;
+        let work = if !environment.plan.job.is_private() {
+            let started = DirectWork::start(environment, recorder, cancels, repository, settings).await;
+            Work::Direct(started.map_err(|error| error.ending("note what the workspace holds"))?.into())
+        } else if self.has_had_an_agent() {
+            Work::Private(PrivateWork::open(environment).await?.into())
+        } else {
+            Work::Private(
+                PrivateWork::start(environment, recorder, cancels, repository, settings).await?.into(),
+            )
         };
-        match self.cancels.ending() {
+        for path in work.rules().missing() {
+            recorder.warn_of([format!("validate.protect names {}, which does not exist", path.display())]);
+        }
+        Ok(work)
+    }
+
+    /// Lays out the sandbox, and tries the check in it. The error may be a success, if all that is left is to deliver.
+    async fn lay_out(
+        &self,
+        work: &Work,
+        repository: Option<&Repository>,
+        settings: &GitSettings,
+    ) -> Result<NewSandbox<'a>, Ending> {
+        let Self { environment, recorder, cancels } = *self;
+        let awaited = recorder.ledger().awaits_delivery();
+        if let (Some(private), Some(success)) = (work.private(), awaited) {
+            private.load_kept().map_err(|error| error.ending("read the run's change"))?;
+            return Err(success);
+        }
+        let copy = work.private().map(PrivateWork::access);
+        let new = Sandbox::lay_out(environment, copy, repository, settings)
+            .map_err(|error| storage_fault(&error))?;
+        recorder.warn_of(new.warnings.clone());
+        let mut ending = missing_program(&new.sandbox);
+        if ending.is_none() && !self.has_had_an_agent() {
+            ending = check_baseline(&new.sandbox, work, recorder, cancels).await;
+        }
+        match ending.or_else(|| cancels.ending()) {
             Some(ending) => Err(ending),
-            None => Ok((new, baseline)),
+            None => Ok(new),
         }
     }
 
@@ -120,6 +168,7 @@ impl<'a> Created<'a> {
             hook: Hook::Before,
             record: &record,
             announced: Announcement::default(),
+            view: &ScriptView::of_the_users(self.environment),
             approval: None,
         };
         let Some(result) = call.run(self.environment, self.cancels).await else { return Ok(()) };
@@ -132,7 +181,13 @@ impl<'a> Created<'a> {
         // An earlier runner may have got part of the way.
         _ = remove_tree(workspace);
         let git = TimedGit::on_host(self.environment, self.cancels);
-        let Err(error) = check_out(&git, checkout, workspace).await else { return Ok(()) };
+        let error = match check_out(&git, checkout, workspace).await {
+            Ok(warnings) => {
+                self.recorder.warn_of(warnings);
+                return Ok(());
+            }
+            Err(error) => error,
+        };
         let failure = Ending::runner_error(Reason::Spawn, format!("the checkout failed: {error}"));
         Err(self.cancels.ending().unwrap_or(failure))
     }
@@ -164,10 +219,11 @@ impl<'a> Created<'a> {
     }
 
     async fn read_git_settings(&self, repository: Option<&Repository>) -> GitSettings {
+        let job = &self.environment.plan.job;
         let dir = match repository {
             Some(repository) => &repository.top,
-            // Outside a repository, only a sandbox's home has a use for the settings.
-            None if self.environment.plan.job.sandbox.mode == Mode::None => return GitSettings::default(),
+            // Outside a repository, only a sandbox's home and a copy have a use for the settings.
+            None if job.sandbox.mode == Mode::None && !job.is_private() => return GitSettings::default(),
             None => &self.environment.workspace,
         };
         GitSettings::read(&TimedGit::on_host(self.environment, self.cancels), dir).await
@@ -186,23 +242,5 @@ impl<'a> Created<'a> {
         let home = self.environment.home.clone();
         let arm = move || GitGuard::arm(&workspace, &sandbox, repository.as_ref(), &settings, home.path());
         off_thread(arm).await.map(Arc::new)
-    }
-
-    async fn take_baseline(&self, repository: &Repository, settings: &GitSettings) -> Option<Baseline> {
-        let Environment { workspace, home, folder, .. } = self.environment;
-        let git = TimedGit::on_host(self.environment, self.cancels);
-        let baseline =
-            Baseline::new(&git, folder.private.git(), workspace, Some(repository), settings, home.path());
-        // A resumed run goes on from the baseline that its first runner took.
-        if self.has_had_an_agent() && baseline.git_folder().exists() {
-            return Some(baseline);
-        }
-        match baseline.take(&git, Some(repository), settings).await {
-            Ok(()) => Some(baseline),
-            Err(error) => {
-                self.recorder.warn(no_patch(&error));
-                None
-            }
-        }
     }
 }

@@ -7,15 +7,16 @@ use shotclock_core::hooks::Hook;
 use shotclock_core::journal::Event;
 use shotclock_core::outcome::Ending;
 use shotclock_core::views::record::Record;
-use shotclock_store::{RunFolder, sync_tree};
+use shotclock_store::{RunFolder, remove_tree, sync_tree};
 
 use super::closed::Closed;
 use super::hooks::HookCall;
 use crate::blocking::off_thread;
 use crate::cancel::Cancels;
-use crate::environment::{Announcement, Environment};
+use crate::environment::{Announcement, Environment, ScriptView};
 use crate::judge::Guards;
 use crate::recorder::{Recorder, storage_fault};
+use crate::work::{Delivered, Work, WorkError};
 
 /// How long a run that has failed waits for its files to reach the disk. It must still end on time.
 const SYNC_TIMEOUT: Duration = Duration::from_secs(1);
@@ -28,43 +29,99 @@ pub(super) struct Halted<'a> {
     pub halt: Halt,
     pub announced: Announcement,
     pub guards: Guards,
+    /// `None` if the run has ended before its start was taken.
+    pub work: Option<Work>,
     /// Names a change to git's settings that could not be put right.
     pub git_tampering: Option<String>,
 }
 
 impl<'a> Halted<'a> {
-    /// Audits the run, runs `on_success`, and ends the journal.
+    /// Audits the run, delivers its change, runs `on_success`, and ends the journal.
     pub async fn close(self) -> Closed<'a> {
         let mut halt = self.halt.clone().review(Findings {
-            git_tampering: self.git_tampering.clone(),
+            tampering: self.git_tampering.clone(),
             audit: self.recorder.audit().err().map(|finding| finding.to_string()),
             storage_fault: self.recorder.fault(),
             cancel: self.cancels.ending(),
         });
+        let is_applied = self.deliver(&mut halt).await;
+        let view = self.view_for_hooks(&halt, is_applied).await;
         if let Some(success) = halt.success()
-            && let Some(failure) = self.run_on_success(success).await
+            && let Some(failure) = self.run_on_success(success, &view).await
         {
             halt = Halt::Ended(failure);
         }
-        let unsynced = self.sync_files(&halt).await.err().map(|error| storage_fault(&error));
+        let unsynced = self.sync_files(&halt, is_applied).await.err().map(|error| storage_fault(&error));
         halt = halt.review(Findings {
             storage_fault: self.recorder.fault().or(unsynced),
             cancel: self.cancels.ending(),
             ..Findings::default()
         });
 
+        self.tidy_up(&halt).await;
         let record = self.store(halt);
-        tracing::info!("the run is {}: {}", record.status(), record.message.as_deref().unwrap_or("it waits"));
+        tracing::info!(
+            "the run has come to rest as {}: {}",
+            record.status(),
+            record.message.as_deref().unwrap_or("it waits")
+        );
         let Self { environment, cancels, announced, guards, git_tampering, .. } = self;
-        Closed { environment, cancels, record, announced, guards, git_tampering }
+        Closed { environment, cancels, record, announced, guards, view, git_tampering }
+    }
+
+    /// Returns whether the user's folder has the change. A delivery that fails takes back a success.
+    async fn deliver(&self, halt: &mut Halt) -> bool {
+        let Some(work) = self.work.as_ref().and_then(Work::private) else { return false };
+        match work.deliver(halt, self.environment, self.recorder, self.cancels).await {
+            Delivered::Applied => return true,
+            Delivered::NotWanted => {}
+            Delivered::Failed(ending) => match halt.success() {
+                Some(success) => *halt = Halt::Ended(Ending { stopped_by: success.stopped_by, ..ending }),
+                None => self.recorder.warn(ending.message),
+            },
+        }
+        false
+    }
+
+    /// What `on_success` and `on_end` see. The error says why they cannot run.
+    async fn view_for_hooks(&self, halt: &Halt, is_applied: bool) -> Result<ScriptView, WorkError> {
+        let hooks = &self.environment.plan.job.hooks;
+        let has_a_hook = hooks.on_end.is_some() || hooks.on_success.is_some() && halt.success().is_some();
+        match &self.work {
+            Some(work) if has_a_hook && !matches!(halt, Halt::Parked { .. }) => {
+                work.view_at_end(is_applied, self.environment, self.cancels).await
+            }
+            _ => Ok(ScriptView::of_the_users(self.environment)),
+        }
+    }
+
+    async fn tidy_up(&self, halt: &Halt) {
+        let check_home = self.environment.folder.private.check_home();
+        if check_home.exists() {
+            _ = off_thread(move || remove_tree(&check_home)).await;
+        }
+        if let Some(work) = self.work.as_ref().and_then(Work::private)
+            && let Err(error) = work.tidy_up(halt, self.environment, self.cancels).await
+        {
+            tracing::warn!("could not free the private copy: {error}");
+        }
     }
 
     /// Returns the ending that takes the place of `success`, if the hook calls for one.
-    async fn run_on_success(&self, success: &Ending) -> Option<Ending> {
+    async fn run_on_success(&self, success: &Ending, view: &Result<ScriptView, WorkError>) -> Option<Ending> {
         self.environment.plan.job.hooks.on_success.as_ref()?;
+        let view = match view {
+            Ok(view) => view,
+            Err(error) => return Some(error.ending("make the workspace for hooks.on_success")),
+        };
         let record = self.recorder.preview(success);
-        let call =
-            HookCall { hook: Hook::OnSuccess, record: &record, announced: self.announced, approval: None };
+        let call = HookCall {
+            hook: Hook::OnSuccess,
+            record: &record,
+            announced: self.announced,
+            view,
+            approval: None,
+        };
         let result = call.run(self.environment, self.cancels).await?;
         self.recorder.note(result.event);
         result.ending
@@ -73,9 +130,12 @@ impl<'a> Halted<'a> {
     /// Syncs what the journal is about to vouch for, and what a later runner would need.
     ///
     /// A busy disk can make that slow, so a cancel ends the wait. It then takes back a success or a park.
-    async fn sync_files(&self, halt: &Halt) -> shotclock_store::Result<()> {
+    async fn sync_files(&self, halt: &Halt, is_applied: bool) -> shotclock_store::Result<()> {
         let RunFolder { dir, private, .. } = &self.environment.folder;
         let mut paths = vec![dir.clone()];
+        if !is_applied {
+            paths.push(private.change());
+        }
         match halt {
             Halt::Parked { .. } => paths.push(private.path().into()),
             // A session may be large, and must not hold up an ending. A resume can do without it.

@@ -10,7 +10,7 @@ use shotclock_store::redact::MASK;
 use shotclock_workspace::Env;
 
 use crate::cancel::Cancels;
-use crate::environment::{Announcement, Environment};
+use crate::environment::{Announcement, Environment, ScriptView};
 use crate::process::{Captured, HelperExit, run_to_end};
 
 /// One call of a hook.
@@ -19,6 +19,7 @@ pub(super) struct HookCall<'a> {
     /// The hook gets this on its stdin.
     pub record: &'a Record,
     pub announced: Announcement,
+    pub view: &'a ScriptView,
     /// The request that `on_approval` announces.
     pub approval: Option<PendingApproval<'a>>,
 }
@@ -43,8 +44,13 @@ impl HookCall<'_> {
         let hooks = &environment.plan.job.hooks;
         let program = hooks.program(hook)?;
         tracing::info!("running hooks.{hook}");
-        let spawned =
-            environment.spawn_script(program, environment.folder.dir.clone(), self.announced, self.env());
+        let spawned = environment.spawn_script(
+            program,
+            environment.folder.dir.clone(),
+            self.announced,
+            self.view,
+            self.env(),
+        );
 
         // `on_end` runs for a cancelled run too, so only a further cancel stops it.
         let cancels_seen = if hook == Hook::OnEnd { cancels.count() } else { 0 };

@@ -4,9 +4,9 @@
 //! | Stage | What is true of it | What it does next |
 //! |---|---|---|
 //! | [`Run`] | It has a folder, a journal and a control socket. | Starts the runtime, the logs and the exports |
-//! | `Created` | It hears signals and commands. | The checkout, `before`, the guards, the sandbox and the baseline |
+//! | `Created` | It hears signals and commands. | The checkout, `before`, the guards, the start and the sandbox |
 //! | `Prepared` | Its sandbox is laid out. | Runs the agent, and saves what it did |
-//! | `Halted` | No agent is running, or will be. | The audit, `on_success`, and the journal's last event |
+//! | `Halted` | No agent is running, or will be. | The audit, the delivery, `on_success`, and the journal's last event |
 //! | `Closed` | Its journal has ended. | `on_end` |
 
 mod closed;

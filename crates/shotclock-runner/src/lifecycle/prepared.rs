@@ -1,29 +1,27 @@
 //! The second stage: running the agent, and keeping what it did, whatever the ending.
 
 use shotclock_client::approval_link::ApprovalSigner;
-use shotclock_core::conclusion::Halt;
+use shotclock_core::conclusion::{Findings, Halt};
 use shotclock_core::hooks::Hook;
 use shotclock_core::outcome::{Ending, Outcome, Reason};
 use shotclock_store::{remove_tree, transcript};
-use shotclock_workspace::change::PatchOptions;
-use shotclock_workspace::{Baseline, PatchError};
 use tokio::sync::mpsc;
 
 use super::halted::Halted;
 use super::hooks::{HookCall, PendingApproval};
 use crate::blocking::off_thread;
 use crate::cancel::Cancels;
-use crate::environment::{Environment, GatewayNotices, Sandbox, TimedGit};
+use crate::environment::{Environment, GatewayNotices, Sandbox};
 use crate::judge::{Guards, keep_output};
 use crate::recorder::Recorder;
 use crate::supervise::{ApprovalHook, ApprovalNotice, Commands, Supervised, Supervisor};
+use crate::work::{ScriptUse, Work};
 
 /// A run whose workspace is ready and whose sandbox is laid out.
 pub(super) struct Prepared<'a> {
     pub sandbox: Sandbox<'a>,
     pub notices: GatewayNotices,
-    /// `None` where there is to be no `changes.patch`.
-    pub baseline: Option<Baseline>,
+    pub work: Work,
     pub guards: Guards,
     pub commands: Commands,
     pub recorder: &'a Recorder,
@@ -33,22 +31,23 @@ pub(super) struct Prepared<'a> {
 impl<'a> Prepared<'a> {
     /// `message` is what the person who resumes the run tells the agent.
     pub async fn run_agent(self, message: Option<String>) -> Halted<'a> {
-        let Self { sandbox, notices, baseline, guards, commands, recorder, cancels } = self;
+        let Self { sandbox, notices, work, guards, commands, recorder, cancels } = self;
         let environment = sandbox.environment();
 
         let (notice_sender, mut approval_notices) = mpsc::unbounded_channel();
         let (done_sender, done) = mpsc::unbounded_channel();
         let approval_hook = ApprovalHook { notices: notice_sender, done };
         let supervising =
-            Supervisor::new(&sandbox, recorder, &guards, cancels, approval_hook, message).run(commands);
+            Supervisor::new(&sandbox, recorder, &work, &guards, cancels, approval_hook, message)
+                .run(commands);
         let announcing = async {
             while let Some(notice) = approval_notices.recv().await {
-                announce_request(environment, recorder, &guards, cancels, notice).await;
+                announce_request(&sandbox, &work, recorder, &guards, cancels, notice).await;
                 _ = done_sender.send(());
             }
         };
         let both = async { tokio::join!(supervising, announcing).0 };
-        let Supervised { halt, announced } = notices.record_during(recorder, both).await;
+        let Supervised { mut halt, announced } = notices.record_during(recorder, both).await;
 
         // The tasks' logs go first, since a flood of them may be what has filled the disk.
         _ = remove_tree(&environment.folder.private.task_logs());
@@ -64,27 +63,44 @@ impl<'a> Prepared<'a> {
         if let Err(error) = save_transcripts(environment, recorder).await {
             recorder.warn(format!("the transcript was not saved: {error}"));
         }
-        // The patch is made in the sandbox, so there is no use in trying where that cannot be had.
-        let has_no_sandbox = matches!(halt, Halt::Ended(Ending { reason: Some(Reason::Sandbox), .. }));
-        if let Some(baseline) = baseline
-            && !has_no_sandbox
-        {
-            recorder.warn_of(write_patch(&baseline, &sandbox, cancels).await);
+        // Git runs in the sandbox, so there is no use in trying where that cannot be had.
+        if !matches!(halt, Halt::Ended(Ending { reason: Some(Reason::Sandbox), .. })) {
+            let findings = match work.keep(&halt, &sandbox, recorder, cancels).await {
+                Ok(tampering) => Findings { tampering, ..Findings::default() },
+                Err(error) => {
+                    let fault = error.ending("keep the agent's change");
+                    recorder.warn(&fault.message);
+                    Findings { storage_fault: halt.success().map(|_| fault), ..Findings::default() }
+                }
+            };
+            halt = halt.review(findings);
         }
-        Halted { environment, recorder, cancels, halt, announced, guards, git_tampering: git.unmended }
+        Halted {
+            environment,
+            recorder,
+            cancels,
+            halt,
+            announced,
+            guards,
+            work: Some(work),
+            git_tampering: git.unmended,
+        }
     }
 }
 
 /// Runs `on_approval`, unless the request has been decided meanwhile.
 async fn announce_request(
-    environment: &Environment,
+    sandbox: &Sandbox<'_>,
+    work: &Work,
     recorder: &Recorder,
     guards: &Guards,
     cancels: &Cancels,
     notice: ApprovalNotice,
 ) {
+    let environment = sandbox.environment();
     let record = recorder.record();
-    if record.approvals.iter().all(|approval| approval.id != notice.approval) {
+    let is_decided = record.approvals.iter().all(|approval| approval.id != notice.approval);
+    if is_decided || environment.plan.job.hooks.on_approval.is_none() {
         return;
     }
     let tampering = guards.tampering().await;
@@ -96,13 +112,28 @@ async fn announce_request(
         return;
     }
 
+    let view = match work.view_now(ScriptUse::Approval, sandbox, cancels).await {
+        Ok(view) => view,
+        Err(error) => {
+            recorder.warn(format!(
+                "hooks.on_approval was not run, since its workspace could not be made: {error}"
+            ));
+            return;
+        }
+    };
     let signer =
         ApprovalSigner::find(&environment.home, &environment.folder, &record).unwrap_or_else(|error| {
             recorder.warn(format!("hooks.on_approval gets no SHOTCLOCK_APPROVAL_URL: {error}"));
             None
         });
     let approval = Some(PendingApproval { id: &notice.approval, signer });
-    let call = HookCall { hook: Hook::OnApproval, record: &record, announced: notice.announced, approval };
+    let call = HookCall {
+        hook: Hook::OnApproval,
+        record: &record,
+        announced: notice.announced,
+        view: &view,
+        approval,
+    };
     let Some(result) = call.run(environment, cancels).await else { return };
     recorder.note(result.event);
     if let Some(ending) = result.ending
@@ -129,24 +160,4 @@ async fn save_transcripts(environment: &Environment, recorder: &Recorder) -> sho
         Ok(())
     })
     .await
-}
-
-/// Returns warnings.
-async fn write_patch(baseline: &Baseline, sandbox: &Sandbox<'_>, cancels: &Cancels) -> Vec<String> {
-    let environment = sandbox.environment();
-    let options = PatchOptions {
-        path: &environment.folder.patch(),
-        max_size: environment.plan.job.limits.output,
-        // Source code may hold what only looks like a secret, and the patch must still apply.
-        redactor: &environment.plan.redactor().without_shapes(),
-    };
-    let git = TimedGit::in_sandbox(sandbox, baseline.git_folder(), cancels);
-    match baseline.write_patch(&git, &options).await {
-        Ok(written) => written.warnings,
-        Err(error) => vec![no_patch(&error)],
-    }
-}
-
-pub(super) fn no_patch(error: &PatchError) -> String {
-    format!("there is no changes.patch: {error}")
 }

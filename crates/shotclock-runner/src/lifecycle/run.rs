@@ -15,7 +15,7 @@ use shotclock_store::{At, Home, RunFolder, write_atomically};
 
 use super::created::Created;
 use super::listen::Listener;
-use super::start::{StartError, check_unchanged, lock_workspace, start_event};
+use super::start::{StartError, check_at_rest, check_unchanged, lock_workspace, start_event};
 use super::stored_job::{self, StagedJob};
 use crate::cancel::Cancels;
 use crate::environment::Environment;
@@ -40,6 +40,7 @@ pub struct Run {
 impl Run {
     /// Makes a new run. If this fails, there is none.
     pub fn create(home: &Home, plan: Plan, name: Option<&str>) -> Result<Self, StartError> {
+        check_at_rest(&plan.job)?;
         let claim = home.claim(name)?;
         let folder = claim.folder.clone();
         let lock = lock_workspace(home, &plan.job)?;

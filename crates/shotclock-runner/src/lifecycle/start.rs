@@ -7,7 +7,7 @@ use shotclock_client::control;
 use shotclock_core::job::{Job, Login};
 use shotclock_core::journal::{Event, FORMAT, RunStart};
 use shotclock_store::{Home, RunFolder};
-use shotclock_workspace::{GuardedPaths, WorkspaceLock};
+use shotclock_workspace::{GuardedPaths, Repository, WorkspaceLock};
 
 use crate::export::{LinkError, trace_parent};
 use crate::recorder::Recorder;
@@ -19,12 +19,17 @@ const RETRY: Duration = Duration::from_millis(5);
 /// Why a run was not started, or not taken up again.
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
-    #[error("{holder} is already working in {}; wait for it, cancel it, or give this job a [checkout] of its own", workspace.display())]
+    #[error("{holder} is already working in {}; wait for it, cancel it, or set sandbox.workspace = \"private\"", workspace.display())]
     WorkspaceBusy { workspace: PathBuf, holder: String },
     #[error(
         "files that the job relies on have changed since the run began ({0}); put them back, and give a mended hook a new name"
     )]
     Changed(String),
+    #[error(
+        "a {operation} is under way in {}, which a private copy cannot carry on; finish or abort it, or set sandbox.workspace = \"direct\"",
+        repository.display()
+    )]
+    UnderWay { operation: &'static str, repository: PathBuf },
     #[error(transparent)]
     NotReported(LinkError),
     #[error(transparent)]
@@ -64,6 +69,19 @@ pub(crate) fn check_unchanged(folder: &RunFolder, recorder: &Recorder) -> Result
     Ok(())
 }
 
+/// Refuses to copy a repository that is in mid-merge or mid-rebase, unless `hooks.before` may yet end that.
+pub(super) fn check_at_rest(job: &Job) -> Result<(), StartError> {
+    if job.is_private()
+        && job.hooks.before.is_none()
+        && let Some(workspace) = &job.workspace
+        && let Ok(Some(repository)) = Repository::around(workspace, &job.sandbox)
+        && let Some(operation) = repository.operation_under_way()
+    {
+        return Err(StartError::UnderWay { operation, repository: repository.top });
+    }
+    Ok(())
+}
+
 /// `None` for a job that needs no folder to itself.
 pub(super) fn lock_workspace(home: &Home, job: &Job) -> Result<Option<WorkspaceLock>, StartError> {
     let Some(workspace) = job.exclusive_workspace() else { return Ok(None) };
@@ -90,7 +108,8 @@ fn run_working_in(home: &Home, workspace: &Path) -> shotclock_store::Result<Opti
         if !folder.result().exists()
             && folder.is_live()
             && let Ok(record) = control::record(&folder)
-            && record.workspace == workspace
+            && !folder.private.copy().exists()
+            && WorkspaceLock::is_shared(&record.workspace, workspace)
         {
             return Ok(Some(record.run));
         }

@@ -1,10 +1,9 @@
 //! Applying a resting run's change by hand, taking it back, and putting right what a kill has interrupted.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use shotclock_client::control;
-use shotclock_core::job::Job;
 use shotclock_core::journal::Event;
 use shotclock_core::outcome::Reason;
 use shotclock_core::views::record::{Record, State};
@@ -20,6 +19,7 @@ use super::git::{CommandGit, block_on};
 use super::takeover::{stored_job, take_over};
 use crate::plan;
 use crate::recorder::Recorder;
+use crate::work::destination;
 
 const GIT: CommandGit = CommandGit { timeout: Duration::from_mins(10) };
 
@@ -174,7 +174,7 @@ impl<'a> Held<'a> {
                 ApplyError::Direct { run }
             });
         };
-        let root = root_of(&job, &change).ok_or(ApplyError::NoWorkTree { run })?;
+        let root = destination(&job, &change).ok_or(ApplyError::NoWorkTree { run })?;
         Ok(Self { home, folder, recorder, change, root })
     }
 
@@ -190,12 +190,4 @@ impl<'a> Held<'a> {
         }
         Ok(Delivered { root: self.root, record: self.recorder.record_at_rest(), warnings })
     }
-}
-
-/// The folder that the change goes to. For a run in a clone, that is the work tree that it was cloned from.
-fn root_of(job: &Job, change: &Change) -> Option<PathBuf> {
-    let Some(checkout) = &job.checkout else { return Some(change.root.clone()) };
-    let source = Path::new(checkout.url.strip_prefix("file://").unwrap_or(&checkout.url));
-    let top = if source.ends_with(".git") { source.parent()? } else { source };
-    if top.is_absolute() && top.join(".git").exists() { top.canonicalize().ok() } else { None }
 }

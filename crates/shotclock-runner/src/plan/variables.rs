@@ -9,6 +9,8 @@ pub(crate) const DEADLINE: &str = "SHOTCLOCK_DEADLINE";
 pub(crate) const TIMEOUT_SECONDS: &str = "SHOTCLOCK_TIMEOUT_SECONDS";
 pub(crate) const WORKSPACE: &str = "SHOTCLOCK_WORKSPACE";
 pub(crate) const OUTPUT_DIR: &str = "SHOTCLOCK_OUTPUT_DIR";
+/// Only host scripts have this one.
+pub(crate) const PATCH: &str = "SHOTCLOCK_PATCH";
 /// The variable that says where the report goes.
 pub const REPORT: &str = "SHOTCLOCK_REPORT";
 const SET_BY_THE_RUNNER: [&str; 7] =

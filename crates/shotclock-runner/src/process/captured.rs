@@ -8,22 +8,34 @@ const HALF_BYTES: usize = 32 << 10;
 const LAST_WORDS_BYTES: usize = 600;
 
 /// The start and the end of what a program printed.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct Captured {
     head: Vec<u8>,
     tail: VecDeque<u8>,
     has_gap: bool,
+    half_bytes: usize,
+}
+
+impl Default for Captured {
+    fn default() -> Self {
+        Self::keeping(HALF_BYTES)
+    }
 }
 
 impl Captured {
+    /// Keeps `half_bytes` of the start, and as much of the end.
+    pub fn keeping(half_bytes: usize) -> Self {
+        Self { head: Vec::new(), tail: VecDeque::new(), has_gap: false, half_bytes }
+    }
+
     pub fn push(&mut self, bytes: &[u8]) {
-        let room = HALF_BYTES - self.head.len();
+        let room = self.half_bytes - self.head.len();
         let (head, tail) = bytes.split_at(bytes.len().min(room));
         self.head.extend_from_slice(head);
         self.tail.extend(tail);
-        if self.tail.len() > HALF_BYTES {
+        if self.tail.len() > self.half_bytes {
             self.has_gap = true;
-            self.tail.drain(..self.tail.len() - HALF_BYTES);
+            self.tail.drain(..self.tail.len() - self.half_bytes);
         }
     }
 

@@ -76,7 +76,7 @@ impl<'a> Agent<'a> {
 
         let Launch { argv, env, files, adapter } = (profile.launch)(&Setup {
             job: &plan.job,
-            workspace: &environment.workspace,
+            workspace: &sandbox.workspace(),
             home: &environment.folder.private.agent_home(),
             task_logs: &environment.folder.private.task_logs(),
             shell_hook: &environment.agent_files.shell_hook(),

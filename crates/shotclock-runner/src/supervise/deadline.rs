@@ -7,7 +7,7 @@ use shotclock_core::journal::Event;
 use shotclock_core::outcome::Reason;
 use tokio::time::Instant;
 
-use crate::environment::{Announcement, Environment};
+use crate::environment::{Announcement, Sandbox};
 use crate::recorder::Recorder;
 
 /// The time of day counts as having jumped once it is this far from the monotonic clock.
@@ -50,10 +50,11 @@ impl Deadline {
     /// Rewrites what the agent's shells and `shotclock left` read. Returns a warning.
     pub fn tell_shells(
         &self,
-        environment: &Environment,
+        sandbox: &Sandbox<'_>,
         announced: Announcement,
     ) -> shotclock_store::Result<Option<String>> {
-        let run = environment.run_variables(announced, &environment.folder.private.output());
+        let environment = sandbox.environment();
+        let run = sandbox.agent_variables(announced);
         environment.agent_files.announce(&run.with_dependents(&environment.plan.job.env.agent), self.left())
     }
 }

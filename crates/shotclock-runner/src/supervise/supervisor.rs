@@ -23,9 +23,10 @@ use super::disk;
 use super::driver::Driver;
 use crate::cancel::Cancels;
 use crate::environment::{Announcement, Sandbox};
-use crate::judge::{Guards, Judge};
+use crate::judge::{Guards, Judge, Programs};
 use crate::process::ProcessEvent;
 use crate::recorder::{Recorder, storage_fault};
+use crate::work::Work;
 
 /// The journal keeps this much of a message to the agent. `job.toml` has all of a longer prompt.
 const JOURNALED_MESSAGE_BYTES: usize = 64 << 10;
@@ -69,6 +70,7 @@ enum Wakeup {
 pub(crate) struct Supervisor<'a> {
     sandbox: &'a Sandbox<'a>,
     recorder: &'a Recorder,
+    work: &'a Work,
     guards: &'a Guards,
     cancels: &'a Cancels,
     approval_hook: ApprovalHook,
@@ -88,6 +90,7 @@ impl<'a> Supervisor<'a> {
     pub fn new(
         sandbox: &'a Sandbox<'a>,
         recorder: &'a Recorder,
+        work: &'a Work,
         guards: &'a Guards,
         cancels: &'a Cancels,
         approval_hook: ApprovalHook,
@@ -98,7 +101,7 @@ impl<'a> Supervisor<'a> {
         let briefing = Briefing {
             report: environment.agent_files.report().into(),
             schema: plan.report.as_ref().and_then(|rules| rules.schema_text()).map(Into::into),
-            workspace: environment.workspace.clone(),
+            workspace: sandbox.workspace(),
             epoch: Timestamp::now(),
         };
         let started = Instant::now();
@@ -109,6 +112,7 @@ impl<'a> Supervisor<'a> {
         Self {
             sandbox,
             recorder,
+            work,
             guards,
             cancels,
             approval_hook,
@@ -321,7 +325,7 @@ impl<'a> Supervisor<'a> {
         self.deadline = Some(deadline);
         self.announced = deadline.record(self.recorder);
         tracing::debug!("announced {:?}", self.announced);
-        match deadline.tell_shells(self.sandbox.environment(), self.announced) {
+        match deadline.tell_shells(self.sandbox, self.announced) {
             Ok(None) => {}
             Ok(Some(warning)) => self.recorder.push(Event::warning(warning)),
             Err(error) => self.driver.input(Input::Abort(storage_fault(&error))),
@@ -370,13 +374,9 @@ impl<'a> Supervisor<'a> {
     fn judge(&mut self, iteration: u32, scope: JudgeScope) {
         tracing::info!("judging iteration {iteration}: {scope:?}");
         let (interrupt, interrupted) = watch::channel(false);
-        let judge = Judge {
-            sandbox: self.sandbox,
-            recorder: self.recorder,
-            guards: self.guards,
-            announced: Announcement { iteration, ..self.announced },
-            interrupted,
-        };
+        let announced = Announcement { iteration, ..self.announced };
+        let programs = Programs::new(self.sandbox, self.recorder, announced, interrupted);
+        let judge = Judge { programs, work: self.work, guards: self.guards, cancels: self.cancels };
         self.judgement = Some(Judgement { verdict: Box::pin(judge.judge(scope)), interrupt });
     }
 }

@@ -61,6 +61,10 @@ impl RunFolder {
         self.iteration(iteration).join("feedback.txt")
     }
 
+    pub fn check_log(&self, iteration: u32) -> PathBuf {
+        self.iteration(iteration).join("check.log")
+    }
+
     pub fn transcript(&self, iteration: u32) -> PathBuf {
         self.iteration(iteration).join("transcript.jsonl")
     }

@@ -172,7 +172,8 @@ impl<'a> Walk<'a> {
         match (listed, kind_of(&metadata)) {
             (Some(Entry::File(file)), _) if self.is_untouched(file, &metadata) => Ok(()),
             (Some(Entry::LentFile(file)), _) if file.origin == Stamp::of(&metadata) => Ok(()),
-            (Some(Entry::LeftOut), _) if self.compare.side == Side::User => Ok(()),
+            // The sandbox may have made a folder to mount on.
+            (Some(Entry::LeftOut), _) if self.compare.side == Side::User || metadata.is_dir() => Ok(()),
             (_, Some(kind)) => self.file(dir, name, Found { kind, bytes: metadata.len(), listed }, place),
             _ if metadata.is_dir() => self.inner_folder(dir, name, listed, place),
             // A whiteout, a socket or a pipe is as good as no file.
@@ -199,9 +200,9 @@ impl<'a> Walk<'a> {
                 place.listed = Some(folder);
                 is_ignored |= folder.is_ignored;
             }
-            Some(Entry::LentFolder | Entry::LeftOut) => is_ignored = true,
+            Some(Entry::LentFolder) => is_ignored = true,
             Some(Entry::File(_) | Entry::LentFile(_)) => self.absent(name, outer),
-            None => {}
+            Some(Entry::LeftOut) | None => {}
         }
         if self.compare.side == Side::Agent {
             make_accessible(dir, name, 0o500)?;

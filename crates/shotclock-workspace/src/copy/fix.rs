@@ -21,7 +21,7 @@ use super::workers::{Stop, in_parallel};
 use crate::change::{Change, FileChange};
 
 /// A change that has been fixed, with what was left out of it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Fixed {
     /// It has no commits yet.
     pub change: Change,

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use shotclock_agents::Content;
 use shotclock_core::job::Mode;
 use shotclock_sandbox::{Access, Layout, SandboxKind};
 
@@ -17,11 +18,15 @@ const SYSTEM: [&str; 17] = [
 ];
 
 /// They are settled before the agent starts, so no link of the agent's is followed.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Contents {
     pub kind: SandboxKind,
     pub layout: Layout,
     pub variables: Defaults,
+    /// What a home has before any program has used it.
+    pub home_files: Vec<(PathBuf, Content)>,
+    /// The variables that name a path in the program's own home, with that path.
+    pub home_variables: Vec<(&'static str, &'static str)>,
 }
 
 impl Contents {
@@ -40,7 +45,7 @@ impl Contents {
             layout.grant(Path::new("/tmp"), Access::Scratch);
             layout.grant(Path::new("/var/tmp"), Access::Scratch);
         }
-        Some(Self { kind, layout, variables: Vec::new() })
+        Some(Self { kind, layout, variables: Vec::new(), home_files: Vec::new(), home_variables: Vec::new() })
     }
 
     pub fn set_variable(&mut self, name: &'static str, value: impl Into<String>) {

@@ -8,6 +8,7 @@ use shotclock_workspace::Repository;
 use super::contents::{Contents, holds_the_home, real_home};
 use crate::environment::host::Environment;
 
+/// For a run that works in the user's own folder.
 pub(super) fn add_workspace(
     contents: &mut Contents,
     environment: &Environment,
@@ -22,6 +23,10 @@ pub(super) fn add_workspace(
     {
         add_repository(contents, repository, access);
     }
+}
+
+pub(super) fn add_shared(contents: &mut Contents, environment: &Environment) {
+    let wanted = &environment.plan.job.sandbox;
     for path in &wanted.read {
         contents.layout.grant(path, Access::Read);
     }
@@ -43,11 +48,7 @@ fn add_repository(contents: &mut Contents, repository: &Repository, access: Acce
         }
     }
     layout.grant(&repository.top, Access::Read);
-    layout.grant(&repository.common, access.clone());
-    if access == Access::Write {
-        // Only what exists can be made read-only.
-        _ = std::fs::create_dir(repository.common.join("hooks"));
-    }
+    layout.grant(&repository.common, access);
 }
 
 /// Hides the runs and the user's home, which may lie inside something that is shared. Returns a warning.
@@ -64,7 +65,10 @@ pub(super) fn hide_the_rest(layout: &mut Layout, environment: &Environment) -> O
     {
         return None;
     }
-    hide_dot_files(layout, home);
+    // A private copy never has them.
+    if !environment.plan.job.is_private() {
+        hide_dot_files(layout, home);
+    }
     Some(
         "the workspace is your home, so its dot files are hidden, toolchains included; work in a folder inside it"
             .into(),

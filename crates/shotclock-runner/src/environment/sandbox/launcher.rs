@@ -1,29 +1,50 @@
 //! Laying out a run's sandbox, and starting programs in it.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use shotclock_core::journal::Refusal;
 use shotclock_core::outcome::Ending;
 use shotclock_gateway::ResponseObserver;
-use shotclock_sandbox::{Access, Confinement, Layout, Program};
-use shotclock_workspace::{GitSettings, GuardedPaths, Repository};
+use shotclock_sandbox::platform::is_executable;
+use shotclock_sandbox::{Access, Confinement, Mount, Program};
+use shotclock_store::{create_private_dir, remove_tree};
+use shotclock_workspace::copy::CleanCopy;
+use shotclock_workspace::{Env, GitSettings, Repository};
 
 use super::availability::SandboxUnavailable;
 use super::contents::Contents;
+use super::copy::CopyAccess;
 use super::network::{self, GatewayNotices, Network};
 use super::{files, hints, home, toolchains};
+use crate::blocking::off_thread;
+use crate::environment::agent_files::fill;
 use crate::environment::host::Environment;
-use crate::environment::variables::{self, Announcement, Defaults};
+use crate::environment::variables::{self, Announcement, Defaults, RunVariables};
 use crate::process::{GatewayPort, NotStarted, Process, Stderr};
+
+/// The check's temporary folder, in its home.
+const CHECK_TMP: &str = "tmp";
 
 /// The one way to start the agent, or anything that runs its code.
 pub(crate) struct Sandbox<'a> {
     environment: &'a Environment,
-    /// `None` only if the job has asked for no sandbox.
+    /// What every program has. `None` only if the job has asked for no sandbox.
     contents: Option<Contents>,
+    /// `None` if the agent works in the user's own folder.
+    copy: Option<CopyAccess>,
     network: Network,
+}
+
+/// Shell text that checks the work.
+pub(crate) struct CheckCommand<'c> {
+    pub text: &'c str,
+    /// Where it runs, in a private run.
+    pub clean: Option<&'c CleanCopy>,
+    /// Its folder, from the workspace.
+    pub dir: &'c Path,
+    pub announced: Announcement,
 }
 
 /// A sandbox that has just been laid out.
@@ -37,32 +58,73 @@ impl<'a> Sandbox<'a> {
     /// Settles what the sandbox holds, by what is on the host now.
     pub fn lay_out(
         environment: &'a Environment,
-        guarded: &GuardedPaths,
+        copy: Option<CopyAccess>,
         repository: Option<&Repository>,
         settings: &GitSettings,
     ) -> shotclock_store::Result<NewSandbox<'a>> {
         let mut warnings = Vec::new();
         let mut contents = Contents::of_the_system(environment.plan.job.sandbox.mode);
         if let Some(contents) = &mut contents {
-            files::add_workspace(contents, environment, repository);
-            home::add_home(contents, environment, settings)?;
+            match &copy {
+                Some(copy) => copy.add_to(contents, repository),
+                None => files::add_workspace(contents, environment, repository),
+            }
+            files::add_shared(contents, environment);
+            contents.layout.grant(&environment.folder.private.notices(), Access::Read);
+            home::add_git_settings(contents, settings);
             toolchains::add_toolchains(contents, environment);
             warnings.extend(files::hide_the_rest(&mut contents.layout, environment));
             contents.layout.settle();
 
-            let git_controls = repository.map(|repository| settings.controls(repository)).unwrap_or_default();
-            for path in guarded.roots().chain(&git_controls) {
-                contents.layout.lock(path);
-                contents.layout.pin_above(path);
+            environment.agent_files.fill_home(&contents.home_files)?;
+            if !contents.kind.has_own_mounts() {
+                create_private_dir(&environment.folder.private.tmp())?;
             }
         }
         let is_private = contents.as_ref().is_some_and(|contents| contents.kind.has_private_network());
         let (network, notices) = Network::new(is_private);
-        Ok(NewSandbox { sandbox: Self { environment, contents, network }, notices, warnings })
+        Ok(NewSandbox { sandbox: Self { environment, contents, copy, network }, notices, warnings })
     }
 
     pub fn environment(&self) -> &'a Environment {
         self.environment
+    }
+
+    /// The workspace as the agent sees it.
+    pub fn workspace(&self) -> PathBuf {
+        let has_own_mounts = self.contents.as_ref().is_some_and(|contents| contents.kind.has_own_mounts());
+        match &self.copy {
+            Some(access) if !has_own_mounts => access.copy.origin().workspace_in(&access.copy.work()),
+            _ => self.environment.workspace.clone(),
+        }
+    }
+
+    /// The runner's variables, as the agent has them.
+    pub fn agent_variables(&self, announced: Announcement) -> RunVariables {
+        self.environment.run_variables(
+            announced,
+            &self.workspace(),
+            &self.environment.folder.private.output(),
+        )
+    }
+
+    /// Whether a shell in the sandbox may find `program` by its bare name.
+    pub fn has_program(&self, program: &str) -> bool {
+        let env = self.env(None, Defaults::new(), None, &self.agent_variables(Announcement::default()));
+        let is_usable = |file: &Path| match (&self.contents, file.canonicalize()) {
+            (Some(contents), Ok(real)) => {
+                contents.layout.is_readable(&real) || real.starts_with(&self.environment.workspace)
+            }
+            (_, real) => real.is_ok(),
+        };
+        let mut path = std::env::split_paths(variables::lookup(&env, "PATH").unwrap_or_default());
+        path.any(|folder| {
+            // The agent may yet put it in a folder of the workspace.
+            let is_the_agents =
+                folder.is_relative() || folder.starts_with(self.workspace()) && !folder.exists();
+            let file = folder.join(program);
+            is_the_agents || is_executable(&file) && is_usable(&file)
+        })
     }
 
     /// Opens the agent's way through the gateway. `listener` hears the model's answers.
@@ -85,41 +147,93 @@ impl<'a> Sandbox<'a> {
         announced: Announcement,
     ) -> io::Result<Process> {
         let environment = self.environment;
-        let output = environment.folder.private.output();
-        let ports = network::ports(&environment.plan.reach.agent);
+        let private = &environment.folder.private;
+        let mut contents = self.contents.clone();
+        if let Some(contents) = &mut contents {
+            home::move_into(contents, &private.agent_home(), &private.tmp());
+            files::add_for_agent(&mut contents.layout, environment);
+        }
+        let dir = self.open_workspace(contents.as_mut(), None)?;
         let program = Program {
             argv,
-            env: self.env(defaults, gateway.as_ref(), announced, &output),
-            dir: environment.workspace.clone(),
-            confinement: self.confinement(ports, |layout| files::add_for_agent(layout, environment)),
+            env: self.env(contents.as_ref(), defaults, gateway.as_ref(), &self.agent_variables(announced)),
+            dir,
+            confinement: confinement(contents, network::ports(&environment.plan.reach.agent)),
         };
         environment.spawn(&program, Stderr::Separate, gateway)
     }
 
-    /// Starts `validate.command`, which sees the `copy` of the output and cannot reach the model.
-    pub fn spawn_check(&self, command: &str, copy: &Path, announced: Announcement) -> io::Result<Process> {
+    /// Gives the next check a home that nothing has used.
+    pub async fn reset_check_home(&self) -> shotclock_store::Result<()> {
+        let Some(files) = self.contents.as_ref().map(|contents| contents.home_files.clone()) else {
+            return Ok(());
+        };
+        let home = self.environment.folder.private.check_home();
+        off_thread(move || {
+            remove_tree(&home)?;
+            create_private_dir(&home.join(CHECK_TMP))?;
+            fill(&home, &files)
+        })
+        .await
+    }
+
+    /// Starts a check, which sees the copy of the output and cannot reach the model.
+    pub fn spawn_check(&self, command: &CheckCommand<'_>) -> io::Result<Process> {
         let environment = self.environment;
         let routes = &environment.plan.reach.check;
         let gateway = self.network.open(routes.clone())?;
+        let output = environment.folder.output(command.announced.iteration);
+        let mut contents = self.contents.clone();
+        if let Some(contents) = &mut contents {
+            let home = environment.folder.private.check_home();
+            home::move_into(contents, &home, &home.join(CHECK_TMP));
+            contents.layout.grant(&output, Access::Read);
+        }
+        let workspace = self.open_workspace(contents.as_mut(), command.clean)?;
+
         let mut defaults = Defaults::new();
-        // Where protected paths are not read-only, bytecode that was planted there would stand in for them.
-        let has_read_only_paths =
-            self.contents.as_ref().is_some_and(|contents| contents.kind.can_lock_paths());
-        if !environment.plan.job.validate.protect.is_empty() && !has_read_only_paths {
+        // Bytecode that the agent has planted would stand in for a protected source.
+        if self.copy.is_none() && !environment.plan.job.validate.protect.is_empty() {
             defaults.push(("PYTHONPYCACHEPREFIX", "/dev/null".into()));
         }
+        let run = environment.run_variables(command.announced, &workspace, &output);
         let program = Program {
-            argv: vec!["sh".into(), "-c".into(), command.into()],
-            env: self.env(defaults, gateway.as_ref(), announced, copy),
-            dir: environment.workspace.clone(),
-            confinement: self.confinement(network::ports(routes), |layout| layout.grant(copy, Access::Read)),
+            argv: vec!["sh".into(), "-c".into(), command.text.into()],
+            env: self.env(contents.as_ref(), defaults, gateway.as_ref(), &run),
+            dir: workspace.join(command.dir).components().collect(),
+            confinement: confinement(contents, network::ports(routes)),
         };
         environment.spawn(&program, Stderr::Merged, gateway)
     }
 
-    /// For the runner's own git, which has its own git folder and no network.
-    pub fn confinement_for_git(&self, git_folder: &Path) -> Option<Confinement> {
-        self.confinement(Vec::new(), |layout| layout.grant(git_folder, Access::Write))
+    fn open_workspace(
+        &self,
+        contents: Option<&mut Contents>,
+        clean: Option<&CleanCopy>,
+    ) -> io::Result<PathBuf> {
+        match &self.copy {
+            Some(copy) => copy.open(contents, clean),
+            None => Ok(self.environment.workspace.clone()),
+        }
+    }
+
+    /// For the runner's own git in a direct run, which has its own git folder and no network.
+    pub fn confinement_for_baseline(&self, git_folder: &Path) -> Option<Confinement> {
+        let mut contents = self.contents.clone()?;
+        contents.layout.grant(git_folder, Access::Write);
+        confinement(Some(contents), Vec::new())
+    }
+
+    /// For the runner's own git in a private run, which may read the agent's files and write nothing.
+    pub fn confinement_for_copy(&self) -> Option<Confinement> {
+        let mut contents = self.contents.clone()?;
+        if let Some(CopyAccess { copy, .. }) = &self.copy {
+            contents.layout.grant(&copy.work(), Access::Read);
+            if contents.kind.has_own_mounts() {
+                contents.layout.mount(&copy.origin().root, Mount::Read(copy.work()));
+            }
+        }
+        confinement(Some(contents), Vec::new())
     }
 
     /// What the sandbox has refused, going by the output of something that failed in it.
@@ -136,30 +250,30 @@ impl<'a> Sandbox<'a> {
         Some(SandboxUnavailable::new(self.environment.plan.job.sandbox.mode, cause).ending())
     }
 
-    fn confinement(&self, ports: Vec<u16>, add_own: impl FnOnce(&mut Layout)) -> Option<Confinement> {
-        let contents = self.contents.as_ref()?;
-        let mut layout = contents.layout.clone();
-        add_own(&mut layout);
-        Some(Confinement { kind: contents.kind, layout, ports })
-    }
-
     fn env(
         &self,
+        contents: Option<&Contents>,
         own_defaults: Defaults,
         gateway: Option<&GatewayPort>,
-        announced: Announcement,
-        output: &Path,
-    ) -> shotclock_workspace::Env {
+        run: &RunVariables,
+    ) -> Env {
         let mut defaults = Defaults::new();
-        if let Some(contents) = &self.contents {
+        if let Some(contents) = contents {
             defaults.extend_from_slice(&contents.variables);
         }
         if let Some(gateway) = gateway {
             defaults.extend(self.network.proxy_variables(gateway));
         }
         defaults.extend(own_defaults);
-        let environment = self.environment;
-        let run = environment.run_variables(announced, output);
-        variables::for_guest(&environment.plan.job, &run, &defaults, &environment.agent_files.tools())
+        variables::for_guest(
+            &self.environment.plan.job,
+            run,
+            &defaults,
+            &self.environment.agent_files.tools(),
+        )
     }
+}
+
+fn confinement(contents: Option<Contents>, ports: Vec<u16>) -> Option<Confinement> {
+    contents.map(|Contents { kind, layout, .. }| Confinement { kind, layout, ports })
 }

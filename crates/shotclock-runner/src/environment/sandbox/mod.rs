@@ -2,6 +2,7 @@
 
 mod availability;
 mod contents;
+mod copy;
 mod files;
 mod hints;
 mod home;
@@ -11,5 +12,6 @@ mod network;
 mod toolchains;
 
 pub use self::availability::{SandboxUnavailable, try_mode};
-pub(crate) use self::launcher::{NewSandbox, Sandbox};
+pub(crate) use self::copy::{CopyAccess, takes_overlay};
+pub(crate) use self::launcher::{CheckCommand, NewSandbox, Sandbox};
 pub(crate) use self::network::{GatewayNotices, sign_in_for_agent};

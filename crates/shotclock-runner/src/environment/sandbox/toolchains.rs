@@ -23,7 +23,8 @@ const SYSTEM_PROGRAMS: [&str; 4] = ["/usr/bin", "/usr/sbin", "/bin", "/sbin"];
 
 pub(super) fn add_toolchains(contents: &mut Contents, environment: &Environment) {
     let Environment { plan, workspace, .. } = environment;
-    let run = environment.run_variables(Announcement::default(), &environment.folder.private.output());
+    let run =
+        environment.run_variables(Announcement::default(), workspace, &environment.folder.private.output());
     let env = variables::for_guest(&plan.job, &run, &Vec::new(), &environment.agent_files.tools());
     // The first folder is the runner's own.
     let path: Vec<_> = paths_in(&env, "PATH").skip(1).collect();
@@ -248,11 +249,11 @@ fn tune_npm(contents: &mut Contents, environment: &Environment) {
         && let Ok(text) = text_file::read(&home.join(".npmrc"), text_file::MAX_JOB_BYTES)
     {
         let text = credentials::strip(&text).unwrap_or(text);
-        _ = environment.agent_files.fill_home(&[(".npmrc".into(), Content::Text(text))]);
+        contents.home_files.push((".npmrc".into(), Content::Text(text)));
     }
     contents.set_variable("npm_config_update_notifier", "false");
     if !contents.kind.can_layer_caches() {
-        contents.set_path("npm_config_logs_dir", &environment.folder.private.agent_home().join(".npm/_logs"));
+        contents.home_variables.push(("npm_config_logs_dir", ".npm/_logs"));
     }
     if is_offline(contents, environment) {
         contents.set_variable("npm_config_prefer_offline", "true");
@@ -266,8 +267,9 @@ fn tune_cargo(contents: &mut Contents, environment: &Environment) {
         fs::read_to_string(folder.join("Cargo.toml")).is_ok_and(|text| text.contains("[workspace"))
     };
     let builds_in = workspace.ancestors().find(is_top).unwrap_or(workspace);
-    if !contents.layout.is_writable(builds_in) {
-        contents.set_path("CARGO_TARGET_DIR", &environment.folder.private.agent_home().join("target"));
+    let is_copied_elsewhere = environment.plan.job.is_private() && !contents.kind.has_own_mounts();
+    if !is_copied_elsewhere && !contents.layout.is_writable(builds_in) {
+        contents.home_variables.push(("CARGO_TARGET_DIR", "target"));
     }
     // With a lock file cargo asks only for what it lacks, and the refusal then names the host.
     let has_lock_file = || workspace.ancestors().any(|folder| folder.join("Cargo.lock").exists());

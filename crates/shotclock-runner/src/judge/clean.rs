@@ -1,0 +1,139 @@
+//! Checking a change on a clean copy.
+
+use std::path::Path;
+use std::time::SystemTime;
+
+use shotclock_core::change::frozen_installs;
+use shotclock_core::journal::Check;
+use shotclock_core::machine::Verdict;
+use shotclock_workspace::change::Change;
+use shotclock_workspace::copy::{CleanCopy, CleanOptions, Dating};
+
+use super::programs::{Checked, Programs};
+use crate::cancel::Cancels;
+use crate::environment::TimedGit;
+use crate::work::{Candidate, PrivateWork, names_of};
+
+const LOOK: &str = "look at the workspace";
+
+/// The checks of one judgement that run in the sandbox, each on a clean copy of its own.
+pub(super) struct CleanChecks<'a, 'p> {
+    pub programs: &'p mut Programs<'a>,
+    pub work: &'a PrivateWork,
+    pub cancels: &'a Cancels,
+}
+
+/// One command, and what its clean copy has beside the start and the change.
+#[derive(Clone, Copy)]
+pub(super) struct CleanCheck<'c> {
+    pub check: Check,
+    pub command: &'c str,
+    pub hidden: Option<&'c Path>,
+}
+
+impl CleanChecks<'_, '_> {
+    /// Runs `validate.command`. What would discard the user's uncommitted work stays in `candidate` only if the
+    /// command fails without it.
+    pub async fn run_command(&mut self, command: &str, candidate: &mut Candidate) -> Checked {
+        let check = CleanCheck { check: Check::Command, command, hidden: None };
+        let mut sparing = candidate.fixed.change.clone();
+        let discarding: Vec<_> =
+            sparing.files.extract_if(.., |file| file.discards_work).map(|file| file.path).collect();
+        let names = names_of(&discarding);
+        if !discarding.is_empty() && self.work.defect(&sparing).is_none() {
+            match self.run(check, &sparing).await {
+                Ok(()) => {
+                    candidate.fixed.change = sparing;
+                    candidate.warnings.push(format!(
+                        "the check passes without the edits that would discard your uncommitted work, so they are left out: {names}"
+                    ));
+                    return Ok(());
+                }
+                Err(Verdict::Failed { .. }) => {}
+                Err(verdict) => return Err(verdict),
+            }
+        }
+
+        let result = self.run(check, &candidate.fixed.change).await;
+        result.map_err(|verdict| noting_what_was_dropped(verdict, candidate))?;
+        if !discarding.is_empty() {
+            for file in &mut candidate.fixed.change.files {
+                file.discards_work = false;
+            }
+            candidate.warnings.push(format!(
+                "the change takes back uncommitted work of yours, since the check fails with it: {names}"
+            ));
+        }
+        Ok(())
+    }
+
+    /// Lent files are live, so the host may have built them from sources that the change lacks. Then the check's
+    /// own sources are dated later, for its tools to build again.
+    pub async fn run(&mut self, check: CleanCheck<'_>, change: &Change) -> Checked {
+        if !self.work.lends() {
+            return self.run_dated(check, change, Dating::Kept).await;
+        }
+        let began = SystemTime::now();
+        let before = self.programs.prepare(LOOK, self.work.look_at_origin(None)).await?;
+        if let Some(loan) = &before {
+            self.warn_of_loan(&loan.path);
+        }
+        self.run_dated(check, change, if before.is_some() { Dating::Now } else { Dating::Kept }).await?;
+
+        let during = self.programs.prepare(LOOK, self.work.look_at_origin(Some(began))).await?;
+        let Some(loan) = during.filter(|loan| loan.sources_were_touched) else { return Ok(()) };
+        self.warn_of_loan(&loan.path);
+        self.run_dated(check, change, Dating::Now).await
+    }
+
+    fn warn_of_loan(&self, loan: &Path) {
+        self.programs.recorder.warn_of([format!(
+            "{} changed in your folder during the run, so the check's sources were dated now, to be built again",
+            loan.display()
+        )]);
+    }
+
+    async fn run_dated(&mut self, check: CleanCheck<'_>, change: &Change, dating: Dating) -> Checked {
+        let sandbox = self.programs.sandbox;
+        let making = async {
+            sandbox.reset_check_home().await?;
+            let options = CleanOptions { dating, hidden: check.hidden.map(Into::into) };
+            self.work
+                .clean_copy(change, options, &TimedGit::on_host(sandbox.environment(), self.cancels))
+                .await
+        };
+        let clean = self.programs.prepare("make a clean copy", making).await?;
+        self.follow_lock_files(check.check, change, &clean).await?;
+        self.programs.run_command(check.check, check.command, Some(&clean), Path::new("")).await
+    }
+
+    /// Installs what the change declares, since what the agent installed is not part of it.
+    async fn follow_lock_files(&mut self, check: Check, change: &Change, clean: &CleanCopy) -> Checked {
+        let exists = |path: &Path| self.work.has_after(change, path);
+        for install in frozen_installs(&self.work.changed_paths(change), exists) {
+            if install.program.contains('/') || self.programs.sandbox.has_program(install.program) {
+                self.programs.run_command(check, &install.command, Some(clean), &install.dir).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn noting_what_was_dropped(mut verdict: Verdict, candidate: &Candidate) -> Verdict {
+    let Verdict::Failed { message, .. } = &mut verdict else { return verdict };
+    let fixed = &candidate.fixed;
+    if !fixed.dropped.is_empty() {
+        *message += &format!(
+            "\nThe check ran on a clean copy with your change. Ignored files are not part of your work, so it had none of what \
+             you did to: {}. Declare any dependency in the project's own files.\n",
+            names_of(&fixed.dropped)
+        );
+    }
+    if !fixed.outside.is_empty() {
+        *message += &format!(
+            "\nEdits outside the workspace are not part of your work: {}.\n",
+            names_of(&fixed.outside)
+        );
+    }
+    verdict
+}

@@ -1,0 +1,146 @@
+//! Running the programs that check the work, and keeping what they print.
+
+use std::io;
+use std::path::Path;
+
+use shotclock_core::journal::Check;
+use shotclock_core::machine::Verdict;
+use shotclock_core::outcome::{Ending, Exit, Reason};
+use shotclock_core::text::{one_line, printable};
+use shotclock_store::{At, write_atomically};
+use shotclock_workspace::copy::CleanCopy;
+use tokio::sync::watch;
+
+use crate::environment::{Announcement, CheckCommand, Sandbox, ScriptView};
+use crate::process::{Captured, HelperExit, Process, run_to_end};
+use crate::recorder::{Recorder, storage_fault};
+use crate::work::WorkError;
+
+/// `check.log` has this much of the start of each program's output, and as much of its end.
+const LOGGED_HALF_BYTES: usize = 1 << 20;
+
+/// A check's result. The error is the verdict that ends the judgement there.
+pub(super) type Checked<T = ()> = Result<T, Verdict>;
+
+/// Runs the programs of one judgement.
+pub(crate) struct Programs<'a> {
+    pub sandbox: &'a Sandbox<'a>,
+    pub recorder: &'a Recorder,
+    /// The iteration that is judged, and its deadline.
+    pub announced: Announcement,
+    /// Becomes true when the check that is running is to be stopped.
+    interrupted: watch::Receiver<bool>,
+    log: String,
+}
+
+impl<'a> Programs<'a> {
+    pub fn new(
+        sandbox: &'a Sandbox<'a>,
+        recorder: &'a Recorder,
+        announced: Announcement,
+        interrupted: watch::Receiver<bool>,
+    ) -> Self {
+        Self { sandbox, recorder, announced, interrupted, log: String::new() }
+    }
+
+    /// Does the runner's own part of a check, such as making a clean copy, until the judgement is interrupted.
+    pub(super) async fn prepare<T>(
+        &mut self,
+        what: &str,
+        work: impl Future<Output = Result<T, WorkError>>,
+    ) -> Checked<T> {
+        tokio::select! {
+            biased;
+            result = work => result.map_err(|error| Verdict::Broken(error.ending(what))),
+            _ = self.interrupted.wait_for(|interrupted| *interrupted) => {
+                let message = format!("could not {what} in time (validate.timeout)");
+                Err(Verdict::Broken(Ending::runner_error(Reason::Validator, message)))
+            }
+        }
+    }
+
+    /// Runs shell text in the sandbox: in `clean`, or else in the workspace itself. `dir` starts from the workspace.
+    pub(super) async fn run_command(
+        &mut self,
+        check: Check,
+        text: &str,
+        clean: Option<&CleanCopy>,
+        dir: &Path,
+    ) -> Checked {
+        let Self { sandbox, announced, .. } = *self;
+        let name = format!("`{}`", one_line(text, 200));
+        self.run(check, &name, || sandbox.spawn_check(&CheckCommand { text, clean, dir, announced })).await
+    }
+
+    /// Runs the check of a direct run.
+    pub(super) async fn run_in_workspace(&mut self, text: &str) -> Checked {
+        let sandbox = self.sandbox;
+        self.prepare("make the check's home", async { Ok(sandbox.reset_check_home().await?) }).await?;
+        self.run_command(Check::Command, text, None, Path::new("")).await
+    }
+
+    pub(super) async fn run_script(&mut self, script: &Path, view: &ScriptView) -> Checked {
+        let environment = self.sandbox.environment();
+        let announced = self.announced;
+        let dir = environment.folder.iteration(announced.iteration);
+        let spawn = || environment.spawn_script(script, dir, announced, view, Vec::new());
+        self.run(Check::Script, "validate.script", spawn).await
+    }
+
+    async fn run(
+        &mut self,
+        check: Check,
+        name: &str,
+        spawn: impl FnOnce() -> io::Result<Process>,
+    ) -> Checked {
+        if *self.interrupted.borrow() {
+            return Err(Verdict::Interrupted { check, output: String::new() });
+        }
+        let timeout = self.sandbox.environment().plan.job.validate.timeout.0;
+        let mut printed = Captured::default();
+        let mut logged = Captured::keeping(LOGGED_HALF_BYTES);
+        let interrupt = self.interrupted.wait_for(|interrupted| *interrupted);
+        let sink = |_, bytes: &[u8]| {
+            printed.push(bytes);
+            logged.push(bytes);
+        };
+        match run_to_end(spawn(), Vec::new(), timeout, interrupt, sink).await {
+            HelperExit::Exited(exit) => {
+                self.log(&format!("{name} {exit}"), &logged)?;
+                if exit == Exit::SUCCESS {
+                    return Ok(());
+                }
+                let output = printed.text();
+                if check != Check::Script {
+                    self.recorder.note_refusals(self.sandbox.refusals_in(&output));
+                }
+                Err(Verdict::Failed { check, message: format!("{name} {exit}\n{output}") })
+            }
+            HelperExit::TimedOut | HelperExit::Interrupted => {
+                self.log(&format!("{name} was stopped"), &logged)?;
+                Err(Verdict::Interrupted { check, output: printed.text() })
+            }
+            HelperExit::NotStarted(error) => {
+                let ending = self.sandbox.failure_to_confine(&error).unwrap_or_else(|| {
+                    Ending::runner_error(Reason::Validator, format!("could not start {name}: {error}"))
+                });
+                Err(Verdict::Broken(ending))
+            }
+        }
+    }
+
+    /// Adds one program's output to the iteration's `check.log`.
+    fn log(&mut self, heading: &str, output: &Captured) -> Checked {
+        let environment = self.sandbox.environment();
+        let entry = format!("== {heading}\n{}", output.text());
+        self.log += &environment.plan.redactor().text(&printable(&entry));
+        if !self.log.ends_with('\n') {
+            self.log.push('\n');
+        }
+        let folder = environment.folder.iteration(self.announced.iteration);
+        let written = std::fs::create_dir_all(&folder).at("create", &folder).and_then(|()| {
+            write_atomically(&environment.folder.check_log(self.announced.iteration), self.log.as_bytes())
+        });
+        written.map_err(|error| Verdict::Broken(storage_fault(&error)))
+    }
+}

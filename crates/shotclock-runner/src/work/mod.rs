@@ -1,0 +1,43 @@
+//! The agent's work on the workspace, from the start to its delivery.
+//!
+//! A private run has a copy, whose change is fixed, checked and applied. A direct run has only a baseline, to tell
+//! afterwards what the agent did to the folder itself.
+
+mod delivery;
+mod direct;
+mod error;
+mod private;
+mod report;
+mod scripts;
+mod start;
+
+use shotclock_core::change::ChangeRules;
+
+pub(crate) use self::delivery::{Delivered, destination};
+pub(crate) use self::direct::DirectWork;
+pub(crate) use self::error::WorkError;
+pub(crate) use self::private::{Candidate, PrivateWork};
+pub(crate) use self::report::names_of;
+pub(crate) use self::scripts::ScriptUse;
+
+/// Where a run's agent works.
+pub(crate) enum Work {
+    Direct(Box<DirectWork>),
+    Private(Box<PrivateWork>),
+}
+
+impl Work {
+    pub fn rules(&self) -> &ChangeRules {
+        match self {
+            Self::Direct(direct) => &direct.rules,
+            Self::Private(private) => &private.rules,
+        }
+    }
+
+    pub fn private(&self) -> Option<&PrivateWork> {
+        match self {
+            Self::Direct(_) => None,
+            Self::Private(private) => Some(private),
+        }
+    }
+}
