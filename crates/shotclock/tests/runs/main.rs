@@ -20,6 +20,7 @@ mod job_keys;
 mod judging;
 mod link;
 mod people;
+mod private;
 mod redaction;
 mod resuming;
 mod runner_log;
