@@ -21,6 +21,7 @@ mod judging;
 mod link;
 mod people;
 mod private;
+mod private_git;
 mod redaction;
 mod resuming;
 mod runner_log;
