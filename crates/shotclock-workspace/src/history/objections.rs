@@ -201,14 +201,19 @@ impl<R: GitRunner> Judge<'_, R> {
     }
 
     async fn judge_gitlink(&self, path: &Path, commit: &str) -> Result<Option<String>> {
-        if let Some(submodule) = self.history.repositories.iter().find(|repository| repository.tree == path) {
-            match submodule.bare_git(self.host, self.template).text(&["cat-file", "-e", commit]).await {
-                Ok(_) => return Ok(None),
-                Err(error) if error.is_refusal() => {}
-                Err(error) => return Err(error.into()),
+        let name = self.shown(path);
+        // No git folder is delivered, so the user would have no repository at a new path.
+        let Some(submodule) = self.history.repositories.iter().find(|repository| repository.tree == path)
+        else {
+            return Ok(Some(format!("a commit has a submodule at {name}, where you have none checked out")));
+        };
+        match submodule.bare_git(self.host, self.template).text(&["cat-file", "-e", commit]).await {
+            Ok(_) => Ok(None),
+            Err(error) if error.is_refusal() => {
+                Ok(Some(format!("a commit points the submodule {name} at a commit that you lack")))
             }
+            Err(error) => Err(error.into()),
         }
-        Ok(Some(format!("a commit points the submodule {} at a commit that you lack", self.shown(path))))
     }
 
     fn shown(&self, path: &Path) -> String {

@@ -168,6 +168,13 @@ fn a_submodule_may_move_only_to_a_commit_that_the_user_has() {
 }
 
 #[test]
+fn a_submodule_at_a_new_path_does_not_land() {
+    let fixture = Fixture::with(ADD_SUBMODULE).start();
+    let expected = ["main: a commit has a submodule at other, where you have none checked out"];
+    assert_eq!(tips_after(&fixture, "git mv lib other; git commit -qm moved"), expected);
+}
+
+#[test]
 fn new_lfs_objects_are_kept_and_the_users_are_borrowed() {
     let fixture = Fixture::with(&commit_lfs_file("old")).start();
     assert_eq!(fixture.agent("cat $(dirname $(cat .git/objects/info/alternates))/lfs/objects/*/*/*"), "old");
