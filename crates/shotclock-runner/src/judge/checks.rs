@@ -65,7 +65,7 @@ impl<'a> Judge<'a> {
             return kept.map(|()| None);
         }
         let mut candidate = self.programs.prepare(READ_CHANGE, work.fix(sandbox, self.cancels)).await?;
-        if let Some(what) = work.tampering(&candidate.fixed.change) {
+        if let Some(what) = work.scope.tampering(&candidate.fixed.change) {
             return Err(Verdict::Tampered(what));
         }
         self.check_giving_up()?;
@@ -76,7 +76,7 @@ impl<'a> Judge<'a> {
                 format!("part of your change cannot be kept; remove it, or have git ignore it: {names}");
             return Err(Verdict::Failed { check: Check::Change, message });
         }
-        fail_on(work.defect(&candidate.fixed.change))?;
+        fail_on(work.scope.defect(&candidate.fixed.change))?;
 
         let report = self.check_report().await?;
         let validate = &environment.plan.job.validate;

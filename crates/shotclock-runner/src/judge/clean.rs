@@ -40,7 +40,7 @@ impl CleanChecks<'_, '_> {
         let discarding: Vec<_> =
             sparing.files.extract_if(.., |file| file.discards_work).map(|file| file.path).collect();
         let names = names_of(&discarding);
-        if !discarding.is_empty() && self.work.defect(&sparing).is_none() {
+        if !discarding.is_empty() && self.work.scope.defect(&sparing).is_none() {
             match self.run(check, &sparing).await {
                 Ok(()) => {
                     candidate.fixed.change = sparing;
@@ -109,8 +109,8 @@ impl CleanChecks<'_, '_> {
 
     /// Installs what the change declares, since what the agent installed is not part of it.
     async fn follow_lock_files(&mut self, check: Check, change: &Change, clean: &CleanCopy) -> Checked {
-        let exists = |path: &Path| self.work.has_after(change, path);
-        for install in frozen_installs(&self.work.changed_paths(change), exists) {
+        let exists = |path: &Path| self.work.scope.has_after(change, path);
+        for install in frozen_installs(&self.work.scope.changed_paths(change), exists) {
             if install.program.contains('/') || self.programs.sandbox.has_program(install.program) {
                 self.programs.run_command(check, &install.command, Some(clean), &install.dir).await?;
             }

@@ -143,10 +143,13 @@ impl<'a> Created<'a> {
         if ending.is_none() && !self.has_had_an_agent() {
             ending = check_baseline(&new.sandbox, work, recorder, cancels).await;
         }
-        match ending.or_else(|| cancels.ending()) {
-            Some(ending) => Err(ending),
-            None => Ok(new),
+        if let Some(ending) = ending.or_else(|| cancels.ending()) {
+            return Err(ending);
         }
+        if let Some(private) = work.private() {
+            private.forget_kept().await.map_err(|error| error.ending("remove the run's earlier change"))?;
+        }
+        Ok(new)
     }
 
     /// Whether an earlier runner got as far as the agent, so that the workspace is the agent's by now.

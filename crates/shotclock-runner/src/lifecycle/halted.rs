@@ -101,7 +101,7 @@ impl<'a> Halted<'a> {
             _ = off_thread(move || remove_tree(&check_home)).await;
         }
         if let Some(work) = self.work.as_ref().and_then(Work::private)
-            && let Err(error) = work.tidy_up(halt, self.environment, self.cancels).await
+            && let Err(error) = work.tidy_up(halt, self.environment, self.recorder, self.cancels).await
         {
             tracing::warn!("could not free the private copy: {error}");
         }

@@ -19,7 +19,7 @@ use super::git::{CommandGit, block_on};
 use super::takeover::{stored_job, take_over};
 use crate::plan;
 use crate::recorder::Recorder;
-use crate::work::destination;
+use crate::work::{destination, salvage};
 
 const GIT: CommandGit = CommandGit { timeout: Duration::from_mins(10) };
 
@@ -38,6 +38,8 @@ pub enum ApplyError {
     Empty { run: String },
     #[error("run {run} worked in a clone of a repository that has no work tree here")]
     NoWorkTree { run: String },
+    #[error("could not read the agent's change: {0}")]
+    Unreadable(Box<dyn std::error::Error + Send + Sync>),
     #[error(transparent)]
     Delivery(#[from] DeliveryError),
     #[error(transparent)]
@@ -167,6 +169,7 @@ impl<'a> Held<'a> {
         if matches!(recorder.so_far().reason, Some(Reason::Tampered | Reason::Audit)) {
             return Err(ApplyError::Tampered { run });
         }
+        salvage(&job, &folder.private).map_err(|error| ApplyError::Unreadable(error.into()))?;
         let Some(change) = Change::load(&folder.private.change())? else {
             return Err(if job.is_private() {
                 ApplyError::Empty { run }

@@ -5,15 +5,21 @@ use std::time::Duration;
 
 use shotclock_core::change::needs_a_look;
 use shotclock_store::RunFolder;
+use shotclock_store::redact::Redactor;
 use shotclock_workspace::change::{Change, Diff, DiffError};
 
 use super::git::{CommandGit, block_on};
+use super::takeover::{stored_job, take_over};
+use crate::work::salvage;
 
 /// Git waits for whoever reads the patch, who may be a person with a pager.
 const GIT: CommandGit = CommandGit { timeout: Duration::from_hours(24) };
 
 /// Writes the run's change without redaction if that is here, and otherwise its `changes.patch`, if it has one.
 pub fn write_patch(folder: &RunFolder, out: &mut dyn Write) -> io::Result<()> {
+    if !folder.private.change().exists() && folder.private.copy().exists() && !folder.is_live() {
+        salvage_change(folder)?;
+    }
     if let Some(change) = Change::load(&folder.private.change()).map_err(io::Error::other)? {
         return block_on(write_change(&change, out)).map_err(io::Error::other)?;
     }
@@ -21,6 +27,15 @@ pub fn write_patch(folder: &RunFolder, out: &mut dyn Write) -> io::Result<()> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
         patch => io::copy(&mut patch?, out).map(drop),
     }
+}
+
+fn salvage_change(folder: &RunFolder) -> io::Result<()> {
+    let job = stored_job(folder).map_err(io::Error::other)?.resolve().map_err(io::Error::other)?.job;
+    let held = take_over(folder, &Redactor::new(&[]).into()).map_err(io::Error::other)?;
+    if held.is_some() {
+        salvage(&job, &folder.private).map_err(io::Error::other)?;
+    }
+    Ok(())
 }
 
 /// The files that need a look come first.

@@ -128,9 +128,17 @@ impl PrivateWork {
     }
 
     /// Frees the copy of a run that has nothing left to do, and of any other what a resume can do without.
-    pub async fn tidy_up(&self, halt: &Halt, environment: &Environment, cancels: &Cancels) -> Result<()> {
+    pub async fn tidy_up(
+        &self,
+        halt: &Halt,
+        environment: &Environment,
+        recorder: &Recorder,
+        cancels: &Cancels,
+    ) -> Result<()> {
         let copy = self.copy.clone();
-        if !matches!(halt, Halt::Ended(ending) if ending.outcome.is_fine()) {
+        let is_done = matches!(halt, Halt::Ended(ending) if ending.outcome.is_fine());
+        // Until an agent has started, a resume takes the start anew.
+        if !is_done && recorder.ledger().has_started_an_agent {
             return Ok(off_thread(move || copy.put_away()).await?);
         }
         let kept = self.kept.borrow().clone().map(|kept| kept.fixed).unwrap_or_default();

@@ -9,8 +9,8 @@ use shotclock_workspace::change::Patch;
 use shotclock_workspace::{Baseline, GitSettings, Repository};
 
 use super::error::Result;
-use super::private::read_source;
 use super::report::with_patch_options;
+use super::scope::read_source;
 use crate::cancel::Cancels;
 use crate::environment::{Environment, Sandbox, TimedGit};
 use crate::recorder::Recorder;

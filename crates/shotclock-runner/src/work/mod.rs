@@ -8,6 +8,8 @@ mod direct;
 mod error;
 mod private;
 mod report;
+mod salvage;
+mod scope;
 mod scripts;
 mod start;
 
@@ -18,6 +20,7 @@ pub(crate) use self::direct::DirectWork;
 pub(crate) use self::error::WorkError;
 pub(crate) use self::private::{Candidate, PrivateWork};
 pub(crate) use self::report::names_of;
+pub(crate) use self::salvage::salvage;
 pub(crate) use self::scripts::ScriptUse;
 
 /// Where a run's agent works.
@@ -30,7 +33,7 @@ impl Work {
     pub fn rules(&self) -> &ChangeRules {
         match self {
             Self::Direct(direct) => &direct.rules,
-            Self::Private(private) => &private.rules,
+            Self::Private(private) => &private.scope.rules,
         }
     }
 

@@ -1,38 +1,28 @@
 //! The work of a private run: its copy, and the changes that are fixed from it.
 
 use std::cell::RefCell;
-use std::fs;
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
-use shotclock_core::change::{ChangeRules, ChangedPath, Globs, Status};
-use shotclock_core::journal::Check;
-use shotclock_core::text::list_some;
-use shotclock_store::{PrivateDir, open_regular};
-use shotclock_workspace::GuardedPaths;
-use shotclock_workspace::change::{Change, FileChange};
+use shotclock_store::PrivateDir;
+use shotclock_workspace::change::Change;
 use shotclock_workspace::copy::{CleanCopy, CleanOptions, Fixed, MaskWatcher, PrivateCopy};
 use shotclock_workspace::history::{Collect, History, Purpose};
 
 use super::error::Result;
+use super::scope::Scope;
 use crate::blocking::{off_thread, stoppable};
 use crate::cancel::Cancels;
 use crate::environment::{CopyAccess, Environment, Sandbox, TimedGit};
 
-/// The rules read a source file only to find what it declares.
-const MAX_READ_BYTES: u64 = 1 << 20;
 const MAX_PACK_BYTES: u64 = 4 << 30;
 
 pub(crate) struct PrivateWork {
     pub(super) copy: Arc<PrivateCopy>,
     pub(super) history: Arc<History>,
     pub(super) private: PrivateDir,
-    include: Arc<Globs>,
-    pub rules: ChangeRules,
-    /// The job's own files and its host scripts, from the root.
-    guarded: Vec<PathBuf>,
+    pub scope: Scope,
     /// A clone has no uncommitted work of the user's to discard.
     is_checkout: bool,
     /// The change that has passed the latest judgement, if that passed.
@@ -69,23 +59,16 @@ pub(super) fn history_file(private: &PrivateDir) -> PathBuf {
 
 impl PrivateWork {
     pub(super) fn new(environment: &Environment, copy: Arc<PrivateCopy>, history: History) -> Result<Self> {
-        let Environment { plan, workspace, folder, .. } = environment;
-        let roots = GuardedPaths::fixed_roots(&plan.job, plan.job_file.as_deref(), workspace);
-        let root = &copy.origin().root;
-        let guarded = roots.iter().filter_map(|path| path.strip_prefix(root).ok()).map(Into::into).collect();
-        let mut validate = plan.job.validate.clone();
-        validate.protect.extend(link_targets(&validate.protect, &copy.origin().workspace_in(&copy.start())));
+        let Environment { plan, folder, .. } = environment;
         let watcher = copy.lends().then(|| copy.watch()).transpose().unwrap_or_else(|error| {
             tracing::warn!("files that the user makes beside a lent folder may show in the copy: {error}");
             None
         });
         Ok(Self {
-            include: Arc::new(Globs::new(&plan.job.deliver.include, |path| copy.had(path))?),
-            rules: ChangeRules::new(&validate, |path| copy.had(path))?,
+            scope: Scope::new(&plan.job, plan.job_file.as_deref(), copy.clone(), &folder.private)?,
             copy,
             history: Arc::new(history),
             private: folder.private.clone(),
-            guarded,
             is_checkout: plan.job.checkout.is_some(),
             passed: RefCell::default(),
             kept: RefCell::default(),
@@ -108,7 +91,7 @@ impl PrivateWork {
         let host = TimedGit::after_the_agent(environment, cancels);
 
         let copy = self.copy.clone();
-        let include = self.include.clone();
+        let include = self.scope.include.clone();
         let mut fixed = stoppable(move |stop| copy.fix(&include, stop)).await?;
         if !fixed.dropped.is_empty() {
             let tracked = self.history.tracked_by_agent(&confined, &work).await;
@@ -123,7 +106,7 @@ impl PrivateWork {
             work: &work,
             pack: &change.pack(),
             max_bytes: MAX_PACK_BYTES,
-            is_forbidden: &|path| self.forbids_commits_to(path),
+            is_forbidden: &|path| self.scope.forbids_commits_to(path),
             redactor: &environment.plan.redactor().without_shapes(),
         };
         let collected = self.history.collect(&confined, &host, collect).await?;
@@ -136,69 +119,6 @@ impl PrivateWork {
             self.history.mark_discarded_work(&host, &template, change).await?;
         }
         Ok(Candidate { fixed, warnings: collected.warnings })
-    }
-
-    fn forbids_commits_to(&self, path: &Path) -> bool {
-        let Ok(inside) = path.strip_prefix(&self.copy.origin().prefix) else { return true };
-        self.is_guarded(path) || self.rules.is_protected(inside) || self.copy.was_ignored(path)
-    }
-
-    pub(super) fn is_guarded(&self, path: &Path) -> bool {
-        // A link on the way to a guarded file decides what is found there.
-        self.guarded.iter().any(|guarded| path.starts_with(guarded) || guarded.starts_with(path))
-    }
-
-    /// Names the job's own files that `change` touches, if it touches any.
-    pub fn tampering(&self, change: &Change) -> Option<String> {
-        let touched: Vec<_> = change.files.iter().filter(|file| self.is_guarded(&file.path)).collect();
-        let describe = |file: &&FileChange| {
-            let ChangedPath { path, status } = self.changed_path(file);
-            format!("{} ({})", path.display(), status.as_str())
-        };
-        (!touched.is_empty()).then(|| list_some(touched.iter().map(describe)))
-    }
-
-    /// The first of the job's rules that `change` breaks.
-    pub fn defect(&self, change: &Change) -> Option<(Check, String)> {
-        self.rules.defect(&self.changed_paths(change), |path| read_source(&self.file_after(change, path)?))
-    }
-
-    /// The paths of `change`, from the workspace.
-    pub fn changed_paths(&self, change: &Change) -> Vec<ChangedPath> {
-        change.files.iter().map(|file| self.changed_path(file)).collect()
-    }
-
-    fn changed_path(&self, file: &FileChange) -> ChangedPath {
-        let status = match (file.before, file.after) {
-            (None, _) => Status::Added,
-            (_, None) => Status::Removed,
-            _ => Status::Changed,
-        };
-        ChangedPath {
-            path: file.path.strip_prefix(&self.copy.origin().prefix).unwrap_or(&file.path).into(),
-            status,
-        }
-    }
-
-    /// Whether the start plus `change` has anything at `path`, which starts from the workspace.
-    pub fn has_after(&self, change: &Change, path: &Path) -> bool {
-        match self.changed_file(change, path) {
-            Some(file) => file.after.is_some(),
-            None => self.copy.had(path),
-        }
-    }
-
-    /// Where to read `path` of the workspace as `change` leaves it.
-    fn file_after(&self, change: &Change, path: &Path) -> Option<PathBuf> {
-        match self.changed_file(change, path) {
-            Some(file) => file.after.map(|_| change.after(file)),
-            None => Some(self.copy.origin().workspace_in(&self.copy.start()).join(path)),
-        }
-    }
-
-    fn changed_file<'c>(&self, change: &'c Change, path: &Path) -> Option<&'c FileChange> {
-        let path = self.copy.origin().prefix.join(path);
-        change.files.binary_search_by(|file| file.path.cmp(&path)).ok().map(|index| &change.files[index])
     }
 
     /// The start plus `change`, with git folders that hold the agent's commits and none of its settings.
@@ -248,26 +168,4 @@ impl PrivateWork {
     pub fn no_change(&self) -> Change {
         Change { root: self.copy.origin().root.clone(), ..Change::default() }
     }
-}
-
-pub(super) fn read_source(path: &Path) -> Option<String> {
-    let mut text = Vec::new();
-    open_regular(path).ok()?.take(MAX_READ_BYTES).read_to_end(&mut text).ok()?;
-    Some(String::from_utf8_lossy(&text).into_owned())
-}
-
-/// What the links among `entries` lead to, where that is in `workspace` too.
-fn link_targets(entries: &[String], workspace: &Path) -> Vec<String> {
-    let mut targets = Vec::new();
-    for entry in entries {
-        let written: PathBuf = workspace.join(entry).components().collect();
-        if let Ok(real) = fs::canonicalize(&written)
-            && real != written
-            && let Ok(inside) = real.strip_prefix(workspace)
-            && !inside.as_os_str().is_empty()
-        {
-            targets.extend(inside.to_str().map(String::from));
-        }
-    }
-    targets
 }

@@ -1,13 +1,12 @@
 //! Keeping what the agent did once it is gone, and telling the record of it.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use shotclock_core::change::needs_a_look;
 use shotclock_core::conclusion::Halt;
 use shotclock_core::journal::{Changes, Event};
 use shotclock_core::text::list_some;
-use shotclock_store::{At, remove_tree};
+use shotclock_store::remove_tree;
 use shotclock_workspace::change::{Change, Patch, PatchOptions, write_patch};
 use shotclock_workspace::history::filtered_paths;
 
@@ -64,21 +63,24 @@ impl PrivateWork {
             None => self.fix(sandbox, cancels).await?,
         };
         let change = &mut candidate.fixed.change;
-        let mut tampering = self.tampering(change);
+        let mut tampering = self.scope.tampering(change);
         if matches!(halt, Halt::Parked { .. }) {
-            // The agent may yet put them back, and until then nobody is to apply them.
-            change.files.retain(|file| !self.is_guarded(&file.path));
+            // The agent may yet put them back.
+            self.scope.remove_guarded(change);
             tampering = None;
         }
-        change.save()?;
-        let fixed_in = std::mem::replace(&mut change.dir, self.private.change());
-        let kept_in = change.dir.clone();
-        off_thread(move || {
-            remove_tree(&kept_in)?;
-            fs::rename(fixed_in, &kept_in).at("write", &kept_in)
-        })
-        .await?;
+        self.forget_kept().await?;
+        change.move_to(self.private.change())?;
         Ok((candidate, tampering))
+    }
+
+    /// Removes the change that an earlier runner has stored, which is out of date once the agent works again.
+    pub async fn forget_kept(&self) -> Result<()> {
+        let dir = self.private.change();
+        if dir.exists() {
+            off_thread(move || remove_tree(&dir)).await?;
+        }
+        Ok(())
     }
 
     pub(super) async fn write_patch(

@@ -20,6 +20,7 @@ use super::private::{PrivateWork, history_file, template_of};
 use crate::blocking::{off_thread, stoppable};
 use crate::cancel::Cancels;
 use crate::environment::{Environment, TimedGit, takes_overlay};
+use crate::plan::find_on_path;
 use crate::recorder::Recorder;
 
 const LOCK_RETRY: Duration = Duration::from_millis(5);
@@ -79,6 +80,11 @@ async fn take_start(
     settings: &GitSettings,
 ) -> Result<PrivateWork> {
     let Environment { workspace, folder, plan, home, .. } = environment;
+    let has_git = find_on_path("git").is_some();
+    if repository.is_some() && !has_git {
+        recorder.warn("git is not installed, so the workspace is copied as a plain folder");
+    }
+    let repository = repository.filter(|_| has_git);
     let mut lock = lock_folder(environment, repository).await?;
     let mut tracked = match repository {
         Some(repository) => tracked_files(git, repository).await?,
@@ -121,7 +127,7 @@ async fn take_start(
         root: &origin.root,
         repository,
         settings,
-        nested: &copy.nested_repositories(),
+        nested: &if has_git { copy.nested_repositories() } else { Vec::new() },
         template: &template,
         borrowed: &folder.private.borrowed(),
     };

@@ -94,6 +94,14 @@ impl Change {
         write_atomically(&path, &serde_json::to_vec(self).at("write", &path)?)
     }
 
+    /// Saves the change, and moves its folder to `dir` in one step.
+    pub fn move_to(&mut self, dir: PathBuf) -> Result<()> {
+        self.save()?;
+        std::fs::rename(&self.dir, &dir).at("write", &dir)?;
+        self.dir = dir;
+        Ok(())
+    }
+
     /// The plain file with what `file` held at the start.
     pub fn before(&self, file: &FileChange) -> PathBuf {
         self.dir.join(format!("{}.before", file.number))

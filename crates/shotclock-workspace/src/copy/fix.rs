@@ -97,7 +97,13 @@ impl PrivateCopy {
             above.as_os_str().is_empty()
                 || work.symlink_metadata(above).is_ok_and(|metadata| metadata.is_dir())
         };
+        // A repository that the agent has cloned into an ignored folder tracks all of its own files.
+        let is_a_new_repository = |above: &Path| {
+            let was_one = matches!(self.listing.top.nearest(above), Some(Entry::Folder(folder)) if folder.is_repository);
+            !above.as_os_str().is_empty() && !was_one && work.symlink_metadata(above.join(".git")).is_ok()
+        };
         is_new
+            && !path.ancestors().skip(1).any(is_a_new_repository)
             && stays_inside(path)
             && path.starts_with(&self.origin.prefix)
             && !path.iter().any(is_git)

@@ -1,8 +1,8 @@
 //! Listing the user's folder, and deciding what is copied and what is lent.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
-use std::fs::DirEntry;
+use std::fs::{DirEntry, ReadDir};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
@@ -49,11 +49,18 @@ pub(super) struct Surveyed {
 
 struct Walk<'a> {
     survey: &'a Survey<'a>,
-    /// The tracked files, and the folders above them.
-    tracked: HashSet<&'a OsStr>,
+    tracked: HashMap<&'a OsStr, Tracked>,
     /// The user and the group whose files the sandbox's user has.
     owner: (u32, u32),
     unreadable: Mutex<Vec<PathBuf>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Tracked {
+    /// A file or a submodule.
+    Entry,
+    /// A folder above one.
+    Above,
 }
 
 /// What holds for all that is in one folder.
@@ -66,10 +73,11 @@ struct Place {
 impl Survey<'_> {
     pub fn take(&self) -> Result<Surveyed> {
         let taken = as_nanos(SystemTime::now());
-        let mut tracked = HashSet::with_capacity(2 * self.tracked.len());
+        let mut tracked = HashMap::with_capacity(2 * self.tracked.len());
         for file in self.tracked {
-            for path in file.ancestors() {
-                if !tracked.insert(path.as_os_str()) {
+            tracked.insert(file.as_os_str(), Tracked::Entry);
+            for folder in file.ancestors().skip(1) {
+                if tracked.insert(folder.as_os_str(), Tracked::Above).is_some() {
                     break;
                 }
             }
@@ -140,7 +148,7 @@ impl Walk<'_> {
 
     fn file(&self, path: &Path, metadata: &Metadata, place: &Place) -> Entry {
         let Some(kind) = kind_of(metadata) else { return Entry::LeftOut };
-        let role = if self.tracked.contains(path.as_os_str()) {
+        let role = if self.tracked.get(path.as_os_str()) == Some(&Tracked::Entry) {
             Role::Tracked
         } else if place.is_ignored || place.ignores.ignore(path, false) {
             Role::Ignored
@@ -158,7 +166,10 @@ impl Walk<'_> {
         let own_ignores = if outer.is_ignored { Vec::new() } else { self.ignore_file(path) };
         let mut place = Place { ignores: outer.ignores.clone(), is_ignored: false, depth: outer.depth + 1 };
         let is_named = outer.is_ignored || outer.ignores.ignore(path, true);
-        if self.tracked.contains(path.as_os_str()) || self.survey.origin.prefix.starts_with(path) {
+        if self.is_unfilled_submodule(path) {
+            // The agent may fill it, and files without their git folder would keep the user from ever doing so.
+            place.is_ignored = true;
+        } else if self.tracked.contains_key(path.as_os_str()) || self.survey.origin.prefix.starts_with(path) {
             if is_named {
                 // In an ignored folder, only what is tracked counts.
                 place.ignores = Ignores::default().with(path, b"*");
@@ -183,6 +194,12 @@ impl Walk<'_> {
                 Ok(Entry::LeftOut)
             }
         }
+    }
+
+    fn is_unfilled_submodule(&self, folder: &Path) -> bool {
+        let is_empty = |mut entries: ReadDir| entries.next().is_none();
+        self.tracked.get(folder.as_os_str()) == Some(&Tracked::Entry)
+            && self.survey.origin.root.join(folder).read_dir().is_ok_and(is_empty)
     }
 
     /// The sandbox has one user and one group, and what belongs to any other would be read-only there.

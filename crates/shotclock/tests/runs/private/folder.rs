@@ -207,3 +207,61 @@ fn from_a_subfolder_only_that_folder_changes() {
     assert_eq!(scratch.sh("cd work && cat src/a kept"), "two\none\n");
     assert!(ran.warned("edits outside the workspace are not part of the change: kept"), "{ran:?}");
 }
+
+#[test]
+fn the_work_of_a_killed_runner_can_be_seen_and_applied() {
+    let scratch = sharing("", &format!("echo two >> kept; {PAUSE}"));
+    let running = scratch.start();
+    scratch.await_file("signals/paused");
+    running.signal(rustix::process::Signal::KILL);
+    running.output();
+    scratch.wait().ended("runner_error/lost");
+    assert!(scratch.shotclock(&["diff", "last"]).stdout.ends_with(" one\n+two\n"));
+    scratch.must(&["apply", "last"]);
+    assert_eq!(scratch.read("work/kept"), "one\ntwo\n");
+}
+
+#[test]
+fn the_job_file_is_still_guarded_after_a_resume() {
+    let settings = "validate.command = 'grep -q late job.toml'\nvalidate.max_iterations = 1";
+    let scratch = project(settings, "if [ -e again ]; then echo '# late' >> job.toml; fi; touch again");
+    scratch.sh(
+        "sed \"s/workspace = 'work'/workspace = '.'/; s/late job/[l]ate$ job/\" job.toml > work/job.toml",
+    );
+    scratch.shotclock(&["run", "work/job.toml", "--json"]).ended("invalid/attempts");
+    scratch.resume(&[]).ended("invalid/tampered");
+}
+
+#[test]
+fn a_job_file_above_the_workspace_does_not_guard_the_workspace() {
+    let scratch = project("", "echo two > a");
+    scratch.sh("mkdir -p work/jobs/app && sed \"s/workspace = 'work'/workspace = 'app'/\" job.toml > work/jobs/job.toml");
+    scratch.shotclock(&["run", "work/jobs/job.toml", "--json"]).ended("succeeded");
+    assert_eq!(scratch.read("work/jobs/app/a"), "two\n");
+}
+
+#[test]
+fn a_submodule_that_only_the_agent_has_filled_is_not_delivered() {
+    let scratch = project(
+        "sandbox.read = ['library']",
+        "git -c protocol.file.allow=always submodule -q update --init && cat part/file",
+    );
+    scratch.sh(&format!(
+        "git init -q library && cd library && echo inside > file && {COMMIT} && cd ../work \
+         && git -c protocol.file.allow=always submodule -q add $PWD/../library part && {COMMIT} \
+         && git submodule -q deinit part && rm -rf .git/modules"
+    ));
+    let ran = scratch.run().ended("succeeded");
+    assert_eq!((ran.text("summary"), patched(&ran)), ("inside\n", vec![]));
+    assert!(!scratch.has("work/part/file"));
+}
+
+#[test]
+fn a_repository_on_a_machine_without_git_is_a_plain_folder() {
+    let scratch = project("", "echo two > kept");
+    scratch.sh("mkdir bin && ln -s $(command -v sh) bin");
+    let mut without_git = scratch.command(&["run", "job.toml", "--json"]);
+    without_git.env("PATH", scratch.path("bin"));
+    assert!(scratch.spawn(without_git).finish().ended("succeeded").warned("git is not installed"));
+    assert_eq!(scratch.read("work/kept"), "two\n");
+}
