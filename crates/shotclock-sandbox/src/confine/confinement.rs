@@ -45,11 +45,6 @@ impl SandboxKind {
         self.has_namespaces()
     }
 
-    /// Whether [`Layout::lock`] and [`Layout::pin_above`] protect paths inside a writable folder.
-    pub fn can_lock_paths(self) -> bool {
-        self.has_own_mounts()
-    }
-
     /// Whether a path with `Access::Cache` takes writes, in a layer that is thrown away.
     pub fn can_layer_caches(self) -> bool {
         self.has_own_mounts()

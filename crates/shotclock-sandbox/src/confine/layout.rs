@@ -87,7 +87,7 @@ impl Layout {
         }
     }
 
-    /// In `full`, makes a path inside a writable folder read-only.
+    /// In `full`, makes a path inside a writable folder read-only. A link cannot then be replaced either.
     pub fn lock(&mut self, path: &Path) {
         if is_utf8(path) && self.is_writable(path) {
             self.protected.insert(path.into(), Protection::Locked);
@@ -95,7 +95,7 @@ impl Layout {
     }
 
     /// In `full`, keeps the folders above `path` from being renamed, which would let another take its place.
-    pub fn pin_above(&mut self, path: &Path) {
+    fn pin_above(&mut self, path: &Path) {
         for folder in path.ancestors().skip(1) {
             if is_utf8(folder) && self.is_writable(folder) && !self.grants.contains_key(folder) {
                 self.protected.entry(folder.into()).or_insert(Protection::Pinned);

@@ -111,7 +111,7 @@ fn protect_paths(layout: &Layout) -> Result<()> {
             Protection::Pinned => 0,
             Protection::Locked => MOUNT_ATTR_RDONLY,
         };
-        // A path that is absent or has been moved is left to the runner's comparison afterwards.
+        // The path may have gone since, or be missing from the files of a mount.
         if let Ok(tree) = clone_mounts(path, attributes, None) {
             attach(&tree, path).step(format_args!("protect {}", path.display()))?;
         }

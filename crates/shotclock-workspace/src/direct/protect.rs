@@ -71,7 +71,7 @@ impl GuardedPaths {
         self.roots().next().is_none()
     }
 
-    pub fn roots(&self) -> impl Iterator<Item = &PathBuf> {
+    pub(super) fn roots(&self) -> impl Iterator<Item = &PathBuf> {
         self.fixed.roots().iter().chain(self.protected.roots())
     }
 
