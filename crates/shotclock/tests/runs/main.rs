@@ -8,6 +8,7 @@ mod bad_input;
 mod clocks;
 mod commands;
 mod containment;
+mod delivery;
 mod docs;
 mod faults;
 mod field_faults;
@@ -29,6 +30,9 @@ mod server;
 mod survivors;
 mod traces;
 mod workspace;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use shotclock_testkit::{Running, Scratch};
 
@@ -81,4 +85,17 @@ fn start_as_root_after<'a>(scratch: &'a Scratch, preparation: &str) -> Running<'
     let text =
         format!("exec unshare {as_root} --mount sh -c '{preparation} && exec $0 run job.toml --json' $0");
     scratch.spawn(scratch.shell(&text))
+}
+
+/// Compiles a file beside this one on its own, as a `bin` or a `cdylib`.
+fn compiled(source: &str, crate_type: &str) -> PathBuf {
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/runs").join(source);
+    let built = Path::new(env!("CARGO_TARGET_TMPDIR")).join(source.file_stem().unwrap());
+    // Test processes may run side by side, so each builds its own and then moves it into place.
+    let own = built.with_extension(format!("{}.new", std::process::id()));
+    let mut rustc = Command::new("rustc");
+    rustc.args(["--edition=2024", "--crate-type", crate_type, "-o"]).arg(&own).arg(&source);
+    assert!(rustc.status().expect("rustc is needed to build a test's tool").success());
+    std::fs::rename(own, &built).unwrap();
+    built
 }

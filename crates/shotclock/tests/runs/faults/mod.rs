@@ -1,33 +1,19 @@
 //! Runs on a machine that misbehaves: calls fail, the clock jumps, the runner is stopped, files go missing.
 
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::time::Duration;
 
 use rustix::process::Signal;
 use shotclock_testkit::{Ran, Running, Scratch, eventually};
 
-use crate::{BINARY, command, run, script};
+use crate::{BINARY, command, compiled, run, script};
 
 const PARKS: &str = "approvals.ask = ['shell(touch *)']\napprovals.park_after = '0s'";
 const AWAIT_GO: &str = "until [ -e go ]; do sleep 0.02; done";
 
 /// The library that `shim.rs` describes.
-static SHIM: LazyLock<PathBuf> = LazyLock::new(|| {
-    // Test processes may run side by side, so each builds its own and then moves it into place.
-    let library = Path::new(env!("CARGO_TARGET_TMPDIR")).join("libshim.so");
-    let own = library.with_extension(format!("{}.so", std::process::id()));
-    let built = Command::new("rustc")
-        .args(["--edition=2024", "--crate-type=cdylib", "-o"])
-        .arg(&own)
-        .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/runs/faults/shim.rs"))
-        .status()
-        .expect("rustc is needed to build the shim");
-    assert!(built.success());
-    std::fs::rename(own, &library).unwrap();
-    library
-});
+static SHIM: LazyLock<PathBuf> = LazyLock::new(|| compiled("faults/shim.rs", "cdylib"));
 
 /// Runs one command of the binary under `fault`.
 fn under(fault: &str, scratch: &Scratch, args: &[&str]) -> Ran {
