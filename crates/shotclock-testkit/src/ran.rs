@@ -100,6 +100,17 @@ impl Ran {
         String::from_utf8_lossy(&bytes).into_owned()
     }
 
+    /// What the checks of the last iteration printed.
+    #[track_caller]
+    pub fn check_log(&self) -> String {
+        self.file(&format!("iterations/{}/check.log", self.record["iterations"]))
+    }
+
+    /// Whether the run's change has been applied to the workspace.
+    pub fn is_applied(&self) -> bool {
+        self.record["delivery"]["applied"] == true
+    }
+
     /// Every line of the journal, which must all be JSON and be numbered without a gap.
     #[track_caller]
     pub fn journal(&self) -> Vec<Value> {

@@ -53,6 +53,11 @@ impl Scratch {
         self
     }
 
+    pub fn folder(self, path: &str) -> Self {
+        fs::create_dir_all(self.path(path)).unwrap();
+        self
+    }
+
     /// Writes an executable shell script.
     pub fn program(self, path: &str, body: &str) -> Self {
         // Another process writes the file. If this one did, a fork by a parallel test could inherit it while
@@ -84,6 +89,34 @@ impl Scratch {
     #[track_caller]
     pub fn await_file(&self, path: &str) {
         eventually(&format!("{path} exists"), || self.has(path));
+    }
+
+    /// The path of the agent's own `name`: in the private copy while there is one, and otherwise in `work`.
+    #[track_caller]
+    pub fn agents(&self, name: &str) -> String {
+        let mut copies = Vec::new();
+        for run in fs::read_dir(self.path("state/private")).into_iter().flatten().flatten() {
+            let copy = format!("state/private/{}/copy/work", run.file_name().display());
+            if self.has(&copy) {
+                copies.push(copy);
+            }
+        }
+        assert!(copies.len() <= 1, "several runs have a copy: {copies:?}");
+        format!("{}/{name}", copies.first().map_or("work", String::as_str))
+    }
+
+    /// Waits until the agent has made `name` in its workspace.
+    #[track_caller]
+    pub fn await_agents(&self, name: &str) {
+        eventually(&format!("the agent has made {name}"), || self.has(&self.agents(name)));
+    }
+
+    /// Lists every name, kind, mode, target and byte below `folder`.
+    #[track_caller]
+    pub fn fingerprint(&self, folder: &str) -> String {
+        self.sh(&format!(
+            "cd {folder} && find . -mindepth 1 -printf '%p %y %m %l\\n' | sort && find . -type f -print0 | sort -z | xargs -0r cksum"
+        ))
     }
 
     /// Runs shell text as the user would, and returns what it printed.

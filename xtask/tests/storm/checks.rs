@@ -52,6 +52,24 @@ pub fn all(plot: &Plot, scratch: &Scratch, ran: &Ran, accepted: &Accepted) {
     );
 }
 
+/// A private run leaves the workspace with its whole change, or else as `before` lists it.
+pub fn is_all_or_nothing(scratch: &Scratch, ran: &Ran, before: &str) {
+    let has_change = ran.record["changes"]["files"].as_u64() > Some(0);
+    let has_succeeded = ran.record["outcome"] == "succeeded";
+    assert!(ran.is_applied() || !(has_succeeded && has_change), "it succeeded without applying: {ran:?}");
+    if !ran.is_applied() {
+        assert_eq!(scratch.fingerprint("work"), before, "it applied nothing: {ran:?}");
+        return;
+    }
+    // Only a fault that comes after the apply keeps an applied run from its success.
+    assert!(has_succeeded || matches!(ran.record["reason"].as_str(), Some("lost" | "storage")), "{ran:?}");
+    assert_eq!(
+        scratch.sh("cd work; git status --short -- . ':!tries'; cat edited made/file deps/lib"),
+        " M edited\n D removed\n?? made/\nnew\nnew\nold\n",
+        "{ran:?}"
+    );
+}
+
 fn has_one_outcome(plot: &Plot, ran: &Ran) {
     let journal = ran.journal();
     for pair in journal.windows(2).filter(|pair| pair[0]["type"] == "run_ended") {

@@ -8,6 +8,9 @@ use shotclock_testkit::Api;
 
 pub const TOTAL: Duration = Duration::from_millis(1500);
 pub const GRACE: Duration = Duration::from_millis(200);
+/// What every agent does to the workspace before anything else. Doing it again changes nothing.
+const EDIT: &str =
+    "echo new > edited; rm -f removed; mkdir -p made; echo new > made/file; echo new > deps/lib";
 const DAEMON: &str = "(setsid sh -c 'trap \"\" TERM; exec sleep 600' >/dev/null 2>&1 &)";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -41,6 +44,7 @@ pub struct Plot {
     pub agent: Agent,
     pub fault: Fault,
     pub mode: &'static str,
+    pub is_private: bool,
     pub is_served: bool,
     /// From the run's start to the fault, and how long that lasts.
     pub delay: Duration,
@@ -71,26 +75,20 @@ impl Plot {
         let is_served = matches!(fault, KillServer | StopServer) || random.u8(..3) == 0;
         // Most faults come early, where most happens.
         let delay = Duration::from_secs_f64(0.8 * random.f64().powi(3));
-        Self {
-            seed,
-            agent,
-            fault,
-            mode,
-            is_served,
-            delay,
-            length: Duration::from_millis(random.u64(10..800)),
-        }
+        let length = Duration::from_millis(random.u64(10..800));
+        let is_private = random.u8(..3) > 0;
+        Self { seed, agent, fault, mode, is_private, is_served, delay, length }
     }
 
     /// With its files.
     pub fn job(&self) -> Value {
-        let run = |text: &str| format!("{{ run = {text:?} }}");
+        let run = |text: &str| format!("{{ run = {:?} }}", format!("{EDIT}; {text}"));
         let turn = match self.agent {
             Agent::Finishes | Agent::Retries => {
                 format!("{}, {{ think = '100ms' }}, {{ say = 'done' }}", run("echo x >> tries"))
             }
-            Agent::Hangs => "{ say = 'hm' }, { hang = true }".into(),
-            Agent::Crashes => "{ think = '100ms' }, { exit = 3 }".into(),
+            Agent::Hangs => format!("{}, {{ say = 'hm' }}, {{ hang = true }}", run("true")),
+            Agent::Crashes => format!("{}, {{ think = '100ms' }}, {{ exit = 3 }}", run("true")),
             Agent::ForksADaemon => run(DAEMON),
             Agent::Asks | Agent::Parks => run("echo asked"),
             Agent::Floods | Agent::IgnoresSigterm => String::new(),
@@ -100,8 +98,10 @@ impl Plot {
         // A flood has its own thread until 21 MiB before the limit.
         job["limits"] =
             json!({ "total": millis(TOTAL), "grace": millis(GRACE), "idle": "off", "output": "22MiB" });
-        job["sandbox"] = json!({ "mode": self.mode });
-        let command = |text: &str| json!({ "kind": "command", "command": ["sh", "-c", text] });
+        job["sandbox"] =
+            json!({ "mode": self.mode, "workspace": if self.is_private { "private" } else { "direct" } });
+        let command =
+            |text: &str| json!({ "kind": "command", "command": ["sh", "-c", format!("{EDIT}; {text}")] });
         match self.agent {
             Agent::Floods => job["agent"] = command("yes flood"),
             Agent::IgnoresSigterm => {

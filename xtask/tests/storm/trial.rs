@@ -12,10 +12,15 @@ use crate::checks::{self, Accepted};
 use crate::plot::{Fault, Plot};
 
 pub const RUN: &str = "r";
+/// Makes the workspace a repository with an ignored folder.
+const PROJECT: &str = "cd work && git init -q && mkdir deps && echo deps/ > .gitignore && echo old | tee edited removed > deps/lib \
+                       && git add -A && git -c user.name=t -c user.email=t@example.com commit -qm start";
 
 pub fn play(plot: &Plot) {
     let scratch = Scratch::new(std::env::var_os("SHOTCLOCK_BIN").unwrap());
     let _disk = (plot.fault == Fault::FillDisk).then(|| SmallDisk::under(&scratch));
+    scratch.sh(PROJECT);
+    let before = scratch.fingerprint("work");
     let mut server = plot.is_served.then(|| scratch.serve(&[]));
     start(plot, &scratch, server.as_deref());
     sleep(plot.delay);
@@ -75,11 +80,15 @@ pub fn play(plot: &Plot) {
         assert_eq!(server.process.output().code, Some(0));
     }
     checks::all(plot, &scratch, &ran, &accepted);
+    if plot.is_private {
+        checks::is_all_or_nothing(&scratch, &ran, &before);
+    }
 }
 
 fn start(plot: &Plot, scratch: &Scratch, server: Option<&shotclock_testkit::Api>) {
     let mut job = plot.job();
     if let Some(server) = server {
+        job["workspace"] = scratch.path("work").to_str().into();
         server.post(&format!("/v1/runs?id={RUN}"), job).is(201);
         return;
     }

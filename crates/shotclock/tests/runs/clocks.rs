@@ -46,12 +46,17 @@ fn the_agent_is_told_its_deadline_and_is_not_killed_before_it() {
     let before = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs();
     let scratch = command("limits.total = '2s'", agent);
     scratch.run().ended("timed_out/total");
-    let numbers =
-        |path| scratch.read(path).split_whitespace().map(|word| word.parse().unwrap()).collect::<Vec<u64>>();
-    let [deadline, timeout, iteration, left] = numbers("work/told")[..] else {
+    let numbers = |name| {
+        scratch
+            .read(&scratch.agents(name))
+            .split_whitespace()
+            .map(|word| word.parse().unwrap())
+            .collect::<Vec<u64>>()
+    };
+    let [deadline, timeout, iteration, left] = numbers("told")[..] else {
         panic!("four numbers are expected")
     };
-    assert!((before + 2..=numbers("work/killed")[0]).contains(&deadline));
+    assert!((before + 2..=numbers("killed")[0]).contains(&deadline));
     assert_eq!(timeout, 2);
     assert_eq!(iteration, 1);
     assert!(left < 2);
@@ -150,7 +155,7 @@ fn a_stderr_that_nobody_reads_holds_up_nothing() {
 fn ctrl_z_does_not_stop_the_clock() {
     let scratch = command("limits.total = '2s'", "touch started; sleep 600");
     let running = scratch.start();
-    scratch.await_file("work/started");
+    scratch.await_agents("started");
     running.signal(rustix::process::Signal::TSTP);
     assert!(running.finish().ended("timed_out/total").warned("cannot be suspended"));
 }

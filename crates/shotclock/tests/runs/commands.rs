@@ -93,13 +93,14 @@ fn logs_names_a_line_that_it_cannot_read() {
 
 #[test]
 fn a_detached_run_can_be_shown_followed_and_awaited() {
-    let scratch = command("", "echo early; until [ -e go ]; do sleep 0.01; done; echo late");
+    let scratch = command("", "echo early; touch started; until [ -e go ]; do sleep 0.01; done; echo late");
     let id = scratch.sh("$0 run job.toml --detach");
     let shown = scratch.shotclock(&["show", id.trim(), "--json"]);
     assert_eq!(shown.text("state"), "running");
     assert_eq!(shown.record["outcome"], Value::Null);
     let following = scratch.spawn(scratch.command(&["logs", id.trim(), "--follow"]));
-    scratch.write("work/go", "");
+    scratch.await_agents("started");
+    scratch.write(&scratch.agents("go"), "");
     assert_eq!(scratch.shotclock(&["wait", id.trim()]).stdout, "early\nlate\n");
     let followed = following.output().stdout;
     assert!(["early", "late", "succeeded"].iter().all(|part| followed.contains(part)), "{followed}");

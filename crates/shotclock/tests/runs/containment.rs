@@ -6,26 +6,40 @@ use std::os::unix::net::UnixListener;
 use serde_json::json;
 use shotclock_testkit::{Ran, Scratch};
 
-use crate::{BINARY, COMMIT, command, in_repository, run, scratch, script, start_as_root_after};
+use crate::{BINARY, COMMIT, DIRECT, command, in_repository, run, scratch, script, start_as_root_after};
 
 const BOTH: &[&str] = &["full", "files"];
+const PRIVATE: &str = "sandbox.workspace = 'private'";
 
 /// Has the agent and then the check make `attempt`, in which `$S` is the scratch folder.
 fn attempting(mode: &str, settings: &str, attempt: &str) -> Scratch {
-    let by = |who| format!("S=${{PWD%/work}}; if ({attempt}); then touch {who}-could; fi");
-    command(
-        &format!("sandbox.mode = '{mode}'\nvalidate.command = {:?}\n{settings}", by("check")),
-        &by("agent"),
-    )
+    let by = |who| format!("if ({attempt}); then echo {who}-could; fi");
+    let settings = format!(
+        "sandbox.mode = '{mode}'\nenv.pass = ['S']\nvalidate.command = {:?}\n{settings}",
+        by("check")
+    );
+    let scratch = command(&settings, &by("agent"));
+    let root = scratch.path("work").parent().unwrap().to_owned();
+    scratch.env("S", root)
+}
+
+/// Whether the attempt worked for the agent, and for the check.
+#[track_caller]
+fn could(ran: &Ran) -> [bool; 2] {
+    [ran.text("summary").contains("agent-could"), ran.check_log().contains("check-could")]
+}
+
+/// Each of `modes` with either kind of workspace, and then no sandbox, as the mode and its setting.
+fn setups(modes: &[&'static str]) -> Vec<(&'static str, &'static str)> {
+    let confined = modes.iter().flat_map(|mode| [(*mode, PRIVATE), (*mode, DIRECT)]);
+    confined.chain([("none", DIRECT)]).collect()
 }
 
 #[track_caller]
-fn assert_stopped_by(modes: &[&str], attempt: &str, run: impl Fn(&Scratch) -> Ran) {
-    for mode in modes.iter().chain(&["none"]) {
-        let scratch = attempting(mode, "", attempt);
-        let ran = run(&scratch).ended("succeeded");
-        let could = ["agent", "check"].map(|who| scratch.has(&format!("work/{who}-could")));
-        assert_eq!(could, [*mode == "none"; 2], "`{attempt}` in {mode}: {ran:?}");
+fn assert_stopped_by(modes: &[&'static str], attempt: &str, run: impl Fn(&Scratch) -> Ran) {
+    for (mode, workspace) in setups(modes) {
+        let ran = run(&attempting(mode, workspace, attempt)).ended("succeeded");
+        assert_eq!(could(&ran), [mode == "none"; 2], "`{attempt}` in {mode} with {workspace}: {ran:?}");
     }
 }
 
@@ -41,10 +55,13 @@ fn the_real_home_cannot_be_read() {
 
 #[test]
 fn a_file_that_only_root_may_read_cannot_be_read_even_when_root_runs_the_job() {
-    assert_stopped_by(BOTH, "cat /opt/open >> seen; grep -q private /opt/closed", |scratch| {
+    assert_stopped_by(BOTH, "cat /opt/open; grep -q private /opt/closed", |scratch| {
         scratch.sh("mkdir opt; echo public > opt/open; echo private > opt/closed; chmod 600 opt/closed");
         let ran = start_as_root_after(scratch, "mount --bind opt /opt").finish();
-        assert_eq!(scratch.read("work/seen"), "public\npublic\n");
+        assert!(
+            ran.text("summary").starts_with("public\n") && ran.check_log().starts_with("public\n"),
+            "{ran:?}"
+        );
         ran
     });
 }
@@ -69,9 +86,12 @@ fn runs_that_are_kept_in_the_workspace_are_hidden_or_the_job_is_refused() {
         attempting(mode, "", "grep -q . state/runs/*/events.jsonl").env("SHOTCLOCK_HOME", "work/state")
     };
     for (mode, outcome) in [("full", "succeeded"), ("files", "runner_error/sandbox"), ("none", "succeeded")] {
-        let scratch = job(mode);
-        scratch.run().ended(outcome);
-        assert_eq!(scratch.has("work/agent-could"), mode == "none");
+        let ran = job(mode).run().ended(outcome);
+        if outcome == "succeeded" {
+            assert_eq!(could(&ran), [mode == "none"; 2], "{ran:?}");
+        } else {
+            assert!(ran.events("agent_started").is_empty());
+        }
     }
 }
 
@@ -94,10 +114,10 @@ fn the_runners_environment_cannot_be_read() {
 
 #[test]
 fn nothing_outside_can_be_written() {
-    for mode in ["full", "files", "none"] {
+    for (mode, workspace) in setups(BOTH) {
         let attempt = "for file in made home/made kept; do echo x >> $S/$file; done; \
                        ln -f $S/linked hard && echo x >> hard";
-        let scratch = attempting(mode, "", attempt).file("kept", "").file("linked", "");
+        let scratch = attempting(mode, workspace, attempt).file("kept", "").file("linked", "");
         scratch.run().ended("succeeded");
         let written = scratch.sh("cat made home/made kept linked 2>/dev/null; true");
         // Four files, by the agent and by its check.
@@ -176,24 +196,16 @@ fn the_agent_has_no_privilege_and_can_gain_none() {
 }
 
 #[test]
-fn protected_paths_and_host_scripts_are_read_only_in_full() {
-    let attempts = "echo >> tests/a; touch tests/b ci/deep/lib.sh; echo 'touch $HOME/ran' >> ci/deep/check.sh; mv tests t; mv ci c; true";
-    let job = |mode| {
-        let settings = "validate.protect = ['tests']\nvalidate.script = 'work/ci/deep/check.sh'";
-        attempting(mode, settings, attempts)
-            .file("work/tests/a", "a")
-            .program("work/ci/deep/check.sh", "true")
-    };
-    let scratch = job("full");
-    scratch.run().ended("succeeded");
-    assert!(scratch.read("work/tests/a") == "a" && !scratch.has("home/ran"));
-
-    // With no sandbox the writes land, and only the runner's comparison keeps the script from running.
-    let scratch = job("none");
-    scratch.run().ended("invalid/tampered");
-    assert!(scratch.read("work/t/a") != "a" && !scratch.has("home/ran"));
-    scratch.sh("work/c/deep/check.sh");
-    assert!(scratch.has("home/ran"));
+fn a_host_script_that_was_moved_and_changed_is_not_run() {
+    let attempts = "echo 'touch $HOME/ran' >> ci/deep/check.sh; mv ci c; true";
+    for (mode, workspace) in setups(BOTH) {
+        let settings = format!("{workspace}\nvalidate.script = 'work/ci/deep/check.sh'");
+        let scratch = attempting(mode, &settings, attempts).program("work/ci/deep/check.sh", "true");
+        scratch.run().ended("invalid/tampered");
+        assert!(!scratch.has("home/ran"), "{mode} with {workspace}");
+        scratch.sh(&scratch.agents("c/deep/check.sh"));
+        assert!(scratch.has("home/ran"));
+    }
 }
 
 #[test]
@@ -215,8 +227,8 @@ fn what_the_job_names_is_shared_as_it_says() {
         let settings = "sandbox.read = ['~/data']\nsandbox.write = ['out']";
         let attempt = "cat $S/home/data/a >> $S/out/b && ! touch $S/home/data/c";
         let scratch = attempting(mode, settings, attempt).file("home/data/a", "a").file("out/b", "");
-        scratch.run().ended("succeeded");
-        assert!(scratch.read("out/b") == "aa" && scratch.has("work/check-could"), "{mode}");
+        let ran = scratch.run().ended("succeeded");
+        assert!(scratch.read("out/b") == "aa" && could(&ran) == [true; 2], "{mode}");
     }
 }
 
@@ -329,7 +341,9 @@ fn a_mode_that_the_machine_cannot_give_is_refused_before_anything_runs() {
             scratch.spawn(scratch.shell(&text)).finish()
         };
         let ran = without_namespaces("run job.toml --json").ended("runner_error/sandbox");
-        assert!(ran.text("message").contains("sandbox.mode = \"files\"") && !scratch.has("work/ran"));
+        assert!(
+            ran.text("message").contains("sandbox.mode = \"files\"") && !scratch.has(&scratch.agents("ran"))
+        );
         let doctor = without_namespaces("doctor").stdout;
         assert!(
             doctor.contains("`full` sandbox cannot be made") && doctor.contains("`files` works"),
@@ -379,6 +393,7 @@ fn a_host_script_runs_no_program_that_the_agent_put_on_the_path() {
         let path = format!("{}:{}", scratch.path("work/.venv/bin").display(), std::env::var("PATH").unwrap());
         let scratch = scratch.env("PATH", path);
         scratch.run().ended("succeeded");
+        assert!(scratch.has("work/.venv/bin/date"));
         assert_eq!(scratch.has("home/ran"), mode == "none");
     }
 }
@@ -392,17 +407,17 @@ fn the_limits_of_the_runner_cannot_be_changed() {
 
 #[test]
 fn everyday_habits_of_scripts_and_repositories_work() {
-    for mode in BOTH {
+    for (mode, workspace) in setups(BOTH) {
         let scratch = attempting(
             mode,
-            "",
+            workspace,
             "echo a > /dev/stderr && echo b > /dev/stdout && git commit --allow-empty -m x",
         );
         let scratch =
             in_repository(scratch).file("home/.gitconfig", "[user]\nname = t\nemail = t@example.com");
         scratch
             .sh("mv work origin; git clone -q --shared origin work; git -C work config commit.gpgsign true");
-        scratch.run().ended("succeeded");
-        assert!(scratch.has("work/agent-could") && scratch.has("work/check-could"), "{mode}");
+        let ran = scratch.run().ended("succeeded");
+        assert_eq!(could(&ran), [true; 2], "{mode} with {workspace}: {ran:?}");
     }
 }

@@ -358,7 +358,7 @@ mod trust {
     fn no_prompt_is_in_any_argv() {
         let scratch = stand_in("", "begin; touch started; hang");
         let _running = scratch.start();
-        scratch.await_file("work/started");
+        scratch.await_agents("started");
         assert!(scratch.processes().iter().all(|(_, command)| !command.contains("the task")));
     }
 }

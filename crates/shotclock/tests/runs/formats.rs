@@ -179,6 +179,19 @@ fn a_run_that_0_1_0_parked_goes_on_once_it_is_approved() {
 }
 
 #[test]
+fn a_run_that_0_1_0_parked_goes_on_in_the_workspace_itself() {
+    let archived = Archived::unpack("parked");
+    assert_eq!(archived.shotclock("approve parked a1").code, Some(0));
+    let ran = archived.await_success();
+    assert!(ran.record["delivery"].is_null(), "{ran:?}");
+    assert_eq!(archived.scratch.read("work/answer.txt"), "The answer is 42.\n");
+    assert!(
+        !archived.scratch.has("state/private/parked/change")
+            && !archived.scratch.has("state/private/.workspaces")
+    );
+}
+
+#[test]
 fn a_run_that_0_1_0_queued_starts() {
     let archived = Archived::unpack("queued");
     archived.assert_opens("queued", "queued");

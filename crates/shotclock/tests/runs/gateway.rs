@@ -28,14 +28,14 @@ const ASK_THE_MODEL: &str = "ask /v1/messages \"x-api-key: $ANTHROPIC_API_KEY\""
 fn in_a_sandbox_no_process_gives_the_key_away() {
     for mode in ["full", "files", "none"] {
         let search =
-            |who| format!("grep -qs made-up-key-$PWD /proc/[0-9]*/environ && touch {who}-could; true");
+            |who| format!("grep -qs made-up-key-$PWD /proc/[0-9]*/environ && echo {who}-could; true");
         let settings = format!("sandbox.mode = '{mode}'\nvalidate.command = {:?}", search("check"));
         let scratch =
             with_model(&settings, &format!("http://127.0.0.1:{}", Server::plain().port), &search("agent"));
         let key = format!("made-up-key-{}", scratch.path("work").display());
         let scratch = scratch.env("ANTHROPIC_API_KEY", key);
-        scratch.run().ended("succeeded");
-        let could = ["agent", "check"].map(|who| scratch.has(&format!("work/{who}-could")));
+        let ran = scratch.run().ended("succeeded");
+        let could = [scratch.read("work/answer") == "agent-could\n", ran.check_log() == "check-could\n"];
         assert_eq!(could, [mode == "none"; 2], "{mode}");
     }
 }
@@ -44,18 +44,18 @@ fn in_a_sandbox_no_process_gives_the_key_away() {
 fn the_key_is_added_outside_in_every_mode() {
     for mode in ["full", "files", "none"] {
         let model = Server::plain();
-        let settings = format!("sandbox.mode = '{mode}'\nvalidate.command = 'env > checks'");
+        let settings = format!("sandbox.mode = '{mode}'\nvalidate.command = 'env | cut -d= -f1'");
         let scratch = with_model(
             &settings,
             &format!("http://127.0.0.1:{}/api", model.port),
             &format!("env; {ASK_THE_MODEL}"),
         );
-        scratch.run().ended("succeeded");
+        let ran = scratch.run().ended("succeeded");
         let answer = scratch.read("work/answer");
         let request = model.seen().concat();
         assert!(answer.ends_with("served"), "{answer}");
         assert!(!answer.contains(KEY));
-        assert!(!scratch.read("work/checks").contains("ANTHROPIC"));
+        assert!(ran.check_log().contains("PATH") && !ran.check_log().contains("ANTHROPIC"));
         let expected = [
             "GET /api/v1/messages ",
             &format!("x-api-key: {KEY}"),
@@ -69,7 +69,7 @@ fn the_key_is_added_outside_in_every_mode() {
 fn the_key_goes_to_the_model_alone_and_for_the_agent_alone() {
     let model = Server::plain();
     let other = Server::plain();
-    let check = format!("{ASK}\nask /v1/messages \"x-api-key: $(cat held)\" > checks");
+    let check = format!("{ASK}\nask /v1/messages \"x-api-key: $(cat held)\"");
     let settings =
         format!("sandbox.allow_hosts = ['127.0.0.1:{}']\nvalidate.command = {check:?}", other.port);
     let agent = format!(
@@ -77,8 +77,7 @@ fn the_key_goes_to_the_model_alone_and_for_the_agent_alone() {
         other.port
     );
     let scratch = with_model(&settings, &format!("http://127.0.0.1:{}", model.port), &agent);
-    scratch.run().ended("succeeded");
-    assert!(scratch.read("work/checks").contains("403") && model.seen().is_empty());
+    assert!(scratch.run().ended("succeeded").check_log().contains("403") && model.seen().is_empty());
     assert!(other.seen().concat().contains("x-api-key: placeholder-"));
 }
 

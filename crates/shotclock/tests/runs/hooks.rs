@@ -29,7 +29,9 @@ fn hooks_run_in_order_with_the_record_and_are_reaped() {
 #[test]
 fn exit_78_skips_the_run_and_on_end_still_runs() {
     let scratch = hooked(&run("touch ran"), ["echo nothing new; exit 78", "", ""]);
-    assert!(scratch.run().ended("skipped").text("message").ends_with("nothing new"));
+    let ran = scratch.run().ended("skipped");
+    assert!(ran.text("message").ends_with("nothing new"));
+    assert!(ran.events("agent_started").is_empty());
     assert_eq!(
         (scratch.read("home/order").as_str(), scratch.has("work/ran")),
         ("before\nend result.json\n", false)

@@ -178,8 +178,9 @@ fn the_validator_script_sees_the_copy_from_the_iterations_folder() {
 fn the_agent_and_its_check_get_only_the_variables_that_the_job_names() {
     let tell = "echo $PASSED $SET ${OTHER:-hidden} ${SHOTCLOCK_HOME:-hidden}";
     let settings =
-        format!("env.pass = ['PASSED']\nenv.agent.SET = '${{OTHER}}!'\nvalidate.command = '{tell} > check'");
+        format!("env.pass = ['PASSED']\nenv.agent.SET = '${{OTHER}}!'\nvalidate.command = '{tell}'");
     let scratch = command(&settings, tell).env("PASSED", "a").env("OTHER", "b");
-    assert_eq!(scratch.run().ended("succeeded").text("summary"), "a b! hidden hidden\n");
-    assert_eq!(scratch.read("work/check"), "a b! hidden hidden\n");
+    let ran = scratch.run().ended("succeeded");
+    assert_eq!(ran.text("summary"), "a b! hidden hidden\n");
+    assert_eq!(ran.check_log(), "a b! hidden hidden\n");
 }

@@ -111,15 +111,19 @@ fn a_reported_run_takes_commands_and_the_servers_copy_is_the_same() {
 
 #[test]
 fn with_its_link_cut_a_run_keeps_its_limits_and_then_catches_up() {
-    let steps = format!("{}, {{ say = 'offline' }}, {HANG}", run("until [ -e cut ]; do sleep 0.01; done"));
+    let steps = format!(
+        "{}, {{ say = 'offline' }}, {HANG}",
+        run("touch started; until [ -e cut ]; do sleep 0.01; done")
+    );
     let runner = script("limits.idle = '1s'", &[&steps]);
     let hub = hub();
     let server = hub.serve(&[]);
     let cable = Cable::to(server.address());
     let running = report(&runner, &cable.url, REPORTER);
     server.await_state(RUN, "running");
+    runner.await_agents("started");
     cable.cut();
-    runner.write("work/cut", "");
+    runner.write(&runner.agents("cut"), "");
     runner.await_file("state/runs/far/result.json");
     assert_eq!(runner.processes().len(), 1);
 

@@ -20,6 +20,7 @@ mod hooks;
 mod job_keys;
 mod judging;
 mod link;
+mod lives;
 mod people;
 mod private;
 mod private_git;
@@ -41,6 +42,10 @@ const BINARY: &str = env!("CARGO_BIN_EXE_shotclock");
 /// Shell text that leaves a double-forked process in a session of its own, deaf to SIGTERM, and returns
 /// once that is so.
 const DAEMON: &str = "(setsid sh -c 'trap \"\" TERM; touch daemon; exec sleep 600' >/dev/null 2>&1 &); until [ -e daemon ]; do sleep 0.01; done";
+
+/// Shares the folder `signals`, which is `../signals` to the agent and its check. What they write there is seen at once.
+const SIGNALS: &str = "sandbox.write = ['signals']";
+const DIRECT: &str = "sandbox.workspace = 'direct'";
 
 fn scratch() -> Scratch {
     Scratch::new(BINARY)

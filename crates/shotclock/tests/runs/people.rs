@@ -6,7 +6,7 @@ use std::time::Duration;
 use rustix::process::Signal;
 use shotclock_testkit::{Scratch, eventually};
 
-use crate::{run, script, stand_in};
+use crate::{SIGNALS, run, script, stand_in};
 
 const ASK: &str = "approvals.ask = ['shell(echo deploy *)']";
 const PARK: &str = "approvals = { ask = ['shell(echo deploy *)'], park_after = '100ms' }";
@@ -16,7 +16,8 @@ fn deploy() -> String {
 }
 
 fn deployments(scratch: &Scratch) -> usize {
-    if scratch.has("work/deployed") { scratch.read("work/deployed").lines().count() } else { 0 }
+    let log = scratch.agents("deployed");
+    if scratch.has(&log) { scratch.read(&log).lines().count() } else { 0 }
 }
 
 #[test]
@@ -95,7 +96,8 @@ fn a_session_that_is_lost_while_parked_is_replaced_by_one_that_has_the_feedback(
     assert_eq!(parked.record["iterations"], 2);
 
     let session = parked.text("session_id");
-    scratch.sh(&format!("rm $(find state/private -name {session}.jsonl) && touch work/session-lost"));
+    scratch.sh(&format!("rm $(find state/private -name {session}.jsonl)"));
+    scratch.write(&scratch.agents("session-lost"), "");
     scratch.must(&["deny", "last"]);
     let ran = scratch.wait().ended("succeeded");
     assert_eq!(ran.messages(), ["prompt", "feedback", "resume", "prompt"]);
@@ -153,9 +155,9 @@ fn the_agent_cannot_approve_its_own_call() {
         let scratch = script(&format!("{ASK}\nsandbox.mode = '{mode}'"), &[&steps]);
         let running = scratch.start();
         let home = scratch.await_request("a1").dir().join("../..");
-        scratch.write("work/asked", home.to_str().unwrap());
-        scratch.await_file("work/tried");
-        assert!(scratch.read("work/tried") != "0\n", "{mode}");
+        scratch.write(&scratch.agents("asked"), home.to_str().unwrap());
+        scratch.await_agents("tried");
+        assert!(scratch.read(&scratch.agents("tried")) != "0\n", "{mode}");
         assert_eq!(deployments(&scratch), 0, "{mode}");
         scratch.must(&["approve", "last"]);
         running.finish().ended("succeeded");
@@ -196,11 +198,11 @@ fn a_message_arrives_once_and_is_refused_past_the_limit_or_the_end() {
         format!("{}, {{ listen = true }}", run("touch began; until [ -e sent ]; do sleep 0.02; done"));
     let scratch = script("steer.max = 1", &[&steps]);
     let running = scratch.start();
-    scratch.await_file("work/began");
+    scratch.await_agents("began");
     scratch.must(&["send", "last", "use tabs", "--id", "m1"]);
     scratch.must(&["send", "last", "use tabs", "--id", "m1"]);
     scratch.shotclock(&["send", "last", "and more"]).refused(&["steer.max"]);
-    scratch.write("work/sent", "");
+    scratch.write(&scratch.agents("sent"), "");
     assert_eq!(running.finish().ended("succeeded").messages(), ["prompt", "steer"]);
     scratch.must(&["send", "last", "use tabs", "--id", "m1"]);
     scratch.shotclock(&["send", "last", "too late"]).refused(&["has ended"]);
@@ -208,10 +210,11 @@ fn a_message_arrives_once_and_is_refused_past_the_limit_or_the_end() {
 
 #[test]
 fn output_is_judged_again_after_a_message() {
-    let check = "validate.command = 'touch judged; until [ -e heard ]; do sleep 0.02; done'";
-    let scratch = script(check, &["", &run("touch heard")]);
+    let check = "validate.command = 'cd ../signals; touch judged; until [ -e heard ]; do sleep 0.02; done'";
+    let scratch =
+        script(&format!("{SIGNALS}\n{check}"), &["", &run("touch ../signals/heard")]).folder("signals");
     let running = scratch.start();
-    scratch.await_file("work/judged");
+    scratch.await_file("signals/judged");
     scratch.must(&["send", "last", "one more thing"]);
     assert_eq!(running.finish().ended("succeeded").record["iterations"], 1);
 }

@@ -66,7 +66,7 @@ fn feedback_reaches_the_agent_redacted_even_if_colour_hid_the_secret() {
     let scratch = scratch.program("check.sh", "printf 'made-up-\\033[1m4f9a1c\\n'; false");
     let ran = scratch.run().ended("invalid/attempts");
     assert_nowhere(&scratch, &ran, TELLTALE);
-    assert!(scratch.read("work/heard").contains("[redacted]") && ran.text("summary") == "[]\n");
+    assert!(scratch.read(&scratch.agents("heard")).contains("[redacted]") && ran.text("summary") == "[]\n");
 }
 
 #[test]

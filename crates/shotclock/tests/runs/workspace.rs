@@ -1,4 +1,4 @@
-use crate::{COMMIT, command, in_repository, run, script};
+use crate::{COMMIT, DIRECT, command, in_repository, run, script};
 
 #[test]
 fn a_change_to_a_protected_path_is_a_failed_check() {
@@ -59,20 +59,25 @@ fn the_patch_holds_what_the_agent_changed_and_nothing_else() {
     let agent = format!(
         "echo two >> kept; git rm -q gone; {COMMIT}; printf '\\0\\1' > 'new file'; echo x > build.log"
     );
-    let scratch = in_repository(command("", &agent));
-    scratch.sh("cd work && echo mine > draft && cp -R . ../before");
-    let ran = scratch.run().ended("succeeded");
-    assert!(!ran.file("changes.patch").contains("draft"));
-    scratch.sh(&format!("cd before && git apply {}/changes.patch && diff -r -x .git -x build.log . ../work && test ! -e build.log", ran.dir().display()));
+    for settings in ["", DIRECT] {
+        let scratch = in_repository(command(settings, &agent));
+        scratch.sh("cd work && echo mine > draft && cp -R . ../before");
+        let ran = scratch.run().ended("succeeded");
+        assert!(!ran.file("changes.patch").contains("draft"));
+        scratch.sh(&format!("cd before && git apply {}/changes.patch && diff -r -x .git -x build.log . ../work && test ! -e build.log", ran.dir().display()));
+    }
 }
 
 #[test]
 fn the_runner_leaves_the_repository_as_it_found_it() {
-    let scratch = in_repository(command("", "echo two >> kept")).env("SHOTCLOCK_HOME", "work/state");
-    let listing = "find work/.git -type f | sort | xargs sha256sum";
-    let before = scratch.sh(listing);
-    assert_eq!(scratch.run().ended("succeeded").file("changes.patch").matches("diff --git").count(), 1);
-    assert_eq!(scratch.sh(listing), before);
+    for settings in ["", DIRECT] {
+        let scratch =
+            in_repository(command(settings, "echo two >> kept")).env("SHOTCLOCK_HOME", "work/state");
+        let listing = "find work/.git -type f | sort | xargs sha256sum";
+        let before = scratch.sh(listing);
+        assert_eq!(scratch.run().ended("succeeded").file("changes.patch").matches("diff --git").count(), 1);
+        assert_eq!(scratch.sh(listing), before);
+    }
 }
 
 #[test]
@@ -98,8 +103,8 @@ fn a_failed_checkout_says_what_git_said() {
 }
 
 #[test]
-fn a_second_live_run_in_one_workspace_is_refused() {
-    let scratch = command("", "sleep 600");
+fn a_second_direct_run_in_one_workspace_is_refused() {
+    let scratch = command(DIRECT, "sleep 600");
     scratch.shotclock(&["run", "job.toml", "--detach", "--name", "first"]);
     scratch.shotclock(&["run", "job.toml"]).refused(&["run first is already working in"]);
     scratch.shotclock(&["cancel", "first"]);
@@ -107,9 +112,10 @@ fn a_second_live_run_in_one_workspace_is_refused() {
 }
 
 #[test]
-fn the_patch_has_the_files_of_a_new_repository_and_none_that_git_filters() {
+fn a_direct_runs_patch_has_the_files_of_a_new_repository_and_none_that_git_filters() {
     let agent = "cd part; git init -q app; git init -q app/inner; echo code | tee app/a app/inner/b > plain.secret; printf 'two\\r\\n' >> ../kept";
-    let scratch = in_repository(command("", agent)).file("work/part/.gitattributes", "*.secret filter=crypt");
+    let scratch =
+        in_repository(command(DIRECT, agent)).file("work/part/.gitattributes", "*.secret filter=crypt");
     scratch.sh("cd work; git config filter.crypt.clean base64; git config core.autocrlf true; rm kept; git checkout -q kept");
     let ran = scratch.run().ended("succeeded");
     let patch = ran.file("changes.patch");

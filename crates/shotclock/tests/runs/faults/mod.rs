@@ -7,7 +7,7 @@ use std::time::Duration;
 use rustix::process::Signal;
 use shotclock_testkit::{Ran, Running, Scratch, eventually};
 
-use crate::{BINARY, command, compiled, run, script};
+use crate::{BINARY, DIRECT, SIGNALS, command, compiled, run, script};
 
 const PARKS: &str = "approvals.ask = ['shell(touch *)']\napprovals.park_after = '0s'";
 const AWAIT_GO: &str = "until [ -e go ]; do sleep 0.02; done";
@@ -91,12 +91,12 @@ fn a_change_holds_once_its_event_is_written() {
     let resume = ["resume", "last", "--json", "--set", "env.agent.MARK=set"];
     under("rename:job.toml", &scratch, &resume).ended("agent_error/failed");
     scratch.resume(&[]).ended("agent_error/failed");
-    assert_eq!(scratch.read("work/marks"), "\nset\nset\n");
+    assert_eq!(scratch.read(&scratch.agents("marks")), "\nset\nset\n");
 }
 
 #[test]
 fn a_workspace_that_cannot_be_locked_is_not_worked_in() {
-    let scratch = command("", "touch made");
+    let scratch = command(DIRECT, "touch made");
     let ran = run_under("lock:work", &scratch);
     assert_eq!(ran.code, Some(125), "{ran:?}");
     assert!(ran.stderr.contains("could not lock the workspace"), "{ran:?}");
@@ -156,9 +156,10 @@ fn the_time_left_does_not_follow_the_time_of_day() {
 #[test]
 fn the_deadline_is_announced_anew_when_the_time_of_day_jumps() {
     let print = run("echo $SHOTCLOCK_DEADLINE");
-    let scratch = script("", &[&[&*print, &run("touch woke"), &print].join(",")]);
+    let scratch =
+        script(SIGNALS, &[&[&*print, &run("touch ../signals/woke"), &print].join(",")]).folder("signals");
     let ran =
-        run_under(&format!("clock:{}", scratch.path("work/woke").display()), &scratch).ended("succeeded");
+        run_under(&format!("clock:{}", scratch.path("signals/woke").display()), &scratch).ended("succeeded");
     let deadlines: Vec<i64> = ran.tool_outputs().iter().flat_map(|output| output.parse()).collect();
     assert!((deadlines[1] - deadlines[0] - 2 * 3600).abs() <= 1, "{deadlines:?}");
 }
@@ -196,7 +197,7 @@ fn the_keeper_spares_an_agent_whose_clocks_stand_still() {
 
 fn stop_the_runner_until_the_sleeper_is_gone(scratch: &Scratch) -> Ran {
     let running = scratch.start();
-    scratch.await_file("work/started");
+    scratch.await_agents("started");
     // An answer shows that the runner has been round its loop since it started the program.
     shown(scratch);
     running.signal(Signal::STOP);
@@ -211,13 +212,13 @@ fn stop_the_runner_until_the_sleeper_is_gone(scratch: &Scratch) -> Ran {
 fn a_command_to_a_stopped_runner_fails_and_is_not_acted_on_later() {
     let scratch = script("", &[&run(&format!("touch started; {AWAIT_GO}"))]);
     let running = scratch.start();
-    scratch.await_file("work/started");
+    scratch.await_agents("started");
     running.signal(Signal::STOP);
     let sent = scratch.shotclock(&["send", "last", "too late"]);
     assert!(sent.code != Some(0) && sent.stderr.contains("stopped"), "{sent:?}");
     running.signal(Signal::CONT);
     shown(&scratch);
-    scratch.write("work/go", "");
+    scratch.write(&scratch.agents("go"), "");
     assert_eq!(running.finish().ended("succeeded").messages(), ["prompt"]);
 }
 
@@ -234,12 +235,15 @@ fn a_message_is_taken_while_a_hook_holds_up_the_start() {
 
 #[test]
 fn a_workspace_that_is_removed_is_named_and_no_namespace_is_blamed() {
-    for mode in ["full", "files", "none"] {
-        let settings = format!("sandbox.mode = '{mode}'\nvalidate.command = 'true'");
+    for (mode, workspace) in
+        [("full", "private"), ("full", "direct"), ("files", "direct"), ("none", "direct")]
+    {
+        let settings =
+            format!("sandbox.mode = '{mode}'\nsandbox.workspace = '{workspace}'\nvalidate.command = 'true'");
         let scratch = command(&settings, "touch started; until [ ! -e started ]; do sleep 0.02; done");
         let running = scratch.start();
-        scratch.await_file("work/started");
-        scratch.sh("rm -r work");
+        scratch.await_agents("started");
+        scratch.sh(&format!("rm -r work; rm -f {}", scratch.agents("started")));
         let ran = running.finish();
         let message = ran.text("message");
         assert_eq!(ran.code, Some(125), "{ran:?}");
@@ -253,8 +257,8 @@ fn a_binary_that_is_removed_is_named_and_no_namespace_is_blamed() {
     let scratch = command("validate.command = 'true'", &format!("touch started; {AWAIT_GO}"));
     scratch.sh(&format!("mkdir bin && cp '{BINARY}' bin/shotclock"));
     let running = scratch.spawn(scratch.shell("exec bin/shotclock run job.toml --json"));
-    scratch.await_file("work/started");
-    scratch.sh("rm bin/shotclock && touch work/go");
+    scratch.await_agents("started");
+    scratch.sh(&format!("rm bin/shotclock && touch {}", scratch.agents("go")));
     let ran = running.finish().ended("runner_error/validator");
     let message = ran.text("message");
     assert!(message.contains("bin/shotclock") && !message.contains("namespace"), "{message}");

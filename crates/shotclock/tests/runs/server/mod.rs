@@ -3,6 +3,7 @@
 mod access;
 mod api;
 mod client;
+mod copies;
 mod crashes;
 mod pages;
 mod queue;

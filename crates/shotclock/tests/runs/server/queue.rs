@@ -38,11 +38,12 @@ fn runs_wait_their_turn_through_a_restart_and_take_messages_and_cancels_meanwhil
 }
 
 #[test]
-fn runs_that_want_one_workspace_take_turns_and_hold_up_no_other() {
+fn direct_runs_that_want_one_workspace_take_turns_and_hold_up_no_other() {
     let scratch = scratch();
     let server = scratch.serve(&[]);
     let mut job = Api::job(&[&run("mkdir held && until [ -e go ]; do sleep 0.01; done; rmdir held")]);
     job["workspace"] = json!(scratch.path("work"));
+    job["sandbox"] = json!({ "workspace": "direct" });
     let paths = [(); 3].map(|()| server.submit(&job));
     server.ended(&server.submit(&Api::job(&["{ say = 'hi' }"])), "succeeded");
     assert_eq!(
