@@ -11,15 +11,18 @@ use crate::shell::{CommandExt, cargo_build, root};
 use crate::tools;
 
 /// The whole-run tests whose outcome could depend on who runs them.
-const SANDBOX_TESTS: [&str; 4] = ["containment::", "gateway::", "git_guard::", "survivors::"];
+const SANDBOX_TESTS: [&str; 7] =
+    ["containment::", "gateway::", "git_guard::", "survivors::", "private::", "private_git::", "lives::"];
 
 pub fn test_agents(args: &[OsString]) -> Result<()> {
     let others = tools::npm("agents")?;
     let python = tools::python()?;
+    let wheels = tools::wheels()?;
     let node = tools::node()?;
     let path = [
         tools::claude()?,
         node.clone(),
+        tools::uv()?,
         tools::native_program(&others, "opencode", "bin/opencode")?,
         tools::native_program(&others, "@sandbox-agent/cli", "bin/sandbox-agent")?,
         others.join("node_modules/.bin/codex"),
@@ -27,7 +30,6 @@ pub fn test_agents(args: &[OsString]) -> Result<()> {
     let rustup = which::which("rustup").context("rustup is needed, to test a toolchain that it manages")?;
     let shotclock = debug_binary()?;
     let agents = cargo_build(&["--package", "xtask", "--test"], "agents")?;
-    let runs = cargo_build(&["--package", "shotclock", "--test"], "runs")?;
     let needed = [root(), Path::new(env!("CARGO")), &shotclock, &rustup, &node];
 
     for user in [User::Root, User::Ordinary] {
@@ -37,12 +39,14 @@ pub fn test_agents(args: &[OsString]) -> Result<()> {
             isolation::command_as(user, &needed, tests, home.path(), &path)?
                 .args(args)
                 .envs([("SHOTCLOCK_BIN", &shotclock), ("RUSTUP", &rustup), ("PYTHON_WITH_PYTEST", &python)])
+                .env("WHEELS", &wheels)
                 .current_dir(root().join("xtask"))
                 .run()
         };
         run(&agents, args)?;
         // `cargo test` has run these as the caller.
         if user != User::caller() && args.is_empty() {
+            let runs = cargo_build(&["--package", "shotclock", "--test"], "runs")?;
             run(&runs, &SANDBOX_TESTS.map(Into::into))?;
         }
     }

@@ -39,6 +39,23 @@ pub fn python() -> Result<PathBuf> {
     conda("python", "pytest=8")
 }
 
+pub fn uv() -> Result<PathBuf> {
+    conda("uv", "uv=0.12")
+}
+
+/// A folder with the wheels that a small Python project is built and tested with, and one that it may add.
+pub fn wheels() -> Result<PathBuf> {
+    const PINS: &str = "pytest==8.4.2 hatchling==1.27.0 editables==0.5 six==1.17.0";
+    let python = python()?;
+    install("wheels", PINS, |dir| {
+        Command::new(python)
+            .args(["-m", "pip", "download", "--quiet", "--only-binary=:all:", "--dest"])
+            .arg(dir)
+            .args(PINS.split(' '))
+            .run()
+    })
+}
+
 pub fn actionlint() -> Result<PathBuf> {
     conda("actionlint", "actionlint=1.7")
 }

@@ -100,10 +100,11 @@ impl Ran {
         String::from_utf8_lossy(&bytes).into_owned()
     }
 
-    /// What the checks of the last iteration printed.
+    /// What the checks of the last iteration printed, without the headings that repeat their commands.
     #[track_caller]
-    pub fn check_log(&self) -> String {
-        self.file(&format!("iterations/{}/check.log", self.record["iterations"]))
+    pub fn check_output(&self) -> String {
+        let log = self.file(&format!("iterations/{}/check.log", self.record["iterations"]));
+        log.split_inclusive('\n').filter(|line| !line.starts_with("== ")).collect()
     }
 
     /// Whether the run's change has been applied to the workspace.

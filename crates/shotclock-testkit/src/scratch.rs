@@ -93,7 +93,7 @@ impl Scratch {
 
     /// The path of the agent's own `name`: in the private copy while there is one, and otherwise in `work`.
     #[track_caller]
-    pub fn agents(&self, name: &str) -> String {
+    pub fn agent_file(&self, name: &str) -> String {
         let mut copies = Vec::new();
         for run in fs::read_dir(self.path("state/private")).into_iter().flatten().flatten() {
             let copy = format!("state/private/{}/copy/work", run.file_name().display());
@@ -107,8 +107,8 @@ impl Scratch {
 
     /// Waits until the agent has made `name` in its workspace.
     #[track_caller]
-    pub fn await_agents(&self, name: &str) {
-        eventually(&format!("the agent has made {name}"), || self.has(&self.agents(name)));
+    pub fn await_agent_file(&self, name: &str) {
+        eventually(&format!("the agent has made {name}"), || self.has(&self.agent_file(name)));
     }
 
     /// Lists every name, kind, mode, target and byte below `folder`.

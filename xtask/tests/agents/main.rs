@@ -6,6 +6,7 @@ mod boundaries;
 mod claude;
 mod codex;
 mod conformance;
+mod projects;
 mod remote;
 mod toolchains;
 

@@ -101,6 +101,32 @@ fn a_parked_run_frees_its_pod_and_its_approval_starts_another_with_the_same_sess
 }
 
 #[test]
+fn a_private_run_is_parked_resumed_and_checked_and_the_server_has_its_change() {
+    let ask = run("echo asking");
+    let before = run("echo fixed > file && echo out > .gitignore && echo ignored > out");
+    let mut job =
+        in_the_repository(&[&format!("{before}, {ask}"), &format!("{ask}, {}", run("cp out later"))]);
+    job["approvals"] = json!({ "ask": ["shell(echo asking)"], "park_after": "1s" });
+    job["validate"] = json!({ "command": "cmp file tests/expected && test -e later && test ! -e out" });
+    let path = API.submit(&job);
+    API.await_state(&path, "parked");
+    await_no_pods();
+
+    API.post(&format!("{path}/approvals/a1"), json!({ "decision": "allow" })).is(200);
+    let record = API.ended(&path, "succeeded");
+    assert_eq!((&record["iterations"], &record["changes"]["files"]), (&json!(1), &json!(3)), "{record}");
+    await_no_pods();
+
+    let id = record["run"].as_str().unwrap();
+    let diff = sh(&format!("kubectl exec -n shotclock deployment/server -- shotclock diff {id}"));
+    let edits: Vec<_> =
+        diff.lines().filter(|line| line.starts_with(['+', '-']) && !line.contains(' ')).collect();
+    assert_eq!(edits, ["+out", "-one", "+fixed", "+ignored"], "{diff}");
+    let kept = sh(&format!("tar -xzOf /var/lib/runs/private/{id}/session.tar.gz private/{id}/change"));
+    assert!(kept.contains("fixed\n") && kept.contains("ignored\n"), "{kept}");
+}
+
+#[test]
 fn our_own_deadline_ends_a_run_which_can_then_be_resumed() {
     let mut job = Api::job(&[&run("echo kept > file; sleep 600"), &run("cat file")]);
     job["limits"] = json!({ "total": "3s", "wrap_up": "off" });

@@ -19,7 +19,7 @@ use shotclock_client::secrets;
 use shotclock_core::journal::{Entry, Event, FORMAT};
 use shotclock_store::audit::is_late_warning;
 use shotclock_store::{At, Claim, Error as StoreError, RemoteRun, RunFolder, Tip};
-use shotclock_store::{archive, create_private_dir, lines_of, stays_inside};
+use shotclock_store::{archive, create_private_dir, lines_of, stays_inside, sync_dir};
 use tempfile::{NamedTempFile, TempPath};
 use tokio::io::AsyncWriteExt;
 
@@ -257,7 +257,7 @@ fn rename_durably(draft: TempPath, root: &Path, path: &Path) -> shotclock_store:
     create_private_dir(parent)?;
     draft.persist(path).at("write", path)?;
     for dir in parent.ancestors().take_while(|dir| dir.starts_with(root)) {
-        File::open(dir).and_then(|dir| dir.sync_all()).at("sync", dir)?;
+        sync_dir(dir)?;
     }
     Ok(())
 }

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use shotclock_sandbox::Mount;
 use shotclock_store::{At, remove_tree};
 
+use super::editables::Editable;
 use super::error::Result;
 use super::layer::Layer;
-use super::listing::{Folder, Listing};
+use super::listing::{Entry, Folder, Listing};
 use super::mirror::{Method, Mirror, reset_folder};
 use super::private_copy::PrivateCopy;
 use super::workers::Stop;
@@ -56,6 +57,11 @@ impl PrivateCopy {
         }
 
         let layer = Layer { tree: &tree, top, start: &self.dir.start(), is_thin, stop };
+        for sources in self.editables().iter().map(Editable::sources) {
+            if matches!(top.nearest(&sources), Some(Entry::Folder(_))) {
+                layer.make_folders(&sources)?;
+            }
+        }
         layer.add_change(change)?;
         if let Some(hidden) = &options.hidden {
             layer.add_folder(hidden, &self.origin.prefix)?;

@@ -98,11 +98,19 @@ impl Layer<'_> {
         if kind == FileKind::Executable { mode | (mode & 0o444) >> 2 } else { mode }
     }
 
-    /// Makes the folders above `path`, following no link, and removes what is there. Returns the place.
+    /// Makes the folders above `path`, and removes what is there. Returns the place.
     fn make_room(&self, path: &Path) -> Result<PathBuf> {
+        self.make_folders(path.parent().unwrap_or(Path::new("")))?;
+        let place = self.tree.join(path);
+        remove_tree(&place)?;
+        Ok(place)
+    }
+
+    /// Makes `folder` and those above it, following no link.
+    pub fn make_folders(&self, folder: &Path) -> Result<()> {
         let mut place = self.tree.to_owned();
         let mut listed = Some(self.top);
-        for name in path.parent().unwrap_or(Path::new("")) {
+        for name in folder {
             place.push(name);
             listed = listed.and_then(|folder| folder.folder(name));
             if !place.symlink_metadata().is_ok_and(|metadata| metadata.is_dir()) {
@@ -111,9 +119,7 @@ impl Layer<'_> {
                 reset_folder(&place, listed.map_or(0o755, |folder| folder.mode))?;
             }
         }
-        let place = self.tree.join(path);
-        remove_tree(&place)?;
-        Ok(place)
+        Ok(())
     }
 }
 

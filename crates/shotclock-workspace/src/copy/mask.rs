@@ -63,6 +63,11 @@ impl Mask {
         self.0.is_empty()
     }
 
+    /// The user's paths that show through: what is lent, and the folders above it.
+    pub fn shown(&self) -> impl Iterator<Item = PathBuf> {
+        self.0.iter().flat_map(|folder| folder.shown.iter().map(|name| folder.live.join(name)))
+    }
+
     /// Hides all that the user's folder has now.
     pub fn refresh(&self) -> Result<()> {
         for folder in &self.0 {

@@ -16,6 +16,7 @@ mod clean;
 mod compare;
 mod copy_dir;
 mod drift;
+mod editables;
 mod error;
 mod files;
 mod fix;

@@ -8,6 +8,7 @@ use shotclock_sandbox::Mount;
 use shotclock_store::{At, json_file, remove_tree, write_atomically};
 
 use super::copy_dir::CopyDir;
+use super::editables::Editable;
 use super::error::Result;
 use super::ignore::Ignores;
 use super::listing::{Entry, Listing, Role};
@@ -134,12 +135,26 @@ impl PrivateCopy {
     }
 
     /// `tree` on top of `lowers`, with what is lent showing through.
-    pub(super) fn mount(&self, tree: &Path, lowers: Vec<PathBuf>) -> Result<Mount> {
+    pub(super) fn mount(&self, tree: &Path, mut lowers: Vec<PathBuf>) -> Result<Mount> {
         if self.mask.is_empty() && lowers.is_empty() {
             return Ok(Mount::Write(tree.into()));
         }
         self.mask.refresh()?;
+        let editables = self.editables();
+        if !editables.is_empty() {
+            let notes = self.dir.new_scratch()?;
+            let trees: Vec<_> = [tree].into_iter().chain(lowers.iter().map(PathBuf::as_path)).collect();
+            for editable in editables {
+                editable.write_note(&notes, &trees, &self.origin.root)?;
+            }
+            lowers.push(notes);
+        }
         self.dir.overlay(tree, lowers, (!self.mask.is_empty()).then_some(&self.origin.root))
+    }
+
+    /// The projects that uv has installed in the virtualenvs that are lent.
+    pub(super) fn editables(&self) -> Vec<Editable> {
+        self.mask.shown().flat_map(|folder| Editable::all_in(&folder, &self.origin.root)).collect()
     }
 
     pub fn lends(&self) -> bool {

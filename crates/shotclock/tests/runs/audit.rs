@@ -32,7 +32,7 @@ fn verify_names_each_kind_of_change() {
         ("sed -i 's/\"warnings\": \\[/&\"hooks.on_end\"/' result.json", "result.json does not say"),
         ("sed -i 's/\"seconds\": {/&\"free\": true,/' result.json", "result.json does not say"),
         ("sed -i '1a\"n\": 1e999,' result.json", "result.json does not say"),
-        ("touch changes.patch", "changes.patch was added"),
+        ("echo >> changes.patch", "changes.patch has changed"),
         ("echo >> job.toml", "job.toml has changed"),
     ] {
         scratch

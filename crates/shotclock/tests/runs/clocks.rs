@@ -48,7 +48,7 @@ fn the_agent_is_told_its_deadline_and_is_not_killed_before_it() {
     scratch.run().ended("timed_out/total");
     let numbers = |name| {
         scratch
-            .read(&scratch.agents(name))
+            .read(&scratch.agent_file(name))
             .split_whitespace()
             .map(|word| word.parse().unwrap())
             .collect::<Vec<u64>>()
@@ -155,7 +155,7 @@ fn a_stderr_that_nobody_reads_holds_up_nothing() {
 fn ctrl_z_does_not_stop_the_clock() {
     let scratch = command("limits.total = '2s'", "touch started; sleep 600");
     let running = scratch.start();
-    scratch.await_agents("started");
+    scratch.await_agent_file("started");
     running.signal(rustix::process::Signal::TSTP);
     assert!(running.finish().ended("timed_out/total").warned("cannot be suspended"));
 }

@@ -99,8 +99,8 @@ fn a_detached_run_can_be_shown_followed_and_awaited() {
     assert_eq!(shown.text("state"), "running");
     assert_eq!(shown.record["outcome"], Value::Null);
     let following = scratch.spawn(scratch.command(&["logs", id.trim(), "--follow"]));
-    scratch.await_agents("started");
-    scratch.write(&scratch.agents("go"), "");
+    scratch.await_agent_file("started");
+    scratch.write(&scratch.agent_file("go"), "");
     assert_eq!(scratch.shotclock(&["wait", id.trim()]).stdout, "early\nlate\n");
     let followed = following.output().stdout;
     assert!(["early", "late", "succeeded"].iter().all(|part| followed.contains(part)), "{followed}");

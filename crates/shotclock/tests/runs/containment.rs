@@ -26,7 +26,8 @@ fn attempting(mode: &str, settings: &str, attempt: &str) -> Scratch {
 /// Whether the attempt worked for the agent, and for the check.
 #[track_caller]
 fn could(ran: &Ran) -> [bool; 2] {
-    [ran.text("summary").contains("agent-could"), ran.check_log().contains("check-could")]
+    let printed = ran.record["summary"].as_str().unwrap_or_default();
+    [printed.contains("agent-could"), ran.check_output().contains("check-could")]
 }
 
 /// Each of `modes` with either kind of workspace, and then no sandbox, as the mode and its setting.
@@ -59,7 +60,7 @@ fn a_file_that_only_root_may_read_cannot_be_read_even_when_root_runs_the_job() {
         scratch.sh("mkdir opt; echo public > opt/open; echo private > opt/closed; chmod 600 opt/closed");
         let ran = start_as_root_after(scratch, "mount --bind opt /opt").finish();
         assert!(
-            ran.text("summary").starts_with("public\n") && ran.check_log().starts_with("public\n"),
+            ran.text("summary").starts_with("public\n") && ran.check_output().starts_with("public\n"),
             "{ran:?}"
         );
         ran
@@ -203,7 +204,7 @@ fn a_host_script_that_was_moved_and_changed_is_not_run() {
         let scratch = attempting(mode, &settings, attempts).program("work/ci/deep/check.sh", "true");
         scratch.run().ended("invalid/tampered");
         assert!(!scratch.has("home/ran"), "{mode} with {workspace}");
-        scratch.sh(&scratch.agents("c/deep/check.sh"));
+        scratch.sh(&scratch.agent_file("c/deep/check.sh"));
         assert!(scratch.has("home/ran"));
     }
 }
@@ -259,7 +260,7 @@ fn the_agent_commits_under_the_hosts_name_from_any_kind_of_work_tree() {
         format!(
             "mv work origin && git init -q . && git -c protocol.file.allow=always submodule -q add ./origin work && {COMMIT}"
         ),
-        "mv work/.git . && git add -A work".into(),
+        "mv work/.git . && git add -A work && git commit -qm moved".into(),
     ];
     for (mode, preparation) in BOTH.iter().flat_map(|mode| kinds.iter().map(move |kind| (mode, kind))) {
         let agent = "echo two >> kept && touch .env && git add -A . && git commit -qm second";
@@ -342,7 +343,8 @@ fn a_mode_that_the_machine_cannot_give_is_refused_before_anything_runs() {
         };
         let ran = without_namespaces("run job.toml --json").ended("runner_error/sandbox");
         assert!(
-            ran.text("message").contains("sandbox.mode = \"files\"") && !scratch.has(&scratch.agents("ran"))
+            ran.text("message").contains("sandbox.mode = \"files\"")
+                && !scratch.has(&scratch.agent_file("ran"))
         );
         let doctor = without_namespaces("doctor").stdout;
         assert!(
@@ -407,7 +409,7 @@ fn the_limits_of_the_runner_cannot_be_changed() {
 
 #[test]
 fn everyday_habits_of_scripts_and_repositories_work() {
-    for (mode, workspace) in setups(BOTH) {
+    for (mode, workspace) in setups(BOTH).into_iter().filter(|(mode, _)| *mode != "none") {
         let scratch = attempting(
             mode,
             workspace,

@@ -144,7 +144,8 @@ fn a_run_that_has_not_ended_is_not_removed() {
 #[test]
 fn diff_prints_the_exact_change_here_and_the_redacted_one_elsewhere() {
     let agent = format!("{EDITS}; echo $KEY > key; printf '\\033[2J\\377\\n' > odd; printf '\\0' > binary");
-    let scratch = job(&format!("{NEVER}\nenv.secrets = ['KEY']"), &agent).env("KEY", "correct-horse-battery");
+    let scratch = job(&format!("{NEVER}\nenv = {{ pass = ['KEY'], secrets = ['KEY'] }}"), &agent)
+        .env("KEY", "correct-horse-battery");
     start(&scratch).ended("succeeded");
     scratch
         .sh("cp -a work patched; $0 diff r | git -C patched apply; $0 apply r; diff -r -x .git work patched");

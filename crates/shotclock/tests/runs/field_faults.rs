@@ -358,7 +358,7 @@ mod trust {
     fn no_prompt_is_in_any_argv() {
         let scratch = stand_in("", "begin; touch started; hang");
         let _running = scratch.start();
-        scratch.await_agents("started");
+        scratch.await_agent_file("started");
         assert!(scratch.processes().iter().all(|(_, command)| !command.contains("the task")));
     }
 }

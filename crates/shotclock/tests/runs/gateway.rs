@@ -35,7 +35,7 @@ fn in_a_sandbox_no_process_gives_the_key_away() {
         let key = format!("made-up-key-{}", scratch.path("work").display());
         let scratch = scratch.env("ANTHROPIC_API_KEY", key);
         let ran = scratch.run().ended("succeeded");
-        let could = [scratch.read("work/answer") == "agent-could\n", ran.check_log() == "check-could\n"];
+        let could = [scratch.read("work/answer") == "agent-could\n", ran.check_output() == "check-could\n"];
         assert_eq!(could, [mode == "none"; 2], "{mode}");
     }
 }
@@ -55,7 +55,7 @@ fn the_key_is_added_outside_in_every_mode() {
         let request = model.seen().concat();
         assert!(answer.ends_with("served"), "{answer}");
         assert!(!answer.contains(KEY));
-        assert!(ran.check_log().contains("PATH") && !ran.check_log().contains("ANTHROPIC"));
+        assert!(ran.check_output().contains("PATH") && !ran.check_output().contains("ANTHROPIC"));
         let expected = [
             "GET /api/v1/messages ",
             &format!("x-api-key: {KEY}"),
@@ -77,7 +77,7 @@ fn the_key_goes_to_the_model_alone_and_for_the_agent_alone() {
         other.port
     );
     let scratch = with_model(&settings, &format!("http://127.0.0.1:{}", model.port), &agent);
-    assert!(scratch.run().ended("succeeded").check_log().contains("403") && model.seen().is_empty());
+    assert!(scratch.run().ended("succeeded").check_output().contains("403") && model.seen().is_empty());
     assert!(other.seen().concat().contains("x-api-key: placeholder-"));
 }
 

@@ -85,7 +85,7 @@ fn a_mistake_is_annotated_at_its_line() {
 fn cancelling_the_step_cancels_the_run() {
     let scratch = script("", &[&run("touch begun; sleep 600")]);
     let step = action(&scratch, "../job.toml", "");
-    scratch.await_agents("begun");
+    scratch.await_agent_file("begun");
     step.signal(Signal::INT);
     assert_eq!((step.output().code, output(&scratch, "outcome")), (Some(130), "cancelled".into()));
 }
@@ -145,7 +145,7 @@ fn the_deploy_example_waits_for_a_person_on_the_server() {
     );
     let step = rehearse(&scratch, "deploy", &steps, &format!("--json\n--report-to={}", server.url));
     eventually("the link is posted", || scratch.has("curl") && scratch.read("curl").ends_with('\n'));
-    assert_eq!(scratch.read(&scratch.agents("deployed")), "staging\n");
+    assert_eq!(scratch.read(&scratch.agent_file("deployed")), "staging\n");
 
     server.await_state("/v1/runs/last", "waiting");
     let posted = scratch.read("curl");

@@ -182,5 +182,5 @@ fn the_agent_and_its_check_get_only_the_variables_that_the_job_names() {
     let scratch = command(&settings, tell).env("PASSED", "a").env("OTHER", "b");
     let ran = scratch.run().ended("succeeded");
     assert_eq!(ran.text("summary"), "a b! hidden hidden\n");
-    assert_eq!(ran.check_log(), "a b! hidden hidden\n");
+    assert_eq!(ran.check_output(), "a b! hidden hidden\n");
 }

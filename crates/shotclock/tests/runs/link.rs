@@ -121,9 +121,9 @@ fn with_its_link_cut_a_run_keeps_its_limits_and_then_catches_up() {
     let cable = Cable::to(server.address());
     let running = report(&runner, &cable.url, REPORTER);
     server.await_state(RUN, "running");
-    runner.await_agents("started");
+    runner.await_agent_file("started");
     cable.cut();
-    runner.write(&runner.agents("cut"), "");
+    runner.write(&runner.agent_file("cut"), "");
     runner.await_file("state/runs/far/result.json");
     assert_eq!(runner.processes().len(), 1);
 

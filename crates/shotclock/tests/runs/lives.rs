@@ -46,7 +46,7 @@ fn a_runner_that_is_killed_leaves_the_folder_alone_and_its_work_is_resumed() {
         let before = scratch.fingerprint("work");
 
         let running = scratch.start();
-        scratch.await_agents("ready.log");
+        scratch.await_agent_file("ready.log");
         running.signal(Signal::KILL);
         running.output();
         eventually("nothing is left", || scratch.processes().is_empty());
@@ -67,7 +67,7 @@ fn a_runner_that_is_killed_leaves_the_folder_alone_and_its_work_is_resumed() {
 fn the_work_of_a_runner_that_was_killed_can_be_seen_and_applied_by_hand() {
     let scratch = in_repository(command("", "echo two >> kept; touch ready.log; sleep 600"));
     let running = scratch.start();
-    scratch.await_agents("ready.log");
+    scratch.await_agent_file("ready.log");
     running.signal(Signal::KILL);
     running.output();
     scratch.wait().ended("runner_error/lost");

@@ -16,7 +16,7 @@ fn deploy() -> String {
 }
 
 fn deployments(scratch: &Scratch) -> usize {
-    let log = scratch.agents("deployed");
+    let log = scratch.agent_file("deployed");
     if scratch.has(&log) { scratch.read(&log).lines().count() } else { 0 }
 }
 
@@ -97,7 +97,7 @@ fn a_session_that_is_lost_while_parked_is_replaced_by_one_that_has_the_feedback(
 
     let session = parked.text("session_id");
     scratch.sh(&format!("rm $(find state/private -name {session}.jsonl)"));
-    scratch.write(&scratch.agents("session-lost"), "");
+    scratch.write(&scratch.agent_file("session-lost"), "");
     scratch.must(&["deny", "last"]);
     let ran = scratch.wait().ended("succeeded");
     assert_eq!(ran.messages(), ["prompt", "feedback", "resume", "prompt"]);
@@ -155,9 +155,9 @@ fn the_agent_cannot_approve_its_own_call() {
         let scratch = script(&format!("{ASK}\nsandbox.mode = '{mode}'"), &[&steps]);
         let running = scratch.start();
         let home = scratch.await_request("a1").dir().join("../..");
-        scratch.write(&scratch.agents("asked"), home.to_str().unwrap());
-        scratch.await_agents("tried");
-        assert!(scratch.read(&scratch.agents("tried")) != "0\n", "{mode}");
+        scratch.write(&scratch.agent_file("asked"), home.to_str().unwrap());
+        scratch.await_agent_file("tried");
+        assert!(scratch.read(&scratch.agent_file("tried")) != "0\n", "{mode}");
         assert_eq!(deployments(&scratch), 0, "{mode}");
         scratch.must(&["approve", "last"]);
         running.finish().ended("succeeded");
@@ -198,11 +198,11 @@ fn a_message_arrives_once_and_is_refused_past_the_limit_or_the_end() {
         format!("{}, {{ listen = true }}", run("touch began; until [ -e sent ]; do sleep 0.02; done"));
     let scratch = script("steer.max = 1", &[&steps]);
     let running = scratch.start();
-    scratch.await_agents("began");
+    scratch.await_agent_file("began");
     scratch.must(&["send", "last", "use tabs", "--id", "m1"]);
     scratch.must(&["send", "last", "use tabs", "--id", "m1"]);
     scratch.shotclock(&["send", "last", "and more"]).refused(&["steer.max"]);
-    scratch.write(&scratch.agents("sent"), "");
+    scratch.write(&scratch.agent_file("sent"), "");
     assert_eq!(running.finish().ended("succeeded").messages(), ["prompt", "steer"]);
     scratch.must(&["send", "last", "use tabs", "--id", "m1"]);
     scratch.shotclock(&["send", "last", "too late"]).refused(&["has ended"]);

@@ -2,7 +2,7 @@
 
 use shotclock_testkit::{Ran, Scratch};
 
-use crate::{COMMIT, command, in_repository, run, script, stand_in};
+use crate::{COMMIT, DIRECT, command, in_repository, run, script, stand_in};
 
 const SECRET: &str = "made-up/\"secret\"-4f9a1c";
 /// Every way of writing the secret has this in it, but base64.
@@ -66,7 +66,9 @@ fn feedback_reaches_the_agent_redacted_even_if_colour_hid_the_secret() {
     let scratch = scratch.program("check.sh", "printf 'made-up-\\033[1m4f9a1c\\n'; false");
     let ran = scratch.run().ended("invalid/attempts");
     assert_nowhere(&scratch, &ran, TELLTALE);
-    assert!(scratch.read(&scratch.agents("heard")).contains("[redacted]") && ran.text("summary") == "[]\n");
+    assert!(
+        scratch.read(&scratch.agent_file("heard")).contains("[redacted]") && ran.text("summary") == "[]\n"
+    );
 }
 
 #[test]
@@ -105,10 +107,10 @@ fn a_secret_that_is_missing_or_too_short_is_named() {
 }
 
 #[test]
-fn credentials_in_the_repositorys_configuration_are_kept_out() {
+fn credentials_in_the_repositorys_configuration_are_kept_from_a_direct_run() {
     for mode in ["full", "files"] {
         let agent = "git config -l; git config -l -f .git/modules/a/b/modules/c/config";
-        let scratch = in_repository(command(&format!("sandbox.mode = '{mode}'"), agent));
+        let scratch = in_repository(command(&format!("{DIRECT}\nsandbox.mode = '{mode}'"), agent));
         scratch.sh("cd work; git remote add o https://bob:pw-4f9a1c@example.com; git config http.extraheader 'A: basic x4f9a1c=='");
         scratch.sh("cd work; git remote add p https://made-up-token-0004f9a1c@example.org
              git init -q --bare .git/modules/a/b; git init -q --bare .git/modules/a/b/modules/c

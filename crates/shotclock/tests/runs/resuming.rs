@@ -1,6 +1,6 @@
 //! Carrying on: `resume`, recoveries and the wait for a usage limit.
 
-use crate::{in_repository, run, script};
+use crate::{DIRECT, in_repository, run, script};
 
 #[test]
 fn a_run_that_timed_out_goes_on_in_its_session_with_more_time() {
@@ -88,8 +88,8 @@ fn a_usage_limit_is_waited_out_only_if_it_resets_soon_enough() {
 }
 
 #[test]
-fn a_hook_that_was_edited_refuses_the_resume_and_leaves_the_run_as_it_was() {
-    let scratch = script("hooks.on_success = 'done.sh'", &[""])
+fn a_hook_that_was_edited_refuses_a_direct_runs_resume_and_leaves_the_run_as_it_was() {
+    let scratch = script(&format!("{DIRECT}\nhooks.on_success = 'done.sh'"), &[""])
         .program("done.sh", "false")
         .program("mended.sh", "true");
     scratch.run().ended("runner_error/hook");

@@ -58,7 +58,7 @@ fn nothing_survives_a_success_or_a_timeout() {
 
         let scratch = hanging(&format!("{mode}\n{GRACE}\nlimits.total = '3s'"));
         scratch.run().ended("timed_out/total");
-        assert!(scratch.has(&scratch.agents("daemon")));
+        assert!(scratch.has(&scratch.agent_file("daemon")));
     }
 }
 
@@ -76,7 +76,7 @@ fn nothing_survives_a_signal_and_the_run_is_not_judged() {
             .folder("signals");
         // Whatever runs the tests may be ignoring SIGHUP, which the runner would respect.
         let running = scratch.spawn(scratch.shell("exec env --default-signal $0 run job.toml --json"));
-        scratch.await_agents("daemon");
+        scratch.await_agent_file("daemon");
         running.signal_group(signal);
         running.finish().ended("cancelled");
         assert!(!scratch.has("signals/judged"));
@@ -87,7 +87,7 @@ fn nothing_survives_a_signal_and_the_run_is_not_judged() {
 fn a_second_signal_skips_the_grace() {
     let scratch = hanging("limits.grace = '1h'");
     let running = scratch.start();
-    scratch.await_agents("daemon");
+    scratch.await_agent_file("daemon");
     running.signal(Signal::INT);
     running.signal(Signal::TERM);
     running.finish().ended("cancelled");
@@ -108,9 +108,9 @@ fn a_cancel_stops_a_check() {
 fn under_nohup_a_hangup_is_ignored() {
     let scratch = command("", "touch started; until [ -e go ]; do sleep 0.01; done");
     let running = scratch.spawn(scratch.shell("exec nohup $0 run job.toml --json"));
-    scratch.await_agents("started");
+    scratch.await_agent_file("started");
     running.signal(Signal::HUP);
-    scratch.write(&scratch.agents("go"), "");
+    scratch.write(&scratch.agent_file("go"), "");
     running.finish().ended("succeeded");
 }
 
@@ -119,7 +119,7 @@ fn nothing_survives_sigkill_of_the_runner_and_the_run_reads_lost() {
     for mode in MODES {
         let scratch = hanging(&format!("{mode}\nlimits.grace = '1h'"));
         let running = scratch.start();
-        scratch.await_agents("daemon");
+        scratch.await_agent_file("daemon");
         running.signal(Signal::KILL);
         await_empty(&scratch);
         let ran = scratch.shotclock(&["wait", "last", "--json"]).ended("runner_error/lost");
@@ -155,7 +155,7 @@ fn nothing_survives_sigkill_of_the_keeper() {
     for mode in MODES {
         let scratch = hanging(mode);
         let running = scratch.start();
-        scratch.await_agents("daemon");
+        scratch.await_agent_file("daemon");
         kill_process(keepers(&scratch)[0], Signal::KILL).unwrap();
         running.finish().ended("agent_error/crashed");
     }
@@ -166,7 +166,7 @@ fn a_stopped_keeper_obeys_a_cancel() {
     for mode in MODES {
         let scratch = hanging(&format!("{mode}\n{GRACE}"));
         let running = scratch.start();
-        scratch.await_agents("daemon");
+        scratch.await_agent_file("daemon");
         stop_keepers(&scratch, mode);
         running.signal(Signal::TERM);
         running.finish().ended("cancelled");
@@ -179,9 +179,9 @@ fn a_stopped_keeper_reports_that_the_agent_has_finished() {
         let settings = format!("{mode}\nlimits.total = '40s'");
         let scratch = command(&settings, "touch started; until [ -e go ]; do sleep 0.01; done");
         let running = scratch.start();
-        scratch.await_agents("started");
+        scratch.await_agent_file("started");
         stop_keepers(&scratch, mode);
-        scratch.write(&scratch.agents("go"), "");
+        scratch.write(&scratch.agent_file("go"), "");
         running.finish().ended("succeeded");
     }
 }
@@ -191,7 +191,7 @@ fn a_stopped_keeper_ends_the_tree_when_the_runner_dies() {
     for mode in MODES {
         let scratch = hanging(mode);
         let running = scratch.start();
-        scratch.await_agents("daemon");
+        scratch.await_agent_file("daemon");
         stop_keepers(&scratch, mode);
         running.signal(Signal::KILL);
         await_empty(&scratch);
@@ -222,7 +222,7 @@ fn a_closed_stdout_ends_the_tree_and_leaves_a_readable_journal() {
     let scratch = hanging(GRACE);
     let mut runner =
         scratch.command(&["run", "job.toml"]).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-    scratch.await_agents("daemon");
+    scratch.await_agent_file("daemon");
     drop(runner.stdout.take());
     assert_eq!(runner.wait().unwrap().code(), Some(130));
     assert_eq!(scratch.processes(), []);

@@ -47,16 +47,13 @@ fn subagents_that_ask_after_the_turn_has_ended_are_answered_in_any_order() {
     assert!(!waiting.events("turn_ended").is_empty());
     assert_eq!(waiting.record["approvals"][0]["id"], "a1");
     let file = |index: usize| {
-        format!(
-            "work/{}",
-            waiting.record["approvals"][index]["input"]["command"].as_str().unwrap()[6..].trim_matches('\'')
-        )
+        waiting.record["approvals"][index]["input"]["command"].as_str().unwrap()[6..].trim_matches('\'')
     };
     scratch.must(&["approve", "last", "a2"]);
-    scratch.await_file(&file(1));
+    scratch.await_agent_file(file(1));
     scratch.must(&["deny", "last", "a1"]);
     running.finish().ended("succeeded");
-    assert!(!scratch.has(&file(0)));
+    assert_eq!(scratch.sh("ls work").trim_end(), file(1));
 }
 
 #[test]
@@ -76,5 +73,5 @@ fn a_question_is_answered_and_the_workspace_cannot_lift_a_rule() {
     scratch.must(&["answer", "last", "Lisbon"]);
     running.finish().ended("blocked/denied");
     assert!(model.requests()[1].contains("Lisbon"));
-    assert!(!scratch.has("work/forbidden"));
+    assert!(!scratch.has(&scratch.agent_file("forbidden")));
 }

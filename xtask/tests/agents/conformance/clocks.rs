@@ -79,7 +79,7 @@ pub fn a_later_shell_sees_the_new_deadline_and_can_give_up(kind: &str) {
     let announced = ran.events("deadline");
     assert_ne!(announced[0]["deadline"], announced[1]["deadline"]);
     let told = [0, 1].map(|index| format!("{} {1} at-{1}\n", index + 1, announced[index]["deadline"]));
-    assert_eq!(scratch.read("work/told"), told.concat());
+    assert_eq!(scratch.read(&scratch.agent_file("told")), told.concat());
 }
 
 pub fn spending_limits_stop_a_turn(kind: &str) {

@@ -22,7 +22,7 @@ pub fn a_wait_costs_nothing_and_a_denial_has_its_reason(kind: &str) {
     scratch.await_request("a1");
     std::thread::sleep(Duration::from_secs(seconds + 1));
     assert_eq!(model.requests().len(), 1, "the agent got an answer");
-    assert!(!scratch.has("work/deployed"), "the agent got an answer");
+    assert!(!scratch.has(&scratch.agent_file("deployed")), "the agent got an answer");
     scratch.must(&["approve", "last"]);
     scratch.await_request("a2");
     scratch.must(&["deny", "last", "--reason", "not on a Friday"]);
@@ -45,7 +45,7 @@ pub fn an_approval_of_a_parked_run_is_good_for_one_call(kind: &str) {
         job_for(kind, &format!("{ASK}\napprovals.park_after = '1s'\nvalidate.command = 'true'"), steps);
     let parked = scratch.run().parked();
     assert_eq!(model.requests().len(), 1);
-    assert!(!scratch.has("work/deployed"));
+    assert!(!scratch.has(&scratch.agent_file("deployed")));
     scratch.must(&["approve", "last"]);
     let again = scratch.wait().parked();
     assert_eq!(again.record["approvals"][0]["id"], "a2", "{again:?}");
@@ -63,10 +63,10 @@ pub fn a_message_in_mid_turn_arrives_once(kind: &str) {
     let (scratch, model) =
         job_for(kind, "", [Step::bash("touch began; until [ -e sent ]; do sleep 0.1; done; sleep 1")]);
     let running = scratch.start();
-    scratch.await_file("work/began");
+    scratch.await_agent_file("began");
     scratch.must(&["send", "last", "prefer tabs", "--id", "m1"]);
     scratch.must(&["send", "last", "prefer tabs", "--id", "m1"]);
-    scratch.write("work/sent", "");
+    scratch.write(&scratch.agent_file("sent"), "");
     assert_eq!(running.finish().ended("succeeded").messages(), ["prompt", "steer"]);
     assert_eq!(model.requests().pop().unwrap().body.to_string().matches("prefer tabs").count(), 1);
 }

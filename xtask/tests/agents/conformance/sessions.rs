@@ -75,7 +75,7 @@ pub fn a_resumed_session_is_on_the_model_that_the_job_names_now(kind: &str) {
     let check = "validate = { command = 'test -e fixed', max_iterations = 1 }";
     let (scratch, model) = job_for(kind, &format!("agent.model = '{provider}{first}'\n{check}"), []);
     scratch.run().ended("invalid/attempts");
-    scratch.write("work/fixed", "");
+    scratch.write(&scratch.agent_file("fixed"), "");
     let ran = scratch.resume(&["--set", &format!("agent.model={provider}{second}")]).ended("succeeded");
     assert!(!ran.warned("session is missing"), "{ran:?}");
 
@@ -104,9 +104,9 @@ pub fn a_long_prompt_is_in_no_argv_and_is_no_command(kind: &str) {
     let prompt = format!("/compact {}end", "telltale\u{2028} ".repeat(17_000));
     let scratch = scratch.file("prompt", &prompt);
     let running = scratch.spawn(scratch.command(&["run", "job.toml", "--prompt-file", "prompt", "--json"]));
-    scratch.await_file("work/started");
+    scratch.await_agent_file("started");
     assert_eq!(scratch.sh("cat /proc/[0-9]*/cmdline 2>/dev/null | grep -ac 'tell[t]ale' || true"), "0\n");
-    scratch.write("work/go", "");
+    scratch.write(&scratch.agent_file("go"), "");
     running.finish().ended("succeeded");
     assert!(prompt.len() > 200_000);
     assert!(model.requests()[0].contains(&prompt));
@@ -122,7 +122,7 @@ pub fn a_sign_in_failure_is_named_at_once(kind: &str) {
 pub fn nothing_survives_sigkill_of_the_runner(kind: &str) {
     let (scratch, _model) = job_for(kind, "", [Step::bash("setsid sleep 600 & touch started; sleep 600")]);
     let running = scratch.start();
-    scratch.await_file("work/started");
+    scratch.await_agent_file("started");
     running.signal(rustix::process::Signal::KILL);
     shotclock_testkit::eventually("no process is left", || scratch.processes().is_empty());
     scratch.shotclock(&["wait", "last", "--json"]).ended("runner_error/lost");

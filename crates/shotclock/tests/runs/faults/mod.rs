@@ -91,7 +91,7 @@ fn a_change_holds_once_its_event_is_written() {
     let resume = ["resume", "last", "--json", "--set", "env.agent.MARK=set"];
     under("rename:job.toml", &scratch, &resume).ended("agent_error/failed");
     scratch.resume(&[]).ended("agent_error/failed");
-    assert_eq!(scratch.read(&scratch.agents("marks")), "\nset\nset\n");
+    assert_eq!(scratch.read(&scratch.agent_file("marks")), "\nset\nset\n");
 }
 
 #[test]
@@ -99,7 +99,7 @@ fn a_workspace_that_cannot_be_locked_is_not_worked_in() {
     let scratch = command(DIRECT, "touch made");
     let ran = run_under("lock:work", &scratch);
     assert_eq!(ran.code, Some(125), "{ran:?}");
-    assert!(ran.stderr.contains("could not lock the workspace"), "{ran:?}");
+    assert!(ran.stderr.contains(&format!("could not lock {}", scratch.path("work").display())), "{ran:?}");
     assert!(!scratch.has("work/made"));
 }
 
@@ -126,8 +126,7 @@ fn a_resume_that_fails_leaves_the_job_as_it_was() {
 
 #[test]
 fn an_unreadable_note_of_the_guarded_paths_stops_a_resume() {
-    let scratch =
-        command("validate.max_iterations = 1\nhooks.on_end = './hook'", "exit 9").program("hook", "true");
+    let scratch = command(&format!("{DIRECT}\nhooks.on_end = './hook'"), "exit 9").program("hook", "true");
     let note = format!("state/private/{}/guarded.json", scratch.run().text("run"));
     scratch.sh(&format!("rm {note} && mkdir {note}"));
     let ran = scratch.shotclock(&["resume", "last"]);
@@ -197,7 +196,7 @@ fn the_keeper_spares_an_agent_whose_clocks_stand_still() {
 
 fn stop_the_runner_until_the_sleeper_is_gone(scratch: &Scratch) -> Ran {
     let running = scratch.start();
-    scratch.await_agents("started");
+    scratch.await_agent_file("started");
     // An answer shows that the runner has been round its loop since it started the program.
     shown(scratch);
     running.signal(Signal::STOP);
@@ -212,13 +211,13 @@ fn stop_the_runner_until_the_sleeper_is_gone(scratch: &Scratch) -> Ran {
 fn a_command_to_a_stopped_runner_fails_and_is_not_acted_on_later() {
     let scratch = script("", &[&run(&format!("touch started; {AWAIT_GO}"))]);
     let running = scratch.start();
-    scratch.await_agents("started");
+    scratch.await_agent_file("started");
     running.signal(Signal::STOP);
     let sent = scratch.shotclock(&["send", "last", "too late"]);
     assert!(sent.code != Some(0) && sent.stderr.contains("stopped"), "{sent:?}");
     running.signal(Signal::CONT);
     shown(&scratch);
-    scratch.write(&scratch.agents("go"), "");
+    scratch.write(&scratch.agent_file("go"), "");
     assert_eq!(running.finish().ended("succeeded").messages(), ["prompt"]);
 }
 
@@ -240,10 +239,10 @@ fn a_workspace_that_is_removed_is_named_and_no_namespace_is_blamed() {
     {
         let settings =
             format!("sandbox.mode = '{mode}'\nsandbox.workspace = '{workspace}'\nvalidate.command = 'true'");
-        let scratch = command(&settings, "touch started; until [ ! -e started ]; do sleep 0.02; done");
+        let scratch = command(&settings, "touch made started; until [ ! -e started ]; do sleep 0.02; done");
         let running = scratch.start();
-        scratch.await_agents("started");
-        scratch.sh(&format!("rm -r work; rm -f {}", scratch.agents("started")));
+        scratch.await_agent_file("started");
+        scratch.sh(&format!("rm -r work; rm -f {}", scratch.agent_file("started")));
         let ran = running.finish();
         let message = ran.text("message");
         assert_eq!(ran.code, Some(125), "{ran:?}");
@@ -257,8 +256,8 @@ fn a_binary_that_is_removed_is_named_and_no_namespace_is_blamed() {
     let scratch = command("validate.command = 'true'", &format!("touch started; {AWAIT_GO}"));
     scratch.sh(&format!("mkdir bin && cp '{BINARY}' bin/shotclock"));
     let running = scratch.spawn(scratch.shell("exec bin/shotclock run job.toml --json"));
-    scratch.await_agents("started");
-    scratch.sh(&format!("rm bin/shotclock && touch {}", scratch.agents("go")));
+    scratch.await_agent_file("started");
+    scratch.sh(&format!("rm bin/shotclock && touch {}", scratch.agent_file("go")));
     let ran = running.finish().ended("runner_error/validator");
     let message = ran.text("message");
     assert!(message.contains("bin/shotclock") && !message.contains("namespace"), "{message}");

@@ -144,17 +144,13 @@ fn a_baseline_that_fails_lets_the_agent_work() {
 #[test]
 fn held_out_files_are_seen_by_the_later_check_alone() {
     let settings = "validate.command = 'test ! -e tests/held'\nvalidate.hidden = { files = 'held', command = 'sh tests/held' }";
-    let turns = [
-        run(
-            "find / -name held -not -path '/proc/*' -not -path '/usr/*' -not -path '/root/*' -maxdepth 4 2>/dev/null; true",
-        ),
-        run("echo fixed > kept"),
-    ];
+    let turns = [run("ls -d ../held tests/held 2>/dev/null; true"), run("echo fixed > kept")];
     let scratch = in_repository(script(settings, &[&turns[0], &turns[1]]))
         .file("held/tests/held", "echo riddle; grep fixed kept");
     let ran = scratch.run().ended("succeeded");
     assert_eq!(ran.tool_outputs()[0], "");
-    assert!(ran.messages()[1].contains("held-out") && !ran.messages()[1].contains("riddle"), "{ran:?}");
+    let feedback = ran.file("iterations/1/feedback.txt");
+    assert!(feedback.contains("held-out") && !feedback.contains("riddle"), "{feedback}");
     assert!(!scratch.has("work/tests"));
 }
 
