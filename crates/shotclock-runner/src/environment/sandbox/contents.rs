@@ -22,6 +22,8 @@ const SYSTEM: [&str; 17] = [
 pub(super) struct Contents {
     pub kind: SandboxKind,
     pub layout: Layout,
+    /// The user's folder that the agent has a copy of. An earlier agent's change may have been applied there.
+    pub copied: Option<PathBuf>,
     pub variables: Defaults,
     /// What a home has before any program has used it.
     pub home_files: Vec<(PathBuf, Content)>,
@@ -45,7 +47,7 @@ impl Contents {
             layout.grant(Path::new("/tmp"), Access::Scratch);
             layout.grant(Path::new("/var/tmp"), Access::Scratch);
         }
-        Some(Self { kind, layout, variables: Vec::new(), home_files: Vec::new(), home_variables: Vec::new() })
+        Some(Self { kind, layout, copied: None, variables: Vec::new(), home_files: Vec::new(), home_variables: Vec::new() })
     }
 
     pub fn set_variable(&mut self, name: &'static str, value: impl Into<String>) {

@@ -21,8 +21,9 @@ pub(crate) struct CopyAccess {
 impl CopyAccess {
     /// Adds what every program has, whichever tree it works in. `repository` is the one around the workspace.
     pub(super) fn add_to(&self, contents: &mut Contents, repository: Option<&Repository>) {
-        let layout = &mut contents.layout;
         let origin = self.copy.origin();
+        contents.copied = Some(origin.root.clone());
+        let layout = &mut contents.layout;
         if !contents.kind.has_own_mounts() {
             for Borrowed { target, .. } in &self.borrowed {
                 layout.grant(target, Access::Read);

@@ -96,9 +96,12 @@ fn files_named_by(agent: &Agent) -> Vec<PathBuf> {
 impl Contents {
     /// Whether an agent, this one or an earlier, could have made `path` lead where it does.
     fn agent_could_redirect(&self, path: &Path) -> bool {
+        let has_a_link = || path.canonicalize().is_ok_and(|real| real != path);
+        let is_copied = |real: &Path| self.copied.as_ref().is_some_and(|copied| real.starts_with(copied));
         for folder in path.ancestors().skip(1) {
             match folder.canonicalize() {
                 Ok(real) if self.layout.is_writable(&real) => return true,
+                Ok(real) if is_copied(&real) && has_a_link() => return true,
                 // There is no link from here up.
                 Ok(real) if real == folder => break,
                 _ => {}
