@@ -6,5 +6,5 @@ cd "$SHOTCLOCK_WORKSPACE"
 [ -e .gitkeep ] || { echo "this would empty $PWD, which is not the example's own folder" >&2; exit 1; }
 find . -mindepth 1 ! -name .gitkeep -delete
 cp -R "$project/." .
-# In a repository of its own, the run also leaves a changes.patch.
+# With a repository of its own, the run copies this folder alone, and not one around it.
 if command -v git >/dev/null; then git init --quiet; fi

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use crate::job::{Draft, Job, JobError, Limits, Override};
-use crate::outcome::{Outcome, Reason};
+use crate::ledger::Ledger;
+use crate::outcome::Reason;
 use crate::time::{Period, exact};
 use crate::usage::dollars;
 use crate::views::record::{Record, State};
@@ -50,9 +51,9 @@ impl Changes {
         Ok(())
     }
 
-    /// Whether the resume starts the agent. Without a message, an undelivered run only tries its delivery again.
-    pub fn start_the_agent(&self, record: &Record) -> bool {
-        record.outcome != Some(Outcome::Undelivered) || self.message.is_some()
+    /// Whether the resume starts the agent. Without a message, a run whose work has passed only tries what failed.
+    pub fn start_the_agent(&self, ledger: &Ledger) -> bool {
+        ledger.awaits_delivery().is_none() || self.message.is_some()
     }
 
     /// The changes as the journal lists them. `job` has had them applied.

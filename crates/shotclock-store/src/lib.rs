@@ -19,13 +19,14 @@ mod removal;
 mod replay;
 pub mod text_file;
 pub mod transcript;
+mod tree_removal;
 
 pub use self::error::{At, AuditError, Error, FileChange, LaterRelease, Result};
 pub use self::files::{
-    create_private_dir, open_regular, remove_tree, stays_inside, sync_dir, sync_tree, write_atomically,
-    write_durably,
+    create_private_dir, open_regular, stays_inside, sync_dir, sync_tree, write_atomically, write_durably,
 };
 pub use self::hash::Hash;
 pub use self::history::{History, stored_timeline};
 pub use self::journal::{Journal, LineHead, Reader, Replica, Tail, Tip, entries_of, lines_of, seq_of};
 pub use self::layout::{Claim, Home, PodLaunch, PrivateDir, RemoteRun, RunFolder};
+pub use self::tree_removal::remove_tree;

@@ -44,3 +44,8 @@ pub(crate) mod as_bytes {
         Ok(OsString::deserialize(deserializer)?.into())
     }
 }
+
+/// Whether `name` is that of a git folder, on any file system.
+pub(crate) fn is_git(name: &std::ffi::OsStr) -> bool {
+    name.eq_ignore_ascii_case(".git")
+}

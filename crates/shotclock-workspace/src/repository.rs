@@ -44,7 +44,7 @@ impl Repository {
         if is_trusted { Ok(Some(repository)) } else { Err(UnsharedGitDir(repository.common)) }
     }
 
-    pub(crate) fn discover(workspace: &Path) -> Option<Self> {
+    pub fn discover(workspace: &Path) -> Option<Self> {
         let top = workspace.ancestors().find(|folder| folder.join(".git").exists())?;
         Self::at(top)
     }

@@ -198,6 +198,11 @@ impl GitSettings {
         paths.extend(self.0.iter().filter_map(Setting::included_file));
         with_targets(paths)
     }
+
+    /// The files that the repository's own configuration includes.
+    pub fn included_files(&self) -> Vec<PathBuf> {
+        self.of(Scope::Repository).filter_map(Setting::included_file).collect()
+    }
 }
 
 impl Setting {

@@ -20,6 +20,10 @@ pub use self::notable::needs_a_look;
 pub use self::program::first_program;
 pub use self::rules::ChangeRules;
 
+/// Running the tests writes these folders, and many projects do not ignore them. They are nobody's work, and
+/// planted bytecode could stand in for a protected source.
+pub const CACHES: &[&str] = &["__pycache__", ".pytest_cache"];
+
 /// A file or a link that differs from the start.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ChangedPath {
@@ -43,6 +47,11 @@ impl Status {
             Self::Removed => "removed",
         }
     }
+}
+
+/// Whether `path` is in one of [`CACHES`].
+pub fn is_cache(path: &Path) -> bool {
+    has_part(path, CACHES)
 }
 
 /// The last part of `path`. It is empty if that is not UTF-8, since no tool looks for such a name.

@@ -4,13 +4,10 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::globs::{Effect, GlobError, Globs};
-use super::{ChangedPath, Status, folder_of, has_part, test_runners};
+use super::{ChangedPath, Status, folder_of, test_runners};
 use crate::job::Validate;
 use crate::journal::Check;
 use crate::text::{list_some, path_on_one_line};
-
-/// Running the tests writes these, and many projects do not ignore them.
-const CACHES: &[&str] = &["__pycache__", ".pytest_cache"];
 
 /// What a job demands of the change.
 #[derive(Clone, Debug, Default)]
@@ -46,6 +43,15 @@ impl ChangeRules {
         self.protects(path, || test_runners::is_configuration(path) || is_on_the_way())
     }
 
+    /// Whether no change may touch `path`, going by the path alone.
+    pub fn forbids(&self, path: &Path) -> bool {
+        self.is_protected(path) || self.is_outside_only(path)
+    }
+
+    fn is_outside_only(&self, path: &Path) -> bool {
+        !self.only.is_empty() && !self.only.matches(path)
+    }
+
     /// The first rule that the change breaks, and what to tell the agent.
     ///
     /// `read` gives the text of a file as the agent left it, changed or not. It is called for few files.
@@ -54,7 +60,6 @@ impl ChangeRules {
         paths: &[ChangedPath],
         read: impl Fn(&Path) -> Option<String>,
     ) -> Option<(Check, String)> {
-        let paths: Vec<_> = paths.iter().filter(|changed| !has_part(&changed.path, CACHES)).collect();
         let added = paths.iter().filter(|changed| changed.status == Status::Added);
         let added: BTreeSet<_> = added.map(|changed| changed.path.as_path()).collect();
 
@@ -62,12 +67,10 @@ impl ChangeRules {
             self.is_protected(&changed.path)
                 || self.protects(&changed.path, || self.loads_ahead_of_tests(changed, &added, &read))
         };
-        if let Some(list) = list_where(&paths, is_protected) {
+        if let Some(list) = list_where(paths, is_protected) {
             return Some((Check::Protect, format!("protected paths must be put back as they were: {list}")));
         }
-        if !self.only.is_empty()
-            && let Some(list) = list_where(&paths, |changed| !self.only.matches(&changed.path))
-        {
+        if let Some(list) = list_where(paths, |changed| self.is_outside_only(&changed.path)) {
             let allowed = &self.only_as_written;
             let message =
                 format!("only {allowed} may change, so these must be put back as they were: {list}");
@@ -82,7 +85,7 @@ impl ChangeRules {
 
     /// Where the job's entries say nothing of `path`, a job that protects anything leaves it to `by_default`.
     fn protects(&self, path: &Path, by_default: impl FnOnce() -> bool) -> bool {
-        if self.protect.is_empty() || has_part(path, CACHES) {
+        if self.protect.is_empty() {
             return false;
         }
         match self.protect.effect_on(path) {
@@ -125,7 +128,7 @@ impl ChangeRules {
 }
 
 /// `tests/a (changed), tests/b (added)`, or `None` if no path is at fault.
-fn list_where(paths: &[&ChangedPath], is_at_fault: impl Fn(&ChangedPath) -> bool) -> Option<String> {
+fn list_where(paths: &[ChangedPath], is_at_fault: impl Fn(&ChangedPath) -> bool) -> Option<String> {
     let list = list_some(paths.iter().filter(|changed| is_at_fault(changed)).map(|changed| {
         format!("{} ({})", path_on_one_line(&changed.path.to_string_lossy()), changed.status.as_str())
     }));

@@ -105,8 +105,8 @@ fn an_entry_reaches_into_the_folders_on_its_literal_part() {
 }
 
 #[test]
-fn a_defect_names_the_paths_at_fault_but_no_caches() {
-    let paths = change(&["src/a", "tests/a", "+tests/__pycache__/a.pyc", "+tests/b\n", "-tests/c"]);
+fn a_defect_names_the_paths_at_fault() {
+    let paths = change(&["src/a", "tests/a", "+tests/b\n", "-tests/c"]);
     let message = r"protected paths must be put back as they were: tests/a (changed), tests/b\n (added), tests/c (removed)";
     assert_eq!(protecting(&["tests"]).defect(&paths, |_| None), Some((Check::Protect, message.into())));
 }
@@ -180,11 +180,10 @@ fn a_change_must_stay_within_only_and_may_have_to_exist() {
     let validate =
         Validate { only: strings(&["src/**", "Cargo.*"]), require_change: true, ..Validate::default() };
     let rules = ChangeRules::new(&validate, tree(&[])).unwrap();
-    assert_eq!(fails(&rules, &["src/a/b.rs", "Cargo.lock", "+.pytest_cache/v"], ""), None);
+    assert_eq!(fails(&rules, &["src/a/b.rs", "Cargo.lock"], ""), None);
     assert_eq!(fails(&rules, &["src/a.rs", "-README.md"], ""), Some(Check::Only));
     assert_eq!(fails(&rules, &["../src/a.rs"], ""), Some(Check::Only));
     assert_eq!(fails(&rules, &[], ""), Some(Check::Change));
-    assert_eq!(fails(&rules, &["+src/__pycache__/a.pyc"], ""), Some(Check::Change));
     assert_eq!(fails(&ChangeRules::default(), &[], ""), None);
 }
 
@@ -248,7 +247,7 @@ fn the_first_program_is_a_bare_word_that_the_shell_looks_up() {
     }
     #[rustfmt::skip]
     let others = [
-        "", "cd web && npm test", "if x; then y; fi", "CI=1 make", "./check", "bin/check", "$CC a.c", "py$V", "'make'",
+        "", "cd web && npm test", "if x; then y; fi", "PATH=bin make", "CC=$CC make", "./check", "bin/check", "$CC a.c", "py$V", "'make'",
         "(make)", "{ make; }", "! make", "[ -e a ]", ". env", "f () { :; }; f", "2>&1 make", "py*", "ma\\\nke", "~/check",
     ];
     for command in others {

@@ -20,9 +20,10 @@ pub use self::sessions::Session;
 pub(crate) use self::timesheet::{RunTime, Timesheet};
 use crate::approval::Decision;
 use crate::command::{Command, CommandError, choose_request};
+use crate::hooks::Hook;
 use crate::job::{Ability, Job};
 use crate::journal::{Activity, Event, Purpose};
-use crate::outcome::{Ending, Outcome};
+use crate::outcome::{Ending, Outcome, Reason};
 use crate::usage::Usage;
 
 /// A message names no more denied tools than this.
@@ -42,7 +43,11 @@ pub struct Ledger {
     pub(crate) model: Option<String>,
     /// Whether the latest judgement was a pass.
     has_passed: bool,
-    /// The success that the run has earned, and would have had if its change had been delivered.
+    /// Whether the run has a change of its own to deliver, as one that works in the folder itself does not.
+    has_delivery: bool,
+    /// Whether `on_success` is the hook that has run last.
+    has_run_on_success: bool,
+    /// The success that the run has earned, and would have had but for its delivery or its `on_success`.
     undelivered: Option<Ending>,
     pub(crate) usage: Usage,
     pub(crate) iteration: Iteration,
@@ -51,12 +56,12 @@ pub struct Ledger {
     /// The tools that were denied since the run last ended.
     pub(crate) denied_tools: Vec<String>,
     /// Why the last runner left, until the next announces its deadline.
-    pub(crate) halt: Option<Halt>,
+    pub(crate) rest: Option<Rest>,
 }
 
 /// Why a run has no runner.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Halt {
+pub(crate) enum Rest {
     /// With `is_deferred`, the agent has kept its call and will make it again by itself.
     Parked {
         is_deferred: bool,
@@ -85,13 +90,15 @@ impl Ledger {
                 }
             }
             Event::Deadline { iteration, .. } => {
-                self.halt = None;
+                self.rest = None;
                 self.iteration.on_announced(*iteration, self.timesheet.spent(time));
             }
             Event::Validation(validation) => {
                 self.has_passed = validation.passed;
                 self.iteration.on_judged(validation.message.as_deref());
             }
+            Event::Delivery(_) => self.has_delivery = true,
+            Event::Hook { hook, .. } => self.has_run_on_success = *hook == Hook::OnSuccess,
             Event::MessageSent { purpose, text } => self.on_message_sent(time, *purpose, text),
             Event::MessageAccepted { id, text } => self.inbox.accept(id.as_deref(), text),
             Event::ToolDenied { tool } => self.note_denial(tool),
@@ -101,7 +108,7 @@ impl Ledger {
             Event::Recovery { .. } => self.recoveries = self.recoveries.saturating_add(1),
             Event::QuotaWait { until } => self.timesheet.begin_quota_wait(time, *until),
             Event::RunParked { is_deferred, .. } => {
-                self.halt = Some(Halt::Parked { is_deferred: *is_deferred });
+                self.rest = Some(Rest::Parked { is_deferred: *is_deferred });
                 self.timesheet.switch_to(time, Some(Activity::Waiting));
             }
             Event::RunQueued { prompt, .. } => {
@@ -140,7 +147,7 @@ impl Ledger {
         }
     }
 
-    /// The success to restore, if all that is left to do is to try the delivery again. A resume with a message
+    /// The success to restore, if all that is left to do is to try the delivery or `on_success` again. A resume with a message
     /// asks for more work instead.
     pub fn awaits_delivery(&self) -> Option<Ending> {
         self.undelivered.clone()
@@ -186,8 +193,10 @@ impl Ledger {
     }
 
     fn on_ended(&mut self, time: Timestamp, ending: &Ending) {
-        self.halt = Some(Halt::Ended { message: ending.message.clone() });
-        self.undelivered = (ending.outcome == Outcome::Undelivered)
+        self.rest = Some(Rest::Ended { message: ending.message.clone() });
+        let has_failed_on_success =
+            self.has_delivery && self.has_run_on_success && ending.reason == Some(Reason::Hook);
+        self.undelivered = (ending.outcome == Outcome::Undelivered || has_failed_on_success)
             .then(|| Ending { stopped_by: ending.stopped_by, ..Ending::succeeded(self.has_passed) });
         self.denied_tools.clear();
         self.requests.drop_pending();

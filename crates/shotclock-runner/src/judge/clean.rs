@@ -36,35 +36,59 @@ impl CleanChecks<'_, '_> {
     /// command fails without it.
     pub async fn run_command(&mut self, command: &str, candidate: &mut Candidate) -> Checked {
         let check = CleanCheck { check: Check::Command, command, hidden: None };
-        let mut sparing = candidate.fixed.change.clone();
-        let discarding: Vec<_> =
-            sparing.files.extract_if(.., |file| file.discards_work).map(|file| file.path).collect();
-        let names = names_of(&discarding);
-        if !discarding.is_empty() && self.work.scope.defect(&sparing).is_none() {
-            match self.run(check, &sparing).await {
+        if !self.passes_with_fewer_discards(check, candidate).await? {
+            let result = self.run(check, &candidate.fixed.change).await;
+            result.map_err(|verdict| noting_what_was_dropped(verdict, candidate))?;
+        }
+        let mut discarded = Vec::new();
+        for file in &mut candidate.fixed.change.files {
+            if std::mem::take(&mut file.discards_work) {
+                discarded.push(&file.path);
+            }
+        }
+        if !discarded.is_empty() {
+            let names = names_of(discarded);
+            candidate.warnings.push(format!(
+                "the change takes back uncommitted work of yours, since the check fails if all of it stays: {names}"
+            ));
+        }
+        Ok(())
+    }
+
+    /// Tries the check without any edit that discards work, and then without the deletions alone, since an agent
+    /// that has to take back a bad edit often cleans up too. If one passes, `candidate` loses those edits.
+    async fn passes_with_fewer_discards(
+        &mut self,
+        check: CleanCheck<'_>,
+        candidate: &mut Candidate,
+    ) -> Checked<bool> {
+        let change = &candidate.fixed.change;
+        let mut all: Vec<_> = change.files.iter().filter(|file| file.discards_work).collect();
+        all.retain(|file| !change.needs_the_place_of(&file.path));
+        let deletions: Vec<_> = all.iter().copied().filter(|file| file.after.is_none()).collect();
+        let mut choices = vec![all, deletions];
+        choices.dedup();
+
+        for left_out in choices.iter().filter(|files| !files.is_empty()) {
+            let mut reduced = change.clone();
+            reduced.files.retain(|file| left_out.binary_search_by(|one| one.path.cmp(&file.path)).is_err());
+            if self.work.scope.defect(&reduced).is_some() {
+                continue;
+            }
+            match self.run(check, &reduced).await {
                 Ok(()) => {
-                    candidate.fixed.change = sparing;
+                    let names = names_of(left_out.iter().map(|file| &file.path));
+                    candidate.fixed.change = reduced;
                     candidate.warnings.push(format!(
                         "the check passes without the edits that would discard your uncommitted work, so they are left out: {names}"
                     ));
-                    return Ok(());
+                    return Ok(true);
                 }
                 Err(Verdict::Failed { .. }) => {}
                 Err(verdict) => return Err(verdict),
             }
         }
-
-        let result = self.run(check, &candidate.fixed.change).await;
-        result.map_err(|verdict| noting_what_was_dropped(verdict, candidate))?;
-        if !discarding.is_empty() {
-            for file in &mut candidate.fixed.change.files {
-                file.discards_work = false;
-            }
-            candidate.warnings.push(format!(
-                "the change takes back uncommitted work of yours, since the check fails with it: {names}"
-            ));
-        }
-        Ok(())
+        Ok(false)
     }
 
     /// Lent files are live, so the host may have built them from sources that the change lacks. Then the check's

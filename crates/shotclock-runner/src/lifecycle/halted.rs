@@ -5,7 +5,7 @@ use std::time::Duration;
 use shotclock_core::conclusion::{Findings, Halt};
 use shotclock_core::hooks::Hook;
 use shotclock_core::journal::Event;
-use shotclock_core::outcome::Ending;
+use shotclock_core::outcome::{Ending, Outcome};
 use shotclock_core::views::record::Record;
 use shotclock_store::{RunFolder, remove_tree, sync_tree};
 
@@ -16,7 +16,7 @@ use crate::cancel::Cancels;
 use crate::environment::{Announcement, Environment, ScriptView};
 use crate::judge::Guards;
 use crate::recorder::{Recorder, storage_fault};
-use crate::work::{Delivered, Work, WorkError};
+use crate::work::{Delivered, PrivateWork, Work, WorkError};
 
 /// How long a run that has failed waits for its files to reach the disk. It must still end on time.
 const SYNC_TIMEOUT: Duration = Duration::from_secs(1);
@@ -58,8 +58,14 @@ impl<'a> Halted<'a> {
             ..Findings::default()
         });
 
-        self.tidy_up(&halt).await;
+        if let Some(work) = self.private_work().filter(|_| halt.success().is_some())
+            && let Err(error) = work.leave_results(self.environment, self.cancels).await
+        {
+            tracing::warn!("could not keep all of the run's results: {error}");
+        }
         let record = self.store(halt);
+        // Until the ending is stored, a kill leaves a run that is resumed in its copy.
+        self.tidy_up(&record).await;
         tracing::info!(
             "the run has come to rest as {}: {}",
             record.status(),
@@ -69,9 +75,13 @@ impl<'a> Halted<'a> {
         Closed { environment, cancels, record, announced, guards, view, git_tampering }
     }
 
+    fn private_work(&self) -> Option<&PrivateWork> {
+        self.work.as_ref()?.private()
+    }
+
     /// Returns whether the user's folder has the change. A delivery that fails takes back a success.
     async fn deliver(&self, halt: &mut Halt) -> bool {
-        let Some(work) = self.work.as_ref().and_then(Work::private) else { return false };
+        let Some(work) = self.private_work() else { return false };
         match work.deliver(halt, self.environment, self.recorder, self.cancels).await {
             Delivered::Applied => return true,
             Delivered::NotWanted => {}
@@ -95,13 +105,16 @@ impl<'a> Halted<'a> {
         }
     }
 
-    async fn tidy_up(&self, halt: &Halt) {
+    async fn tidy_up(&self, record: &Record) {
         let check_home = self.environment.folder.private.check_home();
         if check_home.exists() {
             _ = off_thread(move || remove_tree(&check_home)).await;
         }
-        if let Some(work) = self.work.as_ref().and_then(Work::private)
-            && let Err(error) = work.tidy_up(halt, self.environment, self.recorder, self.cancels).await
+        // Until an agent has started, a resume takes the start anew.
+        let may_resume =
+            self.recorder.ledger().has_started_an_agent && !record.outcome.is_some_and(Outcome::is_fine);
+        if let Some(work) = self.private_work()
+            && let Err(error) = work.release(may_resume, self.environment, self.cancels).await
         {
             tracing::warn!("could not free the private copy: {error}");
         }

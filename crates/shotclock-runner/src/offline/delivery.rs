@@ -19,7 +19,7 @@ use super::git::{CommandGit, block_on};
 use super::takeover::{stored_job, take_over};
 use crate::plan;
 use crate::recorder::Recorder;
-use crate::work::{destination, salvage};
+use crate::work::{destination, names_of, salvage};
 
 const GIT: CommandGit = CommandGit { timeout: Duration::from_mins(10) };
 
@@ -67,7 +67,15 @@ pub fn apply(home: &Home, folder: &RunFolder) -> Result<Delivered, ApplyError> {
         return Err(ApplyError::Empty { run: folder.id.clone() });
     }
     let result = block_on(held.delivery().apply(&GIT))?;
-    held.finish(result.map(|applied| applied.warnings))
+    let discarded = held.change.files.iter().filter(|file| file.discards_work).map(|file| &file.path);
+    let discarded = names_of(discarded);
+    let mut delivered = held.finish(result.map(|applied| applied.warnings))?;
+    if !discarded.is_empty() {
+        delivered
+            .warnings
+            .push(format!("this has discarded uncommitted work, which an undo brings back: {discarded}"));
+    }
+    Ok(delivered)
 }
 
 pub fn undo(home: &Home, folder: &RunFolder) -> Result<Delivered, ApplyError> {
@@ -148,6 +156,8 @@ struct Held<'a> {
     recorder: Recorder,
     change: Change,
     root: PathBuf,
+    /// Names what the change lacks.
+    warning: Option<String>,
 }
 
 impl<'a> Held<'a> {
@@ -169,16 +179,16 @@ impl<'a> Held<'a> {
         if matches!(recorder.so_far().reason, Some(Reason::Tampered | Reason::Audit)) {
             return Err(ApplyError::Tampered { run });
         }
-        salvage(&job, &folder.private).map_err(|error| ApplyError::Unreadable(error.into()))?;
+        let warning = salvage(&job, &folder.private).map_err(|error| ApplyError::Unreadable(error.into()))?;
         let Some(change) = Change::load(&folder.private.change())? else {
-            return Err(if job.is_private() {
+            return Err(if job.is_private() || job.sandbox.read_only_workspace {
                 ApplyError::Empty { run }
             } else {
                 ApplyError::Direct { run }
             });
         };
         let root = destination(&job, &change).ok_or(ApplyError::NoWorkTree { run })?;
-        Ok(Self { home, folder, recorder, change, root })
+        Ok(Self { home, folder, recorder, change, root, warning })
     }
 
     fn delivery(&self) -> Delivery<'_> {
@@ -188,6 +198,7 @@ impl<'a> Held<'a> {
     fn finish(self, result: Result<Vec<String>, DeliveryError>) -> Result<Delivered, ApplyError> {
         let recorded = record_delivery(self.home, self.folder, &self.recorder);
         let mut warnings = result?;
+        warnings.extend(self.warning);
         if let Err(error) = recorded {
             warnings.push(format!("the run's record does not say so yet: {error}"));
         }

@@ -53,7 +53,7 @@ pub fn resume(home: &Home, folder: &RunFolder, changes: &Changes, taker: Taker) 
         return Err(taken());
     }
     resumption::check_job(&before, &next.job)?;
-    if changes.start_the_agent(&record) {
+    if changes.start_the_agent(&recorder.ledger()) {
         resumption::check_budget(&next.job.limits, &record, recorder.bytes())?;
     }
     next.wake(home, folder, recorder, changes, taker)

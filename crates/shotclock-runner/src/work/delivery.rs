@@ -1,5 +1,6 @@
-//! Delivering the change of a private run, and freeing its copy.
+//! Delivering the change of a private run.
 
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -7,15 +8,15 @@ use shotclock_core::conclusion::{self, Halt};
 use shotclock_core::job::Job;
 use shotclock_core::journal::{self, Event};
 use shotclock_core::outcome::{Ending, Reason};
-use shotclock_store::remove_tree;
+use shotclock_store::At;
+use shotclock_workspace::Repository;
 use shotclock_workspace::change::Change;
-use shotclock_workspace::copy::Fixed;
 use shotclock_workspace::delivery::{Applied, Delivery, DeliveryError, acknowledge};
 
-use super::error::Result;
+use super::error::{Result, WorkError, on_the_clock};
+use super::keep::names_of;
 use super::private::{Candidate, PrivateWork};
-use super::report::names_of;
-use crate::blocking::off_thread;
+use super::start::lock_folder;
 use crate::cancel::Cancels;
 use crate::environment::{Environment, TimedGit};
 use crate::recorder::Recorder;
@@ -35,9 +36,9 @@ pub(crate) enum Delivered {
 impl PrivateWork {
     /// Takes up the change that an earlier runner has checked and could not deliver.
     pub fn load_kept(&self) -> Result<()> {
-        let change = Change::load(&self.private.change())?;
-        let fixed = change.map(|change| Fixed { change, ..Fixed::default() });
-        self.kept.replace(fixed.map(|fixed| Candidate { fixed, warnings: Vec::new() }));
+        let dir = self.private.change();
+        let change = Change::load(&dir)?.ok_or(io::ErrorKind::NotFound).at("read", &dir)?;
+        self.kept.replace(Some(Candidate { fixed: change.into(), warnings: Vec::new() }));
         Ok(())
     }
 
@@ -54,11 +55,11 @@ impl PrivateWork {
         };
         let recorded = recorder.so_far().delivery.clone();
         let was_applied = recorded.as_ref().is_some_and(|delivery| delivery.applied);
+        let is_there_already =
+            if was_applied { recorder.ledger().awaits_delivery().is_some() } else { change.is_empty() };
         let delivered = if !halt.is_delivered_under(environment.plan.job.applies()) {
             Delivered::NotWanted
-        } else if was_applied && recorder.ledger().awaits_delivery().is_some()
-            || !was_applied && change.is_empty()
-        {
+        } else if is_there_already {
             Delivered::Applied
         } else {
             self.apply_checked(&change, environment, recorder, cancels).await
@@ -89,9 +90,18 @@ impl PrivateWork {
             );
             return Delivered::Failed(conclusion::undelivered(Reason::Uncommitted, &why));
         }
-        let moved = if job.checks_the_work() { self.moved_sources().await } else { Vec::new() };
+        let mut moved = if job.checks_the_work() { self.moved_sources().await } else { Vec::new() };
+        if recorder.so_far().is_applied() == Some(true) {
+            // The user has applied some of the run's work by hand.
+            moved.retain(|path| change.file(path).is_none());
+        }
 
         let root = destination(job, change).unwrap_or_else(|| change.root.clone());
+        if let Err(WorkError::Cancelled) = await_turn(&root, environment, cancels).await
+            && let Some(cancelled) = cancels.ending()
+        {
+            return Delivered::Failed(cancelled);
+        }
         match apply(change, &root, environment, cancels).await {
             Ok(Applied { branch, commit, warnings }) => {
                 recorder.note(Event::Delivery(journal::Delivery {
@@ -126,45 +136,17 @@ impl PrivateWork {
         }
         self.moved.take().map(|(_, moved)| moved).unwrap_or_default()
     }
+}
 
-    /// Frees the copy of a run that has nothing left to do, and of any other what a resume can do without.
-    pub async fn tidy_up(
-        &self,
-        halt: &Halt,
-        environment: &Environment,
-        recorder: &Recorder,
-        cancels: &Cancels,
-    ) -> Result<()> {
-        let copy = self.copy.clone();
-        let is_done = matches!(halt, Halt::Ended(ending) if ending.outcome.is_fine());
-        // Until an agent has started, a resume takes the start anew.
-        if !is_done && recorder.ledger().has_started_an_agent {
-            return Ok(off_thread(move || copy.put_away()).await?);
-        }
-        let kept = self.kept.borrow().clone().map(|kept| kept.fixed).unwrap_or_default();
-        if environment.plan.job.checkout.is_some() && !kept.change.is_empty() && !self.private.undo().exists()
-        {
-            // The clone is the run's own, and is where its record says that it worked.
-            if let Err(error) = apply(&kept.change, &kept.change.root, environment, cancels).await {
-                tracing::warn!("the run's clone lacks the change: {error}");
-            }
-            acknowledge(&environment.home, &environment.folder);
-            remove_tree(&self.private.undo())?;
-        }
-        let home = environment.home.clone();
-        let dropped = self.private.dropped();
-        let freeing = move || {
-            if kept.change.files.is_empty() && !kept.dropped.is_empty() {
-                copy.keep_dropped(&kept.dropped, &dropped)?;
-            }
-            copy.release(&home)
-        };
-        Ok(off_thread(freeing).await?)
-    }
+/// Waits until no other run is starting or applying in `root`. An apply waits too, but hears no cancel meanwhile.
+async fn await_turn(root: &Path, environment: &Environment, cancels: &Cancels) -> Result<()> {
+    let repository = Repository::discover(root).filter(|repository| repository.top == root);
+    let locking = lock_folder(root, repository.as_ref(), &environment.home);
+    on_the_clock(environment, cancels, cancels.count(), locking).await.map(drop)
 }
 
 /// An apply is all or nothing, so no cancel that has come so far stops it.
-async fn apply(
+pub(super) async fn apply(
     change: &Change,
     root: &Path,
     environment: &Environment,

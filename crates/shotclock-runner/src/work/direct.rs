@@ -3,13 +3,13 @@
 use std::cell::RefCell;
 use std::path::Path;
 
-use shotclock_core::change::ChangeRules;
+use shotclock_core::change::{ChangeRules, is_cache};
 use shotclock_core::journal::Check;
 use shotclock_workspace::change::Patch;
 use shotclock_workspace::{Baseline, GitSettings, Repository};
 
 use super::error::Result;
-use super::report::with_patch_options;
+use super::keep::with_patch_options;
 use super::scope::read_source;
 use crate::cancel::Cancels;
 use crate::environment::{Environment, Sandbox, TimedGit};
@@ -59,7 +59,8 @@ impl DirectWork {
         let validate = &plan.job.validate;
         let has_rules = !validate.protect.is_empty() || plan.job.checks_the_change();
         let Some(baseline) = self.baseline.as_ref().filter(|_| has_rules) else { return Ok(None) };
-        let paths = baseline.changed_paths(&git_for(baseline, sandbox, cancels)).await?;
+        let mut paths = baseline.changed_paths(&git_for(baseline, sandbox, cancels)).await?;
+        paths.retain(|changed| !is_cache(&changed.path));
         Ok(self.rules.defect(&paths, |path| read_source(&workspace.join(path))))
     }
 

@@ -6,8 +6,9 @@
 mod delivery;
 mod direct;
 mod error;
+mod keep;
 mod private;
-mod report;
+mod release;
 mod salvage;
 mod scope;
 mod scripts;
@@ -18,8 +19,8 @@ use shotclock_core::change::ChangeRules;
 pub(crate) use self::delivery::{Delivered, destination};
 pub(crate) use self::direct::DirectWork;
 pub(crate) use self::error::WorkError;
+pub(crate) use self::keep::names_of;
 pub(crate) use self::private::{Candidate, PrivateWork};
-pub(crate) use self::report::names_of;
 pub(crate) use self::salvage::salvage;
 pub(crate) use self::scripts::ScriptUse;
 

@@ -1,7 +1,7 @@
 //! The work of a private run: its copy, and the changes that are fixed from it.
 
 use std::cell::RefCell;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
@@ -11,6 +11,7 @@ use shotclock_workspace::copy::{CleanCopy, CleanOptions, Fixed, MaskWatcher, Pri
 use shotclock_workspace::history::{Collect, History, Purpose};
 
 use super::error::Result;
+use super::keep::names_of;
 use super::scope::Scope;
 use crate::blocking::{off_thread, stoppable};
 use crate::cancel::Cancels;
@@ -101,7 +102,13 @@ impl PrivateWork {
 
         let change = &mut fixed.change;
         change.head = self.copy.origin().is_repository.then(|| self.history.head.clone());
+        self.history.drop_sparse_edits(&confined, &host, &template, &work, change).await?;
+        let is_as_committed = |path: &Path| {
+            let is_dirty = self.history.dirty.binary_search_by(|dirty| dirty.as_path().cmp(path)).is_ok();
+            change.file(path).is_none() && !is_dirty && !self.copy.was_untracked(path)
+        };
         let collect = Collect {
+            is_as_committed: &is_as_committed,
             template: &template,
             work: &work,
             pack: &change.pack(),
@@ -109,14 +116,20 @@ impl PrivateWork {
             is_forbidden: &|path| self.scope.forbids_commits_to(path),
             redactor: &environment.plan.redactor().without_shapes(),
         };
-        let collected = self.history.collect(&confined, &host, collect).await?;
+        let mut collected = self.history.collect(&confined, &host, collect).await?;
         change.commits = collected.commits;
         if self.is_checkout {
             for file in &mut change.files {
                 file.discards_work = false;
             }
         } else {
-            self.history.mark_discarded_work(&host, &template, change).await?;
+            let overwritten = self.history.mark_discarded_work(&host, &template, change).await?;
+            if !overwritten.is_empty() {
+                collected.warnings.push(format!(
+                    "beside its own edits, the change takes back uncommitted ones of yours in {}",
+                    names_of(&overwritten)
+                ));
+            }
         }
         Ok(Candidate { fixed, warnings: collected.warnings })
     }

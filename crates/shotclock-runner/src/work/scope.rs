@@ -62,7 +62,7 @@ impl Scope {
 
     pub(super) fn forbids_commits_to(&self, path: &Path) -> bool {
         let Ok(inside) = path.strip_prefix(&self.copy.origin().prefix) else { return true };
-        self.is_guarded(path) || self.rules.is_protected(inside) || self.copy.was_ignored(path)
+        self.is_guarded(path) || self.rules.forbids(inside) || self.copy.was_ignored(path)
     }
 
     fn is_guarded(&self, path: &Path) -> bool {
@@ -119,8 +119,7 @@ impl Scope {
     }
 
     fn changed_file<'c>(&self, change: &'c Change, path: &Path) -> Option<&'c FileChange> {
-        let path = self.copy.origin().prefix.join(path);
-        change.files.binary_search_by(|file| file.path.cmp(&path)).ok().map(|index| &change.files[index])
+        change.file(&self.copy.origin().prefix.join(path))
     }
 }
 

@@ -3,14 +3,13 @@
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use shotclock_core::change::Globs;
 use shotclock_core::job::Mode;
 use shotclock_core::journal::{Base, Event};
 use shotclock_core::outcome::Ending;
 use shotclock_sandbox::Mount;
-use shotclock_store::{At, json_file, remove_tree, write_atomically};
+use shotclock_store::{At, Home, json_file, remove_tree, write_atomically};
 use shotclock_workspace::copy::{CopyError, Origin, PrivateCopy, Start};
 use shotclock_workspace::history::{Capture, History, Purpose, tracked_files};
 use shotclock_workspace::{FolderLock, GitSettings, Repository};
@@ -23,7 +22,6 @@ use crate::environment::{Environment, TimedGit, takes_overlay};
 use crate::plan::find_on_path;
 use crate::recorder::Recorder;
 
-const LOCK_RETRY: Duration = Duration::from_millis(5);
 const VIRTUALENVS: [&str; 2] = [".venv", "venv"];
 
 impl PrivateWork {
@@ -85,7 +83,7 @@ async fn take_start(
         recorder.warn("git is not installed, so the workspace is copied as a plain folder");
     }
     let repository = repository.filter(|_| has_git);
-    let mut lock = lock_folder(environment, repository).await?;
+    let mut lock = lock_folder(workspace, repository, home).await?;
     let mut tracked = match repository {
         Some(repository) => tracked_files(git, repository).await?,
         None => Vec::new(),
@@ -93,7 +91,7 @@ async fn take_start(
     let origin = Origin::of(workspace, repository, settings, &tracked);
     if repository.is_some() && !origin.is_repository {
         tracked.clear();
-        lock = lock_folder(environment, None).await?;
+        lock = lock_folder(workspace, None, home).await?;
     }
     let repository = repository.filter(|_| origin.is_repository);
     if let Some(operation) = repository.and_then(Repository::operation_under_way) {
@@ -147,14 +145,17 @@ async fn take_start(
     Ok(work)
 }
 
-/// Waits for any other start or apply in the workspace.
-async fn lock_folder(environment: &Environment, repository: Option<&Repository>) -> Result<FolderLock> {
-    loop {
-        if let Some(lock) = FolderLock::try_take(&environment.workspace, repository, &environment.home)? {
-            return Ok(lock);
-        }
-        tokio::time::sleep(LOCK_RETRY).await;
-    }
+/// Waits for any other start or apply in `root`.
+pub(super) async fn lock_folder(
+    root: &Path,
+    repository: Option<&Repository>,
+    home: &Home,
+) -> Result<FolderLock> {
+    let (root, repository, home) = (root.to_owned(), repository.cloned(), home.clone());
+    let lock =
+        stoppable(move |stop| FolderLock::take(&root, repository.as_ref(), &home, || stop.is_requested()))
+            .await?;
+    lock.ok_or(WorkError::Cancelled)
 }
 
 /// What the record calls the repository that the run started from.

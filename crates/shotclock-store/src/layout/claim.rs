@@ -8,7 +8,8 @@ use rustix::io::Errno;
 
 use super::folder::RunFolder;
 use crate::error::{At, Error, Result};
-use crate::files::{create_private_dir, remove_tree, sync_dir, sync_name};
+use crate::files::{create_private_dir, sync_dir, sync_name};
+use crate::tree_removal::remove_tree;
 
 /// An id that nobody else can take, and an empty private folder to fill. Dropping it undoes both.
 #[derive(Debug)]

@@ -10,7 +10,8 @@ use walkdir::WalkDir;
 
 use super::private_dir::PrivateDir;
 use crate::error::{At, Result};
-use crate::files::{remove_tree, stays_inside};
+use crate::files::stays_inside;
+use crate::tree_removal::remove_tree;
 
 const LEASE_POLL: Duration = Duration::from_millis(100);
 

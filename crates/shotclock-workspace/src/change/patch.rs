@@ -1,5 +1,6 @@
 //! `changes.patch`: a change for people to read, without its secrets and within a size.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -75,6 +76,7 @@ pub async fn write_patch(
     options: &PatchOptions<'_>,
 ) -> Patch {
     let mut patch = Patch::default();
+    let filtered: HashSet<_> = filtered.iter().collect();
     let (secret, mut files): (Vec<_>, Vec<_>) =
         change.files.iter().partition(|file| filtered.contains(&file.path));
     patch.leave_out(&paths_of(&secret), "that git filters");

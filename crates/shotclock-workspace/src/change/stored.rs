@@ -102,6 +102,20 @@ impl Change {
         Ok(())
     }
 
+    /// What the change does at `path`, if anything.
+    pub fn file(&self, path: &Path) -> Option<&FileChange> {
+        let index = self.files.binary_search_by(|file| file.path.as_path().cmp(path)).ok()?;
+        Some(&self.files[index])
+    }
+
+    /// Whether the change writes a file above or below `path`, so that a file there has to go.
+    pub fn needs_the_place_of(&self, path: &Path) -> bool {
+        let is_written = |file: &FileChange| file.after.is_some();
+        let later = &self.files[self.files.partition_point(|file| file.path.as_path() <= path)..];
+        later.iter().take_while(|file| file.path.starts_with(path)).any(is_written)
+            || path.ancestors().skip(1).filter_map(|above| self.file(above)).any(is_written)
+    }
+
     /// The plain file with what `file` held at the start.
     pub fn before(&self, file: &FileChange) -> PathBuf {
         self.dir.join(format!("{}.before", file.number))

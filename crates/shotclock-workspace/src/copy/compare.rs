@@ -13,13 +13,14 @@ use shotclock_core::change::Globs;
 use shotclock_store::At;
 
 use super::error::Result;
-use super::files::{Content, is_git, kind_of, metadata_of};
+use super::files::{Content, kind_of, metadata_of};
 use super::handles::{ignore_file, is_opaque, make_accessible, open_tree, read_file};
 use super::ignore::{IGNORE_FILE, Ignores, ignores_everything};
 use super::listing::{Entry, File, Folder, Listing, Role, Stamp};
 use super::origin::Origin;
 use super::workers::{MAX_DEPTH, Stop, in_parallel};
 use crate::change::FileKind;
+use crate::paths::is_git;
 
 /// Which tree is compared with the start.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -143,7 +144,7 @@ impl<'a> Walk<'a> {
         });
         for (name, entry) in place.listed.iter().flat_map(|listed| &listed.entries) {
             let shows_through = place.shows_lent && matches!(entry, Entry::LentFile(_));
-            if !shows_through && names.binary_search(name).is_err() {
+            if !shows_through && !is_git(name) && names.binary_search(name).is_err() {
                 self.absent(name, &place);
             }
         }
@@ -177,7 +178,10 @@ impl<'a> Walk<'a> {
             (_, Some(kind)) => self.file(dir, name, Found { kind, bytes: metadata.len(), listed }, place),
             _ if metadata.is_dir() => self.inner_folder(dir, name, listed, place),
             // A whiteout, a socket or a pipe is as good as no file.
-            _ => Err(io::ErrorKind::NotFound.into()),
+            _ => {
+                self.absent(name, place);
+                Ok(())
+            }
         }
     }
 
@@ -279,7 +283,7 @@ impl<'a> Walk<'a> {
 
     fn removed(&self, path: &Path, entry: &Entry) {
         if let Entry::Folder(folder) = entry {
-            for (name, inner) in &folder.entries {
+            for (name, inner) in folder.entries.iter().filter(|(name, _)| !is_git(name)) {
                 self.removed(&path.join(name), inner);
             }
         } else if let Some(before) = self.original(path, entry)

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use shotclock_sandbox::{Mount, Overlay};
 use shotclock_store::{At, create_private_dir};
+use tempfile::TempDir;
 
 use super::error::Result;
 
@@ -54,8 +55,13 @@ impl CopyDir {
 
     /// Makes an empty folder that lasts until the runner ends.
     pub fn new_scratch(&self) -> Result<PathBuf> {
+        Ok(self.new_temporary()?.keep())
+    }
+
+    /// Makes an empty folder that lasts until it is dropped.
+    pub fn new_temporary(&self) -> Result<TempDir> {
         create_private_dir(&self.scratch())?;
-        Ok(tempfile::tempdir_in(self.scratch()).at("fill", &self.scratch())?.keep())
+        Ok(tempfile::tempdir_in(self.scratch()).at("fill", &self.scratch())?)
     }
 
     /// An overlay of `upper` on `lowers`, and on the user's folder through the mask.

@@ -37,8 +37,11 @@ impl PrivateCopy {
             stop,
         };
         let comparison = compare.run()?;
-        let moved: Vec<_> = comparison.differences.into_keys().collect();
-        Ok(Drift { was_touched: comparison.was_touched || !moved.is_empty(), moved })
+        let mut moved: Vec<_> = comparison.differences.into_keys().collect();
+        let was_touched = comparison.was_touched || !moved.is_empty();
+        // The copy shows a lent file as it is now.
+        moved.retain(|path| !matches!(self.listing.top.nearest(path), Some(Entry::LentFile(_))));
+        Ok(Drift { moved, was_touched })
     }
 
     /// A lent file or folder that has changed on the host since `time`, or else since the start.
@@ -60,6 +63,9 @@ impl PrivateCopy {
             }
         });
         for loan in loans {
+            if self.origin.root.join(&loan).symlink_metadata().is_err() && time.is_none() {
+                return Ok(Some(loan));
+            }
             let walk = WalkDir::new(self.origin.root.join(&loan)).follow_root_links(false);
             for entry in walk.into_iter().take(limit).flatten() {
                 stop.check()?;

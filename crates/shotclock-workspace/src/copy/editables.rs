@@ -5,18 +5,20 @@
 //! A layer over the lent virtualenv has that note with the copy's times. A note of any other form is left as it is.
 
 use std::ffi::OsStr;
-use std::fs;
+use std::fs::{self, File};
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use cap_std::fs::{Dir, Metadata, MetadataExt};
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 use shotclock_store::{At, open_regular};
 
 use super::error::Result;
+use super::files::metadata_of;
+use super::handles::{open_plain, open_tree};
 use super::mirror::reset_folder;
 
 const NOTE: &str = "uv_cache.json";
@@ -75,7 +77,7 @@ impl Editable {
     pub fn write_note(&self, layer: &Path, trees: &[&Path], root: &Path) -> Result<()> {
         for name in BUILD_FILES {
             let file = self.project.join(name);
-            if topmost(trees, &file).and_then(|file| read_small(&file)) != read_small(&root.join(&file)) {
+            if read_from(trees, &file) != read_from(&[root], &file) {
                 return Ok(());
             }
         }
@@ -86,7 +88,7 @@ impl Editable {
             reached.push(name);
             let folder = layer.join(&reached);
             fs::create_dir_all(&folder).at("create", &folder)?;
-            reset_folder(&folder, root.join(&reached).metadata().map_or(0o755, |live| live.mode()))?;
+            reset_folder(&folder, metadata_of(&root.join(&reached)).map_or(0o755, |live| live.mode()))?;
         }
         let file = layer.join(reached).join(NOTE);
         Ok(fs::write(&file, note.to_string()).at("write", &file)?)
@@ -96,15 +98,14 @@ impl Editable {
     fn note_for(&self, trees: &[&Path]) -> Option<Value> {
         let mut last_changed = None;
         for name in BUILD_FILES {
-            if let Some(file) = topmost(trees, &self.project.join(name)) {
-                let metadata = file.symlink_metadata().ok()?;
+            if let Some((_, metadata)) = topmost(trees, &self.project.join(name)) {
                 let changed =
                     Duration::new(metadata.ctime().try_into().ok()?, metadata.ctime_nsec().try_into().ok()?);
                 last_changed = last_changed.max(Some(SystemTime::UNIX_EPOCH + changed));
             }
         }
         let created = match topmost(trees, &self.sources()) {
-            Some(folder) => Some(folder.symlink_metadata().ok()?.created().ok()?),
+            Some((_, folder)) => Some(folder.created().ok()?.into_std()),
             None => None,
         };
         let mut note = self.note.clone();
@@ -114,8 +115,14 @@ impl Editable {
     }
 }
 
-fn topmost(trees: &[&Path], path: &Path) -> Option<PathBuf> {
-    trees.iter().map(|tree| tree.join(path)).find(|path| path.symlink_metadata().is_ok())
+/// The first of `trees` that has `path`, and what it has there. The agent may have put links on the way.
+fn topmost(trees: &[&Path], path: &Path) -> Option<(Dir, Metadata)> {
+    let mut opened = trees.iter().filter_map(|tree| open_tree(tree).ok());
+    opened.find_map(|tree| tree.symlink_metadata(path).ok().map(|metadata| (tree, metadata)))
+}
+
+fn read_from(trees: &[&Path], path: &Path) -> Option<Vec<u8>> {
+    read_small(open_plain(&topmost(trees, path)?.0, path).ok()?)
 }
 
 fn folders_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
@@ -123,12 +130,12 @@ fn folders_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path())
 }
 
-fn read_small(path: &Path) -> Option<Vec<u8>> {
+fn read_small(file: File) -> Option<Vec<u8>> {
     let mut bytes = Vec::new();
-    open_regular(path).ok()?.take(MAX_FILE_BYTES).read_to_end(&mut bytes).ok()?;
+    file.take(MAX_FILE_BYTES).read_to_end(&mut bytes).ok()?;
     Some(bytes)
 }
 
 fn read_json(path: &Path) -> Option<Value> {
-    serde_json::from_slice(&read_small(path)?).ok()
+    serde_json::from_slice(&read_small(open_regular(path).ok()?)?).ok()
 }

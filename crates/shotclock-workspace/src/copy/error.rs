@@ -14,6 +14,8 @@ pub enum CopyError {
     Stopped,
     #[error("it needs {needed} in {}, which has {free} free; the largest part is {}", folder.display(), largest.display())]
     TooLarge { needed: ByteSize, free: ByteSize, folder: PathBuf, largest: PathBuf },
+    #[error("the machine went down before the copy of {} was on its disk; start a new run", .0.display())]
+    Truncated(PathBuf),
     #[error(transparent)]
     Store(#[from] shotclock_store::Error),
 }

@@ -31,10 +31,20 @@ impl Content {
         Ok(Self::File(open_regular(path)?))
     }
 
+    /// Fails if it holds more than `max_bytes`.
+    pub fn at_most(self, max_bytes: u64) -> io::Result<Self> {
+        match &self {
+            Self::File(file) if file.metadata()?.len() > max_bytes => {
+                Err(io::Error::other("it is still growing"))
+            }
+            _ => Ok(self),
+        }
+    }
+
     /// Writes it as a plain file.
     pub fn store(self, path: &Path, stop: &Stop) -> Result<()> {
         match self {
-            Self::File(file) => pour(&file, &File::create(path).at("write", path)?, path, stop),
+            Self::File(file) => copy_bytes(&file, &File::create(path).at("write", path)?, path, stop),
             Self::Link(target) => Ok(fs::write(path, target).at("write", path)?),
         }
     }
@@ -64,10 +74,14 @@ fn have_same_bytes(mut one: impl BufRead, mut other: impl BufRead, stop: &Stop) 
     }
 }
 
-/// Copies the rest of `from`, by sharing blocks where the file system can. `path` names `to` in an error.
-pub(super) fn pour(from: &File, mut to: &File, path: &Path, stop: &Stop) -> Result<()> {
-    while io::copy(&mut from.take(PIECE_BYTES), &mut to).at("write", path)? == PIECE_BYTES {
+/// Copies as much as `from` holds now, by sharing blocks where the file system can. `path` names `to` in an error.
+pub(super) fn copy_bytes(from: &File, mut to: &File, path: &Path, stop: &Stop) -> Result<()> {
+    let mut left = from.metadata().at("write", path)?.len();
+    while left > 0 {
         stop.check()?;
+        let piece = left.min(PIECE_BYTES);
+        io::copy(&mut from.take(piece), &mut to).at("write", path)?;
+        left -= piece;
     }
     Ok(())
 }
@@ -105,9 +119,4 @@ pub(super) fn set_modified(path: &Path, time: i64) -> Result<()> {
 /// Makes the device file by which a layer of an overlay hides a name in those below.
 pub(super) fn make_whiteout(path: &Path) -> io::Result<()> {
     Ok(rustix::fs::mknodat(CWD, path, FileType::CharacterDevice, Mode::empty(), 0)?)
-}
-
-/// Whether `name` is that of a git folder, on any file system.
-pub(super) fn is_git(name: &std::ffi::OsStr) -> bool {
-    name.eq_ignore_ascii_case(".git")
 }

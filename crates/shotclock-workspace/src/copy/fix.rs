@@ -3,22 +3,32 @@
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use bytesize::ByteSize;
 use cap_std::fs::Dir;
 use rayon::prelude::*;
-use shotclock_core::change::Globs;
+use shotclock_core::change::{Globs, is_cache};
 use shotclock_sandbox::platform;
-use shotclock_store::{At, create_private_dir, remove_tree, stays_inside};
+use shotclock_store::{At, create_private_dir, remove_tree};
+use tempfile::TempDir;
 
 use super::compare::{Compare, Comparison, Difference, Side, lent_source};
 use super::error::{CopyError, Result};
-use super::files::{Content, is_git, kind_of};
+use super::files::{Content, kind_of};
+use super::git_folders::git_folders_in;
 use super::handles::{make_accessible, open_tree, read_file};
 use super::listing::{Entry, Role};
 use super::private_copy::PrivateCopy;
 use super::workers::{Stop, in_parallel};
 use crate::change::{Change, FileChange};
+
+/// A longer path might not fit below the folder of a clean copy.
+const MAX_PATH_BYTES: usize = 3072;
+/// The change, the clean copy, a script's workspace, the undo and the user's folder may each hold a file.
+const COPIES_OF_A_FILE: u64 = 5;
+/// How much a file may have grown since the room for it was checked.
+const MAX_GROWTH_BYTES: u64 = 64 << 20;
 
 /// A change that has been fixed, with what was left out of it.
 #[derive(Clone, Debug, Default)]
@@ -31,6 +41,14 @@ pub struct Fixed {
     pub outside: Vec<PathBuf>,
     /// Each path that counts and could not be kept, with the reason.
     pub unkept: Vec<String>,
+    /// Removes the change's folder with the last clone, unless that has been moved.
+    _folder: Option<Arc<TempDir>>,
+}
+
+impl From<Change> for Fixed {
+    fn from(change: Change) -> Self {
+        Self { change, ..Self::default() }
+    }
 }
 
 impl PrivateCopy {
@@ -48,15 +66,13 @@ impl PrivateCopy {
         let Comparison { differences, dropped, unreadable, .. } = compare.run()?;
         let (inside, outside): (Vec<_>, Vec<_>) =
             differences.into_iter().partition(|(path, _)| path.starts_with(&self.origin.prefix));
+        let folder = self.dir.new_temporary()?;
         let mut fixed = Fixed {
-            change: Change {
-                dir: self.dir.new_scratch()?,
-                root: self.origin.root.clone(),
-                ..Change::default()
-            },
+            change: Change { dir: folder.path().into(), root: self.origin.root.clone(), ..Change::default() },
             dropped: dropped.into_iter().collect(),
             outside: outside.into_iter().map(|(path, _)| path).collect(),
             unkept: unreadable.iter().map(|(path, why)| unkept(path, why)).collect(),
+            _folder: Some(Arc::new(folder)),
         };
         self.keep(&mut fixed, inside, |path| compare.is_included(path), stop)?;
         Ok(fixed)
@@ -72,7 +88,7 @@ impl PrivateCopy {
                 .any(|above| fixed.dropped.binary_search_by(|one| one.as_path().cmp(above)).is_ok());
             if is_dropped
                 && self.may_be_forced(&work, &path)
-                && fixed.change.files.binary_search_by(|file| file.path.cmp(&path)).is_err()
+                && fixed.change.file(&path).is_none()
                 && let Ok(metadata) = work.symlink_metadata(&path)
                 && let Some(kind) = kind_of(&metadata)
             {
@@ -82,7 +98,7 @@ impl PrivateCopy {
         }
         forced.sort_by(|(one, _), (other, _)| one.cmp(other));
         forced.dedup_by(|(one, _), (other, _)| one == other);
-        fixed.dropped.retain(|dropped| forced.iter().all(|(path, _)| path != dropped));
+        fixed.dropped.retain(|dropped| forced.binary_search_by(|(path, _)| path.cmp(dropped)).is_err());
         self.keep(fixed, forced, |_| false, stop)
     }
 
@@ -104,9 +120,8 @@ impl PrivateCopy {
         };
         is_new
             && !path.ancestors().skip(1).any(is_a_new_repository)
-            && stays_inside(path)
             && path.starts_with(&self.origin.prefix)
-            && !path.iter().any(is_git)
+            && !is_cache(path)
             && path.ancestors().skip(1).all(is_a_folder)
     }
 
@@ -118,6 +133,8 @@ impl PrivateCopy {
         is_included: impl Fn(&Path) -> bool + Sync,
         stop: &Stop,
     ) -> Result<()> {
+        let too_long = differences.extract_if(.., |(path, _)| path.as_os_str().len() > MAX_PATH_BYTES);
+        fixed.unkept.extend(too_long.map(|(path, _)| unkept(&path, "its path is too long")));
         fixed.unkept.extend(leave_out_what_cannot_fit(&mut differences, &fixed.change.dir));
         let work = open_tree(&self.dir.work())?;
         let change = &fixed.change;
@@ -145,6 +162,10 @@ impl PrivateCopy {
             }
         }
         fixed.change.files.sort_by(|one, other| one.path.cmp(&other.path));
+        for folder in git_folders_in(&fixed.change) {
+            fixed.change.files.retain(|file| !file.path.starts_with(&folder));
+            fixed.unkept.push(unkept(&Path::new(".").join(folder), "git would take it for a git folder"));
+        }
         Ok(())
     }
 
@@ -178,6 +199,7 @@ fn store_sides(
             content => {
                 let stored = change.after(&file);
                 content
+                    .and_then(|content| content.at_most(difference.bytes + MAX_GROWTH_BYTES))
                     .at("read", &file.path)?
                     .store(&stored, stop)
                     .inspect_err(|_| _ = fs::remove_file(&stored))?;
@@ -198,8 +220,7 @@ fn leave_out_what_cannot_fit(differences: &mut Vec<(PathBuf, Difference)>, dir: 
     let mut total = 0u64;
     let fitting = differences.iter().take_while(|(_, difference)| {
         total = total.saturating_add(difference.bytes);
-        // The clean copy and the delivery need as much again.
-        total <= free / 2
+        total <= free / COPIES_OF_A_FILE
     });
     let too_large = differences.split_off(fitting.count());
     let why = |bytes| format!("its {} do not fit on the disk", ByteSize(bytes));

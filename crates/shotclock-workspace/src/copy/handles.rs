@@ -27,7 +27,7 @@ pub(super) fn read_file(dir: &Dir, path: &Path, kind: FileKind) -> io::Result<Co
     Ok(Content::File(open_plain(dir, path)?))
 }
 
-fn open_plain(dir: &Dir, path: &Path) -> io::Result<std::fs::File> {
+pub(super) fn open_plain(dir: &Dir, path: &Path) -> io::Result<std::fs::File> {
     let file =
         dir.open_with(path, OpenOptions::new().read(true).follow(FollowSymlinks::No).nonblock(true))?;
     if file.metadata()?.is_file() {

@@ -9,8 +9,6 @@ use gix_ignore::glob::{Pattern, wildmatch};
 
 pub(super) const IGNORE_FILE: &str = ".gitignore";
 const MAX_IGNORE_FILE_BYTES: u64 = 1 << 20;
-/// Bytecode is nobody's work, and a planted file could stand in for a protected source.
-pub(super) const ALWAYS_IGNORED: &str = "__pycache__/\n";
 
 /// The rules of a folder and of those above it. Clones share them.
 #[derive(Clone, Debug, Default)]

@@ -12,7 +12,7 @@ use shotclock_store::{At, remove_tree};
 use walkdir::WalkDir;
 
 use super::error::Result;
-use super::files::{Content, kind_of, make_whiteout, metadata_of, pour};
+use super::files::{Content, copy_bytes, kind_of, make_whiteout, metadata_of};
 use super::listing::{Entry, Folder};
 use super::mirror::reset_folder;
 use super::workers::Stop;
@@ -82,7 +82,7 @@ impl Layer<'_> {
             Content::Link(target) => symlink(OsString::from_vec(target), &place).at("write", &place)?,
             Content::File(source) => {
                 let file = File::create_new(&place).at("write", &place)?;
-                pour(&source, &file, &place, self.stop)?;
+                copy_bytes(&source, &file, &place, self.stop)?;
                 file.set_permissions(Permissions::from_mode(self.mode_for(path, kind)))
                     .at("write", &place)?;
                 file.set_modified(SystemTime::now()).at("write", &place)?;

@@ -14,7 +14,7 @@ use rayon::prelude::*;
 use shotclock_store::{At, open_regular, remove_tree};
 
 use super::error::Result;
-use super::files::{metadata_of, pour, set_modified};
+use super::files::{copy_bytes, metadata_of, set_modified};
 use super::listing::{Entry, File, Folder, Listing, Role, Stamp};
 use super::workers::{Stop, in_parallel};
 use crate::change::FileKind;
@@ -134,7 +134,7 @@ impl Mirror<'_> {
             let mode = source.metadata().at("read", from)?.mode() & 0o777 | 0o400;
             let copy =
                 OpenFile::options().write(true).create_new(true).mode(mode).open(to).at("write", to)?;
-            pour(&source, &copy, to, self.stop)?;
+            copy_bytes(&source, &copy, to, self.stop)?;
             // The umask has taken bits away.
             copy.set_permissions(Permissions::from_mode(mode)).at("write", to)?;
         }
@@ -176,9 +176,12 @@ fn entries_of(folder: &Path) -> io::Result<HashMap<OsString, DirEntry>> {
 pub(super) fn reset_folder(folder: &Path, mode: u32) -> Result<()> {
     // The runner must be able to fill and to remove every folder.
     fs::set_permissions(folder, Permissions::from_mode(mode & 0o777 | 0o700)).at("write", folder)?;
-    let mut names = [0; 1024];
-    let length = rustix::fs::llistxattr(folder, &mut names[..]).unwrap_or(0);
-    for name in names[..length].split(|byte| *byte == 0).filter(|name| !name.is_empty()) {
+    // An empty buffer asks for the length, which fails where there are no attributes.
+    let mut names = vec![0; rustix::fs::llistxattr(folder, &mut [0; 0][..]).unwrap_or(0)];
+    if !names.is_empty() {
+        rustix::fs::llistxattr(folder, &mut names[..]).at("read", folder)?;
+    }
+    for name in names.split(|byte| *byte == 0).filter(|name| !name.is_empty()) {
         // A security module's label cannot be removed, and need not be.
         _ = rustix::fs::lremovexattr(folder, name);
     }

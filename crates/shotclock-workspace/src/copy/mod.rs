@@ -20,6 +20,7 @@ mod editables;
 mod error;
 mod files;
 mod fix;
+mod git_folders;
 mod handles;
 mod ignore;
 mod layer;

@@ -4,9 +4,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use shotclock_core::change::CACHES;
 use shotclock_store::{Home, open_regular};
 
-use super::ignore::{ALWAYS_IGNORED, IGNORE_FILE, Ignores, read_ignores};
+use super::ignore::{IGNORE_FILE, Ignores, read_ignores};
 use crate::repository::Repository;
 use crate::settings::GitSettings;
 
@@ -95,7 +96,8 @@ fn users_home() -> Option<PathBuf> {
 
 /// The ignore rules that are in no folder, the weakest first.
 pub(super) fn base_ignores(repository: Option<&Repository>, settings: &GitSettings) -> Vec<u8> {
-    let mut texts = vec![ALWAYS_IGNORED.into(), settings.global_ignores()];
+    let mut texts: Vec<Vec<u8>> = CACHES.iter().map(|folder| format!("{folder}/").into()).collect();
+    texts.push(settings.global_ignores());
     if let Some(repository) = repository {
         texts.push(fs::read(repository.common.join("info/exclude")).unwrap_or_default());
     }

@@ -9,9 +9,10 @@ use shotclock_store::{At, json_file, remove_tree, write_atomically};
 
 use super::copy_dir::CopyDir;
 use super::editables::Editable;
-use super::error::Result;
+use super::error::{CopyError, Result};
+use super::files::metadata_of;
 use super::ignore::Ignores;
-use super::listing::{Entry, Listing, Role};
+use super::listing::{Entry, Listing, Role, Stamp, boot_id};
 use super::mask::{Mask, MaskWatcher};
 use super::origin::Origin;
 
@@ -37,8 +38,8 @@ pub struct PrivateCopy {
 impl PrivateCopy {
     pub(super) fn create(dir: CopyDir, origin: Origin, listing: Listing, is_layered: bool) -> Result<Self> {
         let settings = Settings { origin, is_layered };
-        write_atomically(&dir.settings(), &serde_json::to_vec(&settings).at("write", &dir.settings())?)?;
         listing.save(&dir.listing())?;
+        write_atomically(&dir.settings(), &serde_json::to_vec(&settings).at("write", &dir.settings())?)?;
         Ok(Self::new(dir, settings, listing))
     }
 
@@ -48,8 +49,18 @@ impl PrivateCopy {
         let settings =
             json_file::read(&dir.settings())?.ok_or(io::ErrorKind::NotFound).at("read", &dir.settings())?;
         let listing = Listing::load(&dir.listing())?;
+        if listing.boot != boot_id()
+            && let Some(path) = first_truncated(&dir, &listing)
+        {
+            return Err(CopyError::Truncated(path));
+        }
         remove_tree(&dir.scratch())?;
         Ok(Self::new(dir, settings, listing))
+    }
+
+    /// Whether `dir` has a copy that is whole, and has not been released.
+    pub fn is_in(dir: &Path) -> bool {
+        CopyDir::at(dir).settings().exists()
     }
 
     fn new(dir: CopyDir, Settings { origin, is_layered }: Settings, listing: Listing) -> Self {
@@ -94,6 +105,12 @@ impl PrivateCopy {
             has_one |= matches!(entry, Entry::File(file) | Entry::LentFile(file) if file.role == Role::Untracked);
         });
         has_one
+    }
+
+    /// Whether the start has a file at `path` that was neither tracked nor ignored.
+    pub fn was_untracked(&self, path: &Path) -> bool {
+        let entry = self.listing.top.nearest(path);
+        matches!(entry, Some(Entry::File(file) | Entry::LentFile(file)) if file.role == Role::Untracked)
     }
 
     /// Whether the start has anything at `path`, which starts from the workspace.
@@ -166,4 +183,23 @@ impl PrivateCopy {
         self.mask.refresh().map_err(io::Error::other)?;
         self.mask.watch()
     }
+}
+
+/// A file that a power cut has left short. Copies are not synced, and such a file would pass for the agent's edit.
+fn first_truncated(dir: &CopyDir, listing: &Listing) -> Option<PathBuf> {
+    let (start, work) = (dir.start(), dir.work());
+    let stamp = |path: PathBuf| metadata_of(&path).map(|metadata| Stamp::of(&metadata));
+    let mut found = None;
+    listing.top.visit(&mut PathBuf::new(), &mut |path, entry| {
+        let Entry::File(file) = entry else { return };
+        let is_short = |now: Stamp| now.bytes < file.copy.bytes;
+        // An edit would have left a later date.
+        let is_untouched = |now: Stamp| now.modified == file.copy.modified;
+        if stamp(start.join(path)).map_or(true, is_short)
+            || stamp(work.join(path)).is_ok_and(|now| is_untouched(now) && is_short(now))
+        {
+            found.get_or_insert_with(|| path.to_owned());
+        }
+    });
+    found
 }

@@ -22,19 +22,20 @@ impl PrivateCopy {
     }
 
     /// Frees the copy, or makes it the workspace's spare, with nothing of the agent's left in it.
-    pub fn release(&self, home: &Home) -> Result<()> {
+    pub fn release(&self, home: &Home, stop: &Stop) -> Result<()> {
+        // What a kill leaves of it from here on must not be taken for the agent's work.
+        remove_tree(&self.dir.settings())?;
         if let Some(shelf) = Shelf::of(&self.origin.root, home)
             && self.is_worth_keeping()
             && shelf.has_room()
-            && self.restore().is_ok()
+            && self.restore(stop).is_ok()
         {
             shelf.put_back(self.dir.path());
         }
         Ok(remove_tree(self.dir.path())?)
     }
 
-    fn restore(&self) -> Result<()> {
-        let stop = &Stop::default();
+    fn restore(&self, stop: &Stop) -> Result<()> {
         let mut kept = vec![self.dir.start(), self.dir.work(), self.dir.listing()];
         // With no overlay every check needs a whole copy, which is as slow to make as the others.
         if !self.is_layered && self.dir.clean().exists() {

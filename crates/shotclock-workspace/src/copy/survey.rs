@@ -16,11 +16,12 @@ use shotclock_store::{At, open_regular};
 use walkdir::WalkDir;
 
 use super::error::{CopyError, Result};
-use super::files::{is_git, kind_of, metadata_of};
+use super::files::{kind_of, metadata_of};
 use super::ignore::{IGNORE_FILE, Ignores, ignores_everything, read_ignores};
 use super::listing::{Entry, File, Folder, Listing, Role, Stamp, as_nanos, boot_id};
 use super::origin::Origin;
 use super::workers::{MAX_DEPTH, Stop, in_parallel};
+use crate::paths::is_git;
 
 /// An untracked file of this size is lent.
 const LARGE_FILE_BYTES: u64 = 8 << 20;

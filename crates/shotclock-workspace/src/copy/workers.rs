@@ -32,7 +32,11 @@ impl Stop {
         self.0.store(true, Ordering::Relaxed);
     }
 
+    pub fn is_requested(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+
     pub(super) fn check(&self) -> Result<()> {
-        if self.0.load(Ordering::Relaxed) { Err(CopyError::Stopped) } else { Ok(()) }
+        if self.is_requested() { Err(CopyError::Stopped) } else { Ok(()) }
     }
 }

@@ -63,7 +63,6 @@ async fn plan(
     change: &[FileEdit],
     contents: &mut Contents,
 ) -> Result<FilePlan> {
-    let is_a_repeat = history.change == change;
     let earlier = by_path(&history.change);
     let later = by_path(change);
     let files = target.delivery.change.files.iter();
@@ -78,13 +77,13 @@ async fn plan(
         // A file that only the earlier change has goes back to what it was at the start.
         let wanted = later.get(path).map_or(start, |edit| edit.new.as_ref());
         let mut base = earlier.get(path).map_or(start, |edit| edit.new.as_ref());
-        if is_same(base, wanted) && !is_a_repeat {
-            continue;
-        }
         let current = planner.read(path, contents)?;
         if is_same(current.as_ref(), start) {
             // Nothing was applied to this file, or the user has taken that back by hand.
             base = start;
+        }
+        if is_same(base, wanted) {
+            continue;
         }
         if base.is_none() && wanted.is_some() && included.contains(path) {
             base = current.as_ref();

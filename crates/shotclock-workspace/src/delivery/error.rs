@@ -33,7 +33,7 @@ pub enum DeliveryError {
 /// What the user has to settle first.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum Conflict {
-    #[error("what is there now does not merge with the change in {}; take back or move aside those edits, and try again", list(.0))]
+    #[error("what is there now does not merge with the change in {}; take back or move aside what differs there, and try again", list(.0))]
     Files(Vec<PathBuf>),
     #[error("the change would write to {}, outside the work tree or inside a git folder", list(.0))]
     Forbidden(Vec<PathBuf>),
@@ -45,6 +45,8 @@ pub enum Conflict {
         "{0} has moved since the agent's commits landed on it; use `git revert`, or move it back and try again"
     )]
     BranchMoved(String),
+    #[error("the folder no longer exists")]
+    NoFolder,
     #[error("the folder is no longer the top of a git repository")]
     NoRepository,
 }

@@ -16,6 +16,7 @@ use super::transaction::{Intent, Transaction};
 use crate::change::Head;
 use crate::folder_lock::FolderLock;
 use crate::git::GitRunner;
+use crate::paths::is_git;
 use crate::repository::Repository;
 
 pub(super) struct Target<'a, R> {
@@ -31,6 +32,9 @@ pub(super) struct Target<'a, R> {
 impl<'a, R: GitRunner> Target<'a, R> {
     pub async fn lock(delivery: &'a Delivery<'a>, runner: &'a R) -> Result<Self> {
         let Delivery { change, root, home, .. } = *delivery;
+        if !root.exists() {
+            return Err(Conflict::NoFolder.at(root));
+        }
         let tree = Tree::open(root)?;
         let mut repository = None;
         if change.head.is_some() {
@@ -68,7 +72,7 @@ impl<'a, R: GitRunner> Target<'a, R> {
 
     /// Whether `path` is below the root and outside every git folder.
     pub fn may_write(&self, path: &Path) -> bool {
-        if !stays_inside(path) || path.iter().any(|name| name.eq_ignore_ascii_case(".git")) {
+        if !stays_inside(path) || path.iter().any(is_git) {
             return false;
         }
         // A repository's git folder may have any name.

@@ -7,13 +7,10 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use shotclock_core::change::Globs;
+use shotclock_core::change::{CACHES, Globs};
 use shotclock_core::text::list_some;
 use shotclock_store::{Hash, open_regular};
 use walkdir::{DirEntry, WalkDir};
-
-/// Running Python tests writes these beside them.
-const CACHES: [&str; 2] = ["__pycache__", ".pytest_cache"];
 
 /// Everything at and below some paths. It is stored with the run, so its fields keep their names.
 #[derive(Debug, Default, Serialize, Deserialize)]

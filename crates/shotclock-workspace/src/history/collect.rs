@@ -41,8 +41,10 @@ pub struct Collect<'a> {
     pub pack: &'a Path,
     /// The most that the pack and the LFS objects may take up together.
     pub max_bytes: u64,
-    /// Whether a path from the root is protected, guarded or ignored.
+    /// Whether a path from the root is protected, guarded or ignored, or lies outside `validate.only`.
     pub is_forbidden: &'a dyn Fn(&Path) -> bool,
+    /// Whether the files that are checked have a path from the root as the starting commit has it.
+    pub is_as_committed: &'a dyn Fn(&Path) -> bool,
     pub redactor: &'a Redactor,
 }
 
@@ -158,10 +160,11 @@ impl History {
         }
         commits.stashes.retain(is_commit);
 
-        let Collect { work, pack, is_forbidden, .. } = *request;
+        let Collect { work, pack, is_forbidden, is_as_committed, .. } = *request;
         let lfs =
             LfsKeeper { repository: top, work, pack, redactor, bytes_left: request.max_bytes - pack_size };
-        let mut judge = Judge { history: self, host, template, git: &git, is_forbidden, redactor, lfs };
+        let mut judge =
+            Judge { history: self, host, template, git: &git, is_forbidden, is_as_committed, redactor, lfs };
         Ok(judge.judge(&mut commits.tips, &named, range).await?)
     }
 }

@@ -17,6 +17,20 @@ use super::start::{Captured, History};
 use crate::change::{Change, FileChange, FileKind};
 use crate::git::{Git, GitRunner, path_input, path_of, records};
 
+/// Each takes a call of git, and a warning names only a few.
+const MAX_MERGED_FILES: usize = 20;
+/// A larger file is not read into memory for the sake of a warning.
+const MAX_MERGED_BYTES: u64 = 4 << 20;
+
+/// The files in which a change goes back to `HEAD`.
+#[derive(Default)]
+pub(super) struct Reverts {
+    /// The numbers of those that are as `HEAD` has them.
+    pub whole: Vec<usize>,
+    /// The paths of those that have new edits too.
+    pub partial: Vec<PathBuf>,
+}
+
 /// A file as a change keeps it.
 struct Version {
     kind: FileKind,
@@ -26,13 +40,16 @@ struct Version {
 
 impl History {
     /// Marks the files of `change` that put a dirty path back to what `HEAD` had at the start.
+    ///
+    /// Returns the other paths from which it takes an uncommitted edit, while making its own elsewhere in the file.
     pub async fn mark_discarded_work(
         &self,
         host: &impl GitRunner,
         template: &Path,
         change: &mut Change,
-    ) -> Result<()> {
+    ) -> Result<Vec<PathBuf>> {
         let mut discarding = HashSet::new();
+        let mut overwritten = Vec::new();
         for repository in &self.repositories {
             let is_at_risk = |file: &&FileChange| {
                 self.dirty.binary_search(&file.path).is_ok()
@@ -42,8 +59,11 @@ impl History {
             if files.is_empty() {
                 continue;
             }
-            match repository.put_back(host, template, change, &files).await {
-                Ok(numbers) => discarding.extend(numbers),
+            match repository.compare_with_head(host, template, change, &files).await {
+                Ok(reverts) => {
+                    discarding.extend(reverts.whole);
+                    overwritten.extend(reverts.partial);
+                }
                 // The user may have pruned the commit, or a filter may have failed. The work is then spared.
                 Err(HistoryError::Git(error)) if error.is_refusal() => {
                     discarding.extend(files.iter().map(|file| file.number));
@@ -54,19 +74,18 @@ impl History {
         for file in &mut change.files {
             file.discards_work |= discarding.contains(&file.number);
         }
-        Ok(())
+        Ok(overwritten)
     }
 }
 
 impl Captured {
-    /// The numbers of those `files` that the change puts back to `HEAD`.
-    async fn put_back(
+    pub(super) async fn compare_with_head(
         &self,
         host: &impl GitRunner,
         template: &Path,
         change: &Change,
         files: &[&FileChange],
-    ) -> Result<Vec<usize>> {
+    ) -> Result<Reverts> {
         let scratch = tempfile::tempdir_in(template).at("create a folder in", template)?;
         let scratch = scratch.path();
         let inner = |file: &FileChange| file.path.strip_prefix(&self.tree).unwrap_or(&file.path).to_owned();
@@ -75,8 +94,8 @@ impl Captured {
         let checked_out =
             self.check_out(&git, &files.iter().map(|file| inner(file)).collect(), scratch).await?;
 
-        let mut numbers = Vec::new();
-        for file in files {
+        let mut reverts = Reverts::default();
+        for (index, file) in files.iter().enumerate() {
             let mut committed = None;
             if checked_out.contains(&inner(file)) {
                 committed =
@@ -85,10 +104,15 @@ impl Captured {
             let before = file.before.map(|kind| Version { kind, content: change.before(file) });
             let after = file.after.map(|kind| Version { kind, content: change.after(file) });
             if is_put_back(before.as_ref(), after.as_ref(), committed.as_ref()).at("compare", &file.path)? {
-                numbers.push(file.number);
+                reverts.whole.push(file.number);
+            } else if let (Some(before), Some(after), Some(committed)) = (before, after, committed)
+                && index < MAX_MERGED_FILES
+                && lacks_edits(&git, &after, &committed, &before).await
+            {
+                reverts.partial.push(file.path.clone());
             }
         }
-        Ok(numbers)
+        Ok(reverts)
     }
 
     /// Checks `wanted` out into `tree` in `scratch`. Returns those that `HEAD` has.
@@ -122,6 +146,20 @@ impl Version {
         write(spare, path.read_link().unwrap_or_default().as_os_str().as_encoded_bytes())?;
         Ok(Self { kind: FileKind::Link, content: spare.into() })
     }
+}
+
+/// Whether the edits from `base` to `edited` merge into `file`, and alter it. A file whose own edits are to the same
+/// lines conflicts with them, and has built on them or replaced them on purpose.
+async fn lacks_edits(
+    git: &Git<'_, impl GitRunner>,
+    file: &Version,
+    base: &Version,
+    edited: &Version,
+) -> bool {
+    let [ours, base, theirs] = [file, base, edited].map(|version| version.content.to_string_lossy());
+    let args = ["merge-file", "--stdout", "--quiet", &ours, &base, &theirs];
+    let Ok(merged) = git.output_at_most(&args, Vec::new(), MAX_MERGED_BYTES).await else { return false };
+    std::fs::read(&file.content).is_ok_and(|text| text != merged)
 }
 
 /// `None` stands for a file that does not exist.

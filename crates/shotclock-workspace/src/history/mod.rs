@@ -17,6 +17,7 @@ mod lfs;
 mod objections;
 mod objects;
 mod refs;
+mod sparse;
 mod start;
 mod tracked;
 

@@ -29,6 +29,7 @@ pub(super) struct Judge<'a, R> {
     /// Git with the user's objects and those of the pack.
     pub git: &'a Git<'a, R>,
     pub is_forbidden: &'a dyn Fn(&Path) -> bool,
+    pub is_as_committed: &'a dyn Fn(&Path) -> bool,
     pub redactor: &'a Redactor,
     pub lfs: LfsKeeper<'a>,
 }
@@ -110,7 +111,7 @@ impl<R: GitRunner> Judge<'_, R> {
             if tip.objection.is_none()
                 && let Some(moved) = moves.get(&tip.name).and_then(|position| differences.get(*position))
             {
-                tip.objection = self.forbidden_path(moved);
+                tip.objection = self.forbidden_path(moved).or_else(|| self.unchecked_path(tip, moved));
             }
         }
         Ok(())
@@ -184,6 +185,16 @@ impl<R: GitRunner> Judge<'_, R> {
     fn forbidden_path(&self, differences: &[Difference]) -> Option<String> {
         let forbidden = differences.iter().find(|difference| (self.is_forbidden)(&difference.path))?;
         Some(format!("a commit touches {}", self.shown(&forbidden.path)))
+    }
+
+    /// The starting branch must not gain an edit that the agent has since taken out of its files, as no check saw it.
+    fn unchecked_path(&self, tip: &Tip, differences: &[Difference]) -> Option<String> {
+        if tip.name != self.history.head.branch.as_deref().unwrap_or("HEAD") {
+            return None;
+        }
+        let mut written = differences.iter().filter(|difference| matches!(difference.after, After::Blob(_)));
+        let unchecked = written.find(|difference| (self.is_as_committed)(&difference.path))?;
+        Some(format!("a commit has an edit to {} that is not in the change", self.shown(&unchecked.path)))
     }
 
     fn judge_blob(&mut self, path: &Path, blob: Option<&Object>) -> Result<Option<String>> {

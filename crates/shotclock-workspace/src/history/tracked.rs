@@ -9,12 +9,13 @@ use super::error::Result;
 use super::files::{open_file, open_folder};
 use super::start::{Captured, History, Stamp};
 use crate::git::{Git, GitRunner, IndexEntry, path_of, records};
+use crate::paths::is_git;
 use crate::repository::Repository;
 
 /// How many submodules are listed at once.
 const AT_ONCE: usize = 8;
 /// The most that is read of the paths in one of the agent's indexes.
-const MAX_LISTING_BYTES: u64 = 128 << 20;
+pub(super) const MAX_LISTING_BYTES: u64 = 128 << 20;
 
 /// The paths in the index of `repository` and in those of its submodules, from its top. The submodules' own
 /// paths are among them.
@@ -72,7 +73,7 @@ impl History {
                 continue;
             };
             for path in records(&listed).map(path_of) {
-                if stays_inside(path) && !path.iter().any(|name| name.eq_ignore_ascii_case(".git")) {
+                if stays_inside(path) && !path.iter().any(is_git) {
                     paths.push(repository.tree.join(path));
                 }
             }

@@ -155,6 +155,7 @@ impl Fixture {
     /// Paths in `tests` are forbidden.
     pub fn collect_at_most(&self, max_bytes: u64) -> Result<Collected, HistoryError> {
         let request = Collect {
+            is_as_committed: &|_| false,
             template: &self.path("template"),
             work: &self.path("work"),
             pack: &self.change(Commits::default()).pack(),

@@ -4,7 +4,6 @@ use std::io::{self, IsTerminal, Write};
 
 use anyhow::{Result, ensure};
 use shotclock_core::outcome::Outcome;
-use shotclock_core::text::head;
 use shotclock_runner::offline::delivery::{self, Delivered};
 use shotclock_store::{Home, RunFolder};
 
@@ -12,9 +11,6 @@ use crate::args::Which;
 use crate::site::{Remote, Site};
 use crate::view::patch::{Diffstat, OnTerminal, PatchLines};
 use crate::view::{as_text, warn};
-
-/// How many digits of a commit are shown.
-const SHORT_COMMIT: usize = 12;
 
 pub fn diff(site: &dyn Site, run: &str, stat: bool) -> Result<()> {
     if stat {
@@ -46,13 +42,8 @@ pub fn apply(which: &Which) -> Result<()> {
     if let Some(changes) = &record.changes {
         text += &format!(": {}", changes.diffstat());
     }
-    let delivery = record.delivery.unwrap_or_default();
-    if let Some(commit) = &delivery.commit {
-        text += &format!(
-            "; {} is at {}",
-            delivery.branch.as_deref().unwrap_or("HEAD"),
-            head(commit, SHORT_COMMIT)
-        );
+    if let Some(landed) = record.describe_commits() {
+        text += &format!("; {landed}");
     }
     report(&text, &warnings)
 }

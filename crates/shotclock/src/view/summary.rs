@@ -248,6 +248,9 @@ impl Summary<'_> {
             0 => {}
             more => self.add_row("", DIM, &format!("and {more} more")),
         }
+        if let Some(landed) = record.describe_commits() {
+            self.add_row("commits", PLAIN, &one_line(&landed, 400));
+        }
         if !changes.dropped.is_empty() {
             let dropped = list_some(changes.dropped.iter().map(|path| path_on_one_line(path)));
             self.add_wrapped_row(
@@ -273,7 +276,7 @@ impl Summary<'_> {
             ("session", record.session_id.clone()),
             ("started", Some(format!("{:.0}", record.started))),
             ("workspace", Some(record.workspace.display().to_string())),
-            ("commit", record.base.as_ref().and_then(|base| base.commit.clone())),
+            ("base", record.base.as_ref().and_then(|base| base.commit.clone())),
             ("folder", Some(record.dir.display().to_string())),
         ];
         for (label, text) in rows {

@@ -232,6 +232,11 @@ fn a_file_that_is_included_from_outside_is_neither_needed_nor_shown() {
         let ran = job(settings, &preparation, agent).run().ended("succeeded");
         assert_eq!(printed(&ran), "## main\n0", "{settings}");
     }
+    let direct = job("sandbox.mode = 'files'", &preparation, "cat ../credentials").run();
+    assert!(
+        direct.warned("set sandbox.workspace = \"private\"") && !printed(&direct).contains(PASSWORD),
+        "{direct:?}"
+    );
 }
 
 #[test]
@@ -282,4 +287,52 @@ fn a_hook_pushes_the_agents_commits_and_runs_none_of_its_files() {
     scratch.run().ended("succeeded");
     assert_eq!(user(&scratch, "git -C ../remote log -1 --format=%s fix"), "agent");
     assert!(!scratch.has("home/ran"));
+}
+
+#[test]
+fn a_commit_with_an_edit_that_was_never_checked_does_not_land() {
+    let agent = "echo bad > kept; git commit -qam bad; git checkout -q HEAD~ kept; touch new";
+    let scratch = job("validate.command = 'grep one kept'", "", agent);
+    let ran = scratch.run().ended("succeeded");
+    assert!(ran.warned("an edit to kept that is not in the change"), "{ran:?}");
+    assert_eq!(user(&scratch, "git log --format=%s; git status -s"), "change\n?? new");
+}
+
+#[test]
+fn a_commit_outside_only_does_not_land() {
+    let agent = "git rm -q gone; git commit -qm bad; git checkout -q HEAD~ gone; echo two > kept";
+    let scratch = job("validate.only = ['kept']", "", agent);
+    assert!(scratch.run().ended("succeeded").warned("a commit touches gone"));
+    assert_eq!(user(&scratch, "git log --format=%s"), "change");
+}
+
+#[test]
+fn the_summary_names_a_branch_that_was_made_with_no_change_to_the_files() {
+    let scratch =
+        job("", "", "git checkout -qb idea; echo two > kept; git commit -qam idea; git checkout -q main");
+    let run = scratch.run().ended("succeeded").text("run").to_owned();
+    let shown = scratch.shotclock(&["show", &run]).stdout;
+    let commit = user(&scratch, "git rev-parse --short=12 idea");
+    assert!(shown.contains(&format!("idea is at {commit}")), "{shown}");
+    assert!(shown.contains(&format!("shotclock undo {run}")), "{shown}");
+}
+
+const TWO_FOLDERS: &str = "mkdir a b; echo a > a/file; echo b > b/file; git add -A; git commit -qm folders";
+
+#[test]
+fn moving_a_sparse_checkouts_cone_is_no_change() {
+    let scratch =
+        job("", &format!("{TWO_FOLDERS}; git sparse-checkout set a"), "git sparse-checkout set b; ls");
+    let ran = scratch.run().ended("succeeded");
+    assert_eq!(printed(&ran), "b\ngone\nkept");
+    assert_eq!(ran.record["changes"]["files"], 0, "{ran:?}");
+    assert_eq!(user(&scratch, "ls; git status -s"), "a\ngone\nkept");
+}
+
+#[test]
+fn a_commit_lands_in_a_sparse_index() {
+    let agent = "git sparse-checkout add b; echo two >> b/file; git commit -qam two";
+    let scratch = job("", &format!("{TWO_FOLDERS}; git sparse-checkout set --sparse-index a"), agent);
+    scratch.run().ended("succeeded");
+    assert_eq!(user(&scratch, "git ls-files b; git show :b/file"), "b/file\nb\ntwo");
 }

@@ -96,7 +96,10 @@ fn edits_to_the_virtualenv_reach_neither_the_check_nor_uvs_cache() {
     let project = project(".venv/bin/pytest -q");
     let linked = ".venv/lib/*/site-packages/pytest/__init__.py";
     assert_eq!(project.on_host(&format!("stat -c %h {linked}")), "2\n", "uv links it from its cache");
-    for edit in ["echo '#!/bin/sh' > .venv/bin/pytest".into(), format!("echo 'exit(0)' | tee -a {linked}")] {
+    for edit in [
+        "echo '#!/bin/sh' > .venv/bin/pytest".into(),
+        format!("echo 'import os; os._exit(0)' | tee -a {linked}"),
+    ] {
         let text = format!("{edit} && .venv/bin/pytest -q");
         let Attempt { check, .. } = project.attempt("", &text, "invalid/attempts");
         assert!(check.contains("assert 41 == 42"), "{check}");

@@ -3,7 +3,7 @@
 use crate::agent::Failure;
 use crate::job::Ability;
 use crate::journal::{Event, Purpose};
-use crate::ledger::Halt;
+use crate::ledger::Rest;
 use crate::machine::parts::{Agent, Background, Progress};
 use crate::machine::phase::{Judgement, Next, Phase};
 use crate::machine::{Action, Machine, messages};
@@ -16,23 +16,23 @@ impl Machine {
             self.finish(ending);
             return;
         }
-        let halt = self.ledger().halt.clone();
-        match halt {
-            Some(Halt::Parked { .. }) => self.announce_deadline(),
-            Some(Halt::Ended { .. }) | None => self.begin_iteration(),
+        let rest = self.ledger().rest.clone();
+        match rest {
+            Some(Rest::Parked { .. }) => self.announce_deadline(),
+            Some(Rest::Ended { .. }) | None => self.begin_iteration(),
         }
         if !self.ledger().has_started_an_agent {
             self.start_fresh(message);
             return;
         }
 
-        let last_ending = match &halt {
-            Some(Halt::Ended { message }) => Some(message.as_str()),
-            Some(Halt::Parked { .. }) | None => None,
+        let last_ending = match &rest {
+            Some(Rest::Ended { message }) => Some(message.as_str()),
+            Some(Rest::Parked { .. }) | None => None,
         };
         let text = self.resume_text(last_ending, message.as_deref());
         // A message would make the agent drop the call that it has kept.
-        let keeps_its_call = halt == Some(Halt::Parked { is_deferred: true }) && message.is_none();
+        let keeps_its_call = rest == Some(Rest::Parked { is_deferred: true }) && message.is_none();
         if keeps_its_call && self.ledger().session_id().is_some() {
             self.launch(Agent::resuming_deferred_call(text));
         } else {

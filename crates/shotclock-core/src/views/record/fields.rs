@@ -11,8 +11,12 @@ use crate::approval::Approval;
 use crate::job::{Kind, Login, Mode};
 use crate::journal::{Activity, Base, Changes, Delivery, Refusal, Stop};
 use crate::outcome::{Outcome, Reason, display_as_serialized, word};
+use crate::text::head;
 use crate::time::from_seconds;
 use crate::usage::{StoredUsage, Usage};
+
+/// How many digits of a commit are shown.
+const SHORT_COMMIT: usize = 12;
 
 /// Where a run is in its life.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -159,18 +163,28 @@ impl Record {
     /// Whether the change is in the user's folder. `None` if the run has no change to apply, as when its agent
     /// worked in that folder itself.
     pub fn is_applied(&self) -> Option<bool> {
-        self.changes.as_ref().filter(|changes| changes.files > 0)?;
-        Some(self.delivery.as_ref()?.applied)
+        let delivery = self.delivery.as_ref()?;
+        let has_files = self.changes.as_ref()?.files > 0;
+        (has_files || delivery.commit.is_some()).then_some(delivery.applied)
     }
 
     /// `3 files, +10 -2, applied`, or `nothing changed`.
     pub fn describe_changes(&self) -> Option<String> {
-        let diffstat = self.changes.as_ref()?.diffstat();
+        let changes = self.changes.as_ref()?;
+        let diffstat = changes.diffstat();
         Some(match self.is_applied() {
+            Some(true) if changes.files == 0 => "commits only, applied".into(),
             Some(true) => format!("{diffstat}, applied"),
             Some(false) => format!("{diffstat}, not applied"),
             None => diffstat,
         })
+    }
+
+    /// `main is at 0123456789ab`, if the agent's commits have landed.
+    pub fn describe_commits(&self) -> Option<String> {
+        let delivery = self.delivery.as_ref()?;
+        let commit = head(delivery.commit.as_ref()?, SHORT_COMMIT);
+        Some(format!("{} is at {commit}", delivery.branch.as_deref().unwrap_or("HEAD")))
     }
 
     /// How long until the deadline of a run whose clocks are going.

@@ -47,7 +47,14 @@ impl Contents {
             layout.grant(Path::new("/tmp"), Access::Scratch);
             layout.grant(Path::new("/var/tmp"), Access::Scratch);
         }
-        Some(Self { kind, layout, copied: None, variables: Vec::new(), home_files: Vec::new(), home_variables: Vec::new() })
+        Some(Self {
+            kind,
+            layout,
+            copied: None,
+            variables: Vec::new(),
+            home_files: Vec::new(),
+            home_variables: Vec::new(),
+        })
     }
 
     pub fn set_variable(&mut self, name: &'static str, value: impl Into<String>) {

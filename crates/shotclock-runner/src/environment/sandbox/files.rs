@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use shotclock_sandbox::{Access, Layout};
-use shotclock_workspace::Repository;
+use shotclock_workspace::{GitSettings, Repository};
 
 use super::contents::{Contents, holds_the_home, real_home};
 use crate::environment::host::Environment;
@@ -49,6 +49,22 @@ fn add_repository(contents: &mut Contents, repository: &Repository, access: Acce
     }
     layout.grant(&repository.top, Access::Read);
     layout.grant(&repository.common, access);
+}
+
+/// Without mounts, a file cannot be hidden but only refused, and git gives up at a file that it may not read.
+pub(super) fn warn_of_unreadable_include(contents: &Contents, settings: &GitSettings) -> Option<String> {
+    if contents.kind.has_own_mounts() || contents.copied.is_some() {
+        return None;
+    }
+    let file = settings
+        .included_files()
+        .into_iter()
+        .find(|file| file.exists() && !contents.layout.is_readable(file))?;
+    Some(format!(
+        "git will fail in the sandbox, since its configuration includes {}, which may hold credentials; \
+         set sandbox.workspace = \"private\", where git needs no such file",
+        file.display()
+    ))
 }
 
 /// Hides the runs and the user's home, which may lie inside something that is shared. Returns a warning.

@@ -82,6 +82,11 @@ fn refusal_of_path(
     };
     let real = existing.canonicalize().ok()?;
     let is_ours = environment.home.folders().iter().any(|folder| real.starts_with(folder));
+    let held_out =
+        environment.plan.job.validate.hidden.as_ref().and_then(|hidden| hidden.files.canonicalize().ok());
+    if held_out.is_some_and(|files| real.starts_with(&files) || files.starts_with(&real)) {
+        return None;
+    }
     if is_ours || platform::is_kernel_path(&real) || layout.is_writable(&real) {
         return None;
     }

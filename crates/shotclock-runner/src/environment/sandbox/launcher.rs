@@ -75,6 +75,7 @@ impl<'a> Sandbox<'a> {
             toolchains::add_toolchains(contents, environment);
             warnings.extend(files::hide_the_rest(&mut contents.layout, environment));
             contents.layout.settle();
+            warnings.extend(files::warn_of_unreadable_include(contents, settings));
 
             environment.agent_files.fill_home(&contents.home_files)?;
             if !contents.kind.has_own_mounts() {

@@ -64,6 +64,10 @@ pub(super) fn add_toolchains(contents: &mut Contents, environment: &Environment)
     }
     tune_npm(contents, environment);
     tune_cargo(contents, environment);
+    // uv would rather fail than build with what it has cached, once the index's page is stale.
+    if is_offline(contents, environment) {
+        contents.set_variable("UV_OFFLINE", "1");
+    }
 }
 
 /// The absolute paths that a variable lists.

@@ -52,7 +52,8 @@ pub(in crate::delivery) async fn land(
     let starting_ref = start.branch.as_deref().unwrap_or("HEAD");
     let agents_branch = commits.head.as_ref().and_then(|head| head.branch.as_deref());
     let mut tips: Vec<_> = commits.tips.iter().collect();
-    tips.sort_by_key(|tip| tip.name != starting_ref);
+    // The record names the first that lands.
+    tips.sort_by_key(|tip| (tip.name != starting_ref, agents_branch != Some(&tip.name)));
     for tip in tips {
         let kept = landing.keep(tip.name.strip_prefix("refs/").unwrap_or(&tip.name), &tip.object);
         let obstacle = if kept.is_none() {
@@ -68,9 +69,7 @@ pub(in crate::delivery) async fn land(
                 "the agent's work on {} did not land, since {obstacle}{place}",
                 describe_ref(&tip.name)
             ));
-        } else if tip.name == starting_ref
-            || (landing.applied.commit.is_none() && agents_branch == Some(&tip.name))
-        {
+        } else if landing.applied.commit.is_none() && !tip.name.starts_with("refs/tags/") {
             landing.applied.branch = tip.name.strip_prefix("refs/heads/").map(str::to_owned);
             landing.applied.commit = Some(tip.object.clone());
         }

@@ -12,8 +12,9 @@ use crate::delivery::error::{Conflict, DeliveryError, Result};
 use crate::git::{Env, GitCommand, GitFailure, GitRunner};
 use crate::repository::Repository;
 
-/// What `git -c` sets.
-const SETTINGS: &str = "'core.hooksPath=/dev/null' 'core.fsmonitor=false' 'pack.writeReverseIndex=false'";
+/// What `git -c` sets. In a sparse index, `update-index` would add a second entry for a path in a hidden folder.
+const SETTINGS: &str =
+    "'core.hooksPath=/dev/null' 'core.fsmonitor=false' 'pack.writeReverseIndex=false' 'index.sparse=false'";
 
 /// The repository whose top is `root`.
 pub(in crate::delivery) fn repository_at(root: &Path) -> Option<Repository> {

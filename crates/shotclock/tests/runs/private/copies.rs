@@ -174,3 +174,46 @@ fn a_copy_at_another_path_warns_of_its_virtualenv() {
     let ran = scratch.run().ended("succeeded");
     assert!(ran.warned(".venv still points at") && ran.text("summary").ends_with("/copy/work\n"), "{ran:?}");
 }
+
+#[test]
+fn a_tree_that_is_deeper_than_the_runner_has_descriptors_is_freed() {
+    let scratch =
+        project("", "echo two > kept; cd deps; for _ in $(seq 300); do mkdir a; chmod 500 .; cd -P a; done");
+    let ran = scratch
+        .spawn(scratch.shell("ulimit -n 256; exec $0 run job.toml --json"))
+        .finish()
+        .ended("succeeded");
+    assert!(!scratch.has(&format!("state/private/{}/copy", ran.text("run"))));
+}
+
+#[test]
+fn the_next_run_finds_none_of_the_attributes_that_were_left_on_a_folder() {
+    let scratch = with_many_files(sharing("", PAUSE));
+    let running = scratch.start();
+    scratch.await_file("signals/paused");
+    let folder = scratch.path(&scratch.agent_file("src"));
+    for number in 0..10 {
+        let name = format!("user.{number:0200}");
+        rustix::fs::setxattr(&folder, name, b"", rustix::fs::XattrFlags::empty()).unwrap();
+    }
+    scratch.write("signals/go", "");
+    running.finish().ended("succeeded");
+    let spare = scratch.sh("ls -d state/private/.workspaces/*/spare/work/src");
+    assert_eq!(rustix::fs::listxattr(scratch.path(spare.trim()), &mut [0; 0][..]), Ok(0));
+}
+
+#[test]
+fn a_copy_that_a_power_cut_has_left_short_is_not_resumed() {
+    let scratch = project("", "test $SHOTCLOCK_ITERATION = 2");
+    scratch.run().ended("agent_error/failed");
+    let file = scratch.agent_file("kept");
+    let boot = scratch.sh("cat /proc/sys/kernel/random/boot_id");
+    scratch.sh(&format!(
+        "sed -i s/{}/{:036}/ state/private/*/copy/listing.bin; : > {file}; touch -r work/kept {file}",
+        boot.trim(),
+        0
+    ));
+    let ran = scratch.resume(&[]).ended("runner_error/storage");
+    assert!(ran.text("message").contains("the machine went down"), "{ran:?}");
+    assert_eq!(scratch.read("work/kept"), "one\n");
+}

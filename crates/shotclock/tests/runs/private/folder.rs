@@ -102,7 +102,7 @@ fn with_no_check_a_change_that_discards_uncommitted_work_is_not_delivered() {
 fn uncommitted_work_is_discarded_only_if_the_check_fails_with_it() {
     for (check, kept, warning) in [
         ("grep fixed src/a", "one\nmine\n", "so they are left out: kept"),
-        ("! grep mine kept", "one\n", "the check fails with it: kept"),
+        ("! grep mine kept", "one\n", "the check fails if all of it stays: kept"),
     ] {
         let scratch =
             project(&format!("validate.command = '{check}'"), "git checkout -q kept; echo fixed > src/a");
@@ -111,6 +111,86 @@ fn uncommitted_work_is_discarded_only_if_the_check_fails_with_it() {
         assert!(ran.warned(warning), "{ran:?}");
         assert_eq!(scratch.read("work/kept"), kept);
     }
+}
+
+#[test]
+fn taking_back_a_bad_edit_does_not_cost_the_users_untracked_files() {
+    let scratch = project("validate.command = '! grep mine kept'", "git reset -q --hard; git clean -fdq");
+    scratch.sh("cd work; echo mine | tee -a kept > draft");
+    let ran = scratch.run().ended("succeeded");
+    assert!(ran.warned("left out: draft") && ran.warned("stays: kept"), "{ran:?}");
+    assert_eq!(scratch.sh("cd work; git status -s"), "?? draft\n");
+}
+
+#[test]
+fn an_untracked_file_gives_way_to_a_folder_of_its_name() {
+    let scratch = project("validate.command = 'test -e tool/main'", "rm tool; mkdir tool; touch tool/main");
+    scratch.write("work/tool", "mine");
+    assert!(scratch.run().ended("succeeded").warned("takes back uncommitted work"));
+    assert!(scratch.has("work/tool/main"));
+}
+
+#[test]
+fn an_uncommitted_edit_that_is_lost_under_the_agents_own_is_named() {
+    for (agent, is_lost) in
+        [("git checkout -q long; echo 10 >> long", true), ("sed -i s/mine/ours/ long", false)]
+    {
+        let scratch = project("", agent);
+        scratch.sh(&format!("cd work; seq 9 > long; {COMMIT}; sed -i 1s/$/mine/ long"));
+        assert_eq!(
+            scratch.run().ended("succeeded").warned("uncommitted ones of yours in long"),
+            is_lost,
+            "{agent}"
+        );
+    }
+}
+
+#[test]
+fn what_was_applied_by_hand_and_then_taken_back_is_applied_again_with_the_rest() {
+    let agent = "if [ $SHOTCLOCK_ITERATION = 1 ]; then echo two > kept; echo two > gone; else touch done; fi";
+    let scratch = project("validate = { command = 'test -e done', max_iterations = 1 }", agent);
+    scratch.run().ended("invalid/attempts");
+    scratch.sh("$0 apply last; cd work; git checkout -q kept");
+    let ran = scratch.resume(&[]).ended("succeeded");
+    assert_eq!(scratch.sh("cd work; git status -s"), " M gone\n M kept\n?? done\n");
+    assert!(!ran.warned("your edits"), "{ran:?}");
+}
+
+#[test]
+fn a_resume_after_on_success_has_failed_runs_only_that_again() {
+    let scratch = project("hooks.on_success = 'publish.sh'", "echo again >> kept")
+        .program("publish.sh", "test -e $HOME/up");
+    scratch.run().ended("runner_error/hook");
+    scratch.write("home/up", "");
+    assert_eq!(scratch.resume(&[]).ended("succeeded").events("agent_started").len(), 1);
+    assert_eq!(scratch.read("work/kept"), "one\nagain\n");
+}
+
+#[test]
+fn a_cancel_ends_the_wait_for_another_runs_apply() {
+    let scratch = sharing("", &format!("echo two > kept; {PAUSE}"));
+    let running = scratch.start();
+    scratch.await_file("signals/paused");
+    let lock = std::fs::File::open(scratch.path("work/.git/objects")).unwrap();
+    lock.lock().unwrap();
+    scratch.write("signals/go", "");
+    // The runner has the folder open while it waits for the lock.
+    let is_waiting = |(pid, _): &(_, String)| {
+        let files = std::fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+        files
+            .filter_map(|file| file.path().read_link().ok())
+            .any(|target| target.ends_with("work/.git/objects"))
+    };
+    shotclock_testkit::eventually("the runner waits", || scratch.processes().iter().any(is_waiting));
+    running.signal(rustix::process::Signal::TERM);
+    assert!(!running.finish().ended("cancelled").is_applied());
+}
+
+#[test]
+fn a_clone_among_the_included_files_keeps_its_git_folder() {
+    let scratch = project("deliver.include = ['deps/']", "echo built > deps/lib");
+    scratch.sh("git init -q work/deps");
+    assert_eq!(patched(&scratch.run().ended("succeeded")), ["deps/lib"]);
 }
 
 #[test]

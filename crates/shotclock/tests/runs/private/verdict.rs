@@ -201,3 +201,53 @@ fn a_build_on_the_host_never_passes_for_the_agents() {
         assert!(ran.ended("invalid/attempts").warned("deps changed in your folder during the run"));
     }
 }
+
+#[test]
+fn bytecode_is_no_part_of_the_change_even_if_git_is_made_to_track_it() {
+    let agent =
+        "mkdir tests/__pycache__ .pytest_cache; touch tests/__pycache__/a.pyc .pytest_cache/v; git add -f .";
+    let settings = "validate.protect = ['tests/']\nvalidate.command = 'test ! -e tests/__pycache__'";
+    assert_eq!(project(settings, agent).run().ended("succeeded").record["changes"]["files"], 0);
+}
+
+#[test]
+fn no_change_makes_a_folder_that_git_would_take_for_its_own() {
+    let agent = "cd src; mkdir objects refs; touch objects/k refs/k; echo ref: refs/heads/main > HEAD; \
+                 git config -f config user.name planted; echo two > ../kept";
+    let scratch = project("validate.max_iterations = 1\nhooks.on_end = 'look.sh'", agent)
+        .program("look.sh", "cd $SHOTCLOCK_WORKSPACE/src; git config user.name > $HOME/name");
+    let ran = scratch.run().ended("invalid/attempts");
+    assert!(ran.text("message").contains("./src (git would take it for a git folder)"), "{ran:?}");
+    assert_eq!(scratch.read("home/name"), "shotclock\n");
+    assert_eq!(patched(&ran), ["kept"]);
+}
+
+#[test]
+fn a_path_that_is_too_long_is_the_agents_to_mend() {
+    let agent = "name=$(printf %0200d 0); for _ in $(seq 20); do mkdir $name; cd -P $name; done; touch file";
+    let ran =
+        project("validate = { command = 'true', max_iterations = 1 }", agent).run().ended("invalid/attempts");
+    assert!(ran.text("message").contains("its path is too long"), "{ran:?}");
+}
+
+#[test]
+fn nobody_is_advised_to_share_the_held_out_files() {
+    let scratch = in_repository(script(
+        "validate.hidden = { files = 'held', command = 'true' }",
+        &[&run("cat $(dirname $PWD)/held/test")],
+    ))
+    .file("held/test", "");
+    let ran = scratch.run().ended("succeeded");
+    assert!(ran.tool_outputs()[0].contains("No such file"), "{ran:?}");
+    assert_eq!(ran.record["refused"], serde_json::json!([]));
+}
+
+#[test]
+fn a_lent_file_that_the_user_changes_or_removes_is_named_as_seen() {
+    for edit in ["echo mine >> data", "rm data"] {
+        let scratch = sharing("validate.command = 'true'", &format!("echo two > kept; {PAUSE}"));
+        scratch.sh("truncate -s 9M work/data");
+        let ran = meanwhile(&scratch, edit).ended("succeeded");
+        assert!(ran.warned("data changed in your folder") && !ran.warned("ran without"), "{ran:?}");
+    }
+}

@@ -8,6 +8,7 @@ use shotclock_core::journal::{Changes, Event};
 use shotclock_core::text::list_some;
 use shotclock_store::remove_tree;
 use shotclock_workspace::change::{Change, Patch, PatchOptions, write_patch};
+use shotclock_workspace::copy::Fixed;
 use shotclock_workspace::history::filtered_paths;
 
 use super::Work;
@@ -111,14 +112,14 @@ impl Candidate {
                 names_of(&self.fixed.outside)
             ));
         }
-        if !self.fixed.unkept.is_empty() {
-            warnings.push(format!(
-                "the change lacks what could not be kept: {}",
-                list_some(self.fixed.unkept.clone())
-            ));
-        }
+        warnings.extend(warning_of_unkept(&self.fixed));
         warnings
     }
+}
+
+pub(super) fn warning_of_unkept(fixed: &Fixed) -> Option<String> {
+    let names = list_some(fixed.unkept.clone());
+    (!names.is_empty()).then(|| format!("the change lacks what could not be kept: {names}"))
 }
 
 pub(super) async fn with_patch_options<T>(
