@@ -176,8 +176,8 @@ fn entries_of(folder: &Path) -> io::Result<HashMap<OsString, DirEntry>> {
 pub(super) fn reset_folder(folder: &Path, mode: u32) -> Result<()> {
     // The runner must be able to fill and to remove every folder.
     fs::set_permissions(folder, Permissions::from_mode(mode & 0o777 | 0o700)).at("write", folder)?;
-    // An empty buffer asks for the length, which fails where there are no attributes.
-    let mut names = vec![0; rustix::fs::llistxattr(folder, &mut [0; 0][..]).unwrap_or(0)];
+    // Some file systems have no attributes.
+    let mut names = vec![0; rustix::fs::llistxattr_query(folder).unwrap_or(0)];
     if !names.is_empty() {
         rustix::fs::llistxattr(folder, &mut names[..]).at("read", folder)?;
     }

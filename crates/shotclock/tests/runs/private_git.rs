@@ -334,5 +334,9 @@ fn a_commit_lands_in_a_sparse_index() {
     let agent = "git sparse-checkout add b; echo two >> b/file; git commit -qam two";
     let scratch = job("", &format!("{TWO_FOLDERS}; git sparse-checkout set --sparse-index a"), agent);
     scratch.run().ended("succeeded");
-    assert_eq!(user(&scratch, "git ls-files b; git show :b/file"), "b/file\nb\ntwo");
+    assert_eq!(
+        user(&scratch, "git status -s; git ls-files -s | grep -c b/file; git show :b/file"),
+        "1\nb\ntwo"
+    );
+    assert_eq!(user(&scratch, "$0 undo last; git status -s; git ls-files -t b"), "S b/file");
 }

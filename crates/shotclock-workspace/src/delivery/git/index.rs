@@ -26,11 +26,13 @@ pub(in crate::delivery) struct IndexEdit {
     pub path: PathBuf,
     pub old: Option<String>,
     pub new: Option<String>,
+    /// A sparse checkout left it out before the apply. Git forgets that once the file is there.
+    pub was_skipped: bool,
 }
 
 impl IndexEdit {
     pub(super) fn reversed(&self) -> Self {
-        Self { path: self.path.clone(), old: self.new.clone(), new: self.old.clone() }
+        Self { old: self.new.clone(), new: self.old.clone(), ..self.clone() }
     }
 }
 
@@ -40,7 +42,7 @@ pub(super) struct Staged {
     pub entries: BTreeMap<PathBuf, String>,
     pub unmerged: BTreeSet<PathBuf>,
     /// Those that a sparse checkout leaves out of the work tree.
-    skipped: BTreeSet<PathBuf>,
+    pub skipped: BTreeSet<PathBuf>,
 }
 
 impl Staged {
@@ -163,14 +165,14 @@ impl<R: GitRunner> IndexSwap<'_, R> {
         let mut removals = Vec::new();
         let mut additions = Vec::new();
         let mut skipped = Vec::new();
-        for IndexEdit { path, old, new } in edits {
+        for IndexEdit { path, old, new, was_skipped } in edits {
             if staged.entries.get(path) != old.as_ref() || staged.unmerged.contains(path) {
                 continue;
             }
             let name = path.as_os_str().as_bytes();
             if let Some(entry) = new {
                 additions.extend([entry.as_bytes(), b"\t", name, b"\0"].concat());
-                if staged.skipped.contains(path) {
+                if *was_skipped || staged.skipped.contains(path) {
                     skipped.extend([name, b"\0"].concat());
                 }
             } else if let Some((_mode, object)) = old.as_ref().and_then(|entry| entry.split_once(' ')) {

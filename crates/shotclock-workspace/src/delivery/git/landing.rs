@@ -172,7 +172,8 @@ impl<R: GitRunner> Landing<'_, R> {
             if old != edit.old {
                 restaged.push(edit.path.clone());
             }
-            self.edits.index.push(IndexEdit { old, ..edit });
+            let was_skipped = staged.skipped.contains(&edit.path);
+            self.edits.index.push(IndexEdit { old, was_skipped, ..edit });
         }
         if !restaged.is_empty() {
             self.warn(format!(
@@ -254,6 +255,7 @@ async fn differences(git: &UserGit<'_, impl GitRunner>, from: &str, to: &str) ->
                 path,
                 old: entry(old_mode, old_object),
                 new: entry(new_mode, new_object),
+                was_skipped: false,
             });
         }
     }

@@ -199,7 +199,7 @@ fn the_next_run_finds_none_of_the_attributes_that_were_left_on_a_folder() {
     scratch.write("signals/go", "");
     running.finish().ended("succeeded");
     let spare = scratch.sh("ls -d state/private/.workspaces/*/spare/work/src");
-    assert_eq!(rustix::fs::listxattr(scratch.path(spare.trim()), &mut [0; 0][..]), Ok(0));
+    assert_eq!(rustix::fs::llistxattr_query(scratch.path(spare.trim())), Ok(0));
 }
 
 #[test]
