@@ -99,21 +99,21 @@ impl CleanChecks<'_, '_> {
         }
         let began = SystemTime::now();
         let before = self.programs.prepare(LOOK, self.work.look_at_origin(None)).await?;
-        if let Some(loan) = &before {
-            self.warn_of_loan(&loan.path);
+        if let Some(lent) = &before {
+            self.warn_of_lent(&lent.path);
         }
         self.run_dated(check, change, if before.is_some() { Dating::Now } else { Dating::Kept }).await?;
 
         let during = self.programs.prepare(LOOK, self.work.look_at_origin(Some(began))).await?;
-        let Some(loan) = during.filter(|loan| loan.sources_were_touched) else { return Ok(()) };
-        self.warn_of_loan(&loan.path);
+        let Some(lent) = during.filter(|lent| lent.sources_were_touched) else { return Ok(()) };
+        self.warn_of_lent(&lent.path);
         self.run_dated(check, change, Dating::Now).await
     }
 
-    fn warn_of_loan(&self, loan: &Path) {
+    fn warn_of_lent(&self, lent: &Path) {
         self.programs.recorder.warn_of([format!(
             "{} changed in your folder during the run, so the check's sources were dated now, to be built again",
-            loan.display()
+            lent.display()
         )]);
     }
 

@@ -14,7 +14,7 @@ use shotclock_workspace::change::Change;
 use shotclock_workspace::delivery::{Applied, Delivery, DeliveryError, acknowledge};
 
 use super::error::{Result, WorkError, on_the_clock};
-use super::keep::names_of;
+use super::names::names_of;
 use super::private::{Candidate, PrivateWork};
 use super::start::lock_folder;
 use crate::cancel::Cancels;

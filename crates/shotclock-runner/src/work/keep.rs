@@ -13,6 +13,7 @@ use shotclock_workspace::history::filtered_paths;
 
 use super::Work;
 use super::error::{Result, on_the_clock};
+use super::names::names_of;
 use super::private::{Candidate, PrivateWork, template_of};
 use crate::blocking::off_thread;
 use crate::cancel::Cancels;
@@ -143,8 +144,4 @@ fn record_patch(recorder: &Recorder, patch: Patch, dropped: &[PathBuf]) {
     }
     let dropped = dropped.iter().map(|path| path.display().to_string());
     recorder.note(Event::Changes(Changes::new(patch.stats, dropped)));
-}
-
-pub(crate) fn names_of<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> String {
-    list_some(paths.into_iter().map(|path| path.display().to_string()))
 }

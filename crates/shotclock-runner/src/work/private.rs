@@ -11,7 +11,7 @@ use shotclock_workspace::copy::{CleanCopy, CleanOptions, Fixed, MaskWatcher, Pri
 use shotclock_workspace::history::{Collect, History, Purpose};
 
 use super::error::Result;
-use super::keep::names_of;
+use super::names::names_of;
 use super::scope::Scope;
 use crate::blocking::{off_thread, stoppable};
 use crate::cancel::Cancels;
@@ -44,7 +44,7 @@ pub(crate) struct Candidate {
 }
 
 /// What has changed in the user's folder that could mislead a check.
-pub(crate) struct ChangedLoan {
+pub(crate) struct ChangedLent {
     pub path: PathBuf,
     /// Whether the host may have built it from other sources than the start's.
     pub sources_were_touched: bool,
@@ -161,15 +161,15 @@ impl PrivateWork {
 
     /// Looks at the user's folder: for sources that have moved, and for something lent that has changed since
     /// `time`, or else since the start.
-    pub async fn look_at_origin(&self, time: Option<SystemTime>) -> Result<Option<ChangedLoan>> {
+    pub async fn look_at_origin(&self, time: Option<SystemTime>) -> Result<Option<ChangedLent>> {
         let copy = self.copy.clone();
-        let (drift, loan) = stoppable(move |stop| {
+        let (drift, lent) = stoppable(move |stop| {
             let drift = copy.drift(stop)?;
-            copy.changed_loan(&drift, time, stop).map(|loan| (drift, loan))
+            copy.changed_lent(&drift, time, stop).map(|lent| (drift, lent))
         })
         .await?;
         self.moved.replace(Some((Instant::now(), drift.moved)));
-        Ok(loan.map(|path| ChangedLoan { path, sources_were_touched: drift.was_touched }))
+        Ok(lent.map(|path| ChangedLent { path, sources_were_touched: drift.was_touched }))
     }
 
     /// Notes the outcome of a judgement: the change that has passed, or none.

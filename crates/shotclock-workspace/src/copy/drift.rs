@@ -14,7 +14,7 @@ use super::private_copy::PrivateCopy;
 use super::workers::Stop;
 
 /// While the user's sources are as they were, only this many entries of each lent folder are looked at.
-const GLANCE_ENTRIES: usize = 2000;
+const SAMPLED_ENTRIES: usize = 2000;
 
 /// How the user's sources differ from the start.
 #[derive(Debug)]
@@ -47,30 +47,30 @@ impl PrivateCopy {
     /// A lent file or folder that has changed on the host since `time`, or else since the start.
     ///
     /// Reading all that is lent takes longer than many a check. What the host builds from untouched sources is
-    /// what the start would give, so then a glance is enough.
-    pub fn changed_loan(
+    /// what the start would give, so then a sample is enough.
+    pub fn changed_lent(
         &self,
         drift: &Drift,
         time: Option<SystemTime>,
         stop: &Stop,
     ) -> Result<Option<PathBuf>> {
         let since = time.map_or(self.listing.taken, as_nanos);
-        let limit = if drift.was_touched { usize::MAX } else { GLANCE_ENTRIES };
-        let mut loans = Vec::new();
+        let limit = if drift.was_touched { usize::MAX } else { SAMPLED_ENTRIES };
+        let mut lent_paths = Vec::new();
         self.listing.top.visit(&mut PathBuf::new(), &mut |path, entry| {
             if matches!(entry, Entry::LentFolder | Entry::LentFile(_)) {
-                loans.push(path.to_owned());
+                lent_paths.push(path.to_owned());
             }
         });
-        for loan in loans {
-            if self.origin.root.join(&loan).symlink_metadata().is_err() && time.is_none() {
-                return Ok(Some(loan));
+        for lent in lent_paths {
+            if self.origin.root.join(&lent).symlink_metadata().is_err() && time.is_none() {
+                return Ok(Some(lent));
             }
-            let walk = WalkDir::new(self.origin.root.join(&loan)).follow_root_links(false);
+            let walk = WalkDir::new(self.origin.root.join(&lent)).follow_root_links(false);
             for entry in walk.into_iter().take(limit).flatten() {
                 stop.check()?;
                 if metadata_of(entry.path()).is_ok_and(|metadata| Stamp::of(&metadata).changed > since) {
-                    return Ok(Some(loan));
+                    return Ok(Some(lent));
                 }
             }
         }

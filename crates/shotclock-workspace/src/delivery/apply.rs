@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use super::applied_log::{AppliedLog, Apply};
 use super::contents::Contents;
 use super::error::{Conflict, Result};
 use super::files::{FileEdit, FilePlan, Merged, Planner, Version, is_same, merge};
 use super::git::land;
-use super::history::{History, Layer};
 use super::target::Target;
 use super::{Applied, Delivery};
 use crate::change::{Change, FileKind};
@@ -22,23 +22,23 @@ pub(super) async fn apply(delivery: &Delivery<'_>, runner: &impl GitRunner) -> R
     }
     target.check_head().await?;
 
-    let (mut history, mut contents) = target.open_history()?;
+    let (mut log, mut contents) = target.open_log()?;
     let change = save(delivery.change, &mut contents)?;
-    let files = plan(&target, &history, &change, &mut contents).await?;
-    let earlier: Vec<_> = history.layers.iter().flat_map(|layer| &layer.git.refs).collect();
+    let files = plan(&target, &log, &change, &mut contents).await?;
+    let earlier: Vec<_> = log.applies.iter().flat_map(|apply| &apply.git.refs).collect();
     let (git, mut applied) = match target.git() {
         Some((git, start)) => land(&git, delivery, start, &earlier).await?,
         None => Default::default(),
     };
     applied.warnings.extend_from_slice(&target.warnings);
 
-    let layer = Layer { files: files.edits(), folders: files.folders(), git: git.clone() };
-    if !history.is_applied() || !layer.files.is_empty() || !layer.git.refs.is_empty() {
-        history.layers.push(layer);
+    let apply = Apply { files: files.edits(), folders: files.folders(), git: git.clone() };
+    if !log.is_applied() || !apply.files.is_empty() || !apply.git.refs.is_empty() {
+        log.applies.push(apply);
     }
-    history.change = change;
-    history.outcome = applied.clone();
-    target.commit(files, git, &contents, history, "apply").await?;
+    log.change = change;
+    log.outcome = applied.clone();
+    target.commit(files, git, &contents, log, "apply").await?;
     Ok(applied)
 }
 
@@ -59,11 +59,11 @@ fn save(change: &Change, contents: &mut Contents) -> Result<Vec<FileEdit>> {
 
 async fn plan(
     target: &Target<'_, impl GitRunner>,
-    history: &History,
+    log: &AppliedLog,
     change: &[FileEdit],
     contents: &mut Contents,
 ) -> Result<FilePlan> {
-    let earlier = by_path(&history.change);
+    let earlier = by_path(&log.change);
     let later = by_path(change);
     let files = target.delivery.change.files.iter();
     let included: BTreeSet<_> =
@@ -94,7 +94,7 @@ async fn plan(
         }
     }
     let mut plan = planner.finish()?;
-    plan.reuse_attributes(&history.original_folders());
+    plan.reuse_attributes(&log.original_folders());
     Ok(plan)
 }
 

@@ -3,12 +3,12 @@
 //! `apply` and `undo` only read: each works out steps for the `files` and for `git`. A `transaction` then
 //! makes all of the steps or none, and `recovery` holds it to that if its process dies.
 
+mod applied_log;
 mod apply;
 mod contents;
 mod error;
 mod files;
 mod git;
-mod history;
 mod lock;
 mod marker;
 mod recovery;
@@ -20,8 +20,8 @@ use std::path::Path;
 
 use shotclock_store::{Home, RunFolder};
 
+pub use self::applied_log::applied;
 pub use self::error::{Conflict, DeliveryError};
-pub use self::history::applied;
 pub use self::marker::{acknowledge, may_need_recovery};
 pub use self::recovery::{Recovered, recover};
 use crate::change::Change;

@@ -4,10 +4,10 @@ use std::path::Path;
 
 use shotclock_store::{Home, RunFolder, json_file, remove_tree};
 
+use super::applied_log::drop_unused;
 use super::error::Result;
 use super::files::Tree;
 use super::git::repository_at;
-use super::history::drop_unused;
 use super::lock::lock_folder;
 use super::marker::marked_runs;
 use super::transaction::{Intent, Reach, Transaction};

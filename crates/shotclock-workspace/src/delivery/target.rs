@@ -5,11 +5,11 @@ use std::path::Path;
 use shotclock_store::{create_private_dir, stays_inside, sync_dir};
 
 use super::Delivery;
+use super::applied_log::{AppliedLog, drop_unused};
 use super::contents::Contents;
 use super::error::{Conflict, DeliveryError, Result};
 use super::files::{FilePlan, Tree};
 use super::git::{GitEdits, UserGit, repository_at};
-use super::history::{History, drop_unused};
 use super::lock::lock_folder;
 use super::recovery::end_all_abandoned;
 use super::transaction::{Intent, Transaction};
@@ -51,16 +51,16 @@ impl<'a, R: GitRunner> Target<'a, R> {
     }
 
     /// What the run has applied here, and the contents that go with it.
-    pub fn open_history(&self) -> Result<(History, Contents)> {
+    pub fn open_log(&self) -> Result<(AppliedLog, Contents)> {
         let run = self.delivery.run;
-        let history = History::load(&History::path(run))?;
-        if history.is_applied() && history.root != self.delivery.root {
-            return Err(DeliveryError::AppliedElsewhere { root: history.root });
+        let log = AppliedLog::load(&AppliedLog::path(run))?;
+        if log.is_applied() && log.root != self.delivery.root {
+            return Err(DeliveryError::AppliedElsewhere { root: log.root });
         }
         create_private_dir(&run.private.undo())?;
         sync_dir(run.private.path())?;
-        let contents = Contents::open(&run.private.undo(), history.catalog.clone())?;
-        Ok((history, contents))
+        let contents = Contents::open(&run.private.undo(), log.catalog.clone())?;
+        Ok((log, contents))
     }
 
     pub async fn check_head(&self) -> Result<()> {
@@ -86,7 +86,7 @@ impl<'a, R: GitRunner> Target<'a, R> {
         files: FilePlan,
         git: GitEdits,
         contents: &Contents,
-        mut next: History,
+        mut next: AppliedLog,
         verb: &str,
     ) -> Result<()> {
         let Delivery { root, home, run, .. } = *self.delivery;

@@ -14,11 +14,11 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use shotclock_store::{At, Home, RunFolder, json_file, remove_tree, sync_dir};
 
+use super::applied_log::AppliedLog;
 use super::contents::Contents;
 use super::error::{DeliveryError, Result, shown};
 use super::files::{FilePlan, Swap, Tree};
 use super::git::{GitEdits, IndexSwap, UserGit, remove_stale_locks, roll_back_refs, update_refs};
-use super::history::History;
 use super::marker;
 use crate::git::GitRunner;
 use crate::repository::Repository;
@@ -29,7 +29,7 @@ pub(super) struct Intent {
     #[serde(with = "crate::paths::as_bytes")]
     pub root: PathBuf,
     pub is_in_git: bool,
-    /// Is in the names of the temporary files, and in the history that the transaction leads to.
+    /// Is in the names of the temporary files, and in the log that the transaction leads to.
     pub token: String,
     pub files: FilePlan,
     pub git: GitEdits,
@@ -52,8 +52,14 @@ pub(super) enum Reach {
 }
 
 impl<R: GitRunner> Transaction<'_, R> {
-    /// Makes every step, and replaces the run's history with `next`. `reason` is for the reflog.
-    pub async fn commit(&self, home: &Home, contents: &Contents, next: &History, reason: &str) -> Result<()> {
+    /// Makes every step, and replaces the run's log with `next`. `reason` is for the reflog.
+    pub async fn commit(
+        &self,
+        home: &Home,
+        contents: &Contents,
+        next: &AppliedLog,
+        reason: &str,
+    ) -> Result<()> {
         let mut reach = Reach::Files;
         let attempt = self.attempt(home, contents, next, reason, &mut reach).await;
         let ended = self.end(reach).await;
@@ -70,7 +76,7 @@ impl<R: GitRunner> Transaction<'_, R> {
         &self,
         home: &Home,
         contents: &Contents,
-        next: &History,
+        next: &AppliedLog,
         reason: &str,
         reach: &mut Reach,
     ) -> Result<()> {
@@ -93,8 +99,8 @@ impl<R: GitRunner> Transaction<'_, R> {
         if let Some(index) = &index {
             index.swap()?;
         }
-        let history = History::path(self.run);
-        Ok(fs::rename(self.next_path(), &history).at("write", &history)?)
+        let log = AppliedLog::path(self.run);
+        Ok(fs::rename(self.next_path(), &log).at("write", &log)?)
     }
 
     /// Ends the transaction from wherever it has stopped. Returns what the user has to be told of a rollback.
@@ -121,7 +127,7 @@ impl<R: GitRunner> Transaction<'_, R> {
             index.clean_up()?;
         }
         self.files().clean_up()?;
-        if History::load(&History::path(self.run))?.token == self.intent.token {
+        if AppliedLog::load(&AppliedLog::path(self.run))?.token == self.intent.token {
             self.files().prune();
         }
         remove_tree(&self.run.private.delivery_intent())?;
@@ -129,7 +135,7 @@ impl<R: GitRunner> Transaction<'_, R> {
     }
 
     async fn roll_back(&self, reach: Reach) -> Result<Vec<String>> {
-        let next = History::load(&self.next_path())?;
+        let next = AppliedLog::load(&self.next_path())?;
         let mut contents = Contents::open(&self.run.private.undo(), next.catalog)?;
         let mut warnings = self.files().roll_back(self.runner, &mut contents).await?;
 

@@ -2,43 +2,43 @@
 
 use std::collections::BTreeMap;
 
+use super::applied_log::AppliedLog;
 use super::contents::Contents;
 use super::error::{DeliveryError, Result};
 use super::files::{FilePlan, Merged, Planner, merge};
 use super::git::retreat;
-use super::history::History;
 use super::target::Target;
 use super::{Delivery, Undone};
 use crate::git::GitRunner;
 
 pub(super) async fn undo(delivery: &Delivery<'_>, runner: &impl GitRunner) -> Result<Undone> {
     let target = Target::lock(delivery, runner).await?;
-    let (history, mut contents) = target.open_history()?;
-    if !history.is_applied() {
+    let (log, mut contents) = target.open_log()?;
+    if !log.is_applied() {
         return Err(DeliveryError::NotApplied);
     }
     target.check_head().await?;
 
-    let applies: Vec<_> = history.layers.iter().map(|layer| &layer.git).collect();
+    let applies: Vec<_> = log.applies.iter().map(|apply| &apply.git).collect();
     let (git, mut undone) = match target.git() {
         Some((git, start)) => retreat(&git, start, &applies).await?,
         None => Default::default(),
     };
     undone.warnings.extend_from_slice(&target.warnings);
-    let files = plan(&target, &history, &mut contents).await?;
-    target.commit(files, git, &contents, History::default(), "undo").await?;
+    let files = plan(&target, &log, &mut contents).await?;
+    target.commit(files, git, &contents, AppliedLog::default(), "undo").await?;
     Ok(undone)
 }
 
 /// Takes the applies back one by one, the newest first, so that the user's edits between them stay.
 async fn plan(
     target: &Target<'_, impl GitRunner>,
-    history: &History,
+    log: &AppliedLog,
     contents: &mut Contents,
 ) -> Result<FilePlan> {
     let mut edits_by_path: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for layer in history.layers.iter().rev() {
-        for edit in &layer.files {
+    for apply in log.applies.iter().rev() {
+        for edit in &apply.files {
             edits_by_path.entry(&edit.path).or_default().push(edit);
         }
     }
@@ -60,6 +60,6 @@ async fn plan(
         }
     }
     let mut plan = planner.finish()?;
-    plan.restore_folders(&target.tree, history.original_folders())?;
+    plan.restore_folders(&target.tree, log.original_folders())?;
     Ok(plan)
 }

@@ -14,7 +14,7 @@ use shotclock_store::{At, remove_tree};
 use super::error::{HistoryError, Result};
 use super::files::{create_parent, open_folder, write};
 use super::lfs::{LfsKeeper, kept_beside};
-use super::objections::Judge;
+use super::objections::Objections;
 use super::objects::{Kind, inspect};
 use super::refs::{Refs, Target, has_reftable};
 use super::start::{Captured, History};
@@ -83,7 +83,7 @@ impl History {
         };
         let problem = match taken.await {
             Ok(commits) => return Ok(Collected { commits, ..collected }),
-            Err(Failure::Wrecked(problem)) => problem,
+            Err(Failure::Damaged(problem)) => problem,
             Err(Failure::Other(error)) => {
                 _ = request.clear();
                 return Err(error);
@@ -152,19 +152,27 @@ impl History {
         let starts = commits.tips.iter().filter_map(|tip| tip.start.as_ref());
         let named = inspect(&git, new_objects(commits).chain(starts), redactor).await?;
         if let Some(tip) = commits.tips.iter().find(|tip| !named.contains_key(&tip.object)) {
-            return Err(Failure::Wrecked(format!("{} names an object that does not exist", tip.name)));
+            return Err(Failure::Damaged(format!("{} names an object that does not exist", tip.name)));
         }
         let is_commit = |id: &String| named.get(id).is_some_and(|object| matches!(object.kind, Kind::Commit));
         if let Some(tip) = commits.tips.iter().find(|tip| !is_tag(&tip.name) && !is_commit(&tip.object)) {
-            return Err(Failure::Wrecked(format!("{} does not name a commit", tip.name)));
+            return Err(Failure::Damaged(format!("{} does not name a commit", tip.name)));
         }
         commits.stashes.retain(is_commit);
 
         let Collect { work, pack, is_forbidden, is_as_committed, .. } = *request;
         let lfs =
             LfsKeeper { repository: top, work, pack, redactor, bytes_left: request.max_bytes - pack_size };
-        let mut judge =
-            Judge { history: self, host, template, git: &git, is_forbidden, is_as_committed, redactor, lfs };
+        let mut judge = Objections {
+            history: self,
+            host,
+            template,
+            git: &git,
+            is_forbidden,
+            is_as_committed,
+            redactor,
+            lfs,
+        };
         Ok(judge.judge(&mut commits.tips, &named, range).await?)
     }
 }
@@ -203,14 +211,14 @@ impl Collect<'_> {
 /// Why no commits came out.
 enum Failure {
     /// The agent's git folder has none to give.
-    Wrecked(String),
+    Damaged(String),
     Other(HistoryError),
 }
 
 impl<E: Into<HistoryError>> From<E> for Failure {
     fn from(error: E) -> Self {
         match error.into() {
-            HistoryError::Git(error) if error.is_refusal() => Self::Wrecked(error.to_string()),
+            HistoryError::Git(error) if error.is_refusal() => Self::Damaged(error.to_string()),
             error => Self::Other(error),
         }
     }
@@ -222,7 +230,7 @@ async fn read_agents_refs(
     work: &Path,
     start: &Refs,
 ) -> std::result::Result<Refs, Failure> {
-    let wrecked = |error: io::Error| Failure::Wrecked(error.to_string());
+    let wrecked = |error: io::Error| Failure::Damaged(error.to_string());
     let max_bytes = start.size() + MAX_NEW_REF_BYTES;
     let folder = open_folder(work, &top.git_dir).map_err(wrecked)?;
     let refs = if has_reftable(&folder) {
@@ -231,7 +239,7 @@ async fn read_agents_refs(
         Refs::from_files(&folder, &folder, max_bytes).map_err(wrecked)?
     };
     if refs.checked_out().commit.is_some_and(|commit| commit.len() != top.id_length) {
-        return Err(Failure::Wrecked("it uses another kind of hash".into()));
+        return Err(Failure::Damaged("it uses another kind of hash".into()));
     }
     Ok(refs)
 }

@@ -22,7 +22,7 @@ const MAX_LISTING_BYTES: u64 = 64 << 20;
 const HOLDS_SECRET: &str = "a commit holds a secret";
 
 /// Judges the agent's tips on the host.
-pub(super) struct Judge<'a, R> {
+pub(super) struct Objections<'a, R> {
     pub history: &'a History,
     pub host: &'a R,
     pub template: &'a Path,
@@ -52,7 +52,7 @@ enum After {
     Gitlink(String),
 }
 
-impl<R: GitRunner> Judge<'_, R> {
+impl<R: GitRunner> Objections<'_, R> {
     /// Sets the objection of each tip. `range` is the input with which `git rev-list` lists the new commits,
     /// and `named` has what the tips name, now and at the start.
     pub async fn judge(

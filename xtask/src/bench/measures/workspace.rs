@@ -66,7 +66,7 @@ fn first_and_warm(bench: &Bench, project: &Project) -> Result<Runs> {
     let whole_run = |name| {
         project.reset()?;
         let run = Run::start(&bench.shotclock, project, name, 0)?;
-        // An agent that works for a while leaves the runner time to make the clean copy.
+        // A real agent works for a while, so the start's writes have settled by its turn's end.
         if !bench.quick {
             std::thread::sleep(run::WORKING_TIME);
         }

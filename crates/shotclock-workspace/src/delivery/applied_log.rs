@@ -11,7 +11,7 @@ use super::files::{FileEdit, FolderRecord, Folders};
 use super::git::GitEdits;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub(super) struct History {
+pub(super) struct AppliedLog {
     #[serde(with = "crate::paths::as_bytes")]
     pub root: PathBuf,
     /// Names the transaction that wrote this.
@@ -20,24 +20,24 @@ pub(super) struct History {
     pub change: Vec<FileEdit>,
     pub outcome: Applied,
     /// One for each apply, the oldest first.
-    pub layers: Vec<Layer>,
+    pub applies: Vec<Apply>,
     pub catalog: Catalog,
 }
 
 /// What one apply found, and what it left.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub(super) struct Layer {
+pub(super) struct Apply {
     pub files: Vec<FileEdit>,
     pub folders: Vec<FolderRecord>,
     pub git: GitEdits,
 }
 
-impl History {
+impl AppliedLog {
     pub fn path(run: &RunFolder) -> PathBuf {
         run.private.undo().join("applied.json")
     }
 
-    /// An empty history if there is no such file.
+    /// An empty log if there is no such file.
     pub fn load(path: &Path) -> Result<Self> {
         Ok(json_file::read(path)?.unwrap_or_default())
     }
@@ -45,21 +45,21 @@ impl History {
     /// The folders that the applies have made or may have removed, as they were before the first.
     pub fn original_folders(&self) -> Folders {
         let mut folders = Folders::new();
-        for folder in self.layers.iter().flat_map(|layer| &layer.folders) {
+        for folder in self.applies.iter().flat_map(|apply| &apply.folders) {
             folders.entry(folder.path.clone()).or_insert(folder.attributes);
         }
         folders
     }
 
     pub fn is_applied(&self) -> bool {
-        !self.layers.is_empty()
+        !self.applies.is_empty()
     }
 }
 
 /// What the last apply of `run` returned, unless it was taken back or there was none.
 pub fn applied(run: &RunFolder) -> Result<Option<Applied>> {
-    let history = History::load(&History::path(run))?;
-    Ok(history.is_applied().then_some(history.outcome))
+    let log = AppliedLog::load(&AppliedLog::path(run))?;
+    Ok(log.is_applied().then_some(log.outcome))
 }
 
 /// Frees what no undo needs, once no transaction of `run` is under way.
@@ -67,9 +67,9 @@ pub(super) fn drop_unused(run: &RunFolder) -> Result<()> {
     if run.private.delivery_intent().exists() {
         return Ok(());
     }
-    let history = History::load(&History::path(run))?;
-    if history.is_applied() {
-        Contents::open(&run.private.undo(), history.catalog).map(drop)
+    let log = AppliedLog::load(&AppliedLog::path(run))?;
+    if log.is_applied() {
+        Contents::open(&run.private.undo(), log.catalog).map(drop)
     } else {
         remove_tree(&run.private.undo())
     }
