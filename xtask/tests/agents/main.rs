@@ -8,6 +8,7 @@ mod codex;
 mod conformance;
 mod projects;
 mod remote;
+mod services;
 mod toolchains;
 
 use shotclock_testkit::Scratch;

@@ -29,6 +29,13 @@ pub enum Event {
         exit: Option<Exit>,
         output: String,
     },
+    /// `setup.command` begins.
+    SetupStarted,
+    /// It has finished. `exit` is absent when it could not start or was stopped.
+    SetupEnded {
+        exit: Option<Exit>,
+        output: String,
+    },
     /// An iteration begins and is told when it must end, or a pause has moved that.
     Deadline {
         iteration: u32,

@@ -39,6 +39,7 @@ impl Event {
                 visit_all(&mut delivery.pull_request, visit);
             }
             Self::Hook { output: text, .. }
+            | Self::SetupEnded { output: text, .. }
             | Self::MessageSent { text, .. }
             | Self::ToolDenied { tool: text }
             | Self::ProviderWait { notice: text }
@@ -101,6 +102,7 @@ impl Event {
             Self::RunEnded(ending) => visit(&mut ending.message),
             // The files' names were redacted when the files were made.
             Self::Files { .. }
+            | Self::SetupStarted
             | Self::Deadline { .. }
             | Self::AgentStarted { .. }
             | Self::Usage(_)

@@ -99,6 +99,9 @@ pub enum Reason {
     Tokens,
     Repeats,
     Output,
+    Memory,
+    Processes,
+    Disk,
 
     Denied,
 
@@ -116,6 +119,7 @@ pub enum Reason {
 
     Spawn,
     Sandbox,
+    Setup,
     Validator,
     Hook,
     Storage,
@@ -144,6 +148,9 @@ impl Reason {
             Self::Tokens => "tokens",
             Self::Repeats => "repeats",
             Self::Output => "output",
+            Self::Memory => "memory",
+            Self::Processes => "processes",
+            Self::Disk => "disk",
             Self::Denied => "denied",
             Self::Conflict => "conflict",
             Self::Uncommitted => "uncommitted",
@@ -157,6 +164,7 @@ impl Reason {
             Self::Approval => "approval",
             Self::Spawn => "spawn",
             Self::Sandbox => "sandbox",
+            Self::Setup => "setup",
             Self::Validator => "validator",
             Self::Hook => "hook",
             Self::Storage => "storage",

@@ -6,7 +6,6 @@ use serde::Serialize;
 
 use crate::agent::{CallResult, describe_call};
 use crate::approval::Decision;
-use crate::hooks::Hook;
 use crate::journal::{Activity, Base, Event, Purpose, RunStart};
 use crate::outcome::{Exit, Outcome, display_as_serialized};
 use crate::text::{head, list_some, one_line};
@@ -92,7 +91,9 @@ impl EventFormatter {
     pub fn format<'a>(&mut self, event: &'a Event) -> Option<EventLine<'a>> {
         Some(match event {
             Event::RunStarted(start) => run_started(start),
-            Event::Hook { hook, exit, output } => hook_ended(*hook, *exit, output),
+            Event::Hook { hook, exit, output } => program_ended(&format!("hooks.{hook}"), *exit, output),
+            Event::SetupStarted => note("setup.command is running"),
+            Event::SetupEnded { exit, output } => program_ended("setup.command", *exit, output),
             Event::Deadline { iteration, .. } if *iteration > 1 && *iteration != self.iteration => {
                 self.iteration = *iteration;
                 line(Tone::Runner, "↻", format!("iteration {iteration}"))
@@ -170,10 +171,10 @@ fn started_from(base: &Base) -> Option<EventLine<'static>> {
     Some(note(format!("starting from {commit}{uncommitted}")))
 }
 
-fn hook_ended(hook: Hook, exit: Option<Exit>, output: &str) -> EventLine<'_> {
+fn program_ended<'a>(name: &str, exit: Option<Exit>, output: &'a str) -> EventLine<'a> {
     let text = match exit {
-        Some(exit) => format!("hooks.{hook} {exit}"),
-        None => format!("hooks.{hook} did not finish"),
+        Some(exit) => format!("{name} {exit}"),
+        None => format!("{name} did not finish"),
     };
     let brief_lines = if exit == Some(Exit::SUCCESS) { 0 } else { 8 };
     note(text).quoting(output, brief_lines)

@@ -18,6 +18,8 @@ fn every_event(text: &str, number: u32) -> Vec<Value> {
     let time = "2027-01-01T00:00:00.5Z";
     let seconds = f64::from(number) / 1000.0;
     vec![
+        json!({ "type": "setup_started" }),
+        json!({ "type": "setup_ended", "exit": { "signal": 9 }, "output": text }),
         json!({ "type": "hook", "hook": "before", "exit": { "signal": 9 }, "output": text }),
         json!({ "type": "deadline", "iteration": number, "deadline": -1, "timeout_seconds": u64::MAX, "limit": "total" }),
         json!({ "type": "agent_started", "pid": number, "resumed": true }),

@@ -1,5 +1,6 @@
 //! The top level of a job file.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -10,6 +11,7 @@ use super::env::Env;
 use super::hooks::Hooks;
 use super::limits::Limits;
 use super::sandbox::Sandbox;
+use super::setup::{Service, Setup};
 use super::validate::{BaselineCheck, Report, Validate};
 use crate::job::keys::{section, table};
 use crate::job::kind::Ability;
@@ -37,6 +39,11 @@ section! {
         pub briefing: bool,
         /// A repository to clone and work in.
         pub checkout: Option<Checkout>,
+        /// What to install before the agent starts.
+        pub setup: Option<Setup>,
+        /// Servers by name, which run in the sandbox for the agent, and afresh for each check.
+        #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+        pub services: BTreeMap<String, Service>,
         /// The agent, its model and its tools.
         pub agent: Agent,
         /// The clocks and budgets.
@@ -139,6 +146,9 @@ impl Job {
         }
         if self.checkout.is_some() {
             parts.push(("checkout".into(), self.hooks.timeout.0));
+        }
+        if let Some(setup) = &self.setup {
+            parts.push(("setup.timeout".into(), setup.timeout.0));
         }
         for hook in Hooks::ALL {
             if self.hooks.program(hook).is_some() {

@@ -62,6 +62,19 @@ section! {
         #[schemars(with = "String")]
         #[key(above_zero)]
         pub output: ByteSize = ByteSize::gib(1),
+        /// The memory of all the run's processes together, its checks included.
+        #[serde(serialize_with = "exact_size_if_set")]
+        #[schemars(with = "Option<String>")]
+        #[key(above_zero)]
+        pub memory: Option<ByteSize> = None,
+        /// The most processes that the run may have at once.
+        #[key(above_zero)]
+        pub processes: Option<u32> = None,
+        /// The disk space that the run may add.
+        #[serde(serialize_with = "exact_size_if_set")]
+        #[schemars(with = "Option<String>")]
+        #[key(above_zero)]
+        pub disk: Option<ByteSize> = None,
     }
 }
 
@@ -89,4 +102,11 @@ fn exact_size<S: Serializer>(size: &ByteSize, serializer: S) -> Result<S::Ok, S:
         }
     }
     serializer.collect_str(&format_args!("{bytes}B"))
+}
+
+fn exact_size_if_set<S: Serializer>(size: &Option<ByteSize>, serializer: S) -> Result<S::Ok, S::Error> {
+    match size {
+        Some(size) => exact_size(size, serializer),
+        None => serializer.serialize_none(),
+    }
 }

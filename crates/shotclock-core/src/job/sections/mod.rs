@@ -10,4 +10,5 @@ pub(super) mod hooks;
 pub(super) mod job;
 pub(super) mod limits;
 pub(super) mod sandbox;
+pub(super) mod setup;
 pub(super) mod validate;

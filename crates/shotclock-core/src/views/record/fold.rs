@@ -131,6 +131,8 @@ impl Fold {
             Event::RunEnded(ending) => self.end(ending, entry.time),
             Event::Text { .. }
             | Event::Hook { .. }
+            | Event::SetupStarted
+            | Event::SetupEnded { .. }
             | Event::Files { .. }
             | Event::AgentStarted { .. }
             | Event::MessageSent { .. }

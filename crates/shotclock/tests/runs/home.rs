@@ -1,0 +1,1 @@
+//! The sandbox's home, and what is lent from the user's.

@@ -1,0 +1,1 @@
+//! Writing a job that fits a project.

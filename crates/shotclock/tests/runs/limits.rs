@@ -1,0 +1,1 @@
+//! The limits on memory, processes and disk.

@@ -1,0 +1,1 @@
+//! Servers that run beside the agent and its checks.

@@ -1,0 +1,1 @@
+//! Real servers beside a real agent and its checks.
