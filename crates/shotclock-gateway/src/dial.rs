@@ -17,7 +17,7 @@ use tokio_rustls::rustls::pki_types::{InvalidDnsNameError, ServerName};
 use tokio_rustls::rustls::{ClientConfig, RootCertStore};
 use tower::ServiceExt;
 
-use crate::hosts::Target;
+use crate::hosts::{Target, is_local};
 use crate::outbound::{self, Proxies, Proxy};
 
 /// Made at first use, since loading the authorities takes milliseconds.
@@ -133,6 +133,14 @@ impl<'a> Destination<'a> {
             None => resolved?,
         };
         Ok(Self { target, scheme, addresses, proxy })
+    }
+
+    /// The entries of `allow_hosts` that a proxy request needs to get here.
+    pub fn entries(&self) -> Vec<String> {
+        let local = self.addresses.iter().filter(|address| is_local(address.ip()));
+        let mut entries: Vec<_> = local.map(|address| Target::at(*address).to_string()).collect();
+        entries.push(self.target.to_string());
+        entries
     }
 
     pub fn is_direct(&self) -> bool {

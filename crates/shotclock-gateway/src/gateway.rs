@@ -128,16 +128,17 @@ async fn accept(
 async fn serve(client: TcpStream, port: u16, context: &Context) {
     _ = client.set_nodelay(true);
     if context.routes.forward.contains(&port) {
-        _ = forward(client, port).await;
+        _ = forward(client, port, &context.routes).await;
     } else {
         relay::serve(client, context).await;
     }
 }
 
 /// Joins `client` to `port` on the host's loopback.
-async fn forward(mut client: TcpStream, port: u16) -> io::Result<()> {
+async fn forward(mut client: TcpStream, port: u16, routes: &Routes) -> io::Result<()> {
     let loopback: [SocketAddr; 2] = [(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()];
     let mut server = TcpStream::connect(&loopback[..]).await?;
+    routes.note_used([loopback[0].to_string()]);
     server.set_nodelay(true)?;
     copy_bidirectional(&mut client, &mut server).await?;
     Ok(())

@@ -10,6 +10,8 @@ use hyper::http::uri::Authority;
 /// The ports that a rule allows unless it gives one.
 const WEB_PORTS: [u16; 2] = [80, 443];
 const MAX_NAME_BYTES: usize = 253;
+/// The endings that are reserved for names on a private network.
+const LOCAL_DOMAINS: [&str; 5] = [".localhost", ".localdomain", ".local", ".internal", ".home.arpa"];
 
 /// Where a request wants to go.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -78,10 +80,17 @@ fn is_label(label: &str) -> bool {
 /// An entry of `allow_hosts`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct HostRule {
-    host: String,
-    /// Whether the rule stands for the names below `host`, and not for `host` itself.
-    is_wildcard: bool,
+    hosts: Hosts,
     port: Option<u16>,
+}
+
+/// The hosts that a rule stands for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Hosts {
+    Exactly(String),
+    /// The names below this one, and not the name itself.
+    Below(String),
+    AnyPublic,
 }
 
 /// Why a text is not an entry of `allow_hosts`.
@@ -91,6 +100,8 @@ pub enum HostRuleError {
     OnlyAPort,
     #[error("write a host with no scheme or path, such as example.com, *.example.com or example.com:8443")]
     NotAHost,
+    #[error("that is any public host, which is allowed only in setup.allow_hosts; name each host here")]
+    AnyHost,
 }
 
 impl FromStr for HostRule {
@@ -100,6 +111,9 @@ impl FromStr for HostRule {
         let text = text.trim();
         if text.parse::<u16>().is_ok() {
             return Err(HostRuleError::OnlyAPort);
+        }
+        if text == "*" {
+            return Err(HostRuleError::AnyHost);
         }
         let is_wildcard = text.starts_with("*.");
         let text = text.strip_prefix("*.").unwrap_or(text);
@@ -111,15 +125,21 @@ impl FromStr for HostRule {
             return Err(HostRuleError::NotAHost);
         }
         let host = normalize_host(authority.host()).ok_or(HostRuleError::NotAHost)?;
-        Ok(Self { host, is_wildcard, port })
+        let hosts = if is_wildcard { Hosts::Below(host) } else { Hosts::Exactly(host) };
+        Ok(Self { hosts, port })
     }
 }
 
 impl HostRule {
+    /// The rule `*`: any public host, on the web ports. A name that resolves to a local address is still refused.
+    pub fn any_public() -> Self {
+        Self { hosts: Hosts::AnyPublic, port: None }
+    }
+
     /// The rule that allows an `http` or `https` URL.
     pub fn for_url(url: &str) -> Option<Self> {
         let Target { host, port } = Target::of_http_url(&url.parse().ok()?)?;
-        Some(Self { host, is_wildcard: false, port: Some(port) })
+        Some(Self { hosts: Hosts::Exactly(host), port: Some(port) })
     }
 
     pub(crate) fn allows(&self, target: &Target) -> bool {
@@ -127,11 +147,14 @@ impl HostRule {
     }
 
     fn allows_host(&self, host: &str) -> bool {
-        if !self.is_wildcard {
-            return host == self.host;
+        match &self.hosts {
+            Hosts::Exactly(allowed) => host == allowed,
+            Hosts::Below(domain) => {
+                let is_below = host.strip_suffix(domain).is_some_and(|labels| labels.ends_with('.'));
+                is_below && host.parse::<IpAddr>().is_err()
+            }
+            Hosts::AnyPublic => is_public(host),
         }
-        let is_below = host.strip_suffix(&self.host).is_some_and(|labels| labels.ends_with('.'));
-        is_below && host.parse::<IpAddr>().is_err()
     }
 
     fn allows_port(&self, port: u16) -> bool {
@@ -143,10 +166,18 @@ impl HostRule {
 
     /// The port of a rule such as `127.0.0.1:8080`. Clients do not ask a proxy for that address.
     pub fn loopback_port(&self) -> Option<u16> {
-        match self.host.as_str() {
-            "127.0.0.1" | "localhost" => self.port,
+        match &self.hosts {
+            Hosts::Exactly(host) if host == "127.0.0.1" || host == "localhost" => self.port,
             _ => None,
         }
+    }
+}
+
+/// Goes by the text alone, since behind a proxy a private name may resolve to nothing here.
+fn is_public(host: &str) -> bool {
+    match host.parse() {
+        Ok(address) => !is_local(address),
+        Err(_) => host.contains('.') && !LOCAL_DOMAINS.iter().any(|domain| host.ends_with(domain)),
     }
 }
 
@@ -186,6 +217,24 @@ mod tests {
         assert!(!allows("example.com:8443", "example.com:443"));
         assert!(!allows("example.com", "a.example.com:443"));
         assert!(!allows("*.0.1", "10.0.0.1:80"));
+    }
+
+    #[test]
+    fn any_public_host_is_allowed_on_the_web_ports_and_no_local_one() {
+        let allows = |url: &str| HostRule::any_public().allows(&Target::of(&url.parse().unwrap()).unwrap());
+        for url in ["https://example.com", "http://a.b.example.org", "203.0.113.1:443", "[2001:db8::1]:80"] {
+            assert!(allows(url), "{url}");
+        }
+        for url in
+            ["example.com:22", "127.0.0.1:80", "[::ffff:10.0.0.1]:443", "localhost:80", "db.internal:443"]
+        {
+            assert!(!allows(url), "{url}");
+        }
+    }
+
+    #[test]
+    fn a_star_is_refused_with_the_key_that_takes_it() {
+        assert!("*".parse::<HostRule>().unwrap_err().to_string().contains("only in setup.allow_hosts"));
     }
 
     #[test]

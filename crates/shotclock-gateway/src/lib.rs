@@ -13,9 +13,11 @@ mod model;
 pub mod outbound;
 mod relay;
 mod routes;
+mod used;
 
 pub use self::auth::KeySwap;
 pub use self::gateway::{Gateway, PortGuard};
 pub use self::hosts::{HostRule, HostRuleError, Target};
 pub use self::model::{BaseUrlError, Model, ResponseObserver};
 pub use self::routes::{Notice, Routes};
+pub use self::used::UsedHosts;

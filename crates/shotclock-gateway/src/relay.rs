@@ -158,7 +158,9 @@ impl Relay<'_> {
         if request.method() == Method::CONNECT {
             // A tunnel is always held to the job's rules, and goes through the host's proxy for HTTPS.
             let destination = self.context.look_up(&target, Scheme::Https, Route::Proxy).await?;
+            let entries = destination.entries();
             let server = destination.tunnel().await?;
+            self.context.routes.note_used(entries);
             self.tunnel = Some(Tunnel { client: hyper::upgrade::on(request), server });
             return Ok(Response::new(Either::Right(String::new())));
         }
@@ -167,7 +169,12 @@ impl Relay<'_> {
         let mut upstream = match self.reuse_upstream(&target, scheme, route).await {
             Some(upstream) => upstream,
             None => {
-                let connection = self.context.look_up(&target, scheme, route).await?.connect().await?;
+                let destination = self.context.look_up(&target, scheme, route).await?;
+                let entries = destination.entries();
+                let connection = destination.connect().await?;
+                if route == Route::Proxy {
+                    self.context.routes.note_used(entries);
+                }
                 Upstream::start(connection, target, scheme).await?
             }
         };

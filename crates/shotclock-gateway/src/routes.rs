@@ -2,6 +2,7 @@
 
 use crate::hosts::{HostRule, Target};
 use crate::model::Model;
+use crate::used::UsedHosts;
 
 /// What one program may reach.
 #[derive(Clone, Debug, Default)]
@@ -12,12 +13,21 @@ pub struct Routes {
     pub hosts: Vec<HostRule>,
     /// A connection to one of these ports is joined to the same port on the host's loopback.
     pub forward: Vec<u16>,
+    /// Where to note the hosts and the forwarded ports that the program reaches.
+    pub used: Option<UsedHosts>,
 }
 
 impl Routes {
     /// Whether a proxy request may go to `target`.
     pub(crate) fn allows(&self, target: &Target) -> bool {
         self.hosts.iter().any(|rule| rule.allows(target))
+    }
+
+    pub(crate) fn note_used(&self, entries: impl IntoIterator<Item = String>) {
+        let Some(used) = &self.used else { return };
+        for entry in entries {
+            used.note(entry);
+        }
     }
 }
 

@@ -52,7 +52,7 @@ fn sandbox_routes(draft: &Draft, job: &Job) -> Result<Routes, JobError> {
             format!("give fewer than {MAX_PORTS} ports, and neither 0 nor the gateway's own, {GATEWAY_PORT}");
         return Err(draft.mistake("sandbox.forward", fix));
     }
-    Ok(Routes { model: None, hosts, forward })
+    Ok(Routes { hosts, forward, ..Routes::default() })
 }
 
 fn add_mcp_servers(routes: &mut Routes, draft: &Draft, job: &Job) -> Result<(), JobError> {
