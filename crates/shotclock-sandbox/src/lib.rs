@@ -18,7 +18,8 @@ pub mod procs;
 mod sys;
 
 pub use self::confine::{
-    Access, Confinement, Layout, MAX_PORTS, Mount, Overlay, SandboxKind, inner_ids, landlock_gaps,
+    Access, CacheLayers, Confinement, Layout, MAX_PORTS, Mount, Overlay, SandboxKind, inner_ids,
+    landlock_gaps,
 };
 pub use self::fd_passing::receive_fds;
 pub use self::keeper::{Keeper, Program, Report, StopRequest, Streams, become_keeper_if_asked, probe};

@@ -19,6 +19,7 @@ mod removal;
 mod replay;
 pub mod text_file;
 pub mod transcript;
+mod tree_copy;
 mod tree_removal;
 
 pub use self::error::{At, AuditError, Error, FileChange, LaterRelease, Result};
@@ -29,4 +30,5 @@ pub use self::hash::Hash;
 pub use self::history::{History, stored_timeline};
 pub use self::journal::{Journal, LineHead, Reader, Replica, Tail, Tip, entries_of, lines_of, seq_of};
 pub use self::layout::{Claim, Home, PodLaunch, PrivateDir, RemoteRun, RunFolder};
+pub use self::tree_copy::{copy_tree, copy_tree_where};
 pub use self::tree_removal::remove_tree;

@@ -67,6 +67,30 @@ pub fn strip(settings: &str) -> Option<String> {
     Some(stripped)
 }
 
+/// A tool's settings as a sandbox may have them, in whatever syntax they are. `None` if they may still hold a
+/// credential, as one that stands on a line of its own.
+pub fn strip_for_lending(settings: &str) -> Option<String> {
+    let names_one = |text: &str| {
+        let text = text.to_ascii_lowercase();
+        CREDENTIAL_WORDS
+            .iter()
+            .chain(&["authident", "passphrase", "api_key", "apikey"])
+            .any(|word| text.contains(word))
+    };
+    let mut kept = String::new();
+    for line in strip(settings).as_deref().unwrap_or(settings).split_inclusive('\n') {
+        let is_whole =
+            |value: &str| value.trim().starts_with(|c: char| c.is_ascii_alphanumeric() || "\"'$".contains(c));
+        match line.split_once(": ") {
+            _ if line.trim_start().starts_with(['#', ';']) => {}
+            Some((key, value)) if names_one(key) && is_whole(value) => {}
+            _ if names_one(line) => return None,
+            _ => kept += line,
+        }
+    }
+    Some(kept)
+}
+
 /// `text` without the credentials in its URLs.
 pub(crate) fn without_logins(text: &str) -> String {
     let mut stripped = String::new();
@@ -98,5 +122,13 @@ mod tests {
         assert_eq!(strip(settings).unwrap(), "url = https://host:1/@x\nfund=false\n");
         assert_eq!(strip("url = https://made-up-token-0123456789@host").unwrap(), "url = https://host\n");
         assert_eq!(strip("url = ssh://git@host:22/@scope"), None);
+    }
+
+    #[test]
+    fn settings_are_lent_only_once_no_credential_can_be_left() {
+        let yaml = "# token: old\nnpmAuthToken: abc\nnodeLinker: pnp\n";
+        assert_eq!(strip_for_lending(yaml).unwrap(), "nodeLinker: pnp\n");
+        assert_eq!(strip_for_lending("npmAuthToken: |\n  abc\n"), None);
+        assert_eq!(strip_for_lending("<password>\nabc\n</password>"), None);
     }
 }

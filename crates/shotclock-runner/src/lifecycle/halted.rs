@@ -7,16 +7,16 @@ use shotclock_core::hooks::Hook;
 use shotclock_core::journal::Event;
 use shotclock_core::outcome::{Ending, Outcome};
 use shotclock_core::views::record::Record;
-use shotclock_store::{RunFolder, remove_tree, sync_tree};
+use shotclock_store::{RunFolder, sync_tree};
 
 use super::closed::Closed;
 use super::hooks::HookCall;
 use crate::blocking::off_thread;
 use crate::cancel::Cancels;
-use crate::environment::{Announcement, Environment, ScriptView};
+use crate::environment::{Announcement, Environment, ScriptView, free_folders};
 use crate::judge::Guards;
 use crate::recorder::{Recorder, storage_fault};
-use crate::work::{Delivered, PrivateWork, Work, WorkError};
+use crate::work::{Delivered, PrivateWork, Work, WorkError, on_the_clock};
 
 /// How long a run that has failed waits for its files to reach the disk. It must still end on time.
 const SYNC_TIMEOUT: Duration = Duration::from_secs(1);
@@ -106,13 +106,15 @@ impl<'a> Halted<'a> {
     }
 
     async fn tidy_up(&self, record: &Record) {
-        let check_home = self.environment.folder.private.check_home();
-        if check_home.exists() {
-            _ = off_thread(move || remove_tree(&check_home)).await;
-        }
         // Until an agent has started, a resume takes the start anew.
         let may_resume =
             self.recorder.ledger().has_started_an_agent && !record.outcome.is_some_and(Outcome::is_fine);
+        let private = self.environment.folder.private.clone();
+        let freeing = async { Ok(off_thread(move || free_folders(&private, may_resume)).await?) };
+        if let Err(error) = on_the_clock(self.environment, self.cancels, self.cancels.count(), freeing).await
+        {
+            tracing::warn!("could not free the sandbox's folders: {error}");
+        }
         if let Some(work) = self.private_work()
             && let Err(error) = work.release(may_resume, self.environment, self.cancels).await
         {

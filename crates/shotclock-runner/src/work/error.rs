@@ -46,7 +46,7 @@ impl WorkError {
 }
 
 /// Gives `work` one `hooks.timeout`, and ends it at any cancel beyond the first `cancels_seen`.
-pub(super) async fn on_the_clock<T>(
+pub(crate) async fn on_the_clock<T>(
     environment: &Environment,
     cancels: &Cancels,
     cancels_seen: usize,

@@ -19,7 +19,7 @@ use shotclock_core::change::ChangeRules;
 
 pub(crate) use self::delivery::{Delivered, destination};
 pub(crate) use self::direct::DirectWork;
-pub(crate) use self::error::WorkError;
+pub(crate) use self::error::{WorkError, on_the_clock};
 pub(crate) use self::names::names_of;
 pub(crate) use self::private::{Candidate, PrivateWork};
 pub(crate) use self::salvage::salvage;

@@ -13,13 +13,16 @@ pub enum Access {
     Hidden,
     /// In `full`, an empty folder in memory.
     Scratch,
+    /// In `full`, like `Scratch`, but kept in this folder of the host's. [`Layout::keep_in`](super::Layout::keep_in)
+    /// grants this.
+    Kept(PathBuf),
     /// In `full`, a symbolic link on the way to a granted path.
     Link(PathBuf),
     /// Readable as far as it is for any user.
     System,
     /// Readable as it is for its owner.
     Read,
-    /// Readable. In `full` it also takes writes, which are thrown away.
+    /// Readable. In `full` it also takes writes, which never reach the host's files.
     Cache,
     /// In `full`, a read-only file with this text in place of the host's.
     Text(String),
@@ -53,7 +56,7 @@ impl Access {
             Self::Read | Self::Cache => vec![source(at, Usage::ReadAsOwner)],
             Self::Write => vec![source(at, Usage::Write)],
             Self::Mount(Mount::Read(folder)) => vec![source(folder, Usage::ReadAsOwner)],
-            Self::Mount(Mount::Write(folder)) => vec![source(folder, Usage::Write)],
+            Self::Kept(folder) | Self::Mount(Mount::Write(folder)) => vec![source(folder, Usage::Write)],
             Self::Mount(Mount::Overlay(overlay)) => {
                 let mut sources = vec![source(&overlay.base, Usage::Write)];
                 if let Some(live) = &overlay.live {
@@ -71,7 +74,7 @@ impl Access {
             return *self != Self::Hidden;
         };
         match self {
-            Self::Hidden | Self::Text(_) | Self::Mount(_) => true,
+            Self::Hidden | Self::Kept(_) | Self::Text(_) | Self::Mount(_) => true,
             Self::Scratch | Self::Link(_) => false,
             Self::System | Self::Read | Self::Cache | Self::Write => self > outer,
         }

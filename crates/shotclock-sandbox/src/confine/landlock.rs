@@ -78,7 +78,7 @@ pub(super) fn rules_behind_mounts(layout: &Layout) -> Result<Option<RulesetCreat
     }
     let mut rules = vec![Rule::read("/"), Rule::write("/dev")];
     for (path, access) in layout.grants() {
-        if access.keeps_writes() || matches!(access, Access::Cache | Access::Scratch) {
+        if access.keeps_writes() || matches!(access, Access::Cache | Access::Scratch | Access::Kept(_)) {
             rules.push(Rule::write(path));
         }
     }

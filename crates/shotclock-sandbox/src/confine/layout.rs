@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::access::Access;
-use super::mount::{Mount, Overlay, Source};
+use super::mount::{CacheLayers, Mount, Overlay, Source, Usage};
 
 /// How a path inside a writable folder is protected.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,6 +24,10 @@ pub(super) enum Protection {
 pub struct Layout {
     grants: BTreeMap<PathBuf, Access>,
     protected: BTreeMap<PathBuf, Protection>,
+    /// Without these, the writes to caches are kept in memory.
+    cache_layers: Option<CacheLayers>,
+    /// Whether no other user can reach anything that the sandbox can write to.
+    pub is_out_of_others_reach: bool,
 }
 
 impl Layout {
@@ -49,6 +53,29 @@ impl Layout {
         self.grants.insert(at.into(), Access::Mount(mount));
         self.hide_layers();
         self.settle_from(at);
+    }
+
+    /// In `full`, puts the host's `folder` at `at`, beneath whatever is granted below `at`. Returns false, and does
+    /// nothing, if `at` itself is granted or lies in a writable folder. It belongs after [`Self::settle`].
+    pub fn keep_in(&mut self, at: &Path, folder: &Path) -> bool {
+        let is_granted =
+            self.grants.get(at).is_some_and(|access| !matches!(access, Access::Hidden | Access::Scratch));
+        if is_granted || at.parent().is_some_and(|folder| self.is_writable(folder)) {
+            return false;
+        }
+        self.grants.retain(|path, access| *access != Access::Scratch || !path.starts_with(at));
+        self.grants.insert(at.into(), Access::Kept(folder.into()));
+        true
+    }
+
+    pub fn set_cache_layers(&mut self, layers: CacheLayers) {
+        if self.grants.values().any(|access| *access == Access::Cache) {
+            self.cache_layers = Some(layers);
+        }
+    }
+
+    pub(super) fn cache_layers(&self) -> Option<&CacheLayers> {
+        self.cache_layers.as_ref()
     }
 
     /// Hides the folders that overlays are made from, where a grant of the host's files would show them.
@@ -139,6 +166,11 @@ impl Layout {
         matches!(path.parent().and_then(|folder| self.access(folder)), Some(Access::Mount(_)))
     }
 
+    /// Whether the folder around `path` is one of [`Self::keep_in`], where an earlier program may have left anything.
+    pub(super) fn is_below_kept(&self, path: &Path) -> bool {
+        matches!(path.parent().and_then(|folder| self.access(folder)), Some(Access::Kept(_)))
+    }
+
     /// Every grant, with folders before what is in them.
     pub(super) fn grants(&self) -> impl Iterator<Item = (&Path, &Access)> {
         self.grants.iter().map(|(path, access)| (path.as_path(), access))
@@ -146,7 +178,12 @@ impl Layout {
 
     /// The host's files that the grants are made from.
     pub(super) fn sources(&self) -> impl Iterator<Item = Source<'_>> {
-        self.grants().flat_map(|(at, access)| access.sources(at))
+        let layers = self.cache_layers.iter().map(|layers| Source {
+            at: &layers.base,
+            path: &layers.base,
+            usage: Usage::Write,
+        });
+        self.grants().flat_map(|(at, access)| access.sources(at)).chain(layers)
     }
 
     /// Every overlay, with its path in the sandbox.

@@ -24,7 +24,7 @@ pub(crate) use self::error::ConfineError;
 pub use self::identity::inner_ids;
 pub use self::landlock::landlock_gaps;
 pub use self::layout::Layout;
-pub use self::mount::{Mount, Overlay};
+pub use self::mount::{CacheLayers, Mount, Overlay};
 pub(crate) use self::namespaces::{Entered, enter};
 pub(crate) use self::restrictions::Restrictions;
 pub(crate) use self::trial::{TrialLayers, try_overlays};

@@ -32,6 +32,19 @@ pub struct Overlay {
     pub live: Option<PathBuf>,
 }
 
+/// Where the writes to every [`Access::Cache`](super::Access::Cache) go. Each cache has its own path below each folder.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CacheLayers {
+    /// The host's folder that the others are relative to.
+    pub base: PathBuf,
+    /// Takes the writes.
+    pub upper: PathBuf,
+    /// An unused path, for the kernel.
+    pub work: PathBuf,
+    /// What an earlier program had for `upper`, if there was one. It shows through, and is not written.
+    pub earlier: PathBuf,
+}
+
 impl Mount {
     /// Replaces the paths of the host's folders with what they lead to now.
     pub(super) fn resolve_links(&mut self) {

@@ -10,7 +10,7 @@ use std::{fs, io};
 
 use rustix::process::chdir;
 
-use super::mount::Overlay;
+use super::mount::{CacheLayers, Overlay};
 use super::trees::{NO_SUID_OR_DEVICES, Trees, attach};
 
 /// Lays a writable layer in memory over a read-only folder. `staging` is an unused path.
@@ -19,6 +19,25 @@ pub(super) fn add_layer_in_memory(path: &Path, staging: &Path) -> io::Result<()>
     fs::create_dir_all(staging.join("work"))?;
     chdir(path)?;
     mount(path, format!("lowerdir=.,upperdir={0}/upper,workdir={0}/work,userxattr", staging.display()))
+}
+
+/// Lays a writable layer on the disk over a read-only folder. `base` is where the layers' base is attached.
+pub(super) fn add_layer_on_disk(
+    path: &Path,
+    layers: &CacheLayers,
+    base: &Path,
+    staging: &Path,
+) -> io::Result<()> {
+    let in_layer = |layer: &Path| base.join(layer).join(path.strip_prefix("/").unwrap_or(path));
+    fs::create_dir_all(staging)?;
+    chdir(staging)?;
+    for (name, layer) in [("upper", &layers.upper), ("work", &layers.work)] {
+        fs::create_dir_all(in_layer(layer))?;
+        symlink(in_layer(layer), name)?;
+    }
+    symlink(in_layer(&layers.earlier), "earlier")?;
+    symlink(path, "host")?;
+    mount_layers(path, if Path::new("earlier").is_dir() { "earlier:host" } else { "host" })
 }
 
 /// Mounts `overlay` at `path`. Its sources are attached in `staging`, and it needs them there no longer.
@@ -52,9 +71,13 @@ pub(super) fn mount_overlay(
     }
 
     fs::create_dir_all(path)?;
+    mount_layers(path, &lowers.join(":"))
+}
+
+/// The current folder has `upper`, `work` and each of `lowers`.
+fn mount_layers(path: &Path, lowers: &str) -> io::Result<()> {
     // Without `volatile`, unmounting syncs the whole file system. An index, which some kernels keep by default,
     // would tie the upper layer to the lower ones that it was first mounted with.
-    let lowers = lowers.join(":");
     mount(path, format!("lowerdir={lowers},upperdir=upper,workdir=work,userxattr,volatile,index=off"))
 }
 

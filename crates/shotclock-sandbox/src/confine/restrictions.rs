@@ -30,7 +30,8 @@ impl Restrictions {
         } else {
             UnixSockets::Refused
         };
-        let filters = seccomp::filters(unix_sockets).step("build the seccomp filter")?;
+        let filters =
+            seccomp::filters(unix_sockets, layout.is_out_of_others_reach).step("build the seccomp filter")?;
         Ok(Self { rules, filters })
     }
 

@@ -12,7 +12,7 @@ use rustix::process::{chdir, pivot_root};
 use super::access::Access;
 use super::error::{Result, StepContext};
 use super::layout::{Layout, Protection};
-use super::mount::{Mount, Source, Usage};
+use super::mount::{CacheLayers, Mount, Source, Usage};
 use super::overlay;
 use super::trees::{NO_SUID_OR_DEVICES, Trees, attach, clone_mounts, make_parent};
 
@@ -29,6 +29,7 @@ const DEVICE_LINKS: [(&str, &str); 5] = [
 ];
 /// Holds generated files and the layers of overlays. It is unmounted before the program starts.
 const STAGING: &str = "/.staging";
+const STAGED_CACHE_LAYERS: &str = "/.staging/caches";
 
 /// Adds what `trees` lacks, while this process can still reach the host's files.
 pub(super) fn open_trees(layout: &Layout, trees: &mut Trees) -> Result<()> {
@@ -52,6 +53,9 @@ pub(super) fn build_root(layout: &Layout, mut trees: Trees) -> Result<()> {
     change_root()?;
     make_devices(&mut trees).step("make /dev")?;
     mount_tmpfs(Path::new(STAGING))?;
+    if let Some(CacheLayers { base, .. }) = layout.cache_layers() {
+        attach(&trees.take(base, base)?, Path::new(STAGED_CACHE_LAYERS)).step("attach the caches' layers")?;
+    }
 
     // These folders stay writable until the mount points inside them have been made.
     let mut read_only_folders = vec![Path::new("/")];
@@ -61,7 +65,12 @@ pub(super) fn build_root(layout: &Layout, mut trees: Trees) -> Result<()> {
             continue;
         }
         let staging = Path::new(STAGING).join(number.to_string());
-        mount_grant(path, access, &mut trees, &staging).step(format_args!("mount {}", path.display()))?;
+        clear_the_way(path, layout)
+            .and_then(|()| mount_grant(path, access, &mut trees, &staging))
+            .step(format_args!("mount {}", path.display()))?;
+        if *access == Access::Cache {
+            make_writable(path, layout.cache_layers(), &staging);
+        }
         if *access == Access::Hidden && path.is_dir() {
             read_only_folders.push(path);
         }
@@ -82,17 +91,37 @@ fn exists_without_links(path: &Path) -> bool {
     path.canonicalize().is_ok_and(|real| real == path)
 }
 
+/// Removes the links and files that an earlier program has left on the way to `path`. A link would move the mount
+/// elsewhere, and so could part it from those that hide something in it.
+fn clear_the_way(path: &Path, layout: &Layout) -> io::Result<()> {
+    let mut steps: Vec<_> = path.ancestors().filter(|step| layout.is_below_kept(step)).collect();
+    while let Some(step) = steps.pop() {
+        if step.symlink_metadata().is_ok_and(|found| !found.is_dir()) {
+            fs::remove_file(step)?;
+        }
+    }
+    Ok(())
+}
+
+/// Where the disk cannot hold a layer, memory does. Where the kernel refuses both, the cache stays read-only.
+fn make_writable(cache: &Path, layers: Option<&CacheLayers>, staging: &Path) {
+    let base = Path::new(STAGED_CACHE_LAYERS);
+    if layers
+        .is_none_or(|layers| overlay::add_layer_on_disk(cache, layers, base, &staging.join("disk")).is_err())
+    {
+        _ = overlay::add_layer_in_memory(cache, staging);
+    }
+}
+
 /// `staging` is an unused path for this grant alone.
 fn mount_grant(path: &Path, access: &Access, trees: &mut Trees, staging: &Path) -> io::Result<()> {
     match access {
-        Access::System | Access::Read | Access::Write => attach(&trees.take(path, path)?, path),
-        Access::Cache => {
-            attach(&trees.take(path, path)?, path)?;
-            // Where the kernel refuses an overlay, the cache stays read-only.
-            _ = overlay::add_layer_in_memory(path, staging);
-            Ok(())
+        Access::System | Access::Read | Access::Cache | Access::Write => {
+            attach(&trees.take(path, path)?, path)
         }
-        Access::Mount(Mount::Read(source) | Mount::Write(source)) => attach(&trees.take(path, source)?, path),
+        Access::Kept(source) | Access::Mount(Mount::Read(source) | Mount::Write(source)) => {
+            attach(&trees.take(path, source)?, path)
+        }
         Access::Mount(Mount::Overlay(layers)) => overlay::mount_overlay(path, layers, trees, staging),
         Access::Link(target) => {
             make_parent(path)?;
@@ -150,9 +179,10 @@ fn make_devices(trees: &mut Trees) -> io::Result<()> {
     Ok(())
 }
 
+/// By default each could take half of the host's memory.
 fn mount_tmpfs(path: &Path) -> io::Result<()> {
     fs::create_dir_all(path)?;
-    Ok(mount::mount("tmpfs", path, "tmpfs", NO_SUID_OR_DEVICES, c"mode=755")?)
+    Ok(mount::mount("tmpfs", path, "tmpfs", NO_SUID_OR_DEVICES, c"mode=755,size=1g,nr_inodes=200k")?)
 }
 
 /// Mounts a read-only file that holds `text` at `path`.

@@ -10,9 +10,8 @@ use seccompiler::{
 
 /// These calls appear not to exist, so that programs fall back as they would on an old kernel.
 const ABSENT: &[c_long] = &[
-    // The flags of `clone3` and `openat2` are in memory, where a filter cannot see them.
+    // The flags of `clone3` are in memory, where a filter cannot see them.
     libc::SYS_clone3,
-    libc::SYS_openat2,
     // A ring makes calls that no filter sees.
     libc::SYS_io_uring_setup,
     // The caller's keyring is inherited.
@@ -65,8 +64,16 @@ pub(super) enum UnixSockets {
 type Calls = BTreeMap<c_long, Vec<SeccompRule>>;
 
 /// The filters to apply. A program for another architecture, such as a 32-bit one, is killed at its first call.
-pub(super) fn filters(unix_sockets: UnixSockets) -> Result<Vec<BpfProgram>, BackendError> {
-    let absent = ABSENT.iter().map(|call| (*call, Vec::new())).collect();
+///
+/// `openat2` could make a set-user-id file unseen, so it exists only if all writes are `out_of_others_reach`.
+pub(super) fn filters(
+    unix_sockets: UnixSockets,
+    out_of_others_reach: bool,
+) -> Result<Vec<BpfProgram>, BackendError> {
+    let mut absent: Calls = ABSENT.iter().map(|call| (*call, Vec::new())).collect();
+    if !out_of_others_reach {
+        absent.insert(libc::SYS_openat2, Vec::new());
+    }
     Ok(vec![refuse(absent, libc::ENOSYS)?, refuse(forbidden(unix_sockets)?, libc::EPERM)?])
 }
 
@@ -138,7 +145,7 @@ mod tests {
     fn unix_sockets_can_be_refused_while_pairs_still_work() {
         // A filter binds only the thread that applies it.
         let filtered = std::thread::spawn(|| {
-            for filter in filters(UnixSockets::Refused).unwrap() {
+            for filter in filters(UnixSockets::Refused, false).unwrap() {
                 seccompiler::apply_filter(&filter).unwrap();
             }
             assert_eq!(UnixDatagram::unbound().unwrap_err().kind(), ErrorKind::PermissionDenied);

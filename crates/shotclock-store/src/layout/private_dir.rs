@@ -78,12 +78,22 @@ impl PrivateDir {
         self.0.join("preview")
     }
 
-    /// The home of the check that is running.
+    /// The home and the temporary folders of the check that is running.
     pub fn check_home(&self) -> PathBuf {
         self.0.join("check-home")
     }
 
-    /// The agent's home, which holds its sessions.
+    /// What `setup` has left in its home and in the lent caches, and the hosts that it has used.
+    pub fn setup(&self) -> PathBuf {
+        self.0.join("setup")
+    }
+
+    /// What the agent has for `~` and `/tmp`, and has written to lent caches, in a sandbox with mounts of its own.
+    pub fn user(&self) -> PathBuf {
+        self.0.join("user")
+    }
+
+    /// The agent's own folder, which holds its sessions. In a sandbox without mounts it is `~` too.
     pub fn agent_home(&self) -> PathBuf {
         self.0.join("home")
     }

@@ -2,13 +2,11 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
 use cap_std::fs::{Dir, OpenOptions};
-use shotclock_store::{At, Result};
-use walkdir::WalkDir;
+use shotclock_store::{At, Result, copy_tree_where};
 
 /// Opens the folder `path` below `base`, which is trusted.
 pub(super) fn open_folder(base: &Path, path: &Path) -> io::Result<Dir> {
@@ -57,38 +55,9 @@ pub(super) fn create_parent(path: &Path) -> Result<()> {
     fs::create_dir_all(parent).at("create", parent)
 }
 
-/// Copies the file, link or folder `from`, with the times of files. What is absent or vanishes is left out.
+/// Copies part of a git folder. The hooks that `git init` leaves never run, and are most of the files.
 pub(super) fn copy_tree(from: &Path, to: &Path) -> Result<()> {
-    for entry in WalkDir::new(from).follow_root_links(false) {
-        let Some(entry) = if_present(entry.map_err(io::Error::from)).at("read", from)? else { continue };
-        let source = entry.path();
-        // The hooks that `git init` leaves never run, and are most of the files.
-        if source.extension().is_some_and(|extension| extension == "sample") {
-            continue;
-        }
-        let copy: PathBuf = to.iter().chain(source.strip_prefix(from).unwrap_or(Path::new(""))).collect();
-        let copied = if entry.file_type().is_dir() {
-            fs::create_dir_all(&copy)
-        } else if entry.file_type().is_symlink() {
-            source.read_link().and_then(|target| symlink(target, &copy))
-        } else if entry.file_type().is_file() {
-            copy_file(source, &copy)
-        } else {
-            continue;
-        };
-        if_present(copied).at("copy", source)?;
-    }
-    Ok(())
-}
-
-fn copy_file(from: &Path, to: &Path) -> io::Result<()> {
-    // The time is taken from the open file, since git replaces its files by renaming.
-    let mut source = shotclock_store::open_regular(from)?;
-    let metadata = source.metadata()?;
-    let mut copy = File::create(to)?;
-    io::copy(&mut source, &mut copy)?;
-    copy.set_permissions(metadata.permissions())?;
-    copy.set_modified(metadata.modified()?)
+    copy_tree_where(from, to, |path| path.extension().is_none_or(|extension| extension != "sample"))
 }
 
 /// The way from the folder `from` to `to`. Both start from the same folder, and go only down.

@@ -1,1 +1,95 @@
 //! The sandbox's home, and what is lent from the user's.
+
+use shotclock_testkit::Scratch;
+
+use crate::{DIRECT, command, run, script, start_as_root_after};
+
+fn with_stores(scratch: Scratch) -> Scratch {
+    scratch
+        .file("home/.m2/repository/library.jar", "library\n")
+        .file("home/.m2/settings-security.xml", "made-up-secret\n")
+        .file("home/.cache/go-build/object", "object\n")
+        .file("home/.cache/browser/cookies", "made-up-secret\n")
+        .file("home/.yarnrc.yml", "nodeLinker: pnp\nnpmAuthToken: made-up-secret\n")
+}
+
+#[test]
+fn the_home_is_at_its_own_path_with_the_stores_and_nothing_else_of_the_users() {
+    let look =
+        "echo $HOME; cat ~/.m2/repository/* ~/.cache/go-build/* ~/.yarnrc.yml; ! grep -r made-up-secret ~";
+    for workspace in ["", DIRECT] {
+        let scratch = with_stores(command(&format!("{workspace}\nvalidate.command = '{look}'"), look));
+        let ran = scratch.run().ended("succeeded");
+        let expected = format!("{}\nlibrary\nobject\nnodeLinker: pnp\n", scratch.path("home").display());
+        assert_eq!(ran.text("summary"), expected);
+        assert_eq!(ran.check_output(), expected);
+    }
+}
+
+#[test]
+fn writes_to_the_home_last_for_the_agent_and_reach_neither_the_host_nor_the_check() {
+    let agent = "if [ $SHOTCLOCK_ITERATION = 1 ]; then cd; echo new > .m2/repository/library.jar; rm .cache/go-build/object; \
+                 echo note > note; else cat ~/.m2/repository/* ~/note; ls ~/.cache/go-build; fi";
+    let check = "cat ~/.m2/repository/* ~/.cache/go-build/*; test ! -e ~/note -a $SHOTCLOCK_ITERATION = 2";
+    let scratch = with_stores(command(&format!("validate.command = '{check}'"), agent));
+    let before = scratch.fingerprint("home");
+    let ran = scratch.run().ended("succeeded");
+    assert_eq!(ran.text("summary"), "new\nnote\n");
+    assert_eq!(ran.check_output(), "library\nobject\n");
+    assert_eq!(scratch.fingerprint("home"), before);
+    assert!(!scratch.has(&format!("state/private/{}/user", ran.text("run"))));
+}
+
+#[test]
+fn a_store_that_a_variable_has_moved_is_lent_where_it_is() {
+    let scratch = command("", "cat $GOCACHE/object; touch $GOCACHE/new").file("elsewhere/object", "object");
+    let moved = scratch.path("elsewhere");
+    let scratch = scratch.env("GOCACHE", moved);
+    assert_eq!(scratch.run().ended("succeeded").text("summary"), "object");
+    assert!(!scratch.has("elsewhere/new"));
+}
+
+#[test]
+fn a_workspace_in_the_home_shows_none_of_its_neighbours() {
+    let scratch = command("", "touch made; ls ~/code")
+        .file("home/code/project/file", "")
+        .file("home/code/other/file", "");
+    let ran = scratch.shotclock(&["run", "job.toml", "-C", "home/code/project", "--json"]).ended("succeeded");
+    assert_eq!(ran.text("summary"), "project\n");
+    assert!(scratch.has("home/code/project/made"));
+}
+
+#[test]
+fn a_link_that_an_earlier_process_left_in_the_home_moves_no_store() {
+    let agent = "if [ $SHOTCLOCK_ITERATION = 1 ]; then mv ~/.m2 ~/old; ln -s $PWD ~/.m2; else ls; cat ~/.m2/repository/*; fi";
+    let scratch = with_stores(command("validate.command = 'test $SHOTCLOCK_ITERATION = 2'", agent));
+    assert_eq!(scratch.run().ended("succeeded").text("summary"), "library\n");
+}
+
+#[test]
+fn a_file_of_the_home_that_is_not_lent_gets_a_hint() {
+    let scratch = script("", &[&run("cat ~/.config/tool/rules")]).file("home/.config/tool/rules", "");
+    let ran = scratch.run().ended("succeeded");
+    let allow = format!("sandbox.read = [{:?}]", scratch.path("home/.config/tool/rules"));
+    assert_eq!(ran.record["refused"][0]["allow"], allow, "{ran:?}");
+}
+
+#[test]
+fn temporary_folders_are_on_the_disk_and_go_with_the_runner() {
+    let agent = "stat -f -c %i /tmp /var/tmp ~ $SHOTCLOCK_OUTPUT_DIR | uniq | wc -l; df --output=size -BG /dev/shm | tail -n 1; \
+                 touch /tmp/left; exit 1";
+    let scratch = command("", agent);
+    let ran = scratch.run().ended("agent_error/failed");
+    assert_eq!(ran.text("summary").split_whitespace().collect::<Vec<_>>(), ["1", "1G"]);
+    assert_eq!(scratch.sh("find state -name left"), "");
+}
+
+#[test]
+fn a_store_takes_writes_also_where_the_state_folder_cannot_hold_a_layer() {
+    let scratch =
+        with_stores(command("", "echo new >> ~/.m2/repository/library.jar; cat ~/.m2/repository/*"));
+    let overlay = "mkdir -p state lower upper scratch && mount -t overlay overlay -o lowerdir=lower,upperdir=upper,workdir=scratch state";
+    let ran = start_as_root_after(&scratch, overlay).output();
+    assert_eq!(ran.record["summary"], "library\nnew\n", "{ran:?}");
+    assert_eq!(scratch.read("home/.m2/repository/library.jar"), "library\n");
+}

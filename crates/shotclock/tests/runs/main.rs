@@ -35,6 +35,7 @@ mod server;
 mod services;
 mod setup;
 mod survivors;
+mod system_calls;
 mod traces;
 mod workspace;
 

@@ -103,6 +103,7 @@ fn hide_dot_files(layout: &mut Layout, folder: &Path) {
 
 /// Adds what the agent has and its check does not.
 pub(super) fn add_for_agent(layout: &mut Layout, environment: &Environment) {
+    layout.grant(&environment.folder.private.agent_home(), Access::Write);
     layout.grant(&environment.folder.private.output(), Access::Write);
     layout.grant(&environment.folder.private.task_logs(), Access::Write);
     let Some(file) = environment.plan.login_file() else { return };

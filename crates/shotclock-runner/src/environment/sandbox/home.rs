@@ -6,25 +6,37 @@ use shotclock_agents::Content;
 use shotclock_sandbox::{Access, inner_ids};
 use shotclock_workspace::GitSettings;
 
-use super::contents::Contents;
+use super::contents::{Contents, real_home};
+use super::folders::GuestFolders;
 use crate::environment::variables::shell;
 use crate::plan::variables::host_variable;
 
 const GIT_IDENTITY: [&str; 4] =
     ["GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"];
 
-/// Gives a program `home`. `tmp` is its temporary folder, unless the sandbox has its own.
-pub(super) fn move_into(contents: &mut Contents, home: &Path, tmp: &Path) {
-    contents.layout.grant(home, Access::Write);
+/// Gives a program its folders. With mounts, its home is at the path of the user's own, so that all which is lent
+/// from there is where its tool looks for it.
+pub(super) fn move_into(contents: &mut Contents, folders: &GuestFolders) {
+    let layout = &mut contents.layout;
+    let mut home = folders.home.as_path();
+    let mut tmp = folders.tmp.as_path();
+    if contents.kind.has_own_mounts() {
+        layout.keep_in(Path::new("/tmp"), tmp);
+        layout.keep_in(Path::new("/var/tmp"), &folders.var_tmp());
+        layout.set_cache_layers(folders.cache_layers());
+        tmp = Path::new("/tmp");
+    } else {
+        layout.grant(tmp, Access::Write);
+    }
+    match real_home() {
+        Some(real) if contents.kind.has_own_mounts() && layout.keep_in(real, home) => home = real,
+        _ => layout.grant(home, Access::Write),
+    }
+
     contents.set_path("HOME", home);
+    contents.set_path("TMPDIR", tmp);
     for (name, path) in std::mem::take(&mut contents.home_variables) {
         contents.set_path(name, &home.join(path));
-    }
-    if contents.kind.has_own_mounts() {
-        contents.set_variable("TMPDIR", "/tmp");
-    } else {
-        contents.layout.grant(tmp, Access::Write);
-        contents.set_path("TMPDIR", tmp);
     }
     if contents.kind.has_own_user() {
         add_user(contents, home);

@@ -6,26 +6,22 @@ use std::sync::Arc;
 
 use shotclock_core::journal::Refusal;
 use shotclock_core::outcome::Ending;
-use shotclock_gateway::ResponseObserver;
+use shotclock_gateway::{ResponseObserver, Routes};
 use shotclock_sandbox::platform::is_executable;
 use shotclock_sandbox::{Access, Confinement, Mount, Program};
-use shotclock_store::{create_private_dir, remove_tree};
 use shotclock_workspace::copy::CleanCopy;
 use shotclock_workspace::{Env, GitSettings, Repository};
 
 use super::availability::SandboxUnavailable;
 use super::contents::Contents;
 use super::copy::CopyAccess;
+use super::folders::GuestFolders;
 use super::network::{self, GatewayNotices, Network};
 use super::{files, hints, home, toolchains};
 use crate::blocking::off_thread;
-use crate::environment::agent_files::fill;
 use crate::environment::host::Environment;
 use crate::environment::variables::{self, Announcement, Defaults, RunVariables};
 use crate::process::{GatewayPort, NotStarted, Process, Stderr};
-
-/// The check's temporary folder, in its home.
-const CHECK_TMP: &str = "tmp";
 
 /// The one way to start the agent, or anything that runs its code.
 pub(crate) struct Sandbox<'a> {
@@ -72,15 +68,17 @@ impl<'a> Sandbox<'a> {
             files::add_shared(contents, environment);
             contents.layout.grant(&environment.folder.private.notices(), Access::Read);
             home::add_git_settings(contents, settings);
-            toolchains::add_toolchains(contents, environment);
+            toolchains::add_toolchains(contents, environment, true);
             warnings.extend(files::hide_the_rest(&mut contents.layout, environment));
             contents.layout.settle();
             warnings.extend(files::warn_of_unreadable_include(contents, settings));
 
             environment.agent_files.fill_home(&contents.home_files)?;
-            if !contents.kind.has_own_mounts() {
-                create_private_dir(&environment.folder.private.tmp())?;
-            }
+            GuestFolders::of_the_agent(&environment.folder.private, contents.kind)
+                .create(&contents.home_files)?;
+            // Only the user can enter a run's private folder.
+            contents.layout.is_out_of_others_reach =
+                copy.is_some() && environment.plan.job.sandbox.write.is_empty();
         }
         let is_private = contents.as_ref().is_some_and(|contents| contents.kind.has_private_network());
         let (network, notices) = Network::new(is_private);
@@ -151,8 +149,9 @@ impl<'a> Sandbox<'a> {
         let private = &environment.folder.private;
         let mut contents = self.contents.clone();
         if let Some(contents) = &mut contents {
-            home::move_into(contents, &private.agent_home(), &private.tmp());
             files::add_for_agent(&mut contents.layout, environment);
+            let folders = GuestFolders::of_the_agent(private, contents.kind);
+            self.move_in(contents, &folders, &environment.plan.reach.check, gateway.as_ref());
         }
         let dir = self.open_workspace(contents.as_mut(), None)?;
         let program = Program {
@@ -169,13 +168,8 @@ impl<'a> Sandbox<'a> {
         let Some(files) = self.contents.as_ref().map(|contents| contents.home_files.clone()) else {
             return Ok(());
         };
-        let home = self.environment.folder.private.check_home();
-        off_thread(move || {
-            remove_tree(&home)?;
-            create_private_dir(&home.join(CHECK_TMP))?;
-            fill(&home, &files)
-        })
-        .await
+        let folders = GuestFolders::of_a_check(&self.environment.folder.private);
+        off_thread(move || folders.reset(&files)).await
     }
 
     /// Starts a check, which sees the copy of the output and cannot reach the model.
@@ -186,8 +180,12 @@ impl<'a> Sandbox<'a> {
         let output = environment.folder.output(command.announced.iteration);
         let mut contents = self.contents.clone();
         if let Some(contents) = &mut contents {
-            let home = environment.folder.private.check_home();
-            home::move_into(contents, &home, &home.join(CHECK_TMP));
+            self.move_in(
+                contents,
+                &GuestFolders::of_a_check(&environment.folder.private),
+                routes,
+                gateway.as_ref(),
+            );
             contents.layout.grant(&output, Access::Read);
         }
         let workspace = self.open_workspace(contents.as_mut(), command.clean)?;
@@ -205,6 +203,23 @@ impl<'a> Sandbox<'a> {
             confinement: confinement(contents, network::ports(routes)),
         };
         environment.spawn(&program, Stderr::Merged, gateway)
+    }
+
+    /// Gives a program its folders, and tells its tools whether `routes` let them fetch anything.
+    fn move_in(
+        &self,
+        contents: &mut Contents,
+        folders: &GuestFolders,
+        routes: &Routes,
+        gateway: Option<&GatewayPort>,
+    ) {
+        home::move_into(contents, folders);
+        let Some(gateway) = gateway.filter(|_| contents.kind.has_private_network()) else { return };
+        if routes.hosts.is_empty() {
+            toolchains::go_offline(contents, &self.environment.workspace);
+        } else {
+            contents.variables.extend(network::runtime_variables(gateway));
+        }
     }
 
     fn open_workspace(

@@ -4,6 +4,7 @@ mod availability;
 mod contents;
 mod copy;
 mod files;
+mod folders;
 mod hints;
 mod home;
 mod known_tools;
@@ -13,5 +14,6 @@ mod toolchains;
 
 pub use self::availability::{SandboxUnavailable, try_mode};
 pub(crate) use self::copy::{CopyAccess, takes_overlay};
+pub(crate) use self::folders::free_folders;
 pub(crate) use self::launcher::{CheckCommand, NewSandbox, Sandbox};
 pub(crate) use self::network::{GatewayNotices, sign_in_for_agent};

@@ -72,6 +72,19 @@ impl Network {
     }
 }
 
+/// Sends the runtimes that ignore the usual variables to `gateway` too. Java says so at each start, so these are only
+/// for a program that may reach a host.
+pub(super) fn runtime_variables(gateway: &GatewayPort) -> Defaults {
+    let port = gateway.port;
+    let java = format!(
+        "-Dhttp.proxyHost=127.0.0.1 -Dhttp.proxyPort={port} -Dhttps.proxyHost=127.0.0.1 -Dhttps.proxyPort={port} \
+         -Daether.connector.http.useSystemProperties=true"
+    );
+    let mut variables = vec![("NODE_USE_ENV_PROXY", "1".into()), ("JAVA_TOOL_OPTIONS", java)];
+    variables.extend(["YARN_HTTP_PROXY", "YARN_HTTPS_PROXY"].map(|name| (name, url_of(gateway))));
+    variables
+}
+
 fn url_of(gateway: &GatewayPort) -> String {
     format!("http://127.0.0.1:{}", gateway.port)
 }

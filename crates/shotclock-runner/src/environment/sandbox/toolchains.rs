@@ -12,7 +12,7 @@ use shotclock_store::text_file;
 use shotclock_workspace::{Env, credentials};
 
 use super::contents::{Contents, holds_the_home, real_home};
-use super::known_tools::{CERTIFICATES, LAYERED_STORES, MARKS, SETTINGS, STORES, Store};
+use super::known_tools::{CERTIFICATES, HOME_SETTINGS, LAYERED_STORES, MARKS, SETTINGS, STORES, Store};
 use crate::environment::host::Environment;
 use crate::environment::variables::{self, Announcement};
 use crate::plan::variables::host_variable;
@@ -21,7 +21,8 @@ use shotclock_sandbox::platform::is_executable;
 /// These folders are long to list, and their links lead nowhere else.
 const SYSTEM_PROGRAMS: [&str; 4] = ["/usr/bin", "/usr/sbin", "/bin", "/sbin"];
 
-pub(super) fn add_toolchains(contents: &mut Contents, environment: &Environment) {
+/// Without `lends_caches`, tools fill caches of their own in the sandbox's home.
+pub(super) fn add_toolchains(contents: &mut Contents, environment: &Environment, lends_caches: bool) {
     let Environment { plan, workspace, .. } = environment;
     let run =
         environment.run_variables(Announcement::default(), workspace, &environment.folder.private.output());
@@ -33,10 +34,11 @@ pub(super) fn add_toolchains(contents: &mut Contents, environment: &Environment)
 
     let layered = if contents.kind.can_layer_caches() { LAYERED_STORES } else { &[] };
     for store in STORES.iter().chain(layered) {
-        if find(store.program).is_some() {
+        if lends_caches || store.parts.iter().all(|(_, access)| *access != Access::Cache) {
             contents.add_store(store, &env);
         }
     }
+    add_home_settings(contents);
     for folder in path.iter().chain(&[workspace.join(".venv/bin"), workspace.join("venv/bin")]) {
         contents.add_programs_in(folder);
     }
@@ -62,12 +64,8 @@ pub(super) fn add_toolchains(contents: &mut Contents, environment: &Environment)
     for folder in workspace.ancestors().skip(1) {
         contents.add_settings_in(folder);
     }
-    tune_npm(contents, environment);
+    tune_npm(contents);
     tune_cargo(contents, environment);
-    // uv would rather fail than build with what it has cached, once the index's page is stale.
-    if is_offline(contents, environment) {
-        contents.set_variable("UV_OFFLINE", "1");
-    }
 }
 
 /// The absolute paths that a variable lists.
@@ -131,25 +129,22 @@ impl Contents {
     }
 
     fn add_store(&mut self, store: &Store, env: &Env) {
-        let folder = if let Some(moved) = variables::lookup(env, store.variable) {
-            PathBuf::from(moved)
-        } else if let Some(moved) = host_variable(store.variable) {
-            PathBuf::from(moved)
-        } else if let Some(home) = real_home() {
-            home.join(store.usual)
-        } else {
-            return;
-        };
-        if !folder.is_dir() {
+        let value_of =
+            |name| variables::lookup(env, name).map(PathBuf::from).or(host_variable(name).map(PathBuf::from));
+        let moved = store.variable.and_then(value_of).filter(|folder| folder.is_absolute());
+        let Some(folder) = moved.or_else(|| Some(real_home()?.join(store.usual))) else { return };
+        if !folder.is_dir() || holds_the_home(&folder) {
             return;
         }
-        self.set_path(store.variable, &folder);
+        if let Some(variable) = store.variable {
+            self.set_path(variable, &folder);
+        }
         if !self.agent_could_redirect(&folder) {
             for (part, access) in store.parts {
                 self.layout.grant(&folder.join(part), access.clone());
             }
         }
-        if store.program == "cargo" {
+        if store.usual == ".cargo" {
             self.add_settings(&folder.join("config.toml"));
             self.add_settings(&folder.join("config"));
         }
@@ -245,25 +240,35 @@ fn is_toolchain(root: &Path) -> bool {
     libraries.flatten().any(|library| library.path().join("os.py").exists())
 }
 
-/// Whether the sandbox lets package managers fetch nothing, so that they must use what they have.
-fn is_offline(contents: &Contents, environment: &Environment) -> bool {
-    contents.kind.has_private_network() && environment.plan.job.sandbox.allow_hosts.is_empty()
+/// Tells package managers to make do with what they have, for a program that can reach no host.
+pub(super) fn go_offline(contents: &mut Contents, workspace: &Path) {
+    contents.set_variable("npm_config_prefer_offline", "true");
+    // uv would rather fail than build with what it has cached, once the index's page is stale.
+    contents.set_variable("UV_OFFLINE", "1");
+    // With a lock file cargo asks only for what it lacks, and the refusal then names the host.
+    if !workspace.ancestors().any(|folder| folder.join("Cargo.lock").exists()) {
+        contents.set_variable("CARGO_NET_OFFLINE", "true");
+    }
 }
 
-fn tune_npm(contents: &mut Contents, environment: &Environment) {
-    // `.npmrc` names the registry that the cache was filled from.
-    if let Some(home) = real_home()
-        && let Ok(text) = text_file::read(&home.join(".npmrc"), text_file::MAX_JOB_BYTES)
-    {
-        let text = credentials::strip(&text).unwrap_or(text);
-        contents.home_files.push((".npmrc".into(), Content::Text(text)));
+/// They name the registries that the caches were filled from.
+fn add_home_settings(contents: &mut Contents) {
+    let Some(home) = real_home() else { return };
+    for name in HOME_SETTINGS {
+        let file = home.join(name);
+        if !contents.agent_could_redirect(&file)
+            && let Ok(text) = text_file::read(&file, text_file::MAX_JOB_BYTES)
+            && let Some(text) = credentials::strip_for_lending(&text)
+        {
+            contents.home_files.push((name.into(), Content::Text(text)));
+        }
     }
+}
+
+fn tune_npm(contents: &mut Contents) {
     contents.set_variable("npm_config_update_notifier", "false");
     if !contents.kind.can_layer_caches() {
         contents.home_variables.push(("npm_config_logs_dir", ".npm/_logs"));
-    }
-    if is_offline(contents, environment) {
-        contents.set_variable("npm_config_prefer_offline", "true");
     }
 }
 
@@ -277,10 +282,5 @@ fn tune_cargo(contents: &mut Contents, environment: &Environment) {
     let is_copied_elsewhere = environment.plan.job.is_private() && !contents.kind.has_own_mounts();
     if !is_copied_elsewhere && !contents.layout.is_writable(builds_in) {
         contents.home_variables.push(("CARGO_TARGET_DIR", "target"));
-    }
-    // With a lock file cargo asks only for what it lacks, and the refusal then names the host.
-    let has_lock_file = || workspace.ancestors().any(|folder| folder.join("Cargo.lock").exists());
-    if is_offline(contents, environment) && !has_lock_file() {
-        contents.set_variable("CARGO_NET_OFFLINE", "true");
     }
 }

@@ -1,0 +1,98 @@
+//! The folders on the host that hold what a confined program writes outside its workspace.
+
+use std::path::PathBuf;
+
+use shotclock_agents::Content;
+use shotclock_sandbox::{CacheLayers, SandboxKind};
+use shotclock_store::{At, PrivateDir, Result, copy_tree, create_private_dir, remove_tree};
+
+use crate::environment::agent_files::fill;
+
+const HOME: &str = "home";
+const LAYERS: &str = "layers";
+/// What a later runner can do without.
+const TEMPORARY: &str = "temporary";
+
+/// The folders of the agent, or those of a check.
+#[derive(Clone, Debug)]
+pub(super) struct GuestFolders {
+    private: PrivateDir,
+    top: PathBuf,
+    pub home: PathBuf,
+    pub tmp: PathBuf,
+}
+
+impl GuestFolders {
+    /// `setup` has these too, before the agent.
+    pub fn of_the_agent(private: &PrivateDir, kind: SandboxKind) -> Self {
+        let folders = Self::in_folder(private, private.user());
+        if kind.has_own_mounts() {
+            folders
+        } else {
+            Self { home: private.agent_home(), tmp: private.tmp(), ..folders }
+        }
+    }
+
+    pub fn of_a_check(private: &PrivateDir) -> Self {
+        Self::in_folder(private, private.check_home())
+    }
+
+    fn in_folder(private: &PrivateDir, top: PathBuf) -> Self {
+        Self { private: private.clone(), home: top.join(HOME), tmp: top.join(TEMPORARY).join("tmp"), top }
+    }
+
+    pub fn var_tmp(&self) -> PathBuf {
+        self.top.join(TEMPORARY).join("var")
+    }
+
+    /// For one start of a program.
+    pub fn cache_layers(&self) -> CacheLayers {
+        let base = self.private.path();
+        let inside = |path: PathBuf| path.strip_prefix(base).unwrap_or(&path).to_owned();
+        CacheLayers {
+            base: base.into(),
+            upper: inside(self.top.join(LAYERS)),
+            work: inside(self.top.join(TEMPORARY).join(uuid::Uuid::new_v4().to_string())),
+            earlier: inside(self.private.setup().join(LAYERS)),
+        }
+    }
+
+    /// Makes the folders, and writes `files` into the home.
+    pub fn create(&self, files: &[(PathBuf, Content)]) -> Result<()> {
+        for folder in [&self.home, &self.tmp, &self.var_tmp()] {
+            create_private_dir(folder)?;
+        }
+        fill(&self.home, files)
+    }
+
+    /// Makes the folders anew, with the home as `setup` has left it, or else with `files`.
+    pub fn reset(&self, files: &[(PathBuf, Content)]) -> Result<()> {
+        remove_tree(&self.top)?;
+        let after_setup = self.private.setup().join(HOME);
+        if !after_setup.exists() {
+            return self.create(files);
+        }
+        self.create(&[])?;
+        copy_tree(&after_setup, &self.home)
+    }
+
+    /// Puts what `setup` has left out of the agent's reach, for every check to start from.
+    pub fn keep_as_setup(&self) -> Result<()> {
+        let kept = self.private.setup();
+        create_private_dir(&kept)?;
+        let layers = self.top.join(LAYERS);
+        if layers.exists() {
+            std::fs::rename(&layers, kept.join(LAYERS)).at("move", &layers)?;
+        }
+        copy_tree(&self.home, &kept.join(HOME))
+    }
+}
+
+/// Frees the folders of a run that has come to rest, or with `may_resume` those that a later runner can do without.
+pub(crate) fn free_folders(private: &PrivateDir, may_resume: bool) -> Result<()> {
+    let mut folders = vec![private.check_home(), private.user().join(TEMPORARY)];
+    if !may_resume {
+        folders.extend([private.user(), private.setup(), private.tmp()]);
+    }
+    folders.iter().try_for_each(|folder| remove_tree(folder))
+}
