@@ -154,6 +154,8 @@ fn changed_fixed_key(before: &Job, after: &Job) -> Option<&'static str> {
         Some("sandbox.workspace")
     } else if before.is_private() != after.is_private() {
         Some("sandbox.read_only_workspace")
+    } else if before.setup.is_some() != after.setup.is_some() {
+        Some("setup")
     } else if before.name != after.name {
         Some("name")
     } else {

@@ -5,6 +5,7 @@
 
 mod globs;
 mod installs;
+mod lock_files;
 mod notable;
 mod program;
 mod rules;
@@ -16,6 +17,7 @@ use std::path::{Path, PathBuf};
 
 pub use self::globs::{GlobError, Globs};
 pub use self::installs::{Install, frozen_installs};
+pub use self::lock_files::touches_a_lock_file;
 pub use self::notable::needs_a_look;
 pub use self::program::first_program;
 pub use self::rules::ChangeRules;

@@ -3,13 +3,14 @@
 use std::path::Path;
 use std::time::SystemTime;
 
-use shotclock_core::change::frozen_installs;
+use shotclock_core::change::{frozen_installs, touches_a_lock_file};
 use shotclock_core::journal::Check;
 use shotclock_core::machine::Verdict;
 use shotclock_workspace::change::Change;
 use shotclock_workspace::copy::{CleanCopy, CleanOptions, Dating};
 
 use super::programs::{Checked, Programs};
+use super::setup::routes_for_a_rerun;
 use crate::cancel::Cancels;
 use crate::environment::TimedGit;
 use crate::work::{Candidate, PrivateWork, names_of};
@@ -134,7 +135,19 @@ impl CleanChecks<'_, '_> {
     /// Installs what the change declares, since what the agent installed is not part of it.
     async fn follow_lock_files(&mut self, check: Check, change: &Change, clean: &CleanCopy) -> Checked {
         let exists = |path: &Path| self.work.scope.has_after(change, path);
-        for install in frozen_installs(&self.work.scope.changed_paths(change), exists) {
+        let paths = self.work.scope.changed_paths(change);
+        let environment = self.programs.sandbox.environment();
+        if let Some(setup) = &environment.plan.job.setup {
+            if !touches_a_lock_file(&paths, exists) {
+                return Ok(());
+            }
+            let routes = self
+                .programs
+                .prepare("read what setup has reached", async { routes_for_a_rerun(environment) })
+                .await?;
+            return self.programs.run_setup(check, &setup.command, clean, &routes).await;
+        }
+        for install in frozen_installs(&paths, exists) {
             if install.program.contains('/') || self.programs.sandbox.has_program(install.program) {
                 self.programs.run_command(check, &install.command, Some(clean), &install.dir).await?;
             }

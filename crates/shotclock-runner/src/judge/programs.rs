@@ -7,6 +7,7 @@ use shotclock_core::journal::Check;
 use shotclock_core::machine::Verdict;
 use shotclock_core::outcome::{Ending, Exit, Reason};
 use shotclock_core::text::{one_line, printable};
+use shotclock_gateway::Routes;
 use shotclock_store::{At, write_atomically};
 use shotclock_workspace::copy::CleanCopy;
 use tokio::sync::watch;
@@ -69,7 +70,25 @@ impl<'a> Programs<'a> {
     ) -> Checked {
         let Self { sandbox, announced, .. } = *self;
         let name = format!("`{}`", one_line(text, 200));
-        self.run(check, &name, || sandbox.spawn_check(&CheckCommand { text, clean, dir, announced })).await
+        self.run(check, &name, || {
+            sandbox.spawn_check(&CheckCommand { text, clean, dir, announced, routes: None })
+        })
+        .await
+    }
+
+    /// Runs `setup.command` in `clean`, with `routes`.
+    pub(super) async fn run_setup(
+        &mut self,
+        check: Check,
+        text: &str,
+        clean: &CleanCopy,
+        routes: &Routes,
+    ) -> Checked {
+        let Self { sandbox, announced, .. } = *self;
+        let command =
+            CheckCommand { text, clean: Some(clean), dir: Path::new(""), announced, routes: Some(routes) };
+        self.run(check, &format!("setup.command `{}`", one_line(text, 200)), || sandbox.spawn_check(&command))
+            .await
     }
 
     /// Runs the check of a direct run.

@@ -15,8 +15,10 @@ use super::hooks::HookCall;
 use super::prepared::Prepared;
 use crate::blocking::off_thread;
 use crate::cancel::Cancels;
-use crate::environment::{Announcement, Environment, NewSandbox, Sandbox, ScriptView, TimedGit, try_mode};
-use crate::judge::{Guards, check_baseline, missing_program};
+use crate::environment::{
+    Announcement, Environment, NewSandbox, Sandbox, ScriptView, TimedGit, free_folders, try_mode,
+};
+use crate::judge::{Guards, check_baseline, missing_program, set_up};
 use crate::recorder::{Recorder, storage_fault};
 use crate::supervise::Commands;
 use crate::work::{DirectWork, PrivateWork, Work};
@@ -79,6 +81,8 @@ impl<'a> Created<'a> {
             .set_up(&environment.own_program, environment.plan.report.as_deref())
             .map_err(|error| storage_fault(&error))?;
         if !self.has_had_an_agent() {
+            // An earlier runner may have got part of the way through `setup`.
+            free_folders(&environment.folder.private, false).map_err(|error| storage_fault(&error))?;
             self.prepare_workspace().await?;
         }
         guards.paths = Arc::new(self.read_guarded_paths().await.map_err(|error| storage_fault(&error))?);
@@ -136,9 +140,13 @@ impl<'a> Created<'a> {
             return Err(success);
         }
         let copy = work.private().map(PrivateWork::access);
-        let new = Sandbox::lay_out(environment, copy, repository, settings)
+        let mut new = Sandbox::lay_out(environment, copy, repository, settings)
             .map_err(|error| storage_fault(&error))?;
         recorder.warn_of(new.warnings.clone());
+        if !self.has_had_an_agent() {
+            let setting_up = set_up(&new.sandbox, work, recorder, cancels);
+            new.notices.record_during(recorder, setting_up).await?;
+        }
         let mut ending = missing_program(&new.sandbox);
         if ending.is_none() && !self.has_had_an_agent() {
             ending = check_baseline(&new.sandbox, work, recorder, cancels).await;

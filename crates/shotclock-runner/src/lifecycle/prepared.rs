@@ -31,7 +31,7 @@ pub(super) struct Prepared<'a> {
 impl<'a> Prepared<'a> {
     /// `message` is what the person who resumes the run tells the agent.
     pub async fn run_agent(self, message: Option<String>) -> Halted<'a> {
-        let Self { sandbox, notices, work, guards, commands, recorder, cancels } = self;
+        let Self { sandbox, mut notices, work, guards, commands, recorder, cancels } = self;
         let environment = sandbox.environment();
 
         let (notice_sender, mut approval_notices) = mpsc::unbounded_channel();

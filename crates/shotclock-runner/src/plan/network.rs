@@ -10,6 +10,8 @@ use shotclock_sandbox::MAX_PORTS;
 /// Where the gateway is on the loopback of `full`: above the ports that Linux hands out by itself.
 pub(crate) const GATEWAY_PORT: u16 = 61001;
 
+const SETUP_HOSTS: &str = "setup.allow_hosts";
+
 /// The routes that the gateway gives to each of a job's programs.
 #[derive(Debug)]
 pub(crate) struct Reach {
@@ -17,31 +19,49 @@ pub(crate) struct Reach {
     pub agent: Routes,
     /// Only what the job's `[sandbox]` names.
     pub check: Routes,
+    /// For the first run of `setup.command`.
+    pub setup: Routes,
     /// What the agent holds in place of the model's key.
     pub placeholder: String,
 }
 
 impl Reach {
     pub fn of(draft: &Draft, job: &Job, sign_in: Option<&SignIn>) -> Result<Self, JobError> {
-        let check = sandbox_routes(draft, job)?;
+        let check = routes_to(draft, job, "sandbox.allow_hosts", &job.sandbox.allow_hosts)?;
+        let setup = match job.setup.as_ref().and_then(|setup| setup.allow_hosts.as_ref()) {
+            Some(hosts) => routes_to(draft, job, SETUP_HOSTS, hosts)?,
+            None => check.clone(),
+        };
         let placeholder = format!("placeholder-{}", uuid::Uuid::new_v4().simple());
         let mut agent = check.clone();
         add_mcp_servers(&mut agent, draft, job)?;
         if let Some(sign_in) = sign_in {
             add_provider(&mut agent, draft, job, sign_in, &placeholder)?;
         }
-        Ok(Self { agent, check, placeholder })
+        Ok(Self { agent, check, setup, placeholder })
+    }
+
+    /// For `setup.command` on the agent's change, which could make it send what it likes to any host that it reaches.
+    /// `used` are the hosts that it has reached the first time.
+    pub fn setup_again(&self, used: &[String]) -> Routes {
+        let mut routes = self.check.clone();
+        routes.hosts.extend(used.iter().filter_map(|host| host.parse().ok()));
+        // These are named one by one, and no proxy request shows their use.
+        routes.forward.extend(self.setup.forward.iter().filter(|port| !self.check.forward.contains(port)));
+        routes
     }
 }
 
-/// The routes in `sandbox.allow_hosts` and `sandbox.forward`.
-fn sandbox_routes(draft: &Draft, job: &Job) -> Result<Routes, JobError> {
+/// The routes to `entries`, which the job's `key` lists, and those in `sandbox.forward`.
+fn routes_to(draft: &Draft, job: &Job, key: &str, entries: &[String]) -> Result<Routes, JobError> {
     let mut hosts = Vec::new();
     let mut forward = job.sandbox.forward.clone();
-    for text in &job.sandbox.allow_hosts {
-        let rule = text
-            .parse::<HostRule>()
-            .map_err(|error| draft.mistake("sandbox.allow_hosts", format!("{text:?}: {error}")))?;
+    for text in entries {
+        let rule = if key == SETUP_HOSTS && text == "*" {
+            HostRule::any_public()
+        } else {
+            text.parse().map_err(|error| draft.mistake(key, format!("{text:?}: {error}")))?
+        };
         forward.extend(rule.loopback_port());
         hosts.push(rule);
     }

@@ -155,6 +155,12 @@ impl PrivateWork {
         Ok(off_thread(move || history.install(&template, &tree, purpose)).await?)
     }
 
+    /// Makes the ignored files that `setup` has written part of the start.
+    pub async fn keep_installed(&self) -> Result<()> {
+        let (copy, include) = (self.copy.clone(), self.scope.include.clone());
+        Ok(stoppable(move |stop| copy.keep_installed(&include, stop)).await?)
+    }
+
     pub fn lends(&self) -> bool {
         self.copy.lends()
     }

@@ -106,6 +106,7 @@ async fn take_start(
         include: Globs::new(&plan.job.deliver.include, |path| {
             workspace.join(path).symlink_metadata().is_ok()
         })?,
+        has_setup: plan.job.setup.is_some(),
         home: home.clone(),
         dir: folder.private.copy(),
     };

@@ -57,6 +57,9 @@ impl PrivateCopy {
         }
 
         let layer = Layer { tree: &tree, top, start: &self.dir.start(), is_thin, stop };
+        if !is_thin {
+            self.add_installed(&layer)?;
+        }
         for sources in self.editables().iter().map(Editable::sources) {
             if matches!(top.nearest(&sources), Some(Entry::Folder(_))) {
                 layer.make_folders(&sources)?;

@@ -29,6 +29,14 @@ impl CopyDir {
         self.0.join("work")
     }
 
+    pub fn installed(&self) -> PathBuf {
+        self.0.join("installed")
+    }
+
+    pub fn installed_list(&self) -> PathBuf {
+        self.0.join("installed.json")
+    }
+
     pub fn clean(&self) -> PathBuf {
         self.0.join("clean")
     }

@@ -69,7 +69,7 @@ impl PrivateCopy {
         let folder = self.dir.new_temporary()?;
         let mut fixed = Fixed {
             change: Change { dir: folder.path().into(), root: self.origin.root.clone(), ..Change::default() },
-            dropped: dropped.into_iter().collect(),
+            dropped: self.without_installed(dropped.into_iter().collect())?,
             outside: outside.into_iter().map(|(path, _)| path).collect(),
             unkept: unreadable.iter().map(|(path, why)| unkept(path, why)).collect(),
             _folder: Some(Arc::new(folder)),

@@ -99,7 +99,7 @@ impl Layer<'_> {
     }
 
     /// Makes the folders above `path`, and removes what is there. Returns the place.
-    fn make_room(&self, path: &Path) -> Result<PathBuf> {
+    pub fn make_room(&self, path: &Path) -> Result<PathBuf> {
         self.make_folders(path.parent().unwrap_or(Path::new("")))?;
         let place = self.tree.join(path);
         remove_tree(&place)?;

@@ -7,6 +7,7 @@
 //! |---|---|
 //! | `start` | The sources as they were. No program can write here. |
 //! | `work` | The agent's files: a plain tree, or the upper layer of its overlay |
+//! | `installed` | The ignored files that `setup` has written |
 //! | `clean` | A whole clean copy |
 //! | `scratch` | The mask, a thin clean copy, changes and the overlays' work folders, which end with the runner |
 //!
@@ -23,6 +24,7 @@ mod fix;
 mod git_folders;
 mod handles;
 mod ignore;
+mod installed;
 mod layer;
 mod listing;
 mod mask;

@@ -153,6 +153,9 @@ impl PrivateCopy {
 
     /// `tree` on top of `lowers`, with what is lent showing through.
     pub(super) fn mount(&self, tree: &Path, mut lowers: Vec<PathBuf>) -> Result<Mount> {
+        if self.is_layered && self.dir.installed().exists() {
+            lowers.insert(0, self.dir.installed());
+        }
         if self.mask.is_empty() && lowers.is_empty() {
             return Ok(Mount::Write(tree.into()));
         }

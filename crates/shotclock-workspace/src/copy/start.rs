@@ -29,6 +29,8 @@ pub struct Start {
     pub tracked: Vec<PathBuf>,
     /// `deliver.include`.
     pub include: Globs,
+    /// Whether the job has a `setup`, which may install much.
+    pub has_setup: bool,
     pub home: Home,
     /// Where the copy is to be.
     pub dir: PathBuf,
@@ -51,7 +53,7 @@ impl Start {
         let mut surveyed = self.survey(can_mount.is_some(), stop)?;
         let top = &surveyed.listing.top;
         // A small tree with nothing to lend is copied again for its check sooner than an overlay is tried.
-        let wants_layers = top.lends() || top.size().entries >= MIN_ENTRIES;
+        let wants_layers = self.has_setup || top.lends() || top.size().entries >= MIN_ENTRIES;
         let mut is_layered = false;
         if let Some(can_mount) = can_mount.filter(|_| wants_layers) {
             is_layered = dir.trial_overlay(top.lends().then_some(&self.origin.root)).is_ok_and(can_mount);

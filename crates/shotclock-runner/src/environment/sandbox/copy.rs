@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use shotclock_core::job::Mode;
-use shotclock_sandbox::{Access, Confinement, Mount};
+use shotclock_sandbox::{Access, Confinement, Mount, Overlay};
+use shotclock_store::{PrivateDir, create_private_dir, remove_tree};
 use shotclock_workspace::Repository;
 use shotclock_workspace::copy::{CleanCopy, PrivateCopy};
 use shotclock_workspace::history::Borrowed;
@@ -74,7 +75,17 @@ pub(crate) fn takes_overlay(path: &Path, overlay: Mount) -> bool {
     layout.mount(path, overlay);
     layout.settle();
     let probed = shotclock_sandbox::probe(Confinement { kind, layout, ports: Vec::new() });
-    probed
-        .inspect_err(|error| tracing::info!("ignored files are copied, since there is no overlay: {error}"))
-        .is_ok()
+    probed.inspect_err(|error| tracing::info!("nothing is lent, since there is no overlay: {error}")).is_ok()
+}
+
+/// Whether an overlay can keep its writes in a run's private folder.
+pub(super) fn has_layers(private: &PrivateDir) -> bool {
+    let trial = private.setup().join("trial");
+    let [upper, work, lower] = ["upper", "work", "lower"].map(PathBuf::from);
+    let is_made = [&upper, &work, &lower].iter().all(|name| create_private_dir(&trial.join(name)).is_ok());
+    let overlay = Overlay { base: trial.clone(), upper, work, lowers: vec![lower], live: None };
+    let has_layers = is_made && takes_overlay(&trial, Mount::Overlay(overlay));
+    // The kernel leaves folders that their owner cannot enter.
+    _ = remove_tree(&trial);
+    has_layers
 }

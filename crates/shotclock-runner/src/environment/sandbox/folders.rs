@@ -1,11 +1,12 @@
 //! The folders on the host that hold what a confined program writes outside its workspace.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use shotclock_agents::Content;
 use shotclock_sandbox::{CacheLayers, SandboxKind};
 use shotclock_store::{At, PrivateDir, Result, copy_tree, create_private_dir, remove_tree};
 
+use super::contents::real_home;
 use crate::environment::agent_files::fill;
 
 const HOME: &str = "home";
@@ -86,6 +87,15 @@ impl GuestFolders {
         }
         copy_tree(&self.home, &kept.join(HOME))
     }
+}
+
+/// Whether `setup` has left anything at `path` of the sandbox, in its home or in a lent cache.
+pub(super) fn is_left_by_setup(private: &PrivateDir, path: &Path) -> bool {
+    let has = |folder: &str, top: &Path| {
+        path.strip_prefix(top)
+            .is_ok_and(|inside| private.setup().join(folder).join(inside).symlink_metadata().is_ok())
+    };
+    has(LAYERS, Path::new("/")) || real_home().is_some_and(|home| has(HOME, home))
 }
 
 /// Frees the folders of a run that has come to rest, or with `may_resume` those that a later runner can do without.

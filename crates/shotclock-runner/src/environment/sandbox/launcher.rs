@@ -14,8 +14,8 @@ use shotclock_workspace::{Env, GitSettings, Repository};
 
 use super::availability::SandboxUnavailable;
 use super::contents::Contents;
-use super::copy::CopyAccess;
-use super::folders::GuestFolders;
+use super::copy::{CopyAccess, has_layers};
+use super::folders::{GuestFolders, is_left_by_setup};
 use super::network::{self, GatewayNotices, Network};
 use super::{files, hints, home, toolchains};
 use crate::blocking::off_thread;
@@ -40,6 +40,8 @@ pub(crate) struct CheckCommand<'c> {
     pub clean: Option<&'c CleanCopy>,
     /// Its folder, from the workspace.
     pub dir: &'c Path,
+    /// What it may reach, if that is not what every check may.
+    pub routes: Option<&'c Routes>,
     pub announced: Announcement,
 }
 
@@ -68,7 +70,10 @@ impl<'a> Sandbox<'a> {
             files::add_shared(contents, environment);
             contents.layout.grant(&environment.folder.private.notices(), Access::Read);
             home::add_git_settings(contents, settings);
-            toolchains::add_toolchains(contents, environment, true);
+            // What `setup` adds to a lent cache would be lost, where that cannot have a layer on the disk.
+            let lends_caches = environment.plan.job.setup.is_none()
+                || contents.kind.can_layer_caches() && has_layers(&environment.folder.private);
+            toolchains::add_toolchains(contents, environment, lends_caches);
             warnings.extend(files::hide_the_rest(&mut contents.layout, environment));
             contents.layout.settle();
             warnings.extend(files::warn_of_unreadable_include(contents, settings));
@@ -122,7 +127,9 @@ impl<'a> Sandbox<'a> {
             let is_the_agents =
                 folder.is_relative() || folder.starts_with(self.workspace()) && !folder.exists();
             let file = folder.join(program);
-            is_the_agents || is_executable(&file) && is_usable(&file)
+            let is_installed = is_left_by_setup(&self.environment.folder.private, &file)
+                || self.copy.as_ref().is_some_and(|access| access.copy.has_installed(&file));
+            is_the_agents || is_installed || is_executable(&file) && is_usable(&file)
         })
     }
 
@@ -163,6 +170,37 @@ impl<'a> Sandbox<'a> {
         environment.spawn(&program, Stderr::Separate, gateway)
     }
 
+    /// Starts `setup.command` with the agent's workspace and home, and no way to the model.
+    pub fn spawn_setup(&self, text: &str, routes: &Routes) -> io::Result<Process> {
+        let private = &self.environment.folder.private;
+        let gateway = self.network.open(routes.clone())?;
+        let mut contents = self.contents.clone();
+        if let Some(contents) = &mut contents {
+            self.move_in(
+                contents,
+                &GuestFolders::of_the_agent(private, contents.kind),
+                routes,
+                gateway.as_ref(),
+            );
+        }
+        let dir = self.open_workspace(contents.as_mut(), None)?;
+        let run = self.agent_variables(Announcement::default());
+        let program = Program {
+            argv: vec!["sh".into(), "-c".into(), text.into()],
+            env: self.env(contents.as_ref(), Defaults::new(), gateway.as_ref(), &run),
+            dir,
+            confinement: confinement(contents, network::ports(routes)),
+        };
+        self.environment.spawn(&program, Stderr::Merged, gateway)
+    }
+
+    /// Keeps the home as `setup` has left it, for every check.
+    pub async fn keep_home_of_setup(&self) -> shotclock_store::Result<()> {
+        let Some(contents) = &self.contents else { return Ok(()) };
+        let folders = GuestFolders::of_the_agent(&self.environment.folder.private, contents.kind);
+        off_thread(move || folders.keep_as_setup()).await
+    }
+
     /// Gives the next check a home that nothing has used.
     pub async fn reset_check_home(&self) -> shotclock_store::Result<()> {
         let Some(files) = self.contents.as_ref().map(|contents| contents.home_files.clone()) else {
@@ -175,7 +213,7 @@ impl<'a> Sandbox<'a> {
     /// Starts a check, which sees the copy of the output and cannot reach the model.
     pub fn spawn_check(&self, command: &CheckCommand<'_>) -> io::Result<Process> {
         let environment = self.environment;
-        let routes = &environment.plan.reach.check;
+        let routes = command.routes.unwrap_or(&environment.plan.reach.check);
         let gateway = self.network.open(routes.clone())?;
         let output = environment.folder.output(command.announced.iteration);
         let mut contents = self.contents.clone();

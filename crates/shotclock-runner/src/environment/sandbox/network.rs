@@ -117,7 +117,7 @@ pub(crate) struct GatewayNotices {
 
 impl GatewayNotices {
     /// Records notices as they come, while `work` runs.
-    pub async fn record_during<T>(mut self, recorder: &Recorder, work: impl Future<Output = T>) -> T {
+    pub async fn record_during<T>(&mut self, recorder: &Recorder, work: impl Future<Output = T>) -> T {
         let mut work = std::pin::pin!(work);
         let result = loop {
             tokio::select! {

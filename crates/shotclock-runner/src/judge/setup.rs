@@ -1,0 +1,84 @@
+//! Running `setup.command` before the agent, and making what it leaves part of the start.
+
+use std::path::PathBuf;
+
+use shotclock_core::journal::Event;
+use shotclock_core::outcome::{Ending, Exit, Reason};
+use shotclock_core::time::exact;
+use shotclock_gateway::{Routes, UsedHosts};
+use shotclock_store::{At, create_private_dir, json_file, write_atomically};
+
+use crate::cancel::Cancels;
+use crate::environment::{Environment, Sandbox};
+use crate::process::{Captured, HelperExit, run_to_end};
+use crate::recorder::Recorder;
+use crate::work::{Work, WorkError, on_the_clock};
+
+/// Runs the job's setup, if it has one.
+pub(crate) async fn set_up(
+    sandbox: &Sandbox<'_>,
+    work: &Work,
+    recorder: &Recorder,
+    cancels: &Cancels,
+) -> Result<(), Ending> {
+    let environment = sandbox.environment();
+    let Some(setup) = &environment.plan.job.setup else { return Ok(()) };
+    let used = UsedHosts::default();
+    let routes = Routes { used: Some(used.clone()), ..environment.plan.reach.setup.clone() };
+
+    recorder.note(Event::SetupStarted);
+    let mut printed = Captured::default();
+    let spawned = sandbox.spawn_setup(&setup.command, &routes);
+    let finished = run_to_end(spawned, Vec::new(), setup.timeout.0, cancels.beyond(0), |_, bytes: &[u8]| {
+        printed.push(bytes)
+    })
+    .await;
+    let exit = if let HelperExit::Exited(exit) = finished { Some(exit) } else { None };
+    recorder.note(Event::SetupEnded { exit, output: printed.text() });
+
+    let problem = match finished {
+        HelperExit::Exited(Exit::SUCCESS) => {
+            let keeping = on_the_clock(environment, cancels, 0, keep(sandbox, work, &used));
+            return keeping.await.map_err(|error| {
+                cancels.ending().unwrap_or(error.ending("keep what setup.command has installed"))
+            });
+        }
+        HelperExit::Exited(exit) => {
+            recorder.note_refusals(sandbox.refusals_in(&printed.text()));
+            exit.to_string()
+        }
+        HelperExit::TimedOut | HelperExit::Interrupted => {
+            format!("did not finish within {} (setup.timeout)", exact(setup.timeout.0))
+        }
+        HelperExit::NotStarted(error) => match sandbox.failure_to_confine(&error) {
+            Some(ending) => return Err(ending),
+            None => format!("could not start: {error}"),
+        },
+    };
+    let last_words = printed.last_words();
+    let said = if last_words.is_empty() { String::new() } else { format!(": {last_words}") };
+    Err(cancels
+        .ending()
+        .unwrap_or(Ending::runner_error(Reason::Setup, format!("setup.command {problem}{said}"))))
+}
+
+async fn keep(sandbox: &Sandbox<'_>, work: &Work, used: &UsedHosts) -> Result<(), WorkError> {
+    let environment = sandbox.environment();
+    sandbox.keep_home_of_setup().await?;
+    if let Some(work) = work.private() {
+        work.keep_installed().await?;
+    }
+    create_private_dir(&environment.folder.private.setup())?;
+    let file = hosts_file(environment);
+    Ok(write_atomically(&file, &serde_json::to_vec(&used.entries()).at("write", &file)?)?)
+}
+
+/// What `setup.command` may reach when it runs again, on the agent's change.
+pub(super) fn routes_for_a_rerun(environment: &Environment) -> Result<Routes, WorkError> {
+    let used: Vec<String> = json_file::read(&hosts_file(environment))?.unwrap_or_default();
+    Ok(environment.plan.reach.setup_again(&used))
+}
+
+fn hosts_file(environment: &Environment) -> PathBuf {
+    environment.folder.private.setup().join("hosts.json")
+}
