@@ -14,6 +14,7 @@ pub mod ledger;
 pub mod machine;
 pub mod outcome;
 pub mod remote;
+pub mod resources;
 pub mod resumption;
 pub mod text;
 pub mod time;

@@ -14,6 +14,7 @@
 //! | `judge` | The checks |
 //! | `work` | The private copy or the baseline, the change, and its delivery |
 //! | `environment` | What programs see, on the host and in the sandbox, and the only way to start them |
+//! | `meter` | Measuring the memory, the processes and the disk that those programs use |
 //! | `plan` | Finding and reading what a job names |
 //! | `recorder`, `process`, `cancel`, `blocking` | The journal and logs, child processes, and waiting |
 
@@ -23,6 +24,7 @@ mod environment;
 mod export;
 mod judge;
 mod lifecycle;
+mod meter;
 pub mod offline;
 mod plan;
 mod process;

@@ -10,6 +10,7 @@
 //!
 //! The other things that the runner and the command line need from Linux are in [`platform`].
 
+pub mod census;
 mod confine;
 mod fd_passing;
 mod keeper;

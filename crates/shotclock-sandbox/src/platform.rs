@@ -30,6 +30,11 @@ pub fn monotonic_now() -> Duration {
     Duration::try_from(clock_gettime(ClockId::Monotonic)).unwrap_or_default()
 }
 
+/// The processor time that the calling thread has used.
+pub fn thread_cpu_time() -> Duration {
+    Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default()
+}
+
 /// Makes a pipe hold `bytes`. All of a user's pipes share one quota, so this can be refused.
 pub fn set_pipe_capacity(pipe: impl AsFd, bytes: usize) -> io::Result<()> {
     rustix::pipe::fcntl_setpipe_size(pipe, bytes)?;

@@ -60,7 +60,7 @@ fn only_child(proc: &File) -> Option<Pid> {
     parse_pid(io::read_to_string(File::from(list)).ok()?.trim())
 }
 
-fn parse_pid(text: &str) -> Option<Pid> {
+pub(crate) fn parse_pid(text: &str) -> Option<Pid> {
     Pid::from_raw(text.parse().ok()?)
 }
 
@@ -82,16 +82,17 @@ pub fn list(root: Pid, limit: usize) -> Vec<(u32, String)> {
         if listed.len() == limit {
             break;
         }
-        // A process that has exited has an empty command line until it is reaped.
-        let command = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
-        if !command.is_empty() {
-            listed.push((
-                pid.as_raw_pid().cast_unsigned(),
-                String::from_utf8_lossy(&command).replace('\0', " "),
-            ));
+        if let Some(command) = command_line(pid) {
+            listed.push((pid.as_raw_pid().cast_unsigned(), command));
         }
     }
     listed
+}
+
+/// `None` for a process that has exited, even before it is reaped.
+pub(crate) fn command_line(pid: Pid) -> Option<String> {
+    let command = fs::read(format!("/proc/{pid}/cmdline")).ok().filter(|command| !command.is_empty())?;
+    Some(String::from_utf8_lossy(&command).replace('\0', " "))
 }
 
 /// The processor time of everything below `keeper`, dead or alive, apart from the agent's own.

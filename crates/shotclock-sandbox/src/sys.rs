@@ -41,6 +41,15 @@ pub(crate) fn block_signals() -> io::Result<OwnedFd> {
     }
 }
 
+/// Whether two processes have one address space. False also where the kernel will not say.
+pub(crate) fn share_address_space(one: Pid, other: Pid) -> bool {
+    const KCMP_VM: libc::c_int = 1;
+    // SAFETY: the call takes no pointer, and changes nothing.
+    unsafe {
+        libc::syscall(libc::SYS_kcmp, one.as_raw_pid(), other.as_raw_pid(), KCMP_VM, 0_usize, 0_usize) == 0
+    }
+}
+
 /// Whether this process was started by `nohup` or its like.
 pub fn hangups_are_ignored() -> bool {
     let mut action = MaybeUninit::<libc::sigaction>::zeroed();

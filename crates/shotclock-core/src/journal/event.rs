@@ -13,6 +13,7 @@ use crate::approval::{Approval, Decision};
 use crate::hooks::Hook;
 use crate::job::{Kind, Login, Mode};
 use crate::outcome::{Ending, Exit, Outcome, Reason, display_as_serialized, word};
+use crate::resources::Peak;
 use crate::usage::{StoredUsage, Usage};
 
 /// The version of the run folder's layout and of its journal.
@@ -142,6 +143,8 @@ pub enum Event {
         login: Option<Login>,
     },
     Refused(Refusal),
+    /// Replaces any earlier one.
+    Peak(Peak),
     Base(Base),
     /// Replaces any earlier one.
     Changes(Changes),

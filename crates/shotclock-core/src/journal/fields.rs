@@ -106,6 +106,7 @@ impl Event {
             | Self::Deadline { .. }
             | Self::AgentStarted { .. }
             | Self::Usage(_)
+            | Self::Peak(_)
             | Self::Activity { .. }
             | Self::AgentExited { .. }
             | Self::ApprovalResolved { .. }

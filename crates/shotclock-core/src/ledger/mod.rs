@@ -35,6 +35,8 @@ pub struct Ledger {
     /// Oldest first. The last is the one that a new process resumes.
     pub sessions: Vec<Session>,
     pub has_started_an_agent: bool,
+    /// When a private run's copy was ready.
+    pub start_taken: Option<Timestamp>,
     pub requests: Requests,
     pub inbox: Inbox,
     /// What the person who put the run back in the queue tells the agent.
@@ -97,6 +99,7 @@ impl Ledger {
                 self.has_passed = validation.passed;
                 self.iteration.on_judged(validation.message.as_deref());
             }
+            Event::Base(_) => self.start_taken = Some(time),
             Event::Delivery(_) => self.has_delivery = true,
             Event::Hook { hook, .. } => self.has_run_on_success = *hook == Hook::OnSuccess,
             Event::MessageSent { purpose, text } => self.on_message_sent(time, *purpose, text),

@@ -9,6 +9,7 @@ use crate::agent::{AgentEvent, Reply, Turn};
 use crate::journal::{Check, Event, Purpose, Stop, ValidReport};
 use crate::ledger::Ledger;
 use crate::outcome::{Ending, Exit, Reason};
+use crate::resources::Reading;
 
 /// How long a process may outlive SIGKILL, as one that is stuck in the kernel does.
 pub const KILL_TIMEOUT: Duration = Duration::from_secs(10);
@@ -54,6 +55,8 @@ pub enum Input {
     Sampled { cpu: Duration },
     /// The size of the journal and the logs.
     Wrote { bytes: u64 },
+    /// What the agent, its checks and the run's other programs use of the machine.
+    Measured(Reading),
     /// A cancel, or a fault of the runner's: end the run without judging it.
     Abort(Ending),
     /// Skip what is left of the grace.

@@ -31,6 +31,7 @@ use crate::command::{Command, CommandError};
 use crate::job::{Ability, Job};
 use crate::journal::Event;
 use crate::ledger::{Ledger, RunTime};
+use crate::resources::Peak;
 
 /// The rules of one run, for as long as one runner has it.
 #[derive(Debug)]
@@ -47,6 +48,8 @@ pub struct Machine {
     requests: OpenRequests,
     outbox: Outbox,
     output: OutputCap,
+    /// The first reading of each resource that was past its limit, or zero.
+    first_excess: Peak,
 }
 
 impl Machine {
@@ -65,6 +68,7 @@ impl Machine {
             requests: OpenRequests::default(),
             outbox: Outbox::holding(ledger.inbox.held().count()),
             output: OutputCap::new(job.limits.output, bytes_written),
+            first_excess: Peak::default(),
             recorder: Recorder::new(ledger),
             clock,
             job,
@@ -97,6 +101,7 @@ impl Machine {
             Input::Judged(verdict) => self.on_verdict(verdict),
             Input::Sampled { cpu } => self.background.on_sample(self.now(), cpu),
             Input::Wrote { bytes } => self.on_wrote(bytes),
+            Input::Measured(reading) => self.on_measured(&reading),
             Input::Abort(ending) => self.abort(ending),
             Input::Hurry => self.kill(),
         }

@@ -124,6 +124,14 @@ impl Phase {
         }
     }
 
+    /// The judgement that is under way, or that follows the teardown.
+    pub fn judgement(&self) -> Option<&Judgement> {
+        match self {
+            Self::Closing(Next::Judge(judgement)) | Self::Judging { judgement, .. } => Some(judgement),
+            _ => None,
+        }
+    }
+
     /// Whether the agent has ended its turn, and the run waits for something before it goes on.
     pub fn is_between_turns(&self) -> bool {
         matches!(self, Self::AwaitingTasks | Self::Blocked(_))

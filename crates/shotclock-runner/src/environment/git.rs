@@ -58,7 +58,7 @@ impl GitRunner for TimedGit<'_> {
         let program = Program { confinement: self.confinement.clone(), ..git_program(&command) };
         let interrupt = self.cancels.beyond(self.cancels_seen);
         let limit = self.until.saturating_duration_since(Instant::now());
-        let spawned = self.environment.spawn(&program, Stderr::Separate, None);
+        let spawned = self.environment.spawn_uncounted(&program, Stderr::Separate, None);
         match wait_for_git(spawned, command.stdin, limit, interrupt, stdout).await {
             Err(GitFailure::TimedOut(_)) => Err(GitFailure::TimedOut(self.timeout)),
             result => result,

@@ -10,6 +10,7 @@ use shotclock_workspace::{Env, WorkspaceLock};
 
 use super::agent_files::AgentFiles;
 use super::variables::{self, Announcement, RunVariables};
+use crate::meter::Meter;
 use crate::plan::Plan;
 use crate::process::{GatewayPort, Process, Stderr};
 
@@ -24,6 +25,7 @@ pub(crate) struct Environment {
     pub agent_files: AgentFiles,
     /// The `shotclock` binary.
     pub own_program: PathBuf,
+    pub meter: Meter,
     /// Each keeper holds this too, so that no run starts in the workspace while an old tree is dying.
     lock: Option<WorkspaceLock>,
 }
@@ -53,6 +55,7 @@ impl Environment {
             workspace: plan.job.workspace.clone().unwrap_or_else(|| folder.private.workspace()),
             agent_files: AgentFiles::new(folder.private.clone(), &plan.job.report_file()),
             own_program: std::env::current_exe().at("find", Path::new("the shotclock binary"))?,
+            meter: Meter::new(&plan.job.limits, home, &folder.private),
             home: home.clone(),
             folder: folder.clone(),
             plan,
@@ -91,11 +94,21 @@ impl Environment {
         }
         env.extend(extra_env);
         let program = Program { argv: vec![script.display().to_string()], env, dir, confinement: None };
-        self.spawn(&program, Stderr::Merged, None)
+        self.spawn_uncounted(&program, Stderr::Merged, None)
     }
 
-    /// Starts any program as it is given, so it is not for use outside this module.
+    /// Starts any program as it is given, so it is not for use outside this module. It counts toward the run's limits.
     pub(super) fn spawn(
+        &self,
+        program: &Program,
+        stderr: Stderr,
+        gateway: Option<GatewayPort>,
+    ) -> io::Result<Process> {
+        Ok(self.spawn_uncounted(program, stderr, gateway)?.counted_in(&self.meter.trees))
+    }
+
+    /// For hooks and the runner's own git.
+    pub(super) fn spawn_uncounted(
         &self,
         program: &Program,
         stderr: Stderr,

@@ -120,6 +120,7 @@ impl CleanChecks<'_, '_> {
 
     async fn run_dated(&mut self, check: CleanCheck<'_>, change: &Change, dating: Dating) -> Checked {
         let sandbox = self.programs.sandbox;
+        sandbox.environment().meter.forget_clean_copy();
         let making = async {
             sandbox.reset_check_home().await?;
             let options = CleanOptions { dating, hidden: check.hidden.map(Into::into) };
@@ -128,6 +129,7 @@ impl CleanChecks<'_, '_> {
                 .await
         };
         let clean = self.programs.prepare("make a clean copy", making).await?;
+        sandbox.environment().meter.count_clean_copy(&clean.tree);
         self.follow_lock_files(check.check, change, &clean).await?;
         self.programs.run_command(check.check, check.command, Some(&clean), Path::new("")).await
     }

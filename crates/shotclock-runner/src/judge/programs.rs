@@ -102,7 +102,9 @@ impl<'a> Programs<'a> {
         let environment = self.sandbox.environment();
         let announced = self.announced;
         let dir = environment.folder.iteration(announced.iteration);
-        let spawn = || environment.spawn_script(script, dir, announced, view, Vec::new());
+        let trees = &environment.meter.trees;
+        let spawn =
+            || Ok(environment.spawn_script(script, dir, announced, view, Vec::new())?.counted_in(trees));
         self.run(Check::Script, "validate.script", spawn).await
     }
 

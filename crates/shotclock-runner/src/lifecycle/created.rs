@@ -20,7 +20,7 @@ use crate::environment::{
 };
 use crate::judge::{Guards, check_baseline, missing_program, set_up};
 use crate::recorder::{Recorder, storage_fault};
-use crate::supervise::Commands;
+use crate::supervise::{Commands, within_limits};
 use crate::work::{DirectWork, PrivateWork, Work};
 
 /// A run that hears signals and commands, and has started nothing.
@@ -39,7 +39,8 @@ impl<'a> Created<'a> {
         let mut guards = Guards::default();
         let mut work = None;
         let ready = {
-            let mut steps = pin!(self.take_steps(&mut guards, &mut work));
+            let mut steps =
+                pin!(within_limits(self.take_steps(&mut guards, &mut work), environment, recorder, cancels));
             loop {
                 tokio::select! {
                     ready = &mut steps => break ready,
@@ -95,6 +96,7 @@ impl<'a> Created<'a> {
         // The guard opens folders that an earlier agent has closed, and the start must see into them.
         guards.git = self.arm_git_guard(repository.clone(), settings.clone()).await;
         let work = self.start_work(repository.as_ref(), &settings).await?;
+        work.count_growth(environment, recorder, self.cancels).await;
         match self.lay_out(&work, repository.as_ref(), &settings).await {
             Ok(new) => Ok((new, work)),
             Err(ending) => {

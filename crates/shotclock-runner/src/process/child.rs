@@ -16,6 +16,8 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
 
+use super::trees::{ListedTree, Trees};
+
 pub(crate) const READ_BYTES: usize = 256 << 10;
 /// What a full pipe of the usual size holds. Writes seldom fill its pages to the last byte.
 const FULL_PIPE_BYTES: RangeInclusive<usize> = (32 << 10)..=(64 << 10);
@@ -85,6 +87,9 @@ pub(crate) struct Process {
     _gateway: Option<PortGuard>,
     /// What the tree descends from, once it has started.
     reaper: Option<Pid>,
+    /// The list that the tree is to join once it has started.
+    counted_in: Option<Trees>,
+    listed: Option<ListedTree>,
     /// `None` once the keeper has died.
     reports: Option<Lines<BufReader<UnixStream>>>,
     has_exited: bool,
@@ -142,6 +147,8 @@ impl Process {
             keeper,
             _gateway: gateway.map(|gateway| gateway.guard),
             reaper: None,
+            counted_in: None,
+            listed: None,
             reports: Some(BufReader::with_capacity(512, UnixStream::from_std(reports)?).lines()),
             has_exited: false,
             stdin: Some(stdin),
@@ -151,6 +158,11 @@ impl Process {
             held: None,
             buffer: vec![0; READ_BYTES].into(),
         })
+    }
+
+    /// Has the tree count toward the limits of the run that `trees` belong to.
+    pub fn counted_in(self, trees: &Trees) -> Self {
+        Self { counted_in: Some(trees.clone()), ..self }
     }
 
     pub fn reaper(&self) -> Option<Pid> {
@@ -279,6 +291,8 @@ impl Process {
         match report {
             Report::Started { pid, reaper } => {
                 self.reaper = Pid::from_raw(reaper.cast_signed());
+                self.listed =
+                    self.counted_in.take().zip(self.reaper).map(|(trees, reaper)| trees.add(reaper));
                 self.held = Some(HeldEvent { event: ProcessEvent::Started { pid }, unread: [0; 2] });
             }
             Report::Unconfined { error } => self.on_end(ProcessEvent::Failed(NotStarted::Sandbox(error))),
@@ -289,6 +303,7 @@ impl Process {
                 self.on_end(ProcessEvent::Exited(exit_of(ExitStatus::from_raw(status))))
             }
             Report::Gone => {
+                self.listed = None;
                 self.keeper.reap();
                 self.on_end(ProcessEvent::Gone);
             }

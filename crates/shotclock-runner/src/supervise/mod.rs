@@ -5,8 +5,10 @@ mod commands;
 mod deadline;
 mod disk;
 mod driver;
+mod preparing;
 mod supervisor;
 mod wiretap;
 
 pub(crate) use self::commands::{Caller, Commands};
+pub(crate) use self::preparing::within_limits;
 pub(crate) use self::supervisor::{ApprovalHook, ApprovalNotice, Supervised, Supervisor};

@@ -10,6 +10,7 @@ use shotclock_core::journal::{Event, Process as LiveProcess, Purpose, Stop};
 use shotclock_core::machine::{
     Action, Briefing, Handover, Input, JudgeScope, KILL_TIMEOUT, Machine, Verdict,
 };
+use shotclock_core::resources::Reading;
 use shotclock_core::text::{cut_middle, one_line};
 use shotclock_core::time::as_journaled;
 use shotclock_store::output;
@@ -24,6 +25,7 @@ use super::driver::Driver;
 use crate::cancel::Cancels;
 use crate::environment::{Announcement, Sandbox};
 use crate::judge::{Guards, Judge, Programs};
+use crate::meter::Sampler;
 use crate::process::ProcessEvent;
 use crate::recorder::{Recorder, storage_fault};
 use crate::work::Work;
@@ -53,8 +55,14 @@ pub(crate) struct Supervised {
 
 /// A judgement that is under way.
 struct Judgement<'a> {
-    verdict: Pin<Box<dyn Future<Output = Verdict> + 'a>>,
+    verdict: Pin<Box<dyn Future<Output = Judged> + 'a>>,
     interrupt: watch::Sender<bool>,
+}
+
+/// A verdict, and what the run had added to the disk by then, if that is limited.
+struct Judged {
+    verdict: Verdict,
+    disk: Option<Reading>,
 }
 
 /// What has ended one wait of the loop.
@@ -62,7 +70,8 @@ enum Wakeup {
     Cancel,
     Command(Caller),
     Notified,
-    Judged(Verdict),
+    Measured(Reading),
+    Judged(Judged),
     Agent(AgentInput),
     Timer,
 }
@@ -132,6 +141,8 @@ impl<'a> Supervisor<'a> {
     /// Commands that are still waiting then are dropped, so that their clients look again.
     pub async fn run(mut self, mut commands: Commands) -> Supervised {
         let mut alarm = pin!(sleep_until(Instant::now()));
+        let environment = self.sandbox.environment();
+        let mut sampler = Sampler::start(&environment.meter, &environment.plan, self.recorder);
         let halt = loop {
             if let Some(halt) = self.catch_up() {
                 break halt;
@@ -151,6 +162,7 @@ impl<'a> Supervisor<'a> {
                 () = self.cancels.beyond(self.cancels_seen) => Wakeup::Cancel,
                 caller = commands.next() => Wakeup::Command(caller),
                 Some(()) = self.approval_hook.done.recv() => Wakeup::Notified,
+                Some(reading) = sampler.next() => Wakeup::Measured(reading),
                 Some(verdict) = async { Some(self.judgement.as_mut()?.verdict.as_mut().await) } => Wakeup::Judged(verdict),
                 Some(input) = async { Some(self.agent.as_mut()?.next().await) } => Wakeup::Agent(input),
                 () = &mut alarm => Wakeup::Timer,
@@ -163,6 +175,8 @@ impl<'a> Supervisor<'a> {
         if let Some(judgement) = self.judgement {
             _ = timeout(KILL_TIMEOUT, judgement.verdict).await;
         }
+        drop(sampler);
+        environment.meter.finish(self.recorder).await;
         Supervised { halt, announced: self.announced }
     }
 
@@ -195,9 +209,13 @@ impl<'a> Supervisor<'a> {
             Wakeup::Cancel => self.on_cancel(),
             Wakeup::Command(caller) => self.on_command(caller),
             Wakeup::Notified => self.driver.input(Input::Notified),
-            Wakeup::Judged(verdict) => {
+            Wakeup::Measured(reading) => self.driver.input(Input::Measured(reading)),
+            Wakeup::Judged(Judged { verdict, disk }) => {
                 self.judgement = None;
                 self.driver.account();
+                if let Some(reading) = disk {
+                    self.driver.input(Input::Measured(reading));
+                }
                 self.driver.input(Input::Judged(verdict));
             }
             Wakeup::Agent(input) => {
@@ -377,6 +395,14 @@ impl<'a> Supervisor<'a> {
         let announced = Announcement { iteration, ..self.announced };
         let programs = Programs::new(self.sandbox, self.recorder, announced, interrupted);
         let judge = Judge { programs, work: self.work, guards: self.guards, cancels: self.cancels };
-        self.judgement = Some(Judgement { verdict: Box::pin(judge.judge(scope)), interrupt });
+        let meter = &self.sandbox.environment().meter;
+        let judging = async move {
+            let verdict = judge.judge(scope).await;
+            let has_run_checks = scope == JudgeScope::Everything
+                && matches!(verdict, Verdict::Passed(_) | Verdict::Failed { .. });
+            let disk = if has_run_checks { meter.disk_before_verdict().await } else { None };
+            Judged { verdict, disk }
+        };
+        self.judgement = Some(Judgement { verdict: Box::pin(judging), interrupt });
     }
 }

@@ -6,6 +6,7 @@
 mod delivery;
 mod direct;
 mod error;
+mod growth;
 mod keep;
 mod names;
 mod private;

@@ -5,6 +5,7 @@
 
 mod deadline;
 mod handle;
+mod oom;
 mod process;
 mod protocol;
 mod tree;

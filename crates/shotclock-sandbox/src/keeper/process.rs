@@ -10,6 +10,7 @@ use std::process::Command;
 use rustix::process::{Pid, getpid, set_child_subreaper, setsid};
 
 use super::deadline::Timers;
+use super::oom::RaisedOomScore;
 use super::protocol::{Descriptors, KEEPER_NAME, Program, Report};
 use super::tree::Tree;
 use crate::confine::{self, ConfineError, Entered, Restrictions};
@@ -46,18 +47,20 @@ fn run() -> io::Result<()> {
     runner.read_line(&mut line)?;
     let program: Program = serde_json::from_str(&line)?;
 
+    let score = RaisedOomScore::raise().ok();
     let entered = confine::enter(program.confinement.as_ref(), fds.listener_channel);
     let mut tree = Tree::new(runner, child_signals, timers);
     match entered {
-        Ok(Entered::Host) => run_program(&mut tree, &program, streams, None),
+        Ok(Entered::Host) => run_program(&mut tree, &program, streams, None, score),
         Ok(Entered::Inside { host_proc }) => {
             // The lock is a descriptor of one of the host's folders, and so a way out of the sandbox.
             drop(fds.lock);
-            run_program(&mut tree, &program, streams, Some(host_proc));
+            run_program(&mut tree, &program, streams, Some(host_proc), score);
             return Ok(());
         }
         Ok(Entered::Outside { init }) => {
             drop(streams);
+            drop(score);
             tree.wait_for_init(init);
         }
         Err(error) => {
@@ -77,8 +80,16 @@ fn run() -> io::Result<()> {
 /// Starts the program, and returns when no descendant is left.
 ///
 /// Inside a PID namespace, `host_proc` gives the ids that the runner knows the processes by.
-fn run_program(tree: &mut Tree, program: &Program, streams: [OwnedFd; 3], host_proc: Option<File>) {
-    let main = match spawn(program, streams) {
+fn run_program(
+    tree: &mut Tree,
+    program: &Program,
+    streams: [OwnedFd; 3],
+    host_proc: Option<File>,
+    score: Option<RaisedOomScore>,
+) {
+    let spawned = spawn(program, streams);
+    drop(score);
+    let main = match spawned {
         Ok(main) => main,
         Err(failure) => {
             tree.report(&failure);

@@ -84,6 +84,7 @@ fn an_edit_to_a_fact_is_found_without_a_seal() {
         ("base", json!({ "is_dirty": true })),
         ("changes", json!({ "files": 1 })),
         ("delivery", json!({ "applied": true })),
+        ("peak", json!({ "memory": 1 })),
         ("seconds", json!({ "free": true })),
         ("approved_by", json!("someone")),
     ] {
@@ -134,6 +135,7 @@ fn the_fold_states_the_facts_wherever_a_run_comes_to_rest() {
         json!({ "type": "base", "commit": "c" }),
         json!({ "type": "changes", "files": 1, "paths": ["a"] }),
         json!({ "type": "delivery", "applied": true }),
+        json!({ "type": "peak", "memory": 1, "processes": 2, "disk": 3 }),
         json!({ "type": "text", "text": "" }),
         json!({ "type": "text", "text": "語".repeat(200_000) }),
         json!({ "type": "text", "text": "aside", "parent": "c" }),

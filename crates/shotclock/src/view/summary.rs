@@ -266,6 +266,9 @@ impl Summary<'_> {
         if let Some(summary) = &record.summary {
             self.add_wrapped_row("summary", PLAIN, &one_line(summary, 400));
         }
+        if let Some(peak) = record.peak {
+            self.out += &labelled("peak", &peak.describe(), self.width);
+        }
         let rows = [
             ("run", Some(record.run.clone())),
             ("name", record.name.clone()),

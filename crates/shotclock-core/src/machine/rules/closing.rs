@@ -14,12 +14,7 @@ impl Machine {
         if !self.phase.will_continue() {
             return;
         }
-        self.act(Action::RecordStop(Stop {
-            limit,
-            open_calls: self.calls.describe(self.now()),
-            last_progress: self.progress.describe(self.now()),
-            processes: Vec::new(),
-        }));
+        self.record_stop(limit);
         match &mut self.phase {
             Phase::Judging { judgement, .. } => {
                 *judgement = Judgement::AfterStop { stop: ending, scope: judgement.scope() };
@@ -35,6 +30,15 @@ impl Machine {
         }
     }
 
+    pub(super) fn record_stop(&mut self, limit: Reason) {
+        self.act(Action::RecordStop(Stop {
+            limit,
+            open_calls: self.calls.describe(self.now()),
+            last_progress: self.progress.describe(self.now()),
+            processes: Vec::new(),
+        }));
+    }
+
     fn judge_after_stop(&mut self, stop: Ending) {
         // Without a report nothing can win, so the checks would only delay the end.
         let scope = if self.job.report.is_some() { JudgeScope::Everything } else { JudgeScope::KeepOnly };
@@ -43,13 +47,10 @@ impl Machine {
 
     /// Ends the run without a judgement. A cause that is already on record stands.
     pub(in crate::machine) fn abort(&mut self, ending: Ending) {
-        let stop = match &self.phase {
-            Phase::Closing(Next::Finish(_)) => return,
-            Phase::Closing(Next::Judge(judgement)) | Phase::Judging { judgement, .. } => {
-                judgement.stop().cloned()
-            }
-            _ => None,
-        };
+        if matches!(self.phase, Phase::Closing(Next::Finish(_))) {
+            return;
+        }
+        let stop = self.phase.judgement().and_then(Judgement::stop).cloned();
         self.interrupt_judgement();
         self.close(Next::Finish(stop.unwrap_or(ending)));
     }

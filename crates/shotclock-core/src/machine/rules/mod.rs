@@ -9,6 +9,7 @@ mod launching;
 mod parking;
 mod pauses;
 mod recovery;
+mod resources;
 mod stream;
 mod timers;
 mod turns;

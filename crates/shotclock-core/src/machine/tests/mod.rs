@@ -6,6 +6,7 @@ mod clocks;
 mod judging;
 mod people;
 mod properties;
+mod resources;
 mod resuming;
 mod retries;
 mod sim;

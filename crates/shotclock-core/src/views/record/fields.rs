@@ -11,6 +11,7 @@ use crate::approval::Approval;
 use crate::job::{Kind, Login, Mode};
 use crate::journal::{Activity, Base, Changes, Delivery, Refusal, Stop};
 use crate::outcome::{Outcome, Reason, display_as_serialized, word};
+use crate::resources::Peak;
 use crate::text::head;
 use crate::time::from_seconds;
 use crate::usage::{StoredUsage, Usage};
@@ -74,6 +75,7 @@ pub struct Record {
     pub usage: Usage,
     pub turns: Vec<TurnUsage>,
     pub seconds: Seconds,
+    pub peak: Option<Peak>,
     pub approvals: Vec<Approval>,
     /// When a parked run gives up waiting.
     #[schemars(with = "Option<String>")]

@@ -79,6 +79,7 @@ impl Fold {
                     record.model.clone_from(model);
                 }
             }
+            Event::Peak(peak) => record.peak = Some(*peak),
             Event::Base(base) => record.base = Some(base.clone()),
             Event::Changes(changes) => record.changes = Some(changes.clone()),
             Event::Delivery(delivery) => record.delivery = Some(delivery.clone()),

@@ -17,6 +17,7 @@ use shotclock_core::journal::{
     Activity, Base, Changes, Delivery, Entry, Event, Refusal, RunStart, Stop, ValidReport,
 };
 use shotclock_core::outcome::Ending;
+use shotclock_core::resources::Peak;
 use shotclock_core::views::record::{Record, State};
 
 use self::requests::Requests;
@@ -56,6 +57,7 @@ pub(super) struct Facts {
     base: Option<Base>,
     changes: Option<Changes>,
     delivery: Option<Delivery>,
+    peak: Option<Peak>,
     denials: u32,
     refused: Vec<Refusal>,
     at_stop: Option<Stop>,
@@ -106,6 +108,7 @@ impl Facts {
                     self.model.clone_from(model);
                 }
             }
+            Event::Peak(peak) => self.peak = Some(*peak),
             Event::Base(base) => self.base = Some(base.clone()),
             Event::Changes(changes) => self.changes = Some(changes.clone()),
             Event::Delivery(delivery) => self.delivery = Some(delivery.clone()),
@@ -182,6 +185,7 @@ impl Facts {
             && record.base == self.base
             && record.changes == self.changes
             && record.delivery == self.delivery
+            && record.peak == self.peak
             && record.denials == self.denials
             && record.refused == self.refused
             && record.at_stop == self.at_stop

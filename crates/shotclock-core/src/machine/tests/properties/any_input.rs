@@ -13,6 +13,7 @@ use crate::machine::parts::Tree;
 use crate::machine::phase::Phase;
 use crate::machine::tests::*;
 use crate::outcome::Outcome;
+use crate::resources::{Reading, Resource};
 
 /// Something that happens to a run.
 #[derive(Clone, Debug)]
@@ -32,7 +33,7 @@ fn settings() -> impl Strategy<Value = String> {
     ]);
     let limits = select(vec![
         "",
-        "limits = { total = '10m', iteration = '3m', idle = '1m', tool = '2m', background = '1m', recoveries = 2, wait_for_quota = '1h' }",
+        "limits = { total = '10m', iteration = '3m', idle = '1m', tool = '2m', background = '1m', recoveries = 2, wait_for_quota = '1h', memory = '1KiB' }",
         "limits = { total = '3h', wrap_up = 'off', cost_usd = 1.0, repeats = 2, grace = '0s' }",
     ]);
     let checks = select(vec!["", "validate.command = 'x'", "[report]"]);
@@ -100,6 +101,8 @@ fn step() -> impl Strategy<Value = Step> {
         Input::Judged(Verdict::Tampered("x".into())),
         Input::Wrote { bytes: u64::MAX },
         Input::Abort(Ending::cancelled("by a test")),
+        Input::Measured(Reading { resource: Resource::Memory, amount: 2000, largest: None }),
+        Input::Measured(Reading { resource: Resource::Memory, amount: 4000, largest: None }),
         Input::Hurry,
     ];
     prop_oneof![

@@ -1,0 +1,12 @@
+//! Measuring the memory, the processes and the disk that a run's programs use.
+//!
+//! The [`Meter`] knows what to measure, and keeps the peaks. A [`Sampler`] takes readings from it on other threads.
+
+mod disk;
+mod sampler;
+mod state;
+mod tally;
+mod trees;
+
+pub(crate) use self::sampler::Sampler;
+pub(crate) use self::state::Meter;
