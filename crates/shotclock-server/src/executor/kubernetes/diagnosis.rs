@@ -4,12 +4,18 @@ use std::fmt::Display;
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
-use shotclock_core::outcome::{Ending, Reason};
+use shotclock_core::outcome::{Ending, Outcome, Reason};
 use shotclock_core::text::{one_line, tail};
 
 /// A pod that is still there this long after its grace period is on a node that has gone.
 const NODE_TIMEOUT: SignedDuration = SignedDuration::from_secs(30);
 const MAX_MESSAGE_BYTES: usize = 600;
+/// The kubelet gives every eviction one reason. Its messages have these words for the limit of a pod, a container and a volume.
+const STORAGE_EVICTIONS: [&str; 3] = [
+    "ephemeral local storage usage exceeds",
+    "exceeded its local ephemeral storage limit",
+    "Usage of EmptyDir volume",
+];
 
 /// How far a run's pod has come, by the server's own records.
 #[derive(Clone, Copy, PartialEq)]
@@ -30,6 +36,11 @@ pub(super) struct Observation<'a> {
 impl Observation<'_> {
     /// `None` while the pod may yet end the run itself.
     pub fn diagnose(&self, now: Timestamp) -> Option<Ending> {
+        if self.progress == Progress::Reporting
+            && let Some(ending) = self.pod.and_then(passed_limit)
+        {
+            return Some(ending);
+        }
         let message = match self.pod {
             Some(pod) => self.fault_of_pod(pod, now)?,
             None => self.fault_without_pod()?,
@@ -68,6 +79,22 @@ impl Observation<'_> {
             "the Job has made no pod; look at its events, the namespace's quota and its pod security level",
         ))
     }
+}
+
+/// The ending of a pod that was stopped for what it used itself, and not because its node was short.
+fn passed_limit(pod: &Value) -> Option<Ending> {
+    let status = &pod["status"];
+    let message = status["message"].as_str().unwrap_or_default();
+    let (reason, resource) = if status["reason"] == "Evicted" {
+        let is_for_storage = STORAGE_EVICTIONS.iter().any(|words| message.contains(words));
+        is_for_storage.then_some((Reason::Disk, "storage"))?
+    } else if runner_state(pod)["terminated"]["reason"] == "OOMKilled" {
+        (Reason::Memory, "memory")
+    } else {
+        return None;
+    };
+    let message = format!("the pod ran out of {resource} ({})", why_stopped(pod)?);
+    Some(Ending::at_limit(Outcome::OverBudget, reason, message))
 }
 
 /// The ending of a run whose Job the cluster never accepted.
@@ -158,7 +185,7 @@ mod tests {
         let killed_beside_a_sidecar = json!({ "phase": "Running", "containerStatuses": [runner] });
         assert_eq!(
             with_pod(&killed_beside_a_sidecar, Progress::Reporting).unwrap(),
-            "lost: the pod stopped (exit code 137, OOMKilled)"
+            "memory: the pod ran out of memory (exit code 137, OOMKilled)"
         );
 
         let condition = json!({ "type": "PodScheduled", "status": "False", "reason": "Unschedulable" });
@@ -170,6 +197,20 @@ mod tests {
         );
 
         assert_eq!(with_pod(&json!({ "phase": "Running" }), Progress::Reporting), None);
+    }
+
+    #[test]
+    fn only_an_eviction_for_the_pods_own_storage_is_over_its_budget() {
+        for (message, reason) in [
+            ("Pod ephemeral local storage usage exceeds the total limit of containers 1Gi. ", "disk"),
+            (r#"Container run exceeded its local ephemeral storage limit "1Gi". "#, "disk"),
+            (r#"Usage of EmptyDir volume "tmp" exceeds the limit "1Gi". "#, "disk"),
+            ("The node was low on resource: ephemeral-storage. ", "lost"),
+        ] {
+            let evicted = json!({ "phase": "Failed", "reason": "Evicted", "message": message });
+            let diagnosis = with_pod(&evicted, Progress::Reporting).unwrap();
+            assert!(diagnosis.starts_with(reason) && diagnosis.contains(message.trim()), "{diagnosis}");
+        }
     }
 
     #[test]

@@ -89,7 +89,7 @@ impl PodExecutor {
             link_url: &self.link_url,
             token: &self.token(launch),
             deadline: self.deadline(&job),
-            grace: job.limits.grace.0,
+            limits: &job.limits,
         });
         Ok(self.cluster.create_job(&manifest)?)
     }

@@ -5,9 +5,11 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use shotclock_client::TOKEN_VARIABLE;
+use shotclock_core::job::Limits;
 use shotclock_store::text_file;
 
 use super::error::TemplateError;
+use super::resources;
 
 pub(super) const SERVER_LABEL: &str = "shotclock/server";
 pub(super) const LAUNCH_LABEL: &str = "shotclock/launch";
@@ -30,7 +32,7 @@ pub(super) struct JobParams<'a> {
     pub link_url: &'a str,
     pub token: &'a str,
     pub deadline: Duration,
-    pub grace: Duration,
+    pub limits: &'a Limits,
 }
 
 impl Template {
@@ -80,7 +82,7 @@ fn complete_pod_spec(spec: &mut Value, params: &JobParams<'_>) {
     set_default(&mut spec["enableServiceLinks"], json!(false));
     set_default(
         &mut spec["terminationGracePeriodSeconds"],
-        json!((params.grace + SHUTDOWN_MARGIN).as_secs()),
+        json!((params.limits.grace.0 + SHUTDOWN_MARGIN).as_secs()),
     );
     let volumes = spec["volumes"].as_array();
     let has_home = volumes.is_some_and(|volumes| volumes.iter().any(|volume| volume["name"] == HOME_VOLUME));
@@ -92,6 +94,7 @@ fn complete_pod_spec(spec: &mut Value, params: &JobParams<'_>) {
 fn complete_container(container: &mut Value, params: &JobParams<'_>) {
     set_default(&mut container["command"], json!(["shotclock"]));
     container["args"] = json!(["run", "--report-to", params.link_url, "--queued", params.run]);
+    resources::apply_limits(container, params.limits);
     container["terminationMessagePolicy"] = json!("FallbackToLogsOnError");
     push(&mut container["volumeMounts"], json!({ "name": HOME_VOLUME, "mountPath": HOME }));
     push(&mut container["env"], json!({ "name": "SHOTCLOCK_HOME", "value": HOME }));

@@ -9,6 +9,7 @@ mod error;
 mod launch;
 mod manifest;
 mod reconciler;
+mod resources;
 
 pub(crate) use self::error::LaunchError;
 pub use self::error::SetupError;
