@@ -9,15 +9,16 @@ use std::time::Duration;
 use tokio::io::{Interest, copy_bidirectional};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::{Builder, Handle};
-use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot};
 use tokio::task::{AbortHandle, JoinSet};
 
 use crate::outbound::Proxies;
 use crate::relay::{self, Context};
 use crate::routes::{Notice, Routes};
+use crate::slots::{Purpose, Slots};
 
-/// Each connection costs two of the runner's descriptors. Any more wait their turn.
-const MAX_CONNECTIONS: usize = 256;
+/// Left alone, the kernel buffers megabytes for each client that has stopped reading. Loopback needs no more.
+const SEND_BUFFER_BYTES: usize = 192 << 10;
 /// `accept` fails mostly for want of descriptors, and trying again at once would spin.
 const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
 
@@ -27,7 +28,7 @@ pub struct Gateway {
     runtime: Handle,
     proxies: Arc<Proxies>,
     notices: mpsc::Sender<Notice>,
-    connection_limit: Arc<Semaphore>,
+    slots: Arc<Slots>,
     _stop_on_drop: oneshot::Sender<()>,
 }
 
@@ -51,8 +52,8 @@ impl Gateway {
         Ok(Self {
             runtime: handle,
             proxies: Arc::new(Proxies::from_env()),
+            slots: Arc::new(Slots::within_limit(notices.clone())),
             notices,
-            connection_limit: Arc::new(Semaphore::new(MAX_CONNECTIONS)),
             _stop_on_drop: stop_on_drop,
         })
     }
@@ -78,13 +79,13 @@ impl Gateway {
     ) -> PortGuard {
         let context =
             Arc::new(Context { routes, proxies: self.proxies.clone(), notices: self.notices.clone() });
-        let connection_limit = self.connection_limit.clone();
+        let slots = self.slots.clone();
         let task = self.runtime.spawn(async move {
             // The keeper reports a sandbox that could not be built.
             let Ok(listeners) = listeners.await else { return };
             let mut accepting = JoinSet::new();
             for listener in listeners {
-                accepting.spawn(accept(listener, context.clone(), connection_limit.clone()));
+                accepting.spawn(accept(listener, context.clone(), slots.clone()));
             }
             accepting.join_all().await;
         });
@@ -99,11 +100,7 @@ async fn receive_listeners(channel: UnixStream) -> io::Result<Vec<std::net::TcpL
     Ok(fds.into_iter().map(std::net::TcpListener::from).collect())
 }
 
-async fn accept(
-    listener: std::net::TcpListener,
-    context: Arc<Context>,
-    connection_limit: Arc<Semaphore>,
-) -> io::Result<()> {
+async fn accept(listener: std::net::TcpListener, context: Arc<Context>, slots: Arc<Slots>) -> io::Result<()> {
     listener.set_nonblocking(true)?;
     let port = listener.local_addr()?.port();
     let listener = TcpListener::from_std(listener)?;
@@ -113,24 +110,29 @@ async fn accept(
             tokio::time::sleep(ACCEPT_RETRY_DELAY).await;
             continue;
         };
-        let permit = connection_limit.clone().acquire_owned().await;
+        _ = client.set_nodelay(true);
+        _ = rustix::net::sockopt::set_socket_send_buffer_size(&client, SEND_BUFFER_BYTES);
         // The set keeps a finished task until it is joined.
         while connections.try_join_next().is_some() {}
 
         let context = context.clone();
-        connections.spawn(async move {
-            serve(client, port, &context).await;
-            drop(permit);
-        });
-    }
-}
-
-async fn serve(client: TcpStream, port: u16, context: &Context) {
-    _ = client.set_nodelay(true);
-    if context.routes.forward.contains(&port) {
-        _ = forward(client, port, &context.routes).await;
-    } else {
-        relay::serve(client, context).await;
+        if context.routes.forward.contains(&port) {
+            // Later clients of this port wait in the kernel's queue, where they cost no descriptor.
+            let slot = slots.acquire(Purpose::Other).await;
+            connections.spawn(async move {
+                _ = forward(client, port, &context.routes).await;
+                drop(slot);
+            });
+        } else {
+            let admission = slots.admit().await;
+            connections.spawn(async move {
+                tokio::select! {
+                    biased;
+                    () = relay::serve(client, &context, &admission) => {}
+                    () = admission.evicted() => {}
+                }
+            });
+        }
     }
 }
 
@@ -142,4 +144,37 @@ async fn forward(mut client: TcpStream, port: u16, routes: &Routes) -> io::Resul
     server.set_nodelay(true)?;
     copy_bidirectional(&mut client, &mut server).await?;
     Ok(())
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use std::io::{Read, Write};
+    use std::net::{TcpListener, TcpStream};
+
+    use super::*;
+
+    /// Asks the gateway for a tunnel, and returns the answer's status and the connection.
+    pub fn open_tunnel(gateway_port: u16, target: &str) -> (String, TcpStream) {
+        let mut client = TcpStream::connect(("127.0.0.1", gateway_port)).unwrap();
+        client.set_read_timeout(Some(Duration::from_secs(30))).unwrap();
+        write!(client, "CONNECT {target} HTTP/1.1\r\n\r\n").unwrap();
+        let mut start = [0; 12];
+        client.read_exact(&mut start).unwrap();
+        (String::from_utf8_lossy(&start[9..]).into(), client)
+    }
+
+    #[test]
+    fn a_tunnel_to_the_models_host_opens_when_other_tunnels_have_every_slot() {
+        let servers = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+        let [model, other] = servers.each_ref().map(|server| server.local_addr().unwrap().to_string());
+        let (notices, _) = mpsc::channel(1);
+        let slots = Arc::new(Slots::new(32, notices.clone()));
+        let gateway = Gateway { slots, ..Gateway::start(notices).unwrap() };
+        let (model_hosts, hosts) = (vec![model.parse().unwrap()], vec![other.parse().unwrap()]);
+        let (_guard, port) =
+            gateway.open_on_host(Routes { model_hosts, hosts, ..Routes::default() }).unwrap();
+
+        let _crowd: Vec<_> = (0..10).map(|_| open_tunnel(port, &other)).collect();
+        assert_eq!(open_tunnel(port, &model).0, "200");
+    }
 }

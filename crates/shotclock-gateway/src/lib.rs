@@ -2,8 +2,9 @@
 //!
 //! It has a thread of its own, so that no download delays a deadline and no journal write delays a token.
 //!
-//! `gateway` accepts connections and `relay` serves each one. `hosts` decides where a request may go,
-//! `model` and `auth` address and sign those for the model, and `dial` connects as [`outbound`] says.
+//! `gateway` accepts as many connections as `slots` allows, and `relay` serves each one. `hosts` decides where a
+//! request may go, `model` and `auth` address and sign those for the model, and `dial` connects as
+//! [`outbound`] says.
 
 mod auth;
 mod dial;
@@ -13,6 +14,7 @@ mod model;
 pub mod outbound;
 mod relay;
 mod routes;
+mod slots;
 mod used;
 
 pub use self::auth::KeySwap;

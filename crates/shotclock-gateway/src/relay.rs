@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use http_body_util::{BodyExt, Either};
 use hyper::body::{Body, Bytes, Incoming};
-use hyper::client::conn::http1::{SendRequest, handshake};
+use hyper::client::conn::http1::{self as client, SendRequest};
 use hyper::header::{self, HeaderMap, HeaderValue};
 use hyper::server::conn::http1;
 use hyper::upgrade::OnUpgrade;
@@ -24,10 +24,14 @@ use crate::hosts::{self, Target};
 use crate::model::ResponseObserver;
 use crate::outbound::{Proxies, Proxy};
 use crate::routes::{Notice, Routes};
+use crate::slots::{Admission, Purpose};
 
 /// A server's response, or one that the gateway has written itself.
 type Response = hyper::Response<Either<Incoming, String>>;
 type BodyError = Box<dyn std::error::Error + Send + Sync>;
+
+/// The size of each of a connection's buffers, and so of the largest head. A stalled reader fills them all.
+const MAX_BUFFER_BYTES: usize = 32 << 10;
 
 /// The headers that are about one connection, and so are not passed on.
 const HOP_BY_HOP: [&str; 7] = [
@@ -77,12 +81,16 @@ enum Route {
 }
 
 /// Serves `client` until it hangs up.
-pub(crate) async fn serve(client: TcpStream, context: &Context) {
-    let relay = Mutex::new(Relay { context, idle_upstream: None, tunnel: None });
+pub(crate) async fn serve(client: TcpStream, context: &Context, admission: &Admission) {
+    let relay = Mutex::new(Relay { context, admission, idle_upstream: None, tunnel: None });
     let service = hyper::service::service_fn(|request| async {
         Ok::<_, Infallible>(relay.lock().await.respond(request).await)
     });
-    _ = http1::Builder::new().serve_connection(TokioIo::new(client), service).with_upgrades().await;
+    _ = http1::Builder::new()
+        .max_buf_size(MAX_BUFFER_BYTES)
+        .serve_connection(TokioIo::new(client), service)
+        .with_upgrades()
+        .await;
 
     if let Some(Tunnel { client, mut server }) = relay.into_inner().tunnel
         && let Ok(client) = client.await
@@ -94,6 +102,7 @@ pub(crate) async fn serve(client: TcpStream, context: &Context) {
 /// The state of one client's connection.
 struct Relay<'a> {
     context: &'a Context,
+    admission: &'a Admission,
     /// Kept for the client's next request, which spares it a TLS handshake.
     idle_upstream: Option<Upstream>,
     tunnel: Option<Tunnel>,
@@ -154,6 +163,11 @@ impl Relay<'_> {
             model.prepare(&mut request).map_err(|NotForModel| Forbidden::NotForModel)?;
         }
         let target = Target::of(request.uri()).ok_or(Forbidden::InvalidHost)?;
+        if route == Route::Model || self.context.routes.is_models(&target) {
+            self.admission.take_slot(Purpose::Model).await;
+        } else if self.context.routes.allows(&target) {
+            self.admission.take_slot(Purpose::Other).await;
+        }
 
         if request.method() == Method::CONNECT {
             // A tunnel is always held to the job's rules, and goes through the host's proxy for HTTPS.
@@ -255,7 +269,10 @@ struct Upstream {
 
 impl Upstream {
     async fn start(connection: Connection, target: Target, scheme: Scheme) -> Result<Self, UpstreamError> {
-        let (sender, driver) = handshake(TokioIo::new(connection.stream)).await?;
+        let (sender, driver) = client::Builder::new()
+            .max_buf_size(MAX_BUFFER_BYTES)
+            .handshake(TokioIo::new(connection.stream))
+            .await?;
         tokio::spawn(driver);
         Ok(Self { target, scheme, sender, proxy: connection.proxy })
     }

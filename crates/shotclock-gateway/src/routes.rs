@@ -9,7 +9,9 @@ use crate::used::UsedHosts;
 pub struct Routes {
     /// Requests for a bare path go here.
     pub model: Option<Model>,
-    /// Proxy requests may go to these.
+    /// Proxy requests may go to these, which are the model's. They get the connections that are kept for it.
+    pub model_hosts: Vec<HostRule>,
+    /// Proxy requests may go to these too.
     pub hosts: Vec<HostRule>,
     /// A connection to one of these ports is joined to the same port on the host's loopback.
     pub forward: Vec<u16>,
@@ -20,7 +22,11 @@ pub struct Routes {
 impl Routes {
     /// Whether a proxy request may go to `target`.
     pub(crate) fn allows(&self, target: &Target) -> bool {
-        self.hosts.iter().any(|rule| rule.allows(target))
+        self.is_models(target) || self.hosts.iter().any(|rule| rule.allows(target))
+    }
+
+    pub(crate) fn is_models(&self, target: &Target) -> bool {
+        self.model_hosts.iter().any(|rule| rule.allows(target))
     }
 
     pub(crate) fn note_used(&self, entries: impl IntoIterator<Item = String>) {
@@ -38,4 +44,6 @@ pub enum Notice {
     Refused { target: Target, lacking: Target },
     /// The model's API could not be reached, for this reason.
     ModelUnreachable(String),
+    /// A connection had to wait or was closed, since only `limit` may be open. It is sent once.
+    TooManyConnections { limit: usize },
 }

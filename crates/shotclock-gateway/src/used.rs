@@ -30,20 +30,11 @@ impl UsedHosts {
 
 #[cfg(test)]
 mod tests {
-    use std::io::{Read, Write};
-    use std::net::{TcpListener, TcpStream};
+    use std::net::TcpListener;
 
     use super::*;
+    use crate::gateway::tests::open_tunnel;
     use crate::{Gateway, HostRule, Routes};
-
-    /// The status with which the gateway answers a request for a tunnel.
-    fn status_of_tunnel(gateway_port: u16, target: &str) -> String {
-        let mut client = TcpStream::connect(("127.0.0.1", gateway_port)).unwrap();
-        write!(client, "CONNECT {target} HTTP/1.1\r\n\r\n").unwrap();
-        let mut start = [0; 12];
-        client.read_exact(&mut start).unwrap();
-        String::from_utf8_lossy(&start[9..]).into()
-    }
 
     #[test]
     fn only_what_was_reached_is_noted_with_the_local_address_that_it_needs() {
@@ -57,8 +48,8 @@ mod tests {
         let (_guard, port) =
             gateway.open_on_host(Routes { hosts, used: Some(used.clone()), ..Routes::default() }).unwrap();
 
-        assert_eq!(status_of_tunnel(port, &format!("127.0.0.1:{refused}")), "403");
-        assert_eq!(status_of_tunnel(port, &format!("localhost:{reached}")), "200");
+        assert_eq!(open_tunnel(port, &format!("127.0.0.1:{refused}")).0, "403");
+        assert_eq!(open_tunnel(port, &format!("localhost:{reached}")).0, "200");
         assert_eq!(used.entries(), needed);
     }
 

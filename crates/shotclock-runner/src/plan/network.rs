@@ -104,14 +104,14 @@ fn add_provider(
             Some(KeySwap { placeholder: placeholder.into(), key: value.clone() })
         }
         Credential::Host(_) => {
-            routes.hosts.extend(provider.login_hosts.iter().filter_map(|host| host.parse().ok()));
+            routes.model_hosts.extend(provider.login_hosts.iter().filter_map(|host| host.parse().ok()));
             None
         }
         Credential::None => None,
     };
     // With nothing to add to its requests, the agent keeps its own connection to the provider.
     if swap.is_none() && base_url.is_none() {
-        routes.hosts.extend(provider.base_url.and_then(HostRule::for_url));
+        routes.model_hosts.extend(provider.base_url.and_then(HostRule::for_url));
         return Ok(());
     }
     let url = base_url.as_deref().or(provider.base_url).unwrap_or_default();

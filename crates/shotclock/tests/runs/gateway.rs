@@ -1,12 +1,16 @@
 //! The way out of the sandbox, against servers that each test starts on loopback.
 
 use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use serde_json::json;
 use shotclock_testkit::server::{Identity, Server, answer, head_of};
-use shotclock_testkit::{Scratch, eventually};
+use shotclock_testkit::{Ran, Scratch, eventually};
 
-use crate::{command, stand_in};
+use crate::{SIGNALS, command, stand_in};
 
 const KEY: &str = "made-up-model-key";
 
@@ -280,4 +284,97 @@ fn of_the_hosts_login_only_the_one_file_is_shared_and_it_is_the_hosts_own() {
         assert!(log.contains(r#""accessToken": "[redacted]""#) && !log.contains("private"), "{log}");
         assert_eq!(scratch.read("home/.claude/.credentials.json"), "renewed\n");
     }
+}
+
+/// Starts a server that gives each client a thread, and returns its port.
+fn serve_many(handle: impl Fn(TcpStream) + Clone + Send + 'static) -> u16 {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    rustix::net::listen(&listener, 1024).unwrap();
+    let port = listener.local_addr().unwrap().port();
+    std::thread::spawn(move || {
+        for client in listener.incoming().flatten() {
+            let handle = handle.clone();
+            std::thread::spawn(move || handle(client));
+        }
+    });
+    port
+}
+
+/// A server that says nothing, and hangs up when its client does.
+fn silent_server() -> u16 {
+    serve_many(|mut client| _ = std::io::copy(&mut client, &mut std::io::sink()))
+}
+
+/// Shell text that opens `count` connections to `port`, sends each `request`, and leaves them open and unread.
+fn hold(count: usize, port: &str, request: &str) -> String {
+    format!(
+        r#"bash -c 'ulimit -Sn 1000; trap "" PIPE; for _ in $(seq {count}); do exec {{fd}}<>/dev/tcp/127.0.0.1/$0; printf "{request}" >&$fd; done; touch held; exec sleep 600' {port} &
+        until [ -e held ]; do sleep 0.01; done; rm held"#
+    )
+}
+
+const GATEWAY_PORT: &str = "${gate##*:}";
+
+/// Runs the job with this soft limit on descriptors.
+fn run_with_descriptors(scratch: &Scratch, limit: usize) -> Ran {
+    scratch.spawn(scratch.shell(&format!("ulimit -Sn {limit}; exec $0 run job.toml --json"))).finish()
+}
+
+#[test]
+fn three_hundred_idle_connections_to_a_forwarded_port_hold_nothing_up() {
+    let (model, idle, other) = (Server::plain(), silent_server(), Server::plain());
+    let settings = format!("sandbox.forward = [{idle}]\nsandbox.allow_hosts = ['127.0.0.1:{}']", other.port);
+    let agent = format!(
+        "{}; {ASK_THE_MODEL}; ask http://127.0.0.1:{}/",
+        hold(300, &idle.to_string(), ""),
+        other.port
+    );
+    let scratch = with_model(&settings, &format!("http://127.0.0.1:{}", model.port), &agent);
+    let ran = run_with_descriptors(&scratch, 1024).ended("succeeded");
+    assert_eq!(scratch.read("work/answer").matches("served").count(), 2);
+    assert!(!ran.warned("connections"), "{ran:?}");
+}
+
+#[test]
+fn no_crowd_of_connections_cuts_the_model_off_or_takes_the_runners_descriptors() {
+    let (model, idle) = (Server::plain(), silent_server());
+    for crowd in [
+        hold(150, &idle.to_string(), ""),
+        hold(150, GATEWAY_PORT, ""),
+        hold(150, GATEWAY_PORT, r"GET / HTTP/1.1\r\nhost: unfinished"),
+        hold(150, GATEWAY_PORT, &format!(r"CONNECT 127.0.0.1:{idle} HTTP/1.1\r\n\r\n")),
+        hold(150, GATEWAY_PORT, &format!(r"GET http://127.0.0.1:{idle}/ HTTP/1.1\r\n\r\n")),
+    ] {
+        let settings =
+            format!("sandbox.allow_hosts = ['127.0.0.1:{idle}']\nvalidate.command = 'grep served answer'");
+        let url = format!("http://127.0.0.1:{}", model.port);
+        let scratch = with_model(&settings, &url, &format!("{crowd}; {ASK_THE_MODEL}"));
+        let ran = run_with_descriptors(&scratch, 256).ended("succeeded");
+        assert!(ran.warned("more connections"), "{crowd}: {ran:?}");
+    }
+}
+
+#[test]
+fn two_hundred_stalled_readers_take_little_memory() {
+    let stalled = Arc::new(AtomicUsize::new(0));
+    let counter = stalled.clone();
+    let endless = serve_many(move |mut client| {
+        head_of(&mut client);
+        _ = client.write_all(b"HTTP/1.1 200 OK\r\n\r\n");
+        client.set_write_timeout(Some(Duration::from_secs(1))).unwrap();
+        while client.write_all(&[0; 256 << 10]).is_ok() {}
+        counter.fetch_add(1, Ordering::Relaxed);
+        _ = client.read(&mut [0]);
+    });
+    let readers = hold(200, GATEWAY_PORT, &format!(r"GET http://127.0.0.1:{endless}/ HTTP/1.1\r\n\r\n"));
+    let agent = format!("{ASK}\n{readers}; until [ -e ../signals/measured ]; do sleep 0.05; done");
+    let scratch = command(&format!("{SIGNALS}\nsandbox.allow_hosts = ['127.0.0.1:{endless}']"), &agent)
+        .folder("signals");
+    let running = scratch.spawn(scratch.shell("echo $$ > runner; exec $0 run job.toml --json"));
+    eventually("every reader has stalled", || stalled.load(Ordering::Relaxed) == 200);
+    let kibibytes: u64 =
+        scratch.sh("awk '/RssAnon/ { print $2 }' /proc/$(cat runner)/status").trim().parse().unwrap();
+    scratch.write("signals/measured", "");
+    running.finish().ended("succeeded");
+    assert!(kibibytes < 64 << 10, "the runner holds {kibibytes} KiB");
 }

@@ -139,6 +139,9 @@ impl GatewayNotices {
                 allow: format!("sandbox.allow_hosts = [\"{lacking}\"]"),
                 flag: Some(format!("--allow-host {}", quoted(&lacking.to_string()))),
             }]),
+            Notice::TooManyConnections { limit } => recorder.warn(format!(
+                "the sandbox opened more connections than the gateway holds ({limit}, besides the model's), so some had to wait or were closed"
+            )),
             Notice::ModelUnreachable(why) => {
                 if !self.warned_of.contains(&why) && self.warned_of.len() < MAX_UNREACHABLE_WARNINGS {
                     recorder.warn(format!("the model's API could not be reached: {why}"));
