@@ -16,6 +16,7 @@ pub mod outcome;
 pub mod remote;
 pub mod resources;
 pub mod resumption;
+pub mod retention;
 pub mod text;
 pub mod time;
 pub mod usage;

@@ -32,7 +32,7 @@ mod recorder;
 mod supervise;
 mod work;
 
-pub use shotclock_workspace::{prune_workspaces, with_home};
+pub use shotclock_workspace::with_home;
 
 pub use self::environment::{AgentFiles, ReportStatus, SandboxUnavailable, try_mode};
 pub use self::export::LinkError;

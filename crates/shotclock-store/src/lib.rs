@@ -5,6 +5,8 @@
 
 pub mod archive;
 pub mod audit;
+mod dependents;
+mod disk_usage;
 mod error;
 mod files;
 mod hash;
@@ -22,6 +24,8 @@ pub mod transcript;
 mod tree_copy;
 mod tree_removal;
 
+pub use self::dependents::Dependents;
+pub use self::disk_usage::DiskUsage;
 pub use self::error::{At, AuditError, Error, FileChange, LaterRelease, Result};
 pub use self::files::{
     create_private_dir, open_regular, stays_inside, sync_dir, sync_tree, write_atomically, write_durably,
@@ -30,5 +34,6 @@ pub use self::hash::Hash;
 pub use self::history::{History, stored_timeline};
 pub use self::journal::{Journal, LineHead, Reader, Replica, Tail, Tip, entries_of, lines_of, seq_of};
 pub use self::layout::{Claim, Home, PodLaunch, PrivateDir, RemoteRun, RunFolder};
+pub use self::removal::Removable;
 pub use self::tree_copy::{copy_tree, copy_tree_where};
 pub use self::tree_removal::remove_tree;

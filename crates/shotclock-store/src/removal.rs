@@ -1,65 +1,109 @@
 //! Deleting a run that nothing more will happen to.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use shotclock_core::journal::FORMAT;
 use shotclock_core::views::record::State;
 
+use crate::dependents::Dependents;
 use crate::error::{At, Error, LaterRelease, Result};
 use crate::journal::Reader;
-use crate::layout::RunFolder;
+use crate::layout::{Home, RunFolder};
 use crate::replay::Replay;
+use crate::tree_removal::remove_tree;
 
 /// Readers hold a journal's lock for a moment, so one who needs it alone tries several times.
 const LOCK_ATTEMPTS: u32 = 100;
 const LOCK_RETRY: Duration = Duration::from_millis(5);
 
-impl RunFolder {
-    /// Deletes the run if it has ended and has no runner. Returns whether it did. A run with a damaged journal
-    /// and no record counts as ended, and one of a later release or with a half-done apply is an error.
-    ///
-    /// It holds the journal's lock from the look to the removal, so a `resume` comes wholly before or after.
-    pub fn remove_if_ended(&self) -> Result<bool> {
-        let journal = match File::options().write(true).open(self.journal()) {
-            // Nothing can resume a run without its journal.
-            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
-            opened => Some(opened.at("open", &self.journal())?),
-        };
-        if let Some(journal) = &journal
-            && !self.lock_alone(journal)
-        {
-            return Ok(false);
+/// A run that may be deleted. This holds its lock, so a `resume` comes wholly before or after.
+#[derive(Debug)]
+pub struct Removable<'a> {
+    run: &'a RunFolder,
+    _lock: Option<File>,
+}
+
+impl Removable<'_> {
+    pub fn remove(self) -> Result<()> {
+        self.run.remove()
+    }
+
+    /// Deletes the private folder, but for the few bytes that `verify` and a server go by.
+    pub fn remove_private(self) -> Result<()> {
+        let private = &self.run.private;
+        if !self.run.dir.exists() {
+            return remove_tree(private.path());
         }
-        if !self.dir.exists() || self.is_leased() || !self.has_ended()? {
-            return Ok(false);
+        // Nothing takes up a run without its job, so none is resumed or applied from what a failure leaves.
+        remove_tree(&private.staged_job())?;
+        remove_tree(&private.job())?;
+        for path in private.removable_entries() {
+            remove_tree(&path)?;
+        }
+        Ok(())
+    }
+}
+
+impl Home {
+    /// Deletes `run` if [`RunFolder::lock_for_removal`] allows it. Returns whether it did.
+    pub fn remove_if_ended(&self, run: &RunFolder) -> Result<bool> {
+        let Some(removable) = run.lock_for_removal(&mut Dependents::of(self))? else { return Ok(false) };
+        removable.remove()?;
+        Ok(true)
+    }
+}
+
+impl RunFolder {
+    /// `None` unless the run has ended and has no runner. One whose journal is damaged or missing counts as ended,
+    /// since nothing can take it up. It is an error if the run is a later release's, has a half-done apply, or
+    /// holds something that an unended run uses.
+    pub fn lock_for_removal(&self, dependents: &mut Dependents<'_>) -> Result<Option<Removable<'_>>> {
+        let is_orphan = !self.dir.exists();
+        let lock = if is_orphan {
+            // Whoever is making a run holds this lock until the run has its folder.
+            File::open(self.private.path()).ok()
+        } else if self.has_journal()? {
+            Some(File::options().write(true).open(self.journal()).at("open", &self.journal())?)
+        } else {
+            None
+        };
+        if let Some(lock) = &lock
+            && !self.lock_alone(lock)
+        {
+            return Ok(None);
+        }
+        // The run may have been made, or removed by another command, before the lock was had.
+        let is_as_found = if is_orphan { lock.is_some() && !self.dir.exists() } else { self.dir.exists() };
+        if !is_as_found || self.is_leased() || !self.has_ended()? {
+            return Ok(None);
         }
         if self.private.delivery_intent().exists() {
             return Err(Error::HalfApplied(self.id.clone()));
         }
-        self.remove()?;
-        Ok(true)
-    }
-
-    /// Deletes the run if damage to its journal hides its record, and nothing has written to that for
-    /// `min_age`. Returns whether it did.
-    pub fn remove_if_damaged(&self, min_age: Duration) -> Result<bool> {
-        let Ok(written) = self.journal().metadata().and_then(|journal| journal.modified()) else {
-            return Ok(false);
-        };
-        let age = written.elapsed().unwrap_or_default();
-        if age < min_age || self.is_live() || self.read_result().is_some() {
-            return Ok(false);
+        if let Some(user) = dependents.user_of(&self.id)? {
+            return Err(Error::InUse { run: self.id.clone(), user });
         }
-        // A journal that cannot be opened is not known to be damaged, and listing the run reports it.
-        let is_damaged = Reader::open(self).and_then(|mut reader| reader.scan_for_damage()).unwrap_or(false);
-        Ok(is_damaged && self.remove_if_ended()?)
+        Ok(Some(Removable { run: self, _lock: lock }))
     }
 
-    fn lock_alone(&self, journal: &File) -> bool {
+    /// Stands in for the end of a run that has no record.
+    pub fn last_written(&self) -> Option<SystemTime> {
+        let paths = [self.journal(), self.dir.clone(), self.private.path().into()];
+        paths.iter().find_map(|path| path.symlink_metadata().ok()?.modified().ok())
+    }
+
+    fn has_journal(&self) -> Result<bool> {
+        match fs::metadata(self.journal()) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
+            found => Ok(found.at("read", &self.journal())?.is_file()),
+        }
+    }
+
+    fn lock_alone(&self, file: &File) -> bool {
         for _ in 0..LOCK_ATTEMPTS {
-            if journal.try_lock().is_ok() {
+            if file.try_lock().is_ok() {
                 return true;
             }
             if self.is_live() {
@@ -74,24 +118,24 @@ impl RunFolder {
     fn has_ended(&self) -> Result<bool> {
         let later_release = |sign| Error::LaterRelease { run: self.id.clone(), sign };
         let stored = self.read_result();
-        if let Some(record) = &stored {
-            if record.format > FORMAT {
-                return Err(later_release(LaterRelease::Format(record.format)));
-            }
-            if !self.journal().exists() {
-                return Ok(record.state == State::Ended);
-            }
+        if let Some(record) = &stored
+            && record.format > FORMAT
+        {
+            return Err(later_release(LaterRelease::Format(record.format)));
+        }
+        if !self.has_journal()? {
+            return Ok(true);
         }
         let mut reader = Reader::open(self)?;
         let is_damaged = reader.scan_for_damage()?;
         if let Some(sign) = reader.later_release() {
             return Err(later_release(sign.clone()));
         }
-        if let Some(record) = stored {
-            return Ok(record.state == State::Ended);
-        }
         if is_damaged {
             return Ok(true);
+        }
+        if let Some(record) = stored {
+            return Ok(record.state == State::Ended);
         }
         let state = Replay::of(self)?.state();
         // The lock shows that a run which should have a runner has lost it.

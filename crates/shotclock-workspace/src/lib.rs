@@ -27,6 +27,6 @@ pub use self::direct::{
 pub use self::folder_lock::FolderLock;
 pub use self::git::{Env, GitCommand, GitError, GitFailure, GitRunner};
 pub use self::paths::with_home;
-pub use self::prune::prune_workspaces;
+pub use self::prune::{kept_workspaces, remove_kept_workspace};
 pub use self::repository::{Repository, UnsharedGitDir};
 pub use self::settings::GitSettings;

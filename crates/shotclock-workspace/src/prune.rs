@@ -2,36 +2,36 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::path::Path;
-use std::time::Duration;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use shotclock_store::{At, Home, Result, remove_tree};
 
-/// Removes what is kept for each workspace that no run has used for `min_age`.
-pub fn prune_workspaces(home: &Home, min_age: Duration) -> Result<()> {
+/// The folder that is kept for each workspace, and when a run last used it.
+pub fn kept_workspaces(home: &Home) -> Result<Vec<(PathBuf, SystemTime)>> {
     let all = home.workspaces();
     let entries = match fs::read_dir(&all) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
         entries => entries.at("list", &all)?,
     };
+    let mut kept = Vec::new();
     for entry in entries.flatten() {
         // A name with a dot is no workspace's.
-        if entry.file_name().as_encoded_bytes().starts_with(b".") {
-            continue;
-        }
-        let Ok(used) = entry.metadata().and_then(|found| found.modified()) else { continue };
-        if used.elapsed().unwrap_or_default() >= min_age {
-            remove_unless_locked(&entry.path())?;
+        if !entry.file_name().as_encoded_bytes().starts_with(b".")
+            && let Ok(used) = entry.metadata().and_then(|found| found.modified())
+        {
+            kept.push((entry.path(), used));
         }
     }
-    Ok(())
+    Ok(kept)
 }
 
-fn remove_unless_locked(folder: &Path) -> Result<()> {
+/// Removes one of [`kept_workspaces`], unless a run has locked it. Returns whether it did.
+pub fn remove_kept_workspace(folder: &Path) -> Result<bool> {
     // For a workspace outside git, this folder carries the lock of starts and applies.
-    let Ok(lock) = File::open(folder) else { return Ok(()) };
+    let Ok(lock) = File::open(folder) else { return Ok(false) };
     if lock.try_lock().is_err() {
-        return Ok(());
+        return Ok(false);
     }
     let paths: Vec<_> =
         fs::read_dir(folder).at("list", folder)?.flatten().map(|entry| entry.path()).collect();
@@ -44,5 +44,5 @@ fn remove_unless_locked(folder: &Path) -> Result<()> {
     }
     // A run may have put something there meanwhile.
     _ = fs::remove_dir(folder);
-    Ok(())
+    Ok(true)
 }

@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use bytesize::ByteSize;
+use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use shotclock_core::time::Period;
 
 const EXAMPLE: &str = "Example:\n  shotclock run --agent claude -p \"fix the failing test\" --check \"cargo test\" --timeout 20m";
@@ -118,12 +119,8 @@ pub enum Command {
     },
     /// Delete a run that has ended
     Rm(Which),
-    /// Delete runs that ended long ago
-    Prune {
-        /// How long ago, such as 30d
-        #[arg(long, value_name = "DUR")]
-        older_than: Period,
-    },
+    /// Delete old runs and spare copies, by age or to fit a size
+    Prune(PruneArgs),
     /// Write a job file and a rehearsal script to start from
     Init,
     /// Check this machine, and show what each kind of agent can do
@@ -167,6 +164,32 @@ impl Command {
                 | Self::Bridge { .. }
         )
     }
+}
+
+#[derive(Debug, Args)]
+#[command(group(ArgGroup::new("limit").required(true).multiple(true)))]
+pub struct PruneArgs {
+    /// Delete what ended at least this long ago, such as 30d
+    #[arg(long, value_name = "DUR", group = "limit")]
+    pub older_than: Option<Period>,
+    /// Delete spare copies, and then the oldest runs, until the state folder fits in this, such as 20GiB
+    #[arg(long, value_name = "SIZE", group = "limit", value_parser = size_with_unit)]
+    pub max_size: Option<ByteSize>,
+    /// Keep the records, and delete only the private folders
+    #[arg(long)]
+    pub private_only: bool,
+    /// Also delete work that passed its checks and was never delivered
+    #[arg(long)]
+    pub force: bool,
+    /// List what would go, and delete nothing
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+/// Taken for bytes, `--max-size 20` would delete every run.
+fn size_with_unit(text: &str) -> Result<ByteSize, &'static str> {
+    let has_unit = text == "0" || text.ends_with(char::is_alphabetic);
+    text.parse().ok().filter(|_| has_unit).ok_or("write a size with its unit, such as 500MiB or 20GiB")
 }
 
 #[derive(Debug, Args)]

@@ -35,6 +35,8 @@ pub enum OfflineError {
     Taken { run: String },
     #[error("run {run} is a copy, and nothing of it is running; do this where it was started")]
     IsACopy { run: String },
+    #[error("run {run} has only its record here: it was pruned, or copied without its private folder")]
+    OnlyARecord { run: String },
     #[error("the session and workspace of {run} were lost with its pod; start a new run")]
     SessionLost { run: String },
     #[error("the decision on {id} is stored, but the run stays parked until a resume can start it: {why}")]

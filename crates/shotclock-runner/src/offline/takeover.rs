@@ -19,6 +19,9 @@ pub fn stored_job(folder: &RunFolder) -> Result<Draft> {
     if RemoteRun::read(folder)?.is_some_and(|remote| !remote.is_ours) {
         return Err(OfflineError::IsACopy { run: folder.id.clone() });
     }
+    if !folder.private.job().exists() && !folder.private.staged_job().exists() {
+        return Err(OfflineError::OnlyARecord { run: folder.id.clone() });
+    }
     let mut draft = stored_job::read(folder)?;
     // Every later release stores a `[deliver]` table. The agent of 0.1.0 has worked in the folder itself.
     if let Ok(draft) = &mut draft

@@ -20,6 +20,7 @@ use shotclock_client::api::{
     About, Approvals, Audit, CreateQuery, EventsQuery, Files, Filter, Message, Resume, Ruling, Runs, SentJob,
     WaitQuery,
 };
+use shotclock_core::retention::{Prune, Pruned};
 use shotclock_core::views::record::Record;
 
 use self::guard::require;
@@ -68,6 +69,11 @@ fn operations() -> Vec<Operation> {
         Operation::new(Method::DELETE, "/v1/runs/{id}", runs::delete)
             .named("deleteRun", "Delete a run that has ended")
             .needs(Operate),
+        Operation::new(Method::POST, "/v1/prune", runs::prune)
+            .named("pruneRuns", "Delete old runs and spare copies")
+            .needs(Operate)
+            .body::<Prune>()
+            .returns::<Pruned>(),
         Operation::new(Method::GET, "/v1/runs/{id}/events", events::stream)
             .named("streamEvents", "Stream the journal, until the run ends")
             .needs(Review)

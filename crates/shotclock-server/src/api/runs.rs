@@ -7,12 +7,14 @@ use axum::extract::{Query, State};
 use axum::http::StatusCode;
 use shotclock_client::api::{Approvals, Audit, Filter, MAX_WAIT_SECONDS, Pending, Runs, WaitQuery};
 use shotclock_client::control;
+use shotclock_core::retention::{Prune, Pruned};
 use shotclock_core::views::record::{self, Record};
-use shotclock_store::RunFolder;
+use shotclock_runner::offline;
+use shotclock_store::{Home, RunFolder};
 use tokio::time::{Instant, timeout_at};
 
 use crate::blocking::blocking;
-use crate::http::extract::{PathParams, RunInPath};
+use crate::http::extract::{JsonBody, PathParams, RunInPath};
 use crate::http::problem::{Problem, Result};
 use crate::http::state::{App, SharedApp};
 use crate::index::Row;
@@ -104,14 +106,29 @@ pub(super) async fn delete(State(app): State<SharedApp>, params: PathParams) -> 
     };
     let home = app.home.clone();
     let remove = move || {
-        // The run may hold all that can put right an apply whose runner was killed.
-        for warning in shotclock_runner::offline::delivery::recover(&home) {
-            tracing::warn!("{warning}");
-        }
-        folder.remove_if_ended()
+        recover_deliveries(&home);
+        home.remove_if_ended(&folder)
     };
     if !blocking(remove).await? {
         return Err(Problem::conflict(format!("run {id} has not ended; cancel it first")));
     }
     Ok(StatusCode::NO_CONTENT)
+}
+
+pub(super) async fn prune(
+    State(app): State<SharedApp>,
+    JsonBody(options): JsonBody<Prune>,
+) -> Result<Json<Pruned>> {
+    let prune = move || {
+        recover_deliveries(&app.home);
+        offline::prune(&app.home, &options)
+    };
+    Ok(Json(blocking(prune).await?))
+}
+
+/// Comes before a removal, since a run may hold all that can put right an apply whose runner was killed.
+fn recover_deliveries(home: &Home) {
+    for warning in offline::delivery::recover(home) {
+        tracing::warn!("{warning}");
+    }
 }

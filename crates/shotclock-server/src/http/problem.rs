@@ -116,6 +116,7 @@ impl From<StoreError> for Problem {
             | StoreError::Ambiguous { .. }
             | StoreError::LaterRelease { .. }
             | StoreError::HalfApplied(_)
+            | StoreError::InUse { .. }
             | StoreError::Diverged { .. } => Self::conflict(error),
             _ => Self::internal(error),
         }

@@ -131,7 +131,7 @@ impl RunFolder {
         Ok(dir.open(name)?.into_std())
     }
 
-    /// Deletes the run. The caller holds its journal's lock; any other uses [`Self::remove_if_ended`].
+    /// Deletes the run. The caller holds its journal's lock; any other uses [`Self::lock_for_removal`].
     pub fn remove(&self) -> Result<()> {
         remove_tree(self.private.path())?;
         remove_tree(&self.dir)

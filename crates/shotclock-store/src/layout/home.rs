@@ -1,6 +1,7 @@
 //! The folder that holds every run.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 use std::{env, fs, io};
 
 use shotclock_core::text::list_some;
@@ -12,6 +13,8 @@ use crate::error::{At, Error, Result};
 use crate::files::create_durable_dir;
 
 const LAST: &str = "last";
+/// A new run has its private folder a moment before it has locked that.
+const MIN_ORPHAN_AGE: Duration = Duration::from_mins(1);
 
 /// The state folder: `runs/` with every run's record, and `private/` with the rest.
 #[derive(Clone, Debug)]
@@ -114,9 +117,24 @@ impl Home {
 
     /// Every run, in no order.
     pub fn runs(&self) -> Result<Vec<RunFolder>> {
-        let entries = match fs::read_dir(self.runs_dir()) {
+        self.named_in(&self.runs_dir())
+    }
+
+    /// The runs of which only the private folder is left: a start was killed, or someone deleted the record.
+    pub fn orphans(&self) -> Result<Vec<RunFolder>> {
+        let [_, private] = self.folders();
+        let is_settled = |run: &RunFolder| {
+            run.last_written().is_some_and(|time| time.elapsed().is_ok_and(|age| age >= MIN_ORPHAN_AGE))
+        };
+        let mut runs = self.named_in(&private)?;
+        runs.retain(|run| !run.dir.exists() && is_settled(run));
+        Ok(runs)
+    }
+
+    fn named_in(&self, folder: &Path) -> Result<Vec<RunFolder>> {
+        let entries = match fs::read_dir(folder) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
-            entries => entries.at("list", &self.runs_dir())?.flatten(),
+            entries => entries.at("list", folder)?.flatten(),
         };
         let mut runs = Vec::new();
         for entry in entries {
@@ -177,9 +195,12 @@ fn run_at(dir: PathBuf) -> Option<RunFolder> {
 }
 
 fn is_id(id: &str) -> bool {
-    let allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
     id.len() <= 64
         && id != LAST
         && id.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && id.chars().all(allowed)
+        && id.chars().all(is_id_char)
+}
+
+pub(crate) fn is_id_char(c: char) -> bool {
+    c.is_ascii_alphanumeric() || "-_.".contains(c)
 }

@@ -10,5 +10,6 @@ pub(crate) mod result_file;
 pub use self::claim::Claim;
 pub use self::folder::RunFolder;
 pub use self::home::Home;
+pub(crate) use self::home::is_id_char;
 pub use self::private_dir::PrivateDir;
 pub use self::remote_run::{PodLaunch, RemoteRun};

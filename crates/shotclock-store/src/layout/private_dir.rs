@@ -18,6 +18,13 @@ impl PrivateDir {
         &self.0
     }
 
+    /// All that is here but what vouches for the record, and what a server knows the run by.
+    pub fn removable_entries(&self) -> Vec<PathBuf> {
+        let kept = [self.chain_head(), self.result_seal(), self.request(), self.remote_run()];
+        let entries = self.0.read_dir().into_iter().flatten().flatten();
+        entries.map(|entry| entry.path()).filter(|path| !kept.contains(path)).collect()
+    }
+
     /// The job without redaction, to resume the run from.
     pub fn job(&self) -> PathBuf {
         self.0.join("job.toml")

@@ -1,16 +1,15 @@
-//! `shotclock ls`, `shotclock rm` and `shotclock prune`.
+//! `shotclock ls` and `shotclock rm`.
 
 use std::io::{self, Write};
 
 use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
-use shotclock_core::text::count;
-use shotclock_core::time::{Period, ago, brief};
+use shotclock_core::time::{ago, brief};
 use shotclock_core::usage::cost;
-use shotclock_core::views::record::{Record, State};
+use shotclock_core::views::record::State;
 
 use super::print_json;
-use crate::site::{self, Local, Remote, Site};
+use crate::site;
 use crate::view;
 use crate::view::style::{self, DIM, PLAIN, paint};
 use crate::view::table::Table;
@@ -50,13 +49,21 @@ pub fn ls(all: bool, json: bool) -> Result<()> {
     Ok(())
 }
 
-pub fn rm(site: &dyn Site, run: &str) -> Result<()> {
-    ensure!(!run.contains('/'), "only a run in the state folder can be removed; give its id, and not a path");
+pub fn rm(wanted: &str) -> Result<()> {
+    ensure!(
+        !wanted.contains('/'),
+        "only a run in the state folder can be removed; give its id, and not a path"
+    );
+    let site = site::current()?;
+    // A server finds a run by its record, so only its whole id leads to a damaged one.
+    let found = site.find(wanted);
+    let run = found.as_deref().unwrap_or(wanted).to_owned();
     // Looking ends a run whose wait has expired. A damaged run has no record, and can be removed all the same.
-    let record = site.record(run);
-    if site.remove(run)? {
+    let record = site.record(&run);
+    if site.remove(&run)? {
         return Ok(writeln!(io::stdout(), "removed run {run}")?);
     }
+    found?;
     let record = record?;
     if record.state == State::Ended {
         bail!(
@@ -64,25 +71,4 @@ pub fn rm(site: &dyn Site, run: &str) -> Result<()> {
         );
     }
     bail!("run {run} has not ended ({}); end it first with `shotclock cancel {run}`", record.status())
-}
-
-pub fn prune(older_than: Period) -> Result<()> {
-    let site = site::current()?;
-    let cutoff = Timestamp::now() - older_than.0;
-    let is_old = |record: &Record| record.ended.is_some_and(|ended| ended <= cutoff);
-    let mut removed = 0;
-    // A damaged run has no record to be listed by. It goes first, so that the listing does not warn of it.
-    if Remote::from_env()?.is_none() {
-        let local = Local::locate()?;
-        removed += local.remove_damaged(older_than.0)?;
-        shotclock_runner::prune_workspaces(&local.0, older_than.0)?;
-    }
-    let (records, _) = site.records(None)?;
-    for Record { run, .. } in records.iter().filter(|record| is_old(record)) {
-        // Removing the runs before it takes time, in which this one may have been resumed and have ended again.
-        if site.record(run).is_ok_and(|current| is_old(&current)) && site.remove(run)? {
-            removed += 1;
-        }
-    }
-    Ok(writeln!(io::stdout(), "removed {}", count(removed, "run"))?)
 }

@@ -7,6 +7,7 @@ mod inside;
 mod list;
 mod logs;
 mod people;
+mod prune;
 mod run;
 mod serve;
 mod stats;
@@ -59,7 +60,7 @@ pub fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Diff { which, stat } => with_run(&which, |site, run| delivery::diff(site, run, stat)),
         Command::Apply(which) => delivery::apply(&which),
         Command::Undo(which) => delivery::undo(&which),
-        Command::Rm(which) => with_run(&which, list::rm),
+        Command::Rm(which) => list::rm(&which.run),
         Command::Send { which, text, id } => people::send(&which, text, id),
         Command::Approve(pending) => people::decide(pending, Decision::Allow),
         Command::Deny { pending, reason } => people::decide(pending, Decision::Deny { reason }),
@@ -68,7 +69,7 @@ pub fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Serve(args) => serve::serve(args),
         Command::StartQueued { run } => serve::start_queued(&run),
         Command::Stats { json } => stats::stats(json),
-        Command::Prune { older_than } => list::prune(older_than),
+        Command::Prune(args) => prune::prune(args),
         Command::Init => init::init(),
         Command::Completions { shell } => completions(shell),
         Command::Manual { folder } => Ok(clap_mangen::generate_to(Cli::command(), folder)?),

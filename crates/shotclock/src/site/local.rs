@@ -8,9 +8,10 @@ use shotclock_client::api::Audit;
 use shotclock_client::control;
 use shotclock_core::command::Command;
 use shotclock_core::resumption::Changes;
+use shotclock_core::retention::{Prune, Pruned};
 use shotclock_core::views::record::{Record, State};
 use shotclock_runner::offline::{self, Done, Taker, Woken};
-use shotclock_store::{Error as StoreError, Home, RunFolder, Tail};
+use shotclock_store::{Home, RunFolder, Tail};
 
 use super::{Lines, Reach, Site};
 use crate::view::warn;
@@ -31,28 +32,6 @@ impl Local {
 
     fn folder(&self, run: &str) -> Result<RunFolder> {
         Ok(self.0.find(run)?)
-    }
-
-    /// Removes the damaged runs that nothing has written to for `min_age`. Returns how many it did.
-    pub fn remove_damaged(&self, min_age: Duration) -> Result<usize> {
-        let mut removed = 0;
-        for run in self.0.runs()? {
-            if was_removed(run.remove_if_damaged(min_age))? {
-                removed += 1;
-            }
-        }
-        Ok(removed)
-    }
-}
-
-/// A run that has to stay is reported, and does not keep the others from being removed.
-fn was_removed(removal: shotclock_store::Result<bool>) -> Result<bool> {
-    match removal {
-        Err(error @ (StoreError::LaterRelease { .. } | StoreError::HalfApplied(_))) => {
-            warn(format_args!("{error}, so it is kept"));
-            Ok(false)
-        }
-        removal => Ok(removal?),
     }
 }
 
@@ -161,8 +140,12 @@ impl Site for Local {
 
     fn remove(&self, run: &str) -> Result<bool> {
         match self.0.get(run) {
-            Some(folder) => was_removed(folder.remove_if_ended()),
+            Some(folder) => Ok(self.0.remove_if_ended(&folder)?),
             None => Ok(false),
         }
+    }
+
+    fn prune(&self, options: &Prune) -> Result<Pruned> {
+        Ok(offline::prune(&self.0, options)?)
     }
 }

@@ -10,6 +10,7 @@ use anyhow::Result;
 use shotclock_client::api::Audit;
 use shotclock_core::command::Command;
 use shotclock_core::resumption::Changes;
+use shotclock_core::retention::{Prune, Pruned};
 use shotclock_core::views::record::Record;
 use shotclock_runner::offline::{Done, Woken};
 
@@ -45,6 +46,7 @@ pub trait Site {
     fn resume(&self, run: &str, changes: Changes) -> Result<Woken>;
     /// Returns whether it did. A run whose `on_end` hook is still running is left alone.
     fn remove(&self, run: &str) -> Result<bool>;
+    fn prune(&self, options: &Prune) -> Result<Pruned>;
 }
 
 pub fn current() -> Result<Box<dyn Site>> {

@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader, Write};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
 use shotclock_client::TOKEN_VARIABLE;
 use shotclock_client::api::{
     About, Audit, Executor, MAX_PAGE_SIZE, Message, Permission, Resume, Ruling, Runs,
@@ -14,6 +14,7 @@ use shotclock_core::approval::Decision;
 use shotclock_core::command::{Command, choose_request};
 use shotclock_core::job::Draft;
 use shotclock_core::resumption::Changes;
+use shotclock_core::retention::{Prune, Pruned};
 use shotclock_core::views::record::{Record, State};
 use shotclock_runner::offline::{Done, Woken};
 use shotclock_store::{RunFolder, seq_of};
@@ -24,6 +25,8 @@ use super::{Lines, Reach, Site};
 const URL_VARIABLE: &str = "SHOTCLOCK_URL";
 /// Longer than a held answer, the usual heartbeat, and the audit of a large run.
 const READ_TIMEOUT: Duration = Duration::from_secs(120);
+/// A server says nothing until it has removed all that it is going to.
+const PRUNE_TIMEOUT: Duration = Duration::from_hours(1);
 /// How long a command that is waiting for a run goes on trying a server that does not answer.
 const MAX_OUTAGE: Duration = Duration::from_secs(120);
 const RETRY_INTERVAL: Duration = Duration::from_millis(250);
@@ -64,10 +67,14 @@ fn with_retries<T>(mut call: impl FnMut() -> http::Result<T>) -> http::Result<T>
 
 impl Remote {
     pub fn from_env() -> Result<Option<Self>> {
+        Self::with_timeout(READ_TIMEOUT)
+    }
+
+    fn with_timeout(timeout: Duration) -> Result<Option<Self>> {
         let Some(url) = setting(URL_VARIABLE) else { return Ok(None) };
         let token = setting(TOKEN_VARIABLE)
             .context(format!("{URL_VARIABLE} is set, so set {TOKEN_VARIABLE} to that server's token"))?;
-        let client = Client::new(&url, READ_TIMEOUT, None).and_then(|client| client.bearer_token(&token));
+        let client = Client::new(&url, timeout, None).and_then(|client| client.bearer_token(&token));
         let client = client.map_err(|problem| anyhow!("{URL_VARIABLE}: {problem}"))?;
         Ok(Some(Self { client }))
     }
@@ -218,8 +225,18 @@ impl Site for Remote {
     fn remove(&self, run: &str) -> Result<bool> {
         match self.client.call("DELETE", &path(run, ""), "", ()) {
             Ok(_) => Ok(true),
-            Err(error) if matches!(error.status(), Some(404 | 409)) => Ok(false),
+            Err(error) if error.status() == Some(404) => Ok(false),
             Err(error) => Err(error.into()),
+        }
+    }
+
+    fn prune(&self, options: &Prune) -> Result<Pruned> {
+        let patient = Self::with_timeout(PRUNE_TIMEOUT)?.unwrap_or_else(|| self.clone());
+        match patient.client.post("/v1/prune", options) {
+            Err(error) if error.status() == Some(404) => {
+                bail!("the server is too old to prune for this client; upgrade it, or prune on its machine")
+            }
+            pruned => Ok(pruned?),
         }
     }
 }
