@@ -13,6 +13,7 @@ pub mod journal;
 pub mod ledger;
 pub mod machine;
 pub mod outcome;
+pub mod project;
 pub mod remote;
 pub mod resources;
 pub mod resumption;

@@ -121,7 +121,7 @@ pub enum Command {
     Rm(Which),
     /// Delete old runs and spare copies, by age or to fit a size
     Prune(PruneArgs),
-    /// Write a job file and a rehearsal script to start from
+    /// Write a job file that fits the project here, and a script to rehearse it with
     Init,
     /// Check this machine, and show what each kind of agent can do
     Doctor,

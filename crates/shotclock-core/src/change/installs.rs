@@ -18,7 +18,7 @@ pub struct Install {
 
 /// Tools of one ecosystem install to the same place, so only one of them runs in a folder.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Ecosystem {
+pub(crate) enum Ecosystem {
     Node,
     Python,
     Ruby,
@@ -42,6 +42,12 @@ const fn tool(
     command: &'static str,
 ) -> Tool {
     Tool { ecosystem, lock_file, needs, program, command }
+}
+
+impl Tool {
+    fn install_in(&self, dir: &Path) -> Install {
+        Install { dir: dir.into(), program: self.program, command: self.command.into() }
+    }
 }
 
 /// The first that fits is used. Cargo and Go have no row, since they fetch as they build.
@@ -82,11 +88,7 @@ pub fn frozen_installs(paths: &[ChangedPath], exists: impl Fn(&Path) -> bool) ->
         for path in paths.iter().filter(|path| name_of(path) == tool.lock_file) {
             let dir = folder_of(path);
             if exists(&dir.join(tool.needs)) && served.insert((tool.ecosystem, dir)) {
-                installs.push(Install {
-                    dir: dir.into(),
-                    program: tool.program,
-                    command: tool.command.into(),
-                });
+                installs.push(tool.install_in(dir));
             }
         }
     }
@@ -100,6 +102,12 @@ pub fn frozen_installs(paths: &[ChangedPath], exists: impl Fn(&Path) -> bool) ->
     installs
 }
 
+/// The installs that fit the lock files at the top of a project, the usual choice first.
+pub(crate) fn installs_at_top(ecosystem: Ecosystem, exists: impl Fn(&str) -> bool) -> Vec<Install> {
+    let fits = |tool: &&Tool| tool.ecosystem == ecosystem && exists(tool.lock_file) && exists(tool.needs);
+    TOOLS.iter().filter(fits).map(|tool| tool.install_in(Path::new(""))).collect()
+}
+
 fn is_requirements_file(path: &Path) -> bool {
     let Some(stem) = name_of(path).strip_suffix(".txt") else { return false };
     stem.starts_with("requirements")
@@ -111,21 +119,40 @@ fn is_requirements_file(path: &Path) -> bool {
 /// project's.
 fn install_requirements(path: &Path, exists: &impl Fn(&Path) -> bool) -> Option<Install> {
     for dir in folder_of(path).ancestors() {
-        for python in INTERPRETERS {
-            let scripts = dir.join(folder_of(Path::new(python)));
-            if !exists(&scripts) {
-                continue;
-            }
+        if let Some(virtualenv) = Virtualenv::in_folder(dir, exists) {
             let file = format!("./{}", path.strip_prefix(dir).ok()?.to_str()?);
-            let file = shlex::try_quote(&file).ok()?;
-            // A virtualenv that uv made has no pip.
-            let (program, command) = if exists(&scripts.join("pip")) {
-                (python, format!("{python} -m pip install -r {file}"))
-            } else {
-                ("uv", format!("uv pip install --python {python} -r {file}"))
-            };
-            return Some(Install { dir: dir.into(), program, command });
+            return Some(virtualenv.install(dir, &format!("-r {}", shlex::try_quote(&file).ok()?)));
         }
     }
     None
+}
+
+/// One of the usual virtualenvs of a project.
+pub(crate) struct Virtualenv {
+    pub python: &'static str,
+    /// A virtualenv that uv made has no pip.
+    has_pip: bool,
+}
+
+impl Virtualenv {
+    /// What `python3 -m venv .venv` makes.
+    pub const NEW: Self = Self { python: INTERPRETERS[0], has_pip: true };
+
+    pub fn in_folder(dir: &Path, exists: &impl Fn(&Path) -> bool) -> Option<Self> {
+        INTERPRETERS.into_iter().find_map(|python| {
+            let scripts = dir.join(folder_of(Path::new(python)));
+            exists(&scripts).then(|| Self { python, has_pip: exists(&scripts.join("pip")) })
+        })
+    }
+
+    /// `arguments` are those of `pip install`, as shell text.
+    pub fn install(&self, dir: &Path, arguments: &str) -> Install {
+        let python = self.python;
+        let (program, command) = if self.has_pip {
+            (python, format!("{python} -m pip install {arguments}"))
+        } else {
+            ("uv", format!("uv pip install --python {python} {arguments}"))
+        };
+        Install { dir: dir.into(), program, command }
+    }
 }

@@ -4,7 +4,7 @@
 //! begins with `..`.
 
 mod globs;
-mod installs;
+pub(crate) mod installs;
 mod lock_files;
 mod notable;
 mod program;
