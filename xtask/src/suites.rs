@@ -18,6 +18,7 @@ pub fn test_agents(args: &[OsString]) -> Result<()> {
     let others = tools::npm("agents")?;
     let python = tools::python()?;
     let wheels = tools::wheels()?;
+    let postgres = tools::postgres()?;
     let node = tools::node()?;
     let path = [
         tools::claude()?,
@@ -40,6 +41,7 @@ pub fn test_agents(args: &[OsString]) -> Result<()> {
                 .args(args)
                 .envs([("SHOTCLOCK_BIN", &shotclock), ("RUSTUP", &rustup), ("PYTHON_WITH_PYTEST", &python)])
                 .env("WHEELS", &wheels)
+                .env("POSTGRES", &postgres)
                 .current_dir(root().join("xtask"))
                 .run()
         };

@@ -56,6 +56,11 @@ pub fn wheels() -> Result<PathBuf> {
     })
 }
 
+/// With its client programs beside it.
+pub fn postgres() -> Result<PathBuf> {
+    conda("postgres", "postgresql=17")
+}
+
 pub fn actionlint() -> Result<PathBuf> {
     conda("actionlint", "actionlint=1.7")
 }

@@ -15,6 +15,7 @@
 //! | `work` | The private copy or the baseline, the change, and its delivery |
 //! | `environment` | What programs see, on the host and in the sandbox, and the only way to start them |
 //! | `meter` | Measuring the memory, the processes and the disk that those programs use |
+//! | `services` | The programs that run a job's services inside a sandbox |
 //! | `plan` | Finding and reading what a job names |
 //! | `recorder`, `process`, `cancel`, `blocking` | The journal and logs, child processes, and waiting |
 
@@ -29,6 +30,7 @@ pub mod offline;
 mod plan;
 mod process;
 mod recorder;
+mod services;
 mod supervise;
 mod work;
 
@@ -40,4 +42,6 @@ pub use self::lifecycle::{Run, StartError};
 pub use self::offline::queue;
 pub use self::plan::variables::REPORT as REPORT_VARIABLE;
 pub use self::plan::{Plan, find_on_path, host_key, host_login, redactor, usual_provider};
+pub use self::process::startup::{HOST_SERVICES, START_SERVICES};
 pub use self::recorder::Observer;
+pub use self::services::{host_services, start_services};

@@ -66,7 +66,13 @@ pub(crate) fn parse_pid(text: &str) -> Option<Pid> {
 
 /// Everything below `root`, with parents before their children.
 pub(crate) fn descendants(root: Pid) -> Vec<Pid> {
-    let mut found = children(root);
+    descendants_except(root, None)
+}
+
+/// The same, less `branch` and everything below that.
+fn descendants_except(root: Pid, branch: Option<Pid>) -> Vec<Pid> {
+    let children = |parent| children(parent).into_iter().filter(|child| Some(*child) != branch);
+    let mut found: Vec<_> = children(root).collect();
     let mut next = 0;
     while next < found.len().min(MAX_PROCESSES) {
         found.extend(children(found[next]));
@@ -75,10 +81,10 @@ pub(crate) fn descendants(root: Pid) -> Vec<Pid> {
     found
 }
 
-/// The id and the command line of the first `limit` live descendants of `root`.
-pub fn list(root: Pid, limit: usize) -> Vec<(u32, String)> {
+/// The id and the command line of the first `limit` live descendants of `root`, less the branch `except`.
+pub fn list(root: Pid, except: Option<Pid>, limit: usize) -> Vec<(u32, String)> {
     let mut listed = Vec::new();
-    for pid in descendants(root) {
+    for pid in descendants_except(root, except) {
         if listed.len() == limit {
             break;
         }
@@ -95,10 +101,10 @@ pub(crate) fn command_line(pid: Pid) -> Option<String> {
     Some(String::from_utf8_lossy(&command).replace('\0', " "))
 }
 
-/// The processor time of everything below `keeper`, dead or alive, apart from the agent's own.
-pub fn cpu_of_tasks(keeper: Pid, agent: u32) -> Duration {
+/// The processor time of everything below `keeper`, dead or alive, apart from the agent's own and the branch `except`.
+pub fn cpu_of_tasks(keeper: Pid, agent: u32, except: Option<Pid>) -> Duration {
     let mut ticks = 0;
-    for pid in descendants(keeper).into_iter().chain([keeper]) {
+    for pid in descendants_except(keeper, except).into_iter().chain([keeper]) {
         let Some(stat) = Stat::of(pid) else { continue };
         ticks += stat.reaped_ticks;
         if pid != keeper && pid.as_raw_pid().cast_unsigned() != agent {

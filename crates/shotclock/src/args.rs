@@ -142,6 +142,10 @@ pub enum Command {
     PlayScript(ScriptArgs),
     #[command(name = shotclock_agents::acp::BRIDGE, hide = true)]
     Bridge { seconds: u64 },
+    #[command(name = shotclock_runner::START_SERVICES, hide = true)]
+    StartServices,
+    #[command(name = shotclock_runner::HOST_SERVICES, hide = true)]
+    HostServices,
     /// Write the man pages into a folder
     #[command(hide = true)]
     Manual { folder: PathBuf },
@@ -162,6 +166,8 @@ impl Command {
                 | Self::GiveUp { .. }
                 | Self::PlayScript(_)
                 | Self::Bridge { .. }
+                | Self::StartServices
+                | Self::HostServices
         )
     }
 }

@@ -94,6 +94,30 @@ fn commands(validate: &Validate) -> Result<(), KeyError> {
     Ok(())
 }
 
+/// A service's name becomes that of its log.
+pub(super) fn services(job: &Job) -> Result<(), KeyError> {
+    for (name, service) in &job.services {
+        let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+        if !is_plain || !(1..=64).contains(&name.len()) {
+            let problem = format!("{name:?} is not a service's name; use up to 64 letters, digits, - and _");
+            return Err(KeyError::new("services", problem));
+        }
+        let texts = [
+            ("command", Some(&service.command), "give the command that runs the server"),
+            ("ready", service.ready.as_ref(), "give a command that reaches the server, or remove it"),
+        ];
+        for (key, text, remedy) in texts {
+            if text.is_some_and(|text| text.trim().is_empty()) {
+                return Err(KeyError::new(
+                    format!("services.{name}.{key}"),
+                    format!("it is empty; {remedy}"),
+                ));
+            }
+        }
+    }
+    Ok(())
+}
+
 /// Whether an entry is a valid glob is left for later, since one that names an existing path need not be.
 pub(super) fn path_lists(job: &Job) -> Result<(), KeyError> {
     for (key, entries) in job.path_lists() {

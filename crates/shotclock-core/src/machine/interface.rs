@@ -39,6 +39,8 @@ pub struct Handover {
 /// Something that has happened.
 #[derive(Clone, Debug)]
 pub enum Input {
+    /// The agent's own program has started, so any wait for the job's services is over.
+    ServicesReady,
     /// Anything from the adapter but the end of a turn.
     Agent(AgentEvent),
     /// `concluded` says that the agent has written its report or given up.

@@ -59,11 +59,32 @@ fn brief(job: &Job, briefing: &Briefing, left: Duration) -> String {
     if let Some(command) = &job.validate.command {
         notes.push(format!("- When your turn ends, this must pass in the workspace:\n{}", fenced(command)));
     }
+    if job.agent.url.is_none() {
+        notes.extend(services(job));
+    }
     notes.extend(rules_for_the_change(job));
     let give_up_hint =
         if_local("- If the task cannot be done, run `shotclock give-up \"the reason\"` and end your turn.");
     notes.push(give_up_hint.into());
     notes.join("\n")
+}
+
+fn services(job: &Job) -> Vec<String> {
+    let mut notes = Vec::new();
+    for (name, service) in &job.services {
+        notes.push(format!(
+            "- The service `{name}` has been started for you, with:\n{}",
+            fenced(&service.command)
+        ));
+    }
+    if !notes.is_empty() {
+        notes.push(
+            "- Each service's output is in $SHOTCLOCK_SERVICE_LOGS/NAME.log. Nothing restarts one that you stop. A \
+             check starts its own afresh, and cannot reach yours or any other server that you start."
+                .into(),
+        );
+    }
+    notes
 }
 
 fn rules_for_the_change(job: &Job) -> Vec<String> {

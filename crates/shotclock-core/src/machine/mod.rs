@@ -93,6 +93,7 @@ impl Machine {
             self.background.restart_sampling(self.now());
         }
         match input {
+            Input::ServicesReady => self.on_services_ready(),
             Input::Agent(event) => self.on_agent_event(event),
             Input::TurnEnded { turn, concluded } => self.on_turn_end(turn, concluded.into()),
             Input::AgentExited { exit, last_words } => self.on_exit(exit, &last_words),

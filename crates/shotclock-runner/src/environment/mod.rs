@@ -13,8 +13,8 @@ pub use self::agent_files::{AgentFiles, ReportStatus};
 pub(crate) use self::git::{TimedGit, git_program, wait_for_git};
 pub(crate) use self::host::{Environment, ScriptView};
 pub(crate) use self::sandbox::{
-    CheckCommand, CopyAccess, GatewayNotices, NewSandbox, Sandbox, free_folders, sign_in_for_agent,
-    takes_overlay,
+    CheckCommand, CopyAccess, GatewayNotices, NewSandbox, Sandbox, ServicesFor, free_folders,
+    sign_in_for_agent, takes_overlay,
 };
 pub use self::sandbox::{SandboxUnavailable, try_mode};
 pub(crate) use self::variables::{Announcement, without_programs_from};

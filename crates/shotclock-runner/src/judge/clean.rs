@@ -131,7 +131,7 @@ impl CleanChecks<'_, '_> {
         let clean = self.programs.prepare("make a clean copy", making).await?;
         sandbox.environment().meter.count_clean_copy(&clean.tree);
         self.follow_lock_files(check.check, change, &clean).await?;
-        self.programs.run_command(check.check, check.command, Some(&clean), Path::new("")).await
+        self.programs.run_check(check.check, check.command, Some(&clean)).await
     }
 
     /// Installs what the change declares, since what the agent installed is not part of it.

@@ -12,13 +12,17 @@ use shotclock_store::{At, write_atomically};
 use shotclock_workspace::copy::CleanCopy;
 use tokio::sync::watch;
 
-use crate::environment::{Announcement, CheckCommand, Sandbox, ScriptView};
-use crate::process::{Captured, HelperExit, Process, run_to_end};
+use crate::environment::{Announcement, CheckCommand, Sandbox, ScriptView, ServicesFor};
+use crate::process::startup::{ServiceFailure, ServiceProblem};
+use crate::process::{Captured, HelperExit, NotStarted, Process, run_to_end};
 use crate::recorder::{Recorder, storage_fault};
 use crate::work::WorkError;
 
 /// `check.log` has this much of the start of each program's output, and as much of its end.
 const LOGGED_HALF_BYTES: usize = 1 << 20;
+/// `check.log` has this much of the end of each service's output, and a failed check's feedback the second.
+const LOGGED_SERVICE_BYTES: usize = 64 << 10;
+const FED_BACK_SERVICE_BYTES: usize = 2 << 10;
 
 /// A check's result. The error is the verdict that ends the judgement there.
 pub(super) type Checked<T = ()> = Result<T, Verdict>;
@@ -60,7 +64,7 @@ impl<'a> Programs<'a> {
         }
     }
 
-    /// Runs shell text in the sandbox: in `clean`, or else in the workspace itself. `dir` starts from the workspace.
+    /// Runs shell text that prepares a check, in the sandbox: in `clean`, or else in the workspace itself. `dir` starts from the workspace.
     pub(super) async fn run_command(
         &mut self,
         check: Check,
@@ -68,12 +72,9 @@ impl<'a> Programs<'a> {
         clean: Option<&CleanCopy>,
         dir: &Path,
     ) -> Checked {
-        let Self { sandbox, announced, .. } = *self;
-        let name = format!("`{}`", one_line(text, 200));
-        self.run(check, &name, || {
-            sandbox.spawn_check(&CheckCommand { text, clean, dir, announced, routes: None })
-        })
-        .await
+        let command =
+            CheckCommand { text, clean, dir, routes: None, has_services: false, announced: self.announced };
+        self.run_in_sandbox(check, &command).await
     }
 
     /// Runs `setup.command` in `clean`, with `routes`.
@@ -85,17 +86,69 @@ impl<'a> Programs<'a> {
         routes: &Routes,
     ) -> Checked {
         let Self { sandbox, announced, .. } = *self;
-        let command =
-            CheckCommand { text, clean: Some(clean), dir: Path::new(""), announced, routes: Some(routes) };
+        let command = CheckCommand {
+            text,
+            clean: Some(clean),
+            dir: Path::new(""),
+            announced,
+            routes: Some(routes),
+            has_services: false,
+        };
         self.run(check, &format!("setup.command `{}`", one_line(text, 200)), || sandbox.spawn_check(&command))
             .await
+    }
+
+    /// Runs a check's own command, with the job's services started afresh.
+    pub(super) async fn run_check(&mut self, check: Check, text: &str, clean: Option<&CleanCopy>) -> Checked {
+        let command = CheckCommand {
+            text,
+            clean,
+            dir: Path::new(""),
+            routes: None,
+            has_services: true,
+            announced: self.announced,
+        };
+        self.run_in_sandbox(check, &command).await
+    }
+
+    async fn run_in_sandbox(&mut self, check: Check, command: &CheckCommand<'_>) -> Checked {
+        let sandbox = self.sandbox;
+        let name = format!("`{}`", one_line(command.text, 200));
+        let mut has_services = false;
+        let spawn = || {
+            has_services = command.has_services;
+            sandbox.spawn_check(command)
+        };
+        let mut checked = self.run(check, &name, spawn).await;
+        if has_services {
+            self.append_to_log(&sandbox.services_output(ServicesFor::Check, LOGGED_SERVICE_BYTES))?;
+            // The cause of a failed request is often in the server's output alone.
+            if let Err(Verdict::Failed { message: text, .. } | Verdict::Interrupted { output: text, .. }) =
+                &mut checked
+            {
+                add_lines(text, &sandbox.services_output(ServicesFor::Check, FED_BACK_SERVICE_BYTES));
+            }
+        }
+        checked
+    }
+
+    /// A service that fails once the agent has worked may have been broken by its change.
+    fn verdict_without(&mut self, check: Check, name: &str, failure: &ServiceFailure) -> Checked<Verdict> {
+        let message = format!("{name} was not run, since {failure}");
+        self.append_to_log(&format!("== {message}"))?;
+        let ending = self.sandbox.ending_without(ServicesFor::Check, failure);
+        self.recorder.note_refusals(self.sandbox.refusals_in(&ending.message));
+        if self.announced.iteration == 0 || failure.problem == ServiceProblem::Taken {
+            return Ok(Verdict::Broken(ending));
+        }
+        Ok(Verdict::Failed { check, message })
     }
 
     /// Runs the check of a direct run.
     pub(super) async fn run_in_workspace(&mut self, text: &str) -> Checked {
         let sandbox = self.sandbox;
         self.prepare("make the check's home", async { Ok(sandbox.reset_check_home().await?) }).await?;
-        self.run_command(Check::Command, text, None, Path::new("")).await
+        self.run_check(Check::Command, text, None).await
     }
 
     pub(super) async fn run_script(&mut self, script: &Path, view: &ScriptView) -> Checked {
@@ -141,6 +194,9 @@ impl<'a> Programs<'a> {
                 self.log(&format!("{name} was stopped"), &logged)?;
                 Err(Verdict::Interrupted { check, output: printed.text() })
             }
+            HelperExit::NotStarted(NotStarted::Service(failure)) => {
+                Err(self.verdict_without(check, name, &failure)?)
+            }
             HelperExit::NotStarted(error) => {
                 let ending = self.sandbox.failure_to_confine(&error).unwrap_or_else(|| {
                     Ending::runner_error(Reason::Validator, format!("could not start {name}: {error}"))
@@ -152,9 +208,15 @@ impl<'a> Programs<'a> {
 
     /// Adds one program's output to the iteration's `check.log`.
     fn log(&mut self, heading: &str, output: &Captured) -> Checked {
+        self.append_to_log(&format!("== {heading}\n{}", output.text()))
+    }
+
+    fn append_to_log(&mut self, entry: &str) -> Checked {
+        if entry.is_empty() {
+            return Ok(());
+        }
         let environment = self.sandbox.environment();
-        let entry = format!("== {heading}\n{}", output.text());
-        self.log += &environment.plan.redactor().text(&printable(&entry));
+        self.log += &environment.plan.redactor().text(&printable(entry));
         if !self.log.ends_with('\n') {
             self.log.push('\n');
         }
@@ -164,4 +226,11 @@ impl<'a> Programs<'a> {
         });
         written.map_err(|error| Verdict::Broken(storage_fault(&error)))
     }
+}
+
+fn add_lines(text: &mut String, lines: &str) {
+    if !lines.is_empty() && !text.ends_with('\n') {
+        text.push('\n');
+    }
+    *text += lines;
 }

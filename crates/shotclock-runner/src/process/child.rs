@@ -16,6 +16,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
 
+use super::startup::{RunningServices, ServiceFailure, ServiceRequest, Startup, Successor, frame};
 use super::trees::{ListedTree, Trees};
 
 pub(crate) const READ_BYTES: usize = 256 << 10;
@@ -62,6 +63,8 @@ pub(crate) enum NotStarted {
     Sandbox(String),
     #[error("{0}")]
     Program(String),
+    #[error(transparent)]
+    Service(ServiceFailure),
 }
 
 impl From<io::Error> for NotStarted {
@@ -99,6 +102,9 @@ pub(crate) struct Process {
     /// The program's stdout and stderr, each until it is closed.
     outputs: [Option<pipe::Receiver>; 2],
     held: Option<HeldEvent>,
+    /// Set while the program waits for its services.
+    startup: Option<Startup>,
+    services: RunningServices,
     buffer: Box<[u8]>,
 }
 
@@ -156,6 +162,8 @@ impl Process {
             close_when_sent: false,
             outputs: [Some(stdout), stderr],
             held: None,
+            startup: None,
+            services: RunningServices::default(),
             buffer: vec![0; READ_BYTES].into(),
         })
     }
@@ -169,6 +177,23 @@ impl Process {
         self.reaper
     }
 
+    /// For a starter that has just been spawned. From here on, the events and the input are its successor's.
+    pub fn start_services(&mut self, request: &ServiceRequest, successor: &Successor) -> io::Result<()> {
+        self.send(frame(request)?);
+        self.startup = Some(Startup::new(request, successor)?);
+        Ok(())
+    }
+
+    /// What the services' processes descend from.
+    pub fn services_host(&self) -> Option<Pid> {
+        self.services.host
+    }
+
+    /// The services that the program has started without.
+    pub fn failed_services(&self) -> &[ServiceFailure] {
+        &self.services.failures
+    }
+
     /// The bytes of the last [`ProcessEvent::Output`].
     pub fn output(&mut self, count: usize) -> &mut [u8] {
         &mut self.buffer[..count]
@@ -176,14 +201,20 @@ impl Process {
 
     /// Sends SIGTERM to the whole tree.
     pub fn terminate(&mut self) {
-        self.keeper.stop(StopRequest::Terminate);
-        self.stdin = None;
+        self.stop(StopRequest::Terminate);
     }
 
     /// Sends SIGKILL to the whole tree.
     pub fn kill(&mut self) {
-        self.keeper.stop(StopRequest::Kill);
+        self.stop(StopRequest::Kill);
+    }
+
+    fn stop(&mut self, request: StopRequest) {
+        self.keeper.stop(request);
         self.stdin = None;
+        if let Some(startup) = &mut self.startup {
+            startup.is_abandoned = true;
+        }
     }
 
     /// Has the keeper end the tree soon after `limit`, should the runner be stopped and not get to it.
@@ -197,7 +228,9 @@ impl Process {
 
     /// Queues bytes for stdin. It never waits, since the program may have stopped reading.
     pub fn send(&mut self, bytes: Vec<u8>) {
-        if self.unsent.is_empty() {
+        if let Some(startup) = &mut self.startup {
+            startup.held_input.extend(bytes);
+        } else if self.unsent.is_empty() {
             self.unsent = bytes.into();
         } else if self.unsent.len() < MAX_UNSENT_BYTES {
             self.unsent.extend(bytes);
@@ -211,10 +244,24 @@ impl Process {
     /// Safe to cancel. Not to be called after [`ProcessEvent::Gone`].
     pub async fn next(&mut self) -> ProcessEvent {
         loop {
+            let event = self.next_of_the_tree().await;
+            let Some(startup) = &mut self.startup else { return event };
+            let Some(event) = startup.translate(event, &self.buffer) else { continue };
+            if let Some(mut startup) = self.startup.take_if(|_| matches!(event, ProcessEvent::Started { .. }))
+            {
+                self.send(std::mem::take(&mut startup.held_input));
+                self.services = startup.into_services(self.reaper);
+            }
+            return event;
+        }
+    }
+
+    async fn next_of_the_tree(&mut self) -> ProcessEvent {
+        loop {
             if let Some(event) = self.drain() {
                 return event;
             }
-            if self.close_when_sent && self.unsent.is_empty() {
+            if self.close_when_sent && self.unsent.is_empty() && self.startup.is_none() {
                 self.stdin = None;
             }
             if let Some(event) = self.wait_for_io().await {

@@ -56,7 +56,7 @@ pub(crate) async fn run_to_end(
 }
 
 /// Passes output to `sink` until the program fails to start or exits, or its tree is gone. Safe to cancel.
-async fn next_change(process: &mut Process, sink: &mut impl FnMut(Stream, &[u8])) -> ProcessEvent {
+pub(crate) async fn next_change(process: &mut Process, sink: &mut impl FnMut(Stream, &[u8])) -> ProcessEvent {
     loop {
         match process.next().await {
             ProcessEvent::Started { .. } => {}

@@ -3,9 +3,10 @@
 mod captured;
 mod child;
 mod helper;
+pub(crate) mod startup;
 mod trees;
 
 pub(crate) use self::captured::Captured;
 pub(crate) use self::child::{GatewayPort, NotStarted, Process, ProcessEvent, READ_BYTES, Stderr, Stream};
-pub(crate) use self::helper::{HelperExit, run_to_end};
+pub(crate) use self::helper::{HelperExit, next_change, run_to_end};
 pub(crate) use self::trees::Trees;

@@ -18,8 +18,9 @@ use tokio::sync::mpsc;
 use tokio::time::Instant;
 
 use super::driver::Driver;
+use super::services;
 use super::wiretap::Wiretap;
-use crate::environment::{Announcement, Sandbox, sign_in_for_agent};
+use crate::environment::{Announcement, Sandbox, ServicesFor, sign_in_for_agent};
 use crate::plan::find_on_path;
 use crate::process::{Captured, NotStarted, Process, ProcessEvent, Stream};
 use crate::recorder::{Recorder, storage_fault};
@@ -32,6 +33,8 @@ pub(super) struct Agent<'a> {
     router: Router<'a>,
     program: String,
     is_resumed: bool,
+    /// The iteration in which it was started.
+    iteration: u32,
     pid: Option<u32>,
     stderr: Captured,
     backstop: Option<Instant>,
@@ -88,7 +91,8 @@ impl<'a> Agent<'a> {
         });
         environment.agent_files.fill_home(&files).map_err(|error| storage_fault(&error))?;
         let program = argv.first().cloned().unwrap_or_default();
-        let spawned = sandbox.spawn_agent(argv, env, gateway, announced);
+        let spawned =
+            sandbox.spawn_agent(argv, env, gateway, announced, services::user_of_services(recorder));
 
         let mut router = Router { sandbox, recorder, reconciler, knows_version: false };
         if let Some(version) = profile.vendor.and_then(|vendor| installed_version(vendor, &program)) {
@@ -101,6 +105,7 @@ impl<'a> Agent<'a> {
             router,
             program,
             is_resumed: resume.is_some(),
+            iteration: announced.iteration,
             pid: None,
             stderr: Captured::default(),
             backstop: None,
@@ -148,10 +153,16 @@ impl<'a> Agent<'a> {
         }
     }
 
-    /// The id and the command line of up to `max` processes of the tree.
+    /// Whether `pid` is in the tree, the services included.
+    pub fn has_process(&self, pid: i32) -> bool {
+        let tree = self.process.reaper().map(|reaper| procs::list(reaper, None, usize::MAX));
+        tree.is_some_and(|tree| tree.iter().any(|(own, _)| own.cast_signed() == pid))
+    }
+
+    /// The id and the command line of up to `max` processes of the tree, less the services.
     pub fn processes(&self, max: usize) -> Vec<(u32, String)> {
         match self.process.reaper() {
-            Some(reaper) => procs::list(reaper, max).into_iter().collect(),
+            Some(reaper) => procs::list(reaper, self.process.services_host(), max).into_iter().collect(),
             None => Vec::new(),
         }
     }
@@ -159,7 +170,7 @@ impl<'a> Agent<'a> {
     /// The processor time that the agent's tools and tasks have used.
     pub fn cpu_of_tasks(&self) -> Duration {
         match (self.process.reaper(), self.pid) {
-            (Some(reaper), Some(pid)) => procs::cpu_of_tasks(reaper, pid),
+            (Some(reaper), Some(pid)) => procs::cpu_of_tasks(reaper, pid, self.process.services_host()),
             _ => Duration::ZERO,
         }
     }
@@ -199,6 +210,8 @@ impl<'a> Agent<'a> {
                 tracing::info!(pid, "{} has started", self.program);
                 self.pid = Some(pid);
                 recorder.push(Event::AgentStarted { pid, resumed: self.is_resumed });
+                services::warn_of_failures(sandbox, recorder, &self.process);
+                driver.input(Input::ServicesReady);
             }
             ProcessEvent::Failed(error) => {
                 driver.input(Input::Abort(not_started(sandbox, &self.program, &error)))
@@ -221,6 +234,7 @@ impl<'a> Agent<'a> {
                 tracing::info!("the agent's processes are gone");
                 // The machine may start another process now, so it must know all that this one has written.
                 recorder.write_all();
+                services::keep_output(sandbox, recorder, self.iteration);
                 driver.account();
                 driver.input(Input::TreeGone);
             }
@@ -339,6 +353,9 @@ fn installed_version(vendor: &Vendor, program: &str) -> Option<String> {
 fn not_started(sandbox: &Sandbox<'_>, program: &str, error: &NotStarted) -> Ending {
     if let Some(ending) = sandbox.failure_to_confine(error) {
         return ending;
+    }
+    if let NotStarted::Service(failure) = error {
+        return sandbox.ending_without(ServicesFor::FirstAgent, failure);
     }
     let remedy = match profile(sandbox.environment().plan.job.agent.kind).vendor {
         Some(vendor) if vendor.program == program => {

@@ -6,6 +6,7 @@ mod deadline;
 mod disk;
 mod driver;
 mod preparing;
+mod services;
 mod supervisor;
 mod wiretap;
 

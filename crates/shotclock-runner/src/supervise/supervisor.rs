@@ -243,9 +243,8 @@ impl<'a> Supervisor<'a> {
 
     fn on_command(&mut self, caller: Caller) {
         // This matters only without a sandbox. In one, the agent cannot reach the socket at all.
-        let is_from_the_agent = self.agent.as_ref().is_some_and(|agent| {
-            agent.processes(usize::MAX).iter().any(|(pid, _)| Some(pid.cast_signed()) == caller.pid)
-        });
+        let is_from_the_agent =
+            self.agent.as_ref().is_some_and(|agent| caller.pid.is_some_and(|pid| agent.has_process(pid)));
         let answer = if is_from_the_agent {
             Err(CommandError::FromOwnAgent)
         } else {

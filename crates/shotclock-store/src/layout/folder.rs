@@ -66,6 +66,10 @@ impl RunFolder {
         self.iteration(iteration).join("check.log")
     }
 
+    pub fn services_log(&self, iteration: u32) -> PathBuf {
+        self.iteration(iteration).join("services.log")
+    }
+
     pub fn transcript(&self, iteration: u32) -> PathBuf {
         self.iteration(iteration).join("transcript.jsonl")
     }

@@ -115,6 +115,16 @@ impl PrivateDir {
         self.0.join("tasks")
     }
 
+    /// The output of the agent's services.
+    pub fn service_logs(&self) -> PathBuf {
+        self.0.join("services")
+    }
+
+    /// The output of the latest check's services.
+    pub fn check_service_logs(&self) -> PathBuf {
+        self.0.join("check-services")
+    }
+
     /// What the runner writes for the agent's shells.
     pub fn notices(&self) -> PathBuf {
         self.0.join("notices")

@@ -50,6 +50,8 @@ pub fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Check => return inside::check(),
         Command::PlayScript(args) => return Ok(script_agent::play(args)?),
         Command::Bridge { seconds } => return Ok(bridge::run(Duration::from_secs(seconds))?),
+        Command::StartServices => match shotclock_runner::start_services()? {},
+        Command::HostServices => Ok(shotclock_runner::host_services()?),
         Command::Ls { all, json } => list::ls(all, json),
         Command::Show { which, json, html } => {
             with_run(&which, |site, run| show(site, run, json, html.as_deref()))

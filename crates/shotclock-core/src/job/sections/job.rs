@@ -18,6 +18,8 @@ use crate::job::kind::Ability;
 
 /// The most that a prompt may hold.
 pub const MAX_PROMPT_BYTES: usize = 16 << 20;
+/// The time for services to get ready, in a job with no `[setup]`.
+const SERVICE_TIMEOUT: Duration = Duration::from_mins(2);
 
 section! {
     /// What to run, within which limits, and how to judge it.
@@ -166,6 +168,13 @@ impl Job {
     /// The timeout of each request to `agent.url`. It is longer than a run can be, so every other limit comes first.
     pub fn transport_limit(&self) -> Duration {
         self.longest() + Duration::from_secs(60)
+    }
+
+    /// How long services have to get ready, for a program that has `limit` in all. They run out of time first, so
+    /// that the message names the service.
+    pub fn service_timeout(&self, limit: Duration) -> Duration {
+        let own = self.setup.as_ref().map_or(SERVICE_TIMEOUT, |setup| setup.timeout.0);
+        own.min(limit - limit / 5)
     }
 
     /// The folder that no other run may work in meanwhile.

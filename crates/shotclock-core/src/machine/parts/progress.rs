@@ -14,6 +14,8 @@ pub struct Progress {
     /// Since when the model has been expected to act.
     expected_since: RunTime,
     provider: Option<ProviderWait>,
+    /// The agent has not started yet, so no clock runs.
+    awaits_services: bool,
 }
 
 /// Something that counts as progress.
@@ -32,7 +34,15 @@ struct ProviderWait {
 
 impl Progress {
     pub fn starting(now: RunTime) -> Self {
-        Self { last: None, expected_since: now, provider: None }
+        Self { last: None, expected_since: now, provider: None, awaits_services: false }
+    }
+
+    pub fn await_services(&mut self) {
+        self.awaits_services = true;
+    }
+
+    pub fn awaits_services(&self) -> bool {
+        self.awaits_services
     }
 
     pub fn made(&mut self, now: RunTime, what: &'static str) {
@@ -73,6 +83,7 @@ impl Progress {
     pub fn deadline(&self, limits: &Limits) -> Option<RunTime> {
         match (&self.provider, self.last) {
             (Some(wait), _) => Some(wait.since + limits.provider.0?),
+            (None, None) if self.awaits_services => None,
             (None, None) => Some(self.expected_since + limits.first_byte.0?),
             (None, Some(_)) => Some(self.expected_since + limits.idle.0?),
         }

@@ -83,6 +83,9 @@ impl Machine {
         let resume = if agent.is_resuming() { self.ledger().session_id().map(str::to_owned) } else { None };
         self.agent = agent;
         self.progress = Progress::starting(self.now());
+        if !self.job.services.is_empty() {
+            self.progress.await_services();
+        }
         self.background = Background::starting(self.now());
         self.act(Action::Launch { resume });
     }
@@ -146,7 +149,7 @@ impl Machine {
         if exit == Exit::SUCCESS {
             self.record(Event::TurnEnded { text: None, failure: None });
             self.agent.set_failure(None);
-            self.judge(Judgement::Attempt);
+            self.judge_attempt();
         } else {
             let failure = exit_failure(Reason::Failed, exit, "", last_words);
             self.record(Event::TurnEnded { text: None, failure: Some(failure.clone()) });

@@ -4,7 +4,7 @@ use crate::agent::Turn;
 use crate::journal::{Event, Purpose};
 use crate::ledger::RunTime;
 use crate::machine::parts::{Caller, Queued};
-use crate::machine::phase::{Conclusion, Judgement, Phase};
+use crate::machine::phase::{Conclusion, Phase};
 use crate::machine::{Action, Machine, messages};
 use crate::outcome::Ending;
 
@@ -90,7 +90,7 @@ impl Machine {
         } else if let Some(timeout) = self.late_failure() {
             self.stop(timeout);
         } else if self.agent.failure().is_some() || conclusion == Conclusion::Concluded {
-            self.judge(Judgement::Attempt);
+            self.judge_attempt();
         } else {
             self.follow_up_open_turn();
         }
@@ -106,7 +106,7 @@ impl Machine {
         if owes_wrap_up {
             self.wrap_up();
         } else if !has_tasks || iteration.had_last_call() {
-            self.judge(Judgement::Attempt);
+            self.judge_attempt();
         } else if self.background.any_running() && !iteration.asked_for_report() {
             let text = messages::report_request(&self.briefing, &self.background.name_running());
             self.send(Purpose::ReportRequest, text);

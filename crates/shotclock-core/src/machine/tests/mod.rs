@@ -9,6 +9,7 @@ mod properties;
 mod resources;
 mod resuming;
 mod retries;
+mod services;
 mod sim;
 
 use std::time::Duration;

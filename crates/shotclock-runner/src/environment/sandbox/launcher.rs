@@ -17,6 +17,7 @@ use super::contents::Contents;
 use super::copy::{CopyAccess, has_layers};
 use super::folders::{GuestFolders, is_left_by_setup};
 use super::network::{self, GatewayNotices, Network};
+use super::services::{Services, ServicesFor};
 use super::{files, hints, home, toolchains};
 use crate::blocking::off_thread;
 use crate::environment::host::Environment;
@@ -42,6 +43,7 @@ pub(crate) struct CheckCommand<'c> {
     pub dir: &'c Path,
     /// What it may reach, if that is not what every check may.
     pub routes: Option<&'c Routes>,
+    pub has_services: bool,
     pub announced: Announcement,
 }
 
@@ -151,6 +153,7 @@ impl<'a> Sandbox<'a> {
         defaults: Defaults,
         gateway: Option<GatewayPort>,
         announced: Announcement,
+        user: ServicesFor,
     ) -> io::Result<Process> {
         let environment = self.environment;
         let private = &environment.folder.private;
@@ -161,13 +164,15 @@ impl<'a> Sandbox<'a> {
             self.move_in(contents, &folders, &environment.plan.reach.check, gateway.as_ref());
         }
         let dir = self.open_workspace(contents.as_mut(), None)?;
+        let env =
+            self.env(contents.as_ref(), Defaults::new(), gateway.as_ref(), &self.agent_variables(announced));
         let program = Program {
             argv,
             env: self.env(contents.as_ref(), defaults, gateway.as_ref(), &self.agent_variables(announced)),
             dir,
             confinement: confinement(contents, network::ports(&environment.plan.reach.agent)),
         };
-        environment.spawn(&program, Stderr::Separate, gateway)
+        self.spawn_behind(Some(Services { user, env }), program, Stderr::Separate, gateway)
     }
 
     /// Starts `setup.command` with the agent's workspace and home, and no way to the model.
@@ -240,7 +245,9 @@ impl<'a> Sandbox<'a> {
             dir: workspace.join(command.dir).components().collect(),
             confinement: confinement(contents, network::ports(routes)),
         };
-        environment.spawn(&program, Stderr::Merged, gateway)
+        let services =
+            command.has_services.then(|| Services { user: ServicesFor::Check, env: program.env.clone() });
+        self.spawn_behind(services, program, Stderr::Merged, gateway)
     }
 
     /// Gives a program its folders, and tells its tools whether `routes` let them fetch anything.

@@ -10,6 +10,7 @@ mod home;
 mod known_tools;
 mod launcher;
 mod network;
+mod services;
 mod toolchains;
 
 pub use self::availability::{SandboxUnavailable, try_mode};
@@ -17,3 +18,4 @@ pub(crate) use self::copy::{CopyAccess, takes_overlay};
 pub(crate) use self::folders::free_folders;
 pub(crate) use self::launcher::{CheckCommand, NewSandbox, Sandbox};
 pub(crate) use self::network::{GatewayNotices, sign_in_for_agent};
+pub(crate) use self::services::ServicesFor;
