@@ -38,7 +38,8 @@ pub use shotclock_workspace::with_home;
 
 pub use self::environment::{AgentFiles, ReportStatus, SandboxUnavailable, try_mode};
 pub use self::export::LinkError;
-pub use self::lifecycle::{Run, StartError};
+pub use self::judge::{CheckResult, TriedCheck};
+pub use self::lifecycle::{Run, StartError, Trial, TrialFindings};
 pub use self::offline::queue;
 pub use self::plan::variables::REPORT as REPORT_VARIABLE;
 pub use self::plan::{Plan, find_on_path, host_key, host_login, redactor, usual_provider};

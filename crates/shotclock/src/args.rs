@@ -123,8 +123,15 @@ pub enum Command {
     Prune(PruneArgs),
     /// Write a job file that fits the project here, and a script to rehearse it with
     Init,
-    /// Check this machine, and show what each kind of agent can do
-    Doctor,
+    /// Check this machine, and show what each kind of agent can do; or try a job without its agent
+    Doctor {
+        /// Run this job's setup, services and checks in the sandbox, and say what is missing
+        #[arg(value_name = "JOB.toml")]
+        job: Option<PathBuf>,
+        /// Set any key of the job, such as sandbox.mode=files
+        #[arg(long, value_name = "KEY=VALUE", value_parser = assignment, requires = "job")]
+        set: Vec<(String, String)>,
+    },
     /// Serve the API and the pages, and start queued runs
     Serve(ServeArgs),
     /// Print completions for a shell

@@ -36,6 +36,8 @@ pub(crate) struct Programs<'a> {
     /// Becomes true when the check that is running is to be stopped.
     interrupted: watch::Receiver<bool>,
     log: String,
+    /// How the latest program has exited.
+    pub(super) last_exit: Option<Exit>,
 }
 
 impl<'a> Programs<'a> {
@@ -45,7 +47,7 @@ impl<'a> Programs<'a> {
         announced: Announcement,
         interrupted: watch::Receiver<bool>,
     ) -> Self {
-        Self { sandbox, recorder, announced, interrupted, log: String::new() }
+        Self { sandbox, recorder, announced, interrupted, log: String::new(), last_exit: None }
     }
 
     /// Does the runner's own part of a check, such as making a clean copy, until the judgement is interrupted.
@@ -180,6 +182,7 @@ impl<'a> Programs<'a> {
         };
         match run_to_end(spawn(), Vec::new(), timeout, interrupt, sink).await {
             HelperExit::Exited(exit) => {
+                self.last_exit = Some(exit);
                 self.log(&format!("{name} {exit}"), &logged)?;
                 if exit == Exit::SUCCESS {
                     return Ok(());

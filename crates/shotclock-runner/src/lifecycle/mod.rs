@@ -18,7 +18,9 @@ mod prepared;
 mod run;
 mod start;
 pub(crate) mod stored_job;
+mod trial;
 
 pub use self::run::Run;
 pub use self::start::StartError;
 pub(crate) use self::start::{check_unchanged, start_event};
+pub use self::trial::{Trial, TrialFindings};

@@ -17,6 +17,7 @@ use super::created::Created;
 use super::listen::Listener;
 use super::start::{StartError, check_at_rest, check_unchanged, lock_workspace, start_event};
 use super::stored_job::{self, StagedJob};
+use super::trial::{Trial, TrialFindings};
 use crate::cancel::Cancels;
 use crate::environment::Environment;
 use crate::export::{Exports, Link};
@@ -56,6 +57,11 @@ impl Run {
         let start = start_event(&plan.job, &folder, plan.login(), host_variable("TRACEPARENT").as_deref());
         let recorder = Recorder::create(claim, &job, plan.redactor(), vec![start])?;
         Ok(Self::new(environment, recorder, socket, None))
+    }
+
+    /// Makes a run that is only for [`Self::execute_trial`].
+    pub fn create_trial(home: &Home, plan: Plan) -> Result<Self, StartError> {
+        Self::create(home, plan.for_a_trial(), None)
     }
 
     /// Becomes the runner of a run whose journal `recorder` holds. If this fails, the run is as it was.
@@ -128,6 +134,24 @@ impl Run {
 
     /// Takes the run to its ending. It fails only if this process cannot get a thread or a descriptor.
     pub fn execute(self, observer: Observer) -> io::Result<Record> {
+        self.pass_through_stages(observer, None)
+    }
+
+    /// Does all that comes before the agent, tries the services and the checks, and then removes the run.
+    pub fn execute_trial(self, observer: Observer) -> io::Result<Trial> {
+        let folder = self.folder().clone();
+        let mut findings = TrialFindings::default();
+        let mut record = self.pass_through_stages(observer, Some(&mut findings))?;
+        record.warnings.extend(folder.remove().err().map(|error| error.to_string()));
+        Ok(Trial { record, findings })
+    }
+
+    /// With `trial`, no agent is started.
+    fn pass_through_stages(
+        self,
+        observer: Observer,
+        trial: Option<&mut TrialFindings>,
+    ) -> io::Result<Record> {
         let Self { environment, recorder, socket, cancels, message, on_sigterm } = self;
         let (exports, warnings) = Exports::start(&environment.folder, &environment.plan.job, recorder.seq());
         recorder.go_live(exports.waking(observer));
@@ -150,9 +174,10 @@ impl Run {
         };
         let stages = async {
             let created = Created { environment: &environment, recorder: &recorder, cancels: &cancels };
-            let halted = match created.prepare(commands).await {
-                Ok(prepared) => prepared.run_agent(message).await,
-                Err(halted) => halted,
+            let halted = match (created.prepare(commands).await, trial) {
+                (Ok(prepared), None) => prepared.run_agent(message).await,
+                (Ok(prepared), Some(findings)) => prepared.try_job(findings).await,
+                (Err(halted), _) => halted,
             };
             let mut record = halted.close().await.announce_end().await;
             listener.is_over.set(true);

@@ -27,7 +27,7 @@ pub(super) fn settle(draft: &Draft, job: &mut Job) -> Result<Option<String>, Job
     Ok(Some(format!("sandbox.write: {overlap}, so the agent works in your folder itself, and not in a copy")))
 }
 
-fn writable_part_of_the_workspace(job: &Job) -> Option<&PathBuf> {
+pub(super) fn writable_part_of_the_workspace(job: &Job) -> Option<&PathBuf> {
     if job.sandbox.write.is_empty() {
         return None;
     }

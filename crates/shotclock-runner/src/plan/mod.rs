@@ -8,6 +8,7 @@ mod paths;
 mod report;
 mod secrets;
 mod sign_in;
+mod trial;
 pub(crate) mod variables;
 
 pub use self::checked::Plan;

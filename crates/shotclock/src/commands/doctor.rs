@@ -14,23 +14,23 @@ use crate::view::style::{BAD, BOLD, DIM, GOOD, PLAIN, WARN, paint};
 use crate::view::table::Table;
 use crate::view::width_of;
 
-/// The result of one check of the machine.
-enum Finding {
+/// The result of one check of the machine, or of a job.
+pub(super) enum Finding {
     Fine(String),
-    /// Some jobs cannot run.
+    /// Some jobs cannot run, or this one may not do what is meant.
     Limited(String),
-    /// No job can run.
+    /// No job can run, or this one cannot.
     Broken(String),
 }
 
 /// One line of the report.
-struct Check {
+pub(super) struct Check {
     subject: String,
     finding: Finding,
 }
 
 impl Check {
-    fn new(subject: impl ToString, finding: Finding) -> Self {
+    pub fn new(subject: impl ToString, finding: Finding) -> Self {
         Self { subject: subject.to_string(), finding }
     }
 
@@ -40,6 +40,7 @@ impl Check {
             Finding::Limited(text) => (WARN, "!", text),
             Finding::Broken(text) => (BAD, "✗", text),
         };
+        let text = text.replace('\n', &format!("\n{:13}", ""));
         format!("{} {:<10} {text}", paint(style, mark), self.subject)
     }
 }
@@ -53,13 +54,18 @@ pub fn doctor() -> Result<ExitCode> {
     ];
     checks.extend(check_agents());
 
+    let code = print_checks("This machine", &checks)?;
+    write!(anstream::stdout(), "\n{}", abilities().render(width_of(io::stdout())))?;
+    Ok(code)
+}
+
+/// Returns the exit code that the checks call for.
+pub(super) fn print_checks(heading: &str, checks: &[Check]) -> Result<ExitCode> {
     let mut stdout = anstream::stdout();
-    writeln!(stdout, "{}", paint(BOLD, "This machine"))?;
-    for check in &checks {
+    writeln!(stdout, "{}", paint(BOLD, heading))?;
+    for check in checks {
         writeln!(stdout, "{}", check.render())?;
     }
-    write!(stdout, "\n{}", abilities().render(width_of(io::stdout())))?;
-
     let is_broken = checks.iter().any(|check| matches!(check.finding, Finding::Broken(_)));
     Ok(if is_broken { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }

@@ -2,6 +2,7 @@
 
 mod delivery;
 mod doctor;
+mod doctor_job;
 mod init;
 mod inside;
 mod list;
@@ -43,7 +44,8 @@ pub fn dispatch(command: Command) -> Result<ExitCode> {
             return run::hand_over(&with_run(&which, |site, run| site.wait(run))?, json);
         }
         Command::Resume(args) => return people::resume(args),
-        Command::Doctor => return doctor::doctor(),
+        Command::Doctor { job: Some(job), set } => return doctor_job::doctor(&job, &set),
+        Command::Doctor { job: None, .. } => return doctor::doctor(),
         Command::Verify { which, head } => {
             return verify(with_run(&which, |site, run| site.audit(run))?, head.as_deref());
         }

@@ -1,6 +1,7 @@
 //! `shotclock run`.
 
 use std::io::{self, Write};
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow};
@@ -146,13 +147,15 @@ pub fn hand_over(record: &Record, json: bool) -> Result<ExitCode> {
     }
 }
 
+pub fn read_draft(path: &Path) -> Result<Draft> {
+    let source = text_file::read(path, text_file::MAX_JOB_BYTES)
+        .map_err(|error| anyhow!("cannot read {}: {error}", path.display()))?;
+    Ok(Draft::from_file(path, source)?)
+}
+
 fn draft(args: &RunArgs) -> Result<Draft> {
     let mut draft = match &args.job {
-        Some(path) => {
-            let source = text_file::read(path, text_file::MAX_JOB_BYTES)
-                .map_err(|error| anyhow!("cannot read {}: {error}", path.display()))?;
-            Draft::from_file(path, source)?
-        }
+        Some(path) => read_draft(path)?,
         None => Draft::default(),
     };
     let (prompt_file, piped) = match args.prompt_file.as_deref() {

@@ -10,6 +10,7 @@ mod commands;
 mod containment;
 mod delivery;
 mod docs;
+mod doctor;
 mod faults;
 mod field_faults;
 mod formats;

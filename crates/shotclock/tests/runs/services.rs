@@ -15,16 +15,19 @@ const WEB: &str = "[services.web]\ncommand = 'page=$(cat page) && exec server se
 
 static SERVER: LazyLock<PathBuf> = LazyLock::new(|| compiled("services/server.rs", "bin"));
 
-/// Gives a job that passes `PORT` on a free port, the program `server`, and a repository with the file `page`.
+/// Gives a [`web_job`] two free ports, the program `server`, and a repository with the file `page`.
 fn with_server(scratch: Scratch) -> Scratch {
-    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let listeners = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+    let [port, other_port] = listeners.map(|listener| listener.local_addr().unwrap().port().to_string());
     let path = format!("{}:{}", scratch.path("bin").display(), std::env::var("PATH").unwrap());
     scratch.sh(&format!("mkdir bin && cp {} bin/server", SERVER.display()));
-    in_repository(scratch.file("work/page", "old").env("PATH", path).env("PORT", port.to_string()))
+    in_repository(
+        scratch.file("work/page", "old").env("PATH", path).env("PORT", port).env("OTHER_PORT", other_port),
+    )
 }
 
 fn web_job(mode: &str, settings: &str) -> String {
-    format!("sandbox.mode = '{mode}'\nenv.pass = ['PORT']\n{settings}\n{WEB}")
+    format!("sandbox.mode = '{mode}'\nenv.pass = ['PORT', 'OTHER_PORT']\n{settings}\n{WEB}")
 }
 
 #[test]
@@ -50,12 +53,12 @@ fn the_agent_has_its_service_and_the_check_one_that_serves_the_change() {
 
 #[test]
 fn the_check_never_passes_against_a_server_of_the_agents() {
-    let agent = "echo $(cat $SHOTCLOCK_SERVICE_LOGS/web.log) >&2; (server serve $((PORT + 1)) new &); \
-                 until server ask $((PORT + 1)); do sleep 0.01; done";
+    let agent = "server ask $PORT >&2; (server serve $OTHER_PORT new &); \
+                 until server ask $OTHER_PORT; do sleep 0.01; done";
     for mode in MODES {
-        let check = "validate.max_iterations = 1\nvalidate.command = 'server ask $((PORT + 1))'";
+        let check = "validate.max_iterations = 1\nvalidate.command = 'server ask $OTHER_PORT'";
         let ran = with_server(command(&web_job(mode, check), agent)).run().ended("invalid/attempts");
-        assert!(ran.file("agent.log").contains("answering with old"), "{mode}");
+        assert!(ran.file("agent.log").contains("old"), "{mode}");
     }
 }
 
