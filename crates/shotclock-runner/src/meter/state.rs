@@ -2,12 +2,11 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use shotclock_core::job::Limits;
 use shotclock_core::journal::Event;
 use shotclock_core::resources::{Peak, Reading, Resource};
-use shotclock_sandbox::platform::thread_cpu_time;
 use shotclock_store::{Home, PrivateDir};
 use tokio::time::timeout;
 
@@ -17,10 +16,10 @@ use crate::blocking::stoppable;
 use crate::process::Trees;
 use crate::recorder::Recorder;
 
-/// The processor time for the walk that holds up a verdict, and for the one that holds up an ending.
-const WALK_BEFORE_VERDICT: Duration = Duration::from_millis(250);
-const WALK_FOR_THE_RECORD: Duration = Duration::from_millis(3);
-/// How long either may take on a slow disk.
+/// How many entries are read by the walk that holds up a verdict, and by the one that holds up an ending.
+const WALK_BEFORE_VERDICT: usize = 100_000;
+const WALK_FOR_THE_RECORD: usize = 1000;
+/// On a slow disk either gives up after this long. One that is stuck in the kernel is left behind after twice that.
 const WALK_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Clones share one state.
@@ -101,14 +100,18 @@ impl Meter {
         }
     }
 
-    /// What a walk finds in `budget` of processor time.
-    async fn read_disk_within(&self, budget: Duration) -> Option<Reading> {
+    /// What a walk finds in its first `max_entries`.
+    async fn read_disk_within(&self, max_entries: usize) -> Option<Reading> {
         let meter = self.clone();
         let walking = stoppable(move |stop| {
-            let until = thread_cpu_time() + budget;
-            meter.read_disk(|| stop.is_requested() || thread_cpu_time() > until)
+            let until = Instant::now() + WALK_TIMEOUT;
+            let mut entries = 0;
+            meter.read_disk(|| {
+                entries += 1;
+                entries > max_entries || stop.is_requested() || Instant::now() > until
+            })
         });
-        timeout(WALK_TIMEOUT, walking).await.ok()?
+        timeout(2 * WALK_TIMEOUT, walking).await.ok()?
     }
 
     /// It blocks.
