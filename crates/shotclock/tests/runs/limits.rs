@@ -72,6 +72,16 @@ fn each_limit_stops_setup_and_a_check_before_the_agent() {
 }
 
 #[test]
+fn each_limit_stops_a_service_whether_or_not_it_is_ready() {
+    for ready in ["true", "false"] {
+        for (limit, setting, text, offender) in offenders() {
+            let settings = format!("{setting}\nservices.hog = {{ command = {text:?}, ready = '{ready}' }}");
+            assert_stopped(command(&settings, "sleep 600").run(), limit, offender);
+        }
+    }
+}
+
+#[test]
 fn a_limit_stops_a_validator_script() {
     let scratch =
         command("limits.memory = '32MiB'\nvalidate.script = 'check'", "true").program("check", HOLD_MEMORY);
