@@ -93,3 +93,31 @@ fn a_store_takes_writes_also_where_the_state_folder_cannot_hold_a_layer() {
     assert_eq!(ran.record["summary"], "library\nnew\n", "{ran:?}");
     assert_eq!(scratch.read("home/.m2/repository/library.jar"), "library\n");
 }
+
+#[test]
+fn credentials_and_profiles_inside_a_store_stay_out() {
+    let look =
+        "cd; cat .cache/ms-playwright/*/* .gem/*/* .pyenv/versions/*/pip.conf; ! grep -r made-up-secret .";
+    let scratch = command("", look)
+        .file("home/.cache/ms-playwright/chromium-1/chrome", "browser\n")
+        .file("home/.cache/ms-playwright/mcp-chrome-profile/Cookies", "made-up-secret\n")
+        .file("home/.gem/ruby/gem", "gem\n")
+        .file("home/.gem/credentials", "made-up-secret\n")
+        .file("home/.rbenv/vars", "made-up-secret\n")
+        .file("home/.pyenv/versions/3/pip.conf", "index-url = https://me:made-up-secret@host/\n");
+    assert_eq!(scratch.run().ended("succeeded").text("summary"), "browser\ngem\nindex-url = https://host/\n");
+}
+
+#[test]
+fn stores_and_settings_are_found_in_the_base_folders_that_the_user_has_moved() {
+    let look = "set -e; cd $XDG_CACHE_HOME; ls; touch new yarn/new; cat yarn/package ~/.config/go/env";
+    let scratch = command("", look)
+        .file("caches/yarn/package", "package\n")
+        .file("caches/browser/cookies", "")
+        .file("settings/go/env", "GOFLAGS=-v\n");
+    let (caches, settings) = (scratch.path("caches"), scratch.path("settings"));
+    let scratch = scratch.env("XDG_CACHE_HOME", caches).env("XDG_CONFIG_HOME", settings);
+    let before = scratch.fingerprint("caches");
+    assert_eq!(scratch.run().ended("succeeded").text("summary"), "yarn\npackage\nGOFLAGS=-v\n");
+    assert_eq!(scratch.fingerprint("caches"), before);
+}

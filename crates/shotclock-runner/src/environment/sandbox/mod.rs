@@ -7,6 +7,7 @@ mod files;
 mod folders;
 mod hints;
 mod home;
+mod home_settings;
 mod known_tools;
 mod launcher;
 mod network;

@@ -5,14 +5,17 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use shotclock_agents::{Content, profile};
+use shotclock_agents::profile;
 use shotclock_core::job::{Agent, McpServer};
 use shotclock_sandbox::Access;
 use shotclock_store::text_file;
 use shotclock_workspace::{Env, credentials};
 
-use super::contents::{Contents, holds_the_home, real_home};
-use super::known_tools::{CERTIFICATES, HOME_SETTINGS, LAYERED_STORES, MARKS, SETTINGS, STORES, Store};
+use super::contents::{Contents, holds_the_home};
+use super::home_settings::{add_home_settings, name_pnpm_store};
+use super::known_tools::{
+    CERTIFICATES, LAYERED_STORES, MARKS, SETTINGS, STORES, Store, moved_base_of, place_of,
+};
 use crate::environment::host::Environment;
 use crate::environment::variables::{self, Announcement};
 use crate::plan::variables::host_variable;
@@ -39,6 +42,9 @@ pub(super) fn add_toolchains(contents: &mut Contents, environment: &Environment,
         }
     }
     add_home_settings(contents);
+    if contents.kind.has_own_mounts() && find("pnpm").is_some() {
+        name_pnpm_store(contents);
+    }
     for folder in path.iter().chain(&[workspace.join(".venv/bin"), workspace.join("venv/bin")]) {
         contents.add_programs_in(folder);
     }
@@ -97,7 +103,7 @@ fn files_named_by(agent: &Agent) -> Vec<PathBuf> {
 
 impl Contents {
     /// Whether an agent, this one or an earlier, could have made `path` lead where it does.
-    fn agent_could_redirect(&self, path: &Path) -> bool {
+    pub(super) fn agent_could_redirect(&self, path: &Path) -> bool {
         let has_a_link = || path.canonicalize().is_ok_and(|real| real != path);
         let is_copied = |real: &Path| self.copied.as_ref().is_some_and(|copied| real.starts_with(copied));
         for folder in path.ancestors().skip(1) {
@@ -132,21 +138,30 @@ impl Contents {
         let value_of =
             |name| variables::lookup(env, name).map(PathBuf::from).or(host_variable(name).map(PathBuf::from));
         let moved = store.variable.and_then(value_of).filter(|folder| folder.is_absolute());
-        let Some(folder) = moved.or_else(|| Some(real_home()?.join(store.usual))) else { return };
+        let Some(folder) = moved.or_else(|| place_of(store.usual)) else { return };
         if !folder.is_dir() || holds_the_home(&folder) {
             return;
         }
         if let Some(variable) = store.variable {
             self.set_path(variable, &folder);
         }
-        if !self.agent_could_redirect(&folder) {
-            for (part, access) in store.parts {
-                self.layout.grant(&folder.join(part), access.clone());
+        if self.agent_could_redirect(&folder) {
+            return;
+        }
+        if let Some(base) = moved_base_of(store.usual)
+            && !holds_the_home(&base.folder)
+            && !self.agent_could_redirect(&base.folder)
+        {
+            self.set_path(base.variable, &base.folder);
+            self.layout.grant(&base.folder, Access::Scratch);
+        }
+        for (part, access) in store.parts {
+            for path in matching(&folder, part) {
+                self.layout.grant(&path, access.clone());
             }
         }
-        if store.usual == ".cargo" {
-            self.add_settings(&folder.join("config.toml"));
-            self.add_settings(&folder.join("config"));
+        for file in store.settings.iter().flat_map(|pattern| matching(&folder, pattern)) {
+            self.add_settings(&file);
         }
     }
 
@@ -231,6 +246,22 @@ impl Contents {
     }
 }
 
+/// The paths below `folder` that `pattern` stands for. A name in it that ends in `*` matches by its start.
+fn matching(folder: &Path, pattern: &str) -> Vec<PathBuf> {
+    let mut paths = vec![folder.to_owned()];
+    for name in pattern.split_terminator('/') {
+        paths = match name.strip_suffix('*') {
+            None => paths.iter().map(|path| path.join(name)).collect(),
+            Some(start) => {
+                let entries = paths.iter().flat_map(|path| path.read_dir()).flatten().flatten();
+                let found = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(start));
+                found.map(|entry| entry.path()).collect()
+            }
+        };
+    }
+    paths
+}
+
 fn is_toolchain(root: &Path) -> bool {
     if MARKS.iter().any(|mark| root.join(mark).exists()) {
         return true;
@@ -248,20 +279,6 @@ pub(super) fn go_offline(contents: &mut Contents, workspace: &Path) {
     // With a lock file cargo asks only for what it lacks, and the refusal then names the host.
     if !workspace.ancestors().any(|folder| folder.join("Cargo.lock").exists()) {
         contents.set_variable("CARGO_NET_OFFLINE", "true");
-    }
-}
-
-/// They name the registries that the caches were filled from.
-fn add_home_settings(contents: &mut Contents) {
-    let Some(home) = real_home() else { return };
-    for name in HOME_SETTINGS {
-        let file = home.join(name);
-        if !contents.agent_could_redirect(&file)
-            && let Ok(text) = text_file::read(&file, text_file::MAX_JOB_BYTES)
-            && let Some(text) = credentials::strip_for_lending(&text)
-        {
-            contents.home_files.push((name.into(), Content::Text(text)));
-        }
     }
 }
 

@@ -1,0 +1,118 @@
+//! The copies that a sandbox's home gets of the user's settings. They name the registries that the caches were
+//! filled from, without which some tools do not use them.
+
+use std::path::{Path, PathBuf};
+
+use shotclock_agents::Content;
+use shotclock_store::text_file;
+use shotclock_workspace::credentials;
+
+use super::contents::Contents;
+use super::known_tools::{HOME_SETTINGS, PNPM_HOME, place_of};
+use crate::plan::variables::host_variable;
+
+pub(super) fn add_home_settings(contents: &mut Contents) {
+    for name in HOME_SETTINGS {
+        if let Some(file) = place_of(name)
+            && !contents.agent_could_redirect(&file)
+            && let Ok(text) = text_file::read(&file, text_file::MAX_JOB_BYTES)
+            && let Some(text) = without_credentials(name, &text)
+        {
+            contents.home_files.push((name.into(), Content::Text(text)));
+        }
+    }
+}
+
+/// Unless it is told where its store is, pnpm uses the one in the home only if it can link files from there into the
+/// project. In a sandbox the two are different mounts.
+pub(super) fn name_pnpm_store(contents: &mut Contents) {
+    let Some(home) = host_variable("PNPM_HOME").map(PathBuf::from).or_else(|| place_of(PNPM_HOME)) else {
+        return;
+    };
+    let store = serde_json::Value::from(home.join("store").to_string_lossy());
+    // The first is for pnpm 10 and older.
+    add_default(contents, ".config/pnpm/rc", "store-dir", &format!("={store}"));
+    add_default(contents, ".config/pnpm/config.yaml", "storeDir", &format!(": {store}"));
+}
+
+/// Adds the line of `key` and `rest` to the home's file `name`, unless that has the key.
+fn add_default(contents: &mut Contents, name: &str, key: &str, rest: &str) {
+    match contents.home_files.iter_mut().find(|(path, _)| path == Path::new(name)) {
+        Some((_, Content::Text(text))) if !text.contains(key) => *text += &format!("\n{key}{rest}\n"),
+        Some(_) => {}
+        None => contents.home_files.push((name.into(), Content::Text(format!("{key}{rest}\n")))),
+    }
+}
+
+/// `None` if a credential may be left.
+fn without_credentials(name: &str, text: &str) -> Option<String> {
+    let text = match name {
+        ".m2/settings.xml" => maven_settings(text)?,
+        ".gradle/gradle.properties" => gradle_properties(text),
+        _ => text.to_owned(),
+    };
+    credentials::strip_for_lending(&text)
+}
+
+/// Leaves out the elements that are meant for credentials, or that can have one under any name.
+fn maven_settings(text: &str) -> Option<String> {
+    let mut text = without_spans(text, "<!--", "-->")?.replace("<servers/>", "");
+    for element in ["servers", "proxies", "properties"] {
+        text = without_spans(&text, &format!("<{element}>"), &format!("</{element}>"))?;
+    }
+    (!text.contains("<server")).then_some(text)
+}
+
+/// `None` if a span has no end.
+fn without_spans(mut text: &str, start: &str, end: &str) -> Option<String> {
+    let mut kept = String::new();
+    while let Some((before, rest)) = text.split_once(start) {
+        kept += before;
+        text = rest.split_once(end)?.1;
+    }
+    Some(kept + text)
+}
+
+/// A build names its own properties, credentials among them, so only the tools' own and the URLs of registries are kept.
+fn gradle_properties(text: &str) -> String {
+    let mut kept = String::new();
+    for line in text.replace("\\\r\n", "").replace("\\\n", "").lines() {
+        let key = line.trim_start().split(['=', ':', ' ']).next().unwrap_or_default().to_ascii_lowercase();
+        let has_any = |words: &[&str]| words.iter().any(|word| key.contains(word));
+        let is_the_tools =
+            ["org.gradle.", "kotlin.", "android."].iter().any(|prefix| key.starts_with(prefix))
+                && !key.starts_with("org.gradle.project.");
+        let is_a_registry =
+            key.ends_with("url") && has_any(&["repo", "registry", "maven", "nexus", "artifactory"]);
+        if is_the_tools || is_a_registry {
+            kept += line;
+            kept.push('\n');
+        }
+    }
+    kept
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn maven_keeps_its_mirrors_and_no_login() {
+        let lend = |text: &str| without_credentials(".m2/settings.xml", text);
+        let settings = "<settings><!-- a password --><servers><server><value>abc</value></server></servers>\n\
+                        <mirror><url>https://me:abc@host/</url></mirror>\n\
+                        <profile><properties><sonar.login>abc</sonar.login></properties></profile></settings>\n";
+        let kept = "<settings>\n<mirror><url>https://host/</url></mirror>\n<profile></profile></settings>\n";
+        assert_eq!(lend(settings).unwrap(), kept);
+        assert_eq!(lend("<servers><server><value>abc</value>"), None);
+        assert_eq!(lend("<servers ><server><value>abc</value></server></servers >"), None);
+    }
+
+    #[test]
+    fn gradle_keeps_its_own_properties_and_its_registries() {
+        let properties = "org.gradle.caching=true\ngpr.key=abc\nnexusUrl=https://me:abc@host/\nhookUrl=https://host/abc\n\
+                          org.gradle.project.pw=abc\nsigning=\\\n  kotlin.abc\n";
+        let kept = without_credentials(".gradle/gradle.properties", properties);
+        assert_eq!(kept.unwrap(), "org.gradle.caching=true\nnexusUrl=https://host/\n");
+    }
+}
