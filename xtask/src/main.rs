@@ -25,6 +25,11 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<OsString>,
     },
+    /// Work on real projects of each package manager in the sandbox, as an ordinary user
+    TestToolchains {
+        /// Names to filter the tests by, such as `go::`
+        filters: Vec<OsString>,
+    },
     /// Use the pages in a real Chromium, and take screenshots of them
     TestBrowser,
     /// Hold the API against its OpenAPI document, with schemathesis
@@ -72,6 +77,7 @@ enum Task {
 fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::TestAgents { args } => suites::test_agents(&args),
+        Task::TestToolchains { filters } => suites::test_toolchains(&filters),
         Task::TestBrowser => suites::test_browser(),
         Task::TestApi => suites::test_api(),
         Task::TestCluster { args } => cluster::test(&args),

@@ -14,6 +14,9 @@ use crate::tools;
 const SANDBOX_TESTS: [&str; 7] =
     ["containment::", "gateway::", "git_guard::", "survivors::", "private::", "private_git::", "lives::"];
 
+/// The tests of the target `agents` that `test-toolchains` runs.
+const PROJECT_TESTS: &str = "projects::";
+
 pub fn test_agents(args: &[OsString]) -> Result<()> {
     let others = tools::npm("agents")?;
     let python = tools::python()?;
@@ -28,7 +31,7 @@ pub fn test_agents(args: &[OsString]) -> Result<()> {
         tools::native_program(&others, "@sandbox-agent/cli", "bin/sandbox-agent")?,
         others.join("node_modules/.bin/codex"),
     ];
-    let rustup = which::which("rustup").context("rustup is needed, to test a toolchain that it manages")?;
+    let rustup = tools::rustup()?;
     let shotclock = debug_binary()?;
     let agents = cargo_build(&["--package", "xtask", "--test"], "agents")?;
     let needed = [root(), Path::new(env!("CARGO")), &shotclock, &rustup, &node];
@@ -45,7 +48,7 @@ pub fn test_agents(args: &[OsString]) -> Result<()> {
                 .current_dir(root().join("xtask"))
                 .run()
         };
-        run(&agents, args)?;
+        run(&agents, &[&["--skip".into(), PROJECT_TESTS.into()], args].concat())?;
         // `cargo test` has run these as the caller.
         if user != User::caller() && args.is_empty() {
             let runs = cargo_build(&["--package", "shotclock", "--test"], "runs")?;
@@ -53,6 +56,41 @@ pub fn test_agents(args: &[OsString]) -> Result<()> {
         }
     }
     Ok(())
+}
+
+pub fn test_toolchains(filters: &[OsString]) -> Result<()> {
+    which::which("zip").context("zip is needed: install it, as with `apt-get install zip`")?;
+    let node = tools::node()?;
+    let rustup = tools::rustup()?;
+    let shotclock = debug_binary()?;
+    let packages = tools::npm("toolchains")?;
+    let java = tools::java()?;
+    let provided = [
+        ("SHOTCLOCK_BIN", shotclock.clone()),
+        ("RUSTUP", rustup.clone()),
+        ("GO_ROOT", tools::go_root()?),
+        ("NODE_PACKAGES", packages.join("node_modules")),
+        ("PNPM", tools::native_pnpm(&packages)?),
+        ("PYTHON_WITH_PYTEST", tools::python()?),
+        ("WHEELS", tools::wheels()?),
+        ("POETRY_WHEELS", tools::poetry_wheels()?),
+        ("JDK", java.join("lib/jvm")),
+        ("MAVEN", java.join("opt/maven")),
+        ("GRADLE", tools::gradle_home(&java)?),
+        ("MAVEN_REPOSITORY", tools::maven_repository()?),
+    ];
+    let tests = cargo_build(&["--package", "xtask", "--test"], "agents")?;
+    let needed = [root(), Path::new(env!("CARGO")), &shotclock, &rustup, &node];
+    let home = tempfile::tempdir()?;
+    let path = [node.clone(), tools::uv()?];
+    let mut command = isolation::command_as(User::Ordinary, &needed, &tests, home.path(), &path)?;
+    if filters.is_empty() {
+        command.arg(PROJECT_TESTS);
+    }
+    for filter in filters {
+        command.arg(format!("{PROJECT_TESTS}{}", filter.display()));
+    }
+    command.envs(provided).current_dir(root().join("xtask")).run()
 }
 
 pub fn test_browser() -> Result<()> {

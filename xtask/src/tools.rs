@@ -11,6 +11,7 @@ use anyhow::{Context, Result};
 use crate::shell::{CommandExt, root};
 
 const NODE_MAJOR: u32 = 22;
+const NPM_ARCH: &str = if cfg!(target_arch = "aarch64") { "arm64" } else { "x64" };
 
 /// Node, with `npm` beside it.
 pub fn node() -> Result<PathBuf> {
@@ -45,13 +46,21 @@ pub fn uv() -> Result<PathBuf> {
 
 /// A folder with the wheels that a small Python project is built and tested with, and one that it may add.
 pub fn wheels() -> Result<PathBuf> {
-    const PINS: &str = "pytest==8.4.2 hatchling==1.27.0 editables==0.5 six==1.17.0";
+    download_wheels("wheels", "pytest==8.4.2 hatchling==1.27.0 editables==0.5 six==1.17.0")
+}
+
+/// A folder with the wheels of Poetry and of all that it needs.
+pub fn poetry_wheels() -> Result<PathBuf> {
+    download_wheels("poetry", "poetry==2.5.1")
+}
+
+fn download_wheels(name: &str, pins: &str) -> Result<PathBuf> {
     let python = python()?;
-    install("wheels", PINS, |dir| {
+    install(name, pins, |dir| {
         Command::new(python)
             .args(["-m", "pip", "download", "--quiet", "--only-binary=:all:", "--dest"])
             .arg(dir)
-            .args(PINS.split(' '))
+            .args(pins.split(' '))
             .run()
     })
 }
@@ -59,6 +68,39 @@ pub fn wheels() -> Result<PathBuf> {
 /// With its client programs beside it.
 pub fn postgres() -> Result<PathBuf> {
     conda("postgres", "postgresql=17")
+}
+
+pub fn rustup() -> Result<PathBuf> {
+    which::which("rustup").context("rustup is needed, to test a toolchain that it manages")
+}
+
+/// The folder that Go's own archive unpacks to.
+pub fn go_root() -> Result<PathBuf> {
+    Ok(conda_prefix("go", "go-nocgo=1.26.3")?.join("go"))
+}
+
+/// A conda prefix with a JDK, Maven and Gradle.
+pub fn java() -> Result<PathBuf> {
+    conda_prefix("java", "openjdk=21.0.10 maven=3.9.16 gradle=9.3.1")
+}
+
+/// conda-forge's Gradle is in a folder that is named for its version.
+pub fn gradle_home(prefix: &Path) -> Result<PathBuf> {
+    let program = prefix.join("bin/gradle").canonicalize()?;
+    Ok(program.ancestors().nth(2).context("Gradle is in no folder")?.to_owned())
+}
+
+/// A Maven repository with JUnit and the plugins that `mvn test` needs, as the machine's Debian release has them.
+pub fn maven_repository() -> Result<PathBuf> {
+    let closure = Command::new("apt-cache")
+        .args(["depends", "--recurse", "--important", "junit4", "libsurefire-java"])
+        .args(["libmaven-compiler-plugin-java", "libmaven-resources-plugin-java"])
+        .read()?;
+    let is_library =
+        |name: &&str| name.starts_with("junit") || (name.starts_with("lib") && name.ends_with("-java"));
+    let mut libraries: Vec<_> = closure.lines().filter(is_library).collect();
+    libraries.sort_unstable();
+    Ok(debian("maven-repository", &libraries.join(" "))?.join("usr/share/maven-repo"))
 }
 
 pub fn actionlint() -> Result<PathBuf> {
@@ -85,8 +127,14 @@ pub fn claude() -> Result<PathBuf> {
 
 /// A program from a package's build for this processor, without the Node launcher around it.
 pub fn native_program(project: &Path, package: &str, file: &str) -> Result<PathBuf> {
-    let arch = if env::consts::ARCH == "aarch64" { "arm64" } else { "x64" };
-    let program = project.join(format!("node_modules/{package}-linux-{arch}/{file}"));
+    executable(project.join(format!("node_modules/{package}-linux-{NPM_ARCH}/{file}")))
+}
+
+pub fn native_pnpm(project: &Path) -> Result<PathBuf> {
+    executable(project.join(format!("node_modules/@pnpm/exe.linux-{NPM_ARCH}/pnpm")))
+}
+
+fn executable(program: PathBuf) -> Result<PathBuf> {
     // Some packages leave this to an install script, and none of those is run.
     fs::set_permissions(&program, Permissions::from_mode(0o755))
         .with_context(|| format!("cannot use {}", program.display()))?;
@@ -148,7 +196,11 @@ pub fn debian(name: &str, packages: &str) -> Result<PathBuf> {
 
 /// Installs `package`, which may list several, from conda-forge, and returns its `program`.
 pub fn conda(program: &str, package: &str) -> Result<PathBuf> {
-    let dir = install(program, package, |dir| {
+    Ok(conda_prefix(program, package)?.join("bin").join(program))
+}
+
+fn conda_prefix(name: &str, package: &str) -> Result<PathBuf> {
+    install(name, package, |dir| {
         let micromamba = which::which("micromamba").with_context(|| {
             format!(
                 "{package} is needed: put it on PATH, or install micromamba so that this task can fetch it"
@@ -168,8 +220,7 @@ pub fn conda(program: &str, package: &str) -> Result<PathBuf> {
             .args(package.split(' '))
             .read()?;
         Ok(())
-    })?;
-    Ok(dir.join("bin").join(program))
+    })
 }
 
 /// Calls `create` on an absent folder, unless an installation of the same `pins` was completed there.

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tempfile::TempDir;
@@ -259,6 +260,15 @@ impl Running<'_> {
 
     pub fn signal_group(&self, signal: Signal) {
         kill_process_group(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    /// Gives a slow command up to `time` more to exit in.
+    pub fn allow(mut self, time: Duration) -> Self {
+        let started = Instant::now();
+        while self.child.try_wait().unwrap().is_none() && started.elapsed() < time {
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        self
     }
 
     /// Waits for the command to exit.

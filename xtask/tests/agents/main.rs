@@ -1,11 +1,13 @@
 //! The real agents, driven by the real binary, against a scripted model on loopback.
 //!
-//! `cargo xtask test-agents` installs the agents and runs this in a network namespace.
+//! `cargo xtask test-agents` installs the agents and runs this in a network namespace. `cargo xtask
+//! test-toolchains` does so for the module `projects`.
 
 mod boundaries;
 mod claude;
 mod codex;
 mod conformance;
+mod installers;
 mod projects;
 mod remote;
 mod services;

@@ -1,16 +1,11 @@
 //! Real toolchains under the user's home work in the sandbox with no settings, and stay as they were.
 
-use std::path::{Path, PathBuf};
-
 use shotclock_testkit::Scratch;
 use shotclock_testkit::model::Step;
 use shotclock_testkit::server::{Server, answer};
 
-use crate::claude;
-
-fn on_path(program: &str) -> PathBuf {
-    which::which(program).unwrap().canonicalize().unwrap()
-}
+use crate::installers::{copy_python, prepend_to_path, with_nvm, with_rustup};
+use crate::{claude, projects};
 
 /// The agent and its check run `test` and then `damage`, in each mode, after `install` has run on the host.
 fn assert_works(install: impl Fn(Scratch) -> Scratch, test: &str, damage: &str) {
@@ -33,22 +28,11 @@ fn assert_works(install: impl Fn(Scratch) -> Scratch, test: &str, damage: &str) 
     }
 }
 
-fn prepend_to_path(scratch: Scratch, folder: &str) -> Scratch {
-    let path = format!("{}:{}", scratch.path(folder).display(), std::env::var("PATH").unwrap());
-    scratch.env("PATH", path)
-}
-
-/// Installs the toolchain that built these tests in the scratch home, laid out as rustup does it.
-pub fn with_rustup(scratch: Scratch) -> Scratch {
-    let scratch = prepend_to_path(scratch, "home/.cargo/bin");
-    let rustup = std::env::var("RUSTUP").unwrap();
-    let toolchain = Path::new(env!("CARGO")).parent().unwrap().parent().unwrap().display();
-    scratch.sh(&format!(
-        "set -e; mkdir -p home/.cargo/bin home/.rustup/toolchains/own; cp {rustup} home/.cargo/bin/rustup
-         for tool in cargo rustc rustdoc; do ln -s rustup home/.cargo/bin/$tool; done
-         cp -R {toolchain}/bin {toolchain}/lib home/.rustup/toolchains/own; rustup default own"
-    ));
-    scratch
+#[test]
+fn claude_code_fixes_real_projects() {
+    projects::cargo::project().with_claude().assert_fixed_by(projects::cargo::FIX);
+    projects::npm::project().with_claude().assert_fixed_by(projects::npm::FIX);
+    projects::uv::project("uv run pytest -q").with_claude().assert_fixed_by(projects::uv::FIX);
 }
 
 #[test]
@@ -80,7 +64,7 @@ fn cargo_through_rustup_builds_from_the_hosts_downloads() {
 #[test]
 fn npm_under_nvm_installs_from_the_hosts_cache() {
     let install = |scratch: Scratch| {
-        let scratch = prepend_to_path(scratch, "home/.nvm/versions/node/v22/bin")
+        let scratch = with_nvm(scratch)
             .file("home/.npmrc", "fund=false\naudit=false\n//example.com/:_authToken=made-up-credential")
             .file("package/package.json", r#"{"name": "one", "version": "1.0.0"}"#)
             .file("package/index.js", "module.exports = 1;")
@@ -88,15 +72,7 @@ fn npm_under_nvm_installs_from_the_hosts_cache() {
                 "work/package.json",
                 r#"{"scripts": {"test": "node -p 'require(`one`), process.execPath' | grep .nvm"}}"#,
             );
-        let node = on_path("node");
-        let npm = on_path("npm");
-        scratch.sh(&format!(
-            "set -e; tar cf one.tar package; mkdir -p home/.nvm/versions/node/v22; cd home/.nvm/versions/node/v22; mkdir -p bin lib/node_modules
-             cp {0} bin; cp -R $(dirname {1})/.. lib/node_modules/npm; ln -s ../lib/node_modules/npm/bin/npm-cli.js bin/npm
-             find $(dirname {0})/../lib -maxdepth 1 -name '*.so*' -exec cp -P -t lib {{}} +",
-            node.display(),
-            npm.display()
-        ));
+        scratch.sh("tar cf one.tar package");
         let archive = scratch.read("one.tar");
         let registry = Server::start(move |client| answer(client, &archive));
         scratch.sh(&format!(
@@ -114,11 +90,7 @@ fn npm_under_nvm_installs_from_the_hosts_cache() {
 
 /// A Python that has pytest in `~/.pyenv/versions/3`, and a test that passes only there.
 fn with_pyenv(scratch: Scratch) -> Scratch {
-    let python = PathBuf::from(std::env::var_os("PYTHON_WITH_PYTEST").unwrap());
-    scratch.sh(&format!(
-        "mkdir -p home/.pyenv/versions; cp -R $(dirname {})/.. home/.pyenv/versions/3",
-        python.display()
-    ));
+    copy_python(&scratch, "home/.pyenv/versions/3");
     scratch.file("work/test_it.py", "import sys\ndef test_it():\n    assert '.pyenv' in sys.base_prefix")
 }
 

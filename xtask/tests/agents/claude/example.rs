@@ -2,7 +2,7 @@
 
 use shotclock_testkit::model::{Model, Step};
 
-use crate::toolchains::with_rustup;
+use crate::installers::with_rustup;
 use crate::{KEY, scratch};
 
 #[test]

@@ -3,10 +3,12 @@
 use std::path::Path;
 
 use serde_json::json;
+use shotclock_testkit::Scratch;
 
-use super::{Attempt, Project};
+use super::{Attempt, CREDENTIAL, Project};
+use crate::installers::with_rustup;
 
-const FIX: &str = "sed -i 's/41/42/' src/lib.rs";
+pub const FIX: &str = "sed -i 's/41/42/' src/lib.rs";
 const MANIFEST: &str = r#"[package]
 name = "shop"
 version = "1.0.0"
@@ -37,14 +39,18 @@ fn publish(project: &Project, name: &str) {
     scratch.write(&format!("registry/{}/{}/{name}", &name[..2], &name[2..4]), entry.to_string());
 }
 
-fn project() -> Project {
-    let mut project = Project::new("cargo test --lib", "work/target home/.cargo");
-    let url = project.registry.url();
+/// With the toolchain that built these tests, where it is.
+pub fn project() -> Project {
     let toolchain = Path::new(env!("CARGO")).parent().unwrap().display();
+    project_with(|scratch| scratch.env("PATH", format!("{toolchain}:{}", std::env::var("PATH").unwrap())))
+}
+
+fn project_with(install: impl Fn(Scratch) -> Scratch) -> Project {
+    let mut project = Project::new("cargo test --lib", "work/target");
+    let url = project.registry.url();
     let mirror = format!("source.crates-io.replace-with = 'own'\nsource.own.registry = 'sparse+{url}/'");
-    project.scratch = project
-        .scratch
-        .env("PATH", format!("{toolchain}:{}", std::env::var("PATH").unwrap()))
+    project.scratch = install(project.scratch)
+        .file("home/.cargo/credentials.toml", format!("[registry]\ntoken = '{CREDENTIAL}'"))
         .file("registry/config.json", json!({ "dl": format!("{url}/{{crate}}.crate") }).to_string())
         .file("home/.cargo/config.toml", mirror)
         .file("work/.gitignore", "/target\n")
@@ -67,6 +73,14 @@ fn compiled(output: &str) -> Vec<&str> {
     let mut names: Vec<_> = lines.filter_map(|line| line.split(' ').next()).collect();
     names.sort_unstable();
     names
+}
+
+#[test]
+fn cargo_from_rustup_works_from_the_hosts_downloads() {
+    let project = project_with(with_rustup);
+    project.assert_fixed_by(&format!("cargo clean && {FIX}"));
+    let add = "cargo add second && sed -i 's/41/41 + second::ONE/' src/lib.rs";
+    project.assert_adds_dependency(add, &["Cargo.lock", "Cargo.toml", "src/lib.rs"]);
 }
 
 #[test]

@@ -2,10 +2,11 @@
 
 use serde_json::json;
 
-use super::{Attempt, Project};
+use super::{Attempt, CREDENTIAL, Project};
+use crate::installers::with_nvm;
 
-const FIX: &str = "sed -i 's/41/42/' index.js";
-const USE_SECOND: &str = r#"sed -i 's/41/41 + require("second")/' index.js"#;
+pub const FIX: &str = "sed -i 's/41/42/' index.js";
+pub const USE_SECOND: &str = r#"sed -i 's/41/41 + require("second")/' index.js"#;
 
 /// Each package has a program of its own name, which runs a script, and says when it is installed.
 fn publish(project: &Project, name: &str) {
@@ -22,14 +23,20 @@ fn publish(project: &Project, name: &str) {
     let checksum = scratch.sh(&format!("sha1sum registry/{name}.tgz"));
     manifest["dist"] =
         json!({ "tarball": format!("{}/{name}.tgz", project.registry.url()), "shasum": checksum[..40] });
-    let versions =
-        json!({ "name": name, "dist-tags": { "latest": "1.0.0" }, "versions": { "1.0.0": manifest } });
+    let versions = json!({
+        "name": name, "dist-tags": { "latest": "1.0.0" }, "versions": { "1.0.0": manifest },
+        "time": { "1.0.0": "2020-01-01T00:00:00.000Z" },
+    });
     scratch.write(&format!("registry/{name}"), versions.to_string());
 }
 
-fn project() -> Project {
-    let mut project = Project::new("npm test", "work/node_modules home/.npm home/.npmrc");
-    let settings = format!("registry={}\naudit=false\nfund=false\n", project.registry.url());
+/// The sources and the registry, with nothing installed.
+pub fn javascript_project(check: &'static str, installed: &'static str) -> Project {
+    let mut project = Project::new(check, installed);
+    let settings = format!(
+        "registry={}\naudit=false\nfund=false\n//example.com/:_authToken={CREDENTIAL}\n",
+        project.registry.url()
+    );
     let manifest =
         json!({ "name": "shop", "scripts": { "test": "cat node_modules/first/built && first test.js" } });
     project.scratch = project
@@ -41,13 +48,28 @@ fn project() -> Project {
         .file("work/test.js", "require('assert').equal(require('.'), 42);\n");
     publish(&project, "first");
     publish(&project, "second");
+    project
+}
+
+pub fn project() -> Project {
+    let project = javascript_project("npm test", "work/node_modules");
     project.install("npm install first");
     project
 }
 
 /// What the tests print if they have the host's own installation.
-fn hosts_build(project: &Project) -> String {
+pub fn hosts_build(project: &Project) -> String {
     project.scratch.read("work/node_modules/first/built")
+}
+
+#[test]
+fn npm_under_nvm_works_from_the_hosts_cache() {
+    let mut project = javascript_project("npm test", "work/node_modules");
+    project.scratch = with_nvm(project.scratch);
+    project.install("npm install first");
+    project.assert_fixed_by(&format!("npm ci && {FIX}"));
+    let add = format!("npm install second && {USE_SECOND}");
+    project.assert_adds_dependency(&add, &["index.js", "package-lock.json", "package.json"]);
 }
 
 #[test]
@@ -114,4 +136,16 @@ fn an_upgrade_replaces_a_package_of_the_hosts() {
         project.registry.url()
     );
     project.attempt(&project.online(), &text, "succeeded");
+}
+
+#[test]
+fn nodes_fetch_reaches_an_allowed_host() {
+    let mut project = javascript_project("node fetch.mjs", "");
+    let script = format!("console.log(await (await fetch('{}/first')).json());", project.registry.url());
+    project.scratch = project.scratch.file("work/fetch.mjs", script);
+    let project = project.with_named_registry("work/fetch.mjs");
+    let Attempt { agent, check, .. } = project.attempt(&project.online(), "node fetch.mjs", "succeeded");
+    for output in [agent, check] {
+        assert!(output.contains("name: 'first'"), "{output}");
+    }
 }

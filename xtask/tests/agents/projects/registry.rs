@@ -1,4 +1,4 @@
-//! A package registry on loopback. Cargo, uv and npm can each use one that is only a folder of files.
+//! A package registry on loopback. Every package manager here can use one that is only a folder of files.
 
 use std::fs;
 use std::io::Write;
@@ -6,13 +6,21 @@ use std::path::PathBuf;
 
 use shotclock_testkit::server::{Server, head_of};
 
+/// A name that only the registry itself can resolve, when it is used as a proxy.
+pub const NAME: &str = "registry.example";
+
 pub struct Registry(Server);
 
 impl Registry {
     pub fn serve(folder: PathBuf) -> Self {
         Self(Server::start(move |mut client| {
-            let head = head_of(&mut client);
-            let mut path = head.split(' ').nth(1).unwrap_or("/").to_owned();
+            let mut head = head_of(&mut client);
+            if head.starts_with("CONNECT") {
+                _ = client.write_all(b"HTTP/1.1 200 OK\r\n\r\n");
+                head = head_of(&mut client);
+            }
+            let target = head.split(' ').nth(1).unwrap_or("/");
+            let mut path = target.trim_start_matches(&format!("http://{NAME}")).to_owned();
             if path.ends_with('/') {
                 path += "index.html";
             }
@@ -35,6 +43,11 @@ impl Registry {
             }
             path
         }))
+    }
+
+    /// The paths that have been asked for since the last time.
+    pub fn requests(&self) -> Vec<String> {
+        self.0.seen()
     }
 
     pub fn port(&self) -> u16 {

@@ -1,14 +1,14 @@
 //! A uv project that is installed in its `.venv` as an editable package, and tested with pytest.
 
 use std::fs;
-use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::{Attempt, Project};
+use super::{Attempt, CREDENTIAL, Project};
+use crate::installers::{copy, copy_python, on_path, prepend_to_path, provided};
 
-const FIX: &str = "sed -i 's/41/42/' src/shop/prices/__init__.py";
-const USE_SIX: &str = "printf 'import six\\nANSWER = 41 + six.PY3\\n' > src/shop/prices/__init__.py";
+pub const FIX: &str = "sed -i 's/41/42/' src/shop/prices/__init__.py";
+pub const USE_SIX: &str = "printf 'import six\\nANSWER = 41 + six.PY3\\n' > src/shop/prices/__init__.py";
 const MANIFEST: &str = r#"[project]
 name = "shop"
 version = "1.0.0"
@@ -25,12 +25,8 @@ build-backend = "hatchling.build"
 environments = ["sys_platform == 'linux'"]
 "#;
 
-fn path_in(variable: &str) -> PathBuf {
-    std::env::var_os(variable).unwrap().into()
-}
-
 fn publish_wheels(project: &Project) {
-    for wheel in fs::read_dir(path_in("WHEELS")).unwrap().flatten() {
+    for wheel in fs::read_dir(provided("WHEELS")).unwrap().flatten() {
         let file = wheel.file_name().into_string().unwrap();
         let Some((name, _)) = file.split_once('-') else { continue };
         let folder = format!("registry/{}", name.replace('_', "-"));
@@ -39,19 +35,52 @@ fn publish_wheels(project: &Project) {
     }
 }
 
-fn project(check: &'static str) -> Project {
-    let mut project = Project::new(check, "work/.venv home/.cache/uv");
-    let index = format!("[[tool.uv.index]]\nurl = '{}'\ndefault = true\n", project.registry.url());
+/// The sources and the registry, with no manifest and nothing installed.
+pub fn python_project(check: &'static str, installed: &'static str) -> Project {
+    let mut project = Project::new(check, installed);
     project.scratch = project
         .scratch
         .file("work/.gitignore", "__pycache__/\n")
-        .file("work/pyproject.toml", format!("{MANIFEST}\n{index}"))
         .file("work/src/shop/__init__.py", "from shop.prices import ANSWER\n")
         .file("work/src/shop/prices/__init__.py", "ANSWER = 41\n")
         .file("work/tests/test_shop.py", "import shop\ndef test_answer():\n    assert shop.ANSWER == 42\n");
     publish_wheels(&project);
-    project.install(&format!("uv sync --python {}", path_in("PYTHON_WITH_PYTEST").display()));
     project
+}
+
+fn project_before_sync(check: &'static str) -> Project {
+    let mut project = python_project(check, "work/.venv");
+    let index = format!("[[tool.uv.index]]\nurl = '{}'\ndefault = true\n", project.registry.url());
+    let login = format!(
+        "[[credential]]\nservice = 'https://example.com'\nusername = 'me'\npassword = '{CREDENTIAL}'\n"
+    );
+    project.scratch = project
+        .scratch
+        .file("home/.local/share/uv/credentials/credentials.toml", login)
+        .file("home/.config/uv/uv.toml", format!("publish-url = 'https://me:{CREDENTIAL}@example.com'\n"))
+        .file("work/pyproject.toml", format!("{MANIFEST}\n{index}"));
+    project
+}
+
+pub fn project(check: &'static str) -> Project {
+    let project = project_before_sync(check);
+    project.install(&format!("uv sync --python {}", provided("PYTHON_WITH_PYTEST").display()));
+    project
+}
+
+#[test]
+fn uv_works_with_a_python_that_it_manages() {
+    let mut project = project_before_sync("uv run pytest -q");
+    let name = "import platform as p; print(f'cpython-{p.python_version()}-linux-{p.machine()}-gnu', end='')";
+    let name = project.scratch.sh(&format!("{} -c \"{name}\"", provided("PYTHON_WITH_PYTEST").display()));
+    copy_python(&project.scratch, &format!("home/.local/share/uv/python/{name}"));
+    copy(&project.scratch, &on_path("uv"), "home/.local/bin/uv");
+    project.scratch = prepend_to_path(project.scratch, "home/.local/bin");
+    project.install("uv sync --managed-python");
+
+    project.assert_fixed_by(&format!("rm -rf .venv && uv sync --managed-python && {FIX}"));
+    let changed = ["pyproject.toml", "src/shop/prices/__init__.py", "uv.lock"];
+    project.assert_adds_dependency(&format!("uv add six && {USE_SIX}"), &changed);
 }
 
 #[test]
