@@ -1,8 +1,8 @@
 //! Copying a tree that no program is writing to.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
@@ -10,7 +10,7 @@ use walkdir::WalkDir;
 use crate::error::{At, Result};
 use crate::files::open_regular;
 
-/// Copies the file, link or folder `from`, with the times of files. What is absent or vanishes is left out.
+/// Copies the file, link or folder `from`, with modes and the times of files. What is absent or vanishes is left out.
 pub fn copy_tree(from: &Path, to: &Path) -> Result<()> {
     copy_tree_where(from, to, |_| true)
 }
@@ -24,7 +24,9 @@ pub fn copy_tree_where(from: &Path, to: &Path, wanted: impl Fn(&Path) -> bool) -
             let source = entry.path();
             let copy: PathBuf = to.iter().chain(source.strip_prefix(from).unwrap_or(Path::new(""))).collect();
             if entry.file_type().is_dir() {
-                fs::create_dir_all(&copy)
+                fs::create_dir_all(&copy)?;
+                // Its owner has yet to fill it.
+                fs::set_permissions(&copy, Permissions::from_mode(entry.metadata()?.mode() & 0o777 | 0o700))
             } else if entry.file_type().is_symlink() {
                 symlink(source.read_link()?, &copy)
             } else if entry.file_type().is_file() {

@@ -3,9 +3,13 @@
 /// A key that holds one of these words names a credential.
 const CREDENTIAL_WORDS: [&str; 5] = ["token", "_auth", "password", "secret", "extraheader"];
 
-/// The credentials in a URL: the password, and the user's name if that is really a token.
+/// The credentials in the URLs of `text`.
 pub fn in_url(text: &str) -> Vec<&str> {
-    let Some(login) = url_login(text) else { return Vec::new() };
+    url_logins(text).flat_map(|login| in_login(login, text)).collect()
+}
+
+/// The password, and the user's name if that is really a token. `text` holds the URL.
+fn in_login<'a>(login: &'a str, text: &str) -> Vec<&'a str> {
     let (user, password) = match login.split_once(':') {
         Some((user, password)) => (user, Some(password)),
         None => (login, None),
@@ -25,16 +29,18 @@ pub fn in_url(text: &str) -> Vec<&str> {
     credentials
 }
 
-/// What stands before the `@` in a URL's authority.
-fn url_login(text: &str) -> Option<&str> {
-    let (_, rest) = text.split_once("://")?;
-    let authority = rest.split('/').next()?;
-    let (login, _) = authority.rsplit_once('@')?;
-    Some(login)
+/// What stands before the `@` in the authority of each URL.
+fn url_logins(text: &str) -> impl Iterator<Item = &str> {
+    text.split("://").skip(1).filter_map(|rest| Some(rest.split('/').next()?.rsplit_once('@')?.0))
 }
 
 /// The value of a line whose key says that it is a credential.
 fn named_value(line: &str) -> Option<&str> {
+    let inline_table = line.split_once('{').map_or("", |(_, table)| table);
+    value_if_named(line).or_else(|| inline_table.split([',', '{', '}']).find_map(value_if_named))
+}
+
+fn value_if_named(line: &str) -> Option<&str> {
     let (key, value) = line.split_once('=')?;
     let key = key.trim().to_ascii_lowercase();
     let is_named = key == "key" || CREDENTIAL_WORDS.iter().any(|word| key.contains(word));
@@ -74,7 +80,7 @@ pub fn strip_for_lending(settings: &str) -> Option<String> {
         let text = text.to_ascii_lowercase();
         CREDENTIAL_WORDS
             .iter()
-            .chain(&["authident", "passphrase", "api_key", "apikey"])
+            .chain(&["authident", "authorization", "bearer", "passphrase", "api_key", "apikey"])
             .any(|word| text.contains(word))
     };
     let mut kept = String::new();
@@ -84,23 +90,32 @@ pub fn strip_for_lending(settings: &str) -> Option<String> {
         match line.split_once(": ") {
             _ if line.trim_start().starts_with(['#', ';']) => {}
             Some((key, value)) if names_one(key) && is_whole(value) => {}
-            _ if names_one(line) => return None,
+            _ if names_one(line) || has_bare_login(line) => return None,
             _ => kept += line,
         }
     }
     Some(kept)
 }
 
+/// Whether `line` has `user:password@host` with no scheme, as a proxy may be written.
+fn has_bare_login(line: &str) -> bool {
+    let mut words = line.split(|c: char| c.is_whitespace() || "=/,\"'<>".contains(c));
+    words.any(|word| {
+        word.rsplit_once('@')
+            .and_then(|(login, _)| login.split_once(':'))
+            .is_some_and(|(_, password)| !password.is_empty())
+    })
+}
+
 /// `text` without the credentials in its URLs.
 pub(crate) fn without_logins(text: &str) -> String {
     let mut stripped = String::new();
     for word in text.split_inclusive(char::is_whitespace) {
-        match url_login(word) {
-            Some(login) if !in_url(word).is_empty() => {
-                stripped += &word.replacen(&format!("{login}@"), "", 1)
-            }
-            _ => stripped += word,
+        let mut word_without = word.to_owned();
+        for login in url_logins(word).filter(|login| !in_login(login, word).is_empty()) {
+            word_without = word_without.replacen(&format!("://{login}@"), "://", 1);
         }
+        stripped += &word_without;
     }
     stripped
 }
@@ -130,5 +145,9 @@ mod tests {
         assert_eq!(strip_for_lending(yaml).unwrap(), "nodeLinker: pnp\n");
         assert_eq!(strip_for_lending("npmAuthToken: |\n  abc\n"), None);
         assert_eq!(strip_for_lending("<password>\nabc\n</password>"), None);
+        assert_eq!(strip_for_lending("proxy = bob:abc@host:8080"), None);
+        assert_eq!(strip("corp = { index = 'x', token = 'abc' }").unwrap(), "");
+        let list = "GOPROXY=https://one,https://bob:abc@two/go,https://eve:def@three\n";
+        assert_eq!(strip_for_lending(list).unwrap(), "GOPROXY=https://one,https://two/go,https://three\n");
     }
 }

@@ -1,7 +1,5 @@
 //! Telling a change that alters what a project depends on.
 
-use std::path::Path;
-
 use super::{ChangedPath, frozen_installs, name_of};
 
 /// The files that pin dependencies for the tools that fetch as they build, and so have no frozen install.
@@ -11,8 +9,8 @@ const FETCHED_WHILE_BUILDING: &[&str] = &[
     "deno.lock", "packages.lock.json", "mix.lock", "Package.resolved", "pubspec.lock",
 ];
 
-/// Whether `setup` has to run again for a change. `exists` is as for [`frozen_installs`].
-pub fn touches_a_lock_file(paths: &[ChangedPath], exists: impl Fn(&Path) -> bool) -> bool {
+/// Whether `setup` has to run again for a change. It may have made what an install needs, so only names count.
+pub fn touches_a_lock_file(paths: &[ChangedPath]) -> bool {
     paths.iter().any(|changed| FETCHED_WHILE_BUILDING.contains(&name_of(&changed.path)))
-        || !frozen_installs(paths, exists).is_empty()
+        || !frozen_installs(paths, |_| true).is_empty()
 }

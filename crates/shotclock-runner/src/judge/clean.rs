@@ -140,7 +140,8 @@ impl CleanChecks<'_, '_> {
         let paths = self.work.scope.changed_paths(change);
         let environment = self.programs.sandbox.environment();
         if let Some(setup) = &environment.plan.job.setup {
-            if !touches_a_lock_file(&paths, exists) {
+            // What was installed at one path, such as a virtualenv, would lead from another back to the agent's files.
+            if self.work.is_at_own_path && !touches_a_lock_file(&paths) {
                 return Ok(());
             }
             let routes = self

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
+use shotclock_core::job::Mode;
 use shotclock_store::PrivateDir;
 use shotclock_workspace::change::Change;
 use shotclock_workspace::copy::{CleanCopy, CleanOptions, Fixed, MaskWatcher, PrivateCopy};
@@ -12,7 +13,7 @@ use shotclock_workspace::history::{Collect, History, Purpose};
 
 use super::error::Result;
 use super::names::names_of;
-use super::scope::Scope;
+use super::scope::{Scope, edits_of_setup};
 use crate::blocking::{off_thread, stoppable};
 use crate::cancel::Cancels;
 use crate::environment::{CopyAccess, Environment, Sandbox, TimedGit};
@@ -24,6 +25,8 @@ pub(crate) struct PrivateWork {
     pub(super) history: Arc<History>,
     pub(super) private: PrivateDir,
     pub scope: Scope,
+    /// Whether the agent and each check see their copy at the workspace's own path.
+    pub is_at_own_path: bool,
     /// A clone has no uncommitted work of the user's to discard.
     is_checkout: bool,
     /// The change that has passed the latest judgement, if that passed.
@@ -68,6 +71,7 @@ impl PrivateWork {
         Ok(Self {
             scope: Scope::new(&plan.job, plan.job_file.as_deref(), copy.clone(), &folder.private)?,
             copy,
+            is_at_own_path: plan.job.sandbox.mode == Mode::Full,
             history: Arc::new(history),
             private: folder.private.clone(),
             is_checkout: plan.job.checkout.is_some(),
@@ -155,10 +159,15 @@ impl PrivateWork {
         Ok(off_thread(move || history.install(&template, &tree, purpose)).await?)
     }
 
-    /// Makes the ignored files that `setup` has written part of the start.
+    /// Makes the ignored files that `setup` has written part of the start, and notes its other edits as its own.
     pub async fn keep_installed(&self) -> Result<()> {
         let (copy, include) = (self.copy.clone(), self.scope.include.clone());
-        Ok(stoppable(move |stop| copy.keep_installed(&include, stop)).await?)
+        let (is_reused, edits) = (self.is_at_own_path, edits_of_setup(&self.private));
+        stoppable(move |stop| {
+            copy.keep_installed(&include, is_reused, stop)?;
+            Ok(copy.fix(&include, stop)?.change.move_to(edits)?)
+        })
+        .await
     }
 
     pub fn lends(&self) -> bool {

@@ -27,6 +27,12 @@ pub(crate) struct Scope {
     pub(super) rules: ChangeRules,
     /// The job's own files and its host scripts, from the root.
     guarded: BTreeSet<PathBuf>,
+    edits_of_setup: PathBuf,
+}
+
+/// Where the change is kept as `setup` has left it.
+pub(super) fn edits_of_setup(private: &PrivateDir) -> PathBuf {
+    private.copy().join("setup-change")
 }
 
 impl Scope {
@@ -52,7 +58,7 @@ impl Scope {
         validate.protect.extend(link_targets(&validate.protect, &origin.workspace_in(&copy.start())));
         let include = Arc::new(Globs::new(&job.deliver.include, |path| copy.had(path))?);
         let rules = ChangeRules::new(&validate, |path| copy.had(path))?;
-        Ok(Self { copy, include, rules, guarded })
+        Ok(Self { copy, include, rules, guarded, edits_of_setup: edits_of_setup(private) })
     }
 
     /// Takes the job's own files out of `change`, so that nobody can apply them.
@@ -85,9 +91,11 @@ impl Scope {
         self.rules.defect(&self.changed_paths(change), |path| read_source(&self.file_after(change, path)?))
     }
 
-    /// The paths of `change`, from the workspace.
+    /// The paths of `change`, from the workspace, less those that are as `setup` has left them.
     pub fn changed_paths(&self, change: &Change) -> Vec<ChangedPath> {
-        change.files.iter().map(|file| self.changed_path(file)).collect()
+        let setups = Change::load(&self.edits_of_setup).ok().flatten().unwrap_or_default();
+        let agents = change.files.iter().filter(|file| !change.leaves_the_same(file, &setups));
+        agents.map(|file| self.changed_path(file)).collect()
     }
 
     fn changed_path(&self, file: &FileChange) -> ChangedPath {

@@ -65,7 +65,30 @@ impl Layout {
         }
         self.grants.retain(|path, access| *access != Access::Scratch || !path.starts_with(at));
         self.grants.insert(at.into(), Access::Kept(folder.into()));
+        self.move_links_down(at);
         true
+    }
+
+    /// Replaces each link below `at` that only leads towards grants with a link to each of those. Its own place can
+    /// then be a folder that takes writes, as a `~/.cache` must that the user has moved to another disk.
+    fn move_links_down(&mut self, at: &Path) {
+        let is_link =
+            |(path, access): &(&Path, &Access)| matches!(access, Access::Link(_)) && path.starts_with(at);
+        let links: Vec<PathBuf> = self.grants().filter(is_link).map(|(path, _)| path.into()).collect();
+        for link in links {
+            let Ok(real) = link.canonicalize() else { continue };
+            if self.is_readable(&real) || self.grants.contains_key(&real) {
+                continue;
+            }
+            self.grants.remove(&link);
+            let mut targets: Vec<PathBuf> =
+                self.grants.keys().filter(|path| path.starts_with(&real)).cloned().collect();
+            targets.dedup_by(|inner, outer| inner.starts_with(outer));
+            for target in targets {
+                self.grants
+                    .insert(link.join(target.strip_prefix(&real).unwrap_or(&target)), Access::Link(target));
+            }
+        }
     }
 
     pub fn set_cache_layers(&mut self, layers: CacheLayers) {

@@ -98,6 +98,8 @@ fn clear_the_way(path: &Path, layout: &Layout) -> io::Result<()> {
     while let Some(step) = steps.pop() {
         if step.symlink_metadata().is_ok_and(|found| !found.is_dir()) {
             fs::remove_file(step)?;
+        } else if step == path && matches!(layout.access(path), Some(Access::Link(_))) {
+            _ = fs::remove_dir_all(path);
         }
     }
     Ok(())

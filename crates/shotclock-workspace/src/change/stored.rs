@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 use shotclock_store::{At, Result, json_file, write_atomically};
 
 const MANIFEST: &str = "change.json";
+/// Larger files are taken to differ, so that none is read into memory.
+const MAX_COMPARED_BYTES: u64 = 32 << 20;
 
 /// The difference between the start and the agent's files, fixed at one moment.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -106,6 +108,18 @@ impl Change {
     pub fn file(&self, path: &Path) -> Option<&FileChange> {
         let index = self.files.binary_search_by(|file| file.path.as_path().cmp(path)).ok()?;
         Some(&self.files[index])
+    }
+
+    /// Whether `other` leaves the same at the path of `file`, which is one of this change's.
+    pub fn leaves_the_same(&self, file: &FileChange, other: &Self) -> bool {
+        let Some(others) = other.file(&file.path).filter(|others| others.after == file.after) else {
+            return false;
+        };
+        let is_small =
+            |path: &PathBuf| path.metadata().is_ok_and(|metadata| metadata.len() <= MAX_COMPARED_BYTES);
+        let [one, another] = [self.after(file), other.after(others)]
+            .map(|path| is_small(&path).then(|| std::fs::read(path).ok()).flatten());
+        file.after.is_none() || one.is_some() && one == another
     }
 
     /// Whether the change writes a file above or below `path`, so that a file there has to go.

@@ -37,7 +37,9 @@ impl Installed {
 
 impl PrivateCopy {
     /// Makes the ignored files that have been written so far part of the start. Nothing may be running in the copy.
-    pub fn keep_installed(&self, include: &Globs, stop: &Stop) -> Result<()> {
+    ///
+    /// Unless they are `for_clean_copies` too, they are only noted.
+    pub fn keep_installed(&self, include: &Globs, for_clean_copies: bool, stop: &Stop) -> Result<()> {
         let (work, tree, start) = (self.dir.work(), self.dir.installed(), self.dir.start());
         let (listing, origin) = (&self.listing, &self.origin);
         let compare =
@@ -59,7 +61,7 @@ impl PrivateCopy {
                 let place = layer.make_room(&path)?;
                 if self.is_layered {
                     fs::rename(&source, place).at("move", &source)?;
-                } else {
+                } else if for_clean_copies {
                     copy_tree(&source, &place)?;
                 }
                 installed.0.push(InstalledPath(path));

@@ -121,3 +121,28 @@ fn stores_and_settings_are_found_in_the_base_folders_that_the_user_has_moved() {
     assert_eq!(scratch.run().ended("succeeded").text("summary"), "yarn\npackage\nGOFLAGS=-v\n");
     assert_eq!(scratch.fingerprint("caches"), before);
 }
+
+#[test]
+fn a_store_below_a_link_is_lent_and_the_links_place_takes_writes() {
+    let scratch = with_stores(command(
+        "",
+        "touch ~/.cache/new; cat ~/.m2/repository/* ~/.m2/settings.xml ~/.cache/go-build/*",
+    ));
+    scratch.sh("mkdir disk; echo '<settings/>' > home/.m2/settings.xml; mv home/.m2 home/.cache disk; ln -s ../disk/.m2 ../disk/.cache home");
+    assert_eq!(scratch.run().ended("succeeded").text("summary"), "library\n<settings/>\nobject\n");
+}
+
+#[test]
+fn a_variable_does_not_lend_the_folder_that_all_programs_share() {
+    let scratch = with_stores(command("", "! cat ~/.cache/browser/cookies"));
+    let cache = scratch.path("home/.cache");
+    scratch.env("UV_CACHE_DIR", cache).run().ended("succeeded");
+}
+
+#[test]
+fn the_copy_of_a_setting_takes_writes_though_the_workspace_is_in_the_home() {
+    let scratch = command("", "echo audit=false >> ~/.npmrc")
+        .file("home/.npmrc", "fund=false\n")
+        .folder("home/project");
+    scratch.shotclock(&["run", "job.toml", "-C", "home/project", "--json"]).ended("succeeded");
+}

@@ -4,7 +4,7 @@ use serde_json::json;
 use shotclock_testkit::Scratch;
 use shotclock_testkit::server::Server;
 
-use crate::{COMMIT, DIRECT, command, in_repository, run, script};
+use crate::{COMMIT, DIRECT, command, in_repository, run, script, start_as_root_after};
 
 /// With overlays, and in a plain copy.
 const COPIES: [&str; 2] = ["", "sandbox = { mode = 'files', workspace = 'private' }"];
@@ -29,7 +29,7 @@ fn ask(url: &str) -> String {
 #[test]
 fn what_setup_installs_is_part_of_the_start_and_the_agent_cannot_alter_it_for_the_check() {
     for settings in COPIES {
-        let setup = "mkdir deps ~/.tool; echo library | tee deps/a deps/b > ~/.tool/c";
+        let setup = "mkdir -p deps ~/.tool; echo library | tee deps/a deps/b > ~/.tool/c";
         let agent = "cat deps/a ~/.tool/c; echo forged | tee deps/a > ~/.tool/c; rm deps/b; echo two > kept";
         let scratch = project(settings, setup, agent, "cat deps/a deps/b ~/.tool/c");
         let ran = scratch.run().ended("succeeded");
@@ -147,4 +147,55 @@ fn any_host_is_for_setup_alone_and_a_refusal_is_named() {
     let scratch = project("setup.allow_hosts = ['*']", "bash ask", "true", "true").file("work/ask", ask);
     let ran = scratch.run().ended("runner_error/setup");
     assert_eq!(ran.record["refused"][0]["what"], format!("127.0.0.1:{}", server.port), "{ran:?}");
+}
+
+#[test]
+fn it_runs_again_for_changed_requirements_though_it_made_the_virtualenv() {
+    let scratch =
+        project("", "mkdir -p deps; cp requirements.txt deps", "echo new > requirements.txt", "cat deps/*");
+    assert_eq!(scratch.file("work/requirements.txt", "old").run().ended("succeeded").check_output(), "new\n");
+}
+
+#[test]
+fn a_clean_copy_at_another_path_gets_an_installation_of_its_own() {
+    let scratch = project(COPIES[1], "mkdir deps; pwd > deps/path", "true", "test $(cat deps/path) = $PWD");
+    scratch.run().ended("succeeded");
+}
+
+#[test]
+fn its_edits_are_neither_credited_to_the_agent_nor_blamed_on_it() {
+    let setup = "echo generated > kept";
+    project("validate.require_change = true", setup, "true", "true").run().ended("invalid/attempts");
+    project("validate.baseline = 'must_fail'", setup, "true", "grep generated kept").run().ended("skipped");
+    project("validate.protect = ['kept']", setup, "true", "true").run().ended("succeeded");
+    project("validate.protect = ['kept']", setup, "echo more >> kept", "true")
+        .run()
+        .ended("invalid/attempts");
+}
+
+#[test]
+fn the_home_is_the_same_for_the_check_in_its_path_and_its_modes() {
+    let setup = "mkdir -m 700 ~/data; ln -s ~/data ~/link";
+    let ran = project("sandbox.read = ['~']", setup, "true", "stat -Lc %a ~/link").run().ended("succeeded");
+    assert_eq!(ran.check_output(), "700\n");
+}
+
+#[test]
+fn a_resumed_agent_still_has_its_settings() {
+    let turns = ["{ fail = { message = 'no' } }", &run("git config --global tool.name")];
+    let scratch = script("setup.command = 'git config --global tool.name mine'", &turns);
+    scratch.run().ended("agent_error/failed");
+    assert_eq!(scratch.resume(&[]).ended("succeeded").tool_outputs(), ["mine"]);
+}
+
+#[test]
+fn where_the_state_folder_cannot_hold_an_overlay_the_check_gets_a_copy_of_what_was_installed() {
+    let setup = "mkdir -p deps ~/.m2/repository; echo library | tee -a deps/a >> ~/.m2/repository/a";
+    let scratch =
+        project("", setup, "echo forged | tee deps/a > ~/.m2/repository/a", "cat deps/a ~/.m2/repository/a");
+    scratch.sh("mkdir -p state lower upper scratch home/.m2/repository");
+    let overlay = "mount -t overlay overlay -o lowerdir=lower,upperdir=upper,workdir=scratch state";
+    let run = start_as_root_after(&scratch, overlay).output().ended("succeeded").text("run").to_owned();
+    let log = scratch.read(&format!("upper/runs/{run}/iterations/1/check.log"));
+    assert!(log.ends_with("code 0\nlibrary\nlibrary\n"), "{log}");
 }

@@ -58,12 +58,13 @@ impl GuestFolders {
         }
     }
 
-    /// Makes the folders, and writes `files` into the home.
+    /// Makes the folders. A home that is new gets `files`.
     pub fn create(&self, files: &[(PathBuf, Content)]) -> Result<()> {
+        let is_new = !self.home.join(".gitconfig").exists();
         for folder in [&self.home, &self.tmp, &self.var_tmp()] {
             create_private_dir(folder)?;
         }
-        fill(&self.home, files)
+        if is_new { fill(&self.home, files) } else { Ok(()) }
     }
 
     /// Makes the folders anew, with the home as `setup` has left it, or else with `files`.

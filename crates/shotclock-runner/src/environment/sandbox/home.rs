@@ -11,6 +11,8 @@ use super::folders::GuestFolders;
 use crate::environment::variables::shell;
 use crate::plan::variables::host_variable;
 
+/// Where the home is if the user has none, or shares the whole of it. The agent and its checks must agree on a path.
+const OTHER_HOME: &str = "/sandbox-home";
 const GIT_IDENTITY: [&str; 4] =
     ["GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"];
 
@@ -28,9 +30,10 @@ pub(super) fn move_into(contents: &mut Contents, folders: &GuestFolders) {
     } else {
         layout.grant(tmp, Access::Write);
     }
-    match real_home() {
-        Some(real) if contents.kind.has_own_mounts() && layout.keep_in(real, home) => home = real,
-        _ => layout.grant(home, Access::Write),
+    let places = real_home().into_iter().chain([Path::new(OTHER_HOME)]);
+    match places.filter(|_| contents.kind.has_own_mounts()).find(|place| layout.keep_in(place, home)) {
+        Some(place) => home = place,
+        None => layout.grant(home, Access::Write),
     }
 
     contents.set_path("HOME", home);

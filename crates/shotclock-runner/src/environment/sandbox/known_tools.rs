@@ -164,6 +164,13 @@ pub(super) fn place_of(usual: &str) -> Option<PathBuf> {
     }
 }
 
+/// Whether every program keeps files in `folder`, so that no variable can make it one tool's store.
+pub(super) fn is_every_programs(folder: &Path) -> bool {
+    let mut shared =
+        BASE_FOLDERS.iter().filter_map(|(base, _)| place_of(base)).chain(["/tmp".into(), "/var/tmp".into()]);
+    shared.any(|shared| shared.canonicalize().is_ok_and(|shared| shared.starts_with(folder)))
+}
+
 /// A folder with one of these in it is a whole toolchain, whose programs need the rest of it.
 #[rustfmt::skip]
 pub(super) const MARKS: [&str; 12] = [

@@ -80,7 +80,10 @@ impl<'a> Sandbox<'a> {
             contents.layout.settle();
             warnings.extend(files::warn_of_unreadable_include(contents, settings));
 
-            environment.agent_files.fill_home(&contents.home_files)?;
+            // An agent may move its tools' settings into its own folder, which is not `~` here.
+            if contents.kind.has_own_mounts() {
+                environment.agent_files.fill_home(&contents.home_files)?;
+            }
             GuestFolders::of_the_agent(&environment.folder.private, contents.kind)
                 .create(&contents.home_files)?;
             // Only the user can enter a run's private folder.

@@ -11,10 +11,11 @@ use shotclock_sandbox::Access;
 use shotclock_store::text_file;
 use shotclock_workspace::{Env, credentials};
 
-use super::contents::{Contents, holds_the_home};
+use super::contents::{Contents, holds_the_home, real_home};
 use super::home_settings::{add_home_settings, name_pnpm_store};
 use super::known_tools::{
-    CERTIFICATES, LAYERED_STORES, MARKS, SETTINGS, STORES, Store, moved_base_of, place_of,
+    CERTIFICATES, HOME_SETTINGS, LAYERED_STORES, MARKS, SETTINGS, STORES, Store, is_every_programs,
+    moved_base_of, place_of,
 };
 use crate::environment::host::Environment;
 use crate::environment::variables::{self, Announcement};
@@ -38,7 +39,7 @@ pub(super) fn add_toolchains(contents: &mut Contents, environment: &Environment,
     let layered = if contents.kind.can_layer_caches() { LAYERED_STORES } else { &[] };
     for store in STORES.iter().chain(layered) {
         if lends_caches || store.parts.iter().all(|(_, access)| *access != Access::Cache) {
-            contents.add_store(store, &env);
+            contents.add_store(store, &env, environment.home.path());
         }
     }
     add_home_settings(contents);
@@ -134,12 +135,20 @@ impl Contents {
         self.layout.grant(path, if is_the_systems { Access::System } else { Access::Read });
     }
 
-    fn add_store(&mut self, store: &Store, env: &Env) {
+    fn add_store(&mut self, store: &Store, env: &Env, runs: &Path) {
         let value_of =
             |name| variables::lookup(env, name).map(PathBuf::from).or(host_variable(name).map(PathBuf::from));
         let moved = store.variable.and_then(value_of).filter(|folder| folder.is_absolute());
         let Some(folder) = moved.or_else(|| place_of(store.usual)) else { return };
-        if !folder.is_dir() || holds_the_home(&folder) {
+        let Ok(real) = folder.canonicalize() else { return };
+        let mut lent = store
+            .parts
+            .iter()
+            .filter(|(_, access)| *access != Access::Scratch)
+            .map(|(part, _)| real.join(part));
+        if !real.is_dir()
+            || lent.any(|path| holds_the_home(&path) || is_every_programs(&path) || runs.starts_with(path))
+        {
             return;
         }
         if let Some(variable) = store.variable {
@@ -229,7 +238,12 @@ impl Contents {
     }
 
     fn add_settings_in(&mut self, folder: &Path) {
-        for name in SETTINGS {
+        // The sandbox's home has copies of these, which take writes.
+        let is_copied = |name: &&str| {
+            self.kind.has_own_mounts() && real_home() == Some(folder) && HOME_SETTINGS.contains(name)
+        };
+        let names: Vec<_> = SETTINGS.into_iter().filter(|name| !is_copied(name)).collect();
+        for name in names {
             self.add_settings(&folder.join(name));
         }
     }

@@ -245,7 +245,7 @@ fn a_workspace_that_is_removed_is_named_and_no_namespace_is_blamed() {
         scratch.sh(&format!("rm -r work; rm -f {}", scratch.agent_file("started")));
         let ran = running.finish();
         let message = ran.text("message");
-        assert_eq!(ran.code, Some(125), "{ran:?}");
+        assert_eq!(ran.code, Some(if workspace == "private" { 6 } else { 125 }), "{ran:?}");
         assert!(message.contains(&*scratch.path("work").to_string_lossy()), "{mode}: {message}");
         assert!(!message.contains("namespace") && !message.contains("sandbox.mode"), "{mode}: {message}");
     }
