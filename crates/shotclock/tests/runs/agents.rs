@@ -156,8 +156,9 @@ fn another_version_of_acp_and_a_request_that_outlasts_its_limit_are_named() {
 #[test]
 fn an_mcp_server_by_url_and_a_login_by_key_reach_the_agent_and_the_header() {
     let settings = "agent.login = 'key'\nagent.mcp.docs.url = 'https://mcp.example.com/v1'";
-    let ran =
-        stand_in(settings, "cat $HOME/mcp.json >&2; exit 1").env("ANTHROPIC_API_KEY", "made-up-key").run();
+    let ran = stand_in(settings, "cat $CLAUDE_CONFIG_DIR/../mcp.json >&2; exit 1")
+        .env("ANTHROPIC_API_KEY", "made-up-key")
+        .run();
     assert!(ran.file("agent.log").contains(r#""url":"https://mcp.example.com/v1""#), "{ran:?}");
     assert!(ran.stderr.contains("(login: API key)"), "{ran:?}");
 }
