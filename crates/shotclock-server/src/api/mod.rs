@@ -72,7 +72,7 @@ fn operations() -> Vec<Operation> {
         Operation::new(Method::POST, "/v1/prune", runs::prune)
             .named("pruneRuns", "Delete old runs and spare copies")
             .needs(Operate)
-            .body::<Prune>()
+            .optional_body::<Prune>()
             .returns::<Pruned>(),
         Operation::new(Method::GET, "/v1/runs/{id}/events", events::stream)
             .named("streamEvents", "Stream the journal, until the run ends")
