@@ -29,6 +29,8 @@ pub struct Findings {
     pub audit: Option<String>,
     /// The first failure to write the run's files.
     pub storage_fault: Option<Ending>,
+    /// The storage fault, if the run's disk is full now.
+    pub full_disk: Option<Ending>,
     /// What the first request to cancel asks for.
     pub cancel: Option<Ending>,
 }
@@ -47,11 +49,20 @@ impl Halt {
         if let Some(fault) = findings.storage_fault.filter(|_| self.needs_its_record()) {
             return Self::Ended(fault);
         }
+        if let Some(fault) = findings.full_disk.filter(|_| self.is_a_failure_to_start()) {
+            return Self::Ended(fault);
+        }
         let can_be_cancelled = self.success().is_some() || matches!(self, Self::Parked { .. });
         match findings.cancel {
             Some(cancel) if can_be_cancelled => Self::Ended(cancel),
             _ => self,
         }
+    }
+
+    /// Whether a program could not be started. A full disk causes that too, and its own words would blame something else.
+    fn is_a_failure_to_start(&self) -> bool {
+        let Self::Ended(ending) = self else { return false };
+        matches!(ending.reason, Some(Reason::Spawn | Reason::Sandbox | Reason::Setup | Reason::Validator))
     }
 
     /// The ending of a run that has succeeded so far, for which `on_success` is to run.
@@ -139,6 +150,16 @@ mod tests {
             assert_eq!(halt.review(findings()), Halt::Ended(fault()));
         }
         assert_eq!(ended(Outcome::TimedOut).review(findings()), ended(Outcome::TimedOut));
+    }
+
+    #[test]
+    fn a_full_disk_explains_a_program_that_could_not_start_and_nothing_else() {
+        let findings = || Findings { full_disk: Some(fault()), ..Findings::default() };
+        let unconfined = Halt::Ended(Ending::runner_error(Reason::Sandbox, "it needs user namespaces"));
+        assert_eq!(unconfined.review(findings()), Halt::Ended(fault()));
+        for halt in [PARKED, ended(Outcome::Succeeded), ended(Outcome::TimedOut)] {
+            assert_eq!(halt.clone().review(findings()), halt);
+        }
     }
 
     #[test]

@@ -23,6 +23,7 @@ mod blocking;
 mod cancel;
 mod environment;
 mod export;
+mod full_disk;
 mod judge;
 mod lifecycle;
 mod meter;

@@ -121,9 +121,14 @@ pub fn detach() -> io::Result<Side> {
 
 /// The free bytes of the disk that holds `path`, or `None` if its file system gives no sizes.
 pub fn free_disk_bytes(path: &Path) -> Option<u64> {
+    const MIN_FREE_INODES: u64 = 16;
     let disk = rustix::fs::statvfs(path).ok()?;
     if disk.f_blocks == 0 {
         return None;
+    }
+    // A disk that has no inodes left takes no new file. Some have no such limit, and count none.
+    if disk.f_files > 0 && disk.f_ffree < MIN_FREE_INODES {
+        return Some(0);
     }
     Some(disk.f_bfree.saturating_mul(disk.f_frsize))
 }

@@ -66,6 +66,8 @@ pub trait GitRunner {
 pub enum GitFailure {
     #[error("{exit}: {stderr}")]
     Exited { exit: Exit, stderr: String },
+    #[error("found the disk full: {stderr}")]
+    DiskFull { stderr: String },
     #[error("was cancelled")]
     Cancelled,
     #[error("did not finish within {} (hooks.timeout)", exact(*.0))]
@@ -86,6 +88,10 @@ pub struct GitError {
 impl GitError {
     pub(crate) fn failure(&self) -> &GitFailure {
         &self.failure
+    }
+
+    pub fn is_disk_full(&self) -> bool {
+        matches!(self.failure, GitFailure::DiskFull { .. })
     }
 
     /// Whether git itself gave up, so that another way may still work.

@@ -37,6 +37,8 @@ pub enum Event {
         exit: Option<Exit>,
         output: String,
     },
+    /// Work of the runner's own on files has taken a while, and goes on.
+    FileWork(FileWork),
     /// An iteration begins and is told when it must end, or a pause has moved that.
     Deadline {
         iteration: u32,
@@ -238,6 +240,15 @@ pub struct RunStart {
     /// The W3C trace context of whoever asked for the run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub traceparent: Option<String>,
+}
+
+/// How far the runner has got with a task on files. Git's part of the task is not counted.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FileWork {
+    /// Such as "make a clean copy".
+    pub task: String,
+    pub listed_files: u64,
+    pub copied_bytes: u64,
 }
 
 /// Something that the sandbox kept from the agent or its check.

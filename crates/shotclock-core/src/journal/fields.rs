@@ -103,6 +103,7 @@ impl Event {
             // The files' names were redacted when the files were made.
             Self::Files { .. }
             | Self::SetupStarted
+            | Self::FileWork(_)
             | Self::Deadline { .. }
             | Self::AgentStarted { .. }
             | Self::Usage(_)

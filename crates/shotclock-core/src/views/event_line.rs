@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use bytesize::ByteSize;
 use serde::Serialize;
 
 use crate::agent::{CallResult, describe_call};
 use crate::approval::Decision;
-use crate::journal::{Activity, Base, Event, Purpose, RunStart};
+use crate::journal::{Activity, Base, Event, FileWork, Purpose, RunStart};
 use crate::outcome::{Exit, Outcome, display_as_serialized};
 use crate::text::{head, list_some, one_line};
 use crate::time::rough;
@@ -93,6 +94,7 @@ impl EventFormatter {
             Event::RunStarted(start) => run_started(start),
             Event::Hook { hook, exit, output } => program_ended(&format!("hooks.{hook}"), *exit, output),
             Event::SetupStarted => note("setup.command is running"),
+            Event::FileWork(work) => file_work(work),
             Event::SetupEnded { exit, output } => program_ended("setup.command", *exit, output),
             Event::Deadline { iteration, .. } if *iteration > 1 && *iteration != self.iteration => {
                 self.iteration = *iteration;
@@ -169,6 +171,17 @@ fn started_from(base: &Base) -> Option<EventLine<'static>> {
     let commit = one_line(head(base.commit.as_deref()?, SHORT_COMMIT_BYTES), SHORT_COMMIT_BYTES);
     let uncommitted = if base.is_dirty { ", with uncommitted work" } else { "" };
     Some(note(format!("starting from {commit}{uncommitted}")))
+}
+
+fn file_work(work: &FileWork) -> EventLine<'static> {
+    let mut text = format!("working to {}", work.task);
+    if work.listed_files > 0 {
+        text += &format!(", {} files listed", work.listed_files);
+    }
+    if work.copied_bytes > 0 {
+        text += &format!(", {} copied", ByteSize(work.copied_bytes));
+    }
+    note(text)
 }
 
 fn program_ended<'a>(name: &str, exit: Option<Exit>, output: &'a str) -> EventLine<'a> {

@@ -10,7 +10,11 @@ use shotclock_workspace::{Env, GitCommand, GitFailure, GitRunner};
 use super::host::Environment;
 use super::sandbox::Sandbox;
 use crate::cancel::Cancels;
+use crate::full_disk::fault_if_full;
 use crate::process::{Captured, HelperExit, Process, Stderr, Stream, run_to_end};
+
+/// How git ends when it cannot go on. Its other codes are answers.
+const FATAL: Exit = Exit::Code(128);
 
 /// Runs git for one task, with one `hooks.timeout` for all its calls.
 pub(crate) struct TimedGit<'a> {
@@ -47,6 +51,12 @@ impl<'a> TimedGit<'a> {
     pub fn in_sandbox(sandbox: &Sandbox<'a>, confinement: Option<Confinement>, cancels: &'a Cancels) -> Self {
         Self { confinement, ..Self::after_the_agent(sandbox.environment(), cancels) }
     }
+
+    /// Git does not always say why a write has failed, and by its exit it may have freed what it wrote.
+    fn found_the_disk_full(&self, exit: Exit, stderr: &str) -> bool {
+        stderr.contains("No space left on device")
+            || exit == FATAL && fault_if_full(self.environment.folder.private.path()).is_some()
+    }
 }
 
 impl GitRunner for TimedGit<'_> {
@@ -61,6 +71,9 @@ impl GitRunner for TimedGit<'_> {
         let spawned = self.environment.spawn_uncounted(&program, Stderr::Separate, None);
         match wait_for_git(spawned, command.stdin, limit, interrupt, stdout).await {
             Err(GitFailure::TimedOut(_)) => Err(GitFailure::TimedOut(self.timeout)),
+            Err(GitFailure::Exited { exit, stderr }) if self.found_the_disk_full(exit, &stderr) => {
+                Err(GitFailure::DiskFull { stderr })
+            }
             result => result,
         }
     }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use shotclock_core::journal::{Check, ValidReport};
 use shotclock_core::machine::{JudgeScope, Verdict};
-use shotclock_core::text::{list_some, printable};
+use shotclock_core::text::list_some;
 use shotclock_store::output::CopyError;
 
 use super::clean::{CleanCheck, CleanChecks};
@@ -40,8 +40,7 @@ impl<'a> Judge<'a> {
         if let Verdict::Failed { message: text, .. } | Verdict::Interrupted { output: text, .. } =
             &mut verdict
         {
-            // In this order, since taking out invisible characters can put a secret together.
-            *text = self.programs.sandbox.environment().plan.redactor().text(&printable(text)).into_owned();
+            *text = self.programs.redacted(text);
         }
         verdict
     }

@@ -5,7 +5,6 @@ use shotclock_core::job::BaselineCheck;
 use shotclock_core::journal::Check;
 use shotclock_core::machine::Verdict;
 use shotclock_core::outcome::{Ending, Exit, Outcome, Reason};
-use shotclock_core::text::printable;
 use tokio::sync::watch;
 
 use super::clean::{CleanCheck, CleanChecks};
@@ -14,8 +13,6 @@ use crate::cancel::Cancels;
 use crate::environment::{Announcement, Sandbox};
 use crate::recorder::Recorder;
 use crate::work::Work;
-
-const READ_SETUP: &str = "read what setup.command has changed";
 
 /// The ending of a run whose check begins with a program that the sandbox lacks.
 pub(crate) fn missing_program(sandbox: &Sandbox<'_>) -> Option<Ending> {
@@ -116,12 +113,7 @@ async fn check_the_start(
             Work::Direct(_) => programs.run_in_workspace(check.command).await,
             Work::Private(work) => {
                 let mut checks = CleanChecks { programs: &mut programs, work, cancels };
-                if sandbox.environment().plan.job.setup.is_none() {
-                    return checks.run(check, &work.no_change()).await;
-                }
-                // What the setup has done to files that count is in no start, and a service may need it.
-                let candidate = checks.programs.prepare(READ_SETUP, work.fix(sandbox, cancels)).await?;
-                checks.run(check, &candidate.fixed.change).await
+                checks.run(check, &work.change_of_setup()).await
             }
         }
     };
@@ -137,13 +129,14 @@ async fn check_the_start(
     if let Some(ending) = cancels.ending() {
         return Err(ending);
     }
-    let redacted = |text: &str| sandbox.environment().plan.redactor().text(&printable(text)).into_owned();
     match checked {
         Ok(()) | Err(Verdict::Passed(_)) => Ok(CheckResult::Passed),
         Err(Verdict::Broken(ending)) => Err(ending),
-        Err(Verdict::Interrupted { output, .. }) => Ok(CheckResult::TimedOut { output: redacted(&output) }),
+        Err(Verdict::Interrupted { output, .. }) => {
+            Ok(CheckResult::TimedOut { output: programs.redacted(&output) })
+        }
         Err(Verdict::Failed { message, .. } | Verdict::GaveUp(message) | Verdict::Tampered(message)) => {
-            Ok(CheckResult::Failed { exit: programs.last_exit, message: redacted(&message) })
+            Ok(CheckResult::Failed { exit: programs.last_exit, message: programs.redacted(&message) })
         }
     }
 }

@@ -16,7 +16,7 @@ use crate::environment::{Announcement, CheckCommand, Sandbox, ScriptView, Servic
 use crate::process::startup::{ServiceFailure, ServiceProblem};
 use crate::process::{Captured, HelperExit, NotStarted, Process, run_to_end};
 use crate::recorder::{Recorder, storage_fault};
-use crate::work::WorkError;
+use crate::work::{WorkError, with_progress};
 
 /// `check.log` has this much of the start of each program's output, and as much of its end.
 const LOGGED_HALF_BYTES: usize = 1 << 20;
@@ -58,12 +58,18 @@ impl<'a> Programs<'a> {
     ) -> Checked<T> {
         tokio::select! {
             biased;
-            result = work => result.map_err(|error| Verdict::Broken(error.ending(what))),
+            result = with_progress(self.recorder, what, work) => result.map_err(|error| Verdict::Broken(error.ending(what))),
             _ = self.interrupted.wait_for(|interrupted| *interrupted) => {
                 let message = format!("could not {what} in time (validate.timeout)");
                 Err(Verdict::Broken(Ending::runner_error(Reason::Validator, message)))
             }
         }
+    }
+
+    /// What a check has printed, fit to be shown.
+    pub(super) fn redacted(&self, text: &str) -> String {
+        // In this order, since taking out invisible characters can put a secret together.
+        self.sandbox.environment().plan.redactor().text(&printable(text)).into_owned()
     }
 
     /// Runs shell text that prepares a check, in the sandbox: in `clean`, or else in the workspace itself. `dir` starts from the workspace.
@@ -123,12 +129,12 @@ impl<'a> Programs<'a> {
         };
         let mut checked = self.run(check, &name, spawn).await;
         if has_services {
-            self.append_to_log(&sandbox.services_output(ServicesFor::Check, LOGGED_SERVICE_BYTES))?;
+            self.append_to_log(&sandbox.services().output(ServicesFor::Check, LOGGED_SERVICE_BYTES))?;
             // The cause of a failed request is often in the server's output alone.
             if let Err(Verdict::Failed { message: text, .. } | Verdict::Interrupted { output: text, .. }) =
                 &mut checked
             {
-                add_lines(text, &sandbox.services_output(ServicesFor::Check, FED_BACK_SERVICE_BYTES));
+                add_lines(text, &sandbox.services().output(ServicesFor::Check, FED_BACK_SERVICE_BYTES));
             }
         }
         checked
@@ -138,7 +144,7 @@ impl<'a> Programs<'a> {
     fn verdict_without(&mut self, check: Check, name: &str, failure: &ServiceFailure) -> Checked<Verdict> {
         let message = format!("{name} was not run, since {failure}");
         self.append_to_log(&format!("== {message}"))?;
-        let ending = self.sandbox.ending_without(ServicesFor::Check, failure);
+        let ending = self.sandbox.services().ending_without(ServicesFor::Check, failure);
         self.recorder.note_refusals(self.sandbox.refusals_in(&ending.message));
         if self.announced.iteration == 0 || failure.problem == ServiceProblem::Taken {
             return Ok(Verdict::Broken(ending));

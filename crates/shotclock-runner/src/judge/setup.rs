@@ -12,7 +12,9 @@ use crate::cancel::Cancels;
 use crate::environment::{Environment, Sandbox};
 use crate::process::{Captured, HelperExit, run_to_end};
 use crate::recorder::Recorder;
-use crate::work::{Work, WorkError, on_the_clock};
+use crate::work::{Work, WorkError, on_the_clock, with_progress};
+
+const KEEP: &str = "keep what setup.command has installed";
 
 /// Runs the job's setup, if it has one.
 pub(crate) async fn set_up(
@@ -38,10 +40,9 @@ pub(crate) async fn set_up(
 
     let problem = match finished {
         HelperExit::Exited(Exit::SUCCESS) => {
-            let keeping = on_the_clock(environment, cancels, 0, keep(sandbox, work, &used));
-            return keeping.await.map_err(|error| {
-                cancels.ending().unwrap_or(error.ending("keep what setup.command has installed"))
-            });
+            let keeping = with_progress(recorder, KEEP, keep(sandbox, work, &used));
+            let kept = on_the_clock(environment, cancels, 0, keeping).await;
+            return kept.map_err(|error| cancels.ending().unwrap_or(error.ending(KEEP)));
         }
         HelperExit::Exited(exit) => {
             recorder.note_refusals(sandbox.refusals_in(&printed.text()));

@@ -21,7 +21,7 @@ use crate::environment::{
 use crate::judge::{Guards, check_baseline, missing_program, set_up};
 use crate::recorder::{Recorder, storage_fault};
 use crate::supervise::{Commands, within_limits};
-use crate::work::{DirectWork, PrivateWork, Work};
+use crate::work::{DirectWork, PrivateWork, Work, with_progress};
 
 /// A run that hears signals and commands, and has started nothing.
 pub(super) struct Created<'a> {
@@ -97,7 +97,11 @@ impl<'a> Created<'a> {
         guards.git = self.arm_git_guard(repository.clone(), settings.clone()).await;
         let work = self.start_work(repository.as_ref(), &settings).await?;
         work.count_growth(environment, recorder, self.cancels).await;
-        match self.lay_out(&work, repository.as_ref(), &settings).await {
+        let laid_out = match self.success_to_deliver(&work) {
+            Some(ending) => Err(ending),
+            None => self.lay_out(&work, repository.as_ref(), &settings).await,
+        };
+        match laid_out {
             Ok(new) => Ok((new, work)),
             Err(ending) => {
                 *left_over = Some(work);
@@ -113,8 +117,10 @@ impl<'a> Created<'a> {
     ) -> Result<Work, Ending> {
         let Self { environment, recorder, cancels } = *self;
         let work = if !environment.plan.job.is_private() {
-            let started = DirectWork::start(environment, recorder, cancels, repository, settings).await;
-            Work::Direct(started.map_err(|error| error.ending("note what the workspace holds"))?.into())
+            let task = "note what the workspace holds";
+            let starting = DirectWork::start(environment, recorder, cancels, repository, settings);
+            let started = with_progress(recorder, task, starting).await;
+            Work::Direct(started.map_err(|error| error.ending(task))?.into())
         } else if self.has_had_an_agent() {
             Work::Private(PrivateWork::open(environment).await?.into())
         } else {
@@ -128,7 +134,16 @@ impl<'a> Created<'a> {
         Ok(work)
     }
 
-    /// Lays out the sandbox, and tries the check in it. The error may be a success, if all that is left is to deliver.
+    /// The ending of a run whose work has passed under an earlier runner, so that all that is left is to deliver it.
+    fn success_to_deliver(&self, work: &Work) -> Option<Ending> {
+        let success = self.recorder.ledger().awaits_delivery()?;
+        Some(match work.private()?.load_kept() {
+            Ok(()) => success,
+            Err(error) => error.ending("read the run's change"),
+        })
+    }
+
+    /// Lays out the sandbox, and tries the check in it.
     async fn lay_out(
         &self,
         work: &Work,
@@ -136,11 +151,6 @@ impl<'a> Created<'a> {
         settings: &GitSettings,
     ) -> Result<NewSandbox<'a>, Ending> {
         let Self { environment, recorder, cancels } = *self;
-        let awaited = recorder.ledger().awaits_delivery();
-        if let (Some(private), Some(success)) = (work.private(), awaited) {
-            private.load_kept().map_err(|error| error.ending("read the run's change"))?;
-            return Err(success);
-        }
         let copy = work.private().map(PrivateWork::access);
         let mut new = Sandbox::lay_out(environment, copy, repository, settings)
             .map_err(|error| storage_fault(&error))?;
@@ -194,13 +204,16 @@ impl<'a> Created<'a> {
         // An earlier runner may have got part of the way.
         _ = remove_tree(workspace);
         let git = TimedGit::on_host(self.environment, self.cancels);
-        let error = match check_out(&git, checkout, workspace).await {
-            Ok(warnings) => {
-                self.recorder.warn_of(warnings);
-                return Ok(());
-            }
-            Err(error) => error,
-        };
+        let error =
+            match with_progress(self.recorder, "make the checkout", check_out(&git, checkout, workspace))
+                .await
+            {
+                Ok(warnings) => {
+                    self.recorder.warn_of(warnings);
+                    return Ok(());
+                }
+                Err(error) => error,
+            };
         let failure = Ending::runner_error(Reason::Spawn, format!("the checkout failed: {error}"));
         Err(self.cancels.ending().unwrap_or(failure))
     }

@@ -14,9 +14,10 @@ use super::hooks::HookCall;
 use crate::blocking::off_thread;
 use crate::cancel::Cancels;
 use crate::environment::{Announcement, Environment, ScriptView, free_folders};
+use crate::full_disk::fault_if_full;
 use crate::judge::Guards;
 use crate::recorder::{Recorder, storage_fault};
-use crate::work::{Delivered, PrivateWork, Work, WorkError, on_the_clock};
+use crate::work::{Delivered, PrivateWork, Work, WorkError, on_the_clock, with_progress};
 
 /// How long a run that has failed waits for its files to reach the disk. It must still end on time.
 const SYNC_TIMEOUT: Duration = Duration::from_secs(1);
@@ -42,6 +43,7 @@ impl<'a> Halted<'a> {
             tampering: self.git_tampering.clone(),
             audit: self.recorder.audit().err().map(|finding| finding.to_string()),
             storage_fault: self.recorder.fault(),
+            full_disk: fault_if_full(self.environment.folder.private.path()),
             cancel: self.cancels.ending(),
         });
         let is_applied = self.deliver(&mut halt).await;
@@ -82,7 +84,8 @@ impl<'a> Halted<'a> {
     /// Returns whether the user's folder has the change. A delivery that fails takes back a success.
     async fn deliver(&self, halt: &mut Halt) -> bool {
         let Some(work) = self.private_work() else { return false };
-        match work.deliver(halt, self.environment, self.recorder, self.cancels).await {
+        let delivering = work.deliver(halt, self.environment, self.recorder, self.cancels);
+        match with_progress(self.recorder, "apply the change", delivering).await {
             Delivered::Applied => return true,
             Delivered::NotWanted => {}
             Delivered::Failed(ending) => match halt.success() {
@@ -99,7 +102,8 @@ impl<'a> Halted<'a> {
         let has_a_hook = hooks.on_end.is_some() || hooks.on_success.is_some() && halt.success().is_some();
         match &self.work {
             Some(work) if has_a_hook && !matches!(halt, Halt::Parked { .. }) => {
-                work.view_at_end(is_applied, self.environment, self.cancels).await
+                let viewing = work.view_at_end(is_applied, self.environment, self.cancels);
+                with_progress(self.recorder, "make the workspace for the hooks", viewing).await
             }
             _ => Ok(ScriptView::of_the_users(self.environment)),
         }

@@ -355,7 +355,7 @@ fn not_started(sandbox: &Sandbox<'_>, program: &str, error: &NotStarted) -> Endi
         return ending;
     }
     if let NotStarted::Service(failure) = error {
-        return sandbox.ending_without(ServicesFor::FirstAgent, failure);
+        return sandbox.services().ending_without(ServicesFor::FirstAgent, failure);
     }
     let remedy = match profile(sandbox.environment().plan.job.agent.kind).vendor {
         Some(vendor) if vendor.program == program => {

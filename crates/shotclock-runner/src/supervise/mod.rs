@@ -3,11 +3,11 @@
 mod agent;
 mod commands;
 mod deadline;
-mod disk;
 mod driver;
 mod preparing;
 mod services;
 mod supervisor;
+mod task_logs;
 mod wiretap;
 
 pub(crate) use self::commands::{Caller, Commands};

@@ -18,14 +18,14 @@ pub(super) fn user_of_services(recorder: &Recorder) -> ServicesFor {
 /// Warns of each service that the agent has started without.
 pub(super) fn warn_of_failures(sandbox: &Sandbox<'_>, recorder: &Recorder, process: &Process) {
     for failure in process.failed_services() {
-        let failure = sandbox.describe_failure(ServicesFor::LaterAgent, failure);
+        let failure = sandbox.services().describe_failure(ServicesFor::LaterAgent, failure);
         recorder.warn(format!("the agent was started again, though {failure}"));
     }
 }
 
 /// Saves the output of services that have ended, and notes any refusal that it shows.
 pub(super) fn keep_output(sandbox: &Sandbox<'_>, recorder: &Recorder, iteration: u32) {
-    let output = sandbox.services_output(ServicesFor::LaterAgent, LOGGED_BYTES);
+    let output = sandbox.services().output(ServicesFor::LaterAgent, LOGGED_BYTES);
     if output.is_empty() {
         return;
     }

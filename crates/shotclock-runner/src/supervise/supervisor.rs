@@ -20,10 +20,11 @@ use tokio::time::{Instant, sleep_until, timeout};
 use super::agent::{Agent, AgentInput, Resume};
 use super::commands::{Caller, Commands};
 use super::deadline::Deadline;
-use super::disk;
 use super::driver::Driver;
+use super::task_logs::task_log_bytes;
 use crate::cancel::Cancels;
 use crate::environment::{Announcement, Sandbox};
+use crate::full_disk::fault_if_full;
 use crate::judge::{Guards, Judge, Programs};
 use crate::meter::Sampler;
 use crate::process::ProcessEvent;
@@ -382,8 +383,8 @@ impl<'a> Supervisor<'a> {
         let Some(agent) = &self.agent else { return };
         self.driver.input(Input::Sampled { cpu: agent.cpu_of_tasks() });
         let folder = &self.sandbox.environment().folder;
-        self.driver.set_task_log_bytes(disk::task_log_bytes(&folder.private.task_logs()));
-        if let Some(fault) = disk::fault_if_full(&folder.dir) {
+        self.driver.set_task_log_bytes(task_log_bytes(&folder.private.task_logs()));
+        if let Some(fault) = fault_if_full(&folder.dir) {
             self.driver.input(Input::Abort(fault));
         }
     }

@@ -37,11 +37,17 @@ pub(crate) enum WorkError {
 impl WorkError {
     /// The ending of a run for which the runner could not do `what`.
     pub fn ending(&self, what: &str) -> Ending {
-        let reason = match self {
-            Self::Copy(_) | Self::Store(_) => Reason::Storage,
-            _ => Reason::Spawn,
-        };
+        let reason = if self.is_of_storage() { Reason::Storage } else { Reason::Spawn };
         Ending::runner_error(reason, format!("could not {what}: {self}"))
+    }
+
+    /// Whether files could not be read or written, as opposed to a fault of the job or the repository.
+    pub(super) fn is_of_storage(&self) -> bool {
+        match self {
+            Self::History(HistoryError::Git(git)) | Self::Patch(PatchError::Git(git)) => git.is_disk_full(),
+            Self::Copy(_) | Self::History(_) | Self::Patch(_) | Self::Store(_) => true,
+            Self::TimedOut(_) | Self::Cancelled | Self::UnderWay(_) | Self::Glob(_) => false,
+        }
     }
 }
 

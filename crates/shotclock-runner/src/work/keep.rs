@@ -15,10 +15,14 @@ use super::Work;
 use super::error::{Result, on_the_clock};
 use super::names::names_of;
 use super::private::{Candidate, PrivateWork, template_of};
+use super::progress::with_progress;
 use crate::blocking::off_thread;
 use crate::cancel::Cancels;
 use crate::environment::{Environment, Sandbox, TimedGit};
 use crate::recorder::Recorder;
+
+const KEEP: &str = "keep the agent's change";
+const WRITE_PATCH: &str = "write changes.patch";
 
 impl Work {
     /// Stores the change and its patch. Returns the job's own files that the change touches, if it touches any.
@@ -35,16 +39,19 @@ impl Work {
         let path = environment.folder.patch();
         let work = match self {
             Self::Direct(direct) => {
-                if let Some(patch) = direct.write_patch(&path, sandbox, cancels).await {
+                if let Some(patch) =
+                    with_progress(recorder, WRITE_PATCH, direct.write_patch(&path, sandbox, cancels)).await
+                {
                     record_patch(recorder, patch, &[]);
                 }
                 return Ok(None);
             }
             Self::Private(private) => private,
         };
-        let storing = work.store(halt, sandbox, cancels);
+        let storing = with_progress(recorder, KEEP, work.store(halt, sandbox, cancels));
         let (candidate, tampering) = on_the_clock(environment, cancels, cancels.count(), storing).await?;
-        let patch = work.write_patch(&candidate.fixed.change, &path, environment, cancels).await;
+        let writing = work.write_patch(&candidate.fixed.change, &path, environment, cancels);
+        let patch = with_progress(recorder, WRITE_PATCH, writing).await;
         record_patch(recorder, patch, &candidate.fixed.dropped);
         recorder.warn_of(candidate.all_warnings());
         work.kept.replace(Some(candidate));

@@ -10,6 +10,7 @@ mod growth;
 mod keep;
 mod names;
 mod private;
+mod progress;
 mod release;
 mod salvage;
 mod scope;
@@ -23,6 +24,7 @@ pub(crate) use self::direct::DirectWork;
 pub(crate) use self::error::{WorkError, on_the_clock};
 pub(crate) use self::names::names_of;
 pub(crate) use self::private::{Candidate, PrivateWork};
+pub(crate) use self::progress::with_progress;
 pub(crate) use self::salvage::salvage;
 pub(crate) use self::scripts::ScriptUse;
 

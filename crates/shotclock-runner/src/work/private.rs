@@ -163,11 +163,15 @@ impl PrivateWork {
     pub async fn keep_installed(&self) -> Result<()> {
         let (copy, include) = (self.copy.clone(), self.scope.include.clone());
         let (is_reused, edits) = (self.is_at_own_path, edits_of_setup(&self.private));
-        stoppable(move |stop| {
+        let change = stoppable(move |stop| -> Result<Change> {
             copy.keep_installed(&include, is_reused, stop)?;
-            Ok(copy.fix(&include, stop)?.change.move_to(edits)?)
+            let mut fixed = copy.fix(&include, stop)?;
+            fixed.change.move_to(edits)?;
+            Ok(fixed.change)
         })
-        .await
+        .await?;
+        self.scope.edits_of_setup.replace(Some(change));
+        Ok(())
     }
 
     pub fn lends(&self) -> bool {
@@ -192,8 +196,13 @@ impl PrivateWork {
         self.passed.replace(candidate);
     }
 
+    /// The change before the agent has done anything: what `setup` has done to files that count.
+    pub fn change_of_setup(&self) -> Change {
+        self.scope.edits_of_setup.borrow().clone().unwrap_or_else(|| self.no_change())
+    }
+
     /// A change with nothing in it.
-    pub fn no_change(&self) -> Change {
+    pub(super) fn no_change(&self) -> Change {
         Change { root: self.copy.origin().root.clone(), ..Change::default() }
     }
 }

@@ -1,5 +1,6 @@
 //! What a job says about the paths of a private copy, and how a change stands with that.
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::fs;
 use std::io::Read;
@@ -27,7 +28,8 @@ pub(crate) struct Scope {
     pub(super) rules: ChangeRules,
     /// The job's own files and its host scripts, from the root.
     guarded: BTreeSet<PathBuf>,
-    edits_of_setup: PathBuf,
+    /// The change as `setup` has left it.
+    pub(super) edits_of_setup: RefCell<Option<Change>>,
 }
 
 /// Where the change is kept as `setup` has left it.
@@ -58,7 +60,8 @@ impl Scope {
         validate.protect.extend(link_targets(&validate.protect, &origin.workspace_in(&copy.start())));
         let include = Arc::new(Globs::new(&job.deliver.include, |path| copy.had(path))?);
         let rules = ChangeRules::new(&validate, |path| copy.had(path))?;
-        Ok(Self { copy, include, rules, guarded, edits_of_setup: edits_of_setup(private) })
+        let edits_of_setup = RefCell::new(Change::load(&edits_of_setup(private))?);
+        Ok(Self { copy, include, rules, guarded, edits_of_setup })
     }
 
     /// Takes the job's own files out of `change`, so that nobody can apply them.
@@ -93,9 +96,9 @@ impl Scope {
 
     /// The paths of `change`, from the workspace, less those that are as `setup` has left them.
     pub fn changed_paths(&self, change: &Change) -> Vec<ChangedPath> {
-        let setups = Change::load(&self.edits_of_setup).ok().flatten().unwrap_or_default();
-        let agents = change.files.iter().filter(|file| !change.leaves_the_same(file, &setups));
-        agents.map(|file| self.changed_path(file)).collect()
+        let setups = self.edits_of_setup.borrow();
+        let is_of_setup = |file| setups.as_ref().is_some_and(|setups| change.leaves_the_same(file, setups));
+        change.files.iter().filter(|file| !is_of_setup(file)).map(|file| self.changed_path(file)).collect()
     }
 
     fn changed_path(&self, file: &FileChange) -> ChangedPath {

@@ -16,6 +16,7 @@ use shotclock_workspace::{FolderLock, GitSettings, Repository};
 
 use super::error::{Result, WorkError, on_the_clock};
 use super::private::{PrivateWork, history_file, template_of};
+use super::progress::with_progress;
 use crate::blocking::{off_thread, stoppable};
 use crate::cancel::Cancels;
 use crate::environment::{Environment, TimedGit, takes_overlay};
@@ -35,6 +36,7 @@ impl PrivateWork {
     ) -> std::result::Result<Self, Ending> {
         let git = TimedGit::on_host(environment, cancels);
         let taking = take_start(environment, recorder, &git, repository, settings);
+        let taking = with_progress(recorder, "make the private copy", taking);
         let error = match on_the_clock(environment, cancels, 0, taking).await {
             Ok(work) => return Ok(work),
             Err(error) => error,
@@ -45,11 +47,10 @@ impl PrivateWork {
             _ = off_thread(move || remove_tree(&dir)).await;
         }
         let mut ending = error.ending(&format!("make a private copy of {}", environment.workspace.display()));
-        ending.message += match error {
-            WorkError::Copy(_) | WorkError::Store(_) => {
-                "; free some space, set SHOTCLOCK_HOME to a larger disk, or"
-            }
-            _ => "; mend that, or",
+        ending.message += if error.is_of_storage() {
+            "; free some space, set SHOTCLOCK_HOME to a larger disk, or"
+        } else {
+            "; mend that, or"
         };
         ending.message += " set sandbox.workspace = \"direct\" to work in the folder itself";
         Err(cancels.ending().unwrap_or(ending))

@@ -19,6 +19,7 @@ fn every_event(text: &str, number: u32) -> Vec<Value> {
     let seconds = f64::from(number) / 1000.0;
     vec![
         json!({ "type": "setup_started" }),
+        json!({ "type": "file_work", "task": "make a clean copy", "listed_files": 2, "copied_bytes": 3 }),
         json!({ "type": "setup_ended", "exit": { "signal": 9 }, "output": text }),
         json!({ "type": "hook", "hook": "before", "exit": { "signal": 9 }, "output": text }),
         json!({ "type": "deadline", "iteration": number, "deadline": -1, "timeout_seconds": u64::MAX, "limit": "total" }),

@@ -133,6 +133,7 @@ impl<'a> Walk<'a> {
         for entry in dir.entries()? {
             names.push(entry?.file_name());
         }
+        self.compare.stop.progress.add_listed(names.len());
         names.retain(|name| !is_git(name));
         names.sort_unstable();
         self.enter(dir, &names, &mut place);

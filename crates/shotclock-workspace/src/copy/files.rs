@@ -81,6 +81,7 @@ pub(super) fn copy_bytes(from: &File, mut to: &File, path: &Path, stop: &Stop) -
         stop.check()?;
         let piece = left.min(PIECE_BYTES);
         io::copy(&mut from.take(piece), &mut to).at("write", path)?;
+        stop.progress.add_copied(piece);
         left -= piece;
     }
     Ok(())

@@ -45,4 +45,4 @@ pub use self::mask::MaskWatcher;
 pub use self::origin::Origin;
 pub use self::private_copy::PrivateCopy;
 pub use self::start::Start;
-pub use self::workers::Stop;
+pub use self::workers::{Progress, Stop};

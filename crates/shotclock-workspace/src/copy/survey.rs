@@ -116,6 +116,7 @@ impl Walk<'_> {
 
         // A copy has git folders of its own. One among ignored files is some tool's business, and stays as it is.
         let count = found.len();
+        self.survey.stop.progress.add_listed(count);
         found.retain(|entry| place.is_ignored || !is_git(&entry.file_name()));
         let is_repository = found.len() < count;
         if is_repository {

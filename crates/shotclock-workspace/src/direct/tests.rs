@@ -278,9 +278,9 @@ fn a_resume_still_protects_what_the_agent_has_removed() {
 
 #[test]
 fn a_private_run_guards_only_the_files_that_its_agent_can_reach() {
-    let folder = Folder::new(&format!("{REPOSITORY}; mkdir ci ../shared; touch job.toml"));
+    let folder = Folder::new(&format!("{REPOSITORY}; mkdir ci ../writable; touch job.toml"));
     let [inside, shared, outside] =
-        ["work/ci/a.sh", "shared/b.sh", "c.sh"].map(|path| folder.outer.join(path));
+        ["work/ci/a.sh", "writable/b.sh", "c.sh"].map(|path| folder.outer.join(path));
     let settings = format!(
         "sandbox.workspace = 'private'\nvalidate.protect = ['tests']\nvalidate.script = {inside:?}\n\
          hooks.on_end = {shared:?}\nhooks.before = {outside:?}\n"
@@ -292,7 +292,7 @@ fn a_private_run_guards_only_the_files_that_its_agent_can_reach() {
         roots.sort();
         roots
     };
-    assert_eq!(roots(&format!("sandbox.write = [{:?}]", folder.outer.join("shared"))), [shared.as_path()]);
+    assert_eq!(roots(&format!("sandbox.write = [{:?}]", folder.outer.join("writable"))), [shared.as_path()]);
     assert_eq!(roots("sandbox.mode = 'none'"), [outside, shared]);
 
     let job_file = folder.work.join("job.toml");

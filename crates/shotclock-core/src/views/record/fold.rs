@@ -133,6 +133,7 @@ impl Fold {
             Event::Text { .. }
             | Event::Hook { .. }
             | Event::SetupStarted
+            | Event::FileWork(_)
             | Event::SetupEnded { .. }
             | Event::Files { .. }
             | Event::AgentStarted { .. }

@@ -17,7 +17,7 @@ use super::contents::Contents;
 use super::copy::{CopyAccess, has_layers};
 use super::folders::{GuestFolders, is_left_by_setup};
 use super::network::{self, GatewayNotices, Network};
-use super::services::{Services, ServicesFor};
+use super::services::{JobServices, Services, ServicesFor};
 use super::{files, hints, home, toolchains};
 use crate::blocking::off_thread;
 use crate::environment::host::Environment;
@@ -99,6 +99,10 @@ impl<'a> Sandbox<'a> {
         self.environment
     }
 
+    pub fn services(&self) -> JobServices<'a> {
+        JobServices { environment: self.environment }
+    }
+
     /// The workspace as the agent sees it.
     pub fn workspace(&self) -> PathBuf {
         let has_own_mounts = self.contents.as_ref().is_some_and(|contents| contents.kind.has_own_mounts());
@@ -175,7 +179,7 @@ impl<'a> Sandbox<'a> {
             dir,
             confinement: confinement(contents, network::ports(&environment.plan.reach.agent)),
         };
-        self.spawn_behind(Some(Services { user, env }), program, Stderr::Separate, gateway)
+        self.services().spawn_behind(Some(Services { user, env }), program, Stderr::Separate, gateway)
     }
 
     /// Starts `setup.command` with the agent's workspace and home, and no way to the model.
@@ -250,7 +254,7 @@ impl<'a> Sandbox<'a> {
         };
         let services =
             command.has_services.then(|| Services { user: ServicesFor::Check, env: program.env.clone() });
-        self.spawn_behind(services, program, Stderr::Merged, gateway)
+        self.services().spawn_behind(services, program, Stderr::Merged, gateway)
     }
 
     /// Gives a program its folders, and tells its tools whether `routes` let them fetch anything.

@@ -10,7 +10,7 @@ use shotclock_sandbox::{Access, Program};
 use shotclock_store::{create_private_dir, remove_tree};
 use shotclock_workspace::Env;
 
-use super::launcher::Sandbox;
+use crate::environment::host::Environment;
 use crate::process::startup::{START_SERVICES, ServiceCommands, ServiceFailure, ServiceRequest, Successor};
 use crate::process::{GatewayPort, Process, Stderr};
 use crate::services::read_log;
@@ -36,7 +36,12 @@ pub(super) struct Services {
     pub env: Env,
 }
 
-impl Sandbox<'_> {
+/// The services of a job, which may have none.
+pub(crate) struct JobServices<'a> {
+    pub(super) environment: &'a Environment,
+}
+
+impl JobServices<'_> {
     /// Starts `program`, once any `services` are ready.
     pub(super) fn spawn_behind(
         &self,
@@ -45,7 +50,7 @@ impl Sandbox<'_> {
         stderr: Stderr,
         gateway: Option<GatewayPort>,
     ) -> io::Result<Process> {
-        let environment = self.environment();
+        let environment = self.environment;
         let Some(Services { user, env }) = services.filter(|_| !environment.plan.job.services.is_empty())
         else {
             return environment.spawn(&program, stderr, gateway);
@@ -71,7 +76,7 @@ impl Sandbox<'_> {
     }
 
     fn request_for(&self, user: ServicesFor, program: &Program) -> ServiceRequest {
-        let job = &self.environment().plan.job;
+        let job = &self.environment.plan.job;
         let mut services = Vec::new();
         for (name, service) in &job.services {
             services.push(ServiceCommands {
@@ -95,20 +100,20 @@ impl Sandbox<'_> {
 
     /// A check's services may print what is held out, so the agent cannot read their folder.
     fn service_logs(&self, user: ServicesFor) -> PathBuf {
-        let private = &self.environment().folder.private;
+        let private = &self.environment.folder.private;
         if user == ServicesFor::Check { private.check_service_logs() } else { private.service_logs() }
     }
 
     /// The last `bytes` that the latest start of a service has printed, redacted.
     fn service_output(&self, user: ServicesFor, name: &str, bytes: usize) -> String {
         let log = printable(&read_log(&self.service_logs(user), name));
-        tail(self.environment().plan.redactor().text(&log).trim_end(), bytes).to_owned()
+        tail(self.environment.plan.redactor().text(&log).trim_end(), bytes).to_owned()
     }
 
     /// The last `bytes` of each service that has printed anything, under its name.
-    pub fn services_output(&self, user: ServicesFor, bytes: usize) -> String {
+    pub fn output(&self, user: ServicesFor, bytes: usize) -> String {
         let mut text = String::new();
-        for name in self.environment().plan.job.services.keys() {
+        for name in self.environment.plan.job.services.keys() {
             let output = self.service_output(user, name, bytes);
             if !output.is_empty() {
                 text += &format!("== the service `{name}` printed\n{output}\n");

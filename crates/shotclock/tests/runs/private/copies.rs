@@ -142,16 +142,23 @@ fn a_workspace_that_is_too_large_to_copy_is_refused_with_the_remedy() {
 }
 
 #[test]
-fn a_cancel_does_not_wait_for_the_start() {
+fn a_disk_that_fills_at_any_step_of_the_start_is_named_as_the_cause() {
+    for inodes in (20..110).step_by(6) {
+        let scratch = project("", "true");
+        scratch.sh("mkdir state");
+        let small_disk = format!("mount -t tmpfs -o nr_inodes={inodes} tmpfs state");
+        start_as_root_after(&scratch, &small_disk).output().ended("runner_error/storage");
+    }
+}
+
+#[test]
+fn a_slow_start_tells_of_itself_and_a_cancel_does_not_wait_for_it() {
     let scratch = project("validate.protect = ['tests/']", "true");
     let lock = std::fs::File::open(scratch.path("work/.git/objects")).unwrap();
     lock.lock().unwrap();
     let running = scratch.start();
-    shotclock_testkit::eventually("the run has begun", || {
-        scratch.sh("cat state/private/*/runner.log 2>&1; true").contains(" runs ")
-    });
-    shotclock_testkit::eventually("the run hears signals", || {
-        scratch.sh("ls -d state/private/*/notices 2>&1; true").starts_with("state")
+    shotclock_testkit::eventually("the run tells of its copy", || {
+        scratch.shotclock(&["logs", "last"]).stdout.contains("working to make the private copy")
     });
     running.signal(Signal::TERM);
     assert!(running.finish().ended("cancelled").events("agent_started").is_empty());
