@@ -9,7 +9,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, poll};
-use rustix::process::{DumpableBehavior, getpgrp, set_dumpable_behavior, setsid};
+use rustix::process::{DumpableBehavior, Pid, getpgrp, set_dumpable_behavior, setsid, test_kill_process};
 use rustix::termios::{QueueSelector, tcflush, tcgetpgrp};
 use rustix::time::{ClockId, clock_gettime};
 
@@ -131,6 +131,11 @@ pub fn free_disk_bytes(path: &Path) -> Option<u64> {
         return Some(0);
     }
     Some(disk.f_bfree.saturating_mul(disk.f_frsize))
+}
+
+/// Whether a process of this user's has the id `pid`.
+pub fn is_running(pid: u32) -> bool {
+    Pid::from_raw(pid.cast_signed()).is_some_and(|pid| test_kill_process(pid).is_ok())
 }
 
 /// Whether `path` is a file that this user may execute.

@@ -130,6 +130,13 @@ impl<'a> Programs<'a> {
         let mut checked = self.run(check, &name, spawn).await;
         if has_services {
             self.append_to_log(&sandbox.services().output(ServicesFor::Check, LOGGED_SERVICE_BYTES))?;
+            if checked.is_ok()
+                && let Some(failure) = sandbox.services().failure_during_check()
+            {
+                let message =
+                    format!("{name} passed, but {failure} meanwhile, so another server may have answered it");
+                checked = Err(Verdict::Failed { check, message });
+            }
             // The cause of a failed request is often in the server's output alone.
             if let Err(Verdict::Failed { message: text, .. } | Verdict::Interrupted { output: text, .. }) =
                 &mut checked

@@ -18,6 +18,7 @@ use tokio::task::{LocalSet, spawn_local};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::log::Log;
+use super::turn::Turn;
 use crate::process::startup::{
     ServiceCommands, ServiceFailure, ServiceProblem, ServiceReport, ServiceRequest, read_frame,
 };
@@ -28,6 +29,8 @@ const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 /// A try that hangs, as on a server that has half started, is given up for another.
 const TRY_TIMEOUT: Duration = Duration::from_secs(30);
+/// For the try before the service has started, which a `ready` that waits for its server never finishes.
+const EARLY_TRY_TIMEOUT: Duration = Duration::from_secs(3);
 /// How long a service with no `ready` must stay up to count as ready.
 const SETTLING_TIME: Duration = Duration::from_millis(500);
 
@@ -38,23 +41,34 @@ type News = (String, Result<(), ServiceProblem>);
 pub fn host_services() -> io::Result<()> {
     let request = Rc::new(read_frame(io::stdin())?);
     let starter = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    let program = std::os::unix::process::parent_id();
     if platform::detach()? == Side::Caller {
         return Ok(());
     }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let tasks = LocalSet::new();
-    tasks.block_on(&runtime, start_all(request, starter))?;
+    tasks.block_on(&runtime, start_all(request, program, starter))?;
     runtime.block_on(tasks);
     Ok(())
 }
 
 /// Starts a task for each service, and reports to the starter once their fate is settled.
-async fn start_all(request: Rc<ServiceRequest>, mut starter: File) -> io::Result<()> {
+///
+/// `program` is the starter's process id, which the agent or the check will have.
+async fn start_all(request: Rc<ServiceRequest>, program: u32, mut starter: File) -> io::Result<()> {
     let deadline = Instant::now() + request.timeout;
+    let shared = request.services.iter().filter(|_| request.shares_network);
+    let turn = timeout_at(deadline, Turn::take(shared.filter_map(|service| service.ready.as_deref()))).await;
     let mut states = BTreeMap::new();
     let mut services = Vec::new();
     for (index, commands) in request.services.iter().enumerate() {
-        match Service::prepare(&request, index, deadline).await {
+        let prepared = match turn {
+            Ok(_) => Service::prepare(&request, index, program, deadline).await,
+            Err(_) => {
+                Err(ServiceProblem::Failed("was not started, since another run is still starting it".into()))
+            }
+        };
+        match prepared {
             Ok(service) => services.push(service),
             Err(problem) => _ = states.insert(commands.name.clone(), Err(problem)),
         }
@@ -74,6 +88,7 @@ async fn start_all(request: Rc<ServiceRequest>, mut starter: File) -> io::Result
         states.insert(name, state);
     }
 
+    drop(turn);
     let failures =
         states.into_iter().filter_map(|(name, state)| Some(ServiceFailure { name, problem: state.err()? }));
     // If the starter has gone, the services must still get their grace.
@@ -84,6 +99,7 @@ async fn start_all(request: Rc<ServiceRequest>, mut starter: File) -> io::Result
 struct Service {
     request: Rc<ServiceRequest>,
     index: usize,
+    program: u32,
     /// When it must be ready.
     deadline: Instant,
     log: Log,
@@ -93,17 +109,18 @@ impl Service {
     async fn prepare(
         request: &Rc<ServiceRequest>,
         index: usize,
+        program: u32,
         deadline: Instant,
     ) -> Result<Self, ServiceProblem> {
         let commands = &request.services[index];
         let log = Log::create(&request.logs, &commands.name).map_err(not_started)?;
         if request.shares_network
             && let Some(ready) = &commands.ready
-            && timeout_at(deadline, try_ready(ready)).await == Ok(Ok(()))
+            && timeout(EARLY_TRY_TIMEOUT.min(request.timeout / 2), try_ready(ready)).await == Ok(Ok(()))
         {
             return Err(ServiceProblem::Taken);
         }
-        Ok(Self { request: request.clone(), index, deadline, log })
+        Ok(Self { request: request.clone(), index, program, deadline, log })
     }
 
     fn commands(&self) -> &ServiceCommands {
@@ -128,7 +145,11 @@ impl Service {
         tokio::select! {
             biased;
             _ = sigterm.recv() => {}
-            how = self.await_end(&mut process) => {
+            (how, exit) = self.await_end(&mut process) => {
+                // Once the program is gone the tree is being ended, and a signal may be the program's own doing.
+                if matches!(exit, Some(Exit::Code(1..128))) && platform::is_running(self.program) {
+                    self.log.note_failure(&how);
+                }
                 self.log.note(&format!("the service {how}"));
                 return Err(ServiceProblem::Failed(how));
             }
@@ -143,13 +164,13 @@ impl Service {
     }
 
     /// Says how the service has ended. A command that succeeds may have left it running as a daemon.
-    async fn await_end(&self, process: &mut Process) -> String {
+    async fn await_end(&self, process: &mut Process) -> (String, Option<Exit>) {
         match self.next_change(process).await {
-            ProcessEvent::Failed(error) => format!("could not be started: {error}"),
-            ProcessEvent::Exited(exit) if exit != Exit::SUCCESS => exit.to_string(),
+            ProcessEvent::Failed(error) => (format!("could not be started: {error}"), None),
+            ProcessEvent::Exited(exit) if exit != Exit::SUCCESS => (exit.to_string(), Some(exit)),
             _ => {
                 self.next_change(process).await;
-                format!("{}, and left nothing running", Exit::SUCCESS)
+                (format!("{}, and left nothing running", Exit::SUCCESS), None)
             }
         }
     }

@@ -10,7 +10,8 @@
 mod host;
 mod log;
 mod starter;
+mod turn;
 
 pub use self::host::host_services;
-pub(crate) use self::log::read_log;
+pub(crate) use self::log::{read_failure, read_log};
 pub use self::starter::start_services;

@@ -1,5 +1,6 @@
 //! What a run records of the agent's services.
 
+use shotclock_core::text::tail;
 use shotclock_store::{At, write_atomically};
 
 use crate::environment::{Sandbox, ServicesFor};
@@ -33,10 +34,13 @@ pub(super) fn keep_output(sandbox: &Sandbox<'_>, recorder: &Recorder, iteration:
         recorder.note_refusals(sandbox.refusals_in(&output));
     }
     let folder = &sandbox.environment().folder;
-    let dir = folder.iteration(iteration);
+    let (dir, path) = (folder.iteration(iteration), folder.services_log(iteration));
+    // An iteration has several starts if it parks, or its agent crashes.
+    let earlier = std::fs::read_to_string(&path).unwrap_or_default();
+    let text = format!("{}{output}", tail(&earlier, LOGGED_BYTES));
     let written = std::fs::create_dir_all(&dir)
         .at("create", &dir)
-        .and_then(|()| write_atomically(&folder.services_log(iteration), output.as_bytes()));
+        .and_then(|()| write_atomically(&path, text.as_bytes()));
     if let Err(error) = written {
         recorder.warn(format!("the services' output was not saved: {error}"));
     }

@@ -82,6 +82,77 @@ fn a_server_of_the_hosts_on_the_same_port_is_refused_where_it_could_answer() {
 }
 
 #[test]
+fn of_two_runs_that_start_a_service_on_one_port_neither_is_answered_by_the_others() {
+    let service = "sandbox.mode = 'files'\nenv.pass = ['PORT']\n[services.web]\nready = 'server ask $PORT'";
+    let slow = with_server(command(
+        &format!("{service}\ncommand = 'touch began; sleep 2; exec server serve $PORT a'"),
+        "sleep 600",
+    ));
+    let port = slow.sh("printf $PORT");
+    let never =
+        with_server(command(&format!("{service}\ncommand = 'exec sleep 600'"), "true")).env("PORT", port);
+    let first = slow.start();
+    slow.await_agent_file("began");
+    let second = never.run().ended("runner_error/setup");
+    assert!(second.text("message").contains("something else on this machine"), "{second:?}");
+    first.signal(Signal::INT);
+    first.finish().ended("cancelled");
+}
+
+#[test]
+fn on_the_hosts_loopback_a_check_does_not_pass_once_its_service_has_failed() {
+    let job = "validate.max_iterations = 1\nvalidate.command = 'touch go; until grep -q exited $SHOTCLOCK_SERVICE_LOGS/web.log; \
+               do sleep 0.01; done'\nservices.web.command = 'until [ -e go ]; do sleep 0.01; done; echo in use; exit 1'";
+    command(&format!("sandbox.mode = 'full'\n{job}"), "true").run().ended("succeeded");
+    let ran = command(&format!("sandbox.mode = 'files'\n{job}"), "true").run().ended("invalid/attempts");
+    let feedback = ran.file("iterations/1/feedback.txt");
+    assert!(feedback.contains("`web` exited with code 1") && feedback.contains("in use"), "{feedback}");
+}
+
+#[test]
+fn a_ready_that_waits_for_its_server_works_on_the_hosts_loopback() {
+    let job = "sandbox.mode = 'files'\nenv.pass = ['PORT']\nlimits.total = '30s'\n[services.web]\n\
+               command = 'exec server serve $PORT a'\nready = 'until server ask $PORT; do sleep 0.1; done'";
+    with_server(command(job, "true")).run().ended("succeeded");
+}
+
+#[test]
+fn in_the_folder_itself_the_agents_service_is_gone_before_the_checks_starts() {
+    let job = "sandbox.workspace = 'direct'\nvalidate.command = 'true'\nservices.db.command = 'exec flock -n db.lock sleep 600'";
+    script(job, &["{ say = 'done' }"]).run().ended("succeeded");
+}
+
+#[test]
+fn a_service_that_is_never_ready_again_leaves_the_agent_some_of_the_time() {
+    let job = "limits.total = '14s'\nvalidate.command = 'true'\nvalidate.timeout = '2s'\nvalidate.max_iterations = 2\n\
+               services.db = { command = 'sleep 600', ready = '! test -e broken' }";
+    let ran = command(job, "test -e broken && exit; sleep 2; touch broken").run();
+    assert_eq!(ran.events("agent_started").len(), 2, "{ran:?}");
+}
+
+#[test]
+fn a_parked_run_keeps_the_output_of_each_start() {
+    let job =
+        "approvals = { ask = ['shell'], park_after = '0s' }\nservices.db.command = 'echo started; sleep 600'";
+    let scratch = script(job, &[&run("true"), &run("true")]);
+    scratch.run().parked();
+    scratch.must(&["approve", "last", "a1"]);
+    let ran = scratch.shotclock(&["wait", "last", "--json"]).ended("succeeded");
+    assert_eq!(ran.file("iterations/1/services.log").matches("started\n").count(), 2);
+}
+
+#[test]
+fn a_log_that_is_cut_within_a_secret_keeps_no_part_of_it() {
+    let text = "yes $DB_PASSWORD | head -n 6000 | tr -d '\\n'; touch /tmp/up; sleep 600";
+    let job = format!(
+        "env.pass = ['DB_PASSWORD']\nservices.db = {{ command = {text:?}, ready = 'test -e /tmp/up' }}"
+    );
+    let secret = format!("start-{}-end", "Hunter2".repeat(27));
+    let ran = command(&job, "true").env("DB_PASSWORD", secret).run().ended("succeeded");
+    assert!(!ran.file("iterations/1/services.log").contains("Hunter2"));
+}
+
+#[test]
 fn a_service_that_fails_ends_the_run_before_the_agent_with_its_last_output() {
     let cases = [
         ("command = 'echo no config; exit 3'\nready = 'false'", ["`db` exited with code 3", "no config"]),

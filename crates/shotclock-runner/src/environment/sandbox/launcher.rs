@@ -3,7 +3,9 @@
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
+use jiff::Timestamp;
 use shotclock_core::journal::Refusal;
 use shotclock_core::outcome::Ending;
 use shotclock_gateway::{ResponseObserver, Routes};
@@ -179,7 +181,12 @@ impl<'a> Sandbox<'a> {
             dir,
             confinement: confinement(contents, network::ports(&environment.plan.reach.agent)),
         };
-        self.services().spawn_behind(Some(Services { user, env }), program, Stderr::Separate, gateway)
+        let seconds_left = match user {
+            ServicesFor::FirstAgent => announced.timeout_seconds.max(1),
+            _ => (announced.deadline - Timestamp::now().as_second()).try_into().unwrap_or(0),
+        };
+        let services = Services { user, env, time_left: Duration::from_secs(seconds_left) };
+        self.services().spawn_behind(Some(services), program, Stderr::Separate, gateway)
     }
 
     /// Starts `setup.command` with the agent's workspace and home, and no way to the model.
@@ -252,8 +259,11 @@ impl<'a> Sandbox<'a> {
             dir: workspace.join(command.dir).components().collect(),
             confinement: confinement(contents, network::ports(routes)),
         };
-        let services =
-            command.has_services.then(|| Services { user: ServicesFor::Check, env: program.env.clone() });
+        let services = command.has_services.then(|| Services {
+            user: ServicesFor::Check,
+            env: program.env.clone(),
+            time_left: environment.plan.job.validate.timeout.0,
+        });
         self.services().spawn_behind(services, program, Stderr::Merged, gateway)
     }
 

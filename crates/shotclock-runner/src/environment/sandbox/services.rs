@@ -2,18 +2,21 @@
 
 use std::io;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use shotclock_core::job::Mode;
 use shotclock_core::outcome::{Ending, Reason};
-use shotclock_core::text::{printable, tail};
+use shotclock_core::text::{one_line, printable, tail};
 use shotclock_sandbox::{Access, Program};
 use shotclock_store::{create_private_dir, remove_tree};
 use shotclock_workspace::Env;
 
 use crate::environment::host::Environment;
-use crate::process::startup::{START_SERVICES, ServiceCommands, ServiceFailure, ServiceRequest, Successor};
+use crate::process::startup::{
+    START_SERVICES, ServiceCommands, ServiceFailure, ServiceProblem, ServiceRequest, Successor,
+};
 use crate::process::{GatewayPort, Process, Stderr};
-use crate::services::read_log;
+use crate::services::{read_failure, read_log};
 
 /// The variable that names the folder with the services' output.
 const LOGS_VARIABLE: &str = "SHOTCLOCK_SERVICE_LOGS";
@@ -34,6 +37,8 @@ pub(super) struct Services {
     pub user: ServicesFor,
     /// Their variables, which lack the agent's own.
     pub env: Env,
+    /// What the program has left for its work, and for the wait.
+    pub time_left: Duration,
 }
 
 /// The services of a job, which may have none.
@@ -51,11 +56,12 @@ impl JobServices<'_> {
         gateway: Option<GatewayPort>,
     ) -> io::Result<Process> {
         let environment = self.environment;
-        let Some(Services { user, env }) = services.filter(|_| !environment.plan.job.services.is_empty())
+        let Some(Services { user, env, time_left }) =
+            services.filter(|_| !environment.plan.job.services.is_empty())
         else {
             return environment.spawn(&program, stderr, gateway);
         };
-        let request = self.request_for(user, &program);
+        let request = self.request_for(user, time_left, &program);
         // Nothing that one check has left here may reach the next.
         remove_tree(&request.logs)
             .and_then(|()| create_private_dir(&request.logs))
@@ -75,7 +81,7 @@ impl JobServices<'_> {
         Ok(process)
     }
 
-    fn request_for(&self, user: ServicesFor, program: &Program) -> ServiceRequest {
+    fn request_for(&self, user: ServicesFor, time_left: Duration, program: &Program) -> ServiceRequest {
         let job = &self.environment.plan.job;
         let mut services = Vec::new();
         for (name, service) in &job.services {
@@ -85,11 +91,10 @@ impl JobServices<'_> {
                 ready: service.ready.clone(),
             });
         }
-        let limit = if user == ServicesFor::Check { job.validate.timeout.0 } else { job.limits.budget() };
         ServiceRequest {
             services,
             logs: self.service_logs(user),
-            timeout: job.service_timeout(limit),
+            timeout: job.service_timeout(time_left),
             // They are gone before the agent's grace is spent, so the agent is never blamed for them.
             grace: job.limits.grace.0 / 2,
             shares_network: job.sandbox.mode != Mode::Full,
@@ -120,6 +125,18 @@ impl JobServices<'_> {
             }
         }
         text
+    }
+
+    /// A service that has failed during the latest check, where another server could have answered in its place.
+    pub fn failure_during_check(&self) -> Option<ServiceFailure> {
+        let job = &self.environment.plan.job;
+        if job.sandbox.mode == Mode::Full {
+            return None;
+        }
+        job.services.keys().find_map(|name| {
+            let how = read_failure(&self.service_logs(ServicesFor::Check), name)?;
+            Some(ServiceFailure { name: name.clone(), problem: ServiceProblem::Failed(one_line(&how, 100)) })
+        })
     }
 
     /// What has gone wrong, with the service's last output.
