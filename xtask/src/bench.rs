@@ -29,6 +29,9 @@ pub struct Options {
     /// Take this measure alone
     #[arg(long, value_name = "MEASURE")]
     only: Option<Measure>,
+    /// Measure a debug build, which is quicker to make while you work on a measure
+    #[arg(long)]
+    debug: bool,
 }
 
 /// What was built and installed outside the namespace. `node` and `claude` are on `PATH`.
@@ -43,11 +46,12 @@ pub struct Programs {
 pub fn prepare_and_run(options: &Options) -> Result<()> {
     let path = [tools::claude()?, tools::node()?, tools::bubblewrap()?];
     let peers = tools::npm("peers")?;
-    let release = |package, name| cargo_build(&["--release", "--package", package, "--bin"], name);
-    let shotclock = dist::static_binary()?;
-    let fake_agent = release("xtask", "fake-agent")?;
-    // The benchmark reads the peers' output, and unoptimised it would slow them down.
-    let xtask = release("xtask", "xtask")?;
+    let [shotclock, fake_agent, xtask] = build(options)?;
+    let mut provided = Vec::new();
+    if options.only.is_none_or(|measure| measure == Measure::Builds) {
+        provided.extend(tools::usual_toolchains()?);
+        provided.extend(tools::libraries()?);
+    }
     let home = tempfile::tempdir()?;
     let only = options.only.and_then(|measure| measure.to_possible_value());
     isolation::command(&xtask, home.path(), &path)?
@@ -55,7 +59,19 @@ pub fn prepare_and_run(options: &Options) -> Result<()> {
         .args(options.quick.then_some("--quick"))
         .args(only.map(|measure| format!("--only={}", measure.get_name())))
         .args([shotclock, fake_agent, peers])
+        .envs(provided)
         .run()
+}
+
+/// shotclock, the fake agent, and this program.
+fn build(options: &Options) -> Result<[PathBuf; 3]> {
+    if options.debug {
+        let debug = |name| cargo_build(&["--workspace", "--bin"], name);
+        return Ok([debug("shotclock")?, debug("fake-agent")?, debug("xtask")?]);
+    }
+    let release = |name| cargo_build(&["--release", "--package", "xtask", "--bin"], name);
+    // The benchmark reads the peers' output, and unoptimised it would slow them down.
+    Ok([dist::static_binary()?, release("fake-agent")?, release("xtask")?])
 }
 
 pub fn run(options: &Options, programs: Programs) -> Result<()> {

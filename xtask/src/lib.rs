@@ -1,6 +1,9 @@
-//! What the benchmark and its fake agent agree on.
+//! What the benchmark shares with its fake agent, and with the tests of real toolchains.
 //!
 //! The benchmark sends a [`Script`] as the prompt, the one channel that every contestant passes on unchanged.
+
+pub mod installers;
+pub mod registry;
 
 use std::fs;
 use std::path::PathBuf;

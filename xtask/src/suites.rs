@@ -59,7 +59,6 @@ pub fn test_agents(args: &[OsString]) -> Result<()> {
 }
 
 pub fn test_toolchains(filters: &[OsString]) -> Result<()> {
-    which::which("zip").context("zip is needed: install it, as with `apt-get install zip`")?;
     let node = tools::node()?;
     let rustup = tools::rustup()?;
     let shotclock = debug_binary()?;
@@ -67,12 +66,7 @@ pub fn test_toolchains(filters: &[OsString]) -> Result<()> {
     let java = tools::java()?;
     let provided = [
         ("SHOTCLOCK_BIN", shotclock.clone()),
-        ("RUSTUP", rustup.clone()),
-        ("GO_ROOT", tools::go_root()?),
         ("NODE_PACKAGES", packages.join("node_modules")),
-        ("PNPM", tools::native_pnpm(&packages)?),
-        ("PYTHON_WITH_PYTEST", tools::python()?),
-        ("WHEELS", tools::wheels()?),
         ("POETRY_WHEELS", tools::poetry_wheels()?),
         ("JDK", java.join("lib/jvm")),
         ("MAVEN", java.join("opt/maven")),
@@ -90,7 +84,7 @@ pub fn test_toolchains(filters: &[OsString]) -> Result<()> {
     for filter in filters {
         command.arg(format!("{PROJECT_TESTS}{}", filter.display()));
     }
-    command.envs(provided).current_dir(root().join("xtask")).run()
+    command.envs(tools::usual_toolchains()?).envs(provided).current_dir(root().join("xtask")).run()
 }
 
 pub fn test_browser() -> Result<()> {

@@ -8,7 +8,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use crate::shell::{CommandExt, root};
+use crate::shell::{CommandExt, cargo, root};
 
 const NODE_MAJOR: u32 = 22;
 const NPM_ARCH: &str = if cfg!(target_arch = "aarch64") { "arm64" } else { "x64" };
@@ -75,8 +75,62 @@ pub fn rustup() -> Result<PathBuf> {
 }
 
 /// The folder that Go's own archive unpacks to.
-pub fn go_root() -> Result<PathBuf> {
+fn go_root() -> Result<PathBuf> {
     Ok(conda_prefix("go", "go-nocgo=1.26.3")?.join("go"))
+}
+
+/// Rust, Go, pnpm and uv, by the variables through which `xtask::installers` finds them.
+pub fn usual_toolchains() -> Result<[(&'static str, PathBuf); 6]> {
+    // Go's modules are published as zip files.
+    which::which("zip").context("zip is needed: install it, as with `apt-get install zip`")?;
+    Ok([
+        ("RUSTUP", rustup()?),
+        ("GO_ROOT", go_root()?),
+        ("PNPM", pnpm()?),
+        ("UV", uv()?),
+        ("PYTHON_WITH_PYTEST", python()?),
+        ("WHEELS", wheels()?),
+    ])
+}
+
+/// The dependencies of the projects that the benchmark builds, by the variables through which it finds them.
+pub fn libraries() -> Result<[(&'static str, PathBuf); 4]> {
+    let go = "golang-github-google-go-cmp-dev golang-golang-x-text-dev golang-gopkg-yaml.v3-dev";
+    Ok([
+        ("RUST_LIBRARIES", crates()?),
+        ("GO_LIBRARIES", debian("go-libraries", go)?.join("usr/share/gocode/src")),
+        ("NODE_LIBRARIES", pnpm_store()?),
+        ("PYTHON_LIBRARIES", download_wheels("python-libraries", "sympy==1.14.0 pydantic==2.14.4")?),
+    ])
+}
+
+/// A Cargo project with no code, at the versions of our own lock file, and the `registry` that it has fetched.
+fn crates() -> Result<PathBuf> {
+    const MANIFEST: &str = "[package]\nname = 'shop'\nedition = '2024'\n\n[workspace]\n\n[dependencies]\n\
+                            regex = '1'\nserde = { version = '1', features = ['derive'] }\nserde_json = '1'\n";
+    install("rust-libraries", MANIFEST, |dir| {
+        fs::create_dir_all(dir.join("src"))?;
+        fs::write(dir.join("src/lib.rs"), "")?;
+        fs::write(dir.join("Cargo.toml"), MANIFEST)?;
+        fs::copy(root().join("Cargo.lock"), dir.join("Cargo.lock"))?;
+        cargo().args(["fetch", "--quiet"]).env("CARGO_HOME", dir).current_dir(dir).run()
+    })
+}
+
+/// The pnpm project `xtask/tools/builds`, with the `store` and the `cache` that an install of it has filled.
+fn pnpm_store() -> Result<PathBuf> {
+    let source = root().join("xtask/tools/builds");
+    let pins = fs::read_to_string(source.join("pnpm-lock.yaml"))?;
+    install("node-libraries", &pins, |dir| {
+        fs::create_dir(dir)?;
+        copy_files(&source, dir)?;
+        with_node(pnpm()?)?
+            .args(["install", "--frozen-lockfile", "--ignore-scripts", "--store-dir=store"])
+            .env("XDG_CACHE_HOME", dir.join("cache"))
+            .current_dir(dir)
+            .read()?;
+        Ok(())
+    })
 }
 
 /// A conda prefix with a JDK, Maven and Gradle.
@@ -130,8 +184,8 @@ pub fn native_program(project: &Path, package: &str, file: &str) -> Result<PathB
     executable(project.join(format!("node_modules/{package}-linux-{NPM_ARCH}/{file}")))
 }
 
-pub fn native_pnpm(project: &Path) -> Result<PathBuf> {
-    executable(project.join(format!("node_modules/@pnpm/exe.linux-{NPM_ARCH}/pnpm")))
+fn pnpm() -> Result<PathBuf> {
+    executable(npm("toolchains")?.join(format!("node_modules/@pnpm/exe.linux-{NPM_ARCH}/pnpm")))
 }
 
 fn executable(program: PathBuf) -> Result<PathBuf> {
@@ -146,16 +200,9 @@ pub fn npm(name: &str) -> Result<PathBuf> {
     let source = root().join("xtask/tools").join(name);
     let mut pins = fs::read_to_string(source.join("package.json"))?;
     pins += &fs::read_to_string(source.join("package-lock.json"))?;
-    let copy_sources = |dir: &Path| -> Result<()> {
-        for file in fs::read_dir(&source)? {
-            let file = file?;
-            fs::copy(file.path(), dir.join(file.file_name()))?;
-        }
-        Ok(())
-    };
     let dir = install(name, &pins, |dir| {
         fs::create_dir(dir)?;
-        copy_sources(dir)?;
+        copy_files(&source, dir)?;
         with_node("npm")?
             .args(["ci", "--ignore-scripts", "--no-audit", "--no-fund"])
             .current_dir(dir)
@@ -163,8 +210,16 @@ pub fn npm(name: &str) -> Result<PathBuf> {
         Ok(())
     })?;
     // Scripts and settings change without the pins changing.
-    copy_sources(&dir)?;
+    copy_files(&source, &dir)?;
     Ok(dir)
+}
+
+fn copy_files(from: &Path, to: &Path) -> Result<()> {
+    for file in fs::read_dir(from)? {
+        let file = file?;
+        fs::copy(file.path(), to.join(file.file_name()))?;
+    }
+    Ok(())
 }
 
 /// A command that finds the right Node first on its `PATH`.

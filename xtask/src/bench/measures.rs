@@ -1,6 +1,7 @@
 //! What is measured, and the target for each: how many times better than the best peer.
 
 mod approvals;
+mod builds;
 mod deadline;
 mod link;
 mod memory;
@@ -33,6 +34,8 @@ pub enum Measure {
     Sandbox,
     /// A private copy of a large workspace: its start, its check, its delivery and its disk
     Workspace,
+    /// Warm builds and test runs with cargo, Go, pnpm and uv, in the sandbox and on the host
+    Builds,
     /// A model request through the gateway
     Gateway,
     /// Small events a second
@@ -65,6 +68,7 @@ impl Measure {
             Self::Cold => speed::cold(bench),
             Self::Sandbox => sandbox::start(bench),
             Self::Workspace => workspace::private_copy(bench),
+            Self::Builds => builds::beside_the_host(bench),
             Self::Gateway => vec![sandbox::gateway(bench)],
             Self::Small => speed::small_events(bench),
             Self::Large => speed::large_events(bench),

@@ -7,7 +7,6 @@ mod boundaries;
 mod claude;
 mod codex;
 mod conformance;
-mod installers;
 mod projects;
 mod remote;
 mod services;

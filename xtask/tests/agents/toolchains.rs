@@ -3,8 +3,8 @@
 use shotclock_testkit::Scratch;
 use shotclock_testkit::model::Step;
 use shotclock_testkit::server::{Server, answer};
+use xtask::installers::{copy_python, prepend_to_path, with_nvm, with_rustup};
 
-use crate::installers::{copy_python, prepend_to_path, with_nvm, with_rustup};
 use crate::{claude, projects};
 
 /// The agent and its check run `test` and then `damage`, in each mode, after `install` has run on the host.

@@ -29,6 +29,10 @@ impl Shotclock {
         Self { program, in_repository: false, mode: "none", kind: "claude" }
     }
 
+    pub fn program(&self) -> &Path {
+        &self.program
+    }
+
     /// The same, working in a small git repository, where it also has changes to record.
     pub fn in_repository(&self) -> Self {
         Self { in_repository: true, ..self.clone() }

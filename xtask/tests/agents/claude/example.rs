@@ -1,8 +1,8 @@
 //! The README's example, given to Claude Code as the README says.
 
 use shotclock_testkit::model::{Model, Step};
+use xtask::installers::with_rustup;
 
-use crate::installers::with_rustup;
 use crate::{KEY, scratch};
 
 #[test]

@@ -4,9 +4,9 @@ use std::path::Path;
 
 use serde_json::json;
 use shotclock_testkit::Scratch;
+use xtask::installers::with_rustup;
 
 use super::{Attempt, CREDENTIAL, Project};
-use crate::installers::with_rustup;
 
 pub const FIX: &str = "sed -i 's/41/42/' src/lib.rs";
 const MANIFEST: &str = r#"[package]
@@ -78,7 +78,9 @@ fn compiled(output: &str) -> Vec<&str> {
 #[test]
 fn cargo_from_rustup_works_from_the_hosts_downloads() {
     let project = project_with(with_rustup);
-    project.assert_fixed_by(&format!("cargo clean && {FIX}"));
+    project.assert_fixed_by(&format!(
+        "cargo clean && {FIX} && cargo fetch && test -s /dev/shm/cargo-global-cache"
+    ));
     let add = "cargo add second && sed -i 's/41/41 + second::ONE/' src/lib.rs";
     project.assert_adds_dependency(add, &["Cargo.lock", "Cargo.toml", "src/lib.rs"]);
 }

@@ -1,9 +1,9 @@
 //! A Go module, with its dependencies and the standard library in the host's caches.
 
-use serde_json::json;
+use xtask::installers::with_go;
+use xtask::registry::publish_go_module;
 
 use super::{Attempt, CREDENTIAL, Project};
-use crate::installers::{copy, prepend_to_path, provided};
 
 const LIBRARY: &str = "package shop\n\nimport \"example.com/first\"\n\nconst Answer = 41 * first.One\n";
 
@@ -15,23 +15,15 @@ fn test_of(package: &str, condition: &str) -> String {
 }
 
 fn publish(project: &Project, name: &str) {
-    let scratch = &project.scratch;
-    let manifest = format!("module example.com/{name}\n");
-    let source = format!("example.com/{name}@v1.0.0");
-    let versions = format!("registry/example.com/{name}/@v");
-    scratch.write(&format!("{source}/go.mod"), &manifest);
-    scratch.write(&format!("{source}/one.go"), format!("package {name}\n\nconst One = 1\n"));
-    scratch.write(&format!("{versions}/list"), "v1.0.0\n");
-    scratch.write(&format!("{versions}/v1.0.0.info"), json!({ "Version": "v1.0.0" }).to_string());
-    scratch.write(&format!("{versions}/v1.0.0.mod"), manifest);
-    scratch.sh(&format!("zip -qrD {versions}/v1.0.0.zip {source}"));
+    let module = format!("example.com/{name}");
+    project.scratch.write(&format!("{module}@v1.0.0/one.go"), format!("package {name}\n\nconst One = 1\n"));
+    publish_go_module(&project.scratch, &module, "v1.0.0");
 }
 
 fn project() -> Project {
     // With -v, `go build` names each package that it compiles.
     let mut project = Project::new("go build -v ./... && go test ./...", "");
-    copy(&project.scratch, &provided("GO_ROOT"), "home/sdk/go1");
-    project.scratch = prepend_to_path(project.scratch, "home/sdk/go1/bin")
+    project.scratch = with_go(project.scratch)
         .file("home/.netrc", format!("machine example.com login me password {CREDENTIAL}\n"))
         .file("work/shop.go", LIBRARY)
         .file("work/shop_test.go", test_of("shop", "Answer == 42"))
@@ -51,7 +43,8 @@ fn project() -> Project {
 fn go_works_from_the_hosts_caches_and_the_agents_flags_do_not_reach_the_check() {
     let project = project();
 
-    let Attempt { agent, check, .. } = project.assert_fixed_by("sed -i s/41/42/ shop.go");
+    let Attempt { agent, check, .. } =
+        project.assert_fixed_by("test $(go env GOTELEMETRY) = off && sed -i s/41/42/ shop.go");
     for output in [agent, check] {
         let compiled: Vec<_> = output
             .lines()

@@ -1,9 +1,9 @@
 //! A Java project with JUnit, built with Maven and with Gradle's wrapper, all from SDKMAN!.
 
 use shotclock_testkit::eventually;
+use xtask::installers::{provided, with_sdkman};
 
 use super::{Attempt, CREDENTIAL, Project};
-use crate::installers::{provided, with_sdkman};
 
 const FIX: &str = "sed -i s/41/42/ src/main/java/Shop.java";
 const USE_SECOND: &str = "sed -i 's/41/41 + second.Second.ONE/' src/main/java/Shop.java";

@@ -6,7 +6,6 @@ mod java;
 pub mod npm;
 mod pnpm;
 mod poetry;
-mod registry;
 pub mod uv;
 mod yarn;
 
@@ -16,8 +15,8 @@ use std::time::Duration;
 use serde_json::json;
 use shotclock_testkit::model::{Model, Step};
 use shotclock_testkit::{Ran, Scratch};
+use xtask::registry::{self, Registry};
 
-use self::registry::Registry;
 use crate::{KEY, scratch};
 
 /// What each project has in the files where its tool keeps credentials.

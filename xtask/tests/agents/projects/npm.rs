@@ -1,9 +1,9 @@
 //! An npm project with its `node_modules` installed.
 
 use serde_json::json;
+use xtask::installers::with_nvm;
 
 use super::{Attempt, CREDENTIAL, Project};
-use crate::installers::with_nvm;
 
 pub const FIX: &str = "sed -i 's/41/42/' index.js";
 pub const USE_SECOND: &str = r#"sed -i 's/41/41 + require("second")/' index.js"#;

@@ -1,10 +1,10 @@
 //! A pnpm project, whose `node_modules` is linked from the store in the user's home.
 
 use shotclock_testkit::Scratch;
+use xtask::installers::{with_global_package, with_pnpm};
 
 use super::npm::{FIX, USE_SECOND, hosts_build, javascript_project};
 use super::{Attempt, Project};
-use crate::installers::{copy, prepend_to_path, provided, with_global_package, with_nvm};
 
 fn project(install: impl Fn(Scratch) -> Scratch) -> Project {
     let mut project = javascript_project("pnpm test", "work/node_modules");
@@ -34,9 +34,5 @@ fn pnpm_10_under_nvm_works_from_the_hosts_store() {
 
 #[test]
 fn pnpm_12_on_its_own_works_from_the_hosts_store() {
-    assert_works(&project(|scratch| {
-        copy(&scratch, &provided("PNPM"), "home/.local/share/pnpm/bin/pnpm");
-        let home = scratch.path("home/.local/share/pnpm");
-        prepend_to_path(with_nvm(scratch), "home/.local/share/pnpm/bin").env("PNPM_HOME", home)
-    }));
+    assert_works(&project(with_pnpm));
 }

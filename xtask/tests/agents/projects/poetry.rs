@@ -1,8 +1,9 @@
 //! A Poetry project, whose virtualenv is in the user's home, over a Python of pyenv's.
 
+use xtask::installers::{copy_python, prepend_to_path, provided};
+
 use super::uv::{FIX, USE_SIX, python_project};
 use super::{CREDENTIAL, Project};
-use crate::installers::{copy_python, prepend_to_path, provided};
 
 const MANIFEST: &str = r#"[project]
 name = "shop"

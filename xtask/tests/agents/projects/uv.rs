@@ -1,11 +1,10 @@
 //! A uv project that is installed in its `.venv` as an editable package, and tested with pytest.
 
-use std::fs;
-
 use serde_json::json;
+use xtask::installers::{provided, with_uv};
+use xtask::registry::publish_wheels;
 
 use super::{Attempt, CREDENTIAL, Project};
-use crate::installers::{copy, copy_python, on_path, prepend_to_path, provided};
 
 pub const FIX: &str = "sed -i 's/41/42/' src/shop/prices/__init__.py";
 pub const USE_SIX: &str = "printf 'import six\\nANSWER = 41 + six.PY3\\n' > src/shop/prices/__init__.py";
@@ -25,16 +24,6 @@ build-backend = "hatchling.build"
 environments = ["sys_platform == 'linux'"]
 "#;
 
-fn publish_wheels(project: &Project) {
-    for wheel in fs::read_dir(provided("WHEELS")).unwrap().flatten() {
-        let file = wheel.file_name().into_string().unwrap();
-        let Some((name, _)) = file.split_once('-') else { continue };
-        let folder = format!("registry/{}", name.replace('_', "-"));
-        project.scratch.write(&format!("{folder}/{file}"), fs::read(wheel.path()).unwrap());
-        project.scratch.write(&format!("{folder}/index.html"), format!("<a href='{file}'>{file}</a>"));
-    }
-}
-
 /// The sources and the registry, with no manifest and nothing installed.
 pub fn python_project(check: &'static str, installed: &'static str) -> Project {
     let mut project = Project::new(check, installed);
@@ -44,7 +33,7 @@ pub fn python_project(check: &'static str, installed: &'static str) -> Project {
         .file("work/src/shop/__init__.py", "from shop.prices import ANSWER\n")
         .file("work/src/shop/prices/__init__.py", "ANSWER = 41\n")
         .file("work/tests/test_shop.py", "import shop\ndef test_answer():\n    assert shop.ANSWER == 42\n");
-    publish_wheels(&project);
+    publish_wheels(&project.scratch, &provided("WHEELS"));
     project
 }
 
@@ -71,11 +60,7 @@ pub fn project(check: &'static str) -> Project {
 #[test]
 fn uv_works_with_a_python_that_it_manages() {
     let mut project = project_before_sync("uv run pytest -q");
-    let name = "import platform as p; print(f'cpython-{p.python_version()}-linux-{p.machine()}-gnu', end='')";
-    let name = project.scratch.sh(&format!("{} -c \"{name}\"", provided("PYTHON_WITH_PYTEST").display()));
-    copy_python(&project.scratch, &format!("home/.local/share/uv/python/{name}"));
-    copy(&project.scratch, &on_path("uv"), "home/.local/bin/uv");
-    project.scratch = prepend_to_path(project.scratch, "home/.local/bin");
+    project.scratch = with_uv(project.scratch);
     project.install("uv sync --managed-python");
 
     project.assert_fixed_by(&format!("rm -rf .venv && uv sync --managed-python && {FIX}"));

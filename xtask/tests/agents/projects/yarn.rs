@@ -1,9 +1,10 @@
 //! Projects of Yarn 1, and of Yarn 4, whose packages stay in the cache in the user's home.
 
+use xtask::installers::with_global_package;
+use xtask::registry::NAME;
+
 use super::npm::{FIX, USE_SECOND, javascript_project};
-use super::registry::NAME;
 use super::{CREDENTIAL, Project};
-use crate::installers::with_global_package;
 
 fn assert_adds_dependency(project: &Project) {
     let add = format!("yarn add second && {USE_SECOND}");

@@ -35,6 +35,17 @@ pub(super) fn name_pnpm_store(contents: &mut Contents) {
     add_default(contents, ".config/pnpm/config.yaml", "storeDir", &format!(": {store}"));
 }
 
+/// Cargo notes what it uses in a database, and syncs the disk a dozen times to make a new one.
+pub(super) fn keep_cargos_database_in_memory(contents: &mut Contents) {
+    let in_memory = Content::Link("/dev/shm/cargo-global-cache".into());
+    contents.home_files.push((".cargo/.global-cache".into(), in_memory));
+}
+
+/// In a new home, `go` starts a second process to sum up counters that nobody will read.
+pub(super) fn turn_off_gos_telemetry(contents: &mut Contents) {
+    contents.home_files.push((".config/go/telemetry/mode".into(), Content::Text("off".into())));
+}
+
 /// Adds the line of `key` and `rest` to the home's file `name`, unless that has the key.
 fn add_default(contents: &mut Contents, name: &str, key: &str, rest: &str) {
     match contents.home_files.iter_mut().find(|(path, _)| path == Path::new(name)) {

@@ -12,7 +12,9 @@ use shotclock_store::text_file;
 use shotclock_workspace::{Env, credentials};
 
 use super::contents::{Contents, holds_the_home, real_home};
-use super::home_settings::{add_home_settings, name_pnpm_store};
+use super::home_settings::{
+    add_home_settings, keep_cargos_database_in_memory, name_pnpm_store, turn_off_gos_telemetry,
+};
 use super::known_tools::{
     CERTIFICATES, HOME_SETTINGS, LAYERED_STORES, MARKS, SETTINGS, STORES, Store, is_every_programs,
     moved_base_of, place_of,
@@ -45,6 +47,12 @@ pub(super) fn add_toolchains(contents: &mut Contents, environment: &Environment,
     add_home_settings(contents);
     if contents.kind.has_own_mounts() && find("pnpm").is_some() {
         name_pnpm_store(contents);
+    }
+    if contents.kind.has_own_mounts() && find("cargo").is_some() {
+        keep_cargos_database_in_memory(contents);
+    }
+    if find("go").is_some() {
+        turn_off_gos_telemetry(contents);
     }
     for folder in path.iter().chain(&[workspace.join(".venv/bin"), workspace.join("venv/bin")]) {
         contents.add_programs_in(folder);

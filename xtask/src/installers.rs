@@ -1,10 +1,10 @@
-//! Puts the suite's tools into a scratch home, where their usual installers put them.
+//! Puts real tools into a scratch home, where their usual installers put them.
 
 use std::path::{Path, PathBuf};
 
 use shotclock_testkit::Scratch;
 
-/// A path that `cargo xtask` has handed to these tests.
+/// A path that `cargo xtask` has handed to a suite or to the benchmark.
 pub fn provided(variable: &str) -> PathBuf {
     std::env::var_os(variable).unwrap_or_else(|| panic!("`cargo xtask` has not set {variable}")).into()
 }
@@ -74,4 +74,26 @@ pub fn with_sdkman(scratch: Scratch, candidate: &str, from: &Path) -> Scratch {
     let home = scratch.path(&format!("{folder}/current"));
     prepend_to_path(scratch, &format!("{folder}/current/bin"))
         .env(&format!("{}_HOME", candidate.to_uppercase()), home)
+}
+
+/// As `go install golang.org/dl/…` does.
+pub fn with_go(scratch: Scratch) -> Scratch {
+    copy(&scratch, &provided("GO_ROOT"), "home/sdk/go1");
+    prepend_to_path(scratch, "home/sdk/go1/bin")
+}
+
+/// pnpm from its own installer, beside a Node of nvm's.
+pub fn with_pnpm(scratch: Scratch) -> Scratch {
+    copy(&scratch, &provided("PNPM"), "home/.local/share/pnpm/bin/pnpm");
+    let home = scratch.path("home/.local/share/pnpm");
+    prepend_to_path(with_nvm(scratch), "home/.local/share/pnpm/bin").env("PNPM_HOME", home)
+}
+
+/// uv from its own installer, with a Python that it manages.
+pub fn with_uv(scratch: Scratch) -> Scratch {
+    let name = "import platform as p; print(f'cpython-{p.python_version()}-linux-{p.machine()}-gnu', end='')";
+    let name = scratch.sh(&format!("{} -c \"{name}\"", provided("PYTHON_WITH_PYTEST").display()));
+    copy_python(&scratch, &format!("home/.local/share/uv/python/{name}"));
+    copy(&scratch, &provided("UV"), "home/.local/bin/uv");
+    prepend_to_path(scratch, "home/.local/bin")
 }

@@ -2,8 +2,10 @@
 
 use std::fs;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use serde_json::json;
+use shotclock_testkit::Scratch;
 use shotclock_testkit::server::{Server, head_of};
 
 /// A name that only the registry itself can resolve, when it is used as a proxy.
@@ -57,4 +59,26 @@ impl Registry {
     pub fn url(&self) -> String {
         format!("http://127.0.0.1:{}", self.port())
     }
+}
+
+/// Puts each wheel in the folder `wheels` into the scratch folder's `registry`.
+pub fn publish_wheels(scratch: &Scratch, wheels: &Path) {
+    for wheel in fs::read_dir(wheels).unwrap().flatten() {
+        let file = wheel.file_name().into_string().unwrap();
+        let Some((name, _)) = file.split_once('-') else { continue };
+        let folder = format!("registry/{}", name.replace('_', "-"));
+        scratch.write(&format!("{folder}/{file}"), fs::read(wheel.path()).unwrap());
+        scratch.write(&format!("{folder}/index.html"), format!("<a href='{file}'>{file}</a>"));
+    }
+}
+
+/// Puts the sources in the scratch folder's `MODULE@VERSION` into its `registry`, as a module that requires no other.
+pub fn publish_go_module(scratch: &Scratch, module: &str, version: &str) {
+    let manifest = format!("module {module}\n\ngo 1.24\n");
+    let versions = format!("registry/{module}/@v");
+    scratch.write(&format!("{module}@{version}/go.mod"), &manifest);
+    scratch.write(&format!("{versions}/list"), format!("{version}\n"));
+    scratch.write(&format!("{versions}/{version}.info"), json!({ "Version": version }).to_string());
+    scratch.write(&format!("{versions}/{version}.mod"), manifest);
+    scratch.sh(&format!("zip -qrD0 {versions}/{version}.zip {module}@{version}"));
 }
