@@ -2,6 +2,11 @@
 apiVersion: v1
 kind: PodTemplate
 template:
+  metadata:
+    # A run whose pod is moved to free a node is lost.
+    annotations:
+      karpenter.sh/do-not-disrupt: "true"
+      cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
   spec:
     securityContext:
       runAsNonRoot: true

@@ -83,6 +83,11 @@ pub(crate) fn reason_of(status: u16, retried: Retried) -> Reason {
     }
 }
 
+/// Whether `status` puts the fault in the request's body, which holds the session's history.
+pub(crate) fn rejects_the_request(status: u16) -> bool {
+    matches!(status, 400 | 413 | 422)
+}
+
 /// A failure whose message may be the agent's, and so is made one line of bounded length.
 pub(crate) fn failure(reason: Reason, message: &str) -> Failure {
     Failure::new(reason, short_message(message))

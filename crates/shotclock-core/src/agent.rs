@@ -34,6 +34,8 @@ pub enum AgentEvent {
     Progress {
         parent: Option<String>,
     },
+    /// Part of an answer has passed the gateway, whoever in the sandbox has asked for it.
+    AnswerContent,
     ToolStarted(Call),
     ToolEnded(CallResult),
     /// The agent waits for an answer before it makes a call.
@@ -150,11 +152,14 @@ pub struct Failure {
     /// When a usage limit says that it resets.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resets: Option<Timestamp>,
+    /// The API has rejected the request itself, so it would reject the session's history again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_rejected: bool,
 }
 
 impl Failure {
     pub fn new(reason: Reason, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into(), resets: None }
+        Self { reason, message: message.into(), resets: None, is_rejected: false }
     }
 
     pub fn is_refusal(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use hyper::header::{HeaderMap, HeaderValue};
+use hyper::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 
 /// The only headers that get the key. A server might repeat any other in its answer.
 const KEY_HEADERS: [&str; 4] = ["x-api-key", "authorization", "api-key", "x-goog-api-key"];
@@ -13,6 +13,8 @@ const BEARER: &str = "Bearer ";
 pub struct KeySwap {
     pub placeholder: String,
     pub key: String,
+    /// The key is a token for `Authorization`, in whichever header the agent puts it.
+    pub is_bearer: bool,
 }
 
 impl fmt::Debug for KeySwap {
@@ -46,6 +48,14 @@ impl KeySwap {
                 is_authorized = true;
             }
         }
-        if is_authorized { Ok(()) } else { Err(NotForModel) }
+        if !is_authorized {
+            return Err(NotForModel);
+        }
+        if self.is_bearer {
+            headers.remove("x-api-key");
+            let value = HeaderValue::try_from(format!("{BEARER}{}", self.key)).map_err(|_| NotForModel)?;
+            headers.insert(AUTHORIZATION, value);
+        }
+        Ok(())
     }
 }

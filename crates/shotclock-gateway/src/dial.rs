@@ -5,6 +5,7 @@ use std::future::ready;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use hyper::client::conn::http1::handshake;
 use hyper::header::{HOST, PROXY_AUTHORIZATION};
@@ -31,6 +32,9 @@ static TLS: LazyLock<TlsConnector> = LazyLock::new(|| {
         .with_no_client_auth();
     TlsConnector::from(Arc::new(config))
 });
+
+/// A model may think for minutes without a byte, and a NAT or a load balancer drops a connection that is so quiet.
+const KEEPALIVE: Duration = Duration::from_secs(30);
 
 /// A connection, whatever it is made of.
 pub(crate) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
@@ -180,6 +184,8 @@ async fn connect_tcp(addresses: Vec<SocketAddr>) -> Result<Box<dyn Stream>, Upst
     let resolver = tower::service_fn(move |_name| ready(io::Result::Ok(addresses.clone().into_iter())));
     let mut connector = HttpConnector::new_with_resolver(resolver);
     connector.set_nodelay(true);
+    connector.set_keepalive(Some(KEEPALIVE));
+    connector.set_keepalive_interval(Some(KEEPALIVE));
     match connector.oneshot(Uri::from_static("http://resolved")).await {
         Ok(stream) => Ok(Box::new(stream.into_inner())),
         Err(error) => Err(UpstreamError::Connect(error.into())),

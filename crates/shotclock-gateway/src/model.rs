@@ -20,6 +20,9 @@ pub struct Model {
 
 /// Hears the model's answers before the agent does. It must not block.
 pub trait ResponseObserver: fmt::Debug + Send + Sync {
+    /// Whether the run may still spend. If not, no request is passed on.
+    fn allows_requests(&self) -> bool;
+
     /// Returns where to copy the body of an answer that has this status.
     fn on_answer(&self, status: u16, retry_after: Option<Duration>) -> Box<dyn Write + Send>;
 }

@@ -56,6 +56,8 @@ pub(crate) struct Context {
 enum Forbidden {
     #[error("this is not a request of the run's agent to its model")]
     NotForModel,
+    #[error("the run has reached one of its caps, so the model gets no more requests")]
+    OverCap,
     #[error("that is not a host")]
     InvalidHost,
     #[error("the sandbox does not allow {target}; the job would need --allow-host {lacking}")]
@@ -167,6 +169,10 @@ impl Relay<'_> {
             self.admission.take_slot(Purpose::Model).await;
         } else if self.context.routes.allows(&target) {
             self.admission.take_slot(Purpose::Other).await;
+        }
+        // After the wait for a slot, in which the cap may have been reached.
+        if self.listener_for(route, request.method()).is_some_and(|listener| !listener.allows_requests()) {
+            return Err(Forbidden::OverCap.into());
         }
 
         if request.method() == Method::CONNECT {

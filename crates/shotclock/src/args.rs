@@ -248,6 +248,12 @@ pub struct RunArgs {
     /// claude, codex, pi, opencode, gemini, claude-acp, acp, command or script
     #[arg(long, value_name = "KIND")]
     pub agent: Option<String>,
+    /// The agent's model
+    #[arg(long, value_name = "NAME")]
+    pub model: Option<String>,
+    /// How hard the model thinks: low, medium, high, or another level that the agent takes
+    #[arg(long, value_name = "LEVEL")]
+    pub effort: Option<String>,
     /// What the agent is to do
     #[arg(long, short, value_name = "TEXT", allow_hyphen_values = true)]
     pub prompt: Option<String>,

@@ -143,6 +143,18 @@ impl Acp {
             return;
         }
 
+        let mut servers = self.session_params["mcpServers"].as_array().into_iter().flatten();
+        if !handshake.agent_capabilities.mcp_capabilities.http
+            && let Some(server) = servers.find(|server| server["type"] == "http")
+        {
+            let message = format!(
+                "the agent takes no MCP server by its URL; give {} a `command` in agent.mcp",
+                server["name"]
+            );
+            emit(AgentEvent::Refused(failure(Reason::Protocol, &message)).into());
+            return;
+        }
+
         let mut params = self.session_params.clone();
         let Some(session) = self.session.as_deref() else {
             self.request(Phase::Opening, "session/new", params, input);

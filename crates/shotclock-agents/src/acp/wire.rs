@@ -144,6 +144,14 @@ struct ConfigOption {
 pub(super) struct Capabilities {
     pub load_session: bool,
     pub session_capabilities: SessionCapabilities,
+    pub mcp_capabilities: McpCapabilities,
+}
+
+/// The ways to reach an MCP server that the agent has, beside starting it.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct McpCapabilities {
+    pub http: bool,
 }
 
 /// The optional methods on a session that the agent has.

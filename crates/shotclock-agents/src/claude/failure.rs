@@ -6,7 +6,7 @@ use shotclock_core::outcome::Reason;
 
 use super::wire::TurnResult;
 use crate::text::clipped;
-use crate::translate::{Retried, failure, reason_of};
+use crate::translate::{Retried, failure, reason_of, rejects_the_request};
 
 /// Claude Code's names for the errors that signing in again could mend.
 const AUTH_ERRORS: [&str; 5] = [
@@ -58,6 +58,8 @@ pub(super) fn of_result(result: &TurnResult<'_>, context: &ErrorContext) -> Opti
         return None;
     }
     let mut failure = failure(reason_of_result(result, context), &message_of_result(result));
+    failure.is_rejected =
+        failure.reason == Reason::Failed && result.api_error_status.is_some_and(rejects_the_request);
     if let Some(UsageLimit { resets: Some(resets) }) = context.usage_limit {
         failure.message += &format!(" (the limit resets at {resets})");
         failure.resets = Some(resets);

@@ -8,7 +8,7 @@ mod stream;
 mod wire;
 
 use serde_json::{Map, Value, json};
-use shotclock_core::job::ProjectConfig;
+use shotclock_core::job::{Mode, ProjectConfig};
 
 use self::protocol::Claude;
 use crate::launch::{Credential, Launch, Setup};
@@ -126,9 +126,18 @@ pub(crate) fn configure(launch: &mut Launch, setup: &Setup<'_>) {
     launch.env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", 1);
     // A bad request would otherwise silently be tried on older models.
     launch.env("CLAUDE_CODE_NO_MODEL_FALLBACK", 1);
+    // Behind a base URL the API would otherwise hold a call's arguments back, and a long call would look idle.
+    launch.env("CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING", 1);
     // What a login's account has connected or installed. No other settings file can turn these back on.
-    let settings = json!({ "disableClaudeAiConnectors": true, "syncClaudeAiSkills": false, "syncClaudeAiPlugins": false });
+    let mut settings = json!({ "disableClaudeAiConnectors": true, "syncClaudeAiSkills": false, "syncClaudeAiPlugins": false });
+    if setup.job.sandbox.mode == Mode::Full {
+        // WebFetch would first ask Anthropic about each host, by a way that the sandbox lacks.
+        settings["skipWebFetchPreflight"] = true.into();
+    }
     launch.write(setup, ".claude/settings.json", settings);
+    if let Some(effort) = &setup.job.agent.effort {
+        launch.env("CLAUDE_CODE_EFFORT_LEVEL", effort);
+    }
     if let Some(url) = setup.base_url() {
         launch.env("ANTHROPIC_BASE_URL", url);
     }

@@ -76,6 +76,9 @@ fn config(setup: &Setup<'_>) -> String {
     if let Some(model) = setup.job.agent.model.as_deref() {
         config["model"] = model.into();
     }
+    if let Some(effort) = setup.job.agent.effort.as_deref() {
+        config["model_reasoning_effort"] = effort.into();
+    }
     if let Some(instructions) = setup.instructions {
         config["developer_instructions"] = instructions.into();
     }

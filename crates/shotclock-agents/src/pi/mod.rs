@@ -36,6 +36,9 @@ pub(crate) fn launch(setup: &Setup<'_>) -> Launch {
     launch.hook_shells(setup);
     add_resources(&mut launch, setup);
     choose_model(&mut launch, setup);
+    if let Some(effort) = &setup.job.agent.effort {
+        launch.option("--thinking", effort);
+    }
     if let Some(session) = setup.resume {
         launch.option("--session-id", session);
     }

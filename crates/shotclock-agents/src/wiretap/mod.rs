@@ -1,12 +1,21 @@
 //! What the model's own answers show as they pass the gateway.
 //!
-//! Some agents give tokens late or in part, and retry a failed request silently. The answers themselves have
-//! the tokens and the status, in the formats of Anthropic, OpenAI and Google.
+//! Some agents give tokens late or in part, retry a failed request silently, or name a failure in a way of their
+//! own, and none knows what its tools ask of the model. The answers themselves have all that, in the formats of
+//! Anthropic, OpenAI and Google.
+//!
+//! An [`AnswerReader`] turns one answer into [`ApiEvent`]s, with `wire` for the formats and `failure` for what an
+//! error means. The [`Reconciler`] joins those to the agent's own events, and its `meter` keeps the count.
 
+mod answer;
 mod event;
+mod failure;
+mod meter;
 mod reconciler;
-mod usage;
+#[cfg(test)]
+mod tests;
+mod wire;
 
-pub use self::event::{ApiError, ApiEvent};
+pub use self::answer::AnswerReader;
+pub use self::event::ApiEvent;
 pub use self::reconciler::Reconciler;
-pub use self::usage::UsageReader;

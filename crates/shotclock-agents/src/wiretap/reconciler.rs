@@ -1,112 +1,143 @@
 //! Merging what the gateway sees with what the agent reports.
 
-use shotclock_core::agent::{AgentEvent, Failure};
-use shotclock_core::job::{Ability, Kind, Login};
+use shotclock_core::agent::{AgentEvent, Failure, Turn};
+use shotclock_core::job::{Ability, Agent, Login};
 use shotclock_core::outcome::Reason;
-use shotclock_core::usage::Usage;
 
-use super::event::{ApiError, ApiEvent};
-use crate::translate::{Retried, reason_of, retrying};
+use super::event::ApiEvent;
+use super::failure::{ApiError, Cause};
+use super::meter::Meter;
+use crate::translate::retrying;
+
+type Emit<'a> = &'a mut dyn FnMut(AgentEvent);
 
 /// Joins the gateway's view of the model's API to the events of one process of the agent.
 #[derive(Debug, Default)]
 pub struct Reconciler {
-    /// The agent reports its own tokens and retries in time, so only what an error means is added.
+    /// The agent tells of its own retries in time.
     agent_reports_promptly: bool,
     /// A login's token can expire, and the agent renews it after the first refusal.
     renews_login: bool,
-    /// Tokens have been counted from the API's answers, so the agent's own count is dropped.
-    has_counted_tokens: bool,
-    /// Set while the last answer was an error.
+    meter: Meter,
+    has_warned_of_estimate: bool,
+    /// Set while the last answer has failed.
     errors: Option<ErrorStreak>,
 }
 
-/// Errors that came in a row.
-#[derive(Clone, Copy, Debug)]
+/// Failed answers that came in a row.
+#[derive(Clone, Debug)]
 struct ErrorStreak {
     last: ApiError,
     count: u32,
 }
 
 impl Reconciler {
-    pub fn for_agent(kind: Kind, login: Option<Login>) -> Self {
+    pub fn for_agent(agent: &Agent, login: Option<Login>) -> Self {
+        let reports_cost = agent.kind.can(Ability::Cost);
         Self {
-            agent_reports_promptly: kind.can(Ability::Cost),
+            agent_reports_promptly: reports_cost,
             renews_login: login == Some(Login::Host),
+            meter: Meter::new(reports_cost && agent.prices.is_none()),
             ..Self::default()
         }
     }
 
-    /// The event, if any, that the agent should have reported for `event`.
-    pub fn on_api_event(&mut self, event: ApiEvent) -> Option<AgentEvent> {
-        let event = match event {
+    /// Emits what the agent should have reported for `event`.
+    pub fn on_api_event(&mut self, event: ApiEvent, emit: Emit<'_>) {
+        match event {
+            ApiEvent::Accepted => self.on_accepted(emit),
+            ApiEvent::Completed => self.errors = None,
+            ApiEvent::Content => emit(AgentEvent::AnswerContent),
+            ApiEvent::Failed(error) => self.on_error(error, emit),
             ApiEvent::Tokens(tokens) => {
-                self.has_counted_tokens = !self.agent_reports_promptly;
-                AgentEvent::Usage(tokens)
+                self.meter.on_tokens(tokens);
+                self.emit_usage(emit);
             }
-            ApiEvent::Success => {
-                self.errors.take()?;
-                AgentEvent::ProviderAnswered
+            ApiEvent::Closed(tokens) => {
+                self.meter.on_answer_closed(tokens);
+                self.emit_usage(emit);
             }
-            ApiEvent::Error(error) => self.on_error(error)?,
-        };
-        if self.agent_reports_promptly { None } else { Some(event) }
-    }
-
-    fn on_error(&mut self, error: ApiError) -> Option<AgentEvent> {
-        let count = match self.errors {
-            Some(streak) => streak.count + 1,
-            None => 1,
-        };
-        self.errors = Some(ErrorStreak { last: error, count });
-
-        let status = error.status;
-        let is_final_bill = error.is_billing && error.resets.is_none();
-        let reason = if is_final_bill { Reason::Quota } else { reason_of(status, Retried::Yes) };
-        // After a 403 an agent may try another model.
-        let may_recover = reason == Reason::Auth && count == 1 && (self.renews_login || status == 403);
-        if reason == Reason::Failed || may_recover {
-            return None;
         }
-        Some(retrying(Failure::new(reason, format!("the model API answered {status}"))))
     }
 
-    /// The agent's `event`, corrected by what the API has shown. `None` if nothing is left of it.
-    pub fn on_agent_event(&mut self, mut event: AgentEvent) -> Option<AgentEvent> {
-        match &mut event {
-            // The tokens have been counted already, but only the agent knows their cost.
-            AgentEvent::Usage(usage) if self.has_counted_tokens => {
-                *usage = Usage { cost_usd: Some(usage.cost_usd?), ..Usage::default() };
+    fn emit_usage(&mut self, emit: Emit<'_>) {
+        if let Some(usage) = self.meter.take_growth() {
+            emit(AgentEvent::Usage(usage));
+        }
+    }
+
+    fn on_accepted(&mut self, emit: Emit<'_>) {
+        // The request may be a chore, so only a whole turn makes up for one that the model did not finish.
+        let ended =
+            self.errors.take_if(|errors| !matches!(errors.last.cause, Cause::CutOff | Cause::Refused));
+        // A stream that has broken off began well too, so only its content shows that this one is any better.
+        if ended.is_some_and(|errors| !errors.last.is_within_a_stream()) && !self.agent_reports_promptly {
+            emit(AgentEvent::ProviderAnswered);
+        }
+    }
+
+    fn on_error(&mut self, error: ApiError, emit: Emit<'_>) {
+        let count = self.errors.as_ref().map_or(1, |streak| streak.count + 1);
+        let is_news = match error.cause {
+            Cause::Billing => true,
+            _ if self.agent_reports_promptly => false,
+            // After a 403 an agent may try another model.
+            Cause::SignIn => count > 1 || !(self.renews_login || error.status == 403),
+            Cause::UsageLimit | Cause::Provider => true,
+            // The agent may yet compact its history, or go on from where the model stopped.
+            Cause::ContextOverflow | Cause::Rejected | Cause::CutOff | Cause::Refused | Cause::Unknown => {
+                false
+            }
+        };
+        if is_news {
+            emit(retrying(error.failure()));
+        }
+        self.errors = Some(ErrorStreak { last: error, count });
+    }
+
+    /// Emits the agent's `event`, as corrected by what the API has shown.
+    pub fn on_agent_event(&mut self, event: AgentEvent, emit: Emit<'_>) {
+        match event {
+            AgentEvent::Usage(usage) => {
+                self.meter.on_agents_usage(usage);
+                self.emit_usage(emit);
             }
             // Some agents report their retries as thoughts.
-            AgentEvent::Progress { .. } if self.is_retrying_silently() => return None,
-            AgentEvent::TurnEnded(turn) => {
-                if let Some(errors) = self.errors.take()
-                    && let Some(failure) = &mut turn.failure
-                {
-                    errors.explain(failure);
-                }
-            }
-            _ => {}
+            AgentEvent::Progress { .. } if self.is_retrying_silently() => {}
+            AgentEvent::TurnEnded(turn) => self.on_turn_end(turn, emit),
+            event => emit(event),
         }
-        Some(event)
     }
 
     fn is_retrying_silently(&self) -> bool {
-        !self.agent_reports_promptly && self.errors.is_some_and(|errors| errors.last.status >= 429)
+        !self.agent_reports_promptly && self.errors.as_ref().is_some_and(|errors| errors.last.status >= 429)
+    }
+
+    fn on_turn_end(&mut self, mut turn: Turn, emit: Emit<'_>) {
+        self.meter.settle();
+        self.emit_usage(emit);
+        if self.meter.estimate().is_some() && !std::mem::replace(&mut self.has_warned_of_estimate, true) {
+            emit(AgentEvent::Warning(
+                "the model was sent requests that the agent did not report, as a tool's are; their cost is estimated \
+                 at the agent's own rates"
+                    .into(),
+            ));
+        }
+        if let Some(errors) = self.errors.take() {
+            turn.failure = failure_after(&errors.last, turn.failure);
+        }
+        emit(AgentEvent::TurnEnded(turn));
     }
 }
 
-impl ErrorStreak {
-    /// Gives the failure of the turn that these errors ended a more exact reason.
-    fn explain(self, failure: &mut Failure) {
-        let ApiError { status, is_billing, resets } = self.last;
-        if is_billing || (status == 429 && resets.is_some()) {
-            failure.reason = Reason::Quota;
-            failure.resets = failure.resets.or(resets);
-        } else if failure.reason == Reason::Failed {
-            let retried = if self.count > 1 { Retried::Yes } else { Retried::No };
-            failure.reason = reason_of(status, retried);
-        }
-    }
+/// How a turn has failed whose last answer was `error`, and of which the agent itself has `said` that.
+fn failure_after(error: &ApiError, said: Option<Failure>) -> Option<Failure> {
+    let Some(said) = said else {
+        // Some agents take a stream for an answer however it ends. Any other error that a turn survives was a chore's.
+        return error.is_within_a_stream().then(|| error.failure());
+    };
+    // Only the agent knows a subscription's limit, and faults of its own protocol.
+    let agent_knows_better =
+        said.resets.is_some() || matches!(said.reason, Reason::Protocol | Reason::Transport);
+    Some(if agent_knows_better || error.cause == Cause::Unknown { said } else { error.failure() })
 }

@@ -8,7 +8,7 @@ use toml::{Table, Value};
 
 use super::error::{JobError, KeyError, Location};
 use super::keys::{Setting, table};
-use super::kind::Kind;
+use super::kind::{Ability, Kind};
 use super::sections::job::Job;
 
 /// The start of each variable that gives a limit its default on this machine.
@@ -107,14 +107,23 @@ impl Draft {
     }
 
     pub fn set(&mut self, setting: Override) {
-        if let Some(replaced) = setting.replaces()
-            && self.source_of(replaced).is_none()
-        {
-            table::remove(&mut self.table, replaced);
+        let stale_model = self.changes_the_vendor(&setting).then_some("agent.model");
+        for replaced in [setting.replaces(), stale_model].into_iter().flatten() {
+            if self.source_of(replaced).is_none() {
+                table::remove(&mut self.table, replaced);
+            }
         }
         let Override { source, key, value } = setting;
         table::insert(&mut self.table, Job::SHAPE, &key, value);
         self.overridden.push(Overridden { key, source });
+    }
+
+    /// Whether `setting` chooses an agent to which the name of the file's model would mean nothing.
+    fn changes_the_vendor(&self, setting: &Override) -> bool {
+        match (setting.key.as_str(), self.kind(), Kind::from_value(&setting.value)) {
+            ("agent.kind", Some(old), Some(new)) => old.can(Ability::Model) && !old.shares_models_with(new),
+            _ => false,
+        }
     }
 
     /// Adds the values of a repeatable flag to the list under `key`.

@@ -43,6 +43,8 @@ pub enum Ability {
     Cost,
     /// Can be given a model, an API and a login.
     Model,
+    /// Can be told how hard the model is to think.
+    Effort,
     /// Can be given instructions and skills.
     Instructions,
     /// Can be given MCP servers.
@@ -59,7 +61,7 @@ pub enum Ability {
 
 impl Ability {
     /// Every ability, and how it is described to users.
-    pub const ALL: [(Self, &str); 14] = [
+    pub const ALL: [(Self, &str); 15] = [
         (Self::Session, "live retry, resume"),
         (Self::MidTurn, "messages in mid-turn"),
         (Self::Tools, "tool calls"),
@@ -68,6 +70,7 @@ impl Ability {
         (Self::Tokens, "tokens in mid-turn"),
         (Self::Cost, "cost in mid-turn"),
         (Self::Model, "model, login"),
+        (Self::Effort, "effort"),
         (Self::Instructions, "instructions, skills"),
         (Self::Mcp, "mcp"),
         (Self::ProjectConfig, "project_config"),
@@ -88,15 +91,22 @@ impl Kind {
         #[rustfmt::skip]
         let abilities: &[Ability] = match self {
             Self::Claude => return true,
-            Self::Codex => &[Session, MidTurn, Tools, Tasks, Tokens, Model, Instructions, Mcp, ProjectConfig, SubmitsAll, Interrupts],
-            Self::Pi => &[Session, MidTurn, Tools, Tokens, Cost, Model, Instructions, Mcp, ProjectConfig, SubmitsAll, Interrupts],
+            Self::Codex => &[Session, MidTurn, Tools, Tasks, Tokens, Model, Effort, Instructions, Mcp, ProjectConfig, SubmitsAll, Interrupts],
+            Self::Pi => &[Session, MidTurn, Tools, Tokens, Cost, Model, Effort, Instructions, Mcp, ProjectConfig, SubmitsAll, Interrupts],
             Self::Opencode => &[Session, Tools, Tokens, Model, Instructions, Mcp, ProjectConfig, SubmitsAll, Interrupts],
-            Self::Gemini | Self::ClaudeAcp => &[Session, Tools, Tokens, Model, Instructions, Mcp, Interrupts],
+            Self::Gemini => &[Session, Tools, Tokens, Model, Instructions, Mcp, Interrupts],
+            Self::ClaudeAcp => &[Session, Tools, Tokens, Model, Effort, Instructions, Mcp, Interrupts],
             Self::Acp => &[Session, Tools, Mcp, Interrupts],
             Self::Command => &[],
             Self::Script => &[Session, MidTurn, Tools, Tasks, Tokens, Cost, SubmitsAll],
         };
         abilities.contains(&ability)
+    }
+
+    /// Whether a model's name for this kind means the same to `other`.
+    pub(super) fn shares_models_with(self, other: Self) -> bool {
+        let are_both = |kinds: [Self; 2]| kinds.contains(&self) && kinds.contains(&other);
+        self == other || are_both([Self::Claude, Self::ClaudeAcp]) || are_both([Self::Pi, Self::Opencode])
     }
 
     /// Every kind's name, as a list to show to users.

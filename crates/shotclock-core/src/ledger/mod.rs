@@ -81,10 +81,15 @@ impl Ledger {
         match event {
             Event::ToolStarted(_) => self.inbox.on_call_started(),
             Event::ToolEnded(_) => self.inbox.on_call_ended(),
-            Event::TurnEnded { .. } => self.inbox.on_turn_ended(),
             Event::Usage(usage) => self.usage = self.usage.plus(*usage),
             Event::Activity { activity } => self.timesheet.switch_to(time, Some(*activity)),
             Event::AgentStarted { .. } => self.has_started_an_agent = true,
+            Event::TurnEnded { failure, .. } => {
+                self.inbox.on_turn_ended();
+                if let Some(session) = self.sessions.last_mut() {
+                    session.is_rejected = failure.as_ref().is_some_and(|failure| failure.is_rejected);
+                }
+            }
             Event::Session { session_id, model } => {
                 self.model.clone_from(model);
                 if let Some(session) = self.sessions.last_mut() {
@@ -158,7 +163,11 @@ impl Ledger {
 
     /// The session that a new process can resume.
     pub fn session_id(&self) -> Option<&str> {
-        self.sessions.last()?.id.as_deref()
+        self.sessions.last().filter(|session| !session.is_rejected)?.id.as_deref()
+    }
+
+    pub fn is_session_rejected(&self) -> bool {
+        self.sessions.last().is_some_and(|session| session.is_rejected)
     }
 
     /// What the latest session has cost so far, in dollars.

@@ -11,6 +11,8 @@ const OPENING_BYTES: usize = 36;
 pub struct Session {
     /// Absent until the agent has named it.
     pub id: Option<String>,
+    /// The API has rejected its last request, so it cannot go on.
+    pub is_rejected: bool,
     /// Each iteration, and the first words of its first message.
     pub openings: Vec<(u32, String)>,
     /// What the run had cost before this session, in dollars.

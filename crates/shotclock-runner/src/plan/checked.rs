@@ -55,6 +55,7 @@ impl Plan {
             );
         }
         let reach = Reach::of(draft, &job, sign_in.as_ref())?;
+        warnings.extend(reach.warning_of_caps(&job));
         warnings.extend(secrets::check(draft, &job)?);
         let redactor = secrets::redactor(&job, sign_in.as_ref());
         Ok(Self {

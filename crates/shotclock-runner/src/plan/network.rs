@@ -10,6 +10,8 @@ use shotclock_sandbox::MAX_PORTS;
 /// Where the gateway is on the loopback of `full`: above the ports that Linux hands out by itself.
 pub(crate) const GATEWAY_PORT: u16 = 61001;
 
+/// Claude Code sends this as a bearer token, and other agents would send it as a key.
+const BEARER_VARIABLE: &str = "ANTHROPIC_AUTH_TOKEN";
 const SETUP_HOSTS: &str = "setup.allow_hosts";
 
 /// The routes that the gateway gives to each of a job's programs.
@@ -39,6 +41,16 @@ impl Reach {
             add_provider(&mut agent, draft, job, sign_in, &placeholder)?;
         }
         Ok(Self { agent, check, setup, placeholder })
+    }
+
+    /// A warning for a job whose caps the gateway cannot keep.
+    pub(super) fn warning_of_caps(&self, job: &Job) -> Option<String> {
+        let has_a_cap = job.limits.cost_usd.is_some() || job.limits.tokens.is_some();
+        (has_a_cap && !self.agent.model_hosts.is_empty()).then(|| {
+            "without a key the model can be reached past the gateway, so the caps on cost and tokens rest on what the \
+             agent reports"
+                .into()
+        })
     }
 
     /// For `setup.command` on the agent's change, which could make it send what it likes to any host that it reaches.
@@ -100,8 +112,9 @@ fn add_provider(
 ) -> Result<(), JobError> {
     let SignIn { provider, base_url, credential } = sign_in;
     let swap = match credential {
-        Credential::Key { value, .. } => {
-            Some(KeySwap { placeholder: placeholder.into(), key: value.clone() })
+        Credential::Key { variable, value } => {
+            let is_bearer = *variable == BEARER_VARIABLE;
+            Some(KeySwap { placeholder: placeholder.into(), key: value.clone(), is_bearer })
         }
         Credential::Host(_) => {
             routes.model_hosts.extend(provider.login_hosts.iter().filter_map(|host| host.parse().ok()));

@@ -30,6 +30,7 @@ pub(super) struct Agent<'a> {
     process: Process,
     adapter: Box<dyn Adapter>,
     model_answers: mpsc::UnboundedReceiver<ApiEvent>,
+    wiretap: Arc<Wiretap>,
     router: Router<'a>,
     program: String,
     is_resumed: bool,
@@ -65,11 +66,12 @@ impl<'a> Agent<'a> {
         let profile = profile(plan.job.agent.kind);
 
         let (sender, model_answers) = mpsc::unbounded_channel();
+        let wiretap = Arc::new(Wiretap::new(sender));
         let mut listener: Option<Arc<dyn ResponseObserver>> = None;
         let mut reconciler = None;
         if profile.vendor.is_some() {
-            listener = Some(Arc::new(Wiretap(sender)));
-            reconciler = Some(Reconciler::for_agent(plan.job.agent.kind, plan.login()));
+            listener = Some(wiretap.clone());
+            reconciler = Some(Reconciler::for_agent(&plan.job.agent, plan.login()));
         }
         let gateway = sandbox.open_gateway_for_agent(listener).map_err(|error| {
             let message =
@@ -102,6 +104,7 @@ impl<'a> Agent<'a> {
             process: spawned.map_err(|error| not_started(sandbox, &program, &error.into()))?,
             adapter,
             model_answers,
+            wiretap,
             router,
             program,
             is_resumed: resume.is_some(),
@@ -199,6 +202,10 @@ impl<'a> Agent<'a> {
         if let Some(event) = event {
             self.on_process_event(event, driver);
         }
+        // The agent's tools have their grace after a cap, and must not spend in it.
+        if !driver.is_within_caps() {
+            self.wiretap.close_the_route();
+        }
     }
 
     fn on_process_event(&mut self, event: ProcessEvent, driver: &mut Driver<'_>) {
@@ -276,22 +283,19 @@ struct Router<'a> {
 
 impl Router<'_> {
     fn on_model(&mut self, api_event: ApiEvent, driver: &mut Driver<'_>) {
-        if let Some(reconciler) = &mut self.reconciler
-            && let Some(event) = reconciler.on_api_event(api_event)
-        {
-            driver.input(Input::Agent(event));
+        if let Some(reconciler) = &mut self.reconciler {
+            reconciler.on_api_event(api_event, &mut |event| driver.input(Input::Agent(event)));
         }
     }
 
     fn on_output(&mut self, output: Output<'_>, driver: &mut Driver<'_>) {
         match output {
             Output::Event(event) => {
-                let event = match &mut self.reconciler {
-                    Some(reconciler) => reconciler.on_agent_event(event),
-                    None => Some(event),
-                };
-                if let Some(event) = event {
-                    self.on_event(event, driver);
+                let (sandbox, recorder) = (self.sandbox, self.recorder);
+                let mut pass_on = |event| on_event(event, sandbox, recorder, driver);
+                match &mut self.reconciler {
+                    Some(reconciler) => reconciler.on_agent_event(event, &mut pass_on),
+                    None => pass_on(event),
                 }
             }
             Output::Version(version) => self.on_version(version),
@@ -304,21 +308,6 @@ impl Router<'_> {
                 self.recorder.warn(format!("skipped a line of the agent's that was longer than {mib} MiB"));
             }
         }
-    }
-
-    fn on_event(&self, event: AgentEvent, driver: &mut Driver<'_>) {
-        if let AgentEvent::TurnEnded(turn) = event {
-            let concluded = self.sandbox.environment().agent_files.is_concluded();
-            driver.input(Input::TurnEnded { turn, concluded });
-            return;
-        }
-        if let AgentEvent::ToolEnded(result) = &event
-            && result.failed
-        {
-            self.recorder.note_refusals(self.sandbox.refusals_in(&result.output));
-        }
-        driver.input(Input::Agent(event));
-        driver.account();
     }
 
     fn on_version(&mut self, version: &str) {
@@ -339,6 +328,21 @@ impl Router<'_> {
         let room = usize::try_from(driver.account()).unwrap_or(usize::MAX);
         self.recorder.log(stream, &bytes[..bytes.len().min(room)]);
     }
+}
+
+fn on_event(event: AgentEvent, sandbox: &Sandbox<'_>, recorder: &Recorder, driver: &mut Driver<'_>) {
+    if let AgentEvent::TurnEnded(turn) = event {
+        let concluded = sandbox.environment().agent_files.is_concluded();
+        driver.input(Input::TurnEnded { turn, concluded });
+        return;
+    }
+    if let AgentEvent::ToolEnded(result) = &event
+        && result.failed
+    {
+        recorder.note_refusals(sandbox.refusals_in(&result.output));
+    }
+    driver.input(Input::Agent(event));
+    driver.account();
 }
 
 /// The version of the npm package that `program` is from. Not every protocol tells it.

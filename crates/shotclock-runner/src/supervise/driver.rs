@@ -84,6 +84,10 @@ impl<'a> Driver<'a> {
         self.actions.pop_front()
     }
 
+    pub fn is_within_caps(&self) -> bool {
+        self.machine.is_within_caps()
+    }
+
     pub fn has_actions(&self) -> bool {
         !self.actions.is_empty()
     }

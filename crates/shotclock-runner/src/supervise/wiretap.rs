@@ -1,52 +1,57 @@
 //! Carries what the gateway sees of the model's answers over to the supervisor's thread.
 
 use std::io::{self, Write};
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use shotclock_agents::wiretap::{ApiError, ApiEvent, UsageReader};
+use shotclock_agents::wiretap::{AnswerReader, ApiEvent};
 use shotclock_gateway::ResponseObserver;
 use tokio::sync::mpsc::UnboundedSender;
 
+/// An answer's content is told of this often at most, so that a fast model cannot flood the supervisor.
+const CONTENT_INTERVAL: Duration = Duration::from_millis(100);
+
 #[derive(Debug)]
-pub(super) struct Wiretap(pub UnboundedSender<ApiEvent>);
+pub(super) struct Wiretap {
+    sender: UnboundedSender<ApiEvent>,
+    is_closed: AtomicBool,
+}
+
+impl Wiretap {
+    pub fn new(sender: UnboundedSender<ApiEvent>) -> Self {
+        Self { sender, is_closed: AtomicBool::new(false) }
+    }
+
+    /// Has the gateway refuse every later request for the model.
+    pub fn close_the_route(&self) {
+        self.is_closed.store(true, Ordering::Relaxed);
+    }
+}
 
 impl ResponseObserver for Wiretap {
+    fn allows_requests(&self) -> bool {
+        !self.is_closed.load(Ordering::Relaxed)
+    }
+
     fn on_answer(&self, status: u16, retry_after: Option<Duration>) -> Box<dyn Write + Send> {
-        let mut error = None;
-        if status >= 400 {
-            error = Some(ErrorHead { status, retry_at: retry_after.map(|wait| Timestamp::now() + wait) });
-        } else {
-            _ = self.0.send(ApiEvent::Success);
-        }
-        Box::new(Body { error, usage: UsageReader::default(), sender: self.0.clone() })
+        let mut outlet = Outlet { sender: self.sender.clone(), last_content: None };
+        let now = Timestamp::now();
+        let retry_at = retry_after.map(|wait| now + wait);
+        let reader = AnswerReader::start(status, now, retry_at, &mut |event| outlet.send(event));
+        Box::new(Body { reader, outlet })
     }
 }
 
 /// Takes a copy of one answer's body.
 struct Body {
-    /// The head of an error that has yet to be told, since its message is in the body.
-    error: Option<ErrorHead>,
-    usage: UsageReader,
-    sender: UnboundedSender<ApiEvent>,
-}
-
-struct ErrorHead {
-    status: u16,
-    retry_at: Option<Timestamp>,
+    reader: AnswerReader,
+    outlet: Outlet,
 }
 
 impl Write for Body {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let api_event = match self.error.take() {
-            Some(ErrorHead { status, retry_at }) => {
-                Some(ApiEvent::Error(ApiError::new(status, bytes, retry_at)))
-            }
-            None => self.usage.read(bytes),
-        };
-        if let Some(api_event) = api_event {
-            _ = self.sender.send(api_event);
-        }
+        self.reader.read(bytes, &mut |event| self.outlet.send(event));
         Ok(bytes.len())
     }
 
@@ -57,10 +62,24 @@ impl Write for Body {
 
 impl Drop for Body {
     fn drop(&mut self) {
-        // An error may have had no body.
-        _ = self.write(&[]);
-        if let Some(api_event) = self.usage.finish() {
-            _ = self.sender.send(api_event);
+        self.reader.finish(&mut |event| self.outlet.send(event));
+    }
+}
+
+/// Where the events of one answer go.
+struct Outlet {
+    sender: UnboundedSender<ApiEvent>,
+    last_content: Option<Instant>,
+}
+
+impl Outlet {
+    fn send(&mut self, event: ApiEvent) {
+        if event == ApiEvent::Content {
+            if self.last_content.is_some_and(|last| last.elapsed() < CONTENT_INTERVAL) {
+                return;
+            }
+            self.last_content = Some(Instant::now());
         }
+        _ = self.sender.send(event);
     }
 }

@@ -69,7 +69,9 @@ fn whole_block(part: &Part) -> Value {
     match part {
         Part::Text(_) => json!({"type": "text", "text": part.text()}),
         Part::Thinking(_) => json!({"type": "thinking", "thinking": part.text(), "signature": SIGNATURE}),
-        Part::Call { id, name, input } => json!({"type": "tool_use", "id": id, "name": name, "input": input}),
+        Part::Call { id, name, input, .. } => {
+            json!({"type": "tool_use", "id": id, "name": name, "input": input})
+        }
     }
 }
 
@@ -86,5 +88,5 @@ fn delta_event(index: usize, delta: Value) -> Value {
 }
 
 fn stop_reason(message: &Message) -> &'static str {
-    if message.has_call() { "tool_use" } else { "end_turn" }
+    message.stop_reason(["end_turn", "tool_use", "max_tokens", "refusal"])
 }

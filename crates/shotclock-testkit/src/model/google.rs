@@ -12,7 +12,8 @@ pub(super) fn events(message: &Message) -> Vec<Timed> {
         }
     }
     let mut last = chunk(json!({"text": ""}));
-    last["candidates"][0]["finishReason"] = "STOP".into();
+    last["candidates"][0]["finishReason"] =
+        message.stop_reason(["STOP", "STOP", "MAX_TOKENS", "SAFETY"]).into();
     last["usageMetadata"] = json!({
         "promptTokenCount": message.input_tokens + CACHE_READ_TOKENS,
         "cachedContentTokenCount": CACHE_READ_TOKENS,

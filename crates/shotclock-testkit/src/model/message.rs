@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::step::{Content, Step};
+use super::step::{Content, Ending, Step};
 
 pub(super) const CACHE_READ_TOKENS: u64 = 20;
 pub(super) const OUTPUT_TOKENS: u64 = 10;
@@ -33,18 +33,19 @@ pub(super) struct Message {
     pub model: Value,
     pub input_tokens: u64,
     pub parts: Vec<Part>,
+    ending: Ending,
 }
 
 /// One block of a message.
 pub(super) enum Part {
     Text(Vec<Timed<String>>),
     Thinking(Vec<Timed<String>>),
-    Call { id: String, name: String, input: Value },
+    Call { id: String, name: String, input: Value, gap: Duration },
 }
 
 impl Message {
     pub fn new(content: &Content, step: &Step, request: &Value) -> Self {
-        let parts = match content {
+        let mut parts = match content {
             Content::Text(text) => vec![Part::words(text, step.gap)],
             Content::Tool { name, input } => vec![Part::call(name, input.clone())],
             Content::Shell { command, background } => {
@@ -54,11 +55,22 @@ impl Message {
             Content::Thinking(duration) => vec![Part::thinking(*duration), Part::words("done", step.gap)],
             Content::Stall => vec![Part::words("Working forever", Duration::MAX)],
         };
-        Self { model: request["model"].clone(), input_tokens: step.input_tokens, parts }
+        for part in &mut parts {
+            if let Part::Call { gap, .. } = part {
+                *gap = step.gap;
+            }
+        }
+        Self { model: request["model"].clone(), input_tokens: step.input_tokens, parts, ending: step.ending }
     }
 
-    pub fn has_call(&self) -> bool {
-        self.parts.iter().any(|part| matches!(part, Part::Call { .. }))
+    /// Picks an API's word for why the message ends.
+    pub fn stop_reason<T>(&self, [whole, call, cut_off, refused]: [T; 4]) -> T {
+        match self.ending {
+            Ending::Whole if self.parts.iter().any(|part| matches!(part, Part::Call { .. })) => call,
+            Ending::Whole => whole,
+            Ending::CutOff => cut_off,
+            Ending::Refused => refused,
+        }
     }
 }
 
@@ -79,14 +91,15 @@ impl Part {
     }
 
     fn call(name: &str, input: Value) -> Self {
-        Self::Call { id: fresh_id("toolu"), name: name.into(), input }
+        Self::Call { id: fresh_id("toolu"), name: name.into(), input, gap: Duration::ZERO }
     }
 
     /// The deltas that the part is streamed in.
     pub fn pieces(&self) -> Vec<Timed<String>> {
         match self {
             Self::Text(pieces) | Self::Thinking(pieces) => pieces.clone(),
-            Self::Call { input, .. } => vec![Timed::now(input.to_string())],
+            Self::Call { input, gap, .. } if gap.is_zero() => vec![Timed::now(input.to_string())],
+            Self::Call { input, gap, .. } => Self::words(&input.to_string(), *gap).pieces(),
         }
     }
 

@@ -18,8 +18,11 @@ pub(super) fn responses_events(message: &Message) -> Vec<Timed> {
         "output_tokens_details": {"reasoning_tokens": 0},
         "total_tokens": input_tokens + OUTPUT_TOKENS,
     });
-    let response = json!({"id": id, "status": "completed", "usage": usage});
-    events.push(Timed::now(json!({"type": "response.completed", "response": response})));
+    let reason = message.stop_reason([None, None, Some("max_output_tokens"), Some("content_filter")]);
+    let status = if reason.is_some() { "incomplete" } else { "completed" };
+    let details = reason.map(|reason| json!({"reason": reason}));
+    let response = json!({"id": id, "status": status, "incomplete_details": details, "usage": usage});
+    events.push(Timed::now(json!({"type": format!("response.{status}"), "response": response})));
     events
 }
 
@@ -85,7 +88,7 @@ pub(super) fn chat_events(message: &Message) -> Vec<Timed> {
             events.push(Timed { wait: piece.wait, value: chat_chunk(chat_delta(part, &piece.value)) });
         }
     }
-    let finish_reason = if message.has_call() { "tool_calls" } else { "stop" };
+    let finish_reason = message.stop_reason(["stop", "tool_calls", "length", "content_filter"]);
     let mut last = chat_chunk(json!({}));
     last["choices"][0]["finish_reason"] = finish_reason.into();
     last["usage"] = json!({

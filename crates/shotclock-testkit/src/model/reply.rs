@@ -49,6 +49,10 @@ pub(super) async fn respond(step: Step, api: Api, request: &Value) -> Response {
             let body = json!({"type": "error", "error": {"type": kind, "message": message}});
             (status, Json(body)).into_response()
         }
+        Answer::Document { status, body } => {
+            (StatusCode::from_u16(*status).expect("a valid HTTP status"), Json(body)).into_response()
+        }
+        Answer::Events(events) => streamed(events.iter().cloned().map(Timed::now).collect()),
         Answer::Message(content) => {
             let message = Message::new(content, &step, request);
             match api {

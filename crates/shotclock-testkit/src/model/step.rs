@@ -13,6 +13,7 @@ pub struct Step {
     pub(super) delay: Duration,
     pub(super) gap: Duration,
     pub(super) input_tokens: u64,
+    pub(super) ending: Ending,
     pub(super) times: usize,
     pub(super) when: Option<String>,
 }
@@ -21,8 +22,27 @@ pub struct Step {
 #[derive(Clone, Debug)]
 pub(super) enum Answer {
     Message(Content),
-    Error { status: u16, kind: String, message: String },
+    Error {
+        status: u16,
+        kind: String,
+        message: String,
+    },
+    /// An error with a body of the test's own.
+    Document {
+        status: u16,
+        body: Value,
+    },
+    /// A stream that has begun well, and has only these events.
+    Events(Vec<Value>),
     Hang,
+}
+
+/// How the model ends a message.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Ending {
+    Whole,
+    CutOff,
+    Refused,
 }
 
 /// What a message holds.
@@ -52,6 +72,7 @@ impl Step {
             delay: Duration::ZERO,
             gap: Duration::ZERO,
             input_tokens: 100,
+            ending: Ending::Whole,
             times: 1,
             when: None,
         }
@@ -99,6 +120,26 @@ impl Step {
         Self::new(Answer::Error { status, kind: kind.into(), message: "scripted failure".into() })
     }
 
+    /// An HTTP error with this body.
+    pub fn document(status: u16, body: Value) -> Self {
+        Self::new(Answer::Document { status, body })
+    }
+
+    /// A stream of just these events.
+    pub fn events(events: impl IntoIterator<Item = Value>) -> Self {
+        Self::new(Answer::Events(events.into_iter().collect()))
+    }
+
+    /// Text that ends at the limit of output tokens.
+    pub fn cut_off() -> Self {
+        Self { ending: Ending::CutOff, ..Self::text("half an answer") }
+    }
+
+    /// Text that the provider's safety filter ends.
+    pub fn refusal() -> Self {
+        Self { ending: Ending::Refused, ..Self::text("I was about to") }
+    }
+
     /// No response at all, not even headers.
     pub fn hang() -> Self {
         Self::new(Answer::Hang)
@@ -131,7 +172,7 @@ impl Step {
         Self { delay, ..self }
     }
 
-    /// Waits between text deltas.
+    /// Waits between the deltas of a text, or of a call's arguments.
     pub fn gap(self, gap: Duration) -> Self {
         Self { gap, ..self }
     }

@@ -167,6 +167,8 @@ fn draft(args: &RunArgs) -> Result<Draft> {
     };
     let flags = [
         ("--agent", "agent.kind", args.agent.as_deref()),
+        ("--model", "agent.model", args.model.as_deref()),
+        ("--effort", "agent.effort", args.effort.as_deref()),
         ("-p", "prompt", args.prompt.as_deref()),
         ("--prompt-file", "prompt", piped.as_deref()),
         ("--prompt-file", "prompt_file", prompt_file),

@@ -18,7 +18,7 @@ const KEY: &str = "made-up-model-key";
 const ASK: &str = r#"gate=${ANTHROPIC_BASE_URL:-$HTTP_PROXY}
 ask() { bash -c 'exec 3<>/dev/tcp/127.0.0.1/$0; printf "GET $1 HTTP/1.1\r\nhost: elsewhere\r\nconnection: close\r\n${2:-a: b}\r\n\r\n" >&3; cat <&3' "${gate##*:}" "$@"; }"#;
 
-fn with_model(settings: &str, url: &str, text: &str) -> Scratch {
+pub fn with_model(settings: &str, url: &str, text: &str) -> Scratch {
     stand_in(
         &format!("agent.base_url = '{url}'\n{settings}"),
         &format!("{ASK}\nbegin; {{ {text}; }} > answer 2>&1; result"),
@@ -26,7 +26,7 @@ fn with_model(settings: &str, url: &str, text: &str) -> Scratch {
     .env("ANTHROPIC_API_KEY", KEY)
 }
 
-const ASK_THE_MODEL: &str = "ask /v1/messages \"x-api-key: $ANTHROPIC_API_KEY\"";
+pub const ASK_THE_MODEL: &str = "ask /v1/messages \"x-api-key: $ANTHROPIC_API_KEY\"";
 
 #[test]
 fn in_a_sandbox_no_process_gives_the_key_away() {

@@ -25,6 +25,7 @@ mod judging;
 mod limits;
 mod link;
 mod lives;
+mod model;
 mod people;
 mod private;
 mod private_git;

@@ -1,5 +1,6 @@
 use serde_json::json;
 use shotclock_testkit::model::Step;
+use shotclock_testkit::server::{Identity, Server, answer};
 
 use crate::claude;
 
@@ -17,6 +18,19 @@ fn a_call_that_the_agents_own_settings_deny_blocks_the_run() {
     let (scratch, _model) =
         claude("agent.args = ['--disallowedTools', 'Bash(touch *)']", [Step::bash("touch x")]);
     assert_eq!(scratch.run().ended("blocked/denied").record["denials"], 1);
+}
+
+#[test]
+fn web_fetch_reaches_an_allowed_host() {
+    let identity = Identity::of("127.0.0.1");
+    let certificate = identity.certificate.clone();
+    let site = Server::start(move |client| answer(identity.secure(client), "a page"));
+    let host = format!("127.0.0.1:{}", site.port);
+    let settings = format!("sandbox.allow_hosts = ['{host}']\nenv.agent.NODE_EXTRA_CA_CERTS = 'ca.pem'");
+    let fetch = Step::tool("WebFetch", json!({ "url": format!("https://{host}/page"), "prompt": "read it" }));
+    let (scratch, _model) = claude(&settings, [fetch]);
+    let ran = scratch.file("work/ca.pem", certificate).run().ended("succeeded");
+    assert!(site.seen().concat().contains("GET /page"), "{:?}", ran.tool_outputs());
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod clocks;
 mod equipment;
+mod model;
 mod people;
 mod served;
 mod sessions;
@@ -35,6 +36,11 @@ suite! {
     clocks::the_wrap_up_reaches_the_model for claude codex pi opencode;
     clocks::a_later_shell_sees_the_new_deadline_and_can_give_up for claude codex pi opencode gemini claude_acp;
     clocks::spending_limits_stop_a_turn for claude codex pi opencode;
+    model::each_failure_of_the_provider_has_its_one_reason for claude codex pi opencode gemini claude_acp;
+    model::a_history_that_the_api_rejects_is_left_for_a_fresh_session for claude codex pi opencode;
+    model::a_call_whose_arguments_come_slowly_is_progress for codex opencode;
+    model::a_tools_own_requests_are_counted_and_capped for claude pi opencode;
+    model::the_effort_reaches_the_model for claude codex pi claude_acp;
     tasks::a_server_gets_one_request_for_the_report for claude codex;
     tasks::a_silent_task_outlives_idle_and_its_end_opens_a_turn for claude codex;
     tasks::the_background_clock_fires for claude codex;

@@ -28,6 +28,9 @@ section! {
         /// The model's name; for `pi` and `opencode`, `provider/model`.
         #[key(needs(Ability::Model), defaults_to("the agent's own"))]
         pub model: Option<String>,
+        /// How hard the model thinks: `low`, `medium`, `high`, or another level that the agent takes.
+        #[key(needs(Ability::Effort), defaults_to("the agent's own"))]
+        pub effort: Option<String>,
         /// The model's API, as the provider's own SDK takes it.
         #[key(needs(Ability::Model), defaults_to("the provider's"))]
         pub base_url: Option<String>,

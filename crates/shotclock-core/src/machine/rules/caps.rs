@@ -17,6 +17,11 @@ impl Machine {
         }
     }
 
+    /// Whether the model may be sent another request.
+    pub fn is_within_caps(&self) -> bool {
+        self.reached_cap().is_none()
+    }
+
     /// The ending that a cap calls for, if one is reached.
     pub(super) fn reached_cap(&self) -> Option<Ending> {
         let over_budget = |limit, message| Some(Ending::at_limit(Outcome::OverBudget, limit, message));

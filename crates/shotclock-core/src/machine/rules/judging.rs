@@ -192,7 +192,7 @@ impl Machine {
         self.record_failure(check, feedback);
         if let Some(ending) = ending {
             self.end_with(ending);
-        } else if self.agent.is_running() {
+        } else if self.agent.is_running() && !self.ledger().is_session_rejected() {
             self.begin_iteration();
             self.send_feedback();
         } else {

@@ -7,7 +7,10 @@ use crate::ledger::Rest;
 use crate::machine::parts::{Agent, Background, Progress};
 use crate::machine::phase::{Judgement, Next, Phase};
 use crate::machine::{Action, Machine, messages};
-use crate::outcome::{Exit, Reason};
+use crate::outcome::{Ending, Exit, Reason};
+
+/// How a shell or `env` exits when it cannot run a program, such as the Node that an agent is written for.
+const NOT_RUNNABLE: [Exit; 2] = [Exit::Code(126), Exit::Code(127)];
 
 impl Machine {
     /// Starts the agent where the ledger says that the run stands. `message` is from whoever resumes it.
@@ -111,7 +114,9 @@ impl Machine {
     }
 
     fn warn_of_missing_session(&mut self) {
-        if self.agent_can(Ability::Session) {
+        if self.ledger().is_session_rejected() {
+            self.warn_of_fresh_start("the model's API rejects the session's history");
+        } else if self.agent_can(Ability::Session) {
             self.warn_of_fresh_start("the agent exited before it had a session");
         } else {
             self.warn_of_fresh_start(&format!("a `{}` agent cannot resume", self.job.agent.kind));
@@ -136,6 +141,10 @@ impl Machine {
                 self.on_resume_failed(&format!("the agent {exit} before it had resumed its session"));
             }
             Phase::Working if !self.agent_can(Ability::Session) => self.end_turn_by_exit(exit, last_words),
+            Phase::Working if NOT_RUNNABLE.contains(&exit) && self.ledger().session_id().is_none() => {
+                let failure = exit_failure(Reason::Spawn, exit, " before it had started", last_words);
+                self.abort(Ending::runner_error(failure.reason, failure.message));
+            }
             Phase::Working => self.on_crash(exit, " before its turn ended", last_words),
             Phase::AwaitingTasks | Phase::Blocked(_) => {
                 self.on_crash(exit, " while its background tasks were awaited", last_words);

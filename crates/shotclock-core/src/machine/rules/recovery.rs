@@ -75,7 +75,7 @@ impl Machine {
     }
 
     /// How long to wait out `failure`, if it is a usage limit that resets within `limits.wait_for_quota`.
-    fn quota_wait(&self, failure: &Failure) -> Option<Duration> {
+    pub(super) fn quota_wait(&self, failure: &Failure) -> Option<Duration> {
         if failure.reason != Reason::Quota {
             return None;
         }

@@ -1,6 +1,6 @@
 //! What the agent's events do to the clocks.
 
-use crate::agent::{AgentEvent, Call, CallResult, Task};
+use crate::agent::{AgentEvent, Call, CallResult, Failure, Task};
 use crate::journal::Event;
 use crate::machine::Machine;
 use crate::machine::parts::Caller;
@@ -20,6 +20,9 @@ impl Machine {
                 self.record(Event::Text { text, parent });
             }
             AgentEvent::Progress { parent } => self.on_progress("output from the model", parent.as_deref()),
+            AgentEvent::AnswerContent if self.agent.in_turn() => {
+                self.progress.made(self.now(), "output from the model")
+            }
             AgentEvent::ToolStarted(call) => self.on_call(call),
             AgentEvent::ToolEnded(result) => self.on_result(result),
             AgentEvent::Asked(request) => self.on_request(request),
@@ -27,17 +30,30 @@ impl Machine {
             AgentEvent::Denied { tool } => self.record(Event::ToolDenied { tool }),
             AgentEvent::Tasks(tasks) => self.on_tasks(tasks),
             AgentEvent::TaskEnded(result) => self.record(Event::TaskEnded(result)),
-            AgentEvent::ProviderWait { notice } => {
-                self.progress.await_provider(self.now(), &notice);
-                self.record(Event::ProviderWait { notice });
-            }
+            AgentEvent::ProviderWait { notice } => self.await_provider(notice),
             AgentEvent::ProviderAnswered if self.progress.awaits_provider() => {
                 self.progress.expect(self.now())
             }
-            AgentEvent::Refused(failure) if self.phase.is_agents_move() => self.abort(failure.ending()),
-            AgentEvent::ProviderAnswered | AgentEvent::Refused(_) => {}
+            AgentEvent::Refused(failure) if self.phase.is_agents_move() => {
+                self.on_refusal_in_mid_turn(failure)
+            }
+            AgentEvent::AnswerContent | AgentEvent::ProviderAnswered | AgentEvent::Refused(_) => {}
             AgentEvent::Warning(message) => self.warn(message),
             AgentEvent::TurnEnded(turn) => self.on_turn_end(turn, Conclusion::Open),
+        }
+    }
+
+    fn await_provider(&mut self, notice: String) {
+        self.progress.await_provider(self.now(), &notice);
+        self.record(Event::ProviderWait { notice });
+    }
+
+    /// A usage limit that the job can wait out is left to the agent, which retries or else ends its turn.
+    fn on_refusal_in_mid_turn(&mut self, failure: Failure) {
+        if self.quota_wait(&failure).is_some() {
+            self.await_provider(failure.message);
+        } else {
+            self.abort(failure.ending());
         }
     }
 

@@ -167,7 +167,7 @@ impl Tracer {
         attributes.count("gen_ai.usage.input_tokens", usage.input_tokens.saturating_add(cached));
         attributes.count("gen_ai.usage.output_tokens", usage.output_tokens);
         attributes.count("gen_ai.usage.cache_read.input_tokens", usage.cache_read_tokens);
-        attributes.count("gen_ai.usage.cache_creation.input_tokens", usage.cache_write_tokens);
+        attributes.count("gen_ai.usage.cache_write.input_tokens", usage.cache_write_tokens);
         let said = if let Event::TurnEnded { text, .. } = &last.event { text.as_deref() } else { None };
         for (key, role, text) in [
             ("gen_ai.input.messages", "user", Some(&*span.detail)),

@@ -45,12 +45,8 @@ impl Cluster {
         self.list(&format!("/api/v1/namespaces/{}/pods", self.namespace), selector)
     }
 
-    /// A Job that exists already is no failure.
     pub fn create_job(&self, job: &Value) -> http::Result<()> {
-        match self.client()?.post::<Value>(&self.jobs_path(), job) {
-            Err(error) if error.status() != Some(409) => Err(error),
-            _ => Ok(()),
-        }
+        self.client()?.post::<Value>(&self.jobs_path(), job).map(drop)
     }
 
     /// Deletes a Job with its pod. One that is gone already is no failure.

@@ -51,7 +51,8 @@ impl LaunchError {
         match self {
             Self::Job(_) => true,
             Self::Mirror(_) => false,
-            Self::Cluster(error) => error.is_final(),
+            // A conflict is a Job that exists already, which the next snapshot shows, or a lost race over a quota.
+            Self::Cluster(error) => error.is_final() && error.status() != Some(409),
         }
     }
 }

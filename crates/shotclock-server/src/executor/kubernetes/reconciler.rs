@@ -119,6 +119,9 @@ impl Reconciler {
                 let pod = snapshot.pods.get(&launch.name);
                 Observation { job, pod, progress }.diagnose(now)
             }
+            Ok(snapshot) if snapshot.jobs.contains_key(&launch.name) => {
+                return self.update(folder, &launch, LinkedRun::confirm_launch);
+            }
             Ok(_) => match self.executor.create_job(folder, &launch) {
                 Ok(()) => return self.update(folder, &launch, LinkedRun::confirm_launch),
                 Err(error) if error.is_final() || is_overdue => Some(diagnosis::job_not_made(&error)),

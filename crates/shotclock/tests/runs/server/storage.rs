@@ -1,6 +1,8 @@
 //! A state folder that is damaged, removed or written by a later release.
 
+use std::io::Write;
 use std::mem::MaybeUninit;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rustix::fs::inotify;
 use serde_json::json;
@@ -25,11 +27,21 @@ struct FakeCluster(Server);
 
 impl FakeCluster {
     fn start() -> Self {
+        Self::after_conflicts(0)
+    }
+
+    /// The first `conflicts` Jobs are not made, as when two race for a quota.
+    fn after_conflicts(conflicts: usize) -> Self {
+        let attempts = AtomicUsize::new(0);
         let jobs = std::sync::Mutex::new(Vec::<serde_json::Value>::new());
         Self(Server::start(move |client| {
             let (head, body) = request_of(&client);
             let mut jobs = jobs.lock().unwrap();
-            if head.starts_with("POST") {
+            if head.starts_with("POST") && attempts.fetch_add(1, Ordering::Relaxed) < conflicts {
+                _ = (&client)
+                    .write_all(b"HTTP/1.1 409 Conflict\r\nconnection: close\r\ncontent-length: 0\r\n\r\n");
+                return "a conflict".into();
+            } else if head.starts_with("POST") {
                 jobs.push(serde_json::from_slice(&body).unwrap());
             } else if head.starts_with("DELETE") {
                 jobs.clear();
@@ -206,4 +218,13 @@ fn the_folders_of_an_upload_are_opened_for_syncing_after_its_rename() {
         }
     }
     assert_eq!(opened_since_rename, folders);
+}
+
+#[test]
+fn a_job_whose_making_meets_a_conflict_is_made_again() {
+    let (scratch, cluster) = (scratch(), FakeCluster::after_conflicts(1));
+    let server = serve_pods(&scratch, &cluster, "1");
+    server.post("/v1/runs?id=r", Api::job(&[GREETING])).is(201);
+    cluster.await_requests("POST", 1);
+    assert_eq!(server.get("/v1/runs/r").json["state"], "queued");
 }

@@ -1,0 +1,123 @@
+//! Reading the body of one answer as it passes.
+
+use jiff::Timestamp;
+use memchr::memmem;
+use serde::de::IgnoredAny;
+use shotclock_core::usage::Usage;
+
+use super::event::ApiEvent;
+use super::failure::ApiError;
+use super::wire::{Event, Stop};
+
+/// The last event of a response can repeat all of it.
+const MAX_LINE_BYTES: usize = 8 << 20;
+const MAX_ERROR_BYTES: usize = 64 << 10;
+/// An event that holds one of these has something that the model wrote.
+const CONTENT_MARKERS: [&str; 2] = ["\"delta\"", "\"parts\""];
+/// Most events are a few words of text, and one without any of these is not worth parsing.
+const NEWS_MARKERS: [&str; 4] = ["\"usage", "\"error\"", "eason\"", "response.completed"];
+
+type Emit<'a> = &'a mut dyn FnMut(ApiEvent);
+
+/// Reads one answer. Each event is emitted before the bytes that show it are passed on, if its line is whole by then.
+#[derive(Debug)]
+pub struct AnswerReader {
+    status: u16,
+    retry_at: Option<Timestamp>,
+    arrived: Timestamp,
+    /// The start of a line whose end has not arrived, or of an answer that is one document.
+    pending: Vec<u8>,
+    /// Each mention of usage in a body is a running total.
+    total: Usage,
+    has_failed: bool,
+}
+
+impl AnswerReader {
+    /// `retry_at` is what the `retry-after` header comes to.
+    pub fn start(status: u16, arrived: Timestamp, retry_at: Option<Timestamp>, emit: Emit<'_>) -> Self {
+        if status < 400 {
+            emit(ApiEvent::Accepted);
+        }
+        Self { status, retry_at, arrived, pending: Vec::new(), total: Usage::default(), has_failed: false }
+    }
+
+    pub fn read(&mut self, bytes: &[u8], emit: Emit<'_>) {
+        if self.status >= 400 {
+            self.read_error(bytes, emit);
+            return;
+        }
+        for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
+            if self.pending.len() < MAX_LINE_BYTES {
+                self.pending.extend_from_slice(piece);
+            }
+            // An answer that is not streamed is one document, however many lines it has.
+            if piece.ends_with(b"\n") && !self.pending.starts_with(b"{") {
+                self.end_line(emit);
+            }
+        }
+    }
+
+    /// Ends the body, whether or not all of it has come.
+    pub fn finish(&mut self, emit: Emit<'_>) {
+        if self.status >= 400 {
+            self.fail(emit);
+        } else {
+            self.end_line(emit);
+            emit(ApiEvent::Closed(self.total));
+        }
+    }
+
+    fn read_error(&mut self, bytes: &[u8], emit: Emit<'_>) {
+        if self.has_failed {
+            return;
+        }
+        self.pending.extend_from_slice(bytes);
+        let may_go_on =
+            serde_json::from_slice::<IgnoredAny>(&self.pending).is_err_and(|error| error.is_eof());
+        if !may_go_on || self.pending.len() > MAX_ERROR_BYTES {
+            self.fail(emit);
+        }
+    }
+
+    fn fail(&mut self, emit: Emit<'_>) {
+        if !std::mem::replace(&mut self.has_failed, true) {
+            let body = self.pending.strip_prefix(b"data:").unwrap_or(&self.pending);
+            emit(ApiEvent::Failed(ApiError::of_answer(self.status, body, self.arrived, self.retry_at)));
+        }
+    }
+
+    fn end_line(&mut self, emit: Emit<'_>) {
+        let streamed = self.pending.strip_prefix(b"data:");
+        let json = streamed.unwrap_or(&self.pending);
+        let has = |marker: &&str| memmem::find(json, marker.as_bytes()).is_some();
+        if streamed.is_some() && CONTENT_MARKERS.iter().any(has) {
+            emit(ApiEvent::Content);
+        }
+        if NEWS_MARKERS.iter().any(has)
+            && let Ok(event) = serde_json::from_slice(json)
+        {
+            self.on_event(&event, streamed.is_some(), emit);
+        }
+        self.pending.clear();
+    }
+
+    fn on_event(&mut self, event: &Event, is_streamed: bool, emit: Emit<'_>) {
+        let total = self.total.max(event.usage().unwrap_or_default());
+        if total != self.total {
+            emit(ApiEvent::Tokens(total.since(self.total)));
+            self.total = total;
+        }
+        if event.is_error() {
+            self.fail(emit);
+        }
+        // Agents stream their turns. What they ask for whole is a chore, which may be cut off on purpose.
+        if is_streamed && !self.has_failed {
+            match event.stop() {
+                Some(Stop::Completed) => emit(ApiEvent::Completed),
+                Some(Stop::CutOff) => emit(ApiEvent::Failed(ApiError::cut_off())),
+                Some(Stop::Refused) => emit(ApiEvent::Failed(ApiError::refused())),
+                None => {}
+            }
+        }
+    }
+}

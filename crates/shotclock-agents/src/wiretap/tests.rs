@@ -1,0 +1,238 @@
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+use shotclock_core::agent::{AgentEvent, Failure, Turn};
+use shotclock_core::outcome::Reason;
+use shotclock_core::usage::Usage;
+
+use super::*;
+
+const ANTHROPIC_STREAM: &str = concat!(
+    r#"data: {"message":{"usage":{"input_tokens":80,"cache_read_input_tokens":20,"output_tokens":1}}}"#,
+    "\n\n",
+    r#"data: {"usage":{"output_tokens":10}}"#,
+    "\n\n",
+);
+const RESPONSES_STREAM: &str = concat!(
+    r#"data: {"response":{"usage":null}}"#,
+    "\r\n",
+    r#"data: {"response":{"usage":{"input_tokens":100,"input_tokens_details":{"cached_tokens":20},"#,
+    r#""output_tokens":10}}}"#,
+    "\r\n",
+);
+const CHAT_DOCUMENT: &str = r#"{
+        "usage":{"prompt_tokens":100,
+        "prompt_tokens_details":{"cached_tokens":20},"completion_tokens":10}}"#;
+const GOOGLE_STREAM: &str = concat!(
+    r#"data: {"usageMetadata":{"promptTokenCount":100,"cachedContentTokenCount":20,"#,
+    r#""candidatesTokenCount":4,"thoughtsTokenCount":6}}"#,
+    "\n",
+);
+
+fn events_of(status: u16, retry_after: Option<i64>, body: &str, chunk_size: usize) -> Vec<ApiEvent> {
+    let mut events = Vec::new();
+    let emit = &mut |event| events.push(event);
+    let now = Timestamp::UNIX_EPOCH;
+    let retry_at = retry_after.map(|seconds| now + SignedDuration::from_secs(seconds));
+    let mut reader = AnswerReader::start(status, now, retry_at, emit);
+    for chunk in body.as_bytes().chunks(chunk_size) {
+        reader.read(chunk, emit);
+    }
+    reader.finish(emit);
+    events
+}
+
+fn stream(event: Value) -> String {
+    format!("event: any\ndata: {event}\n\n")
+}
+
+/// A reconciler, and all that it has emitted.
+struct Run {
+    reconciler: Reconciler,
+    events: Vec<AgentEvent>,
+}
+
+impl Run {
+    fn of(kind: &str) -> Self {
+        let agent = serde_json::from_value(json!({ "kind": kind })).unwrap();
+        Self { reconciler: Reconciler::for_agent(&agent, None), events: Vec::new() }
+    }
+
+    fn answer(&mut self, status: u16, retry_after: Option<i64>, body: &str) {
+        for event in events_of(status, retry_after, body, 7) {
+            self.reconciler.on_api_event(event, &mut |event| self.events.push(event));
+        }
+    }
+
+    fn agent(&mut self, event: AgentEvent) {
+        self.reconciler.on_agent_event(event, &mut |event| self.events.push(event));
+    }
+
+    fn end_turn(&mut self, failure: Option<Failure>) -> Option<Failure> {
+        self.agent(AgentEvent::TurnEnded(Turn { failure, ..Turn::default() }));
+        let Some(AgentEvent::TurnEnded(turn)) = self.events.last() else { panic!("{:?}", self.events) };
+        turn.failure.clone()
+    }
+
+    fn usage(&self) -> Usage {
+        self.events.iter().fold(Usage::default(), |total, event| match event {
+            AgentEvent::Usage(usage) => total.plus(*usage),
+            _ => total,
+        })
+    }
+
+    fn has_warned(&self) -> bool {
+        self.events.iter().any(|event| matches!(event, AgentEvent::Warning(_)))
+    }
+}
+
+const ONE_ANSWER: Usage = Usage {
+    input_tokens: 80,
+    output_tokens: 10,
+    cache_read_tokens: 20,
+    cache_write_tokens: 0,
+    cost_usd: None,
+};
+
+#[test]
+fn each_api_gives_the_same_tokens_however_its_answer_is_cut() {
+    for body in [ANTHROPIC_STREAM, RESPONSES_STREAM, CHAT_DOCUMENT, GOOGLE_STREAM] {
+        for chunk_size in [1, 7, 1000] {
+            assert_eq!(
+                events_of(200, None, body, chunk_size).pop(),
+                Some(ApiEvent::Closed(ONE_ANSWER)),
+                "{body}"
+            );
+        }
+    }
+}
+
+#[test]
+fn openais_cache_writes_are_not_input() {
+    let usage = json!({ "input_tokens": 100, "input_tokens_details": { "cached_tokens": 20, "cache_write_tokens": 30 } });
+    let expected =
+        Usage { input_tokens: 50, cache_read_tokens: 20, cache_write_tokens: 30, ..Usage::default() };
+    let body = stream(json!({ "response": { "usage": usage } }));
+    assert_eq!(events_of(200, None, &body, 1000).pop(), Some(ApiEvent::Closed(expected)));
+}
+
+#[test]
+fn content_is_progress_and_a_ping_is_not() {
+    let has_content = |body: &str| events_of(200, None, body, 1000).contains(&ApiEvent::Content);
+    assert!(has_content(&stream(json!({ "type": "response.function_call_arguments.delta", "delta": "{" }))));
+    assert!(has_content(&stream(json!({ "candidates": [{ "content": { "parts": [{ "text": "a" }] } }] }))));
+    assert!(!has_content(&(stream(json!({ "type": "ping" })) + ": \"delta\"\n")));
+}
+
+#[test]
+fn each_failure_has_one_reason_whatever_the_agent_calls_it() {
+    let error = |kind: &str, message: &str| json!({ "error": { "type": kind, "message": message } });
+    let invalid = |message| error("invalid_request_error", message).to_string();
+    let google = |detail: Value| json!({ "error": { "message": "no", "details": [detail] } }).to_string();
+    let failed =
+        |code: &str| stream(json!({ "type": "response.failed", "response": { "error": { "code": code } } }));
+    let limited = error("rate_limit_error", "slow down").to_string();
+    let cut_off = json!({ "type": "response.incomplete", "response": { "incomplete_details": { "reason": "max_output_tokens" } } });
+    for (status, retry_after, body, reason) in [
+        (400, None, invalid("You have reached your specified API usage limits."), Reason::Quota),
+        (400, None, invalid("tool_use ids were found without tool_result blocks"), Reason::Failed),
+        (400, None, google(json!({ "reason": "API_KEY_INVALID" })), Reason::Auth),
+        (402, None, String::new(), Reason::Quota),
+        (
+            429,
+            None,
+            google(json!({ "violations": [{ "quotaId": "GenerateRequestsPerDayPerProject" }] })),
+            Reason::Quota,
+        ),
+        (429, None, limited.clone(), Reason::Provider),
+        (429, Some(2), limited.clone(), Reason::Provider),
+        (429, Some(3600), limited, Reason::Quota),
+        (502, None, "<html>billing_error</html>".into(), Reason::Provider),
+        (200, None, stream(error("overloaded_error", "Overloaded")), Reason::Provider),
+        (
+            200,
+            None,
+            stream(json!({ "type": "error", "code": "insufficient_quota", "message": "no" })),
+            Reason::Quota,
+        ),
+        (200, None, failed("insufficient_quota"), Reason::Quota),
+        (200, None, failed("context_length_exceeded"), Reason::Failed),
+        (200, None, stream(cut_off), Reason::Failed),
+        (200, None, stream(json!({ "delta": { "stop_reason": "refusal" } })), Reason::Failed),
+        (
+            200,
+            None,
+            stream(json!({ "choices": [{ "delta": {}, "finish_reason": "length" }] })),
+            Reason::Failed,
+        ),
+        (200, None, stream(json!({ "promptFeedback": { "blockReason": "SAFETY" } })), Reason::Failed),
+    ] {
+        for said in [Reason::Failed, Reason::Provider, Reason::Quota] {
+            let mut run = Run::of("pi");
+            run.answer(status, retry_after, &body);
+            assert_eq!(run.end_turn(Some(Failure::new(said, ""))).unwrap().reason, reason, "{status} {body}");
+        }
+    }
+}
+
+#[test]
+fn a_turn_whose_last_stream_was_cut_off_has_failed_but_a_chore_fails_none() {
+    let stopping = |reason: &str| json!({ "delta": { "stop_reason": reason } });
+    let mut run = Run::of("opencode");
+    run.answer(200, None, &stream(stopping("max_tokens")));
+    assert!(run.end_turn(None).unwrap().message.contains("cut off"));
+
+    run.answer(200, None, &stream(stopping("max_tokens")));
+    run.answer(200, None, &stream(stopping("end_turn")));
+    run.answer(200, None, &stopping("max_tokens").to_string());
+    run.answer(404, None, "");
+    assert_eq!(run.end_turn(None), None);
+}
+
+#[test]
+fn a_broken_stream_is_made_up_for_by_an_answer_that_is_not_streamed() {
+    let mut run = Run::of("claude");
+    run.answer(200, None, &stream(json!({ "type": "error", "error": { "type": "overloaded_error" } })));
+    run.answer(200, None, CHAT_DOCUMENT);
+    assert_eq!(run.end_turn(None), None);
+}
+
+#[test]
+fn what_the_model_writes_is_never_a_failure() {
+    let text = r#"{"error": {"type": "insufficient_quota"}, "stop_reason": "refusal"}"#;
+    let mut run = Run::of("codex");
+    run.answer(200, None, &stream(json!({ "type": "response.output_text.delta", "delta": text })));
+    run.answer(200, None, &stream(json!({ "type": "response.created", "response": { "error": null } })));
+    assert_eq!(run.end_turn(None), None);
+    assert_eq!(run.events.len(), 2, "{:?}", run.events);
+}
+
+#[test]
+fn an_answer_counts_once_and_at_the_agents_price() {
+    let mut run = Run::of("claude");
+    for _ in 0..3 {
+        run.answer(200, None, ANTHROPIC_STREAM);
+        run.agent(AgentEvent::Usage(Usage { cost_usd: Some(0.25), ..ONE_ANSWER }));
+    }
+    run.end_turn(None);
+    assert_eq!((run.usage().input_tokens, run.usage().cost_usd, run.has_warned()), (240, Some(0.75), false));
+}
+
+#[test]
+fn requests_that_the_agent_does_not_report_are_counted_and_priced_while_they_go_on() {
+    let mut run = Run::of("claude");
+    run.answer(200, None, ANTHROPIC_STREAM);
+    run.agent(AgentEvent::Usage(Usage { cost_usd: Some(0.25), ..ONE_ANSWER }));
+    for _ in 0..3 {
+        run.answer(200, None, CHAT_DOCUMENT);
+    }
+    assert_eq!((run.usage().input_tokens, run.usage().cost_usd), (320, Some(0.75)));
+    run.end_turn(None);
+    assert_eq!((run.usage().cost_usd, run.has_warned()), (Some(1.0), true));
+}
+
+#[test]
+fn without_the_gateway_the_agents_count_stands() {
+    let mut run = Run::of("codex");
+    run.agent(AgentEvent::Usage(ONE_ANSWER));
+    assert_eq!(run.usage(), ONE_ANSWER);
+}
