@@ -5,7 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::outcome::Outcome;
+use crate::outcome::{Outcome, Reason};
 use crate::time::Period;
 use crate::views::record::Record;
 
@@ -15,7 +15,8 @@ use crate::views::record::Record;
 pub struct Prune {
     /// Remove what ended at least this long ago, such as `30d`.
     pub older_than: Option<Period>,
-    /// Remove spare copies, and then the oldest runs, until the state folder takes no more than this.
+    /// Remove spare copies, and then the oldest runs, until the state folder takes no more than this. If what
+    /// has to stay is larger, it is not counted.
     pub max_bytes: Option<u64>,
     /// Keep the records, and remove only the private folders.
     pub private_only: bool,
@@ -49,6 +50,8 @@ pub struct Pruned {
     pub runs: Vec<Removed>,
     /// The spare copies of workspaces.
     pub spares: Vec<Removed>,
+    /// The clones of `[checkout]` runs that were kept for their undelivered work, by the run's id.
+    pub clones: Vec<Removed>,
     /// The runs that were kept for their undelivered work.
     pub undelivered: Vec<String>,
     /// Why each other run that was due has to stay.
@@ -59,7 +62,7 @@ pub struct Pruned {
     pub bytes_left: Option<u64>,
 }
 
-/// A run or a spare copy.
+/// A run, a clone or a spare copy.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Removed {
     pub id: String,
@@ -67,17 +70,28 @@ pub struct Removed {
     pub bytes: Option<u64>,
 }
 
+/// What a run's private folder has of its work.
+#[derive(Clone, Copy, Debug)]
+pub struct KeptWork {
+    /// It has no file, and no branch, tag or stash.
+    pub is_empty: bool,
+    /// It had earned a success, even if a hook, a fault, a cancel or a kill then took that back.
+    pub has_passed: bool,
+}
+
 /// Whether the run's work has passed its checks and has reached no folder, branch or hook.
 ///
 /// Work that failed does not count, or a nightly job's failures would be kept for ever.
-pub fn has_undelivered_work(record: &Record, has_on_success: impl FnOnce() -> bool) -> bool {
+pub fn has_undelivered_work(record: &Record, work: KeptWork, has_on_success: impl FnOnce() -> bool) -> bool {
     let delivery = record.delivery.clone().unwrap_or_default();
+    let is_published = delivery.branch.is_some() || delivery.pull_request.is_some();
+    let can_be_applied = !matches!(record.reason, Some(Reason::Tampered | Reason::Audit));
+    if work.is_empty || !can_be_applied {
+        return false;
+    }
     match record.outcome {
         Some(Outcome::Undelivered) => !delivery.applied,
-        Some(Outcome::Succeeded) => {
-            let is_published = delivery.branch.is_some() || delivery.pull_request.is_some();
-            record.is_applied() == Some(false) && !is_published && !has_on_success()
-        }
-        _ => false,
+        Some(Outcome::Succeeded) => !delivery.applied && !is_published && !has_on_success(),
+        _ => work.has_passed && !delivery.applied,
     }
 }

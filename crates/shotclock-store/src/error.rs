@@ -30,8 +30,10 @@ pub enum Error {
     Diverged { line: u64 },
     #[error("run {0} holds what it takes to put right an interrupted apply or undo")]
     HalfApplied(String),
-    #[error("run {run} holds a folder or a file that run {user} uses, which has not ended")]
-    InUse { run: String, user: String },
+    #[error("run {run} holds a folder or a file that run {user} uses, which {why}")]
+    InUse { run: String, user: String, why: &'static str },
+    #[error("{} has no file of shotclock's, and may be something else", .0.display())]
+    NotARun(PathBuf),
     #[error("run {run} {sign}, which needs a newer shotclock")]
     LaterRelease { run: String, sign: LaterRelease },
 }

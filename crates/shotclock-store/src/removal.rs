@@ -2,10 +2,11 @@
 
 use std::fs::{self, File};
 use std::io;
+use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use shotclock_core::journal::FORMAT;
-use shotclock_core::views::record::State;
+use shotclock_core::views::record::{Record, State};
 
 use crate::dependents::Dependents;
 use crate::error::{At, Error, LaterRelease, Result};
@@ -33,7 +34,7 @@ impl Removable<'_> {
     /// Deletes the private folder, but for the few bytes that `verify` and a server go by.
     pub fn remove_private(self) -> Result<()> {
         let private = &self.run.private;
-        if !self.run.dir.exists() {
+        if !self.run.dir.exists() || private.path().is_symlink() {
             return remove_tree(private.path());
         }
         // Nothing takes up a run without its job, so none is resumed or applied from what a failure leaves.
@@ -43,6 +44,11 @@ impl Removable<'_> {
             remove_tree(&path)?;
         }
         Ok(())
+    }
+
+    /// Deletes the clone of a `[checkout]` run, and keeps its change.
+    pub fn remove_clone(self) -> Result<()> {
+        self.run.own_clone().map_or(Ok(()), |clone| remove_tree(&clone))
     }
 }
 
@@ -58,8 +64,11 @@ impl Home {
 impl RunFolder {
     /// `None` unless the run has ended and has no runner. One whose journal is damaged or missing counts as ended,
     /// since nothing can take it up. It is an error if the run is a later release's, has a half-done apply, or
-    /// holds something that an unended run uses.
+    /// holds something that one of `dependents` uses, and if its folders may be no run's at all.
     pub fn lock_for_removal(&self, dependents: &mut Dependents<'_>) -> Result<Option<Removable<'_>>> {
+        if let Some(folder) = self.foreign_folder() {
+            return Err(Error::NotARun(folder.into()));
+        }
         let is_orphan = !self.dir.exists();
         let lock = if is_orphan {
             // Whoever is making a run holds this lock until the run has its folder.
@@ -82,10 +91,19 @@ impl RunFolder {
         if self.private.delivery_intent().exists() {
             return Err(Error::HalfApplied(self.id.clone()));
         }
-        if let Some(user) = dependents.user_of(&self.id)? {
-            return Err(Error::InUse { run: self.id.clone(), user });
-        }
+        dependents.check_unused(&self.id)?;
         Ok(Some(Removable { run: self, _lock: lock }))
+    }
+
+    /// The workspace that is in the private folder, unless a link leads there.
+    pub fn own_clone(&self) -> Option<PathBuf> {
+        let clone = self.private.workspace();
+        (clone.exists() && !self.private.path().is_symlink()).then_some(clone)
+    }
+
+    /// The record of a run that has no runner, from its journal if `result.json` is missing. Nothing is written.
+    pub fn record_at_rest(&self) -> Option<Record> {
+        self.read_result().or_else(|| self.read().ok())
     }
 
     /// Stands in for the end of a run that has no record.

@@ -16,8 +16,9 @@ pub fn kept_workspaces(home: &Home) -> Result<Vec<(PathBuf, SystemTime)>> {
     };
     let mut kept = Vec::new();
     for entry in entries.flatten() {
-        // A name with a dot is no workspace's.
+        // A name with a dot is no workspace's, and nor is a link.
         if !entry.file_name().as_encoded_bytes().starts_with(b".")
+            && entry.file_type().is_ok_and(|kind| kind.is_dir())
             && let Ok(used) = entry.metadata().and_then(|found| found.modified())
         {
             kept.push((entry.path(), used));

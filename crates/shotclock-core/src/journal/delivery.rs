@@ -36,6 +36,8 @@ pub struct Changes {
     pub added: u64,
     /// Lines removed.
     pub removed: u64,
+    /// How many branches, tags and stashes the agent made or moved.
+    pub refs: u64,
     /// The first 100 paths, beginning with those that need a look.
     pub paths: Vec<String>,
     /// The first 20 ignored folders and files that the agent wrote to, which are no part of the change.
@@ -71,9 +73,10 @@ impl Changes {
         changes
     }
 
-    /// `3 files, +10 -2`, or `nothing changed`.
+    /// `3 files, +10 -2`, `commits only` or `nothing changed`.
     pub fn diffstat(&self) -> String {
         match self.files {
+            0 if self.refs > 0 => "commits only".into(),
             0 => "nothing changed".into(),
             files => format!("{}, +{} -{}", count(files as usize, "file"), self.added, self.removed),
         }

@@ -11,7 +11,7 @@ use shotclock_core::outcome::Ending;
 use shotclock_core::resumption::Changes;
 use shotclock_core::views::record::{Record, State};
 use shotclock_sandbox::platform;
-use shotclock_store::{At, Home, RunFolder, write_atomically};
+use shotclock_store::{At, Claim, Home, RunFolder, write_atomically};
 
 use super::created::Created;
 use super::listen::Listener;
@@ -42,7 +42,10 @@ impl Run {
     /// Makes a new run. If this fails, there is none.
     pub fn create(home: &Home, plan: Plan, name: Option<&str>) -> Result<Self, StartError> {
         check_at_rest(&plan.job)?;
-        let claim = home.claim(name)?;
+        Self::create_in(home.claim(name)?, home, plan)
+    }
+
+    fn create_in(claim: Claim, home: &Home, plan: Plan) -> Result<Self, StartError> {
         let folder = claim.folder.clone();
         let lock = lock_workspace(home, &plan.job)?;
         let environment = Environment::new(plan, home, &folder, lock)?;
@@ -61,7 +64,9 @@ impl Run {
 
     /// Makes a run that is only for [`Self::execute_trial`].
     pub fn create_trial(home: &Home, plan: Plan) -> Result<Self, StartError> {
-        Self::create(home, plan.for_a_trial(), None)
+        let plan = plan.for_a_trial();
+        check_at_rest(&plan.job)?;
+        Self::create_in(home.claim_for_a_trial()?, home, plan)
     }
 
     /// Becomes the runner of a run whose journal `recorder` holds. If this fails, the run is as it was.

@@ -14,6 +14,7 @@ mod prune;
 pub mod queue;
 mod resume;
 mod takeover;
+mod undelivered;
 
 pub use self::cancel::cancel;
 pub use self::command::{Done, command};

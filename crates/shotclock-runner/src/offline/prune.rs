@@ -4,12 +4,11 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use shotclock_client::control;
-use shotclock_core::retention::{Prune, Pruned, Removed, has_undelivered_work};
-use shotclock_core::views::record::Record;
+use shotclock_core::retention::{Prune, Pruned, Removed};
 use shotclock_store::{Dependents, DiskUsage, Error, Home, Result, RunFolder};
 use shotclock_workspace::{kept_workspaces, remove_kept_workspace};
 
-use crate::lifecycle::stored_job;
+use super::undelivered::{can_spare_its_clone, holds_undelivered_work};
 
 /// Something that may be removed.
 struct Candidate {
@@ -17,6 +16,14 @@ struct Candidate {
     /// When the run ended, or the spare was last used.
     since: SystemTime,
     bytes: Option<u64>,
+    /// The part of `bytes` that is a run's clone.
+    clone_bytes: Option<u64>,
+}
+
+impl Candidate {
+    fn new(kind: Kind, since: SystemTime) -> Self {
+        Self { kind, since, bytes: None, clone_bytes: None }
+    }
 }
 
 enum Kind {
@@ -24,21 +31,37 @@ enum Kind {
     Run(RunFolder),
 }
 
+/// What has gone of a candidate, or would in a dry run.
+enum Freed {
+    Nothing,
+    Clone,
+    All,
+}
+
 /// Only a state folder that cannot be listed is an error. What fails for one run is in the answer.
 pub fn prune(home: &Home, options: &Prune) -> Result<Pruned> {
-    let mut pruner =
-        Pruner { options, dependents: Dependents::of(home), total: 0, pruned: Pruned::default() };
-    let mut candidates = pruner.candidates(home)?;
+    let mut candidates = candidates(home, options)?;
+    let mut total = 0;
     if options.needs_sizes() {
-        pruner.total = total_bytes(home);
-        pruner.measure(&mut candidates);
+        total = total_bytes(home);
+        measure(&mut candidates, options);
     }
-    for candidate in &candidates {
-        if options.takes(age(candidate.since), pruner.total) {
-            pruner.remove(candidate);
+    let mut rules = options.clone();
+    let mut in_vain = None;
+    if options.is_exceeded_by(total) {
+        let rehearsal = Prune { dry_run: true, ..options.clone() };
+        let (least, pruned) = Pruner::new(home, &rehearsal, total).go_through(&candidates);
+        if options.is_exceeded_by(least) {
+            // To aim at a size that cannot be reached would take every run, however new.
+            rules.max_bytes = options.max_bytes.map(|limit| limit.saturating_add(least));
+            in_vain = Some(pruned);
         }
     }
-    let Pruner { total, mut pruned, .. } = pruner;
+    let (total, mut pruned) = Pruner::new(home, &rules, total).go_through(&candidates);
+    if let Some(Pruned { undelivered, kept, .. }) = in_vain {
+        // These name all that is in the way.
+        pruned = Pruned { undelivered, kept, ..pruned };
+    }
     if options.needs_sizes() {
         // A file that a kept run also links to has not been freed.
         pruned.bytes_left = Some(if options.dry_run { total } else { total_bytes(home) });
@@ -56,6 +79,50 @@ fn age(since: SystemTime) -> Duration {
     since.elapsed().unwrap_or_default()
 }
 
+/// In the order of their removal: the spares, which only save time, and then the runs, the oldest first.
+fn candidates(home: &Home, options: &Prune) -> Result<Vec<Candidate>> {
+    let mut candidates = Vec::new();
+    for (folder, since) in kept_workspaces(home)? {
+        candidates.push(Candidate::new(Kind::Spare(folder), since));
+    }
+    for run in home.runs()?.into_iter().chain(home.orphans()?) {
+        if options.private_only && run.private.removable_entries().is_empty() {
+            continue;
+        }
+        if let Some(since) = end_of(&run, options) {
+            candidates.push(Candidate::new(Kind::Run(run), since));
+        }
+    }
+    candidates.sort_by_key(|candidate| (matches!(candidate.kind, Kind::Run(_)), candidate.since));
+    Ok(candidates)
+}
+
+/// `None` for a run that has not ended.
+fn end_of(run: &RunFolder, options: &Prune) -> Option<SystemTime> {
+    let record = if options.dry_run { control::record(run) } else { control::reconciled_record(run) };
+    let Ok(record) = record else { return run.last_written() };
+    // A parked run outlasts its expiry if its journal is too damaged to take an ending.
+    let end = SystemTime::try_from(record.ended.or(record.expires)?).ok()?;
+    (record.ended.is_some() || end <= SystemTime::now()).then_some(end)
+}
+
+/// A file that several share is freed by the last of them to go, so that one is measured first.
+fn measure(candidates: &mut [Candidate], options: &Prune) {
+    let mut usage = DiskUsage::default();
+    let mut usage_of_clones = DiskUsage::default();
+    for candidate in candidates.iter_mut().rev() {
+        let paths = match &candidate.kind {
+            Kind::Spare(folder) => vec![folder.clone()],
+            Kind::Run(run) if options.private_only => run.private.removable_entries(),
+            Kind::Run(run) => vec![run.dir.clone(), run.private.path().into()],
+        };
+        candidate.bytes = Some(paths.iter().map(|path| usage.measure(path)).sum());
+        if let Kind::Run(run) = &candidate.kind {
+            candidate.clone_bytes = run.own_clone().map(|clone| usage_of_clones.measure(&clone));
+        }
+    }
+}
+
 struct Pruner<'a> {
     options: &'a Prune,
     dependents: Dependents<'a>,
@@ -64,102 +131,97 @@ struct Pruner<'a> {
     pruned: Pruned,
 }
 
-impl Pruner<'_> {
-    /// In the order of their removal: the spares, which only save time, and then the runs, the oldest first.
-    fn candidates(&self, home: &Home) -> Result<Vec<Candidate>> {
-        let mut candidates = Vec::new();
-        for (folder, since) in kept_workspaces(home)? {
-            candidates.push(Candidate { kind: Kind::Spare(folder), since, bytes: None });
+impl<'a> Pruner<'a> {
+    fn new(home: &'a Home, options: &'a Prune, total: u64) -> Self {
+        let mut dependents = Dependents::of(home);
+        if !options.force {
+            dependents = dependents.with_undelivered(holds_undelivered_work);
         }
-        for run in home.runs()?.into_iter().chain(home.orphans()?) {
-            if self.options.private_only && run.private.removable_entries().is_empty() {
-                continue;
-            }
-            if let Some(since) = self.end_of(&run) {
-                candidates.push(Candidate { kind: Kind::Run(run), since, bytes: None });
-            }
-        }
-        candidates.sort_by_key(|candidate| (matches!(candidate.kind, Kind::Run(_)), candidate.since));
-        Ok(candidates)
+        Self { options, dependents, total, pruned: Pruned::default() }
     }
 
-    /// `None` for a run that has not ended.
-    fn end_of(&self, run: &RunFolder) -> Option<SystemTime> {
-        let record =
-            if self.options.dry_run { control::record(run) } else { control::reconciled_record(run) };
-        let Ok(record) = record else { return run.last_written() };
-        // A parked run outlasts its expiry if its journal is too damaged to take an ending.
-        let end = SystemTime::try_from(record.ended.or(record.expires)?).ok()?;
-        (record.ended.is_some() || end <= SystemTime::now()).then_some(end)
-    }
-
-    /// A file that several share is freed by the last of them to go, so that one is measured first.
-    fn measure(&self, candidates: &mut [Candidate]) {
-        let mut usage = DiskUsage::default();
-        for candidate in candidates.iter_mut().rev() {
-            let paths = match &candidate.kind {
-                Kind::Spare(folder) => vec![folder.clone()],
-                Kind::Run(run) if self.options.private_only => run.private.removable_entries(),
-                Kind::Run(run) => vec![run.dir.clone(), run.private.path().into()],
-            };
-            candidate.bytes = Some(paths.iter().map(|path| usage.measure(path)).sum());
+    /// Removes what is due. Returns the bytes that are left, and what it did.
+    fn go_through(mut self, candidates: &[Candidate]) -> (u64, Pruned) {
+        for candidate in candidates {
+            if self.options.takes(age(candidate.since), self.total) {
+                self.remove(candidate);
+            }
         }
+        (self.total, self.pruned)
     }
 
     fn remove(&mut self, candidate: &Candidate) {
         let removal = match &candidate.kind {
-            Kind::Spare(_) if self.options.dry_run => Ok(true),
-            Kind::Spare(folder) => remove_kept_workspace(folder),
+            Kind::Spare(_) if self.options.dry_run => Ok(Freed::All),
+            Kind::Spare(folder) => {
+                remove_kept_workspace(folder).map(|is_gone| if is_gone { Freed::All } else { Freed::Nothing })
+            }
             Kind::Run(run) => self.remove_run(run, candidate.since),
         };
         match removal {
-            Ok(true) => self.note_removed(candidate),
-            Ok(false) => {}
-            Err(error @ (Error::LaterRelease { .. } | Error::HalfApplied(_) | Error::InUse { .. })) => {
+            Ok(freed) => self.note(freed, candidate),
+            Err(
+                error @ (Error::LaterRelease { .. }
+                | Error::HalfApplied(_)
+                | Error::InUse { .. }
+                | Error::NotARun(_)),
+            ) => {
                 self.pruned.kept.push(error.to_string());
             }
             Err(error) => self.pruned.failures.push(error.to_string()),
         }
     }
 
-    /// Returns whether the run was removed, or would be.
-    fn remove_run(&mut self, run: &RunFolder, ended: SystemTime) -> Result<bool> {
-        let Some(removable) = run.lock_for_removal(&mut self.dependents)? else { return Ok(false) };
-        if let Some(record) = run.read_result() {
+    fn remove_run(&mut self, run: &RunFolder, ended: SystemTime) -> Result<Freed> {
+        let Prune { dry_run, force, private_only, .. } = *self.options;
+        let Some(removable) = run.lock_for_removal(&mut self.dependents)? else {
+            // Only a real prune records the end of a wait that has expired.
+            let has_expired = || {
+                let expires = run.record_at_rest().and_then(|record| record.expires);
+                expires.is_some_and(|time| time <= jiff::Timestamp::now())
+            };
+            return Ok(if dry_run && has_expired() { Freed::All } else { Freed::Nothing });
+        };
+        if let Some(record) = run.record_at_rest() {
             // Since it was listed, the run may have been resumed and have ended again.
             if record.ended.and_then(|time| SystemTime::try_from(time).ok()) > Some(ended) {
-                return Ok(false);
+                return Ok(Freed::Nothing);
             }
-            if !self.options.force && holds_undelivered_work(run, &record) {
+            if !force && holds_undelivered_work(run, &record) {
                 self.pruned.undelivered.push(run.id.clone());
-                return Ok(false);
+                if !can_spare_its_clone(run, &record) {
+                    return Ok(Freed::Nothing);
+                }
+                if !dry_run {
+                    removable.remove_clone()?;
+                }
+                return Ok(Freed::Clone);
             }
         }
-        if self.options.dry_run {
-            return Ok(true);
+        if dry_run {
+            return Ok(Freed::All);
         }
-        if self.options.private_only {
+        if private_only {
             removable.remove_private()?;
         } else {
             removable.remove()?;
         }
-        Ok(true)
+        Ok(Freed::All)
     }
 
-    fn note_removed(&mut self, Candidate { kind, bytes, .. }: &Candidate) {
-        self.total = self.total.saturating_sub(bytes.unwrap_or(0));
-        let (list, id) = match kind {
-            Kind::Run(run) => (&mut self.pruned.runs, run.id.clone()),
-            Kind::Spare(folder) => {
-                (&mut self.pruned.spares, folder.file_name().unwrap_or_default().display().to_string())
+    fn note(&mut self, freed: Freed, candidate: &Candidate) {
+        let (list, id, bytes) = match (freed, &candidate.kind) {
+            (Freed::Nothing, _) => return,
+            (Freed::Clone, Kind::Run(run)) => {
+                (&mut self.pruned.clones, run.id.clone(), candidate.clone_bytes)
+            }
+            (Freed::All, Kind::Run(run)) => (&mut self.pruned.runs, run.id.clone(), candidate.bytes),
+            (_, Kind::Spare(folder)) => {
+                let name = folder.file_name().unwrap_or_default().display().to_string();
+                (&mut self.pruned.spares, name, candidate.bytes)
             }
         };
-        list.push(Removed { id, bytes: *bytes });
+        list.push(Removed { id, bytes });
+        self.total = self.total.saturating_sub(bytes.unwrap_or(0));
     }
-}
-
-fn holds_undelivered_work(run: &RunFolder, record: &Record) -> bool {
-    let has_on_success = || matches!(stored_job::read(run), Ok(Ok(job)) if job.has("hooks.on_success"));
-    // A run on another machine has left only a patch here, and nothing tells whether that was fetched.
-    has_undelivered_work(record, has_on_success) && run.private.change().exists()
 }

@@ -42,7 +42,7 @@ impl Work {
                 if let Some(patch) =
                     with_progress(recorder, WRITE_PATCH, direct.write_patch(&path, sandbox, cancels)).await
                 {
-                    record_patch(recorder, patch, &[]);
+                    record_patch(recorder, patch, 0, &[]);
                 }
                 return Ok(None);
             }
@@ -52,7 +52,8 @@ impl Work {
         let (candidate, tampering) = on_the_clock(environment, cancels, cancels.count(), storing).await?;
         let writing = work.write_patch(&candidate.fixed.change, &path, environment, cancels);
         let patch = with_progress(recorder, WRITE_PATCH, writing).await;
-        record_patch(recorder, patch, &candidate.fixed.dropped);
+        let commits = &candidate.fixed.change.commits;
+        record_patch(recorder, patch, commits.tips.len() + commits.stashes.len(), &candidate.fixed.dropped);
         recorder.warn_of(candidate.all_warnings());
         work.kept.replace(Some(candidate));
         Ok(tampering)
@@ -72,6 +73,7 @@ impl PrivateWork {
             None => self.fix(sandbox, cancels).await?,
         };
         let change = &mut candidate.fixed.change;
+        change.has_passed = halt.success().is_some();
         let mut tampering = self.scope.tampering(change);
         if matches!(halt, Halt::Parked { .. }) {
             // The agent may yet put them back.
@@ -140,7 +142,7 @@ pub(super) async fn with_patch_options<T>(
     write(&PatchOptions { path, max_size: environment.plan.job.limits.output, redactor }).await
 }
 
-fn record_patch(recorder: &Recorder, patch: Patch, dropped: &[PathBuf]) {
+fn record_patch(recorder: &Recorder, patch: Patch, refs: usize, dropped: &[PathBuf]) {
     recorder.warn_of(patch.warnings);
     let paths = patch.stats.iter().map(|stat| stat.path.clone());
     let sensitive = list_some(paths.filter(|path| needs_a_look(Path::new(path))));
@@ -150,5 +152,5 @@ fn record_patch(recorder: &Recorder, patch: Patch, dropped: &[PathBuf]) {
         ));
     }
     let dropped = dropped.iter().map(|path| path.display().to_string());
-    recorder.note(Event::Changes(Changes::new(patch.stats, dropped)));
+    recorder.note(Event::Changes(Changes { refs: refs as u64, ..Changes::new(patch.stats, dropped) }));
 }

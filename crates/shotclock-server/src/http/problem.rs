@@ -117,6 +117,7 @@ impl From<StoreError> for Problem {
             | StoreError::LaterRelease { .. }
             | StoreError::HalfApplied(_)
             | StoreError::InUse { .. }
+            | StoreError::NotARun(_)
             | StoreError::Diverged { .. } => Self::conflict(error),
             _ => Self::internal(error),
         }

@@ -11,7 +11,7 @@ use crate::error::{At, Error, Result};
 use crate::files::{create_private_dir, sync_dir, sync_name};
 use crate::tree_removal::remove_tree;
 
-/// An id that nobody else can take, and an empty private folder to fill. Dropping it undoes both.
+/// An id that nobody else can take, and a private folder to fill. Dropping it undoes both.
 #[derive(Debug)]
 pub struct Claim {
     pub folder: RunFolder,
@@ -22,7 +22,7 @@ impl Claim {
     pub(crate) fn new(folder: RunFolder) -> Result<Self> {
         let private = folder.private.path();
         loop {
-            if folder.dir.exists() {
+            if folder.dir.exists() || private.is_symlink() {
                 return Err(Error::IdInUse(folder.id));
             }
             create_private_dir(private)?;
@@ -32,10 +32,16 @@ impl Claim {
             if folder.dir.exists() || lock.metadata().at("read", private)?.nlink() == 0 {
                 continue;
             }
+            if folder.foreign_folder().is_some() {
+                return Err(Error::NotARun(private.into()));
+            }
             for leftover in private.read_dir().at("list", private)?.flatten() {
                 remove_tree(&leftover.path())?;
             }
-            return Ok(Self { folder, _lock: lock });
+            let claim = Self { folder, _lock: lock };
+            let marker = claim.folder.private.marker();
+            File::create(&marker).at("write", &marker)?;
+            return Ok(claim);
         }
     }
 

@@ -13,6 +13,8 @@ use crate::error::{At, Error, Result};
 use crate::files::create_durable_dir;
 
 const LAST: &str = "last";
+/// Begins the id of a trial, so that no other run has to be looked at to find those.
+const TRIAL_PREFIX: &str = "doctor-";
 /// A new run has its private folder a moment before it has locked that.
 const MIN_ORPHAN_AGE: Duration = Duration::from_mins(1);
 
@@ -100,10 +102,23 @@ impl Home {
         if let Some(name) = name {
             return Claim::new(self.folder(name));
         }
+        self.claim_random("")
+    }
+
+    /// Reserves an id for a trial, which counts as a run only while it has a runner.
+    pub fn claim_for_a_trial(&self) -> Result<Claim> {
+        self.prepare()?;
+        let claim = self.claim_random(TRIAL_PREFIX)?;
+        let trial = claim.folder.private.trial();
+        fs::write(&trial, "").at("write", &trial)?;
+        Ok(claim)
+    }
+
+    fn claim_random(&self, prefix: &str) -> Result<Claim> {
         loop {
-            let id = uuid::Uuid::new_v4().simple().to_string();
-            match Claim::new(self.folder(&id[..8])) {
-                Err(Error::IdInUse(_)) => {}
+            let digits = uuid::Uuid::new_v4().simple().to_string();
+            match Claim::new(self.folder(&format!("{prefix}{}", &digits[..8]))) {
+                Err(Error::IdInUse(_) | Error::NotARun(_)) => {}
                 claim => return claim,
             }
         }
@@ -112,22 +127,25 @@ impl Home {
     /// The run with exactly this id.
     pub fn get(&self, id: &str) -> Option<RunFolder> {
         let run = self.folder(id);
-        (is_id(id) && run.dir.exists()).then_some(run)
+        (is_id(id) && run.dir.exists() && !is_dead_trial(&run)).then_some(run)
     }
 
     /// Every run, in no order.
     pub fn runs(&self) -> Result<Vec<RunFolder>> {
-        self.named_in(&self.runs_dir())
+        let mut runs = self.named_in(&self.runs_dir())?;
+        runs.retain(|run| !is_dead_trial(run));
+        Ok(runs)
     }
 
     /// The runs of which only the private folder is left: a start was killed, or someone deleted the record.
+    /// The trials that were killed are among them.
     pub fn orphans(&self) -> Result<Vec<RunFolder>> {
         let [_, private] = self.folders();
         let is_settled = |run: &RunFolder| {
             run.last_written().is_some_and(|time| time.elapsed().is_ok_and(|age| age >= MIN_ORPHAN_AGE))
         };
         let mut runs = self.named_in(&private)?;
-        runs.retain(|run| !run.dir.exists() && is_settled(run));
+        runs.retain(|run| if run.dir.exists() { is_dead_trial(run) } else { is_settled(run) });
         Ok(runs)
     }
 
@@ -180,6 +198,10 @@ impl Home {
         }
         matches.pop().ok_or_else(|| Error::NoSuchRun(wanted.into()))
     }
+}
+
+fn is_dead_trial(run: &RunFolder) -> bool {
+    run.id.starts_with(TRIAL_PREFIX) && run.private.trial().exists() && !run.is_live()
 }
 
 fn path_variable(name: &str) -> Option<PathBuf> {

@@ -3,6 +3,7 @@
 mod claim;
 mod folder;
 mod home;
+mod ownership;
 mod private_dir;
 mod remote_run;
 pub(crate) mod result_file;

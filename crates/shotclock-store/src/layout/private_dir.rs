@@ -18,11 +18,32 @@ impl PrivateDir {
         &self.0
     }
 
-    /// All that is here but what vouches for the record, and what a server knows the run by.
+    /// All that is here but what vouches for the record, and what a server knows the run by. Of a
+    /// folder that is a link, that is the link alone.
     pub fn removable_entries(&self) -> Vec<PathBuf> {
-        let kept = [self.chain_head(), self.result_seal(), self.request(), self.remote_run()];
+        if self.0.is_symlink() {
+            return vec![self.0.clone()];
+        }
+        let kept = [
+            self.marker(),
+            self.trial(),
+            self.chain_head(),
+            self.result_seal(),
+            self.request(),
+            self.remote_run(),
+        ];
         let entries = self.0.read_dir().into_iter().flatten().flatten();
         entries.map(|entry| entry.path()).filter(|path| !kept.contains(path)).collect()
+    }
+
+    /// An empty file that shows the folder to be shotclock's, however damaged the rest is.
+    pub fn marker(&self) -> PathBuf {
+        self.0.join(".shotclock")
+    }
+
+    /// An empty file that shows the run to be a trial of `doctor`'s.
+    pub fn trial(&self) -> PathBuf {
+        self.0.join("trial")
     }
 
     /// The job without redaction, to resume the run from.

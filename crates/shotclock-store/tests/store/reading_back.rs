@@ -58,7 +58,7 @@ fn every_event(text: &str, number: u32) -> Vec<Value> {
         json!({ "type": "run_dequeued", "workspace": text, "login": "key" }),
         json!({ "type": "refused", "what": text, "allow": text, "flag": text }),
         json!({ "type": "base", "repository": text, "commit": text, "is_dirty": true }),
-        json!({ "type": "changes", "files": number, "added": u64::MAX, "removed": 0, "paths": [text], "dropped": [text] }),
+        json!({ "type": "changes", "files": number, "added": u64::MAX, "removed": 0, "refs": 1, "paths": [text], "dropped": [text] }),
         json!({ "type": "delivery", "applied": true, "branch": text, "commit": text, "pull_request": text }),
         json!({ "type": "peak", "memory": u64::MAX, "processes": number, "disk": 0 }),
         json!({ "type": "files", "under": text, "files": {} }),

@@ -24,6 +24,9 @@ pub struct Change {
     /// In the order of their paths. No path leads into a git folder.
     pub files: Vec<FileChange>,
     pub commits: Commits,
+    /// Whether the run had earned a success when this was stored.
+    #[serde(default)]
+    pub has_passed: bool,
 }
 
 /// One path that differs. Folders count only through their files, as in git.

@@ -37,8 +37,8 @@ fn warn_of_what_stays(options: &Prune, pruned: &Pruned) {
     for failure in &pruned.failures {
         warn(failure);
     }
-    if pruned.bytes_left.is_some_and(|bytes| options.is_exceeded_by(bytes)) {
-        warn("what has to stay is larger than --max-size");
+    if pruned.failures.is_empty() && pruned.bytes_left.is_some_and(|bytes| options.is_exceeded_by(bytes)) {
+        warn("what has to stay is larger than --max-size, so only the rest is held to that size");
     }
 }
 
@@ -46,7 +46,9 @@ fn print(options: &Prune, pruned: &Pruned) -> io::Result<()> {
     let mut stdout = io::stdout().lock();
     let noun = if options.private_only { "private folder" } else { "run" };
     if options.dry_run {
-        for (noun, list) in [("spare copy", &pruned.spares), (noun, &pruned.runs)] {
+        for (noun, list) in
+            [("spare copy", &pruned.spares), ("clone of run", &pruned.clones), (noun, &pruned.runs)]
+        {
             for Removed { id, bytes } in list {
                 writeln!(stdout, "{:>10}  {noun} {id}", ByteSize(bytes.unwrap_or(0)).to_string())?;
             }
@@ -54,8 +56,17 @@ fn print(options: &Prune, pruned: &Pruned) -> io::Result<()> {
     }
     let verb = if options.dry_run { "would remove" } else { "removed" };
     write!(stdout, "{verb} {}", count(pruned.runs.len(), noun))?;
+    if !pruned.clones.is_empty() {
+        write!(stdout, " and {}", count(pruned.clones.len(), "clone"))?;
+    }
     if let Some(left) = pruned.bytes_left {
-        let freed = pruned.runs.iter().chain(&pruned.spares).filter_map(|removed| removed.bytes).sum();
+        let freed = pruned
+            .runs
+            .iter()
+            .chain(&pruned.clones)
+            .chain(&pruned.spares)
+            .filter_map(|removed| removed.bytes)
+            .sum();
         write!(stdout, ", freeing {} and leaving {}", ByteSize(freed), ByteSize(left))?;
     }
     writeln!(stdout)

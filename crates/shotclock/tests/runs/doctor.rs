@@ -93,3 +93,20 @@ fn a_cancelled_trial_leaves_nothing() {
     assert_eq!(running.finish().code, Some(130));
     assert_eq!(scratch.sh("ls state/runs"), "");
 }
+
+#[test]
+fn a_killed_trial_is_no_run_and_is_pruned() {
+    let job = "sandbox.write = ['signals']\nvalidate.command = 'touch ../signals/begun; sleep 600'";
+    let scratch = command(job, "true").folder("signals");
+    let running = scratch.spawn(scratch.command(&["doctor", "job.toml"]));
+    scratch.await_file("signals/begun");
+    running.signal(Signal::KILL);
+    running.output();
+    assert_eq!(scratch.shotclock(&["stats", "--json"]).stdout, "[]\n");
+    for run in ["last", scratch.sh("ls state/runs").trim()] {
+        scratch.shotclock(&["resume", run]).refused(&["no run matches"]);
+    }
+    shotclock_testkit::eventually("the check has gone", || scratch.processes().is_empty());
+    scratch.must(&["prune", "--older-than", "0s"]);
+    assert_eq!(scratch.sh("ls state/runs; ls state/private"), "");
+}

@@ -1,5 +1,6 @@
 //! `shotclock prune`, here and through a server.
 
+use rustix::process::Signal;
 use serde_json::json;
 use shotclock_testkit::{Ran, Scratch};
 
@@ -228,4 +229,137 @@ fn a_server_prunes_as_the_command_does() {
 
     assert_eq!(server.cli(&["rm", "c"]).stdout, "removed run c\n");
     assert_eq!(server.cli(&["prune", "--older-than", "0s"]).stdout, "removed 2 runs\n");
+}
+
+#[test]
+fn work_that_passed_is_kept_whatever_took_the_success_back() {
+    let scratch = in_repository(command("deliver.apply = 'never'", "echo mine > $SHOTCLOCK_RUN"))
+        .program("fail.sh", "false")
+        .program("hang.sh", "touch $HOME/../in-$SHOTCLOCK_RUN; sleep 600");
+    run_as(&scratch, "hook", &["hooks.on_success=fail.sh"]).ended("runner_error/hook");
+    for (name, signal) in [("cancelled", Signal::INT), ("killed", Signal::KILL)] {
+        let args = ["run", "job.toml", "--name", name, "--set", "hooks.on_success=hang.sh"];
+        let running = scratch.spawn(scratch.command(&args));
+        scratch.await_file(&format!("in-{name}"));
+        running.signal(signal);
+        running.output();
+    }
+    // This is what a kill leaves between the pass and the storing of the change.
+    run_as(&scratch, "early", &["hooks.on_success=fail.sh", "validate.command=true"]);
+    scratch.sh(
+        r#"cd state; rm -r private/early/change private/early/head private/early/seal runs/early/result.json
+        sed -i '/"type":"validation"/q' runs/early/events.jsonl"#,
+    );
+    run_as(&scratch, "applied", &["hooks.on_success=fail.sh", "deliver.apply=success"]);
+
+    assert_eq!(prune(&scratch, "--older-than 0s --dry-run").stdout.matches("  run ").count(), 1);
+    prune(&scratch, ALL);
+    assert_eq!(runs(&scratch), "cancelled early hook killed");
+    for name in ["cancelled", "early", "hook", "killed"] {
+        scratch.must(&["apply", name]);
+        assert_eq!(scratch.read(&format!("work/{name}")), "mine\n");
+    }
+    assert_eq!(prune(&scratch, ALL).stdout, "removed 4 runs\n");
+}
+
+#[test]
+fn no_link_is_followed() {
+    let scratch = command("", "true").file("elsewhere/mine", "");
+    run_as(&scratch, "a", &[]).ended("succeeded");
+    scratch.sh("mv state/private/a moved; ln -s $PWD/moved state/private/a
+        mkdir -p state/private/.workspaces; ln -s $PWD/elsewhere state/private/.workspaces/link");
+    let before = [scratch.fingerprint("moved"), scratch.fingerprint("elsewhere")];
+    assert_eq!(prune(&scratch, "--older-than 0s --private-only").stdout, "removed 1 private folder\n");
+    assert_eq!([scratch.fingerprint("moved"), scratch.fingerprint("elsewhere")], before);
+}
+
+#[test]
+fn folders_that_shotclock_did_not_make_are_left_alone() {
+    let scratch = command("", "true")
+        .file("state/runs/exp1/model.ckpt", "")
+        .file("state/runs/exp1/events.jsonl", "{\"step\": 1}\n")
+        .file("state/runs/exp1/result.json", "{\"state\": \"ended\"}")
+        .file("state/private/taxes/x.pdf", "");
+    scratch.sh("find state -exec touch -d '2 hours ago' {} +");
+    let before = scratch.fingerprint("state");
+    for flags in [ALL, "--max-size 0 --force", "--older-than 0s --private-only"] {
+        let ran = prune(&scratch, flags);
+        assert!(
+            ran.code == Some(0) && ran.stderr.contains("private/taxes has no file of shotclock's"),
+            "{ran:?}"
+        );
+    }
+    scratch.shotclock(&["rm", "exp1"]).refused(&["runs/exp1 has no file of shotclock's"]);
+    run_as(&scratch, "taxes", &[]).refused(&["private/taxes has no file of shotclock's"]);
+    assert_eq!(scratch.fingerprint("state"), before);
+}
+
+const COMMIT_ASIDE: &str = "git checkout -qb side && touch new && git add new \
+                            && git -c user.name=a -c user.email=a@example.com commit -qm aside && git checkout -q -";
+
+#[test]
+fn a_side_branch_is_work() {
+    let scratch = in_repository(command("deliver.apply = 'never'", COMMIT_ASIDE));
+    let ran = scratch.shotclock(&["run", "job.toml", "--name", "a"]);
+    assert!(ran.stderr.contains("commits only, not applied") && ran.stderr.contains("apply a"), "{ran:?}");
+    assert_eq!(prune(&scratch, ALL).stdout, "removed 0 runs\n");
+    scratch.must(&["apply", "a"]);
+    scratch.must(&["verify", "a"]);
+    assert_eq!(scratch.sh("git -C work log -1 --format=%s side"), "aside\n");
+    assert_eq!(prune(&scratch, ALL).stdout, "removed 1 run\n");
+}
+
+#[test]
+fn a_clone_that_undelivered_work_is_for_is_kept() {
+    let scratch = with_a_clone();
+    let flags = ["--set", "deliver.apply=never", "--set", "agent.command=['sh', '-c', 'touch new']"];
+    let clone = ["-C", "state/private/old/workspace"];
+    scratch.must(&[&["run", "--name", "new", "--agent", "command", "-p", "x"], &clone[..], &flags].concat());
+    let ran = prune(&scratch, ALL);
+    assert!(ran.stderr.contains("that run new uses, which has undelivered work"), "{ran:?}");
+    scratch.must(&["apply", "new"]);
+    assert_eq!(prune(&scratch, ALL).stdout, "removed 2 runs\n");
+}
+
+#[test]
+fn undelivered_work_loses_a_clone_that_it_can_do_without() {
+    let scratch =
+        in_repository(command("checkout.url = 'work'", &format!("{COMMIT_ASIDE}; echo mine > file")));
+    scratch.sh("git clone -q --bare work bare");
+    run_as(&scratch, "a", &[]).ended("succeeded");
+    run_as(&scratch, "no-work-tree", &["checkout.url=bare"]).ended("succeeded");
+    let listed = prune(&scratch, "--older-than 0s --dry-run").stdout;
+    assert!(listed.contains("KiB  clone of run a\n") && scratch.has("state/private/a/workspace"), "{listed}");
+
+    assert_eq!(prune(&scratch, ALL).stdout, "removed 0 runs and 1 clone\n");
+    assert_eq!(scratch.sh("echo state/private/*/workspace"), "state/private/no-work-tree/workspace\n");
+    assert_eq!(prune(&scratch, ALL).stdout, "removed 0 runs\n");
+    assert!(scratch.shotclock(&["diff", "a"]).stdout.contains("+mine"));
+    scratch.must(&["apply", "a"]);
+    assert_eq!(scratch.sh("cat work/file; git -C work log -1 --format=%s side"), "mine\naside\n");
+}
+
+#[test]
+fn a_size_that_cannot_be_reached_holds_for_the_rest() {
+    let scratch = three_large_runs();
+    let agent = "agent.command=['sh', '-c', 'head -c 6M /dev/urandom > $SHOTCLOCK_RUN']";
+    run_as(&scratch, "spared", &[agent, "deliver.apply=never"]).ended("succeeded");
+    let ran = prune(&scratch, "--max-size 5MiB");
+    assert_eq!(runs(&scratch), "b c spared");
+    assert!(ran.stderr.contains("(spared)") && ran.stderr.contains("only the rest is held to"), "{ran:?}");
+}
+
+#[test]
+fn a_dry_run_agrees_with_the_real_one_on_runs_that_are_not_up_to_date() {
+    let job = "deliver.apply = 'never'\napprovals.park_after = '10ms'";
+    let scratch = script(job, &[&run("touch new")]);
+    for name in ["missing", "empty"] {
+        run_as(&scratch, name, &[]).ended("succeeded");
+    }
+    run_as(&scratch, "expired", &["approvals.ask=['shell']", "approvals.expires=3s"]);
+    scratch.sh("cd state/runs; rm missing/result.json; : > empty/result.json; sleep 3");
+    let listed = prune(&scratch, "--older-than 0s --dry-run");
+    let ran = prune(&scratch, ALL);
+    assert!(listed.stdout.contains("run expired\nwould remove 1 run,"), "{listed:?}");
+    assert_eq!((runs(&scratch).as_str(), listed.stderr), ("empty missing", ran.stderr));
 }

@@ -166,8 +166,8 @@ impl Record {
     /// worked in that folder itself.
     pub fn is_applied(&self) -> Option<bool> {
         let delivery = self.delivery.as_ref()?;
-        let has_files = self.changes.as_ref()?.files > 0;
-        (has_files || delivery.commit.is_some()).then_some(delivery.applied)
+        let changes = self.changes.as_ref()?;
+        (changes.files > 0 || changes.refs > 0 || delivery.commit.is_some()).then_some(delivery.applied)
     }
 
     /// `3 files, +10 -2, applied`, or `nothing changed`.
