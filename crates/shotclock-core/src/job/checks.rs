@@ -94,6 +94,15 @@ fn commands(validate: &Validate) -> Result<(), KeyError> {
     Ok(())
 }
 
+pub(super) fn setup(job: &Job) -> Result<(), KeyError> {
+    if job.setup.as_ref().is_some_and(|setup| setup.command.trim().is_empty()) {
+        let problem =
+            "it is empty; give the command that installs what the project needs, or remove `[setup]`";
+        return Err(KeyError::new("setup.command", problem));
+    }
+    Ok(())
+}
+
 /// A service's name becomes that of its log.
 pub(super) fn services(job: &Job) -> Result<(), KeyError> {
     for (name, service) in &job.services {

@@ -42,6 +42,7 @@ fn read(draft: &Draft) -> Result<Job, KeyError> {
     checks::limits(draft, &job.limits)?;
     checks::judging(&job)?;
     checks::path_lists(&job)?;
+    checks::setup(&job)?;
     checks::services(&job)?;
     checks::env(&job.env)?;
     checks::sandbox(&job.sandbox)?;

@@ -1,18 +1,40 @@
 //! What a project's files say about how to install its dependencies and run its tests.
 
 mod job;
+mod missing;
 mod node;
 mod protect;
 mod python;
+mod python_tests;
 mod tools;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+pub use self::missing::line_about_a_missing_tool;
 use crate::change::installs::{Ecosystem, Install, installs_at_top};
+use crate::text::{list_some, one_line, path_on_one_line};
 
 /// Build output and installed packages, whose tests are not the project's.
 const NOT_SOURCES: [&str; 9] =
     ["node_modules", "site-packages", "vendor", "venv", "target", "build", "dist", "out", "coverage"];
+
+/// The files by which a folder below the top shows that it is a project.
+#[rustfmt::skip]
+const MANIFESTS: [&str; 12] = [
+    "Cargo.toml", "go.mod", "package.json", "pyproject.toml", "requirements.txt", "setup.py", "Pipfile", "pom.xml",
+    "build.gradle", "build.gradle.kts", "Gemfile", "composer.json",
+];
+/// Reaches `apps/web/package.json`.
+const MAX_MANIFEST_DEPTH: usize = 3;
+
+/// A folder above the project's, which may be the top of a workspace.
+pub struct Parent {
+    /// The way up to it, such as `../../`.
+    pub up: String,
+    /// The way back down, such as `packages/web`.
+    pub down: PathBuf,
+}
 
 /// A project's folder. Paths start from its top.
 pub trait Folder {
@@ -22,6 +44,8 @@ pub trait Folder {
     fn read(&self, path: &Path) -> Option<String>;
     /// The files in the folders that [`may_hold_sources`] lets through.
     fn sources(&self) -> &[PathBuf];
+    /// The folders above this one, the nearest first, as far as the top of its repository.
+    fn parents(&self) -> Vec<Parent>;
 }
 
 impl dyn Folder + '_ {
@@ -44,7 +68,12 @@ impl dyn Folder + '_ {
     }
 
     fn frozen_installs(&self, ecosystem: Ecosystem) -> Vec<Install> {
-        installs_at_top(ecosystem, |path| self.has(path))
+        self.frozen_installs_in("", ecosystem)
+    }
+
+    /// `up` is that of a [`Parent`].
+    fn frozen_installs_in(&self, up: &str, ecosystem: Ecosystem) -> Vec<Install> {
+        installs_at_top(ecosystem, |path| self.has(&format!("{up}{path}")))
     }
 }
 
@@ -61,8 +90,9 @@ struct Recipe {
     setup: Option<String>,
     /// Shell text that runs the tests.
     check: Option<String>,
-    /// What the setup makes in the project, which should be ignored.
-    output: Option<&'static str>,
+    /// What the setup makes in the project, which should be ignored. A folder ends in a slash.
+    outputs: &'static [&'static str],
+    warning: Option<String>,
 }
 
 /// What a job needs to know of a project.
@@ -101,11 +131,53 @@ impl Project {
         &self.protect
     }
 
-    /// What the setup makes and these ignore rules do not mention, so that it would be part of every change.
-    pub fn unignored_outputs(&self, ignore_rules: &str) -> Vec<&'static str> {
-        let outputs = self.recipes.iter().filter_map(|recipe| recipe.output);
-        outputs.filter(|output| !ignore_rules.contains(output.trim_start_matches("*."))).collect()
+    /// What the setup makes, which is part of every change unless git ignores it. A folder ends in a slash.
+    pub fn outputs(&self) -> impl Iterator<Item = &'static str> {
+        self.recipes.iter().flat_map(|recipe| recipe.outputs).copied()
     }
+}
+
+/// What the job that is written for `folder` may lack, and what to do about it.
+pub fn warnings(folder: &dyn Folder, project: Option<&Project>) -> Vec<String> {
+    let mut warnings = broken_manifests(folder);
+    let recipes = project.iter().flat_map(|project| &project.recipes);
+    warnings.extend(recipes.filter_map(|recipe| recipe.warning.clone()));
+    let inner = inner_projects(folder.sources());
+    if project.and_then(Project::check).is_none() && !inner.is_empty() {
+        warnings.push(format!(
+            "the job has no check, but there are projects in {}; run `shotclock init` in one, or set validate.command",
+            list_some(inner)
+        ));
+    }
+    warnings
+}
+
+fn broken_manifests(folder: &dyn Folder) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for name in ["package.json", "composer.json", "Cargo.toml", "pyproject.toml"] {
+        let Some(text) = folder.read(Path::new(name)) else { continue };
+        let error = if name.ends_with(".json") {
+            serde_json::from_str::<serde_json::Value>(&text).err().map(|error| error.to_string())
+        } else {
+            text.parse::<toml::Table>().err().map(|error| error.message().to_owned())
+        };
+        if let Some(error) = error {
+            let error = one_line(&error, 200);
+            warnings.push(format!(
+                "{name} does not parse ({error}), so the job may lack its commands; mend it, and start over"
+            ));
+        }
+    }
+    warnings
+}
+
+fn inner_projects(sources: &[PathBuf]) -> BTreeSet<String> {
+    let is_manifest = |path: &&PathBuf| {
+        (2..=MAX_MANIFEST_DEPTH).contains(&path.iter().count())
+            && MANIFESTS.iter().any(|name| path.ends_with(name))
+    };
+    let folders = sources.iter().filter(is_manifest).filter_map(|path| path.parent());
+    folders.map(|folder| format!("{}/", path_on_one_line(&folder.to_string_lossy()))).collect()
 }
 
 fn in_sequence<'a>(commands: impl Iterator<Item = &'a Option<String>>) -> Option<String> {

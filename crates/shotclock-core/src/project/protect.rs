@@ -4,13 +4,11 @@ use std::path::PathBuf;
 
 use crate::change::Globs;
 
-const PYTHON_TESTS: &str = "**/test_*.py";
-
 /// Where tests usually are. An entry is used if it covers a file that no earlier one does.
 #[rustfmt::skip]
 const USUAL_TESTS: [&str; 22] = [
     "tests/", "test/", "spec/", "e2e/", "src/test/", "**/src/test/", "**/tests/", "**/test/", "**/__tests__/",
-    "**/*_test.go", "**/testdata/", PYTHON_TESTS, "**/*_test.py", "**/tests.py", "**/tests.rs",
+    "**/*_test.go", "**/testdata/", "**/test_*.py", "**/*_test.py", "**/tests.py", "**/tests.rs",
     "**/*.test.*", "**/*.spec.{js,jsx,mjs,cjs,ts,tsx,mts,cts}", "**/__snapshots__/", "**/*_spec.rb", "**/*_test.rb",
     "test.js", "test.sh",
 ];
@@ -26,11 +24,6 @@ pub(super) fn existing_tests(sources: &[PathBuf]) -> Vec<String> {
         }
     }
     entries
-}
-
-pub(super) fn has_python_tests(sources: &[PathBuf]) -> bool {
-    let glob = glob(PYTHON_TESTS);
-    sources.iter().any(|path| glob.matches(path))
 }
 
 fn glob(entry: &str) -> Globs {

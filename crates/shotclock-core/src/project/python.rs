@@ -4,8 +4,11 @@ use std::path::Path;
 
 use toml::Value;
 
-use super::{Folder, Recipe, protect};
+use super::python_tests::Tests;
+use super::{Folder, Parent, Recipe};
+use crate::change::Globs;
 use crate::change::installs::{Ecosystem, Virtualenv};
+use crate::text::path_on_one_line;
 
 #[rustfmt::skip]
 const REQUIREMENTS: [&str; 10] = [
@@ -14,6 +17,13 @@ const REQUIREMENTS: [&str; 10] = [
 ];
 const MANIFESTS: [&str; 5] = ["pyproject.toml", "setup.py", "setup.cfg", "Pipfile", "tox.ini"];
 const PYTEST_FILES: [&str; 4] = ["pytest.ini", "pytest.toml", "conftest.py", "tests/conftest.py"];
+const TASK_FILES: [&str; 6] =
+    ["Makefile", "makefile", "GNUmakefile", "justfile", "noxfile.py", "Taskfile.yml"];
+#[rustfmt::skip]
+const DEPENDENCY_KEYS: [&str; 6] = [
+    "project.dependencies", "project.optional-dependencies", "dependency-groups", "tool.uv.dev-dependencies",
+    "tool.pdm.dev-dependencies", "tool.poetry",
+];
 /// Before Python 3.13, a virtualenv does not ignore itself.
 const MAKE_VIRTUALENV: &str = "python3 -m venv .venv && echo '*' > .venv/.gitignore";
 
@@ -22,30 +32,67 @@ pub(super) fn detect(folder: &dyn Folder) -> Option<Recipe> {
         return None;
     }
     let project = Python::new(folder);
-    Some(match project.manager() {
+    let recipe = match project.manager() {
         Some((tool, install)) => project.with_manager(tool, install),
         None => project.with_pip(),
-    })
+    };
+    Some(Recipe { warning: project.warning(), ..recipe })
+}
+
+fn setting_in<'a>(file: &'a Value, dotted_key: &str) -> Option<&'a Value> {
+    dotted_key.split('.').try_fold(file, |table, key| table.get(key))
 }
 
 struct Python<'a> {
     folder: &'a dyn Folder,
     pyproject: Value,
+    tests: Tests<'a>,
     uses_pytest: bool,
 }
 
 impl<'a> Python<'a> {
     fn new(folder: &'a dyn Folder) -> Self {
-        let is_named = MANIFESTS.iter().chain(&REQUIREMENTS).any(|file| folder.text(file).contains("pytest"));
-        Self {
-            folder,
-            pyproject: folder.toml("pyproject.toml"),
-            uses_pytest: is_named || folder.has_any(&PYTEST_FILES),
-        }
+        let mut files = MANIFESTS.iter().chain(&REQUIREMENTS).chain(&TASK_FILES);
+        let is_named = files.any(|file| folder.text(file).contains("pytest"));
+        let tests = Tests::of(folder);
+        // pytest runs the tests of unittest too, but not those of Django without a plugin.
+        let is_needed = !folder.has("manage.py") && tests.missed_by_unittest().is_some();
+        let uses_pytest = is_named || is_needed || folder.has_any(&PYTEST_FILES);
+        Self { folder, pyproject: folder.toml("pyproject.toml"), tests, uses_pytest }
+    }
+
+    fn warning(&self) -> Option<String> {
+        let chooses_its_files =
+            MANIFESTS.iter().chain(&PYTEST_FILES).any(|file| self.folder.text(file).contains("python_files"));
+        let missed = if self.uses_pytest {
+            self.tests.missed_by_pytest().filter(|_| !chooses_its_files)
+        } else {
+            self.tests.missed_by_unittest()
+        };
+        let path = path_on_one_line(&missed?.to_string_lossy());
+        Some(format!("the check may not run the tests in {path}; see that validate.command does"))
+    }
+
+    fn depends_on_pytest(&self) -> bool {
+        let mut lists = DEPENDENCY_KEYS.iter().filter_map(|key| self.setting(key));
+        lists.any(|list| list.to_string().contains("pytest"))
+            || self.folder.text("Pipfile").contains("pytest")
+    }
+
+    /// Whether this is a member of a workspace of uv's, which has the lock file.
+    fn is_in_a_uv_workspace(&self) -> bool {
+        self.folder.parents().iter().any(|Parent { up, down }| {
+            let top = self.folder.toml(&format!("{up}pyproject.toml"));
+            let members = setting_in(&top, "tool.uv.workspace.members").and_then(Value::as_array);
+            let members: Vec<_> =
+                members.into_iter().flatten().filter_map(Value::as_str).map(String::from).collect();
+            self.folder.has(&format!("{up}uv.lock"))
+                && Globs::new(&members, |_| false).is_ok_and(|globs| globs.matches(down))
+        })
     }
 
     fn setting(&self, dotted_key: &str) -> Option<&Value> {
-        dotted_key.split('.').try_fold(&self.pyproject, |table, key| table.get(key))
+        setting_in(&self.pyproject, dotted_key)
     }
 
     /// The tool that keeps the project's environment, and its install.
@@ -55,6 +102,8 @@ impl<'a> Python<'a> {
         }
         let (tool, command) = if self.setting("tool.poetry").is_some() {
             ("poetry", "poetry install --no-interaction")
+        } else if self.is_in_a_uv_workspace() {
+            ("uv", "uv sync --frozen --inexact")
         } else if self.setting("tool.uv").is_some() {
             ("uv", "uv sync --inexact")
         } else if self.folder.has("Pipfile") {
@@ -76,10 +125,17 @@ impl<'a> Python<'a> {
             ("poetry", None, Some(name)) => install += &format!(" --extras {name}"),
             _ => {}
         }
+        if self.uses_pytest && !self.depends_on_pytest() {
+            install += &match tool {
+                "uv" => " && uv pip install pytest".into(),
+                "pdm" => " && pdm run python -m ensurepip && pdm run python -m pip install pytest".into(),
+                _ => format!(" && {tool} run python -m pip install pytest"),
+            };
+        }
         // The check has no network to resolve with, and the setup has installed all that it needs.
         let python =
             if tool == "uv" { "uv run --no-sync python".into() } else { format!("{tool} run python") };
-        Recipe { tool, setup: Some(install), check: self.check(&python), output: None }
+        Recipe { tool, setup: Some(install), check: self.check(&python), ..Recipe::default() }
     }
 
     fn with_pip(&self) -> Recipe {
@@ -97,8 +153,14 @@ impl<'a> Python<'a> {
         }
         let uses_setuptools =
             self.setting("build-system").is_none_or(|system| system.to_string().contains("setuptools"));
-        let output = (self.is_package() && uses_setuptools).then_some("*.egg-info");
-        Recipe { tool: "pip", setup: Some(setup), check: self.check(virtualenv.python), output }
+        let outputs: &[&str] = if self.is_package() && uses_setuptools { &["*.egg-info/"] } else { &[] };
+        Recipe {
+            tool: "pip",
+            setup: Some(setup),
+            check: self.check(virtualenv.python),
+            outputs,
+            warning: None,
+        }
     }
 
     fn pip_arguments(&self) -> Vec<String> {
@@ -144,15 +206,10 @@ impl<'a> Python<'a> {
         if self.folder.has("manage.py") {
             return Some(format!("{python} manage.py test"));
         }
-        if !protect::has_python_tests(self.folder.sources()) {
-            return None;
+        match self.tests.start {
+            _ if self.tests.is_empty() => None,
+            "" => Some(format!("{python} -m unittest discover")),
+            start => Some(format!("{python} -m unittest discover -s {start}")),
         }
-        // Discovery enters only packages.
-        let is_plain_folder =
-            |name: &&str| self.folder.has(name) && !self.folder.has(&format!("{name}/__init__.py"));
-        Some(match ["tests", "test"].into_iter().find(is_plain_folder) {
-            Some(start) => format!("{python} -m unittest discover -s {start}"),
-            None => format!("{python} -m unittest discover"),
-        })
     }
 }

@@ -12,7 +12,7 @@ pub(super) fn cargo(folder: &dyn Folder) -> Option<Recipe> {
     let setup = if folder.has("Cargo.lock") { "cargo fetch --locked" } else { "cargo fetch" };
     let is_workspace = folder.toml("Cargo.toml").get("workspace").is_some();
     let check = if is_workspace { "cargo test --workspace" } else { "cargo test" };
-    Some(Recipe { tool: "cargo", setup: Some(setup.into()), check: Some(check.into()), output: None })
+    Some(Recipe { tool: "cargo", setup: Some(setup.into()), check: Some(check.into()), ..Recipe::default() })
 }
 
 pub(super) fn go(folder: &dyn Folder) -> Option<Recipe> {
@@ -24,29 +24,34 @@ pub(super) fn go(folder: &dyn Folder) -> Option<Recipe> {
     // `./...` stops at the edge of a module.
     let check = if is_workspace { "go test $(go list -m -f '{{.Path}}/...')" } else { "go test ./..." };
     let setup = has_downloads.then(|| "go mod download".into());
-    Some(Recipe { tool: "Go", setup, check: Some(check.into()), output: None })
+    Some(Recipe { tool: "Go", setup, check: Some(check.into()), ..Recipe::default() })
 }
 
 /// Maven and Gradle fetch parts of a test run only when they come to them. So the setup runs the tests, and lets
-/// them fail.
+/// them fail. It then fails only if what needs no working code cannot be had either.
 pub(super) fn jvm(folder: &dyn Folder) -> Option<Recipe> {
     let gradle_files = ["build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts"];
-    let (tool, setup, check, output);
+    let (tool, setup, check);
+    let outputs: &[&str];
     if folder.has("pom.xml") {
         let maven = wrapper_or(folder, "mvnw", "mvn");
-        (tool, output) = ("Maven", "target");
-        setup = format!("{maven} --batch-mode --fail-never test");
+        (tool, outputs) = ("Maven", &["target/"]);
+        setup = format!(
+            "({maven} --batch-mode -Dmaven.test.failure.ignore test || {maven} --batch-mode -Dmaven.main.skip -Dmaven.test.skip test)"
+        );
         check = format!("{maven} --batch-mode --offline test");
     } else if folder.has_any(&gradle_files) {
         let gradle = wrapper_or(folder, "gradlew", "gradle");
-        (tool, output) = ("Gradle", "build");
+        (tool, outputs) = ("Gradle", &["build/", ".gradle/"]);
         // The first command still fails the setup if Gradle itself cannot be had.
-        setup = format!("{gradle} --version && ({gradle} --no-daemon --continue test || true)");
+        setup = format!(
+            "{gradle} --version && ({gradle} --no-daemon --continue test || ! {gradle} --no-daemon --offline testClasses 2>&1 | grep 'for offline mode')"
+        );
         check = format!("{gradle} --no-daemon --offline test");
     } else {
         return None;
     }
-    Some(Recipe { tool, setup: Some(setup), check: Some(check), output: Some(output) })
+    Some(Recipe { tool, setup: Some(setup), check: Some(check), outputs, warning: None })
 }
 
 /// A wrapper that was committed on Windows is not executable.
@@ -74,7 +79,7 @@ pub(super) fn ruby(folder: &dyn Folder) -> Option<Recipe> {
         None
     };
     let setup = frozen_or(folder, Ecosystem::Ruby, "bundle install");
-    Some(Recipe { tool: "Bundler", setup: Some(setup), check: check.map(String::from), output: None })
+    Some(Recipe { tool: "Bundler", setup: Some(setup), check: check.map(String::from), ..Recipe::default() })
 }
 
 pub(super) fn php(folder: &dyn Folder) -> Option<Recipe> {
@@ -86,7 +91,8 @@ pub(super) fn php(folder: &dyn Folder) -> Option<Recipe> {
         tool: "Composer",
         setup: Some(frozen_or(folder, Ecosystem::Php, "composer install --no-interaction")),
         check: has_phpunit.then(|| "vendor/bin/phpunit".into()),
-        output: Some("vendor"),
+        outputs: &["vendor/"],
+        warning: None,
     })
 }
 

@@ -1,5 +1,7 @@
 //! In place of the second stage, for `shotclock doctor`: trying the services and the checks, with no agent.
 
+use std::path::PathBuf;
+
 use shotclock_agents::profile;
 use shotclock_core::conclusion::Halt;
 use shotclock_core::outcome::{Ending, Outcome};
@@ -11,6 +13,7 @@ use super::prepared::Prepared;
 use crate::environment::{Announcement, Sandbox};
 use crate::judge::{TriedCheck, try_checks};
 use crate::supervise::within_limits;
+use crate::work::Work;
 
 /// What a trial of a job has found.
 #[derive(Debug)]
@@ -34,7 +37,7 @@ pub struct TrialFindings {
 impl<'a> Prepared<'a> {
     pub async fn try_job(self, findings: &mut TrialFindings) -> Halted<'a> {
         let Self { sandbox, mut notices, work, guards, recorder, cancels, .. } = self;
-        findings.missing_agent = missing_agent(&sandbox);
+        findings.missing_agent = missing_agent(&sandbox, &work);
 
         let refused_before = recorder.so_far().refused.len();
         let trying = try_checks(&sandbox, &work, recorder, cancels, &mut findings.checks);
@@ -58,7 +61,7 @@ impl<'a> Prepared<'a> {
     }
 }
 
-fn missing_agent(sandbox: &Sandbox<'_>) -> Option<String> {
+fn missing_agent(sandbox: &Sandbox<'_>, work: &Work) -> Option<String> {
     let environment = sandbox.environment();
     let job = &environment.plan.job;
     let program = match job.agent.command.first() {
@@ -66,8 +69,13 @@ fn missing_agent(sandbox: &Sandbox<'_>) -> Option<String> {
         None => profile(job.agent.kind).vendor?.program,
     };
     let is_there = if program.contains('/') {
-        // The setup may have installed it, in the copy alone.
-        job.setup.is_some() || is_executable(&environment.workspace.join(program))
+        let file: PathBuf = environment.workspace.join(program).components().collect();
+        // The setup may have made it, in the run's own folders alone.
+        let is_from_setup = || {
+            sandbox.has_program(&file.to_string_lossy())
+                || work.private().is_some_and(|work| work.has_program(&file))
+        };
+        is_executable(&file) || job.setup.is_some() && is_from_setup()
     } else {
         sandbox.has_program(program)
     };

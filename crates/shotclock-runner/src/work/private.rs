@@ -201,6 +201,12 @@ impl PrivateWork {
         self.scope.edits_of_setup.borrow().clone().unwrap_or_else(|| self.no_change())
     }
 
+    /// Whether the agent's copy has a program at `path` of the user's folder.
+    pub fn has_program(&self, path: &std::path::Path) -> bool {
+        let inside = path.strip_prefix(&self.copy.origin().root);
+        inside.is_ok_and(|inside| shotclock_sandbox::platform::is_executable(&self.copy.work().join(inside)))
+    }
+
     /// A change with nothing in it.
     pub(super) fn no_change(&self) -> Change {
         Change { root: self.copy.origin().root.clone(), ..Change::default() }

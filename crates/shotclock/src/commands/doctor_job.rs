@@ -8,6 +8,7 @@ use anyhow::Result;
 use shotclock_agents::{Credential, profile};
 use shotclock_core::job::{BaselineCheck, Job, Login, Override};
 use shotclock_core::outcome::{Exit, Outcome, Reason};
+use shotclock_core::project::line_about_a_missing_tool;
 use shotclock_core::text::{inert, one_line};
 use shotclock_core::views::record::Record;
 use shotclock_runner::{CheckResult, Plan, Run, Trial, TrialFindings, TriedCheck};
@@ -47,6 +48,9 @@ pub fn doctor(path: &Path, settings: &[(String, String)]) -> Result<ExitCode> {
     checks.extend(surroundings(&job, &record, &findings));
     for tried in &findings.checks {
         checks.push(check(&job, tried, findings.checks_were_refused));
+    }
+    if findings.is_complete && findings.checks.is_empty() {
+        checks.push(without_a_command(&job));
     }
     checks.extend(remarks(&record));
     writeln!(anstream::stderr())?;
@@ -120,11 +124,23 @@ fn check(job: &Job, tried: &TriedCheck, was_refused: bool) -> Check {
         CheckResult::Failed { message, .. } if was_refused => {
             Finding::Broken(shorten(&format!("{key} fails, and the sandbox refused it something: {message}")))
         }
-        CheckResult::Failed { message, .. } => {
-            Finding::Limited(shorten(&format!("{key} runs, and fails for now: {message}")))
-        }
+        CheckResult::Failed { message, .. } => match line_about_a_missing_tool(message) {
+            Some(line) => Finding::Broken(shorten(&format!(
+                "{key} lacks a program or a dependency, which setup.command could install: {}\n{message}",
+                line.trim()
+            ))),
+            None => Finding::Limited(shorten(&format!("{key} runs, and fails for now: {message}"))),
+        },
     };
     Check::new("check", finding)
+}
+
+fn without_a_command(job: &Job) -> Check {
+    let text = match job.validate.script {
+        Some(_) => "validate.script was not tried, since it runs on the host",
+        None => "none, so any change would pass; set validate.command",
+    };
+    Check::new("check", Finding::Limited(text.into()))
 }
 
 fn remarks(record: &Record) -> Vec<Check> {

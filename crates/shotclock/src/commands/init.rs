@@ -6,9 +6,12 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use gix_ignore::Search;
+use gix_ignore::glob::pattern::Case;
+use gix_ignore::search::Ignore;
 use shotclock_core::job::Job;
 use shotclock_core::job::keys::editor_schema;
-use shotclock_core::project::{Folder, Project, may_hold_sources};
+use shotclock_core::project::{self, Folder, Parent, Project, may_hold_sources};
 use shotclock_store::{open_regular, text_file};
 use walkdir::{DirEntry, WalkDir};
 
@@ -49,11 +52,17 @@ pub fn init() -> Result<()> {
     }
     if let Some(project) = &project {
         describe(project, &mut stdout)?;
-        for output in project.unignored_outputs(&folder.ignore_rules()) {
+        let rules = IgnoreRules::of(&folder);
+        let unignored = project.outputs().filter(|output| !rules.cover(output));
+        let names = Vec::from_iter(unignored.map(|output| output.trim_end_matches('/'))).join(", ");
+        if !names.is_empty() {
             warn(format_args!(
-                "add {output} to .gitignore, or what the setup puts there is part of each change"
+                "add {names} to .gitignore, or what the setup puts there is part of each change"
             ));
         }
+    }
+    for warning in project::warnings(&folder, project.as_ref()) {
+        warn(warning);
     }
     Ok(writeln!(stdout, "{NEXT_STEPS}")?)
 }
@@ -93,17 +102,43 @@ impl CurrentFolder {
         let files = walk.take(MAX_ENTRIES).flatten().filter(|entry| !entry.file_type().is_dir());
         Self { sources: files.filter_map(|file| Some(file.path().strip_prefix(".").ok()?.into())).collect() }
     }
+}
 
-    /// The `.gitignore` files of this folder and of those above it in its repository.
-    fn ignore_rules(&self) -> String {
-        let mut rules = String::new();
-        for folder in std::env::current_dir().unwrap_or_default().ancestors() {
-            rules.extend(self.read(&folder.join(".gitignore")));
-            if folder.join(".git").exists() {
-                break;
+/// The ignore files of this folder and of those above it in its repository.
+struct IgnoreRules {
+    search: Search,
+    /// This folder, from the top.
+    here: PathBuf,
+}
+
+impl IgnoreRules {
+    fn of(folder: &CurrentFolder) -> Self {
+        let here = folder.parents().pop().map(|top| top.down).unwrap_or_default();
+        let up = Path::new(&"../".repeat(here.iter().count())).to_owned();
+        let mut files = vec![(PathBuf::from(".git/info/exclude"), None)];
+        let mut folders: Vec<_> = here.ancestors().collect();
+        folders.reverse();
+        files.extend(folders.iter().map(|folder| (folder.join(".gitignore"), Some(Path::new("")))));
+
+        let mut search = Search::default();
+        for (file, root) in files {
+            if let Some(text) = folder.read(&up.join(&file)) {
+                _ = search.add_patterns_buffer(text.as_bytes(), file, root, Ignore::default());
             }
         }
-        rules
+        Self { search, here }
+    }
+
+    /// A folder ends in a slash.
+    fn cover(&self, output: &str) -> bool {
+        let whole = self.here.join(output.trim_end_matches('/'));
+        whole.ancestors().filter(|path| !path.as_os_str().is_empty()).any(|path| {
+            let is_folder = path != whole || output.ends_with('/');
+            let bytes = path.as_os_str().as_encoded_bytes();
+            let rule =
+                self.search.pattern_matching_relative_path(bytes.into(), Some(is_folder), Case::Sensitive);
+            rule.is_some_and(|rule| !rule.pattern.is_negative())
+        })
     }
 }
 
@@ -123,5 +158,18 @@ impl Folder for CurrentFolder {
 
     fn sources(&self) -> &[PathBuf] {
         &self.sources
+    }
+
+    fn parents(&self) -> Vec<Parent> {
+        let here = std::env::current_dir().unwrap_or_default();
+        let mut parents = Vec::new();
+        for (inner, outer) in here.ancestors().zip(here.ancestors().skip(1)) {
+            if inner.join(".git").exists() {
+                break;
+            }
+            let down = here.strip_prefix(outer).unwrap_or(&here).into();
+            parents.push(Parent { up: "../".repeat(parents.len() + 1), down });
+        }
+        parents
     }
 }

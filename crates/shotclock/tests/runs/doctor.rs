@@ -110,3 +110,30 @@ fn a_killed_trial_is_no_run_and_is_pruned() {
     scratch.must(&["prune", "--older-than", "0s"]);
     assert_eq!(scratch.sh("ls state/runs; ls state/private"), "");
 }
+
+#[test]
+fn a_missing_tool_is_a_fault_whatever_the_exit_code() {
+    for line in ["make: *** [Makefile:2: test] Error 127", ".venv/bin/python: No module named pytest"] {
+        let scratch = command("validate.command = 'cat said; seq 50; exit 2'", "true")
+            .file("work/said", format!("{line}\n"));
+        doctor(&scratch, 1, &["lacks a program or a dependency", line]);
+    }
+}
+
+#[test]
+fn an_agent_is_looked_for_in_what_the_setup_has_left() {
+    let setup = "setup.command = 'mkdir -p deps; cp /bin/true made; cp /bin/true deps/installed'";
+    for (program, code) in [("work/made", 0), ("work/deps/installed", 0), ("work/nosuch", 1)] {
+        let job = format!("{setup}\nagent = {{ kind = 'command', command = ['{program}'] }}");
+        let scratch = scratch().job(&job).file("work/.gitignore", "deps\n");
+        let ran = doctor(&in_repository(scratch), code, &["setup.command passes"]);
+        assert_eq!(ran.stdout.contains("nosuch`; check agent.command"), code == 1, "{ran:?}");
+    }
+}
+
+#[test]
+fn a_job_with_no_check_is_told_so_and_one_with_a_blank_setup_is_refused() {
+    doctor(&command("", "true"), 0, &["any change would pass; set validate.command"]);
+    let blank = command("setup.command = ' '", "true");
+    blank.shotclock(&["doctor", "job.toml"]).refused(&["setup.command", "it is empty"]);
+}

@@ -106,6 +106,7 @@ fn pythons_managers_install_what_has_pytest() {
         ("dependency-groups.test = ['pytest>=8']", " --group test"),
         ("project.optional-dependencies = { docs = ['sphinx'], tests = ['pytest'] }", " --extra tests"),
         ("project.optional-dependencies = { 'a; b' = ['pytest'] }", ""),
+        ("[tool.pytest.ini_options]", " && uv pip install pytest"),
     ] {
         assert_commands(
             &[("pyproject.toml", pyproject), ("uv.lock", "")],
@@ -138,10 +139,13 @@ fn pip_installs_into_a_virtualenv_of_the_projects() {
 #[test]
 fn maven_and_gradle_use_their_wrappers() {
     for (files, maven) in [(&[("pom.xml", "")][..], "mvn"), (&[("pom.xml", ""), ("mvnw", "")], "sh ./mvnw")] {
-        let setup = format!("{maven} --batch-mode --fail-never test");
+        let setup = format!(
+            "({maven} --batch-mode -Dmaven.test.failure.ignore test || {maven} --batch-mode -Dmaven.main.skip -Dmaven.test.skip test)"
+        );
         assert_commands(files, &setup, &format!("{maven} --batch-mode --offline test"));
     }
-    let setup = "gradle --version && (gradle --no-daemon --continue test || true)";
+    let setup = "gradle --version && (gradle --no-daemon --continue test \
+                 || ! gradle --no-daemon --offline testClasses 2>&1 | grep 'for offline mode')";
     assert_commands(&[("build.gradle", "")], setup, "gradle --no-daemon --offline test");
     let job = init(&project(&[("settings.gradle.kts", "")]).program("work/gradlew", "true"));
     assert_eq!(job["validate"]["command"].as_str(), Some("./gradlew --no-daemon --offline test"));
@@ -236,7 +240,72 @@ fn the_rehearsal_runs_the_projects_check_and_guards_its_tests() {
     init(&scratch);
     assert_eq!(in_project(&scratch, "run job.toml --json").ended("succeeded").check_output(), "made test\n");
 
+    let ran = in_project(&scratch, "run job.toml --json --set validate.command=false");
+    assert!(ran.ended("invalid/attempts").text("message").contains("`false` exited"));
+
     scratch.write("work/agent.toml", "[[turn]]\nsteps = [{ run = 'rm tests/a' }, { report = 'done' }]");
     let ran = in_project(&scratch, "run job.toml --json --set validate.max_iterations=1");
     assert!(ran.ended("invalid/attempts").text("message").contains("tests/a (removed)"));
+}
+
+#[test]
+fn unittest_is_chosen_only_if_it_finds_every_test() {
+    const CASE: &str = "import unittest\nclass TestA(unittest.TestCase):\n    def test_a(self): pass\n";
+    let check = |files: Files<'_>| {
+        let job = init(&project(&[&[("setup.cfg", ""), ("tests/test_a.py", CASE)], files].concat()));
+        job["validate"]["command"].as_str().unwrap().to_owned()
+    };
+    let package = [("tests/unit/test_b.py", CASE), ("tests/unit/__init__.py", "")];
+    assert_eq!(check(&package), "python3 -m unittest discover -s tests");
+    for file in [
+        ("tests/test_b.py", "def test_b(): assert False"),
+        ("tests/test_b.py", "class TestB:\n    def test_b(self): assert False"),
+        ("tests/unit/test_b.py", CASE),
+        ("tests/b_test.py", CASE),
+        ("shop/test_b.py", CASE),
+        ("Makefile", "test:\n\tpytest\n"),
+    ] {
+        assert_eq!(check(&[file]), ".venv/bin/python -m pytest", "{file:?}");
+    }
+}
+
+#[test]
+fn a_member_of_a_workspace_has_the_workspaces_manager() {
+    let setup = |top: Files<'_>, (name, text): (&str, &str)| {
+        let scratch = project(top).file(&format!("work/apps/web/{name}"), text);
+        scratch.sh("cd work/apps/web; $0 init");
+        let job: Table = scratch.read("work/apps/web/job.toml").parse().unwrap();
+        job["setup"]["command"].as_str().unwrap().to_owned()
+    };
+    let pnpm = [("package.json", "{}"), ("pnpm-workspace.yaml", ""), ("pnpm-lock.yaml", "")];
+    assert_eq!(setup(&pnpm, PACKAGE), "CI=true pnpm install --frozen-lockfile");
+    let yarn = [("package.json", r#"{"workspaces": ["apps/*"]}"#), ("yarn.lock", "")];
+    assert_eq!(setup(&yarn, PACKAGE), "yarn install --frozen-lockfile");
+    let unrelated = [("package.json", r#"{"workspaces": ["libs/*"]}"#), ("yarn.lock", "")];
+    assert!(setup(&unrelated, PACKAGE).starts_with("npm install"));
+    let uv = [("pyproject.toml", "tool.uv.workspace.members = ['apps/*']"), ("uv.lock", "")];
+    assert_eq!(setup(&uv, ("pyproject.toml", "[project]")), "uv sync --frozen --inexact");
+}
+
+#[test]
+fn init_says_what_the_job_may_lack() {
+    let yarn = [PACKAGE, ("yarn.lock", "__metadata:\n"), (".gitignore", "node_modules\n")];
+    let cases: [(Files<'_>, &str); 5] = [
+        (&yarn, "add .pnp.cjs, .pnp.loader.mjs, .yarn/install-state.gz to .gitignore"),
+        (&[PACKAGE, (".gitignore", "# node_modules\n")], "add node_modules"),
+        (&[("package.json", "{ not json")], "package.json does not parse"),
+        (&[("web/package.json", "{}"), ("api/go.mod", "")], "projects in api/, web/"),
+        (
+            &[("requirements.txt", ""), ("manage.py", ""), ("test_a.py", "def test_a(): pass")],
+            "tests in test_a.py",
+        ),
+    ];
+    for (files, warning) in cases {
+        let ran = in_project(&project(files), "init");
+        assert!(ran.stderr.contains(warning), "{ran:?}");
+    }
+    let ignored = project(&[yarn[0], yarn[1], (".gitignore", ".pnp.*\n.yarn/*\n!.yarn/releases\n")]);
+    assert_eq!(in_project(&ignored, "init").stderr, "");
+    let above = project(&[(".gitignore", "/web/node_modules\n"), ("web/package.json", PACKAGE.1)]);
+    assert!(!above.sh("cd work/web; $0 init 2>&1").contains(".gitignore"));
 }
