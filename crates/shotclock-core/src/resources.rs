@@ -10,6 +10,10 @@ use crate::text::one_line;
 
 /// The longest that a path can be.
 const MAX_NAME_BYTES: usize = 4096;
+/// How far past `limits.memory` the kernel lets a run go, slowly, so that a reading can still find the offender.
+const MAX_MEMORY_MARGIN: u64 = 8 << 20;
+/// The kernel counts threads as processes, and `limits.processes` does not.
+const ROOM_FOR_THREADS: u64 = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Resource {
@@ -30,6 +34,16 @@ impl Resource {
         }
     }
 
+    /// What a cgroup lets the run have at most: bytes of memory, or processes and threads together.
+    pub fn ceiling(self, limits: &Limits) -> Option<u64> {
+        let limit = self.limit(limits)?;
+        match self {
+            Self::Memory => Some(limit.saturating_add(MAX_MEMORY_MARGIN.min(limit / 16))),
+            Self::Processes => Some(2 * limit + ROOM_FOR_THREADS),
+            Self::Disk => None,
+        }
+    }
+
     pub(crate) fn reason(self) -> Reason {
         match self {
             Self::Memory => Reason::Memory,
@@ -45,6 +59,8 @@ pub struct Reading {
     pub resource: Resource,
     pub amount: u64,
     pub largest: Option<Offender>,
+    /// The kernel has held the run at its [ceiling](Resource::ceiling), whatever is left of `amount` by now.
+    pub has_hit_ceiling: bool,
 }
 
 /// The process, the kind of process or the path that has the largest share of a reading.
@@ -55,16 +71,35 @@ pub struct Offender {
 }
 
 impl Reading {
+    pub fn new(resource: Resource, amount: u64) -> Self {
+        Self { resource, amount, largest: None, has_hit_ceiling: false }
+    }
+
     /// The ending that this calls for, if it is past its limit.
     pub fn excess(&self, limits: &Limits) -> Option<Ending> {
-        let limit = self.resource.limit(limits).filter(|limit| self.amount > *limit)?;
+        let limit =
+            self.resource.limit(limits).filter(|limit| self.has_hit_ceiling || self.amount > *limit)?;
+        let ceiling = self.resource.ceiling(limits).filter(|_| self.has_hit_ceiling);
         let (amount, size_limit) = (ByteSize(self.amount), ByteSize(limit));
-        let mut message = match self.resource {
-            Resource::Memory => format!("the run used {amount} of memory (limits.memory: {size_limit})"),
-            Resource::Processes => {
+        let mut message = match (self.resource, ceiling) {
+            (Resource::Memory, Some(ceiling)) => {
+                format!(
+                    "the kernel stopped the run at {} of memory (limits.memory: {size_limit})",
+                    ByteSize(ceiling)
+                )
+            }
+            (Resource::Memory, None) => {
+                format!("the run used {amount} of memory (limits.memory: {size_limit})")
+            }
+            (Resource::Processes, Some(ceiling)) => {
+                format!(
+                    "the kernel stopped the run at {ceiling} processes and threads (limits.processes: {limit})"
+                )
+            }
+            (Resource::Processes, None) => {
                 format!("the run had {} processes (limits.processes: {limit})", self.amount)
             }
-            Resource::Disk => format!("the run added {amount} to the disk (limits.disk: {size_limit})"),
+            (Resource::Disk, _) => format!("the run added {amount} to the disk (limits.disk: {size_limit})"),
         };
         if let Some(Offender { name, amount }) = &self.largest {
             let name = one_line(name, MAX_NAME_BYTES);

@@ -11,6 +11,7 @@
 //! The other things that the runner and the command line need from Linux are in [`platform`].
 
 pub mod census;
+pub mod cgroup;
 mod confine;
 mod fd_passing;
 mod keeper;

@@ -3,16 +3,18 @@
 use std::io;
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use shotclock_sandbox::Program;
+use shotclock_sandbox::cgroup::Leaf;
 use shotclock_store::{At, Home, RunFolder};
 use shotclock_workspace::{Env, WorkspaceLock};
 
 use super::agent_files::AgentFiles;
 use super::variables::{self, Announcement, RunVariables};
-use crate::meter::Meter;
+use crate::meter::{Meter, create_cgroup};
 use crate::plan::Plan;
-use crate::process::{GatewayPort, Process, Stderr};
+use crate::process::{GatewayPort, Process, Stderr, Trees};
 
 /// What is fixed about a run once it has its folder. Nothing in it changes while the run lasts.
 pub(crate) struct Environment {
@@ -26,6 +28,8 @@ pub(crate) struct Environment {
     /// The `shotclock` binary.
     pub own_program: PathBuf,
     pub meter: Meter,
+    /// It is removed with this.
+    _cgroup: Option<Arc<Leaf>>,
     /// Each keeper holds this too, so that no run starts in the workspace while an old tree is dying.
     lock: Option<WorkspaceLock>,
 }
@@ -51,11 +55,13 @@ impl Environment {
         folder: &RunFolder,
         lock: Option<WorkspaceLock>,
     ) -> shotclock_store::Result<Self> {
+        let cgroup = create_cgroup(&plan.job.limits);
         Ok(Self {
             workspace: plan.job.workspace.clone().unwrap_or_else(|| folder.private.workspace()),
             agent_files: AgentFiles::new(folder.private.clone(), &plan.job.report_file()),
             own_program: std::env::current_exe().at("find", Path::new("the shotclock binary"))?,
-            meter: Meter::new(&plan.job.limits, home, &folder.private),
+            meter: Meter::new(&plan.job.limits, home, &folder.private, cgroup.as_ref()),
+            _cgroup: cgroup,
             home: home.clone(),
             folder: folder.clone(),
             plan,
@@ -72,7 +78,7 @@ impl Environment {
         variables::for_host(&self.plan.job, &self.workspace)
     }
 
-    /// Starts a hook or the validator script, unconfined, in `dir`. It sees the copy of the output.
+    /// Starts a hook, unconfined, in `dir`. It sees the copy of the output.
     pub fn spawn_script(
         &self,
         script: &Path,
@@ -81,6 +87,28 @@ impl Environment {
         view: &ScriptView,
         extra_env: Env,
     ) -> io::Result<Process> {
+        self.spawn_uncounted(&self.script(script, dir, announced, view, extra_env), Stderr::Merged, None)
+    }
+
+    /// The same for the validator script, which counts toward the run's limits.
+    pub fn spawn_validator(
+        &self,
+        script: &Path,
+        dir: PathBuf,
+        announced: Announcement,
+        view: &ScriptView,
+    ) -> io::Result<Process> {
+        self.spawn(&self.script(script, dir, announced, view, Vec::new()), Stderr::Merged, None)
+    }
+
+    fn script(
+        &self,
+        script: &Path,
+        dir: PathBuf,
+        announced: Announcement,
+        view: &ScriptView,
+        extra_env: Env,
+    ) -> Program {
         let copy = self.folder.output(announced.iteration.max(1));
         let mut env = self.host_env();
         self.run_variables(announced, &view.workspace, &copy)
@@ -93,8 +121,7 @@ impl Environment {
             env.push(("PYTHONSAFEPATH".into(), "1".into()));
         }
         env.extend(extra_env);
-        let program = Program { argv: vec![script.display().to_string()], env, dir, confinement: None };
-        self.spawn_uncounted(&program, Stderr::Merged, None)
+        Program { argv: vec![script.display().to_string()], env, dir, confinement: None }
     }
 
     /// Starts any program as it is given, so it is not for use outside this module. It counts toward the run's limits.
@@ -104,12 +131,22 @@ impl Environment {
         stderr: Stderr,
         gateway: Option<GatewayPort>,
     ) -> io::Result<Process> {
-        Ok(self.spawn_uncounted(program, stderr, gateway)?.counted_in(&self.meter.trees))
+        self.spawn_among(Some(&self.meter.trees), program, stderr, gateway)
     }
 
     /// For hooks and the runner's own git.
     pub(super) fn spawn_uncounted(
         &self,
+        program: &Program,
+        stderr: Stderr,
+        gateway: Option<GatewayPort>,
+    ) -> io::Result<Process> {
+        self.spawn_among(None, program, stderr, gateway)
+    }
+
+    fn spawn_among(
+        &self,
+        trees: Option<&Trees>,
         program: &Program,
         stderr: Stderr,
         gateway: Option<GatewayPort>,
@@ -121,6 +158,6 @@ impl Environment {
             "starting {name} in {}",
             program.dir.display()
         );
-        Process::spawn(program, stderr, self.lock.as_ref().map(AsFd::as_fd), gateway)
+        Process::spawn_among(trees, program, stderr, self.lock.as_ref().map(AsFd::as_fd), gateway)
     }
 }

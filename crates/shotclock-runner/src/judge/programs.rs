@@ -170,9 +170,7 @@ impl<'a> Programs<'a> {
         let environment = self.sandbox.environment();
         let announced = self.announced;
         let dir = environment.folder.iteration(announced.iteration);
-        let trees = &environment.meter.trees;
-        let spawn =
-            || Ok(environment.spawn_script(script, dir, announced, view, Vec::new())?.counted_in(trees));
+        let spawn = || environment.spawn_validator(script, dir, announced, view);
         self.run(Check::Script, "validate.script", spawn).await
     }
 

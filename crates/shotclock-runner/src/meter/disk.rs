@@ -95,7 +95,7 @@ fn size_on_disk(metadata: &Metadata) -> u64 {
 
 /// Walks `areas` in their order. `gives_up` is asked at each entry, and what has been counted by then is the reading.
 pub(super) fn measure(areas: &[Arc<Area>], mut gives_up: impl FnMut() -> bool) -> Reading {
-    let mut reading = Reading { resource: Resource::Disk, amount: 0, largest: None };
+    let mut reading = Reading::new(Resource::Disk, 0);
     let mut linked = HashSet::new();
     for area in areas {
         let (bytes, part) = area.walk(&mut linked, &mut gives_up);

@@ -60,16 +60,26 @@ impl<'a> Sampler<'a> {
 
     /// Safe to cancel. It journals the peaks now and then, for a live run's record and a lost one's.
     pub async fn next(&mut self) -> Option<Reading> {
-        let mut reading = self.readings.recv().await?;
-        if let Some(largest) = &mut reading.largest {
-            // In this order, since a secret that is cut short is no longer found.
-            largest.name = one_line(&self.plan.redactor().text(&largest.name), MAX_NAME_BYTES);
-        }
+        let reading = self.readings.recv().await?;
         if Instant::now() >= self.journal_at {
             self.journal_at = Instant::now() + JOURNAL_INTERVAL;
             self.meter.record_peak_if(self.recorder, Peak::is_well_above);
         }
-        Some(reading)
+        Some(self.redacted(reading))
+    }
+
+    /// The reading for a ceiling that the run has newly hit. Ask before acting on what a program has done, since
+    /// the kernel may have caused that. Not safe to cancel.
+    pub async fn ceiling_hit(&self) -> Option<Reading> {
+        Some(self.redacted(self.meter.read_ceiling().await?))
+    }
+
+    fn redacted(&self, mut reading: Reading) -> Reading {
+        if let Some(largest) = &mut reading.largest {
+            // In this order, since a secret that is cut short is no longer found.
+            largest.name = one_line(&self.plan.redactor().text(&largest.name), MAX_NAME_BYTES);
+        }
+        reading
     }
 }
 

@@ -6,13 +6,14 @@ use std::time::{Duration, Instant, SystemTime};
 
 use shotclock_core::job::Limits;
 use shotclock_core::journal::Event;
-use shotclock_core::resources::{Peak, Reading, Resource};
+use shotclock_core::resources::{Offender, Peak, Reading, Resource};
+use shotclock_sandbox::cgroup::Leaf;
 use shotclock_store::{Home, PrivateDir};
 use tokio::time::timeout;
 
 use super::disk::{self, Area};
-use super::trees;
-use crate::blocking::stoppable;
+use super::{cgroup, trees};
+use crate::blocking::{off_thread, stoppable};
 use crate::process::Trees;
 use crate::recorder::Recorder;
 
@@ -37,12 +38,16 @@ struct State {
     workspace: Option<Arc<Area>>,
     clean_copy: Option<Arc<Area>>,
     peak: Peak,
+    /// The process that held the most memory in the last reading before the kernel killed one.
+    largest_before_kill: Option<Offender>,
+    /// The ceilings that have been reported as hit.
+    ceilings_hit: Vec<Resource>,
 }
 
 impl Meter {
-    pub fn new(limits: &Limits, home: &Home, private: &PrivateDir) -> Self {
+    pub fn new(limits: &Limits, home: &Home, private: &PrivateDir, cgroup: Option<&Arc<Leaf>>) -> Self {
         Self {
-            trees: Trees::default(),
+            trees: Trees::new(cgroup),
             limits: Arc::new(limits.clone()),
             private: private.clone(),
             runs: home.path().into(),
@@ -114,10 +119,44 @@ impl Meter {
         timeout(2 * WALK_TIMEOUT, walking).await.ok()?
     }
 
+    /// A reading for a ceiling that the kernel has held the run at, once for each. It is cheap if there is none.
+    pub(super) async fn read_ceiling(&self) -> Option<Reading> {
+        let leaf = self.trees.cgroup()?;
+        let is_new = |resource: &Resource| !self.state().ceilings_hit.contains(resource);
+        let resource = Resource::ALL
+            .into_iter()
+            .filter(is_new)
+            .find(|resource| cgroup::has_refused(&leaf, *resource))?;
+        self.state().ceilings_hit.push(resource);
+        if resource == Resource::Processes {
+            leaf.refuse_all_tasks();
+        }
+
+        let reapers = self.trees.reapers();
+        let readings = off_thread(move || trees::glance(&reapers)).await;
+        let mut reading = readings.into_iter().find(|reading| reading.resource == resource)?;
+        reading.has_hit_ceiling = true;
+        let mut state = self.state();
+        if resource == Resource::Memory {
+            state.peak.raise(resource, resource.ceiling(&self.limits).unwrap_or(0));
+            let seen = reading.largest.into_iter().chain(state.largest_before_kill.take());
+            reading.largest = seen.max_by_key(|offender| offender.amount);
+        } else {
+            state.peak.raise(resource, reading.amount);
+        }
+        Some(reading)
+    }
+
     /// It blocks.
     pub(super) fn read_trees(&self) -> [Reading; 2] {
         let peak = self.state().peak.memory;
-        let readings = trees::measure(&self.trees.reapers(), peak, Resource::Memory.limit(&self.limits));
+        let limit = Resource::Memory.limit(&self.limits);
+        let in_cgroup = self.trees.cgroup().map(|leaf| leaf.memory_bytes());
+        let readings = trees::measure(&self.trees.reapers(), peak, limit, in_cgroup);
+        if self.trees.cgroup().is_some_and(|leaf| !leaf.has_refused_memory()) {
+            let [memory, _] = &readings;
+            self.state().largest_before_kill.clone_from(&memory.largest);
+        }
         for reading in &readings {
             self.state().peak.raise(reading.resource, reading.amount);
         }

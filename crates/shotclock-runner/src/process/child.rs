@@ -16,7 +16,8 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
 
-use super::startup::{RunningServices, ServiceFailure, ServiceRequest, Startup, Successor, frame};
+use super::event::{NotStarted, ProcessEvent, ServiceFailure, Stream};
+use super::startup::{RunningServices, ServiceRequest, Startup, Successor, frame};
 use super::trees::{ListedTree, Trees};
 
 pub(crate) const READ_BYTES: usize = 256 << 10;
@@ -28,49 +29,12 @@ const MAX_UNSENT_BYTES: usize = 32 << 20;
 const BACKSTOP_DELAY: Duration = Duration::from_secs(2);
 const SWEEP_INTERVAL: Duration = Duration::from_millis(2);
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Stream {
-    Stdout,
-    Stderr,
-}
-
 /// Where a program's stderr goes.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Stderr {
     Separate,
     /// To stdout, in the order of writing.
     Merged,
-}
-
-#[derive(Debug)]
-pub(crate) enum ProcessEvent {
-    Started {
-        pid: u32,
-    },
-    Failed(NotStarted),
-    /// This many bytes can be had from [`Process::output`].
-    Output(Stream, usize),
-    /// It comes after everything that the program itself wrote.
-    Exited(Exit),
-    /// The program and all its descendants are gone. This is the last event.
-    Gone,
-}
-
-/// Why a program did not start.
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum NotStarted {
-    #[error("{0}")]
-    Sandbox(String),
-    #[error("{0}")]
-    Program(String),
-    #[error(transparent)]
-    Service(ServiceFailure),
-}
-
-impl From<io::Error> for NotStarted {
-    fn from(error: io::Error) -> Self {
-        Self::Program(error.to_string())
-    }
 }
 
 /// A program's way through the gateway.
@@ -121,6 +85,17 @@ impl Process {
         program: &Program,
         stderr: Stderr,
         lock: Option<BorrowedFd<'_>>,
+        gateway: Option<GatewayPort>,
+    ) -> io::Result<Self> {
+        Self::spawn_among(None, program, stderr, lock, gateway)
+    }
+
+    /// The same, with the tree counting toward the limits of the run that `trees` belong to.
+    pub fn spawn_among(
+        trees: Option<&Trees>,
+        program: &Program,
+        stderr: Stderr,
+        lock: Option<BorrowedFd<'_>>,
         mut gateway: Option<GatewayPort>,
     ) -> io::Result<Self> {
         let (their_stdin, stdin) = io::pipe()?;
@@ -146,14 +121,15 @@ impl Process {
             listener_channel: gateway.as_mut().and_then(|gateway| gateway.listener_channel.take()),
         };
 
-        let keeper = Keeper::spawn(program, streams, lock)?;
+        let cgroup = trees.and_then(Trees::cgroup);
+        let keeper = Keeper::spawn_in(cgroup.as_deref(), program, streams, lock)?;
         let reports = keeper.reports()?;
         reports.set_nonblocking(true)?;
         Ok(Self {
             keeper,
             _gateway: gateway.map(|gateway| gateway.guard),
             reaper: None,
-            counted_in: None,
+            counted_in: trees.cloned(),
             listed: None,
             reports: Some(BufReader::with_capacity(512, UnixStream::from_std(reports)?).lines()),
             has_exited: false,
@@ -166,11 +142,6 @@ impl Process {
             services: RunningServices::default(),
             buffer: vec![0; READ_BYTES].into(),
         })
-    }
-
-    /// Has the tree count toward the limits of the run that `trees` belong to.
-    pub fn counted_in(self, trees: &Trees) -> Self {
-        Self { counted_in: Some(trees.clone()), ..self }
     }
 
     pub fn reaper(&self) -> Option<Pid> {

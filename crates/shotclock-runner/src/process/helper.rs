@@ -7,7 +7,8 @@ use shotclock_core::machine::KILL_TIMEOUT;
 use shotclock_core::outcome::Exit;
 use tokio::time::{sleep, timeout};
 
-use super::child::{NotStarted, Process, ProcessEvent, Stream};
+use super::child::Process;
+use super::event::{NotStarted, ProcessEvent, Stream};
 
 /// From SIGTERM to SIGKILL. It is short, since it is added to limits that have already run out.
 const GRACE: Duration = Duration::from_secs(1);

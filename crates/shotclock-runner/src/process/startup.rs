@@ -14,7 +14,8 @@ use serde::{Deserialize, Serialize};
 use shotclock_sandbox::procs::{self, Pid};
 
 use super::captured::Captured;
-use super::child::{NotStarted, ProcessEvent};
+use super::event::{NotStarted, ProcessEvent};
+pub(crate) use super::event::{ServiceFailure, ServiceProblem};
 
 /// The hidden subcommand that starts the services, and then becomes the program.
 pub const START_SERVICES: &str = "start-services";
@@ -52,24 +53,6 @@ pub(crate) enum ServiceReport {
     /// The services are ready, but for these.
     Settled(Vec<ServiceFailure>),
     NoProgram,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
-#[error("the service `{name}` {problem}")]
-pub(crate) struct ServiceFailure {
-    pub name: String,
-    pub problem: ServiceProblem,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
-pub(crate) enum ServiceProblem {
-    #[error("{0}")]
-    Failed(String),
-    #[error(
-        "was not started, since its `ready` passes without it, so something else on this machine answers in its \
-         place; stop that, choose another port, or use sandbox.mode = \"full\""
-    )]
-    Taken,
 }
 
 /// The program that the starter becomes.

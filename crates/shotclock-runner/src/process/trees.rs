@@ -1,11 +1,18 @@
 //! The running trees that count toward a run's limits.
 
+use std::sync::{Arc, Weak};
+
+use shotclock_sandbox::cgroup::Leaf;
 use shotclock_sandbox::procs::Pid;
 use tokio::sync::watch;
 
 /// Clones share one list.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Trees(watch::Sender<TreeList>);
+#[derive(Clone, Debug)]
+pub(crate) struct Trees {
+    list: watch::Sender<TreeList>,
+    /// Weak, since a reading that is left behind must not put off the cgroup's removal.
+    cgroup: Weak<Leaf>,
+}
 
 #[derive(Debug, Default)]
 pub(crate) struct TreeList {
@@ -21,8 +28,17 @@ pub(super) struct ListedTree {
 }
 
 impl Trees {
+    pub fn new(cgroup: Option<&Arc<Leaf>>) -> Self {
+        Self { list: watch::Sender::default(), cgroup: cgroup.map(Arc::downgrade).unwrap_or_default() }
+    }
+
+    /// The cgroup that they are started in.
+    pub fn cgroup(&self) -> Option<Arc<Leaf>> {
+        self.cgroup.upgrade()
+    }
+
     pub(super) fn add(self, reaper: Pid) -> ListedTree {
-        self.0.send_modify(|list| {
+        self.list.send_modify(|list| {
             list.reapers.push(reaper);
             list.has_had_one = true;
         });
@@ -31,22 +47,22 @@ impl Trees {
 
     /// What each tree descends from.
     pub fn reapers(&self) -> Vec<Pid> {
-        self.0.borrow().reapers.clone()
+        self.list.borrow().reapers.clone()
     }
 
     pub fn has_had_one(&self) -> bool {
-        self.0.borrow().has_had_one
+        self.list.borrow().has_had_one
     }
 
     /// Changes whenever a tree starts.
     pub fn starts(&self) -> watch::Receiver<TreeList> {
-        self.0.subscribe()
+        self.list.subscribe()
     }
 }
 
 impl Drop for ListedTree {
     fn drop(&mut self) {
-        self.trees.0.send_if_modified(|list| {
+        self.trees.list.send_if_modified(|list| {
             list.reapers.retain(|reaper| *reaper != self.reaper);
             false
         });

@@ -168,6 +168,9 @@ impl<'a> Supervisor<'a> {
                 Some(input) = async { Some(self.agent.as_mut()?.next().await) } => Wakeup::Agent(input),
                 () = &mut alarm => Wakeup::Timer,
             };
+            if let Some(reading) = sampler.ceiling_hit().await {
+                self.on_wakeup(Wakeup::Measured(reading)).await;
+            }
             self.on_wakeup(wakeup).await;
         };
         self.answer_callers();

@@ -12,7 +12,8 @@ use std::time::Duration;
 use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, set_child_subreaper, waitpid};
 
 use super::deadline::Deadline;
-use super::protocol::{self, Descriptors, KEEPER_NAME, Program, Report, StopRequest};
+use super::protocol::{self, Descriptors, KEEPER_NAME, Launch, Program, Report, StopRequest};
+use crate::cgroup::Leaf;
 use crate::confine::{ConfineError, Confinement, TrialLayers};
 use crate::procs;
 
@@ -44,6 +45,16 @@ pub struct Keeper {
 impl Keeper {
     /// Starts `program` under a keeper, which holds `lock` open until the tree is gone.
     pub fn spawn(program: &Program, streams: Streams, lock: Option<BorrowedFd<'_>>) -> io::Result<Self> {
+        Self::spawn_in(None, program, streams, lock)
+    }
+
+    /// The same, with the program in `cgroup`. The keeper stays outside, where it is no victim of the limits.
+    pub fn spawn_in(
+        cgroup: Option<&Leaf>,
+        program: &Program,
+        streams: Streams,
+        lock: Option<BorrowedFd<'_>>,
+    ) -> io::Result<Self> {
         let deadline = Deadline::new()?;
         let (socket, keepers_end) = UnixStream::pair()?;
         let child = spawn_keeper_process(keepers_end)?;
@@ -52,14 +63,15 @@ impl Keeper {
             stdin: streams.stdin.as_fd(),
             stdout: streams.stdout.as_fd(),
             stderr: streams.stderr.as_fd(),
-            // Without a channel any descriptor will do, to keep the others in their places.
+            // Without a channel or a cgroup any descriptor will do, to keep the others in their places.
             listener_channel: streams.listener_channel.as_ref().unwrap_or(&streams.stderr).as_fd(),
             terminate_timer: deadline.timers().terminate.as_fd(),
             kill_timer: deadline.timers().kill.as_fd(),
+            cgroup: cgroup.map_or(streams.stderr.as_fd(), Leaf::procs),
             lock,
         };
         descriptors.send(&socket)?;
-        protocol::send_line(&socket, program)?;
+        protocol::send_line(&socket, &Launch { program, joins_cgroup: cgroup.is_some() })?;
         Ok(Self { child, socket, deadline })
     }
 

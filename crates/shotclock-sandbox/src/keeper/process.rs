@@ -11,10 +11,16 @@ use rustix::process::{Pid, getpid, set_child_subreaper, setsid};
 
 use super::deadline::Timers;
 use super::oom::RaisedOomScore;
-use super::protocol::{Descriptors, KEEPER_NAME, Program, Report};
+use super::protocol::{Descriptors, KEEPER_NAME, Launch, Program, Report};
 use super::tree::Tree;
 use crate::confine::{self, ConfineError, Entered, Restrictions};
 use crate::{procs, sys};
+
+/// What the keeper holds only until the program has started.
+struct ChildFds {
+    streams: [OwnedFd; 3],
+    cgroup: Option<OwnedFd>,
+}
 
 /// Call this first in `main`. In a keeper it never returns.
 pub fn become_keeper_if_asked() {
@@ -40,26 +46,27 @@ fn run() -> io::Result<()> {
 
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let fds = Descriptors::receive(&socket)?;
-    let streams = [fds.stdin, fds.stdout, fds.stderr];
     let timers = Timers { terminate: fds.terminate_timer, kill: fds.kill_timer };
     let mut runner = BufReader::new(socket);
     let mut line = String::new();
     runner.read_line(&mut line)?;
-    let program: Program = serde_json::from_str(&line)?;
+    let Launch::<Program> { program, joins_cgroup } = serde_json::from_str(&line)?;
+    let child_fds =
+        ChildFds { streams: [fds.stdin, fds.stdout, fds.stderr], cgroup: joins_cgroup.then_some(fds.cgroup) };
 
     let score = RaisedOomScore::raise().ok();
     let entered = confine::enter(program.confinement.as_ref(), fds.listener_channel);
     let mut tree = Tree::new(runner, child_signals, timers);
     match entered {
-        Ok(Entered::Host) => run_program(&mut tree, &program, streams, None, score),
+        Ok(Entered::Host) => run_program(&mut tree, &program, child_fds, None, score),
         Ok(Entered::Inside { host_proc }) => {
             // The lock is a descriptor of one of the host's folders, and so a way out of the sandbox.
             drop(fds.lock);
-            run_program(&mut tree, &program, streams, Some(host_proc), score);
+            run_program(&mut tree, &program, child_fds, Some(host_proc), score);
             return Ok(());
         }
         Ok(Entered::Outside { init }) => {
-            drop(streams);
+            drop(child_fds);
             drop(score);
             tree.wait_for_init(init);
         }
@@ -83,11 +90,11 @@ fn run() -> io::Result<()> {
 fn run_program(
     tree: &mut Tree,
     program: &Program,
-    streams: [OwnedFd; 3],
+    fds: ChildFds,
     host_proc: Option<File>,
     score: Option<RaisedOomScore>,
 ) {
-    let spawned = spawn(program, streams);
+    let spawned = spawn(program, fds);
     drop(score);
     let main = match spawned {
         Ok(main) => main,
@@ -104,7 +111,8 @@ fn run_program(
     tree.supervise(main);
 }
 
-fn spawn(program: &Program, [stdin, stdout, stderr]: [OwnedFd; 3]) -> Result<Pid, Report> {
+fn spawn(program: &Program, fds: ChildFds) -> Result<Pid, Report> {
+    let ChildFds { streams: [stdin, stdout, stderr], cgroup } = fds;
     let mut restrictions = program.confinement.as_ref().map(Restrictions::prepare).transpose()?;
     let Some((name, args)) = program.argv.split_first() else {
         if let Some(confinement) = &program.confinement {
@@ -116,9 +124,15 @@ fn spawn(program: &Program, [stdin, stdout, stderr]: [OwnedFd; 3]) -> Result<Pid
     let mut command = Command::new(name);
     command.args(args).env_clear().envs(program.env.iter().cloned()).current_dir(&program.dir);
     command.stdin(stdin).stdout(stdout).stderr(stderr);
-    sys::start_in_own_session(&mut command, move || match &mut restrictions {
-        Some(restrictions) => restrictions.apply(),
-        None => Ok(()),
+    sys::start_in_own_session(&mut command, move || {
+        if let Some(cgroup) = &cgroup {
+            // The id 0 means the writer. The kernel goes by the rights of the runner, which opened the file.
+            rustix::io::write(cgroup, b"0")?;
+        }
+        match &mut restrictions {
+            Some(restrictions) => restrictions.apply(),
+            None => Ok(()),
+        }
     });
     match command.spawn() {
         Ok(child) => Ok(Pid::from_child(&child)),

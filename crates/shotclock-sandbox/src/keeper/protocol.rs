@@ -1,6 +1,6 @@
 //! What the runner and a keeper say to each other on their socket.
 //!
-//! The runner sends the [`Descriptors`], then the [`Program`] as a line of JSON, then one byte for each
+//! The runner sends the [`Descriptors`], then a [`Launch`] as a line of JSON, then one byte for each
 //! [`StopRequest`]. The keeper sends a line of JSON for each [`Report`].
 
 use std::ffi::{CStr, OsString};
@@ -27,6 +27,13 @@ pub struct Program {
     pub env: Vec<(OsString, OsString)>,
     pub dir: PathBuf,
     pub confinement: Option<Confinement>,
+}
+
+/// A [`Program`], borrowed in the runner and owned in the keeper.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Launch<P> {
+    pub program: P,
+    pub joins_cgroup: bool,
 }
 
 /// How a keeper is to end its tree.
@@ -66,6 +73,8 @@ pub(super) struct Descriptors<Fd> {
     pub listener_channel: Fd,
     pub terminate_timer: Fd,
     pub kill_timer: Fd,
+    /// The `cgroup.procs` of the program's cgroup. Unused unless [`Launch::joins_cgroup`].
+    pub cgroup: Fd,
     /// Held open until the tree is gone.
     pub lock: Option<Fd>,
 }
@@ -79,6 +88,7 @@ impl Descriptors<BorrowedFd<'_>> {
             self.listener_channel,
             self.terminate_timer,
             self.kill_timer,
+            self.cgroup,
         ];
         fds.extend(self.lock);
         send_fds(socket, &fds)
@@ -96,6 +106,7 @@ impl Descriptors<OwnedFd> {
             listener_channel: next()?,
             terminate_timer: next()?,
             kill_timer: next()?,
+            cgroup: next()?,
             lock: next().ok(),
         })
     }

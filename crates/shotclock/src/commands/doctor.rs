@@ -8,6 +8,7 @@ use shotclock_agents::{Vendor, profile};
 use shotclock_core::job::{Ability, Kind, Mode};
 use shotclock_core::text::one_line;
 use shotclock_runner::{find_on_path, host_key, host_login, try_mode, usual_provider};
+use shotclock_sandbox::cgroup::{Delegation, NotDelegated};
 use shotclock_store::Home;
 
 use crate::view::style::{BAD, BOLD, DIM, GOOD, PLAIN, WARN, paint};
@@ -51,6 +52,7 @@ pub fn doctor() -> Result<ExitCode> {
         Check::new("git", git()),
         Check::new("sandbox", sandbox(Mode::Full)),
         Check::new("", sandbox(Mode::Files)),
+        Check::new("limits", limits()),
     ];
     checks.extend(check_agents());
 
@@ -119,6 +121,22 @@ fn sandbox(mode: Mode) -> Finding {
         Ok(()) => Finding::Limited(format!("`{mode}` works, but {}", gaps.join(", and "))),
         Err(error) => Finding::Limited(error.to_string()),
     }
+}
+
+fn limits() -> Finding {
+    let sampled = "memory and processes are sampled";
+    Finding::Fine(match Delegation::find() {
+        Ok(delegation) => {
+            format!("memory and processes are held by a cgroup in {}", delegation.folder().display())
+        }
+        Err(why @ NotDelegated::NotOurs(_)) => {
+            let manager = if shotclock_sandbox::platform::is_root() { "" } else { "--user " };
+            format!(
+                "{sampled}, since {why}\nfor a cgroup, start it with `systemd-run {manager}--scope -p Delegate=yes`"
+            )
+        }
+        Err(why) => format!("{sampled}, since {why}"),
+    })
 }
 
 fn version_of(program: &str) -> Option<String> {

@@ -14,7 +14,7 @@ const RESOURCES: [(Resource, &str); 3] = [
 
 fn measured(resource: Resource, amount: u64) -> Input {
     let largest = Some(Offender { name: "the\noffender".into(), amount: 900 });
-    Input::Measured(Reading { resource, amount, largest })
+    Input::Measured(Reading { largest, ..Reading::new(resource, amount) })
 }
 
 fn with_report() -> Sim {
@@ -38,6 +38,24 @@ fn each_limit_may_be_reached_but_not_passed() {
             "{}",
             sim.message()
         );
+    }
+}
+
+#[test]
+fn a_run_that_hit_the_kernels_ceiling_ends_however_little_is_left_of_it() {
+    for (resource, outcome, words) in [
+        (Resource::Memory, "over_budget/memory", "at 1.0 KiB of memory (limits.memory: 1000 B)"),
+        (
+            Resource::Processes,
+            "over_budget/processes",
+            "at 3024 processes and threads (limits.processes: 1000)",
+        ),
+    ] {
+        let hit = || Input::Measured(Reading { has_hit_ceiling: true, ..Reading::new(resource, 1) });
+        let mut sim = Sim::working(LIMITS);
+        assert_eq!(sim.input(hit()).outcome(), outcome);
+        assert!(sim.message().ends_with(words), "{}", sim.message());
+        assert_eq!(Sim::working("").input(hit()).end_turn().outcome(), "succeeded");
     }
 }
 

@@ -101,8 +101,8 @@ fn step() -> impl Strategy<Value = Step> {
         Input::Judged(Verdict::Tampered("x".into())),
         Input::Wrote { bytes: u64::MAX },
         Input::Abort(Ending::cancelled("by a test")),
-        Input::Measured(Reading { resource: Resource::Memory, amount: 2000, largest: None }),
-        Input::Measured(Reading { resource: Resource::Memory, amount: 4000, largest: None }),
+        Input::Measured(Reading::new(Resource::Memory, 2000)),
+        Input::Measured(Reading::new(Resource::Memory, 4000)),
         Input::Hurry,
     ];
     prop_oneof![
