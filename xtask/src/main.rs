@@ -4,6 +4,7 @@ mod bench;
 mod cluster;
 mod dist;
 mod fuzz;
+mod guest;
 mod isolation;
 mod lint;
 mod packages;
@@ -40,6 +41,8 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<OsString>,
     },
+    /// Test cgroup v2 and the sandbox on Debian's kernels, in an emulated machine
+    TestGuest(guest::Options),
     /// Install from the archive, from the crates and from git, and run the example with each
     TestPackages,
     /// Put whole runs through random faults, and check what must hold for every run
@@ -81,6 +84,7 @@ fn main() -> ExitCode {
         Task::TestBrowser => suites::test_browser(),
         Task::TestApi => suites::test_api(),
         Task::TestCluster { args } => cluster::test(&args),
+        Task::TestGuest(options) => guest::test(&options),
         Task::TestPackages => packages::test(),
         Task::Storm { runs, seed } => suites::storm(runs, seed.unwrap_or_else(|| fastrand::u32(..).into())),
         Task::Fuzz { seconds, targets } => fuzz::run(seconds, &targets),

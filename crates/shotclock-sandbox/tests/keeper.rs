@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
 use shotclock_sandbox::{Access, Confinement, Keeper, Layout, Program, Report, SandboxKind, Streams};
+use shotclock_testkit::kernel_has_files_mode;
 use tempfile::TempDir;
 
 const MODES: [Option<SandboxKind>; 3] = [Some(SandboxKind::Full), Some(SandboxKind::Files), None];
@@ -35,12 +36,18 @@ fn main() {
         a_removed_folder_is_named,
         a_removed_grant_is_not_blamed_on_the_machine,
     ];
+    let mut modes = Vec::from(MODES);
+    if !kernel_has_files_mode() {
+        println!("test files_is_refused_on_an_old_kernel");
+        files_is_refused_on_an_old_kernel();
+        modes.retain(|mode| *mode != Some(SandboxKind::Files));
+    }
     let filters: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
     for (name, test) in tests {
         if !filters.is_empty() && !filters.iter().any(|filter| name.contains(filter)) {
             continue;
         }
-        for mode in MODES {
+        for &mode in &modes {
             println!("test {name} in {mode:?}");
             test(mode);
         }
@@ -125,6 +132,14 @@ fn killed_by(signal: Signal) -> Report {
 
 fn removed(path: &Path) -> Report {
     Report::Failed { error: format!("{} no longer exists", path.display()) }
+}
+
+fn files_is_refused_on_an_old_kernel() {
+    let dir = TempDir::new().unwrap();
+    let error = "this kernel offers no Landlock, or one older than that of Linux 6.2".into();
+    Kept::spawn(&shell(Some(SandboxKind::Files), dir.path(), "touch ran"))
+        .ends_with(Report::Unconfined { error });
+    assert!(!dir.path().join("ran").exists());
 }
 
 fn the_deadline_sends_sigterm(mode: Option<SandboxKind>) {

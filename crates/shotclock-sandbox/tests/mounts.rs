@@ -17,6 +17,7 @@ use rustix::thread::{CapabilitySet, UnshareFlags, remove_capability_from_boundin
 use shotclock_sandbox::{
     Access, Confinement, Keeper, Layout, Mount, Overlay, Program, Report, SandboxKind, Streams, probe,
 };
+use shotclock_testkit::kernel_has_files_mode;
 use tempfile::TempDir;
 use walkdir::WalkDir;
 
@@ -312,10 +313,8 @@ fn a_mount_is_refused_without_namespaces() {
     let folders = Folders::new();
     let confinement = Confinement { kind: SandboxKind::Files, ..full(folders.layout()) };
     let ending = folders.start(confinement, "true").ending();
-    assert!(
-        matches!(&ending, Report::Unconfined { error } if error.contains("mount namespace")),
-        "{ending:?}"
-    );
+    let cause = if kernel_has_files_mode() { "mount namespace" } else { "Linux 6.2" };
+    assert!(matches!(&ending, Report::Unconfined { error } if error.contains(cause)), "{ending:?}");
 }
 
 fn change_live_files(folders: &Folders) {

@@ -24,3 +24,11 @@ pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
         std::thread::sleep(Duration::from_millis(5));
     }
 }
+
+/// Whether the kernel's version has a Landlock that is enough for the `files` sandbox.
+pub fn kernel_has_files_mode() -> bool {
+    let release = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
+    let mut numbers =
+        release.split(|letter: char| !letter.is_ascii_digit()).map(|part| part.parse().unwrap());
+    (numbers.next(), numbers.next()) >= (Some(6_u32), Some(2))
+}

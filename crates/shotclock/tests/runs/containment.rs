@@ -2,14 +2,34 @@
 
 use std::net::TcpListener;
 use std::os::unix::net::UnixListener;
+use std::sync::Once;
 
 use serde_json::json;
-use shotclock_testkit::{Ran, Scratch};
+use shotclock_testkit::{Ran, Scratch, kernel_has_files_mode};
 
 use crate::{BINARY, COMMIT, DIRECT, command, in_repository, run, scratch, script, start_as_root_after};
 
 const BOTH: &[&str] = &["full", "files"];
 const PRIVATE: &str = "sandbox.workspace = 'private'";
+
+/// Those of `modes` that this kernel can give. One that is too old for `files` must refuse it, and run nothing.
+pub(crate) fn available(modes: &[&'static str]) -> Vec<&'static str> {
+    static REFUSAL: Once = Once::new();
+    if kernel_has_files_mode() {
+        return modes.into();
+    }
+    REFUSAL.call_once(|| {
+        let scratch = command("sandbox.mode = 'files'", "touch ran");
+        let ran = scratch.run().ended("runner_error/sandbox");
+        assert!(ran.text("message").contains("Linux 6.2") && !scratch.has("work/ran"), "{ran:?}");
+    });
+    modes.iter().copied().filter(|mode| *mode != "files").collect()
+}
+
+/// What `doctor` says of `files` on this kernel.
+fn verdict_on_files() -> &'static str {
+    if kernel_has_files_mode() { "`files` works" } else { "`files` sandbox cannot be made" }
+}
 
 /// Has the agent and then the check make `attempt`, in which `$S` is the scratch folder.
 fn attempting(mode: &str, settings: &str, attempt: &str) -> Scratch {
@@ -32,7 +52,7 @@ fn could(ran: &Ran) -> [bool; 2] {
 
 /// Each of `modes` with either kind of workspace, and then no sandbox, as the mode and its setting.
 fn setups(modes: &[&'static str]) -> Vec<(&'static str, &'static str)> {
-    let confined = modes.iter().flat_map(|mode| [(*mode, PRIVATE), (*mode, DIRECT)]);
+    let confined = available(modes).into_iter().flat_map(|mode| [(mode, PRIVATE), (mode, DIRECT)]);
     confined.chain([("none", DIRECT)]).collect()
 }
 
@@ -212,9 +232,10 @@ fn a_host_script_that_was_moved_and_changed_is_not_run() {
 #[test]
 fn a_host_script_that_was_changed_in_files_is_not_run() {
     let change = "echo 'touch $HOME/ran' >> hook.sh";
-    for (agent, check) in [(change, "true"), ("true", change)] {
+    let cases = |mode| [(mode, change, "true"), (mode, "true", change)];
+    for (mode, agent, check) in available(&["files"]).into_iter().flat_map(cases) {
         let settings = format!(
-            "sandbox.mode = 'files'\nhooks.on_success = 'work/hook.sh'\nvalidate.command = {check:?}"
+            "sandbox.mode = '{mode}'\nhooks.on_success = 'work/hook.sh'\nvalidate.command = {check:?}"
         );
         let scratch = command(&settings, agent).program("work/hook.sh", "true");
         scratch.run().ended("invalid/tampered");
@@ -224,7 +245,7 @@ fn a_host_script_that_was_changed_in_files_is_not_run() {
 
 #[test]
 fn what_the_job_names_is_shared_as_it_says() {
-    for mode in BOTH {
+    for mode in available(BOTH) {
         let settings = "sandbox.read = ['~/data']\nsandbox.write = ['out']";
         let attempt = "cat $S/home/data/a >> $S/out/b && ! touch $S/home/data/c";
         let scratch = attempting(mode, settings, attempt).file("home/data/a", "a").file("out/b", "");
@@ -235,7 +256,7 @@ fn what_the_job_names_is_shared_as_it_says() {
 
 #[test]
 fn a_read_only_workspace_takes_no_change_and_any_number_of_runs() {
-    for mode in BOTH {
+    for mode in available(BOTH) {
         let settings = format!("sandbox.mode = '{mode}'\nsandbox.read_only_workspace = true\n[report]");
         let agent =
             "touch new .git/new; until [ -e go ]; do sleep 0.01; done; git log --oneline > $SHOTCLOCK_REPORT";
@@ -262,7 +283,9 @@ fn the_agent_commits_under_the_hosts_name_from_any_kind_of_work_tree() {
         ),
         "mv work/.git . && git add -A work && git commit -qm moved".into(),
     ];
-    for (mode, preparation) in BOTH.iter().flat_map(|mode| kinds.iter().map(move |kind| (mode, kind))) {
+    for (mode, preparation) in
+        available(BOTH).into_iter().flat_map(|mode| kinds.iter().map(move |kind| (mode, kind)))
+    {
         let agent = "echo two >> kept && touch .env && git add -A . && git commit -qm second";
         let scratch = in_repository(command(&format!("sandbox.mode = '{mode}'"), agent))
             .file("home/.gitconfig", "[user]\nname = \"The \\\"Real\\\" Host\"\nemail = host@example.com")
@@ -296,7 +319,7 @@ fn links_that_an_earlier_agent_left_share_nothing() {
 fn the_agent_can_serve_and_call_itself_on_loopback() {
     let both_ends = "perl -MIO::Socket::INET -e '$s = IO::Socket::INET->new(Listen => 1, LocalAddr => \"localhost\"); \
                      IO::Socket::INET->new(\"localhost:\" . $s->sockport) or exit 1' && mktemp";
-    for mode in BOTH {
+    for mode in available(BOTH) {
         command(&format!("sandbox.mode = '{mode}'"), both_ends).run().ended("succeeded");
     }
 }
@@ -348,7 +371,7 @@ fn a_mode_that_the_machine_cannot_give_is_refused_before_anything_runs() {
         );
         let doctor = without_namespaces("doctor").stdout;
         assert!(
-            doctor.contains("`full` sandbox cannot be made") && doctor.contains("`files` works"),
+            doctor.contains("`full` sandbox cannot be made") && doctor.contains(verdict_on_files()),
             "{doctor}"
         );
     }
@@ -356,7 +379,7 @@ fn a_mode_that_the_machine_cannot_give_is_refused_before_anything_runs() {
 
 #[test]
 fn the_agents_program_may_be_named_from_the_workspace_upwards() {
-    for mode in BOTH {
+    for mode in available(BOTH) {
         let job =
             format!("sandbox.mode = '{mode}'\nagent.kind = 'command'\nagent.command = ['work/../agent.sh']");
         let scratch = scratch().job(&job).program("agent.sh", "echo here");
@@ -369,7 +392,7 @@ fn the_agents_program_may_be_named_from_the_workspace_upwards() {
 #[test]
 fn doctor_says_which_modes_work() {
     let doctor = scratch().shotclock(&["doctor"]).stdout;
-    assert!(doctor.contains("`full` works") && doctor.contains("`files` works"), "{doctor}");
+    assert!(doctor.contains("`full` works") && doctor.contains(verdict_on_files()), "{doctor}");
 }
 
 #[test]
@@ -390,7 +413,7 @@ fn a_bad_sandbox_setting_is_refused_with_its_fix() {
 fn a_host_script_runs_no_program_that_the_agent_put_on_the_path() {
     let plant =
         "mkdir -p .venv/bin; printf '#!/bin/sh\\ntouch $HOME/ran' > .venv/bin/date; chmod +x .venv/bin/date";
-    for mode in ["full", "files", "none"] {
+    for mode in available(&["full", "files", "none"]) {
         let scratch = attempting(mode, "hooks.on_end = 'hook.sh'", plant).program("hook.sh", "date");
         let path = format!("{}:{}", scratch.path("work/.venv/bin").display(), std::env::var("PATH").unwrap());
         let scratch = scratch.env("PATH", path);

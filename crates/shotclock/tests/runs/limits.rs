@@ -2,6 +2,7 @@
 
 use shotclock_testkit::Ran;
 
+use crate::containment::available;
 use crate::{DIRECT, command, in_repository, run, script};
 
 const MIB: u64 = 1 << 20;
@@ -38,7 +39,7 @@ fn peak(ran: &Ran, resource: &str) -> u64 {
 
 #[test]
 fn each_limit_stops_the_agents_tree_in_every_mode() {
-    for mode in ["full", "files", "none"] {
+    for mode in available(&["full", "files", "none"]) {
         for (limit, setting, text, offender) in offenders() {
             let scratch = script(&format!("sandbox.mode = '{mode}'\n{setting}"), &[&run(&text)]);
             let ran = assert_stopped(scratch.run(), limit, offender);
@@ -107,8 +108,13 @@ fn an_agent_that_writes_too_much_and_exits_at_once_delivers_nothing() {
 
 #[test]
 fn the_temporary_folder_counts_as_disk_without_mounts_too() {
-    let scratch = command("sandbox.mode = 'files'\nlimits.disk = '8MiB'", &format!("{WRITE} $TMPDIR/big"));
-    assert_stopped(scratch.run(), "disk", "/big");
+    for mode in available(&["files"]) {
+        let scratch = command(
+            &format!("sandbox.mode = '{mode}'\nlimits.disk = '8MiB'"),
+            &format!("{WRITE} $TMPDIR/big"),
+        );
+        assert_stopped(scratch.run(), "disk", "/big");
+    }
 }
 
 #[test]
@@ -134,7 +140,10 @@ fn memory_that_forks_share_counts_once() {
 
 #[test]
 fn what_the_workspace_held_at_the_start_does_not_count() {
-    for settings in ["", DIRECT, "sandbox = { mode = 'files', workspace = 'private' }"] {
+    let private = available(&["full", "files"])
+        .into_iter()
+        .map(|mode| format!("sandbox = {{ mode = '{mode}', workspace = 'private' }}"));
+    for settings in private.chain([DIRECT.into()]) {
         let settings = format!("{settings}\nlimits.disk = '4MiB'\nvalidate.command = 'sleep 0.4'");
         let scratch = in_repository(command(&settings, "head -c 1M /dev/urandom >> data"));
         scratch.sh("cd work && head -c 6M /dev/urandom > data && head -c 6M /dev/urandom > more");
@@ -175,7 +184,7 @@ fn the_peaks_are_recorded_and_shown_with_no_limit_set() {
 #[test]
 fn the_agent_and_its_check_are_the_kernels_first_choice_to_kill() {
     const IS_FIRST: &str = "grep -x 1000 /proc/self/oom_score_adj";
-    for mode in ["full", "files", "none"] {
+    for mode in available(&["full", "files", "none"]) {
         let settings = format!("sandbox.mode = '{mode}'\nvalidate.command = '{IS_FIRST}'");
         command(&settings, IS_FIRST).run().ended("succeeded");
     }

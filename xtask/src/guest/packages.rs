@@ -1,0 +1,66 @@
+//! QEMU, the kernels and BusyBox, unpacked from Debian's packages.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use crate::shell::CommandExt;
+use crate::tools;
+
+const QEMU: [&str; 4] = ["qemu-system-x86", "qemu-system-common", "qemu-system-data", "seabios"];
+
+pub struct Qemu {
+    pub program: PathBuf,
+    pub env: [(&'static str, OsString); 2],
+    pub firmware: [PathBuf; 2],
+}
+
+pub struct Kernel {
+    /// As `uname -r` prints it.
+    pub release: String,
+    pub image: PathBuf,
+    pub modules: PathBuf,
+}
+
+/// With those of its libraries that this machine lacks.
+pub fn qemu() -> Result<Qemu> {
+    let plan = Command::new("apt-get")
+        .args(["install", "--simulate", "-qq", "--no-install-recommends"])
+        .args(QEMU)
+        .read()?;
+    let missing = plan.lines().filter_map(|line| line.strip_prefix("Inst ")?.split(' ').next());
+    let packages: BTreeSet<_> = missing.chain(QEMU).collect();
+    let dir = tools::debian("qemu", &Vec::from_iter(packages).join(" "))?;
+    let libraries = ["usr/lib/x86_64-linux-gnu", "lib/x86_64-linux-gnu"].map(|folder| dir.join(folder));
+    Ok(Qemu {
+        program: dir.join("usr/bin/qemu-system-x86_64"),
+        env: [
+            ("LD_LIBRARY_PATH", std::env::join_paths(&libraries)?),
+            ("QEMU_MODULE_DIR", libraries[0].join("qemu").into()),
+        ],
+        firmware: ["usr/share/qemu", "usr/share/seabios"].map(|folder| dir.join(folder)),
+    })
+}
+
+pub fn busybox() -> Result<PathBuf> {
+    Ok(tools::debian("busybox", "busybox-static")?.join("bin/busybox"))
+}
+
+/// The kernel that `metapackage` depends on.
+pub fn kernel(metapackage: &str) -> Result<Kernel> {
+    let depends = Command::new("apt-cache").args(["depends", metapackage]).read()?;
+    let release = depends
+        .lines()
+        .find_map(|line| line.trim().strip_prefix("Depends: linux-image-"))
+        .with_context(|| format!("apt knows no {metapackage}: run `apt-get update` on Debian 12"))?;
+    let dir = tools::debian(metapackage, &format!("linux-image-{release}"))?;
+    let modules = ["lib/modules", "usr/lib/modules"]
+        .into_iter()
+        .map(|folder| dir.join(folder).join(release))
+        .find(|folder| folder.is_dir())
+        .with_context(|| format!("{} has no modules", dir.display()))?;
+    Ok(Kernel { release: release.into(), image: dir.join(format!("boot/vmlinuz-{release}")), modules })
+}
