@@ -77,8 +77,8 @@ fn no_cgroup_is_touched_without_a_limit_that_needs_one() {
 fn a_scope_that_is_not_delegated_is_left_alone_and_sampled() {
     // These give the scope both controllers, and the caller can write to it.
     let scope = Scope::with("-p MemoryMax=1G -p TasksMax=500");
-    let scratch = job("limits.processes = 5", "for i in $(seq 9); do sleep 600 & done; wait");
-    let ran = assert_stopped(scope.run(&scratch), "processes", &["was sleep"]);
+    let scratch = job("limits.processes = 5", "perl -e 'fork or last for 1..9; sleep 600'");
+    let ran = assert_stopped(scope.run(&scratch), "processes", &["was perl"]);
     assert_eq!(ran.record["warnings"], serde_json::json!([]));
     let doctor = scope.spawn(&scratch, "exec $0 doctor").output().stdout;
     assert!(doctor.contains("are sampled") && doctor.contains("Delegate=yes"), "{doctor}");

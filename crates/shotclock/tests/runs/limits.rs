@@ -8,14 +8,15 @@ use crate::{DIRECT, command, in_repository, run, script};
 const MIB: u64 = 1 << 20;
 /// `tail` keeps a line that never ends, and `sleep` keeps its input open.
 const HOLD_MEMORY: &str = "(head -c 48M /dev/zero; sleep 600) | tail -n 1";
-const HOLD_PROCESSES: &str = "for i in $(seq 30); do (setsid sleep 600 &); done; sleep 600";
+/// Forks that start no other program have one name from their first moment.
+const HOLD_PROCESSES: &str = "(setsid perl -e 'fork or last for 1..30; sleep 600' &); sleep 600";
 const WRITE: &str = "head -c 12M /dev/urandom >";
 
 /// Each limit, shell text that passes it, and how the message names the offender.
 fn offenders() -> [(&'static str, &'static str, String, &'static str); 3] {
     [
         ("memory", "limits.memory = '32MiB'", HOLD_MEMORY.into(), ": tail -n 1"),
-        ("processes", "limits.processes = 20", HOLD_PROCESSES.into(), "was sleep"),
+        ("processes", "limits.processes = 20", HOLD_PROCESSES.into(), "was perl"),
         (
             "disk",
             "limits.disk = '8MiB'",
