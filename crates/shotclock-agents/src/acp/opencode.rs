@@ -1,5 +1,7 @@
 //! opencode.
 
+use std::path::Path;
+
 use serde_json::{Value, json};
 use shotclock_core::job::ProjectConfig;
 
@@ -24,17 +26,18 @@ const SWITCHES: [&str; 4] = [
     "OPENCODE_DISABLE_EXTERNAL_SKILLS",
 ];
 
+/// opencode keeps its settings and sessions in these, and has no variables of its own to move them by.
+const BASE_FOLDERS: [(&str, &str); 3] =
+    [("XDG_CONFIG_HOME", ".config"), ("XDG_DATA_HOME", ".local/share"), ("XDG_STATE_HOME", ".local/state")];
+
 pub(crate) fn launch(setup: &Setup<'_>) -> Launch {
     let preset = Preset { model: JobModel::of(setup), ..Preset::default() };
     let mut launch = Launch::for_vendor(&VENDOR, setup, &["acp"], adapter(setup, preset));
     for switch in SWITCHES {
         launch.env(switch, 1);
     }
-    launch.env("XDG_CONFIG_HOME", setup.home.join(".config").display());
-    launch.env("XDG_DATA_HOME", setup.home.join(".local/share").display());
-    launch.env("XDG_STATE_HOME", setup.home.join(".local/state").display());
+    move_base_folders(&mut launch, setup);
     launch.link_login(setup, &VENDOR, ".local/share/opencode");
-    launch.hook_shells(setup);
 
     // opencode tries to fetch its plugin package at every start, unless that seems to be installed.
     let lock = json!({ "packages": { "": { "dependencies": { "@opencode-ai/plugin": "*" } } } });
@@ -54,6 +57,21 @@ pub(crate) fn launch(setup: &Setup<'_>) -> Launch {
     }
     launch.env("OPENCODE_CONFIG_CONTENT", config(setup, &instruction_files));
     launch.finish(setup)
+}
+
+/// Its shells move the folders back, so that the tools which it runs find their stores in the home.
+fn move_base_folders(launch: &mut Launch, setup: &Setup<'_>) {
+    let quoted = |path: &Path| shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into_owned();
+    let mut hook = String::new();
+    for (variable, folder) in BASE_FOLDERS {
+        let folder = setup.home.join(folder);
+        launch.env(variable, folder.display());
+        // Every nested shell reads this too, and must keep a value that a script has set.
+        hook += &format!("if [ \"${{{variable}-}}\" = {} ]; then unset {variable}; fi\n", quoted(&folder));
+    }
+    hook += &format!(". {}\n", quoted(setup.shell_hook));
+    let hook = launch.write(setup, "shell-hook", hook);
+    launch.hook_shells(&Setup { shell_hook: Path::new(&hook), ..*setup });
 }
 
 /// Settings that outrank the workspace's.

@@ -1,4 +1,5 @@
 use serde_json::json;
+use shotclock_testkit::model::Step;
 
 use crate::{KEY, job_for};
 
@@ -70,4 +71,17 @@ pub fn the_hosts_login_is_shared(kind: &str) {
     let (scratch, model) = job_for(kind, "agent.login = 'host'", []);
     scratch.file(&format!("home/{file}/auth.json"), login.to_string()).run().ended("succeeded");
     assert!(model.requests()[0].headers.values().any(|value| value.ends_with("made-up-login")));
+}
+
+pub fn a_tool_finds_its_store_and_its_settings(kind: &str) {
+    let look = "cat ${XDG_DATA_HOME:-~/.local/share}/gem/ruby/gem ${XDG_CONFIG_HOME:-~/.config}/go/env \
+                ${XDG_CACHE_HOME:-~/.cache}/yarn/package ${XDG_STATE_HOME:-~/.local/state}/mise/trusted-configs/one";
+    let (scratch, _model) = job_for(kind, "", [Step::bash(look)]);
+    let scratch = scratch
+        .file("home/.local/share/gem/ruby/gem", "data,")
+        .file("home/.config/go/env", "settings,")
+        .file("home/.cache/yarn/package", "cache,")
+        .file("home/.local/state/mise/trusted-configs/one", "state");
+    let ran = scratch.run().ended("succeeded");
+    assert!(ran.tool_outputs()[0].contains("data,settings,cache,state"), "{:?}", ran.tool_outputs());
 }

@@ -54,5 +54,6 @@ suite! {
     equipment::instructions_skills_and_servers_reach_the_model for claude codex pi opencode gemini claude_acp;
     equipment::the_workspace_gives_what_project_config_says for claude codex pi opencode;
     equipment::each_provider_is_reached_with_its_key for pi opencode;
+    equipment::a_tool_finds_its_store_and_its_settings for claude codex pi opencode;
     equipment::the_hosts_login_is_shared for codex pi opencode;
 }
