@@ -11,6 +11,8 @@ use crate::environment::agent_files::fill;
 
 const HOME: &str = "home";
 const LAYERS: &str = "layers";
+/// Says that a home has been given its first files. It is in the home, so that each copy of that has it too.
+const FILLED: &str = ".shotclock-filled";
 /// What a later runner can do without.
 const TEMPORARY: &str = "temporary";
 
@@ -24,7 +26,6 @@ pub(super) struct GuestFolders {
 }
 
 impl GuestFolders {
-    /// `setup` has these too, before the agent.
     pub fn of_the_agent(private: &PrivateDir, kind: SandboxKind) -> Self {
         let folders = Self::in_folder(private, private.user());
         if kind.has_own_mounts() {
@@ -34,12 +35,23 @@ impl GuestFolders {
         }
     }
 
+    /// What `setup` installs may link into its home, as a virtualenv does to its interpreter. With mounts, every home is
+    /// at one path. Without, `setup` works in the home that is kept, which later programs can read.
+    pub fn of_setup(private: &PrivateDir, kind: SandboxKind) -> Self {
+        let folders = Self::of_the_agent(private, kind);
+        if kind.has_own_mounts() { folders } else { Self { home: folders.home_of_setup(), ..folders } }
+    }
+
     pub fn of_a_check(private: &PrivateDir) -> Self {
         Self::in_folder(private, private.check_home())
     }
 
     fn in_folder(private: &PrivateDir, top: PathBuf) -> Self {
         Self { private: private.clone(), home: top.join(HOME), tmp: top.join(TEMPORARY).join("tmp"), top }
+    }
+
+    pub fn home_of_setup(&self) -> PathBuf {
+        self.private.setup().join(HOME)
     }
 
     pub fn var_tmp(&self) -> PathBuf {
@@ -60,17 +72,20 @@ impl GuestFolders {
 
     /// Makes the folders. A home that is new gets `files`.
     pub fn create(&self, files: &[(PathBuf, Content)]) -> Result<()> {
-        let is_new = !self.home.join(".gitconfig").exists();
         for folder in [&self.home, &self.tmp, &self.var_tmp()] {
             create_private_dir(folder)?;
         }
-        if is_new { fill(&self.home, files) } else { Ok(()) }
+        if self.home.join(FILLED).symlink_metadata().is_ok() {
+            return Ok(());
+        }
+        fill(&self.home, files)?;
+        fill(&self.home, &[(FILLED.into(), Content::Text(String::new()))])
     }
 
     /// Makes the folders anew, with the home as `setup` has left it, or else with `files`.
     pub fn reset(&self, files: &[(PathBuf, Content)]) -> Result<()> {
         remove_tree(&self.top)?;
-        let after_setup = self.private.setup().join(HOME);
+        let after_setup = self.home_of_setup();
         if !after_setup.exists() {
             return self.create(files);
         }
@@ -78,8 +93,12 @@ impl GuestFolders {
         copy_tree(&after_setup, &self.home)
     }
 
-    /// Puts what `setup` has left out of the agent's reach, for every check to start from.
-    pub fn keep_as_setup(&self) -> Result<()> {
+    /// Puts what `setup` has left out of the agent's reach, for every check to start from, and gives the agent the same.
+    pub fn keep_as_setup(&self, kind: SandboxKind) -> Result<()> {
+        if !kind.has_own_mounts() {
+            remove_tree(&self.home)?;
+            return copy_tree(&self.home_of_setup(), &self.home);
+        }
         let kept = self.private.setup();
         create_private_dir(&kept)?;
         let layers = self.top.join(LAYERS);

@@ -29,6 +29,7 @@ pub(super) fn move_into(contents: &mut Contents, folders: &GuestFolders) {
         tmp = Path::new("/tmp");
     } else {
         layout.grant(tmp, Access::Write);
+        layout.grant(&folders.home_of_setup(), Access::Read);
     }
     let places = real_home().into_iter().chain([Path::new(OTHER_HOME)]);
     match places.filter(|_| contents.kind.has_own_mounts()).find(|place| layout.keep_in(place, home)) {

@@ -195,12 +195,9 @@ impl<'a> Sandbox<'a> {
         let gateway = self.network.open(routes.clone())?;
         let mut contents = self.contents.clone();
         if let Some(contents) = &mut contents {
-            self.move_in(
-                contents,
-                &GuestFolders::of_the_agent(private, contents.kind),
-                routes,
-                gateway.as_ref(),
-            );
+            let folders = GuestFolders::of_setup(private, contents.kind);
+            folders.create(&contents.home_files).map_err(io::Error::other)?;
+            self.move_in(contents, &folders, routes, gateway.as_ref());
         }
         let dir = self.open_workspace(contents.as_mut(), None)?;
         let run = self.agent_variables(Announcement::default());
@@ -216,8 +213,9 @@ impl<'a> Sandbox<'a> {
     /// Keeps the home as `setup` has left it, for every check.
     pub async fn keep_home_of_setup(&self) -> shotclock_store::Result<()> {
         let Some(contents) = &self.contents else { return Ok(()) };
-        let folders = GuestFolders::of_the_agent(&self.environment.folder.private, contents.kind);
-        off_thread(move || folders.keep_as_setup()).await
+        let kind = contents.kind;
+        let folders = GuestFolders::of_the_agent(&self.environment.folder.private, kind);
+        off_thread(move || folders.keep_as_setup(kind)).await
     }
 
     /// Gives the next check a home that nothing has used.
