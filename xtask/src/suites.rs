@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use crate::isolation::{self, User};
 use crate::shell::{CommandExt, cargo_build, root};
@@ -68,6 +68,11 @@ pub fn test_toolchains(filters: &[OsString]) -> Result<()> {
         ("SHOTCLOCK_BIN", shotclock.clone()),
         ("NODE_PACKAGES", packages.join("node_modules")),
         ("POETRY_WHEELS", tools::poetry_wheels()?),
+        ("BUN", tools::bun()?),
+        ("DENO", tools::deno()?),
+        ("RUBY", tools::ruby()?),
+        ("PLAYWRIGHT", tools::npm("browser")?.join("node_modules/playwright-core")),
+        ("CHROMIUM_FOLDER", tools::chromium_folder()?),
         ("JDK", java.join("lib/jvm")),
         ("MAVEN", java.join("opt/maven")),
         ("GRADLE", tools::gradle_home(&java)?),
@@ -88,8 +93,7 @@ pub fn test_toolchains(filters: &[OsString]) -> Result<()> {
 }
 
 pub fn test_browser() -> Result<()> {
-    let chromium = which::which("chromium")
-        .context("Chromium is needed: install it, as with `apt-get install chromium`")?;
+    let chromium = tools::chromium()?;
     let project = tools::npm("browser")?;
     let node = tools::node()?;
     let home = tempfile::tempdir()?;

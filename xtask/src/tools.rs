@@ -133,6 +133,33 @@ fn pnpm_store() -> Result<PathBuf> {
     })
 }
 
+/// The folder that has Ruby's `bin` and `lib`.
+pub fn ruby() -> Result<PathBuf> {
+    let prefix = conda_prefix("ruby", "ruby=4.0")?;
+    // conda-forge's settings would keep every gem in this folder, wherever a copy of it is.
+    fs::write(prefix.join("etc/gemrc"), "{}\n")?;
+    Ok(prefix)
+}
+
+pub fn bun() -> Result<PathBuf> {
+    let arch = if cfg!(target_arch = "aarch64") { "aarch64" } else { NPM_ARCH };
+    executable(npm("runtimes")?.join(format!("node_modules/@oven/bun-linux-{arch}/bin/bun")))
+}
+
+pub fn deno() -> Result<PathBuf> {
+    executable(npm("runtimes")?.join(format!("node_modules/@deno/linux-{NPM_ARCH}-glibc/deno")))
+}
+
+pub fn chromium() -> Result<PathBuf> {
+    which::which("chromium").context("Chromium is needed: install it, as with `apt-get install chromium`")
+}
+
+/// The folder with Chromium's own files. The program on `PATH` is a script that starts it from there.
+pub fn chromium_folder() -> Result<PathBuf> {
+    let script = chromium()?.canonicalize()?;
+    Ok(script.ancestors().nth(2).context("Chromium is in no folder")?.join("lib/chromium"))
+}
+
 /// A conda prefix with a JDK, Maven and Gradle.
 pub fn java() -> Result<PathBuf> {
     conda_prefix("java", "openjdk=21.0.10 maven=3.9.16 gradle=9.3.1")

@@ -108,7 +108,7 @@ fn has_bare_login(line: &str) -> bool {
 }
 
 /// `text` without the credentials in its URLs.
-pub(crate) fn without_logins(text: &str) -> String {
+pub fn without_logins(text: &str) -> String {
     let mut stripped = String::new();
     for word in text.split_inclusive(char::is_whitespace) {
         let mut word_without = word.to_owned();

@@ -146,3 +146,65 @@ fn the_copy_of_a_setting_takes_writes_though_the_workspace_is_in_the_home() {
         .folder("home/project");
     scratch.shotclock(&["run", "job.toml", "-C", "home/project", "--json"]).ended("succeeded");
 }
+
+#[test]
+fn what_an_installer_has_noted_of_a_tool_is_lent_without_the_logins() {
+    let pipx = "home/.local/share/pipx/venvs/tool";
+    let note =
+        "{\n\"package_or_url\": \"tiktoken==1\",\n\"pip_args\": [\"https://me:made-up-secret@host/\"]\n}\n";
+    let receipt = "requirements = [{ name = \"tool\", url = \"https://me:made-up-secret@host/tool.whl\" }]\n";
+    for mode in ["full", "files"] {
+        let look = "tool; cd ${PWD%/work}/home/.local/share; cat pipx/venvs/*/*.json uv/tools/*/*.toml 2>/dev/null; true";
+        let scratch = command(&format!("sandbox.mode = '{mode}'"), look)
+            .file(&format!("{pipx}/pipx_metadata.json"), note)
+            .file(&format!("{pipx}/pyvenv.cfg"), "")
+            .program(&format!("{pipx}/bin/tool"), "echo works")
+            .file("home/.local/share/uv/tools/tool/uv-receipt.toml", receipt);
+        scratch.sh(&format!("mkdir home/.local/bin; ln -s $PWD/{pipx}/bin/tool home/.local/bin"));
+        let path = format!("{}:/usr/bin:/bin", scratch.path("home/.local/bin").display());
+        let lent = if mode == "full" {
+            [note, receipt].concat().replace("me:made-up-secret@", "")
+        } else {
+            "".into()
+        };
+        assert_eq!(
+            scratch.env("PATH", path).run().ended("succeeded").text("summary"),
+            format!("works\n{lent}")
+        );
+    }
+}
+
+#[test]
+fn a_token_in_a_registrys_path_stays_out() {
+    let url = "https://host/aB3dE9fGh2JkLm5N/own/\n";
+    let scratch = command("", "cat ~/.npmrc ~/.cargo/config.toml")
+        .file("home/.npmrc", url)
+        .file("home/.cargo/config.toml", url);
+    assert_eq!(scratch.run().ended("succeeded").text("summary"), "https://host/redacted/own/\n".repeat(2));
+}
+
+#[test]
+fn settings_that_cannot_be_read_as_text_stay_out() {
+    let scratch = command("", "! grep -ras made-up-secret ~")
+        .file("home/.pyenv/versions/3/pip.conf", b"# caf\xe9\nindex-url = https://me:made-up-secret@host/\n");
+    scratch.run().ended("succeeded");
+}
+
+#[test]
+fn a_resumed_agent_has_the_home_as_it_left_it() {
+    let first = format!("{}, {{ fail = {{ message = 'no' }} }}", run("rm ~/.gitconfig; echo own > ~/.npmrc"));
+    let scratch = script("", &[&first, &run("cat ~/.npmrc")]).file("home/.npmrc", "fund=false\n");
+    scratch.run().ended("agent_error/failed");
+    assert_eq!(scratch.resume(&[]).ended("succeeded").tool_outputs().last().unwrap(), "own");
+}
+
+#[test]
+fn a_link_into_the_home_of_setup_holds_for_the_agent_and_its_check() {
+    let settings = "sandbox.mode = 'files'\nsetup.command = 'echo interpreter > ~/python; ln -s ~/python python'\n\
+                    validate.command = 'cat python ~/python'\nvalidate.max_iterations = 1";
+    let agent =
+        "cat python ~/python; for file in python ~/python; do echo forged | tee $file; done > /dev/null 2>&1";
+    let ran = command(settings, agent).run().ended("succeeded");
+    assert_eq!(ran.text("summary"), "interpreter\ninterpreter\n");
+    assert_eq!(ran.check_output(), "interpreter\ninterpreter\n");
+}

@@ -1,11 +1,15 @@
 //! Real projects, built on the host as their users build them, and then worked on in a private copy.
 
+mod browser;
+mod bun;
 pub mod cargo;
+mod deno;
 mod go;
 mod java;
 pub mod npm;
 mod pnpm;
 mod poetry;
+mod ruby;
 pub mod uv;
 mod yarn;
 

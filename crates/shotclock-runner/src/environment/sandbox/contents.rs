@@ -10,9 +10,9 @@ use shotclock_sandbox::{Access, Layout, SandboxKind};
 use crate::environment::variables::Defaults;
 
 #[rustfmt::skip]
-const SYSTEM: [&str; 17] = [
+const SYSTEM: [&str; 18] = [
     "/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/opt", "/nix/store", "/run/current-system",
-    "/var/lib/ca-certificates", "/etc/resolv.conf", "/etc/localtime",
+    "/var/lib/ca-certificates", "/var/lib/gems", "/etc/resolv.conf", "/etc/localtime",
     // Runtimes size their thread pools and heaps by these.
     "/sys/devices/system/cpu", "/sys/fs/cgroup", "/sys/kernel/mm/transparent_hugepage",
 ];

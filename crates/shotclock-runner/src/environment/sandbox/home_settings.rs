@@ -9,6 +9,7 @@ use shotclock_workspace::credentials;
 
 use super::contents::Contents;
 use super::known_tools::{HOME_SETTINGS, PNPM_HOME, place_of};
+use super::url_tokens::without_url_tokens;
 use crate::plan::variables::host_variable;
 
 pub(super) fn add_home_settings(contents: &mut Contents) {
@@ -60,9 +61,10 @@ fn without_credentials(name: &str, text: &str) -> Option<String> {
     let text = match name {
         ".m2/settings.xml" => maven_settings(text)?,
         ".gradle/gradle.properties" => gradle_properties(text),
+        ".bundle/config" => bundler_settings(text),
         _ => text.to_owned(),
     };
-    credentials::strip_for_lending(&text)
+    Some(without_url_tokens(&credentials::strip_for_lending(&text)?))
 }
 
 /// Leaves out the elements that are meant for credentials, or that can have one under any name.
@@ -103,6 +105,22 @@ fn gradle_properties(text: &str) -> String {
     kept
 }
 
+/// Bundler keeps a login under its host's name, so only the settings that say what is installed, and where, are kept.
+fn bundler_settings(text: &str) -> String {
+    #[rustfmt::skip]
+    const KEPT: [&str; 14] = [
+        "PATH:", "PATH__SYSTEM:", "BIN:", "WITH:", "WITHOUT:", "ONLY:", "DEPLOYMENT:", "FROZEN:", "JOBS:", "CACHE_PATH:",
+        "GLOBAL_GEM_CACHE:", "FORCE_RUBY_PLATFORM:", "BUILD__", "MIRROR__",
+    ];
+    let is_kept = |line: &&str| {
+        line.strip_prefix("BUNDLE_").is_some_and(|rest| KEPT.iter().any(|start| rest.starts_with(start)))
+            // `BUNDLE_BUILD__EXAMPLE__COM` is the login for a host named `build`.
+            && (!line.starts_with("BUNDLE_BUILD__") || line.contains(": \"-"))
+            && (!line.starts_with("BUNDLE_MIRROR__") || line.contains(": \"http"))
+    };
+    ["---"].into_iter().chain(text.lines().filter(is_kept)).map(|line| format!("{line}\n")).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -125,5 +143,16 @@ mod tests {
                           org.gradle.project.pw=abc\nsigning=\\\n  kotlin.abc\n";
         let kept = without_credentials(".gradle/gradle.properties", properties);
         assert_eq!(kept.unwrap(), "org.gradle.caching=true\nnexusUrl=https://host/\n");
+    }
+
+    #[test]
+    fn bundler_keeps_its_own_settings_and_none_for_a_host() {
+        let kept = "---\nBUNDLE_PATH: \"vendor\"\nBUNDLE_BUILD__PG: \"--with-pg\"\nBUNDLE_MIRROR__ALL: \"https://host/\"\n";
+        let logins = ["NEXUS", "GEMS__EXAMPLE__COM", "BUILD__EXAMPLE__COM", "MIRROR__EXAMPLE__COM"]
+            .map(|host| format!("BUNDLE_{host}: \"abc\"\n"));
+        assert_eq!(
+            without_credentials(".bundle/config", &(kept.to_owned() + &logins.concat())).unwrap(),
+            kept
+        );
     }
 }

@@ -9,8 +9,8 @@ use crate::plan::variables::host_variable;
 
 /// A folder that a tool keeps in the user's home.
 pub(super) struct Store {
-    /// The folder's usual place, from the home.
-    pub usual: &'static str,
+    /// The folder's usual place, from the home, if it has one.
+    pub usual: Option<&'static str>,
     /// The variable that moves the folder, if one does.
     pub variable: Option<&'static str>,
     /// What the sandbox has of each path in the folder. Here and in `settings`, a name may end in `*`.
@@ -22,11 +22,15 @@ pub(super) struct Store {
 type Parts = &'static [(&'static str, Access)];
 
 const fn store(usual: &'static str, variable: &'static str, parts: Parts) -> Store {
-    Store { usual, variable: Some(variable), parts, settings: &[] }
+    Store { usual: Some(usual), variable: Some(variable), parts, settings: &[] }
 }
 
 const fn fixed(usual: &'static str, parts: Parts) -> Store {
-    Store { usual, variable: None, parts, settings: &[] }
+    Store { usual: Some(usual), variable: None, parts, settings: &[] }
+}
+
+const fn named_by(variable: &'static str, parts: Parts) -> Store {
+    Store { usual: None, variable: Some(variable), parts, settings: &[] }
 }
 
 impl Store {
@@ -40,7 +44,13 @@ const TOOLCHAIN: Parts = &[("", Access::Read)];
 /// RubyGems has its credentials beside these.
 const GEMS: Parts = &[("ruby", Access::Cache), ("specs", Access::Cache)];
 const IN_VIRTUALENVS: &[&str] = &["*/pip.conf"];
-const IN_INSTALLS: &[&str] = &["installs/node*/*/etc/npmrc", "installs/python/*/pip.conf"];
+const IN_PIPX: &[&str] = &["venvs/*/pipx_metadata.json", "venvs/*/pip.conf"];
+const PIPX: Parts = &[("venvs", Access::Read), ("shared", Access::Read)];
+#[rustfmt::skip]
+const IN_INSTALLS: &[&str] = &[
+    "installs/node*/*/etc/npmrc", "installs/python/*/pip.conf",
+    "installs/pipx-*/*/*/uv-receipt.toml", "installs/pipx-*/*/venvs/*/pipx_metadata.json",
+];
 
 /// The stores that are of use even if they take no writes, so that every sandbox has them.
 #[rustfmt::skip]
@@ -53,6 +63,12 @@ pub(super) const STORES: &[Store] = &[
     store(".npm", "npm_config_cache", &[("", Access::Scratch), ("_cacache", Access::Cache)]),
     store(".local", "PYTHONUSERBASE", &[("bin", Access::Cache), ("lib", Access::Cache)]),
     store("go/pkg/mod", "GOMODCACHE", CACHE),
+    // This is often `~/.gem`, which has the credentials.
+    named_by("GEM_HOME", &[
+        ("", Access::Scratch), ("bin", Access::Cache), ("bundler", Access::Cache), ("cache", Access::Cache),
+        ("extensions", Access::Cache), ("gems", Access::Cache), ("plugins", Access::Cache),
+        ("specifications", Access::Cache),
+    ]),
 ];
 /// The stores that only a sandbox with mounts of its own has, since their tools write to them or look in `~`.
 #[rustfmt::skip]
@@ -61,11 +77,11 @@ pub(super) const LAYERED_STORES: &[Store] = &[
     store(".cache/pip", "PIP_CACHE_DIR", CACHE),
     store(".cache/uv", "UV_CACHE_DIR", CACHE),
     store(".local/share/uv/python", "UV_PYTHON_INSTALL_DIR", CACHE),
-    store(".local/share/uv/tools", "UV_TOOL_DIR", CACHE),
+    store(".local/share/uv/tools", "UV_TOOL_DIR", CACHE).with_settings(&["*/uv-receipt.toml"]),
     store(".cache/pypoetry", "POETRY_CACHE_DIR", CACHE).with_settings(&["virtualenvs/*/pip.conf"]),
     fixed(".local/share/pypoetry", TOOLCHAIN),
-    fixed(".local/share/pipx", &[("venvs", Access::Read), ("shared", Access::Read)]),
-    fixed(".local/pipx", &[("venvs", Access::Read), ("shared", Access::Read)]),
+    fixed(".local/share/pipx", PIPX).with_settings(IN_PIPX),
+    fixed(".local/pipx", PIPX).with_settings(IN_PIPX),
     fixed(".local/share/virtualenvs", CACHE).with_settings(IN_VIRTUALENVS),
     fixed(".cache/pipenv", CACHE),
     store(".cache/pdm", "PDM_CACHE_DIR", CACHE),
@@ -106,6 +122,7 @@ pub(super) const LAYERED_STORES: &[Store] = &[
     // Ruby
     fixed(".gem", GEMS),
     fixed(".local/share/gem", GEMS),
+    fixed(".cache/gem", CACHE),
     fixed(".bundle/cache", CACHE),
     store(".rbenv", "RBENV_ROOT", &[("", Access::Cache), ("vars", Access::Hidden)]),
     fixed(".rvm", &[("rubies", Access::Read), ("gems", Access::Cache)]),
@@ -132,7 +149,7 @@ pub(super) const HOME_SETTINGS: &[&str] = &[
     ".npmrc", ".yarnrc", ".yarnrc.yml", ".config/pnpm/rc", ".config/pnpm/config.yaml", ".bunfig.toml",
     ".config/pip/pip.conf", ".pip/pip.conf", ".config/uv/uv.toml", ".config/pypoetry/config.toml", ".config/go/env",
     ".m2/settings.xml", ".m2/toolchains.xml", ".gradle/gradle.properties", ".tool-versions",
-    ".config/ccache/ccache.conf",
+    ".config/ccache/ccache.conf", ".gemrc", ".bundle/config",
 ];
 /// The folders of the home that a variable moves for every tool.
 const BASE_FOLDERS: [(&str, &str); 4] = [
@@ -179,10 +196,12 @@ pub(super) const MARKS: [&str; 12] = [
 ];
 /// Settings that a toolchain reads from its own folder, or from any above the workspace.
 #[rustfmt::skip]
-pub(super) const SETTINGS: [&str; 11] = [
+pub(super) const SETTINGS: [&str; 12] = [
     ".cargo/config.toml", ".cargo/config", "rust-toolchain.toml", "rust-toolchain", ".python-version", ".nvmrc",
-    ".tool-versions", ".npmrc", "etc/npmrc", "pip.conf", ".condarc",
+    ".ruby-version", ".tool-versions", ".npmrc", "etc/npmrc", "pip.conf", ".condarc",
 ];
+/// The files in which pipx and uv note where a tool came from, with the login, in the tool's virtualenv.
+pub(super) const RECEIPTS: [&str; 2] = ["pipx_metadata.json", "uv-receipt.toml"];
 /// Variables that name the authorities which programs trust.
 pub(super) const CERTIFICATES: [&str; 6] = [
     "SSL_CERT_FILE",

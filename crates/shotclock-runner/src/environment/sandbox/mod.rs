@@ -13,6 +13,7 @@ mod launcher;
 mod network;
 mod services;
 mod toolchains;
+mod url_tokens;
 
 pub use self::availability::{SandboxUnavailable, try_mode};
 pub(crate) use self::copy::{CopyAccess, takes_overlay};

@@ -16,9 +16,10 @@ use super::home_settings::{
     add_home_settings, keep_cargos_database_in_memory, name_pnpm_store, turn_off_gos_telemetry,
 };
 use super::known_tools::{
-    CERTIFICATES, HOME_SETTINGS, LAYERED_STORES, MARKS, SETTINGS, STORES, Store, is_every_programs,
+    CERTIFICATES, HOME_SETTINGS, LAYERED_STORES, MARKS, RECEIPTS, SETTINGS, STORES, Store, is_every_programs,
     moved_base_of, place_of,
 };
+use super::url_tokens::without_url_tokens;
 use crate::environment::host::Environment;
 use crate::environment::variables::{self, Announcement};
 use crate::plan::variables::host_variable;
@@ -147,7 +148,7 @@ impl Contents {
         let value_of =
             |name| variables::lookup(env, name).map(PathBuf::from).or(host_variable(name).map(PathBuf::from));
         let moved = store.variable.and_then(value_of).filter(|folder| folder.is_absolute());
-        let Some(folder) = moved.or_else(|| place_of(store.usual)) else { return };
+        let Some(folder) = moved.or_else(|| place_of(store.usual?)) else { return };
         let Ok(real) = folder.canonicalize() else { return };
         let mut lent = store
             .parts
@@ -165,7 +166,7 @@ impl Contents {
         if self.agent_could_redirect(&folder) {
             return;
         }
-        if let Some(base) = moved_base_of(store.usual)
+        if let Some(base) = store.usual.and_then(moved_base_of)
             && !holds_the_home(&base.folder)
             && !self.agent_could_redirect(&base.folder)
         {
@@ -237,6 +238,9 @@ impl Contents {
         }
         self.layout.grant(root, Access::Read);
         self.add_settings_in(root);
+        for name in RECEIPTS {
+            self.add_settings(&root.join(name));
+        }
         // Version managers look for themselves in the home.
         for (name, variable) in [(".asdf", "ASDF_DATA_DIR"), ("mise", "MISE_DATA_DIR")] {
             if root.ends_with(name) {
@@ -260,10 +264,22 @@ impl Contents {
         if !file.is_file() || self.agent_could_redirect(file) {
             return;
         }
-        let text = text_file::read(file, text_file::MAX_JOB_BYTES).unwrap_or_default();
-        match credentials::strip(&text) {
-            Some(text) => self.layout.grant(file, Access::Text(text)),
-            None => self.share(file),
+        let Ok(text) = text_file::read(file, text_file::MAX_JOB_BYTES) else {
+            // What cannot be searched may hold a credential.
+            self.layout.grant(file, Access::Text(String::new()));
+            return;
+        };
+        // A receipt has no key for a credential, and would be broken by the loss of a line about `tiktoken`.
+        let stripped = if RECEIPTS.iter().any(|name| file.ends_with(name)) {
+            Some(credentials::without_logins(&text))
+        } else {
+            credentials::strip(&text)
+        };
+        let lent = without_url_tokens(stripped.as_ref().unwrap_or(&text));
+        if lent == text {
+            self.share(file);
+        } else {
+            self.layout.grant(file, Access::Text(lent));
         }
     }
 }
