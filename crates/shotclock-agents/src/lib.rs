@@ -27,4 +27,4 @@ pub use self::adapter::{Adapter, Emit, Output};
 pub use self::launch::{Content, Credential, Launch, Setup, SignIn};
 pub use self::lines::MAX_LINE_BYTES;
 pub use self::profile::{Profile, profile};
-pub use self::vendor::{HostLogin, Provider, Vendor};
+pub use self::vendor::{HostLogin, Provider, SESSION_FOLDERS, Vendor};

@@ -13,7 +13,7 @@ use crate::content::CallOutput;
 use crate::text::pieces;
 
 /// The id and the tool of the call that stands for compaction.
-const COMPACTION: &str = "compaction";
+pub(crate) const COMPACTION: &str = "compaction";
 const MAX_MESSAGE_BYTES: usize = 2000;
 
 /// Emits a JSON string as the model's text, in pieces of bounded size.

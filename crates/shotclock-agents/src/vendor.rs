@@ -2,6 +2,17 @@
 
 use shotclock_core::job::Agent;
 
+/// Where in their home the agents keep their settings and sessions, beside any files at its top.
+pub const SESSION_FOLDERS: [&str; 7] = [
+    ".claude",
+    ".codex",
+    ".pi",
+    ".gemini",
+    ".config/opencode",
+    ".local/share/opencode",
+    ".local/state/opencode",
+];
+
 /// An agent that is one product, with a program and a login of its own.
 #[derive(Debug)]
 pub struct Vendor {

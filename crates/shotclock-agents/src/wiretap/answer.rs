@@ -29,7 +29,10 @@ pub struct AnswerReader {
     pending: Vec<u8>,
     /// Each mention of usage in a body is a running total.
     total: Usage,
+    /// A total that a later event may correct downwards, and so is counted only if none does.
+    provisional: Usage,
     has_failed: bool,
+    has_completed: bool,
 }
 
 impl AnswerReader {
@@ -38,7 +41,16 @@ impl AnswerReader {
         if status < 400 {
             emit(ApiEvent::Accepted);
         }
-        Self { status, retry_at, arrived, pending: Vec::new(), total: Usage::default(), has_failed: false }
+        Self {
+            status,
+            retry_at,
+            arrived,
+            pending: Vec::new(),
+            total: Usage::default(),
+            provisional: Usage::default(),
+            has_failed: false,
+            has_completed: false,
+        }
     }
 
     pub fn read(&mut self, bytes: &[u8], emit: Emit<'_>) {
@@ -63,6 +75,10 @@ impl AnswerReader {
             self.fail(emit);
         } else {
             self.end_line(emit);
+            self.count(self.provisional, emit);
+            if self.has_completed && self.total == Usage::default() {
+                emit(ApiEvent::Uncounted);
+            }
             emit(ApiEvent::Closed(self.total));
         }
     }
@@ -101,11 +117,22 @@ impl AnswerReader {
         self.pending.clear();
     }
 
-    fn on_event(&mut self, event: &Event, is_streamed: bool, emit: Emit<'_>) {
-        let total = self.total.max(event.usage().unwrap_or_default());
+    fn count(&mut self, running_total: Usage, emit: Emit<'_>) {
+        let total = self.total.max(running_total);
         if total != self.total {
             emit(ApiEvent::Tokens(total.since(self.total)));
             self.total = total;
+        }
+    }
+
+    fn on_event(&mut self, event: &Event, is_streamed: bool, emit: Emit<'_>) {
+        match event.usage() {
+            Some(usage) if event.has_provisional_usage() => self.provisional = usage,
+            Some(usage) => {
+                self.provisional = Usage::default();
+                self.count(usage, emit);
+            }
+            None => {}
         }
         if event.is_error() {
             self.fail(emit);
@@ -113,7 +140,10 @@ impl AnswerReader {
         // Agents stream their turns. What they ask for whole is a chore, which may be cut off on purpose.
         if is_streamed && !self.has_failed {
             match event.stop() {
-                Some(Stop::Completed) => emit(ApiEvent::Completed),
+                Some(Stop::Completed) => {
+                    self.has_completed = true;
+                    emit(ApiEvent::Completed);
+                }
                 Some(Stop::CutOff) => emit(ApiEvent::Failed(ApiError::cut_off())),
                 Some(Stop::Refused) => emit(ApiEvent::Failed(ApiError::refused())),
                 None => {}

@@ -17,6 +17,8 @@ pub enum ApiEvent {
     Failed(ApiError),
     /// The model has ended a streamed answer of its own accord.
     Completed,
+    /// A whole answer has stated no usage.
+    Uncounted,
     /// The answer is over, in whatever way, and has used this much in all.
     Closed(Usage),
 }

@@ -11,7 +11,7 @@ use crate::translate::{Retried, failure, reason_of, rejects_the_request};
 const LONGEST_RATE_LIMIT: SignedDuration = SignedDuration::from_secs(60);
 
 /// What an error means if its body holds one of these, whatever its status below 500. The first match counts.
-const MARKERS: [(&str, Cause); 18] = [
+const MARKERS: [(&str, Cause); 23] = [
     ("billing_error", Cause::Billing),
     ("credit balance is too low", Cause::Billing),
     ("specified API usage limits", Cause::Billing),
@@ -23,6 +23,7 @@ const MARKERS: [(&str, Cause); 18] = [
     ("API_KEY_INVALID", Cause::SignIn),
     ("invalid_api_key", Cause::SignIn),
     ("authentication_error", Cause::SignIn),
+    ("organization has been disabled", Cause::SignIn),
     ("prompt is too long", Cause::ContextOverflow),
     ("context_length_exceeded", Cause::ContextOverflow),
     ("maximum context length", Cause::ContextOverflow),
@@ -30,6 +31,10 @@ const MARKERS: [(&str, Cause); 18] = [
     ("exceeds the maximum number of tokens", Cause::ContextOverflow),
     ("content_policy_violation", Cause::Refused),
     ("invalid_prompt", Cause::Refused),
+    ("effort", Cause::Setting),
+    ("model_not_found", Cause::Setting),
+    ("unsupported_parameter", Cause::Setting),
+    ("unsupported_value", Cause::Setting),
     ("invalid_request_error", Cause::Unknown),
 ];
 
@@ -45,6 +50,8 @@ pub(super) enum Cause {
     ContextOverflow,
     /// The request itself is at fault, and would be again.
     Rejected,
+    /// One of the job's settings is at fault, and the session is not.
+    Setting,
     CutOff,
     Refused,
     /// Such as a 404, which an agent may well have expected.
@@ -107,9 +114,12 @@ impl ApiError {
             Cause::SignIn => Reason::Auth,
             Cause::Billing | Cause::UsageLimit => Reason::Quota,
             Cause::Provider => Reason::Provider,
-            Cause::ContextOverflow | Cause::Rejected | Cause::CutOff | Cause::Refused | Cause::Unknown => {
-                Reason::Failed
-            }
+            Cause::ContextOverflow
+            | Cause::Rejected
+            | Cause::Setting
+            | Cause::CutOff
+            | Cause::Refused
+            | Cause::Unknown => Reason::Failed,
         };
         let what = match self.cause {
             Cause::ContextOverflow => "the conversation is too long for the model's context".into(),

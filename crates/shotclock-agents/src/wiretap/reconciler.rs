@@ -7,7 +7,12 @@ use shotclock_core::outcome::Reason;
 use super::event::ApiEvent;
 use super::failure::{ApiError, Cause};
 use super::meter::Meter;
-use crate::translate::retrying;
+use crate::translate::{COMPACTION, retrying};
+
+const ESTIMATED: &str = "the model was sent requests that the agent did not report, as a tool's are; their cost is \
+                         estimated at the agent's own rates";
+const UNCOUNTED: &str =
+    "an answer of the model stated no usage, so its tokens are not counted toward any cap";
 
 type Emit<'a> = &'a mut dyn FnMut(AgentEvent);
 
@@ -19,7 +24,9 @@ pub struct Reconciler {
     /// A login's token can expire, and the agent renews it after the first refusal.
     renews_login: bool,
     meter: Meter,
-    has_warned_of_estimate: bool,
+    warned_of: Vec<&'static str>,
+    /// The model has finished an answer since the turn's last call, so any later stream is a chore's or a tool's.
+    has_final_answer: bool,
     /// Set while the last answer has failed.
     errors: Option<ErrorStreak>,
 }
@@ -46,7 +53,11 @@ impl Reconciler {
     pub fn on_api_event(&mut self, event: ApiEvent, emit: Emit<'_>) {
         match event {
             ApiEvent::Accepted => self.on_accepted(emit),
-            ApiEvent::Completed => self.errors = None,
+            ApiEvent::Completed => {
+                self.errors = None;
+                self.has_final_answer = true;
+            }
+            ApiEvent::Uncounted => self.warn_once(UNCOUNTED, emit),
             ApiEvent::Content => emit(AgentEvent::AnswerContent),
             ApiEvent::Failed(error) => self.on_error(error, emit),
             ApiEvent::Tokens(tokens) => {
@@ -57,6 +68,13 @@ impl Reconciler {
                 self.meter.on_answer_closed(tokens);
                 self.emit_usage(emit);
             }
+        }
+    }
+
+    fn warn_once(&mut self, warning: &'static str, emit: Emit<'_>) {
+        if !self.warned_of.contains(&warning) {
+            self.warned_of.push(warning);
+            emit(AgentEvent::Warning(warning.into()));
         }
     }
 
@@ -78,21 +96,28 @@ impl Reconciler {
 
     fn on_error(&mut self, error: ApiError, emit: Emit<'_>) {
         let count = self.errors.as_ref().map_or(1, |streak| streak.count + 1);
-        let is_news = match error.cause {
-            Cause::Billing => true,
-            _ if self.agent_reports_promptly => false,
-            // After a 403 an agent may try another model.
-            Cause::SignIn => count > 1 || !(self.renews_login || error.status == 403),
-            Cause::UsageLimit | Cause::Provider => true,
-            // The agent may yet compact its history, or go on from where the model stopped.
-            Cause::ContextOverflow | Cause::Rejected | Cause::CutOff | Cause::Refused | Cause::Unknown => {
-                false
-            }
-        };
-        if is_news {
-            emit(retrying(error.failure()));
+        if !self.agent_reports_promptly
+            && let Some(event) = self.event_for(&error, count)
+        {
+            emit(event);
         }
         self.errors = Some(ErrorStreak { last: error, count });
+    }
+
+    /// What an agent that says nothing of `error` has come up against. `count` is the errors in a row.
+    fn event_for(&self, error: &ApiError, count: u32) -> Option<AgentEvent> {
+        let failure = error.failure();
+        match error.cause {
+            // After a 403 an agent may try another model.
+            Cause::SignIn if count == 1 && (self.renews_login || error.status == 403) => None,
+            // With no time to go by, the limit may be that of one model, such as a chore's.
+            Cause::UsageLimit if failure.resets.is_none() => {
+                Some(AgentEvent::ProviderWait { notice: failure.message })
+            }
+            Cause::SignIn | Cause::Billing | Cause::UsageLimit | Cause::Provider => Some(retrying(failure)),
+            // The agent may yet compact its history, or go on from where the model stopped.
+            _ => None,
+        }
     }
 
     /// Emits the agent's `event`, as corrected by what the API has shown.
@@ -105,6 +130,10 @@ impl Reconciler {
             // Some agents report their retries as thoughts.
             AgentEvent::Progress { .. } if self.is_retrying_silently() => {}
             AgentEvent::TurnEnded(turn) => self.on_turn_end(turn, emit),
+            AgentEvent::ToolEnded(result) if result.id != COMPACTION => {
+                self.has_final_answer = false;
+                emit(AgentEvent::ToolEnded(result));
+            }
             event => emit(event),
         }
     }
@@ -116,14 +145,13 @@ impl Reconciler {
     fn on_turn_end(&mut self, mut turn: Turn, emit: Emit<'_>) {
         self.meter.settle();
         self.emit_usage(emit);
-        if self.meter.estimate().is_some() && !std::mem::replace(&mut self.has_warned_of_estimate, true) {
-            emit(AgentEvent::Warning(
-                "the model was sent requests that the agent did not report, as a tool's are; their cost is estimated \
-                 at the agent's own rates"
-                    .into(),
-            ));
+        if self.meter.estimate().is_some() {
+            self.warn_once(ESTIMATED, emit);
         }
-        if let Some(errors) = self.errors.take() {
+        let has_final_answer = std::mem::take(&mut self.has_final_answer);
+        if let Some(errors) = self.errors.take()
+            && (turn.failure.is_some() || !has_final_answer)
+        {
             turn.failure = failure_after(&errors.last, turn.failure);
         }
         emit(AgentEvent::TurnEnded(turn));

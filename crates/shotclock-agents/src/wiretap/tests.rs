@@ -1,6 +1,6 @@
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
-use shotclock_core::agent::{AgentEvent, Failure, Turn};
+use shotclock_core::agent::{AgentEvent, CallResult, Failure, Turn};
 use shotclock_core::outcome::Reason;
 use shotclock_core::usage::Usage;
 
@@ -235,4 +235,57 @@ fn without_the_gateway_the_agents_count_stands() {
     let mut run = Run::of("codex");
     run.agent(AgentEvent::Usage(ONE_ANSWER));
     assert_eq!(run.usage(), ONE_ANSWER);
+}
+
+#[test]
+fn counts_that_a_server_states_twice_or_late_count_once() {
+    let google = |cached: u64, reason: Value| {
+        let usage =
+            json!({ "promptTokenCount": 100, "cachedContentTokenCount": cached, "candidatesTokenCount": 10 });
+        stream(json!({ "candidates": [{ "finishReason": reason }], "usageMetadata": usage }))
+    };
+    let of_a_proxy = json!({
+        "prompt_tokens": 100, "completion_tokens": 10, "cache_read_input_tokens": 20, "input_tokens": 0, "output_tokens": 0,
+    });
+    for body in [google(0, Value::Null) + &google(20, "STOP".into()), stream(json!({ "usage": of_a_proxy }))]
+    {
+        let mut run = Run::of("gemini");
+        run.answer(200, None, &body);
+        assert_eq!(run.usage(), ONE_ANSWER, "{body}");
+    }
+}
+
+#[test]
+fn the_count_is_never_below_the_agents_and_an_answer_without_usage_is_told_of() {
+    let mut run = Run::of("pi");
+    run.answer(200, None, CHAT_DOCUMENT);
+    run.answer(200, None, &stream(json!({ "choices": [{ "finish_reason": "stop" }] })));
+    run.agent(AgentEvent::Usage(ONE_ANSWER.plus(ONE_ANSWER)));
+    assert_eq!((run.usage().input_tokens, run.has_warned()), (160, true));
+}
+
+#[test]
+fn a_stream_that_is_cut_off_after_the_turns_answer_fails_nothing() {
+    let stopping = |reason| stream(json!({ "choices": [{ "finish_reason": reason, "stop_reason": null }] }));
+    let result = CallResult { id: "call".into(), failed: false, output: String::new(), digest: 0 };
+    for is_after_a_call in [false, true] {
+        let mut run = Run::of("opencode");
+        run.answer(200, None, &stopping("stop"));
+        if is_after_a_call {
+            run.agent(AgentEvent::ToolEnded(result.clone()));
+        }
+        run.answer(200, None, &stopping("length"));
+        assert_eq!(run.end_turn(None).is_some(), is_after_a_call);
+    }
+}
+
+#[test]
+fn a_mistaken_setting_leaves_the_session_usable() {
+    for (message, is_rejected) in
+        [("This model does not support the effort parameter", false), ("bad block", true)]
+    {
+        let mut run = Run::of("pi");
+        run.answer(400, None, &json!({ "error": { "message": message } }).to_string());
+        assert_eq!(run.end_turn(Some(Failure::new(Reason::Failed, ""))).unwrap().is_rejected, is_rejected);
+    }
 }

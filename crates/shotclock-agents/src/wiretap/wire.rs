@@ -18,8 +18,9 @@ pub(super) struct Event {
     delta: Ending,
     #[serde(alias = "candidates", deserialize_with = "or_default")]
     choices: Vec<Ending>,
-    #[serde(alias = "usageMetadata")]
     usage: Option<Tokens>,
+    #[serde(rename = "usageMetadata")]
+    usage_metadata: Option<GoogleTokens>,
     error: Option<IgnoredAny>,
 }
 
@@ -30,12 +31,24 @@ struct Answer {
     incomplete_details: Option<Ending>,
 }
 
-/// A part of an event that may say why the answer has ended.
+/// A part of an event that may say why the answer has ended. Some servers give several of these at once.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Ending {
-    #[serde(alias = "stop_reason", alias = "finish_reason", alias = "finishReason", alias = "blockReason")]
-    reason: Option<String>,
+    #[serde(alias = "finishReason", alias = "blockReason")]
+    finish_reason: Option<String>,
+    #[serde(alias = "reason", deserialize_with = "or_default")]
+    stop_reason: Option<String>,
+}
+
+impl Ending {
+    fn reason(&self) -> Option<&str> {
+        [&self.finish_reason, &self.stop_reason]
+            .into_iter()
+            .flatten()
+            .map(String::as_str)
+            .find(|reason| !reason.is_empty())
+    }
 }
 
 /// How the model has ended an answer.
@@ -49,7 +62,13 @@ pub(super) enum Stop {
 impl Event {
     /// The running total of the answer.
     pub fn usage(&self) -> Option<Usage> {
-        self.usage.as_ref().or(self.message.usage.as_ref()).map(Tokens::usage)
+        let tokens = self.usage.as_ref().or(self.message.usage.as_ref());
+        tokens.map(Tokens::usage).or(self.usage_metadata.as_ref().map(GoogleTokens::usage))
+    }
+
+    /// Google says only in its last event how much of the prompt was cached.
+    pub fn has_provisional_usage(&self) -> bool {
+        self.usage_metadata.is_some() && self.stop().is_none()
     }
 
     pub fn is_error(&self) -> bool {
@@ -74,43 +93,69 @@ impl Event {
 
     fn stop_reason(&self) -> Option<&str> {
         let endings = [Some(&self.delta), self.choices.first(), self.message.incomplete_details.as_ref()];
-        endings
-            .into_iter()
-            .flatten()
-            .find_map(|ending| ending.reason.as_deref().filter(|reason| !reason.is_empty()))
+        endings.into_iter().flatten().find_map(Ending::reason)
     }
 }
 
+/// The counts of Anthropic's API and of OpenAI's two. A proxy may give those of several at once.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Tokens {
-    #[serde(alias = "prompt_tokens", alias = "promptTokenCount")]
     input_tokens: Option<u64>,
-    #[serde(alias = "completion_tokens", alias = "candidatesTokenCount")]
     output_tokens: Option<u64>,
-    #[serde(rename = "thoughtsTokenCount")]
-    thought_tokens: Option<u64>,
-    // Anthropic counts these two apart from the input, and the others count theirs in it.
+    input_tokens_details: Option<CachedTokens>,
+    prompt_tokens: Option<u64>,
+    completion_tokens: Option<u64>,
+    prompt_tokens_details: Option<CachedTokens>,
+    // Anthropic counts these two apart from `input_tokens`, and OpenAI counts its own in the input.
     cache_read_input_tokens: Option<u64>,
     cache_creation_input_tokens: Option<u64>,
-    #[serde(alias = "cachedContentTokenCount")]
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(default)]
+struct CachedTokens {
     cached_tokens: Option<u64>,
     cache_write_tokens: Option<u64>,
-    #[serde(alias = "prompt_tokens_details")]
-    input_tokens_details: Option<Box<Tokens>>,
 }
 
 impl Tokens {
     fn usage(&self) -> Usage {
-        let details = self.input_tokens_details.as_deref();
-        let read = self.cached_tokens.or(details.and_then(|details| details.cached_tokens)).unwrap_or(0);
-        let written = details.and_then(|details| details.cache_write_tokens).unwrap_or(0);
+        let details = self.prompt_tokens_details.or(self.input_tokens_details).unwrap_or_default();
+        let read = details.cached_tokens.max(self.cache_read_input_tokens).unwrap_or(0);
+        let written = details.cache_write_tokens.max(self.cache_creation_input_tokens).unwrap_or(0);
+        let input = self.input_tokens.max(self.prompt_tokens).unwrap_or(0);
+        let includes_cached = self.prompt_tokens > Some(0) || self.input_tokens_details.is_some();
         Usage {
-            input_tokens: self.input_tokens.unwrap_or(0).saturating_sub(read).saturating_sub(written),
-            output_tokens: self.output_tokens.unwrap_or(0).saturating_add(self.thought_tokens.unwrap_or(0)),
-            cache_read_tokens: self.cache_read_input_tokens.unwrap_or(read),
-            cache_write_tokens: self.cache_creation_input_tokens.unwrap_or(written),
+            input_tokens: if includes_cached {
+                input.saturating_sub(read).saturating_sub(written)
+            } else {
+                input
+            },
+            output_tokens: self.output_tokens.max(self.completion_tokens).unwrap_or(0),
+            cache_read_tokens: read,
+            cache_write_tokens: written,
             cost_usd: None,
+        }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct GoogleTokens {
+    prompt_token_count: u64,
+    cached_content_token_count: u64,
+    candidates_token_count: u64,
+    thoughts_token_count: u64,
+}
+
+impl GoogleTokens {
+    fn usage(&self) -> Usage {
+        Usage {
+            input_tokens: self.prompt_token_count.saturating_sub(self.cached_content_token_count),
+            output_tokens: self.candidates_token_count.saturating_add(self.thoughts_token_count),
+            cache_read_tokens: self.cached_content_token_count,
+            ..Usage::default()
         }
     }
 }

@@ -7,6 +7,7 @@ mod agent_files;
 mod git;
 mod host;
 mod sandbox;
+mod session_home;
 mod variables;
 
 pub use self::agent_files::{AgentFiles, ReportStatus};
@@ -17,4 +18,5 @@ pub(crate) use self::sandbox::{
     sign_in_for_agent, takes_overlay,
 };
 pub use self::sandbox::{SandboxUnavailable, try_mode};
+pub(crate) use self::session_home::keep_only_sessions;
 pub(crate) use self::variables::{Announcement, without_programs_from};

@@ -129,7 +129,7 @@ impl CleanChecks<'_, '_> {
                 .await
         };
         let clean = self.programs.prepare("make a clean copy", making).await?;
-        sandbox.environment().meter.count_clean_copy(&clean.tree);
+        sandbox.environment().meter.count_clean_copy(&clean.tree, &self.work.start_tree());
         self.follow_lock_files(check.check, change, &clean).await?;
         self.programs.run_check(check.check, check.command, Some(&clean)).await
     }

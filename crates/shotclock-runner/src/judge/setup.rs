@@ -29,6 +29,7 @@ pub(crate) async fn set_up(
     let routes = Routes { used: Some(used.clone()), ..environment.plan.reach.setup.clone() };
 
     recorder.note(Event::SetupStarted);
+    environment.meter.count_home(&environment.folder.private.setup(), "the home of setup");
     let mut printed = Captured::default();
     let spawned = sandbox.spawn_setup(&setup.command, &routes);
     let finished = run_to_end(spawned, Vec::new(), setup.timeout.0, cancels.beyond(0), |_, bytes: &[u8]| {
@@ -40,6 +41,12 @@ pub(crate) async fn set_up(
 
     let problem = match finished {
         HelperExit::Exited(Exit::SUCCESS) => {
+            // Once it is part of the start it no longer counts, and a quick command is gone before any reading.
+            let disk = environment.meter.disk_before_verdict().await;
+            if let Some(ending) = disk.and_then(|reading| reading.excess(&environment.plan.job.limits)) {
+                return Err(ending);
+            }
+            environment.meter.forget_home();
             let keeping = with_progress(recorder, KEEP, keep(sandbox, work, &used));
             let kept = on_the_clock(environment, cancels, 0, keeping).await;
             return kept.map_err(|error| cancels.ending().unwrap_or(error.ending(KEEP)));

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use shotclock_core::conclusion::{Findings, Halt};
 use shotclock_core::hooks::Hook;
+use shotclock_core::job::{Kind, Mode};
 use shotclock_core::journal::Event;
 use shotclock_core::outcome::{Ending, Outcome};
 use shotclock_core::views::record::Record;
@@ -13,7 +14,7 @@ use super::closed::Closed;
 use super::hooks::HookCall;
 use crate::blocking::off_thread;
 use crate::cancel::Cancels;
-use crate::environment::{Announcement, Environment, ScriptView, free_folders};
+use crate::environment::{Announcement, Environment, ScriptView, free_folders, keep_only_sessions};
 use crate::full_disk::fault_if_full;
 use crate::judge::Guards;
 use crate::recorder::{Recorder, storage_fault};
@@ -114,7 +115,14 @@ impl<'a> Halted<'a> {
         let may_resume =
             self.recorder.ledger().has_started_an_agent && !record.outcome.is_some_and(Outcome::is_fine);
         let private = self.environment.folder.private.clone();
-        let freeing = async { Ok(off_thread(move || free_folders(&private, may_resume)).await?) };
+        let job = &self.environment.plan.job;
+        // Where an agent that has no preset keeps its session is not known.
+        let frees_home = !may_resume && job.sandbox.mode == Mode::Files && job.agent.kind != Kind::Acp;
+        let free = move || {
+            free_folders(&private, may_resume)?;
+            if frees_home { keep_only_sessions(&private.agent_home()) } else { Ok(()) }
+        };
+        let freeing = async { Ok(off_thread(free).await?) };
         if let Err(error) = on_the_clock(self.environment, self.cancels, self.cancels.count(), freeing).await
         {
             tracing::warn!("could not free the sandbox's folders: {error}");

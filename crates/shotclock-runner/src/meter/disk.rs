@@ -30,6 +30,8 @@ struct Start {
     time: SystemTime,
     /// What messages call the area, whose real path the agent may never have seen.
     name: &'static str,
+    /// A tree with the files as they were, for a large one that was edited before any walk saw it.
+    originals: Option<PathBuf>,
     /// The sizes, by inode, of the large files that a walk has found untouched.
     sizes: Mutex<HashMap<u64, u64>>,
 }
@@ -40,7 +42,15 @@ impl Area {
     }
 
     pub fn growing(root: &Path, since: SystemTime, name: &'static str, skipped: Vec<PathBuf>) -> Self {
-        Self { root: root.into(), skipped, start: Some(Start { time: since, name, sizes: Mutex::default() }) }
+        let start = Start { time: since, name, originals: None, sizes: Mutex::default() };
+        Self { root: root.into(), skipped, start: Some(start) }
+    }
+
+    pub fn copied_from(mut self, originals: Option<&Path>) -> Self {
+        if let Some(start) = &mut self.start {
+            start.originals = originals.map(Into::into);
+        }
+        self
     }
 
     /// `linked` has the files with several names that are counted already.
@@ -50,7 +60,9 @@ impl Area {
         let wanted = entries.filter_entry(|entry| !self.skipped.iter().any(|path| path == entry.path()));
         for entry in wanted.take_while(|_| !gives_up()).flatten() {
             let Ok(metadata) = entry.metadata() else { continue };
-            let bytes = self.start.as_ref().map_or(size_on_disk(&metadata), |start| start.growth(&metadata));
+            let inner = entry.path().strip_prefix(&self.root).unwrap_or(entry.path());
+            let bytes =
+                self.start.as_ref().map_or(size_on_disk(&metadata), |start| start.growth(inner, &metadata));
             if entry.file_type().is_dir() {
                 tally.add_folder(entry.depth(), entry.path(), bytes);
             } else if bytes > 0 && (metadata.nlink() == 1 || linked.insert((metadata.dev(), metadata.ino())))
@@ -70,7 +82,7 @@ impl Area {
 }
 
 impl Start {
-    fn growth(&self, metadata: &Metadata) -> u64 {
+    fn growth(&self, path: &Path, metadata: &Metadata) -> u64 {
         let bytes = size_on_disk(metadata);
         let seconds = Duration::from_secs(metadata.ctime().try_into().unwrap_or(0));
         let changed = SystemTime::UNIX_EPOCH + seconds + Duration::from_nanos(metadata.ctime_nsec() as u64);
@@ -84,8 +96,15 @@ impl Start {
             return if is_edited && !metadata.is_dir() { bytes } else { 0 };
         }
         let mut sizes = self.sizes.lock().unwrap_or_else(PoisonError::into_inner);
-        let first_size = sizes.entry(metadata.ino()).or_insert(if is_edited { 0 } else { bytes });
+        let first_size = sizes
+            .entry(metadata.ino())
+            .or_insert_with(|| if is_edited { self.original_size(path) } else { bytes });
         bytes.saturating_sub(*first_size)
+    }
+
+    fn original_size(&self, path: &Path) -> u64 {
+        let original = self.originals.as_ref().and_then(|tree| tree.join(path).symlink_metadata().ok());
+        original.as_ref().map_or(0, size_on_disk)
     }
 }
 

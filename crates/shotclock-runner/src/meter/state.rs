@@ -37,6 +37,10 @@ pub(crate) struct Meter {
 struct State {
     workspace: Option<Arc<Area>>,
     clean_copy: Option<Arc<Area>>,
+    /// The home of a check, or that of `setup`.
+    home: Option<Arc<Area>>,
+    /// Counts the times that the runner has taken an area back, to fill it itself.
+    resets: u64,
     peak: Peak,
     /// The process that held the most memory in the last reading before the kernel killed one.
     largest_before_kill: Option<Offender>,
@@ -58,8 +62,9 @@ impl Meter {
     /// Counts what is written to the agent's `tree` from `since` on.
     ///
     /// Under a limit the large files' sizes are noted first, so that an edit to one counts only as its growth.
-    pub async fn count_workspace(&self, tree: &Path, since: SystemTime) {
-        let area = Arc::new(Area::growing(tree, since, "the workspace", vec![self.runs.clone()]));
+    pub async fn count_workspace(&self, tree: &Path, start: Option<&Path>, since: SystemTime) {
+        let area =
+            Arc::new(Area::growing(tree, since, "the workspace", vec![self.runs.clone()]).copied_from(start));
         self.state().workspace = Some(area.clone());
         if self.limits.disk.is_some() {
             stoppable(move |stop| disk::measure(&[area], || stop.is_requested())).await;
@@ -67,14 +72,29 @@ impl Meter {
     }
 
     /// Counts what a check writes to its clean copy from now on, in place of the last check's.
-    pub fn count_clean_copy(&self, tree: &Path) {
-        let area = Area::growing(tree, SystemTime::now(), "the check's copy", Vec::new());
+    pub fn count_clean_copy(&self, tree: &Path, start: &Path) {
+        let area =
+            Area::growing(tree, SystemTime::now(), "the check's copy", Vec::new()).copied_from(Some(start));
         self.state().clean_copy = Some(Arc::new(area));
     }
 
     /// To be called before the runner makes a clean copy again, since that is not the check's doing.
     pub fn forget_clean_copy(&self) {
-        self.state().clean_copy = None;
+        let mut state = self.state();
+        state.clean_copy = None;
+        state.resets += 1;
+    }
+
+    /// Counts what is written to `folder` from now on, in place of the last such home.
+    pub fn count_home(&self, folder: &Path, name: &'static str) {
+        self.state().home = Some(Arc::new(Area::growing(folder, SystemTime::now(), name, Vec::new())));
+    }
+
+    /// To be called before the runner fills that home, or makes it part of the start.
+    pub fn forget_home(&self) {
+        let mut state = self.state();
+        state.home = None;
+        state.resets += 1;
     }
 
     /// Measures the disk once more, so that a program which writes quickly and exits does not pass.
@@ -163,30 +183,32 @@ impl Meter {
         readings
     }
 
-    /// It blocks. `None` if the clean copy was made again meanwhile.
+    /// It blocks. `None` if the runner has filled one of the areas meanwhile.
     pub(super) fn read_disk(&self, gives_up: impl FnMut() -> bool) -> Option<Reading> {
         let mut areas = vec![Arc::new(Area::whole(self.private.path(), self.runners_own()))];
-        let clean_copy = self.state().clean_copy.clone();
-        areas.extend(clean_copy.clone());
-        areas.extend(self.state().workspace.clone());
+        let resets = {
+            let state = self.state();
+            areas.extend([&state.home, &state.clean_copy, &state.workspace].into_iter().flatten().cloned());
+            state.resets
+        };
         let reading = disk::measure(&areas, gives_up);
 
         let mut state = self.state();
-        if let Some(walked) = &clean_copy
-            && !state.clean_copy.as_ref().is_some_and(|current| Arc::ptr_eq(walked, current))
-        {
+        if state.resets != resets {
             return None;
         }
         state.peak.raise(Resource::Disk, reading.amount);
         Some(reading)
     }
 
-    /// What is large in the private folder through no doing of the run's programs.
+    /// What the runner itself fills in the private folder. A program's share of that is an area of its own.
     fn runners_own(&self) -> Vec<PathBuf> {
         let private = &self.private;
         vec![
             private.workspace(),
             private.copy(),
+            private.setup(),
+            private.check_home(),
             private.change(),
             private.undo(),
             private.dropped(),

@@ -24,9 +24,10 @@ impl Work {
             Some(since_1970) => SystemTime::UNIX_EPOCH + since_1970,
             None => SystemTime::now(),
         };
+        let start = self.private().map(|private| private.start_tree());
         tokio::select! {
             biased;
-            () = environment.meter.count_workspace(&tree, since) => {}
+            () = environment.meter.count_workspace(&tree, start.as_deref(), since) => {}
             () = cancels.beyond(0) => {}
         }
     }

@@ -174,6 +174,11 @@ impl PrivateWork {
         Ok(())
     }
 
+    /// The tree with the sources as they were at the start.
+    pub fn start_tree(&self) -> PathBuf {
+        self.copy.start()
+    }
+
     pub fn lends(&self) -> bool {
         self.copy.lends()
     }

@@ -154,6 +154,37 @@ fn what_the_workspace_held_at_the_start_does_not_count() {
 }
 
 #[test]
+fn the_runners_copies_of_the_home_of_setup_do_not_count() {
+    for mode in available(&["full", "files"]) {
+        let settings = format!(
+            "sandbox.mode = '{mode}'\nlimits.disk = '20MiB'\nsetup.command = '{WRITE} ~/tool'\nvalidate.command = 'test -s ~/tool'"
+        );
+        command(&settings, "true").run().ended("succeeded");
+    }
+}
+
+#[test]
+fn what_a_quick_setup_installs_and_what_a_check_puts_in_its_home_count() {
+    for settings in
+        [format!("setup.command = '{WRITE} big.log'"), format!("validate.command = '{WRITE} ~/big.log'")]
+    {
+        let scratch = in_repository(command(&format!("limits.disk = '8MiB'\n{settings}"), "true"));
+        assert_stopped(scratch.run(), "disk", "big.log");
+    }
+}
+
+#[test]
+fn a_small_edit_to_a_large_file_counts_by_its_growth_in_a_check_and_after_a_resume() {
+    let agent = "[ -e once ] || { echo more >> data; touch once; exit 1; }";
+    let settings = "limits.disk = '8MiB'\nvalidate = { command = 'echo more >> other', max_iterations = 1 }";
+    let scratch = command(settings, agent);
+    scratch.sh(&format!("cd work && {WRITE} data && cp data other"));
+    let scratch = in_repository(scratch);
+    scratch.run().ended("agent_error/failed");
+    scratch.resume(&[]).ended("succeeded");
+}
+
+#[test]
 fn a_resumed_run_keeps_its_peaks_and_what_its_copy_has_grown_by() {
     let agent = format!("[ -e big ] || {WRITE} big");
     let scratch = in_repository(command("limits.disk = '8MiB'", &agent));

@@ -199,3 +199,13 @@ fn where_the_state_folder_cannot_hold_an_overlay_the_check_gets_a_copy_of_what_w
     let log = scratch.read(&format!("upper/runs/{run}/iterations/1/check.log"));
     assert!(log.ends_with("code 0\nlibrary\nlibrary\n"), "{log}");
 }
+
+#[test]
+fn a_run_that_succeeds_keeps_its_session_and_nothing_that_was_installed_in_its_home() {
+    let install =
+        "mkdir -p ~/.cache/tool ~/.local/share/tool && touch ~/.cache/tool/big ~/.local/share/tool/big";
+    let job = format!("sandbox.mode = 'files'\nsetup.command = '{install}'");
+    let scratch = command(&job, "mkdir ~/.claude && touch ~/.claude/session");
+    scratch.run().ended("succeeded");
+    assert_eq!(scratch.sh("find state/private -name big -printf %f -o -name session -printf %f"), "session");
+}

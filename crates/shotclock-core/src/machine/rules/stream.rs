@@ -48,9 +48,12 @@ impl Machine {
         self.record(Event::ProviderWait { notice });
     }
 
-    /// A usage limit that the job can wait out is left to the agent, which retries or else ends its turn.
+    /// A usage limit that resets before a clock would end the wait is left to the agent, which retries or else ends its turn.
     fn on_refusal_in_mid_turn(&mut self, failure: Failure) {
-        if self.quota_wait(&failure).is_some() {
+        let until_reset = failure.resets.map(|resets| resets.duration_since(self.clock.time_of_day()));
+        let allowed = self.job.limits.provider.0.unwrap_or(self.time_left());
+        let resets_soon = until_reset.is_some_and(|wait| wait.as_secs_f64() <= allowed.as_secs_f64());
+        if resets_soon || self.quota_wait(&failure).is_some() {
             self.await_provider(failure.message);
         } else {
             self.abort(failure.ending());

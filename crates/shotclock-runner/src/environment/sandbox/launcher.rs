@@ -224,7 +224,11 @@ impl<'a> Sandbox<'a> {
             return Ok(());
         };
         let folders = GuestFolders::of_a_check(&self.environment.folder.private);
-        off_thread(move || folders.reset(&files)).await
+        let meter = &self.environment.meter;
+        meter.forget_home();
+        off_thread(move || folders.reset(&files)).await?;
+        meter.count_home(&self.environment.folder.private.check_home(), "the check's own folders");
+        Ok(())
     }
 
     /// Starts a check, which sees the copy of the output and cannot reach the model.
