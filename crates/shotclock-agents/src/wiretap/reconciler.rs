@@ -110,8 +110,8 @@ impl Reconciler {
         match error.cause {
             // After a 403 an agent may try another model.
             Cause::SignIn if count == 1 && (self.renews_login || error.status == 403) => None,
-            // With no time to go by, the limit may be that of one model, such as a chore's.
-            Cause::UsageLimit if failure.resets.is_none() => {
+            // With no time to go by, the limit may be that of one model, such as a chore's, unless it keeps coming.
+            Cause::UsageLimit if failure.resets.is_none() && count < 3 => {
                 Some(AgentEvent::ProviderWait { notice: failure.message })
             }
             Cause::SignIn | Cause::Billing | Cause::UsageLimit | Cause::Provider => Some(retrying(failure)),

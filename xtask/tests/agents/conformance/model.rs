@@ -48,7 +48,7 @@ fn google_failures() -> Vec<(&'static str, Step, &'static str)> {
             json!({ "code": code, "status": status, "message": "scripted failure", "details": [detail] });
         Step::document(code, json!({ "error": error }))
     };
-    let daily = json!({ "violations": [{ "quotaId": "GenerateRequestsPerDayPerProjectPerModel" }] });
+    let daily = json!({ "@type": "type.googleapis.com/google.rpc.QuotaFailure", "violations": [{ "quotaId": "GenerateRequestsPerDayPerProjectPerModel" }] });
     vec![
         ("bad key", error(400, "INVALID_ARGUMENT", json!({ "reason": "API_KEY_INVALID" })), "auth"),
         ("daily quota", error(429, "RESOURCE_EXHAUSTED", daily), "quota"),
