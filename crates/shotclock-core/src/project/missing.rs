@@ -39,7 +39,7 @@ mod tests {
             "make: *** No rule to make target 'test'.  Stop.",
             "/bin/sh: 1: jest: not found",
             "bash: line 1: jest: command not found",
-            "/work/.venv/bin/python3: No module named pytest",
+            "/app/.venv/bin/python3: No module named pytest",
             "error: no such command: `nextest`",
             "[ERROR] Cannot access central (https://example.com) in offline mode and the artifact a:b:1",
             "   > No cached version of junit:junit:4.13 available for offline mode.",

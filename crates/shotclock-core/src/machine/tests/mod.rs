@@ -4,6 +4,7 @@ mod background;
 mod caps;
 mod clocks;
 mod judging;
+mod model;
 mod people;
 mod properties;
 mod resources;
