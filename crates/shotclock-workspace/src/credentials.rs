@@ -97,14 +97,26 @@ pub fn strip_for_lending(settings: &str) -> Option<String> {
     Some(kept)
 }
 
-/// Whether `line` has `user:password@host` with no scheme, as a proxy may be written.
 fn has_bare_login(line: &str) -> bool {
-    let mut words = line.split(|c: char| c.is_whitespace() || "=/,\"'<>".contains(c));
-    words.any(|word| {
-        word.rsplit_once('@')
-            .and_then(|(login, _)| login.split_once(':'))
-            .is_some_and(|(_, password)| !password.is_empty())
-    })
+    bare_logins(line).next().is_some()
+}
+
+/// The `user:password` of each `user:password@host` that has no scheme, as a proxy may be written.
+fn bare_logins(text: &str) -> impl Iterator<Item = &str> {
+    let words = text.split(|c: char| c.is_whitespace() || "=/,\"'<>".contains(c));
+    let logins = words.filter_map(|word| Some(word.rsplit_once('@')?.0));
+    logins.filter(|login| login.split_once(':').is_some_and(|(_, password)| !password.is_empty()))
+}
+
+/// `text` without the login of a proxy that has no scheme. Other text may hold the like, such as `npm:tool@3`.
+pub fn without_proxy_logins(text: &str) -> String {
+    let mut stripped = text.to_owned();
+    if text.to_ascii_lowercase().contains("proxy") {
+        for login in bare_logins(text) {
+            stripped = stripped.replace(&format!("{login}@"), "");
+        }
+    }
+    stripped
 }
 
 /// `text` without the credentials in its URLs.

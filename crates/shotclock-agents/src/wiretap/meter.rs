@@ -61,12 +61,11 @@ impl Meter {
     pub fn take_growth(&mut self) -> Option<Usage> {
         let estimated = self.estimate().and_then(|estimate| estimate.cost_usd).unwrap_or(0.0);
         let cost_usd = self.from_agent.cost_usd.map(|cost| cost + estimated);
-        // The gateway counts nothing of a format that it does not know.
-        let tokens = if count_of(self.from_agent) > count_of(self.at_gateway) {
-            self.from_agent
-        } else {
-            self.at_gateway
-        };
+        // The gateway counts nothing of a format that it does not know. Only the output shows that it has missed an
+        // answer, since some agents count cached tokens as input too.
+        let has_missed_some = self.at_gateway == Usage::default()
+            || self.from_agent.output_tokens > self.at_gateway.output_tokens;
+        let tokens = if has_missed_some { self.from_agent } else { self.at_gateway };
         let total = self.reported.max(Usage { cost_usd, ..tokens });
         let before = std::mem::replace(&mut self.reported, total);
         let mut growth = total.since(before);
@@ -75,10 +74,6 @@ impl Meter {
         }
         (total != before).then_some(growth)
     }
-}
-
-fn count_of(tokens: Usage) -> u64 {
-    tokens.counted_tokens().saturating_add(tokens.cache_read_tokens)
 }
 
 fn weight_of(tokens: Usage) -> f64 {

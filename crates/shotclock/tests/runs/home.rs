@@ -109,6 +109,15 @@ fn credentials_and_profiles_inside_a_store_stay_out() {
 }
 
 #[test]
+fn a_token_in_the_place_of_a_user_and_the_login_of_a_proxy_stay_out() {
+    let scratch = command("", "cd; cat .gemrc .pyenv/versions/*/pip.conf")
+        .file("home/.gemrc", ":sources:\n- https://madeUpWord@host/me/\n")
+        .file("home/.pyenv/versions/3/pip.conf", "proxy = me:made-up@proxy:3128\n");
+    let lent = ":sources:\n- https://host/me/\nproxy = proxy:3128\n";
+    assert_eq!(scratch.run().ended("succeeded").text("summary"), lent);
+}
+
+#[test]
 fn stores_and_settings_are_found_in_the_base_folders_that_the_user_has_moved() {
     let look = "set -e; cd $XDG_CACHE_HOME; ls; touch new yarn/new; cat yarn/package ~/.config/go/env";
     let scratch = command("", look)

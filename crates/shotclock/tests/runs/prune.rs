@@ -340,6 +340,16 @@ fn undelivered_work_loses_a_clone_that_it_can_do_without() {
 }
 
 #[test]
+fn a_clone_that_is_the_only_place_of_some_work_is_kept() {
+    let scratch = in_repository(command("checkout.url = 'work'", "echo mine > file"));
+    run_as(&scratch, "direct", &["sandbox.workspace=direct"]).ended("succeeded");
+    run_as(&scratch, "edited", &[]).ended("succeeded");
+    scratch.sh("sleep 0.05; echo later > state/private/edited/workspace/file");
+    assert_eq!(prune(&scratch, ALL).stdout, "removed 0 runs\n");
+    assert_eq!(scratch.sh("cat state/private/*/workspace/file"), "mine\nlater\n");
+}
+
+#[test]
 fn a_size_that_cannot_be_reached_holds_for_the_rest() {
     let scratch = three_large_runs();
     let agent = "agent.command=['sh', '-c', 'head -c 6M /dev/urandom > $SHOTCLOCK_RUN']";

@@ -275,7 +275,7 @@ impl Contents {
         } else {
             credentials::strip(&text)
         };
-        let lent = without_url_tokens(stripped.as_ref().unwrap_or(&text));
+        let lent = without_url_tokens(&credentials::without_proxy_logins(stripped.as_ref().unwrap_or(&text)));
         if lent == text {
             self.share(file);
         } else {

@@ -1,4 +1,4 @@
-//! Tokens that a registry takes in the path or the query of its URL.
+//! Tokens that a registry takes in its URL: as the user, in the path or in the query.
 
 /// A URL keeps its host, so that a tool does not turn to the public registry for a private package.
 const PLACEHOLDER: &str = "redacted";
@@ -17,10 +17,19 @@ pub(super) fn without_url_tokens(text: &str) -> String {
         let (before, after) = rest.split_at(scheme_end + "://".len());
         let end = after.find(|c: char| c.is_whitespace() || "\"'<>,|".contains(c)).unwrap_or(after.len());
         kept += before;
-        kept += &without_tokens(&after[..end]);
+        let is_http = ["http://", "https://"].iter().any(|scheme| ends_with_ignoring_case(before, scheme));
+        kept += &without_tokens(if is_http { without_user(&after[..end]) } else { &after[..end] });
         rest = &after[end..];
     }
     kept + rest
+}
+
+/// A name that has no password beside it cannot be told from a token. A tool fills in a variable by itself.
+fn without_user(url: &str) -> &str {
+    match url.split('/').next().and_then(|authority| authority.rsplit_once('@')) {
+        Some((user, _)) if !user.contains('$') => &url[user.len() + 1..],
+        _ => url,
+    }
 }
 
 /// `url` starts with its host.
