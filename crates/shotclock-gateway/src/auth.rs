@@ -59,3 +59,12 @@ impl KeySwap {
         Ok(())
     }
 }
+
+/// Takes every credential out of a request that is to be signed, if one of them holds `placeholder`.
+///
+/// An agent may need a token of a certain shape, which is then built around the placeholder.
+pub(crate) fn take_placeholder(placeholder: &str, headers: &mut HeaderMap) -> Result<(), NotForModel> {
+    let credentials = KEY_HEADERS.map(|name| headers.remove(name));
+    let mut texts = credentials.iter().flatten().filter_map(|value| value.to_str().ok());
+    if texts.any(|text| text.contains(placeholder)) { Ok(()) } else { Err(NotForModel) }
+}

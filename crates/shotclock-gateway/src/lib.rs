@@ -3,8 +3,8 @@
 //! It has a thread of its own, so that no download delays a deadline and no journal write delays a token.
 //!
 //! `gateway` accepts as many connections as `slots` allows, and `relay` serves each one. `hosts` decides where a
-//! request may go, `model` and `auth` address and sign those for the model, and `dial` connects as
-//! [`outbound`] says.
+//! request may go, `model` addresses those for the model, and `auth` or a [`Signer`] adds their credentials. `dial`
+//! connects as [`outbound`] says, and `upstream` sends.
 
 mod auth;
 mod dial;
@@ -14,7 +14,9 @@ mod model;
 pub mod outbound;
 mod relay;
 mod routes;
+mod signer;
 mod slots;
+mod upstream;
 mod used;
 
 pub use self::auth::KeySwap;
@@ -22,4 +24,5 @@ pub use self::gateway::{Gateway, PortGuard};
 pub use self::hosts::{HostRule, HostRuleError, Target};
 pub use self::model::{BaseUrlError, Model, ResponseObserver};
 pub use self::routes::{Notice, Routes};
+pub use self::signer::{SignError, Signer, Signing};
 pub use self::used::UsedHosts;

@@ -7,15 +7,27 @@ use std::time::Duration;
 
 use hyper::{Method, Request, Uri};
 
-use crate::auth::{KeySwap, NotForModel};
+use crate::auth::{self, KeySwap, NotForModel};
 use crate::hosts::Target;
+use crate::signer::{Signed, Signer};
 
 /// Where the agent's requests for its model go, and the key that they get.
 #[derive(Clone, Debug)]
 pub struct Model {
     base_url: Uri,
-    swap: Option<KeySwap>,
+    credentials: Credentials,
     pub listener: Option<Arc<dyn ResponseObserver>>,
+}
+
+#[derive(Clone, Debug)]
+enum Credentials {
+    /// Requests keep those that they have.
+    Own,
+    Key(KeySwap),
+    Signed {
+        placeholder: String,
+        signed: Signed,
+    },
 }
 
 /// Hears the model's answers before the agent does. It must not block.
@@ -44,7 +56,22 @@ impl Model {
         if Target::of_http_url(&base_url).is_none() || has_login || base_url.query().is_some() {
             return Err(BaseUrlError);
         }
-        Ok(Self { base_url, swap, listener: None })
+        Ok(Self { base_url, credentials: swap.map_or(Credentials::Own, Credentials::Key), listener: None })
+    }
+
+    /// The model at `base_url`, where `signer` signs each request that has `placeholder` as its key or bearer token.
+    pub fn signed(base_url: &str, placeholder: &str, signer: Arc<dyn Signer>) -> Result<Self, BaseUrlError> {
+        let credentials =
+            Credentials::Signed { placeholder: placeholder.into(), signed: Signed::new(signer) };
+        Ok(Self { credentials, ..Self::new(base_url, None)? })
+    }
+
+    /// Set if a request still has to be signed after [`Self::prepare`].
+    pub(crate) fn signing(&self) -> Option<&Signed> {
+        match &self.credentials {
+            Credentials::Signed { signed, .. } => Some(signed),
+            Credentials::Own | Credentials::Key(_) => None,
+        }
     }
 
     /// Addresses `request` to the model's host, whatever host it named, and puts the key in.
@@ -54,9 +81,12 @@ impl Model {
             return Err(NotForModel);
         }
         *request.uri_mut() = self.url_for(request.uri()).ok_or(NotForModel)?;
-        match &self.swap {
-            Some(swap) => swap.apply(request.headers_mut()),
-            None => Ok(()),
+        match &self.credentials {
+            Credentials::Own => Ok(()),
+            Credentials::Key(swap) => swap.apply(request.headers_mut()),
+            Credentials::Signed { placeholder, .. } => {
+                auth::take_placeholder(placeholder, request.headers_mut())
+            }
         }
     }
 

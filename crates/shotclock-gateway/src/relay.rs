@@ -7,42 +7,29 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http_body_util::{BodyExt, Either};
+use http_body_util::{BodyExt, Either, Full};
 use hyper::body::{Body, Bytes, Incoming};
-use hyper::client::conn::http1::{self as client, SendRequest};
-use hyper::header::{self, HeaderMap, HeaderValue};
+use hyper::header::{self, HeaderMap};
 use hyper::server::conn::http1;
 use hyper::upgrade::OnUpgrade;
-use hyper::{Method, Request, StatusCode, Uri, Version};
+use hyper::{Method, Request, StatusCode};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 use tokio::sync::{Mutex, mpsc};
 
 use crate::auth::NotForModel;
-use crate::dial::{Connection, Destination, Scheme, Stream, UpstreamError};
+use crate::dial::{Destination, Scheme, Stream, UpstreamError};
 use crate::hosts::{self, Target};
-use crate::model::ResponseObserver;
-use crate::outbound::{Proxies, Proxy};
+use crate::model::{Model, ResponseObserver};
+use crate::outbound::Proxies;
 use crate::routes::{Notice, Routes};
+use crate::signer::{HoldError, SignError, Signed};
 use crate::slots::{Admission, Purpose};
+use crate::upstream::{MAX_BUFFER_BYTES, RequestBody, Upstream, remove_hop_by_hop};
 
 /// A server's response, or one that the gateway has written itself.
 type Response = hyper::Response<Either<Incoming, String>>;
 type BodyError = Box<dyn std::error::Error + Send + Sync>;
-
-/// The size of each of a connection's buffers, and so of the largest head. A stalled reader fills them all.
-const MAX_BUFFER_BYTES: usize = 32 << 10;
-
-/// The headers that are about one connection, and so are not passed on.
-const HOP_BY_HOP: [&str; 7] = [
-    "connection",
-    "keep-alive",
-    "proxy-authenticate",
-    "proxy-authorization",
-    "proxy-connection",
-    "te",
-    "upgrade",
-];
 
 /// What all of one program's connections share.
 pub(crate) struct Context {
@@ -71,6 +58,10 @@ enum RelayError {
     Forbidden(#[from] Forbidden),
     #[error(transparent)]
     Upstream(#[from] UpstreamError),
+    #[error(transparent)]
+    Hold(#[from] HoldError),
+    #[error(transparent)]
+    Sign(#[from] SignError),
 }
 
 /// What a client is using the gateway as.
@@ -130,17 +121,11 @@ impl Relay<'_> {
 
         let response = match self.pass_on(request, route).await {
             Ok(response) => response,
-            Err(RelayError::Forbidden(forbidden)) => {
-                // The listener would take this 403 for the model's refusal of the key.
-                listener = None;
-                self.refuse(forbidden)
-            }
-            Err(RelayError::Upstream(error)) => {
-                let reason = error.with_causes();
-                if route == Route::Model {
-                    self.notify(Notice::ModelUnreachable(reason.clone()));
-                }
-                error_response(StatusCode::BAD_GATEWAY, &reason)
+            Err(error) => {
+                let response = self.explain(error, route);
+                // The listener would take the gateway's own 403 for the model's refusal of the key.
+                listener = listener.filter(|_| response.status() != StatusCode::FORBIDDEN);
+                response
             }
         };
         let status = response.status().as_u16();
@@ -185,17 +170,59 @@ impl Relay<'_> {
             return Ok(Response::new(Either::Right(String::new())));
         }
 
+        match self.context.routes.model.as_ref().and_then(Model::signing) {
+            Some(signed) if route == Route::Model => self.sign_and_send(request, &target, signed).await,
+            _ => self.send(request.map(Either::Left), &target, route).await,
+        }
+    }
+
+    /// A token can expire on the way, or be replaced by whoever shares it. So a 401 gets a second try.
+    async fn sign_and_send(
+        &mut self,
+        mut request: Request<Incoming>,
+        target: &Target,
+        signed: &Signed,
+    ) -> Result<Response, RelayError> {
+        // A signature must not cover a header that changes on the way.
+        remove_hop_by_hop(request.headers_mut());
+        for name in [header::HOST, header::TRANSFER_ENCODING, header::EXPECT] {
+            request.headers_mut().remove(name);
+        }
+        let (unsigned, _room) = signed.hold(request).await?;
+        let mut is_first_try = true;
+        loop {
+            let mut request = unsigned.clone();
+            signed.signer.sign(&mut request).await?;
+            let sent = request.headers().clone();
+            let request = request.map(|body| Either::Right(Full::new(body)));
+            let response = self.send(request, target, Route::Model).await?;
+            if !(is_first_try && response.status() == StatusCode::UNAUTHORIZED && signed.signer.renew(&sent))
+            {
+                return Ok(response);
+            }
+            // The rest of that answer may never come.
+            self.idle_upstream = None;
+            is_first_try = false;
+        }
+    }
+
+    async fn send(
+        &mut self,
+        request: Request<RequestBody>,
+        target: &Target,
+        route: Route,
+    ) -> Result<Response, RelayError> {
         let scheme = Scheme::of(request.uri());
-        let mut upstream = match self.reuse_upstream(&target, scheme, route).await {
+        let mut upstream = match self.reuse_upstream(target, scheme, route).await {
             Some(upstream) => upstream,
             None => {
-                let destination = self.context.look_up(&target, scheme, route).await?;
+                let destination = self.context.look_up(target, scheme, route).await?;
                 let entries = destination.entries();
                 let connection = destination.connect().await?;
                 if route == Route::Proxy {
                     self.context.routes.note_used(entries);
                 }
-                Upstream::start(connection, target, scheme).await?
+                Upstream::start(connection, target.clone(), scheme).await?
             }
         };
         let response = upstream.send(request).await?;
@@ -213,16 +240,32 @@ impl Relay<'_> {
         if route == Route::Proxy && !self.context.routes.allows(target) {
             return None;
         }
-        upstream.sender.ready().await.ok()?;
-        Some(upstream)
+        upstream.is_reusable().await.then_some(upstream)
     }
 
-    fn refuse(&self, forbidden: Forbidden) -> Response {
-        let response = error_response(StatusCode::FORBIDDEN, &forbidden.to_string());
-        if let Forbidden::Host { target, lacking } = forbidden {
-            self.notify(Notice::Refused { target, lacking });
-        }
-        response
+    /// The gateway's own answer to a request that has got none from a server.
+    fn explain(&self, error: RelayError, route: Route) -> Response {
+        let reason = match &error {
+            RelayError::Upstream(error) => error.with_causes(),
+            error => error.to_string(),
+        };
+        let status = match error {
+            RelayError::Forbidden(Forbidden::Host { target, lacking }) => {
+                self.notify(Notice::Refused { target, lacking });
+                StatusCode::FORBIDDEN
+            }
+            RelayError::Forbidden(_) | RelayError::Sign(SignError::NotForModel) => StatusCode::FORBIDDEN,
+            RelayError::Sign(SignError::Refused(_)) => StatusCode::UNAUTHORIZED,
+            RelayError::Hold(HoldError::TooLarge) => StatusCode::PAYLOAD_TOO_LARGE,
+            RelayError::Hold(HoldError::BrokeOff) => StatusCode::BAD_GATEWAY,
+            RelayError::Upstream(_) | RelayError::Sign(SignError::Unavailable(_)) => {
+                if route == Route::Model {
+                    self.notify(Notice::ModelUnreachable(reason.clone()));
+                }
+                StatusCode::BAD_GATEWAY
+            }
+        };
+        error_response(status, &reason)
     }
 
     fn notify(&self, notice: Notice) {
@@ -261,63 +304,6 @@ impl Context {
     /// An allowed name may lead to a local address only if the job names that address too.
     fn allows_address(&self, address: SocketAddr) -> bool {
         !hosts::is_local(address.ip()) || self.routes.allows(&Target::at(address))
-    }
-}
-
-/// An HTTP connection to a server, or to the host's proxy on its behalf.
-struct Upstream {
-    target: Target,
-    scheme: Scheme,
-    sender: SendRequest<Incoming>,
-    /// Set if the other end is the proxy.
-    proxy: Option<Proxy>,
-}
-
-impl Upstream {
-    async fn start(connection: Connection, target: Target, scheme: Scheme) -> Result<Self, UpstreamError> {
-        let (sender, driver) = client::Builder::new()
-            .max_buf_size(MAX_BUFFER_BYTES)
-            .handshake(TokioIo::new(connection.stream))
-            .await?;
-        tokio::spawn(driver);
-        Ok(Self { target, scheme, sender, proxy: connection.proxy })
-    }
-
-    async fn send(
-        &mut self,
-        mut request: Request<Incoming>,
-    ) -> Result<hyper::Response<Incoming>, UpstreamError> {
-        *request.version_mut() = Version::HTTP_11;
-        remove_hop_by_hop(request.headers_mut());
-        // The client's own `Host` could name another site on the same server.
-        let host = host_header(request.uri())?;
-        request.headers_mut().insert(header::HOST, host);
-
-        if let Some(proxy) = &self.proxy {
-            if let Some(authorization) = &proxy.authorization {
-                request.headers_mut().insert(header::PROXY_AUTHORIZATION, authorization.clone());
-            }
-        } else {
-            // Only a proxy takes a whole URL.
-            *request.uri_mut() = request.uri().path_and_query().cloned().map(Uri::from).unwrap_or_default();
-        }
-
-        let mut response = self.sender.send_request(request).await?;
-        remove_hop_by_hop(response.headers_mut());
-        Ok(response)
-    }
-}
-
-/// The host and port of `url`, without its login.
-fn host_header(url: &Uri) -> Result<HeaderValue, hyper::http::Error> {
-    let authority = url.authority().map(|authority| authority.as_str()).unwrap_or_default();
-    let host = authority.rsplit('@').next().unwrap_or_default();
-    Ok(HeaderValue::try_from(host)?)
-}
-
-fn remove_hop_by_hop(headers: &mut HeaderMap) {
-    for name in HOP_BY_HOP {
-        headers.remove(name);
     }
 }
 

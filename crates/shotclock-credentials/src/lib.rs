@@ -1,0 +1,2 @@
+//! Credentials that change during a run. Each is a [`Signer`](shotclock_gateway::Signer) in the runner, so that
+//! the agent holds only a placeholder.
