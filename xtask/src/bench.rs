@@ -18,6 +18,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use self::contestants::{Acpx, Contestant, SandboxAgent, Sdk, Shotclock};
 use self::measures::Measure;
+use crate::arch::Arch;
 use crate::shell::{CommandExt, cargo_build};
 use crate::{dist, isolation, tools};
 
@@ -71,7 +72,7 @@ fn build(options: &Options) -> Result<[PathBuf; 3]> {
     }
     let release = |name| cargo_build(&["--release", "--package", "xtask", "--bin"], name);
     // The benchmark reads the peers' output, and unoptimised it would slow them down.
-    Ok([dist::static_binary()?, release("fake-agent")?, release("xtask")?])
+    Ok([dist::static_binary(Arch::HOST)?, release("fake-agent")?, release("xtask")?])
 }
 
 pub fn run(options: &Options, programs: Programs) -> Result<()> {

@@ -1,5 +1,7 @@
 //! The project's own tasks: test suites that install things, linters and benchmarks.
 
+mod apt;
+mod arch;
 mod bench;
 mod cluster;
 mod dist;
@@ -16,6 +18,8 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::Parser;
+
+use crate::arch::Arch;
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask", about = "Test suites that install things, linters and benchmarks")]
@@ -62,7 +66,11 @@ enum Task {
         targets: Vec<String>,
     },
     /// Build the release archive into target/dist
-    Dist,
+    Dist {
+        /// The processor to build for [default: this machine's]
+        #[arg(long)]
+        arch: Option<Arch>,
+    },
     /// Measure shotclock beside its peers
     Bench(bench::Options),
     /// The half of `bench` that runs inside the network namespace
@@ -88,7 +96,9 @@ fn main() -> ExitCode {
         Task::TestPackages => packages::test(),
         Task::Storm { runs, seed } => suites::storm(runs, seed.unwrap_or_else(|| fastrand::u32(..).into())),
         Task::Fuzz { seconds, targets } => fuzz::run(seconds, &targets),
-        Task::Dist => dist::archive().map(|archive| println!("{}", archive.display())),
+        Task::Dist { arch } => {
+            dist::archive(arch.unwrap_or(Arch::HOST)).map(|archive| println!("{}", archive.display()))
+        }
         Task::Bench(options) => bench::prepare_and_run(&options),
         Task::BenchIsolated { options, programs } => bench::run(&options, programs),
         Task::Lint => lint::run(),

@@ -6,6 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::arch::Arch;
 use crate::dist;
 use crate::shell::{CommandExt, cargo, root};
 
@@ -28,7 +29,7 @@ pub fn test() -> Result<()> {
 
 /// By the action's own script, from a folder that is laid out like a release on GitHub.
 fn from_the_archive(scratch: &Path) -> Result<()> {
-    let archive = dist::archive()?;
+    let archive = dist::archive(Arch::HOST)?;
     let release = scratch.join(format!("owner/shotclock/releases/download/v{VERSION}"));
     fs::create_dir_all(&release)?;
     Command::new("cp").arg(&archive).arg(archive.with_added_extension("sha256")).arg(release).run()?;

@@ -8,6 +8,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
+use crate::apt::Apt;
+use crate::arch::Arch;
 use crate::shell::{CommandExt, cargo, root};
 
 const NODE_MAJOR: u32 = 22;
@@ -262,18 +264,7 @@ pub fn with_node(program: impl AsRef<Path>) -> Result<Command> {
 
 /// Unpacks Debian's `packages`, which installed would start services.
 pub fn debian(name: &str, packages: &str) -> Result<PathBuf> {
-    install(name, packages, |dir| {
-        let downloads = tempfile::tempdir()?;
-        Command::new("apt-get")
-            .args(["download", "-qq"])
-            .args(packages.split(' '))
-            .current_dir(&downloads)
-            .run()?;
-        for package in fs::read_dir(&downloads)? {
-            Command::new("dpkg-deb").arg("--extract").arg(package?.path()).arg(dir).run()?;
-        }
-        Ok(())
-    })
+    Apt::new(Arch::HOST)?.unpack(name, packages)
 }
 
 /// Installs `package`, which may list several, from conda-forge, and returns its `program`.
@@ -306,7 +297,7 @@ fn conda_prefix(name: &str, package: &str) -> Result<PathBuf> {
 }
 
 /// Calls `create` on an absent folder, unless an installation of the same `pins` was completed there.
-fn install(name: &str, pins: &str, create: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+pub fn install(name: &str, pins: &str, create: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
     let tools = root().join("target/tools");
     fs::create_dir_all(&tools)?;
     // Two tasks may run at once.

@@ -14,7 +14,7 @@ use rustix::termios::{QueueSelector, tcflush, tcgetpgrp};
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::sys;
-pub use crate::sys::hangups_are_ignored;
+pub use crate::sys::{hangups_are_ignored, use_built_in_lookups};
 
 /// Signal numbers, some of which differ between processors.
 pub mod signal {

@@ -1,6 +1,6 @@
 //! The system calls that have no safe wrapper. All of the project's `unsafe` code is here.
 
-#![expect(unsafe_code, reason = "forks, signal masks, timers and mounts")]
+#![expect(unsafe_code, reason = "forks, signal masks, timers, mounts and lookups")]
 
 use std::mem::{self, MaybeUninit};
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
@@ -57,6 +57,26 @@ pub fn hangups_are_ignored() -> bool {
     unsafe {
         libc::sigaction(libc::SIGHUP, ptr::null(), action.as_mut_ptr());
         action.assume_init().sa_sigaction == libc::SIG_IGN
+    }
+}
+
+/// In a binary with glibc linked in, limits lookups of hosts and users to the sources that glibc has built in.
+///
+/// Any other source in `nsswitch.conf`, such as `myhostname`, is a shared library. Loading one brings in a second C
+/// library, and the process crashes when the source answers. Call this before any thread is started.
+pub fn use_built_in_lookups() {
+    #[cfg(target_env = "gnu")]
+    if cfg!(target_feature = "crt-static") {
+        unsafe extern "C" {
+            fn __nss_configure_lookup(
+                database: *const libc::c_char,
+                sources: *const libc::c_char,
+            ) -> libc::c_int;
+        }
+        for (database, sources) in [(c"hosts", c"files dns"), (c"passwd", c"files"), (c"group", c"files")] {
+            // SAFETY: both strings are static. The call fails only for an unknown database, or for want of memory.
+            unsafe { __nss_configure_lookup(database.as_ptr(), sources.as_ptr()) };
+        }
     }
 }
 

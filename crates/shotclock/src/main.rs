@@ -26,6 +26,7 @@ const CONFLICT: u8 = 1;
 
 fn main() -> ExitCode {
     shotclock_sandbox::become_keeper_if_asked();
+    shotclock_sandbox::platform::use_built_in_lookups();
     commands::dispatch(args::Cli::parse().command).unwrap_or_else(|error| {
         // As with `shotclock logs last | head`.
         if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {

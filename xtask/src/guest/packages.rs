@@ -1,12 +1,13 @@
 //! QEMU, the kernels and BusyBox, unpacked from Debian's packages.
 
-use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result};
 
+use crate::apt::Apt;
+use crate::arch::Arch;
 use crate::shell::CommandExt;
 use crate::tools;
 
@@ -27,13 +28,7 @@ pub struct Kernel {
 
 /// With those of its libraries that this machine lacks.
 pub fn qemu() -> Result<Qemu> {
-    let plan = Command::new("apt-get")
-        .args(["install", "--simulate", "-qq", "--no-install-recommends"])
-        .args(QEMU)
-        .read()?;
-    let missing = plan.lines().filter_map(|line| line.strip_prefix("Inst ")?.split(' ').next());
-    let packages: BTreeSet<_> = missing.chain(QEMU).collect();
-    let dir = tools::debian("qemu", &Vec::from_iter(packages).join(" "))?;
+    let dir = Apt::new(Arch::HOST)?.unpack_with_dependencies("qemu", &QEMU)?;
     let libraries = ["usr/lib/x86_64-linux-gnu", "lib/x86_64-linux-gnu"].map(|folder| dir.join(folder));
     Ok(Qemu {
         program: dir.join("usr/bin/qemu-system-x86_64"),
