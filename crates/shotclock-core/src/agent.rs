@@ -54,6 +54,8 @@ pub enum AgentEvent {
     TaskEnded(CallResult),
     /// Usage that has not been reported before.
     Usage(Usage),
+    /// An estimate of all that the answers under way have used and not yet stated. It replaces the one before.
+    UnstatedUsage(Usage),
     /// The agent is retrying a model request.
     ProviderWait {
         notice: String,

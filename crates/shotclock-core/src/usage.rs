@@ -31,6 +31,11 @@ pub(crate) struct StoredUsage {
 }
 
 impl Usage {
+    /// Nothing but this many tokens of output.
+    pub fn of_output(output_tokens: u64) -> Self {
+        Self { output_tokens, ..Self::default() }
+    }
+
     /// The tokens that `limits.tokens` counts: all but cache reads.
     pub fn counted_tokens(&self) -> u64 {
         self.input_tokens.saturating_add(self.output_tokens).saturating_add(self.cache_write_tokens)

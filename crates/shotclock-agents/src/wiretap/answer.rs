@@ -7,6 +7,7 @@ use shotclock_core::usage::Usage;
 
 use super::event::ApiEvent;
 use super::failure::ApiError;
+use super::length::estimated_tokens;
 use super::wire::{Event, Stop};
 
 /// The last event of a response can repeat all of it.
@@ -16,6 +17,8 @@ const MAX_ERROR_BYTES: usize = 64 << 10;
 const CONTENT_MARKERS: [&str; 2] = ["\"delta\"", "\"parts\""];
 /// Most events are a few words of text, and one without any of these is not worth parsing.
 const NEWS_MARKERS: [&str; 4] = ["\"usage", "\"error\"", "eason\"", "response.completed"];
+/// The estimate of unstated output is emitted in steps of this many tokens, so that it floods nobody.
+const ESTIMATE_STEP: u64 = 16;
 
 type Emit<'a> = &'a mut dyn FnMut(ApiEvent);
 
@@ -31,6 +34,10 @@ pub struct AnswerReader {
     total: Usage,
     /// A total that a later event may correct downwards, and so is counted only if none does.
     provisional: Usage,
+    /// An estimate of the output tokens since the answer last stated any.
+    unstated: u64,
+    /// How much of that has been emitted.
+    unstated_emitted: u64,
     has_failed: bool,
     has_completed: bool,
 }
@@ -48,6 +55,8 @@ impl AnswerReader {
             pending: Vec::new(),
             total: Usage::default(),
             provisional: Usage::default(),
+            unstated: 0,
+            unstated_emitted: 0,
             has_failed: false,
             has_completed: false,
         }
@@ -76,7 +85,8 @@ impl AnswerReader {
         } else {
             self.end_line(emit);
             self.count(self.provisional, emit);
-            if self.has_completed && self.total == Usage::default() {
+            if self.unstated > 0 || (self.has_completed && self.total == Usage::default()) {
+                self.count(self.total.plus(Usage::of_output(self.unstated)), emit);
                 emit(ApiEvent::Uncounted);
             }
             emit(ApiEvent::Closed(self.total));
@@ -108,6 +118,7 @@ impl AnswerReader {
         let has = |marker: &&str| memmem::find(json, marker.as_bytes()).is_some();
         if streamed.is_some() && CONTENT_MARKERS.iter().any(has) {
             emit(ApiEvent::Content);
+            self.unstated = self.unstated.saturating_add(estimated_tokens(json));
         }
         if NEWS_MARKERS.iter().any(has)
             && let Ok(event) = serde_json::from_slice(json)
@@ -115,9 +126,24 @@ impl AnswerReader {
             self.on_event(&event, streamed.is_some(), emit);
         }
         self.pending.clear();
+        if self.unstated - self.unstated_emitted >= ESTIMATE_STEP {
+            self.emit_unstated(emit);
+        }
+    }
+
+    fn emit_unstated(&mut self, emit: Emit<'_>) {
+        let before = std::mem::replace(&mut self.unstated_emitted, self.unstated);
+        if before != self.unstated {
+            emit(ApiEvent::Unstated { before, now: self.unstated });
+        }
     }
 
     fn count(&mut self, running_total: Usage, emit: Emit<'_>) {
+        // The estimate goes first, so that no cap sees the same tokens twice.
+        if running_total.output_tokens > 0 {
+            self.unstated = 0;
+            self.emit_unstated(emit);
+        }
         let total = self.total.max(running_total);
         if total != self.total {
             emit(ApiEvent::Tokens(total.since(self.total)));

@@ -13,11 +13,13 @@ pub enum ApiEvent {
     Content,
     /// Tokens that have not been reported before.
     Tokens(Usage),
+    /// The estimate has changed of the output tokens that the answer has written and not yet stated.
+    Unstated { before: u64, now: u64 },
     /// The answer is an error, or was cut off or refused.
     Failed(ApiError),
     /// The model has ended a streamed answer of its own accord.
     Completed,
-    /// A whole answer has stated no usage.
+    /// The answer is over, and has not stated all of its usage.
     Uncounted,
     /// The answer is over, in whatever way, and has used this much in all.
     Closed(Usage),

@@ -20,6 +20,8 @@ pub(super) struct Meter {
     /// What a token of input costs, going by the agent's figures.
     rate: Option<f64>,
     reported: Usage,
+    /// An estimate of the output tokens that the open answers have not stated yet.
+    unstated: u64,
 }
 
 impl Meter {
@@ -29,6 +31,18 @@ impl Meter {
 
     pub fn on_tokens(&mut self, tokens: Usage) {
         self.at_gateway = self.at_gateway.plus(tokens);
+    }
+
+    /// One answer's share of the unstated output has gone from `before` to `now`.
+    pub fn on_unstated(&mut self, before: u64, now: u64) {
+        self.unstated = self.unstated.saturating_sub(before).saturating_add(now);
+    }
+
+    /// The output that the open answers have not stated yet, with its likely cost.
+    pub fn unstated(&self) -> Usage {
+        let tokens = Usage::of_output(self.unstated);
+        let rate = self.rate.filter(|_| self.unstated > 0);
+        Usage { cost_usd: rate.map(|rate| weight_of(tokens) * rate), ..tokens }
     }
 
     pub fn on_answer_closed(&mut self, tokens: Usage) {

@@ -5,11 +5,13 @@
 //! Anthropic, OpenAI and Google.
 //!
 //! An [`AnswerReader`] turns one answer into [`ApiEvent`]s, with `wire` for the formats and `failure` for what an
-//! error means. The [`Reconciler`] joins those to the agent's own events, and its `meter` keeps the count.
+//! error means. Until an answer states its usage, `length` estimates it. The [`Reconciler`] joins all that to the agent's
+//! own events, and its `meter` keeps the count.
 
 mod answer;
 mod event;
 mod failure;
+mod length;
 mod meter;
 mod reconciler;
 #[cfg(test)]

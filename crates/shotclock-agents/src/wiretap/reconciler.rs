@@ -3,6 +3,7 @@
 use shotclock_core::agent::{AgentEvent, Failure, Turn};
 use shotclock_core::job::{Ability, Agent, Login};
 use shotclock_core::outcome::Reason;
+use shotclock_core::usage::Usage;
 
 use super::event::ApiEvent;
 use super::failure::{ApiError, Cause};
@@ -11,8 +12,8 @@ use crate::translate::{COMPACTION, retrying};
 
 const ESTIMATED: &str = "the model was sent requests that the agent did not report, as a tool's are; their cost is \
                          estimated at the agent's own rates";
-const UNCOUNTED: &str =
-    "an answer of the model stated no usage, so its tokens are not counted toward any cap";
+const UNCOUNTED: &str = "an answer of the model ended without stating its usage; its output is estimated from its \
+                         length, and its input may be missing from the count";
 
 type Emit<'a> = &'a mut dyn FnMut(AgentEvent);
 
@@ -64,10 +65,24 @@ impl Reconciler {
                 self.meter.on_tokens(tokens);
                 self.emit_usage(emit);
             }
+            ApiEvent::Unstated { before, now } => {
+                self.meter.on_unstated(before, now);
+                emit(AgentEvent::UnstatedUsage(self.meter.unstated()));
+            }
             ApiEvent::Closed(tokens) => {
                 self.meter.on_answer_closed(tokens);
                 self.emit_usage(emit);
             }
+        }
+    }
+
+    /// The agent's processes are gone, so an answer that is still open will never state its usage.
+    pub fn finish(&mut self, emit: Emit<'_>) {
+        let unstated = self.meter.unstated().output_tokens;
+        if unstated > 0 {
+            self.on_api_event(ApiEvent::Unstated { before: unstated, now: 0 }, emit);
+            self.on_api_event(ApiEvent::Tokens(Usage::of_output(unstated)), emit);
+            self.on_api_event(ApiEvent::Uncounted, emit);
         }
     }
 

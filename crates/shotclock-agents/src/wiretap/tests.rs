@@ -203,7 +203,8 @@ fn what_the_model_writes_is_never_a_failure() {
     run.answer(200, None, &stream(json!({ "type": "response.output_text.delta", "delta": text })));
     run.answer(200, None, &stream(json!({ "type": "response.created", "response": { "error": null } })));
     assert_eq!(run.end_turn(None), None);
-    assert_eq!(run.events.len(), 2, "{:?}", run.events);
+    let is_trouble = |event: &_| matches!(event, AgentEvent::Refused(_) | AgentEvent::ProviderWait { .. });
+    assert!(!run.events.iter().any(is_trouble), "{:?}", run.events);
 }
 
 #[test]
@@ -288,4 +289,73 @@ fn a_mistaken_setting_leaves_the_session_usable() {
         run.answer(400, None, &json!({ "error": { "message": message } }).to_string());
         assert_eq!(run.end_turn(Some(Failure::new(Reason::Failed, ""))).unwrap().is_rejected, is_rejected);
     }
+}
+
+/// Forty events of each API, each with a piece of the answer that comes to two tokens.
+fn streams_without_usage() -> [String; 6] {
+    let piece = "two more";
+    [
+        json!({ "type": "content_block_delta", "delta": { "type": "text_delta", "text": piece } }),
+        json!({ "type": "content_block_delta", "delta": { "type": "input_json_delta", "partial_json": piece } }),
+        json!({ "type": "response.output_text.delta", "item_id": "msg_0123456789", "delta": piece }),
+        json!({ "choices": [{ "finish_reason": null, "delta": { "role": "assistant", "content": piece } }] }),
+        json!({ "choices": [{ "delta": { "tool_calls": [{ "id": "call", "function": { "arguments": piece } }] } }] }),
+        json!({ "candidates": [{ "content": { "role": "model", "parts": [{ "text": piece }] } }] }),
+    ]
+    .map(|event| stream(event).repeat(40))
+}
+
+impl Run {
+    /// Passes the start of an answer, which stays open.
+    fn begin_answer(&mut self, body: &str) {
+        let emit = &mut |event| self.reconciler.on_api_event(event, &mut |event| self.events.push(event));
+        AnswerReader::start(200, Timestamp::UNIX_EPOCH, None, emit).read(body.as_bytes(), emit);
+    }
+
+    fn unstated(&self) -> Usage {
+        let latest = self.events.iter().rev().find_map(|event| match event {
+            AgentEvent::UnstatedUsage(usage) => Some(*usage),
+            _ => None,
+        });
+        latest.unwrap_or_default()
+    }
+}
+
+#[test]
+fn the_output_of_open_answers_is_estimated_and_is_counted_if_they_never_end() {
+    for body in streams_without_usage() {
+        let mut run = Run::of("codex");
+        run.begin_answer(&body);
+        run.begin_answer(&body);
+        assert_eq!((run.unstated(), run.usage()), (Usage::of_output(160), Usage::default()), "{body}");
+        run.reconciler.finish(&mut |event| run.events.push(event));
+        assert_eq!((run.unstated(), run.usage()), (Usage::default(), Usage::of_output(160)));
+        assert!(run.has_warned());
+    }
+}
+
+#[test]
+fn stated_usage_replaces_the_estimate_which_otherwise_stands() {
+    let of_llama_cpp = stream(json!({
+        "choices": [{ "finish_reason": "stop", "delta": {} }],
+        "timings": { "cache_n": 20, "prompt_n": 80, "prompt_ms": 12.3, "predicted_n": 10 },
+    }));
+    for body in streams_without_usage() {
+        for (end, expected) in
+            [(RESPONSES_STREAM, ONE_ANSWER), (&of_llama_cpp, ONE_ANSWER), ("", Usage::of_output(80))]
+        {
+            let mut run = Run::of("codex");
+            run.answer(200, None, &format!("{body}{end}"));
+            assert_eq!((run.unstated(), run.usage()), (Usage::default(), expected), "{end}");
+            assert_eq!(run.has_warned(), end.is_empty());
+        }
+    }
+}
+
+#[test]
+fn an_open_answer_has_a_cost_once_the_agent_has_priced_one() {
+    let mut run = Run::of("claude");
+    run.agent(AgentEvent::Usage(Usage { cost_usd: Some(2.5), ..Usage::of_output(20) }));
+    run.begin_answer(&streams_without_usage()[0]);
+    assert_eq!(run.unstated().cost_usd, Some(10.0));
 }

@@ -21,6 +21,8 @@ pub(super) struct Event {
     usage: Option<Tokens>,
     #[serde(rename = "usageMetadata")]
     usage_metadata: Option<GoogleTokens>,
+    #[serde(deserialize_with = "or_default")]
+    timings: Option<Timings>,
     error: Option<IgnoredAny>,
 }
 
@@ -63,7 +65,8 @@ impl Event {
     /// The running total of the answer.
     pub fn usage(&self) -> Option<Usage> {
         let tokens = self.usage.as_ref().or(self.message.usage.as_ref());
-        tokens.map(Tokens::usage).or(self.usage_metadata.as_ref().map(GoogleTokens::usage))
+        let of_google = self.usage_metadata.as_ref().map(GoogleTokens::usage);
+        tokens.map(Tokens::usage).or(of_google).or(self.timings.as_ref().map(Timings::usage))
     }
 
     /// Google says only in its last event how much of the prompt was cached.
@@ -136,6 +139,26 @@ impl Tokens {
             cache_read_tokens: read,
             cache_write_tokens: written,
             cost_usd: None,
+        }
+    }
+}
+
+/// llama.cpp ends a chat completion with these, also where the request has not asked for usage.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Timings {
+    prompt_n: u64,
+    cache_n: u64,
+    predicted_n: u64,
+}
+
+impl Timings {
+    fn usage(&self) -> Usage {
+        Usage {
+            input_tokens: self.prompt_n,
+            output_tokens: self.predicted_n,
+            cache_read_tokens: self.cache_n,
+            ..Usage::default()
         }
     }
 }

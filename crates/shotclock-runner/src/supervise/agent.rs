@@ -239,6 +239,7 @@ impl<'a> Agent<'a> {
             ProcessEvent::Exited(exit) => self.on_exit(exit, driver),
             ProcessEvent::Gone => {
                 tracing::info!("the agent's processes are gone");
+                self.router.finish(driver);
                 // The machine may start another process now, so it must know all that this one has written.
                 recorder.write_all();
                 services::keep_output(sandbox, recorder, self.iteration);
@@ -285,6 +286,12 @@ impl Router<'_> {
     fn on_model(&mut self, api_event: ApiEvent, driver: &mut Driver<'_>) {
         if let Some(reconciler) = &mut self.reconciler {
             reconciler.on_api_event(api_event, &mut |event| driver.input(Input::Agent(event)));
+        }
+    }
+
+    fn finish(&mut self, driver: &mut Driver<'_>) {
+        if let Some(reconciler) = &mut self.reconciler {
+            reconciler.finish(&mut |event| driver.input(Input::Agent(event)));
         }
     }
 

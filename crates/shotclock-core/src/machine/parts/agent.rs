@@ -2,6 +2,7 @@
 
 use super::clock::RealTime;
 use crate::agent::Failure;
+use crate::usage::Usage;
 
 /// The agent and its descendants.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -32,6 +33,8 @@ pub struct Agent {
     has_deferred_call: bool,
     /// What a resumed session is to know, which a fresh one must be told in its place.
     postscript: Option<String>,
+    /// An estimate for the answers that are under way. It counts toward the caps, and is not journaled.
+    unstated_usage: Usage,
 }
 
 impl Agent {
@@ -103,6 +106,14 @@ impl Agent {
 
     pub fn set_failure(&mut self, failure: Option<Failure>) {
         self.failure = failure;
+    }
+
+    pub fn unstated_usage(&self) -> Usage {
+        self.unstated_usage
+    }
+
+    pub fn set_unstated_usage(&mut self, usage: Usage) {
+        self.unstated_usage = usage;
     }
 
     pub fn is_resuming(&self) -> bool {

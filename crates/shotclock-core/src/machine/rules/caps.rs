@@ -28,27 +28,34 @@ impl Machine {
         if self.output.is_exceeded() {
             return over_budget(Reason::Output, self.output.describe_excess());
         }
-        let usage = &self.ledger().usage;
+        let unstated = self.agent.unstated_usage();
+        let usage = self.ledger().usage.plus(unstated);
+        let about = if unstated.output_tokens > 0 { "about " } else { "" };
         if let Some(cap) = self.job.limits.cost_usd
             && let Some(spent) = usage.cost_usd
             && spent >= cap
         {
-            let message = format!("agent spent {} (limits.cost_usd: {})", dollars(spent), dollars(cap));
+            let message =
+                format!("agent spent {about}{} (limits.cost_usd: {})", dollars(spent), dollars(cap));
             return over_budget(Reason::Cost, message);
         }
         if let Some(cap) = self.job.limits.tokens
             && usage.counted_tokens() >= cap
         {
-            let message = format!("agent used {} tokens (limits.tokens: {cap})", usage.counted_tokens());
+            let message =
+                format!("agent used {about}{} tokens (limits.tokens: {cap})", usage.counted_tokens());
             return over_budget(Reason::Tokens, message);
         }
         None
     }
 
-    pub(super) fn on_usage(&mut self, mut usage: Usage) {
-        if let Some(prices) = self.job.agent.prices {
-            usage = prices.apply(usage);
-        }
+    /// `usage` at the job's prices, if it has any.
+    pub(super) fn priced(&self, usage: Usage) -> Usage {
+        self.job.agent.prices.map_or(usage, |prices| prices.apply(usage))
+    }
+
+    pub(super) fn on_usage(&mut self, usage: Usage) {
+        let usage = self.priced(usage);
         if self.output.is_exceeded() {
             self.output.hold_usage(usage);
         } else {

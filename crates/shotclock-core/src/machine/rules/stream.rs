@@ -11,6 +11,7 @@ impl Machine {
     pub(in crate::machine) fn on_agent_event(&mut self, event: AgentEvent) {
         match event {
             AgentEvent::Usage(usage) => self.on_usage(usage),
+            AgentEvent::UnstatedUsage(usage) => self.agent.set_unstated_usage(self.priced(usage)),
             _ if self.output.is_exceeded() => {}
             AgentEvent::Session { id, model } => self.on_session(id, model),
             AgentEvent::SessionMissing => self.on_resume_failed("the session is missing"),

@@ -106,3 +106,16 @@ fn usage_past_the_output_cap_is_priced_and_journaled_in_one_event() {
     assert_eq!(sim.record().usage.cost_usd, Some(2.0));
     assert_eq!(sim.count(|action| matches!(action, Action::Record(Event::Usage(_)))), 1);
 }
+
+#[test]
+fn an_answer_under_way_counts_toward_the_caps_until_it_states_its_usage() {
+    for (limit, outcome) in [("tokens = 100", "over_budget/tokens"), ("cost_usd = 1", "over_budget/cost")] {
+        let mut sim =
+            Sim::working(&format!("limits.{limit}\nagent.prices = {{ input = 0, output = 10000 }}"));
+        sim.event(AgentEvent::UnstatedUsage(Usage::of_output(90)));
+        sim.event(AgentEvent::UnstatedUsage(Usage::default())).event(AgentEvent::Usage(Usage::of_output(60)));
+        sim.event(AgentEvent::UnstatedUsage(Usage::of_output(39)));
+        assert!(sim.ending().is_none());
+        assert_eq!(sim.event(AgentEvent::UnstatedUsage(Usage::of_output(40))).outcome(), outcome);
+    }
+}
