@@ -12,11 +12,14 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use shotclock_core::text::{one_line, printable};
 use shotclock_gateway::outbound::{self, Proxies};
-use ureq::http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode, Uri};
+use ureq::http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode, Uri};
 use ureq::tls::{Certificate, PemItem, RootCerts, TlsConfig};
 use ureq::{Agent, AsSendBody, BodyReader, ProxyProtocol};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// Where there is no metadata server, its address may not answer at all.
+const METADATA_CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
+const EXCHANGE_TIMEOUT: Duration = Duration::from_secs(20);
 /// How much of an error's body is read for its explanation.
 const MAX_ERROR_BYTES: u64 = 64 << 10;
 
@@ -154,6 +157,19 @@ impl Client {
         Ok(body)
     }
 
+    fn run_for_credentials(
+        &self,
+        request: Request<impl AsSendBody>,
+    ) -> Result<Response<Vec<u8>>, ureq::Error> {
+        let is_plain = request.uri().scheme_str() == Some("http");
+        let mut configured = self.agent.configure_request(request);
+        if is_plain {
+            configured = configured.proxy(None).timeout_connect(Some(METADATA_CONNECT_TIMEOUT));
+        }
+        let (head, mut body) = self.agent.run(configured.build())?.into_parts();
+        Ok(Response::from_parts(head, body.read_to_vec()?))
+    }
+
     /// A shotclock server explains itself in `detail`, and Kubernetes and collectors in `message`.
     fn explain_refusal(&self, status: StatusCode, body: impl Read) -> String {
         let body: serde_json::Value = serde_json::from_reader(body.take(MAX_ERROR_BYTES)).unwrap_or_default();
@@ -194,6 +210,27 @@ impl Client {
     pub fn unreachable(&self, cause: impl Display) -> Error {
         Error::Transport { url: self.base_url.clone(), cause: cause.to_string() }
     }
+}
+
+/// Sends one request to a service that issues credentials, and returns its whole answer, whatever the status.
+///
+/// Plain HTTP is for the services of this machine's own cloud, and never goes through a proxy.
+pub fn exchange(request: Request<Vec<u8>>) -> Result<Response<Vec<u8>>> {
+    // The path and the query may hold a secret.
+    let url = request.uri();
+    let server = format!(
+        "{}://{}",
+        url.scheme_str().unwrap_or_default(),
+        url.authority().map_or("", |it| it.as_str())
+    );
+    let client = Client::new(&server, EXCHANGE_TIMEOUT, None)
+        .map_err(|error| Error::Transport { url: server.clone(), cause: error.to_string() })?;
+    let answer = if request.method() == Method::GET {
+        client.run_for_credentials(request.map(drop))
+    } else {
+        client.run_for_credentials(request)
+    };
+    answer.map_err(|error| client.unreachable(error))
 }
 
 fn is_loopback(url: &Uri) -> bool {

@@ -5,9 +5,9 @@ use std::pin::Pin;
 use std::sync::Arc;
 
 use http_body_util::{BodyExt, LengthLimitError, Limited};
-use hyper::Request;
 use hyper::body::{Body, Bytes, Incoming};
 use hyper::header::HeaderMap;
+use hyper::{Request, StatusCode};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 /// The largest request that is signed. The providers' own limits are lower.
@@ -21,9 +21,16 @@ pub type Signing<'a> = Pin<Box<dyn Future<Output = Result<(), SignError>> + Send
 /// Adds credentials that the agent never sees. It runs on the gateway's thread, and must not block.
 pub trait Signer: fmt::Debug + Send + Sync {
     /// Signs `request`, which has the provider's whole URL, and neither a `Host` nor a credential.
+    ///
+    /// It may also address the request to another of the provider's hosts.
     fn sign<'a>(&'a self, request: &'a mut Request<Bytes>) -> Signing<'a>;
 
-    /// Hears that the request with these headers got a 401. Returns whether it is worth signing once more.
+    /// Whether an answer with this status may mean that the credentials have expired.
+    fn is_rejection(&self, status: StatusCode) -> bool {
+        status == StatusCode::UNAUTHORIZED
+    }
+
+    /// Hears that the request with these headers was rejected. Returns whether it is worth signing once more.
     fn renew(&self, rejected: &HeaderMap) -> bool;
 }
 
