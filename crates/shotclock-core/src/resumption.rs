@@ -138,6 +138,16 @@ pub fn check_budget(limits: &Limits, record: &Record, bytes_written: u64) -> Res
     Ok(())
 }
 
+/// What to say if the cap on cost cannot take in all that the run has used before.
+pub fn warning_of_unknown_cost(limits: &Limits, record: &Record) -> Option<String> {
+    let is_missing =
+        limits.cost_usd.is_some() && record.usage.counted_tokens() > 0 && !record.is_cost_known();
+    is_missing.then(|| {
+        "some of the run's earlier usage has no known cost, and so does not count toward limits.cost_usd"
+            .into()
+    })
+}
+
 /// The first key that differs, of those that cannot change once a run has begun.
 fn changed_fixed_key(before: &Job, after: &Job) -> Option<&'static str> {
     if before.agent.kind != after.agent.kind {

@@ -91,7 +91,7 @@ pub fn dollars(amount: f64) -> String {
     if amount > 0.0 && amount < 0.1 { format!("${amount:.4}") } else { format!("${amount:.2}") }
 }
 
-/// [`dollars`], or a dash for an unknown cost.
-pub fn cost(amount: Option<f64>) -> String {
-    amount.map_or("-".into(), dollars)
+/// [`dollars`], marked as the least that was spent if some of the cost is unknown.
+pub fn describe_cost(amount: f64, is_partial: bool) -> String {
+    if is_partial { format!("≥{}", dollars(amount)) } else { dollars(amount) }
 }

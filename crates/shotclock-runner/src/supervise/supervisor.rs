@@ -11,6 +11,7 @@ use shotclock_core::machine::{
     Action, Briefing, Handover, Input, JudgeScope, KILL_TIMEOUT, Machine, Verdict,
 };
 use shotclock_core::resources::Reading;
+use shotclock_core::resumption::warning_of_unknown_cost;
 use shotclock_core::text::{cut_middle, one_line};
 use shotclock_core::time::as_journaled;
 use shotclock_store::output;
@@ -115,6 +116,8 @@ impl<'a> Supervisor<'a> {
             epoch: Timestamp::now(),
         };
         let started = Instant::now();
+        let warning = warning_of_unknown_cost(&plan.job.limits, &recorder.so_far());
+        recorder.warn_of(warning);
         recorder.write_all();
         let handover =
             Handover { ledger: recorder.ledger().clone(), message, bytes_written: recorder.bytes() };

@@ -35,6 +35,8 @@ fn render(app: &App) -> String {
     registry.register("run_duration_seconds", "How long ended runs took", totals.durations.clone());
     registry.register("tokens", "Tokens of ended runs", totals.tokens.clone());
     registry.register("cost_usd", "The known cost of ended runs", totals.cost_usd.clone());
+    let help = "Ended runs whose cost is unknown, wholly or in part";
+    registry.register("runs_of_unknown_cost", help, totals.runs_of_unknown_cost.clone());
 
     let mut text = String::new();
     _ = prometheus_client::encoding::text::encode(&mut text, &registry);

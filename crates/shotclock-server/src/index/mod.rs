@@ -140,6 +140,7 @@ impl Index {
         let previous = rows.remove(id);
         let Some(folder) = self.home.get(id) else {
             lock(&self.watcher).unsubscribe(id);
+            self.totals.forget(id);
             return;
         };
         let record = match control::reconciled_record(&folder) {

@@ -1,5 +1,7 @@
 //! Counters over the runs that end. None is labelled by a run, or by anything else that a user can make up.
 
+use std::collections::HashMap;
+use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 
 use jiff::Timestamp;
@@ -7,7 +9,10 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::Histogram;
 use shotclock_core::outcome::{Outcome, Reason};
+use shotclock_core::usage::Usage;
 use shotclock_core::views::record::Record;
+
+use crate::blocking::lock;
 
 const DURATION_BUCKET_SECONDS: [f64; 11] =
     [1.0, 10.0, 30.0, 60.0, 120.0, 300.0, 600.0, 1200.0, 2700.0, 7200.0, 28800.0];
@@ -24,6 +29,9 @@ pub(crate) struct Totals {
     pub durations: Histogram,
     pub tokens: Labelled<Counter>,
     pub cost_usd: Counter<f64, AtomicU64>,
+    pub runs_of_unknown_cost: Counter,
+    /// What each run that can be resumed had used at its last ending, so that its next adds only the rest.
+    counted: Mutex<HashMap<String, Usage>>,
 }
 
 impl Totals {
@@ -39,6 +47,8 @@ impl Totals {
             durations: Histogram::new(DURATION_BUCKET_SECONDS),
             tokens: Labelled::default(),
             cost_usd: Counter::default(),
+            runs_of_unknown_cost: Counter::default(),
+            counted: Mutex::default(),
         }
     }
 
@@ -47,13 +57,23 @@ impl Totals {
         let (Some(outcome), Some(ended)) = (record.outcome, record.ended) else {
             return;
         };
+        let before = if outcome.is_fine() {
+            lock(&self.counted).remove(&record.run)
+        } else {
+            lock(&self.counted).insert(record.run.clone(), record.usage)
+        };
         if ended < self.since {
             return;
         }
         self.runs.get_or_create(&ending_labels(outcome, record.reason)).inc();
         self.durations.observe(record.duration(ended).as_secs_f64());
-        let usage = record.usage;
-        self.cost_usd.inc_by(usage.cost_usd.unwrap_or_default());
+        let usage = record.usage.since(before.unwrap_or_default());
+        if let Some(cost) = usage.cost_usd {
+            self.cost_usd.inc_by(cost);
+        }
+        if !record.is_cost_known() {
+            self.runs_of_unknown_cost.inc();
+        }
         for (kind, count) in [
             ("input", usage.input_tokens),
             ("output", usage.output_tokens),
@@ -62,6 +82,11 @@ impl Totals {
         ] {
             self.tokens.get_or_create(&vec![("kind", kind.into())]).inc_by(count);
         }
+    }
+
+    /// The run has been deleted.
+    pub(super) fn forget(&self, run: &str) {
+        lock(&self.counted).remove(run);
     }
 }
 

@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use shotclock_core::time::{ago, brief, percentile};
-use shotclock_core::usage::Usage;
 use shotclock_core::views::event_line::Tone;
-use shotclock_core::views::record::Record;
+use shotclock_core::views::record::{CostSum, Record};
 
 use super::drawing::percent;
 
@@ -42,7 +41,7 @@ pub(super) struct History {
     pub median: String,
     pub shortest: String,
     pub longest: String,
-    pub cost_usd: Option<f64>,
+    pub cost: Option<String>,
 }
 
 /// How many runs one category has in all.
@@ -97,7 +96,6 @@ impl History {
             let column = (axes.share_of_time(record.started) * COLUMNS as f64) as usize;
             columns[column.min(COLUMNS - 1)][category] += 1;
         }
-        let usage = ended.iter().map(|record| record.usage).fold(Usage::default(), Usage::plus);
         Some(Self {
             runs: ended.len(),
             since: ago(axes.first_start, now),
@@ -107,7 +105,7 @@ impl History {
             median: brief(percentile(&durations, 50)),
             shortest: brief(axes.shortest),
             longest: brief(axes.longest),
-            cost_usd: usage.cost_usd,
+            cost: CostSum::of(ended.iter().copied()).describe(),
         })
     }
 }

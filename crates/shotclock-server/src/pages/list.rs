@@ -13,7 +13,6 @@ use shotclock_client::api::Filter;
 use shotclock_client::http::escaped;
 use shotclock_core::outcome::Outcome;
 use shotclock_core::time::{ago, brief, clock};
-use shotclock_core::usage::cost;
 use shotclock_core::views::record;
 
 use super::drawing::tone;

@@ -17,7 +17,6 @@ use shotclock_core::change::needs_a_look;
 use shotclock_core::resumption;
 use shotclock_core::text::{cut_middle, inert, one_line, path_on_one_line};
 use shotclock_core::time::{brief, clock, from_seconds};
-use shotclock_core::usage::cost;
 use shotclock_core::views::record::{self, Record};
 use shotclock_store::{At, RunFolder};
 
@@ -157,7 +156,7 @@ impl RunPage {
             );
         }
         if record.usage.cost_usd.is_some() {
-            add("Cost", cost(record.usage.cost_usd));
+            add("Cost", record.describe_cost());
         }
         let tokens: Vec<_> = record.usage.describe_tokens().collect();
         if !tokens.is_empty() {

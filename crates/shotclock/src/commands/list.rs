@@ -5,7 +5,6 @@ use std::io::{self, Write};
 use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
 use shotclock_core::time::{ago, brief};
-use shotclock_core::usage::cost;
 use shotclock_core::views::record::State;
 
 use super::print_json;
@@ -37,7 +36,7 @@ pub fn ls(all: bool, json: bool) -> Result<()> {
             (PLAIN, record.name.clone().unwrap_or_else(|| "-".into())),
             (DIM, ago(record.started, now)),
             (PLAIN, brief(record.duration(now))),
-            (PLAIN, cost(record.usage.cost_usd)),
+            (PLAIN, record.describe_cost()),
             (PLAIN, record.iterations.to_string()),
             (PLAIN, record.describe_changes().unwrap_or_else(|| "-".into())),
         ]);

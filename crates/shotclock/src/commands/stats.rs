@@ -9,8 +9,8 @@ use serde::Serialize;
 use shotclock_core::outcome::Outcome;
 use shotclock_core::text::{count, one_line};
 use shotclock_core::time::{brief, percentile};
-use shotclock_core::usage::{Usage, cost};
-use shotclock_core::views::record::Record;
+use shotclock_core::usage::dollars;
+use shotclock_core::views::record::{CostSum, Record};
 
 use super::print_json;
 use crate::view::style::{self, BOLD, DIM, paint};
@@ -25,9 +25,14 @@ struct Stats {
     /// Counts of `outcome/reason`.
     reasons: BTreeMap<String, usize>,
     seconds: Spread,
-    /// Over the runs whose cost is known.
+    /// `None` unless the cost of every run is known.
     cost_usd: Option<f64>,
+    known_cost_usd: Option<f64>,
+    runs_of_unknown_cost: usize,
+    /// Over the runs whose cost is known.
     mean_cost_usd: Option<f64>,
+    #[serde(skip)]
+    cost: CostSum,
     retried: usize,
     /// Retried, and then succeeded.
     rescued: usize,
@@ -59,8 +64,6 @@ impl Stats {
     fn of(name: Option<String>, records: &[Record]) -> Self {
         let mut outcomes = BTreeMap::new();
         let mut reasons = BTreeMap::new();
-        let mut usage = Usage::default();
-        let mut priced = 0;
         let mut retried = 0;
         let mut rescued = 0;
         for record in records {
@@ -70,10 +73,6 @@ impl Stats {
             if record.reason.is_some() {
                 *reasons.entry(record.status()).or_default() += 1;
             }
-            usage = usage.plus(record.usage);
-            if record.usage.cost_usd.is_some() {
-                priced += 1;
-            }
             if record.iterations > 1 {
                 retried += 1;
                 if record.outcome == Some(Outcome::Succeeded) {
@@ -81,14 +80,18 @@ impl Stats {
                 }
             }
         }
+        let cost = CostSum::of(records);
         Self {
             name,
             runs: records.len(),
             outcomes,
             reasons,
             seconds: Spread::of(records),
-            cost_usd: usage.cost_usd,
-            mean_cost_usd: usage.cost_usd.map(|total| total / f64::from(priced)),
+            cost_usd: cost.total(),
+            known_cost_usd: cost.known(),
+            runs_of_unknown_cost: cost.unknown_runs(),
+            mean_cost_usd: cost.mean(),
+            cost,
             retried,
             rescued,
         }
@@ -123,10 +126,12 @@ impl Stats {
     }
 
     fn describe_cost(&self) -> Vec<String> {
-        if self.cost_usd.is_none() {
-            return vec!["unknown".into()];
+        let mut items = vec![self.cost.describe().unwrap_or_else(|| "unknown".into())];
+        if let Some(mean) = self.mean_cost_usd {
+            let which = if self.runs_of_unknown_cost > 0 { " where known" } else { "" };
+            items.push(format!("{} a run{which}", dollars(mean)));
         }
-        vec![format!("{} in all", cost(self.cost_usd)), format!("{} a run", cost(self.mean_cost_usd))]
+        items
     }
 
     fn describe_retries(&self) -> String {

@@ -7,7 +7,6 @@ use jiff::Timestamp;
 use shotclock_core::job::Location;
 use shotclock_core::text::{cut_middle, fenced, inert, one_line, path_on_one_line};
 use shotclock_core::time::{brief, from_seconds};
-use shotclock_core::usage::cost;
 use shotclock_core::views::record::{Record, Seconds};
 
 use crate::remedy;
@@ -167,6 +166,6 @@ fn table(record: &Record) -> String {
         one_line(&record.run, 64),
         times.map(brief).join(" | "),
         record.iterations,
-        cost(record.usage.cost_usd),
+        record.describe_cost(),
     )
 }

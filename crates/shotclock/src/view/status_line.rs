@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use shotclock_core::journal::Activity;
 use shotclock_core::time::clock;
-use shotclock_core::usage::dollars;
+use shotclock_core::usage::describe_cost;
 use shotclock_core::views::record::Record;
 
 use super::style::{PLAIN, WARN, paint};
@@ -23,6 +23,7 @@ pub struct Status {
     /// In seconds since the epoch.
     deadline: Option<i64>,
     cost_usd: Option<f64>,
+    cost_is_partial: bool,
     activity: Option<Activity>,
 }
 
@@ -39,6 +40,7 @@ impl Status {
             iteration: record.iterations,
             deadline: record.deadline,
             cost_usd: record.usage.cost_usd,
+            cost_is_partial: record.cost_is_partial,
             activity: record.activity,
         }
     }
@@ -59,7 +61,7 @@ impl Status {
             rest += &format!("{SEPARATOR}{word}{}/{max_iterations}", self.iteration);
         }
         if let Some(cost) = self.cost_usd {
-            rest += &format!("{SEPARATOR}{}", dollars(cost));
+            rest += &format!("{SEPARATOR}{}", describe_cost(cost, self.cost_is_partial));
         }
         if let Some(activity) = self.activity {
             rest += &format!("{SEPARATOR}{}", describe(activity, call));

@@ -10,7 +10,7 @@ use shotclock_core::journal::Stop;
 use shotclock_core::outcome::Outcome;
 use shotclock_core::text::{count, list_some, one_line, path_on_one_line};
 use shotclock_core::time::{brief, clock, from_seconds};
-use shotclock_core::usage::{Usage, dollars};
+use shotclock_core::usage::Usage;
 use shotclock_core::views::record::{Record, Seconds, State};
 use shotclock_store::RunFolder;
 
@@ -197,7 +197,7 @@ impl Summary<'_> {
             return;
         }
         let cost = match usage.cost_usd {
-            Some(cost) => dollars(cost),
+            Some(_) => self.record.describe_cost(),
             None => paint(DIM, "cost unknown"),
         };
         let mut items = vec![cost];

@@ -8,6 +8,7 @@ mod bad_input;
 mod clocks;
 mod commands;
 mod containment;
+mod cost;
 mod delivery;
 mod docs;
 mod doctor;

@@ -73,6 +73,8 @@ pub struct Record {
     pub delivery: Option<Delivery>,
     #[serde(deserialize_with = "StoredUsage::deserialize")]
     pub usage: Usage,
+    /// `usage.cost_usd` leaves out tokens whose cost nobody has reported.
+    pub cost_is_partial: bool,
     pub turns: Vec<TurnUsage>,
     pub seconds: Seconds,
     pub peak: Option<Peak>,

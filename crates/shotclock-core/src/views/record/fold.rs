@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 
+use super::cost::UnpricedTokens;
 use super::fields::{Record, Seconds, State, TurnUsage};
 use crate::approval::{Approval, Decision};
 use crate::journal::{Activity, Entry, Event, RunStart, Stop, ValidReport};
@@ -21,6 +22,7 @@ pub struct Fold {
     last_time: Timestamp,
     open_calls: u64,
     turn_usage: Usage,
+    unpriced: UnpricedTokens,
     words: FinalText,
     report: Option<ValidReport>,
 }
@@ -147,6 +149,20 @@ impl Fold {
             | Event::QuotaWait { .. }
             | Event::Unknown => {}
         }
+        self.note_unpriced_tokens(&entry.event);
+    }
+
+    fn note_unpriced_tokens(&mut self, event: &Event) {
+        match event {
+            Event::Usage(usage) => self.unpriced.on_usage(usage),
+            Event::TurnEnded { .. } => self.unpriced.on_turn_end(),
+            // What a process has used may be recorded after its exit, but not after any of these.
+            Event::AgentStarted { .. } | Event::RunParked { .. } | Event::RunEnded(_) => {
+                self.unpriced.on_agent_gone();
+            }
+            _ => return,
+        }
+        self.record.cost_is_partial = self.unpriced.are_found() && self.record.usage.cost_usd.is_some();
     }
 
     fn start(&mut self, start: &RunStart, time: Timestamp) {

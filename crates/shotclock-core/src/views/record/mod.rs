@@ -3,8 +3,10 @@
 //! Records are stored, so a field may be added but never dropped. The store's audit works out by itself what
 //! a record of format 1 states, so a change to the fold needs the audit to accept the new value beside the old.
 
+mod cost;
 mod fields;
 mod fold;
 
+pub use self::cost::CostSum;
 pub use self::fields::{Record, Seconds, State, TurnUsage};
 pub use self::fold::Fold;

@@ -140,6 +140,7 @@ impl Tracer {
         attributes.text("shotclock.stopped_by", record.stopped_by);
         if let Some(cost) = record.usage.cost_usd {
             attributes.add("shotclock.cost_usd", Value::DoubleValue(cost));
+            attributes.add("shotclock.cost_is_partial", Value::BoolValue(record.cost_is_partial));
         }
         format!("invoke_workflow {}", record.name.as_deref().unwrap_or("shotclock"))
     }
