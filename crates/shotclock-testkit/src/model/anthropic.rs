@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::message::{CACHE_READ_TOKENS, Message, OUTPUT_TOKENS, Part, Timed, fresh_id};
+use super::message::{Message, Part, Timed, fresh_id};
 
 const SIGNATURE: &str = "scripted";
 
@@ -24,7 +24,7 @@ pub(super) fn events(message: &Message) -> Vec<Timed> {
     events.push(Timed::now(json!({
         "type": "message_delta",
         "delta": {"stop_reason": stop_reason(message), "stop_sequence": null},
-        "usage": {"output_tokens": OUTPUT_TOKENS},
+        "usage": {"output_tokens": message.tokens.output()},
     })));
     events.push(Timed::now(json!({"type": "message_stop"})));
     events
@@ -35,7 +35,7 @@ pub(super) fn document(message: &Message) -> Value {
     let mut document = empty_message(message);
     document["content"] = message.parts.iter().map(whole_block).collect();
     document["stop_reason"] = stop_reason(message).into();
-    document["usage"]["output_tokens"] = OUTPUT_TOKENS.into();
+    document["usage"]["output_tokens"] = message.tokens.output().into();
     document
 }
 
@@ -49,9 +49,9 @@ fn empty_message(message: &Message) -> Value {
         "stop_reason": null,
         "stop_sequence": null,
         "usage": {
-            "input_tokens": message.input_tokens,
-            "cache_read_input_tokens": CACHE_READ_TOKENS,
-            "cache_creation_input_tokens": 0,
+            "input_tokens": message.tokens.input,
+            "cache_read_input_tokens": message.tokens.cache_read,
+            "cache_creation_input_tokens": message.tokens.cache_write,
             "output_tokens": 1,
         },
     })

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::message::{CACHE_READ_TOKENS, Message, OUTPUT_TOKENS, Part, Timed};
+use super::message::{Message, Part, Timed};
 
 pub(super) fn events(message: &Message) -> Vec<Timed> {
     let mut events = Vec::new();
@@ -15,9 +15,10 @@ pub(super) fn events(message: &Message) -> Vec<Timed> {
     last["candidates"][0]["finishReason"] =
         message.stop_reason(["STOP", "STOP", "MAX_TOKENS", "SAFETY"]).into();
     last["usageMetadata"] = json!({
-        "promptTokenCount": message.input_tokens + CACHE_READ_TOKENS,
-        "cachedContentTokenCount": CACHE_READ_TOKENS,
-        "candidatesTokenCount": OUTPUT_TOKENS,
+        "promptTokenCount": message.tokens.prompt(),
+        "cachedContentTokenCount": message.tokens.cache_read,
+        "candidatesTokenCount": message.tokens.text,
+        "thoughtsTokenCount": message.tokens.reasoning,
     });
     events.push(Timed::now(last));
     events

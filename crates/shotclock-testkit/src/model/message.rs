@@ -5,10 +5,8 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::step::{Content, Ending, Step};
+use super::step::{Content, Ending, Step, Tokens};
 
-pub(super) const CACHE_READ_TOKENS: u64 = 20;
-pub(super) const OUTPUT_TOKENS: u64 = 10;
 const THINKING_GAP: Duration = Duration::from_millis(100);
 /// How long Codex is asked to wait for a command, in the foreground and before it leaves it running.
 const FOREGROUND_YIELD_MS: u64 = 30_000;
@@ -31,7 +29,7 @@ impl<T> Timed<T> {
 pub(super) struct Message {
     /// As the request named it.
     pub model: Value,
-    pub input_tokens: u64,
+    pub tokens: Tokens,
     pub parts: Vec<Part>,
     ending: Ending,
 }
@@ -60,7 +58,7 @@ impl Message {
                 *gap = step.gap;
             }
         }
-        Self { model: request["model"].clone(), input_tokens: step.input_tokens, parts, ending: step.ending }
+        Self { model: request["model"].clone(), tokens: step.tokens, parts, ending: step.ending }
     }
 
     /// Picks an API's word for why the message ends.

@@ -28,7 +28,7 @@ use tokio::sync::oneshot;
 use self::reply::Api;
 pub use self::script::Request;
 use self::script::Script;
-pub use self::step::Step;
+pub use self::step::{Step, Tokens};
 
 /// A running server. Dropping it closes every connection, hung ones included.
 pub struct Model {

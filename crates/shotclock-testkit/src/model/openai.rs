@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::message::{CACHE_READ_TOKENS, Message, OUTPUT_TOKENS, Part, Timed, fresh_id};
+use super::message::{Message, Part, Timed, fresh_id};
 
 pub(super) fn responses_events(message: &Message) -> Vec<Timed> {
     let id = fresh_id("resp");
@@ -10,13 +10,13 @@ pub(super) fn responses_events(message: &Message) -> Vec<Timed> {
     for (index, part) in message.parts.iter().enumerate() {
         events.extend(item_events(index, part));
     }
-    let input_tokens = message.input_tokens + CACHE_READ_TOKENS;
+    let tokens = message.tokens;
     let usage = json!({
-        "input_tokens": input_tokens,
-        "input_tokens_details": {"cached_tokens": CACHE_READ_TOKENS},
-        "output_tokens": OUTPUT_TOKENS,
-        "output_tokens_details": {"reasoning_tokens": 0},
-        "total_tokens": input_tokens + OUTPUT_TOKENS,
+        "input_tokens": tokens.prompt(),
+        "input_tokens_details": {"cached_tokens": tokens.cache_read, "cache_write_tokens": tokens.cache_write},
+        "output_tokens": tokens.output(),
+        "output_tokens_details": {"reasoning_tokens": tokens.reasoning},
+        "total_tokens": tokens.prompt() + tokens.output(),
     });
     let reason = message.stop_reason([None, None, Some("max_output_tokens"), Some("content_filter")]);
     let status = if reason.is_some() { "incomplete" } else { "completed" };
@@ -91,10 +91,12 @@ pub(super) fn chat_events(message: &Message) -> Vec<Timed> {
     let finish_reason = message.stop_reason(["stop", "tool_calls", "length", "content_filter"]);
     let mut last = chat_chunk(json!({}));
     last["choices"][0]["finish_reason"] = finish_reason.into();
+    let tokens = message.tokens;
     last["usage"] = json!({
-        "prompt_tokens": message.input_tokens + CACHE_READ_TOKENS,
-        "prompt_tokens_details": {"cached_tokens": CACHE_READ_TOKENS},
-        "completion_tokens": OUTPUT_TOKENS,
+        "prompt_tokens": tokens.prompt(),
+        "prompt_tokens_details": {"cached_tokens": tokens.cache_read, "cache_write_tokens": tokens.cache_write},
+        "completion_tokens": tokens.output(),
+        "completion_tokens_details": {"reasoning_tokens": tokens.reasoning},
     });
     events.push(Timed::now(last));
     events

@@ -12,10 +12,30 @@ pub struct Step {
     pub(super) headers: Vec<(String, String)>,
     pub(super) delay: Duration,
     pub(super) gap: Duration,
-    pub(super) input_tokens: u64,
+    pub(super) tokens: Tokens,
     pub(super) ending: Ending,
     pub(super) times: usize,
     pub(super) when: Option<String>,
+}
+
+/// The usage of a message. No token is in two of these, though most APIs give some of them as parts of others.
+#[derive(Clone, Copy, Debug)]
+pub struct Tokens {
+    pub input: u64,
+    pub cache_read: u64,
+    pub cache_write: u64,
+    pub text: u64,
+    pub reasoning: u64,
+}
+
+impl Tokens {
+    pub(super) fn prompt(self) -> u64 {
+        self.input + self.cache_read + self.cache_write
+    }
+
+    pub(super) fn output(self) -> u64 {
+        self.text + self.reasoning
+    }
 }
 
 /// What the server does with a request.
@@ -71,7 +91,7 @@ impl Step {
             headers: Vec::new(),
             delay: Duration::ZERO,
             gap: Duration::ZERO,
-            input_tokens: 100,
+            tokens: Tokens { input: 100, cache_read: 20, cache_write: 0, text: 10, reasoning: 0 },
             ending: Ending::Whole,
             times: 1,
             when: None,
@@ -179,7 +199,12 @@ impl Step {
 
     /// Reports this many input tokens instead of 100, beside 20 read from the cache and 10 of output.
     pub fn input_tokens(self, input_tokens: u64) -> Self {
-        Self { input_tokens, ..self }
+        Self { tokens: Tokens { input: input_tokens, ..self.tokens }, ..self }
+    }
+
+    /// Reports this usage, in the terms of whichever API is asked.
+    pub fn tokens(self, tokens: Tokens) -> Self {
+        Self { tokens, ..self }
     }
 
     /// Answers this many requests instead of one.
