@@ -6,6 +6,7 @@ use serde_json::{Map, Value, json};
 use shotclock_core::job::{Job, Login, McpServer, ProjectConfig};
 
 use crate::adapter::Adapter;
+use crate::login::Subscription;
 use crate::vendor::{Provider, Vendor};
 
 /// What a launch plan is made from.
@@ -22,6 +23,8 @@ pub struct Setup<'a> {
     /// The shotclock binary.
     pub own_program: &'a Path,
     pub sign_in: Option<&'a SignIn>,
+    /// What the user's organisation has set for Claude Code.
+    pub managed_settings: Option<&'a Value>,
     /// The text of `agent.instructions`.
     pub instructions: Option<&'a str>,
     /// The id of the session to go on with.
@@ -35,7 +38,11 @@ pub struct Setup<'a> {
 pub struct SignIn {
     pub provider: &'static Provider,
     pub base_url: Option<String>,
+    /// The requests end up at the provider's own API, whatever `base_url` they are sent to.
+    pub is_providers_api: bool,
     pub credential: Credential,
+    /// The host's own login, if the credential is from there.
+    pub login_file: Option<PathBuf>,
 }
 
 /// What an agent signs in with.
@@ -43,7 +50,9 @@ pub struct SignIn {
 pub enum Credential {
     /// A secret, and the variable that the agent reads it from.
     Key { variable: &'static str, value: String },
-    /// The folder that holds the host's own login.
+    /// The host's own login, which the runner holds and renews. `placeholder` is empty until the agent is started.
+    Subscription { subscription: Subscription, placeholder: String },
+    /// The folder of a login of the host's that only the agent can read.
     Host(PathBuf),
     /// Whatever `[env]` provides.
     None,
@@ -52,8 +61,9 @@ pub enum Credential {
 impl SignIn {
     pub fn login(&self) -> Login {
         match self.credential {
+            Credential::Subscription { .. } | Credential::Host(_) => Login::Host,
+            Credential::Key { .. } if self.login_file.is_some() => Login::Host,
             Credential::Key { .. } => Login::Key,
-            Credential::Host(_) => Login::Host,
             Credential::None => Login::None,
         }
     }
@@ -66,6 +76,11 @@ impl<'a> Setup<'a> {
 
     pub(crate) fn base_url(&self) -> Option<&'a str> {
         self.sign_in?.base_url.as_deref()
+    }
+
+    /// The base URL with the path that a client which is not the provider's own wants after it.
+    pub(crate) fn versioned_url(&self) -> Option<String> {
+        Some(format!("{}{}", self.base_url()?, self.sign_in?.provider.version))
     }
 
     pub(crate) fn credential(&self) -> &'a Credential {
@@ -163,12 +178,17 @@ impl Launch {
         }
     }
 
-    /// A login's token rotates, so its file is shared and never copied.
-    pub(crate) fn link_login(&mut self, setup: &Setup<'_>, vendor: &Vendor, folder: &str) {
-        if let Credential::Host(host_folder) = setup.credential()
-            && let Some(login) = &vendor.login
-        {
-            self.link(Path::new(folder).join(login.file), host_folder.join(login.file));
+    /// Puts the agent's login file in `folder` of its home: a stand-in, or else a link to the host's.
+    pub(crate) fn add_login(&mut self, setup: &Setup<'_>, vendor: &Vendor, folder: &str) {
+        let Some(login) = &vendor.login else { return };
+        let path = Path::new(folder).join(login.file);
+        match setup.credential() {
+            Credential::Subscription { subscription, placeholder } => {
+                self.files.push((path, Content::Text(subscription.stand_in_file(placeholder).to_string())));
+            }
+            // The token may rotate, and a copy that did so would sign the user out.
+            Credential::Host(host_folder) => self.link(path, host_folder.join(login.file)),
+            _ => {}
         }
     }
 

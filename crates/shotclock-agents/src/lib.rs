@@ -13,6 +13,7 @@ mod job_model;
 mod json;
 mod launch;
 mod lines;
+pub mod login;
 mod pi;
 mod profile;
 mod rpc;
@@ -24,6 +25,7 @@ mod vendor;
 pub mod wiretap;
 
 pub use self::adapter::{Adapter, Emit, Output};
+pub use self::claude::managed;
 pub use self::launch::{Content, Credential, Launch, Setup, SignIn};
 pub use self::lines::MAX_LINE_BYTES;
 pub use self::profile::{Profile, profile};

@@ -2,6 +2,8 @@
 
 use shotclock_core::job::Agent;
 
+use crate::login::LoginFormat;
+
 /// Where in their home the agents keep their settings and sessions, beside any files at its top.
 pub const SESSION_FOLDERS: [&str; 7] = [
     ".claude",
@@ -33,6 +35,7 @@ pub struct HostLogin {
     /// The folder's usual place in the home.
     pub folder: &'static str,
     pub file: &'static str,
+    pub format: LoginFormat,
 }
 
 /// A model API.
@@ -46,7 +49,7 @@ pub struct Provider {
     pub base_url: Option<&'static str>,
     /// The path that other clients want after the base URL.
     pub(crate) version: &'static str,
-    /// Where a login's token is renewed, and its account looked up.
+    /// Where an agent that holds its own login renews the token, and looks the account up.
     pub login_hosts: &'static [&'static str],
 }
 
@@ -96,6 +99,11 @@ impl Provider {
     };
 
     pub const KNOWN: [&Self; 4] = [&ANTHROPIC, &OPENAI, &GOOGLE, &OPENROUTER];
+
+    /// [`Self::OTHER`] for a name that is not known.
+    pub fn named(name: &str) -> &'static Self {
+        Self::KNOWN.into_iter().find(|known| known.name == name).unwrap_or(&Self::OTHER)
+    }
 }
 
 impl Vendor {
@@ -110,7 +118,6 @@ impl Vendor {
             return self.provider;
         }
         let (name, _) = agent.model.as_ref()?.split_once('/')?;
-        let known = Provider::KNOWN.into_iter().find(|known| known.name == name);
-        Some(known.unwrap_or(&Provider::OTHER))
+        Some(Provider::named(name))
     }
 }

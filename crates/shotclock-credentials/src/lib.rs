@@ -3,6 +3,7 @@
 
 pub mod bedrock;
 mod cloud;
+pub mod login;
 pub mod vertex;
 
 pub use self::cloud::{CloudError, Connection, Settings};

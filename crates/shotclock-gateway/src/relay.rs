@@ -255,7 +255,10 @@ impl Relay<'_> {
                 StatusCode::FORBIDDEN
             }
             RelayError::Forbidden(_) | RelayError::Sign(SignError::NotForModel) => StatusCode::FORBIDDEN,
-            RelayError::Sign(SignError::Refused(_)) => StatusCode::UNAUTHORIZED,
+            RelayError::Sign(SignError::Refused(_)) => {
+                self.notify(Notice::NotSigned(reason.clone()));
+                StatusCode::UNAUTHORIZED
+            }
             RelayError::Hold(HoldError::TooLarge) => StatusCode::PAYLOAD_TOO_LARGE,
             RelayError::Hold(HoldError::BrokeOff) => StatusCode::BAD_GATEWAY,
             RelayError::Upstream(_) | RelayError::Sign(SignError::Unavailable(_)) => {

@@ -44,6 +44,8 @@ pub enum Notice {
     Refused { target: Target, lacking: Target },
     /// The model's API could not be reached, for this reason.
     ModelUnreachable(String),
+    /// There were no credentials for a request to the model, for this reason.
+    NotSigned(String),
     /// A connection had to wait or was closed, since only `limit` may be open. It is sent once.
     TooManyConnections { limit: usize },
 }

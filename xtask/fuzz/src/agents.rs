@@ -25,6 +25,7 @@ fn events(kind: Kind, data: &[u8], piece_size: usize) -> Vec<AgentEvent> {
         shell_hook: path,
         own_program: path,
         sign_in: None,
+        managed_settings: None,
         instructions: None,
         resume: None,
         cost_before: 0.0,

@@ -15,7 +15,11 @@ pub(crate) const VENDOR: Vendor = Vendor {
 };
 
 pub(crate) fn launch(setup: &Setup<'_>) -> Launch {
-    let meta = json!({ "claudeCode": { "options": { "settings": claude::overriding_settings(setup) } } });
+    let mut options = json!({ "settings": claude::overriding_settings(setup) });
+    if let Some(policy) = claude::managed::policy(setup) {
+        options["managedSettings"] = policy;
+    }
+    let meta = json!({ "claudeCode": { "options": options } });
     let preset = Preset { session_meta: Some(meta), inlines_mentions: true, model: None };
     let mut launch = Launch::for_vendor(&VENDOR, setup, &[], adapter(setup, preset));
     claude::configure(&mut launch, setup);

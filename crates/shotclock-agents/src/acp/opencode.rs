@@ -8,6 +8,7 @@ use shotclock_core::job::ProjectConfig;
 use super::protocol::{Preset, adapter};
 use crate::job_model::JobModel;
 use crate::launch::{Credential, Launch, Setup, SignIn};
+use crate::login::LoginFormat;
 use crate::vendor::{HostLogin, Provider, Vendor};
 
 pub(crate) const VENDOR: Vendor = Vendor {
@@ -15,7 +16,12 @@ pub(crate) const VENDOR: Vendor = Vendor {
     package: "opencode-ai",
     tested_version: "1.19.5",
     provider: None,
-    login: Some(HostLogin { variable: None, folder: ".local/share/opencode", file: "auth.json" }),
+    login: Some(HostLogin {
+        variable: None,
+        folder: ".local/share/opencode",
+        file: "auth.json",
+        format: LoginFormat::Opencode,
+    }),
 };
 
 /// Each keeps opencode from fetching or loading something by itself.
@@ -37,7 +43,7 @@ pub(crate) fn launch(setup: &Setup<'_>) -> Launch {
         launch.env(switch, 1);
     }
     move_base_folders(&mut launch, setup);
-    launch.link_login(setup, &VENDOR, ".local/share/opencode");
+    launch.add_login(setup, &VENDOR, ".local/share/opencode");
 
     // opencode tries to fetch its plugin package at every start, unless that seems to be installed.
     let lock = json!({ "packages": { "": { "dependencies": { "@opencode-ai/plugin": "*" } } } });

@@ -2,6 +2,7 @@
 
 mod failure;
 mod gate;
+pub mod managed;
 mod meter;
 mod protocol;
 mod stream;
@@ -13,6 +14,7 @@ use shotclock_core::job::{Mode, ProjectConfig};
 use self::protocol::Claude;
 use crate::launch::{Credential, Launch, Setup};
 use crate::lines::{Input, Lines};
+use crate::login::LoginFormat;
 use crate::vendor::{ANTHROPIC, HostLogin, Provider, Vendor};
 
 pub(crate) const VENDOR: Vendor = Vendor {
@@ -27,6 +29,7 @@ pub(crate) const VENDOR: Vendor = Vendor {
         variable: Some("CLAUDE_CONFIG_DIR"),
         folder: ".claude",
         file: ".credentials.json",
+        format: LoginFormat::Claude,
     }),
 };
 
@@ -52,6 +55,10 @@ const PROVIDER_SWITCHES: [&str; 7] = [
     "CLAUDE_CODE_USE_VERTEX",
 ];
 
+/// Each variable, and the field of a login that it stands for.
+const PLAN_VARIABLES: [(&str, &str); 2] =
+    [("CLAUDE_CODE_SUBSCRIPTION_TYPE", "subscriptionType"), ("CLAUDE_CODE_RATE_LIMIT_TIER", "rateLimitTier")];
+
 pub(crate) fn launch(setup: &Setup<'_>) -> Launch {
     let agent = &setup.job.agent;
     let mut input = Input::default();
@@ -59,6 +66,9 @@ pub(crate) fn launch(setup: &Setup<'_>) -> Launch {
     let mut launch = Launch::for_vendor(&VENDOR, setup, &[], Lines::new(claude, input));
     launch.args(FLAGS.iter().copied());
     apply_project_config(&mut launch, setup);
+    if let Some(policy) = managed::policy(setup) {
+        launch.option("--managed-settings", policy);
+    }
 
     let servers = setup.mcp_servers();
     if !servers.is_empty() {
@@ -134,6 +144,7 @@ pub(crate) fn configure(launch: &mut Launch, setup: &Setup<'_>) {
         // WebFetch would first ask Anthropic about each host, by a way that the sandbox lacks.
         settings["skipWebFetchPreflight"] = true.into();
     }
+    managed::copy_rules(setup, &mut settings);
     launch.write(setup, ".claude/settings.json", settings);
     if let Some(effort) = &setup.job.agent.effort {
         launch.env("CLAUDE_CODE_EFFORT_LEVEL", effort);
@@ -141,8 +152,23 @@ pub(crate) fn configure(launch: &mut Launch, setup: &Setup<'_>) {
     if let Some(url) = setup.base_url() {
         launch.env("ANTHROPIC_BASE_URL", url);
     }
-    if let Credential::Host(folder) = setup.credential() {
-        launch.env("CLAUDE_SECURESTORAGE_CONFIG_DIR", folder.display());
-    }
+    add_login(launch, setup);
     launch.link_skills(setup, ".claude/skills");
+}
+
+fn add_login(launch: &mut Launch, setup: &Setup<'_>) {
+    match setup.credential() {
+        // With a login file, Claude Code would look the account up past the gateway.
+        Credential::Subscription { subscription, placeholder } => {
+            launch.env("CLAUDE_CODE_OAUTH_TOKEN", subscription.stand_in_token(placeholder));
+            // The plan decides the default model.
+            for (variable, field) in PLAN_VARIABLES {
+                if let Some(value) = subscription.field(field) {
+                    launch.env(variable, value);
+                }
+            }
+        }
+        Credential::Host(folder) => launch.env("CLAUDE_SECURESTORAGE_CONFIG_DIR", folder.display()),
+        _ => {}
+    }
 }

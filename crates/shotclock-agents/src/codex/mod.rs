@@ -8,11 +8,12 @@ mod shell;
 mod wire;
 
 use serde_json::{Map, Value, json};
-use shotclock_core::job::ProjectConfig;
+use shotclock_core::job::{Mode, ProjectConfig};
 
 use self::protocol::Codex;
-use crate::launch::{Credential, Launch, Setup};
+use crate::launch::{Credential, Launch, Setup, SignIn};
 use crate::lines::{Input, Lines};
+use crate::login::LoginFormat;
 use crate::vendor::{HostLogin, OPENAI, Vendor};
 
 pub(crate) const VENDOR: Vendor = Vendor {
@@ -20,7 +21,12 @@ pub(crate) const VENDOR: Vendor = Vendor {
     package: "@openai/codex",
     tested_version: "0.177.4",
     provider: Some(&OPENAI),
-    login: Some(HostLogin { variable: Some("CODEX_HOME"), folder: ".codex", file: "auth.json" }),
+    login: Some(HostLogin {
+        variable: Some("CODEX_HOME"),
+        folder: ".codex",
+        file: "auth.json",
+        format: LoginFormat::Codex,
+    }),
 };
 
 const DISABLED_FEATURES: [&str; 5] = [
@@ -39,7 +45,7 @@ pub(crate) fn launch(setup: &Setup<'_>) -> Launch {
     let mut launch = Launch::for_vendor(&VENDOR, setup, &["app-server"], Lines::new(codex, input));
     launch.env("CODEX_HOME", setup.home.join(".codex").display());
     launch.write(setup, ".codex/config.toml", config(setup));
-    launch.link_login(setup, &VENDOR, ".codex");
+    launch.add_login(setup, &VENDOR, ".codex");
     launch.link_skills(setup, ".codex/skills");
     match setup.project_config() {
         ProjectConfig::None => {}
@@ -70,6 +76,10 @@ fn config(setup: &Setup<'_>) -> String {
         "projects": { setup.workspace.to_string_lossy(): { "trust_level": trust } },
         "mcp_servers": mcp_servers(setup),
     });
+    if setup.job.sandbox.mode == Mode::Full {
+        // OpenAI would fetch any page for the model, past `sandbox.allow_hosts`. Codex takes "cached" for "live" here.
+        config["web_search"] = "disabled".into();
+    }
     if setup.project_config() == ProjectConfig::None {
         config["project_doc_max_bytes"] = 0.into();
     }
@@ -83,9 +93,14 @@ fn config(setup: &Setup<'_>) -> String {
         config["developer_instructions"] = instructions.into();
     }
     // The built-in provider takes no key from the environment, and tries WebSockets first.
-    if let Some(url) = setup.base_url() {
+    if let Some(sign_in) = setup.sign_in
+        && let Some(url) = setup.versioned_url()
+    {
         config["model_provider"] = "shotclock".into();
-        config["model_providers"]["shotclock"] = provider_settings(url, setup.credential());
+        config["model_providers"]["shotclock"] = provider_settings(&url, sign_in);
+    }
+    if let (Credential::Subscription { .. }, Some(url)) = (setup.credential(), setup.base_url()) {
+        config["chatgpt_base_url"] = url.into();
     }
     toml::to_string(&config).expect("the settings hold no null, which is all that TOML lacks")
 }
@@ -100,11 +115,15 @@ fn mcp_servers(setup: &Setup<'_>) -> Map<String, Value> {
     servers
 }
 
-fn provider_settings(url: &str, credential: &Credential) -> Value {
-    let mut settings = json!({ "name": "shotclock", "base_url": url, "wire_api": "responses" });
-    match credential {
+fn provider_settings(url: &str, sign_in: &SignIn) -> Value {
+    // Codex has the server compact a history only for a provider of this name, and other servers cannot.
+    let name = if sign_in.is_providers_api { "OpenAI" } else { "shotclock" };
+    let mut settings = json!({ "name": name, "base_url": url, "wire_api": "responses" });
+    match &sign_in.credential {
         Credential::Key { variable, .. } => settings["env_key"] = (*variable).into(),
-        Credential::Host(_) => settings["requires_openai_auth"] = true.into(),
+        Credential::Subscription { .. } | Credential::Host(_) => {
+            settings["requires_openai_auth"] = true.into()
+        }
         Credential::None => {}
     }
     settings

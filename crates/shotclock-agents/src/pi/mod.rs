@@ -10,14 +10,20 @@ use self::protocol::Pi;
 use crate::job_model::JobModel;
 use crate::launch::{Credential, Launch, Setup, SignIn};
 use crate::lines::{Input, Lines};
-use crate::vendor::{ANTHROPIC, HostLogin, Provider, Vendor};
+use crate::login::LoginFormat;
+use crate::vendor::{ANTHROPIC, HostLogin, OPENAI, Provider, Vendor};
 
 pub(crate) const VENDOR: Vendor = Vendor {
     program: "pi",
     package: "@earendil-works/pi-coding-agent",
     tested_version: "1.11.0",
     provider: None,
-    login: Some(HostLogin { variable: Some("PI_CODING_AGENT_DIR"), folder: ".pi/agent", file: "auth.json" }),
+    login: Some(HostLogin {
+        variable: Some("PI_CODING_AGENT_DIR"),
+        folder: ".pi/agent",
+        file: "auth.json",
+        format: LoginFormat::Pi,
+    }),
 };
 
 pub(crate) fn launch(setup: &Setup<'_>) -> Launch {
@@ -32,7 +38,7 @@ pub(crate) fn launch(setup: &Setup<'_>) -> Launch {
         ProjectConfig::All => launch.args(["--approve"]),
     }
     launch.env("PI_CODING_AGENT_DIR", setup.home.join(".pi/agent").display());
-    launch.link_login(setup, &VENDOR, ".pi/agent");
+    launch.add_login(setup, &VENDOR, ".pi/agent");
     launch.hook_shells(setup);
     add_resources(&mut launch, setup);
     choose_model(&mut launch, setup);
@@ -74,6 +80,10 @@ fn choose_model(launch: &mut Launch, setup: &Setup<'_>) {
         let settings = provider_settings(base_url, sign_in, &model);
         launch.write(setup, ".pi/agent/models.json", json!({ "providers": { &model.provider: settings } }));
     }
+    if matches!(sign_in.credential, Credential::Subscription { .. }) {
+        // For ChatGPT pi tries a WebSocket first, which the gateway does not pass.
+        launch.write(setup, ".pi/agent/settings.json", json!({ "transport": "sse" }));
+    }
     if model.id.is_some() {
         // Without this, `openai/gpt-5` is also the id of a model of any gateway that the user is signed in to.
         launch.option("--provider", &model.provider);
@@ -92,8 +102,14 @@ fn provider_settings(base_url: &str, sign_in: &SignIn, model: &JobModel) -> Valu
         // pi offers no model that has no key, and a local server needs none.
         settings["apiKey"] = "none".into();
     }
-    if let Credential::Key { variable, .. } = &sign_in.credential {
-        settings["apiKey"] = format!("${variable}").into();
+    match &sign_in.credential {
+        Credential::Key { variable, .. } => settings["apiKey"] = format!("${variable}").into(),
+        // OpenAI refuses these fields from a subscription, and pi leaves them out only at OpenAI's own URL.
+        Credential::Subscription { .. } if *provider == OPENAI => {
+            settings["compat"] =
+                json!({ "supportsMaxOutputTokens": false, "supportsExplicitPromptCacheMode": false });
+        }
+        _ => {}
     }
     settings
 }

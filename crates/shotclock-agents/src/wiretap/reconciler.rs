@@ -1,7 +1,7 @@
 //! Merging what the gateway sees with what the agent reports.
 
 use shotclock_core::agent::{AgentEvent, Failure, Turn};
-use shotclock_core::job::{Ability, Agent, Login};
+use shotclock_core::job::{Ability, Agent};
 use shotclock_core::outcome::Reason;
 use shotclock_core::usage::Usage;
 
@@ -40,11 +40,11 @@ struct ErrorStreak {
 }
 
 impl Reconciler {
-    pub fn for_agent(agent: &Agent, login: Option<Login>) -> Self {
+    pub fn for_agent(agent: &Agent, renews_login: bool) -> Self {
         let reports_cost = agent.kind.can(Ability::Cost);
         Self {
             agent_reports_promptly: reports_cost,
-            renews_login: login == Some(Login::Host),
+            renews_login,
             meter: Meter::new(reports_cost && agent.prices.is_none()),
             ..Self::default()
         }

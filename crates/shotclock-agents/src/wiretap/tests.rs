@@ -54,7 +54,7 @@ struct Run {
 impl Run {
     fn of(kind: &str) -> Self {
         let agent = serde_json::from_value(json!({ "kind": kind })).unwrap();
-        Self { reconciler: Reconciler::for_agent(&agent, None), events: Vec::new() }
+        Self { reconciler: Reconciler::for_agent(&agent, false), events: Vec::new() }
     }
 
     fn answer(&mut self, status: u16, retry_after: Option<i64>, body: &str) {

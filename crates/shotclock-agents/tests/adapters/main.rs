@@ -24,6 +24,7 @@ fn adapter_for(kind: Kind, resume: Option<&str>) -> Box<dyn Adapter> {
         shell_hook: path,
         own_program: path,
         sign_in: None,
+        managed_settings: None,
         instructions: None,
         resume,
         cost_before: 0.0,

@@ -3,8 +3,9 @@
 use std::io;
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use serde_json::Value;
 use shotclock_sandbox::Program;
 use shotclock_sandbox::cgroup::Leaf;
 use shotclock_store::{At, Home, RunFolder};
@@ -28,6 +29,8 @@ pub(crate) struct Environment {
     /// The `shotclock` binary.
     pub own_program: PathBuf,
     pub meter: Meter,
+    /// What the user's organisation has set for Claude Code. It is filled in before the agent starts.
+    pub managed_settings: OnceLock<Value>,
     /// It is removed with this.
     _cgroup: Option<Arc<Leaf>>,
     /// Each keeper holds this too, so that no run starts in the workspace while an old tree is dying.
@@ -61,6 +64,7 @@ impl Environment {
             agent_files: AgentFiles::new(folder.private.clone(), &plan.job.report_file()),
             own_program: std::env::current_exe().at("find", Path::new("the shotclock binary"))?,
             meter: Meter::new(&plan.job.limits, home, &folder.private, cgroup.as_ref()),
+            managed_settings: OnceLock::new(),
             _cgroup: cgroup,
             home: home.clone(),
             folder: folder.clone(),

@@ -14,6 +14,7 @@ mod created;
 mod halted;
 mod hooks;
 mod listen;
+mod managed_settings;
 mod prepared;
 mod run;
 mod start;

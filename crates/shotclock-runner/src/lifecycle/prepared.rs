@@ -9,6 +9,7 @@ use tokio::sync::mpsc;
 
 use super::halted::Halted;
 use super::hooks::{HookCall, PendingApproval};
+use super::managed_settings;
 use crate::blocking::off_thread;
 use crate::cancel::Cancels;
 use crate::environment::{Environment, GatewayNotices, Sandbox};
@@ -33,6 +34,7 @@ impl<'a> Prepared<'a> {
     pub async fn run_agent(self, message: Option<String>) -> Halted<'a> {
         let Self { sandbox, mut notices, work, guards, commands, recorder, cancels } = self;
         let environment = sandbox.environment();
+        managed_settings::fetch(environment, recorder, cancels).await;
 
         let (notice_sender, mut approval_notices) = mpsc::unbounded_channel();
         let (done_sender, done) = mpsc::unbounded_channel();
@@ -49,6 +51,9 @@ impl<'a> Prepared<'a> {
         let both = async { tokio::join!(supervising, announcing).0 };
         let Supervised { mut halt, announced } = notices.record_during(recorder, both).await;
 
+        if let Some(login) = environment.plan.reach.login.clone() {
+            off_thread(move || login.settle()).await;
+        }
         // The tasks' logs go first, since a flood of them may be what has filled the disk.
         _ = remove_tree(&environment.folder.private.task_logs());
         recorder.finish_log();

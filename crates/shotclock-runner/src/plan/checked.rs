@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use shotclock_agents::SignIn;
 use shotclock_agents::script::Script;
+use shotclock_agents::{Credential, SignIn};
 use shotclock_core::job::{Draft, Job, JobError, Kind, Login, MAX_PROMPT_BYTES, Mode, Resolved};
 use shotclock_store::redact::Redactor;
 use shotclock_store::text_file;
@@ -48,10 +48,13 @@ impl Plan {
         variables::check(draft, &job)?;
 
         let sign_in = sign_in::resolve(draft, &job)?;
-        let uses_host_login = sign_in.as_ref().is_some_and(|sign_in| sign_in.login() == Login::Host);
-        if uses_host_login && job.sandbox.mode == Mode::Files && job.agent.kind != Kind::Codex {
+        if shared_login(sign_in.as_ref()).is_some()
+            && job.sandbox.mode == Mode::Files
+            && job.agent.kind != Kind::Codex
+        {
             warnings.push(
-                "in sandbox mode `files` the agent cannot renew the host's login when it expires; prefer a key".into(),
+                "in sandbox mode `files` the agent cannot renew this login when it expires; prefer a key"
+                    .into(),
             );
         }
         let reach = Reach::of(draft, &job, sign_in.as_ref())?;
@@ -74,8 +77,11 @@ impl Plan {
     /// A redactor for the secrets that there are now.
     pub fn redactor(&self) -> Arc<Redactor> {
         let mut tokens = self.tokens.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(file) = self.login_file() {
-            tokens.learn_from(&file);
+        // Only a login that the agent can read may show in its output.
+        let readable =
+            if self.job.sandbox.mode == Mode::None { self.login_file() } else { self.shared_login() };
+        if let Some(file) = readable {
+            tokens.learn_from(file);
         }
         tokens.redactor()
     }
@@ -96,10 +102,18 @@ impl Plan {
         self.sign_in.as_ref().map(SignIn::login)
     }
 
-    /// The file that holds the host's login, if the agent uses that.
-    pub(crate) fn login_file(&self) -> Option<PathBuf> {
-        sign_in::login_file(&self.job, self.sign_in.as_ref()?)
+    fn login_file(&self) -> Option<&Path> {
+        self.sign_in.as_ref()?.login_file.as_deref()
     }
+
+    /// The host's login file, if the agent reads and renews that itself.
+    pub(crate) fn shared_login(&self) -> Option<&Path> {
+        shared_login(self.sign_in.as_ref())
+    }
+}
+
+fn shared_login(sign_in: Option<&SignIn>) -> Option<&Path> {
+    sign_in.filter(|sign_in| matches!(sign_in.credential, Credential::Host(_)))?.login_file.as_deref()
 }
 
 /// Reads the file that `key` names.

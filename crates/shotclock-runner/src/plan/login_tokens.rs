@@ -1,14 +1,12 @@
-//! The tokens in the host's login file, which the agent renews as it runs.
+//! The tokens in the host's login file, which may be renewed during the run.
 
-use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::Value;
+use shotclock_credentials::login::read_file;
 use shotclock_store::redact::Redactor;
-use shotclock_store::{open_regular, text_file};
 
-const MAX_FILE_BYTES: usize = 1 << 20;
 /// The latest tokens are kept. The older ones have been spent.
 const MAX_TOKENS: usize = 12;
 /// A field whose name ends in one of these holds a token.
@@ -57,15 +55,10 @@ fn is_plausible(token: &str) -> bool {
 /// There are none in a file that cannot be read, as while the agent is replacing it.
 pub(super) fn tokens_in(file: &Path) -> Vec<String> {
     let mut tokens = Vec::new();
-    if let Ok(login) = read_json(file) {
+    if let Ok(login) = read_file(file) {
         collect_tokens(&login, &mut tokens);
     }
     tokens
-}
-
-fn read_json(file: &Path) -> io::Result<Value> {
-    let text = text_file::read_from(open_regular(&file.canonicalize()?)?, MAX_FILE_BYTES)?;
-    Ok(serde_json::from_str(&text)?)
 }
 
 fn collect_tokens(login: &Value, tokens: &mut Vec<String>) {

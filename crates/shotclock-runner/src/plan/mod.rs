@@ -4,6 +4,7 @@ mod checked;
 mod isolation;
 mod login_tokens;
 mod network;
+mod own_login;
 mod paths;
 mod report;
 mod secrets;

@@ -1,9 +1,11 @@
 //! Where a job's programs may connect.
 
 use std::fmt::Display;
+use std::sync::Arc;
 
-use shotclock_agents::{Credential, Provider, SignIn};
+use shotclock_agents::{Credential, Provider, SignIn, profile};
 use shotclock_core::job::{Draft, Job, JobError, McpServer};
+use shotclock_credentials::login::HostLogin;
 use shotclock_gateway::{HostRule, KeySwap, Model, Routes};
 use shotclock_sandbox::MAX_PORTS;
 
@@ -25,6 +27,8 @@ pub(crate) struct Reach {
     pub setup: Routes,
     /// What the agent holds in place of the model's key.
     pub placeholder: String,
+    /// The user's subscription, if the agent's route signs with that.
+    pub login: Option<HostLogin>,
 }
 
 impl Reach {
@@ -37,17 +41,18 @@ impl Reach {
         let placeholder = format!("placeholder-{}", uuid::Uuid::new_v4().simple());
         let mut agent = check.clone();
         add_mcp_servers(&mut agent, draft, job)?;
+        let login = sign_in.and_then(|sign_in| held_login(job, sign_in));
         if let Some(sign_in) = sign_in {
-            add_provider(&mut agent, draft, job, sign_in, &placeholder)?;
+            add_provider(&mut agent, draft, job, sign_in, &placeholder, login.as_ref())?;
         }
-        Ok(Self { agent, check, setup, placeholder })
+        Ok(Self { agent, check, setup, placeholder, login })
     }
 
     /// A warning for a job whose caps the gateway cannot keep.
     pub(super) fn warning_of_caps(&self, job: &Job) -> Option<String> {
         let has_a_cap = job.limits.cost_usd.is_some() || job.limits.tokens.is_some();
         (has_a_cap && !self.agent.model_hosts.is_empty()).then(|| {
-            "without a key the model can be reached past the gateway, so the caps on cost and tokens rest on what the \
+            "with this sign-in the model can be reached past the gateway, so the caps on cost and tokens rest on what the \
              agent reports"
                 .into()
         })
@@ -103,14 +108,37 @@ fn add_mcp_servers(routes: &mut Routes, draft: &Draft, job: &Job) -> Result<(), 
     Ok(())
 }
 
+fn held_login(job: &Job, sign_in: &SignIn) -> Option<HostLogin> {
+    let Credential::Subscription { subscription, .. } = &sign_in.credential else { return None };
+    let program = profile(job.agent.kind).vendor?.program;
+    Some(HostLogin::new(
+        sign_in.login_file.clone()?,
+        subscription.clone(),
+        program,
+        sign_in.provider,
+        url_of(sign_in),
+    ))
+}
+
+fn url_of(sign_in: &SignIn) -> &str {
+    sign_in.base_url.as_deref().or(sign_in.provider.base_url).unwrap_or_default()
+}
+
 fn add_provider(
     routes: &mut Routes,
     draft: &Draft,
     job: &Job,
     sign_in: &SignIn,
     placeholder: &str,
+    login: Option<&HostLogin>,
 ) -> Result<(), JobError> {
-    let SignIn { provider, base_url, credential } = sign_in;
+    let SignIn { provider, base_url, credential, .. } = sign_in;
+    let bad_url = |error| bad_base_url(draft, job, provider, error);
+    if let Some(login) = login {
+        routes.model =
+            Some(Model::signed(url_of(sign_in), placeholder, Arc::new(login.clone())).map_err(bad_url)?);
+        return Ok(());
+    }
     let swap = match credential {
         Credential::Key { variable, value } => {
             let is_bearer = *variable == BEARER_VARIABLE;
@@ -120,16 +148,14 @@ fn add_provider(
             routes.model_hosts.extend(provider.login_hosts.iter().filter_map(|host| host.parse().ok()));
             None
         }
-        Credential::None => None,
+        Credential::Subscription { .. } | Credential::None => None,
     };
     // With nothing to add to its requests, the agent keeps its own connection to the provider.
     if swap.is_none() && base_url.is_none() {
         routes.model_hosts.extend(provider.base_url.and_then(HostRule::for_url));
         return Ok(());
     }
-    let url = base_url.as_deref().or(provider.base_url).unwrap_or_default();
-    let model = Model::new(url, swap).map_err(|error| bad_base_url(draft, job, provider, error))?;
-    routes.model = Some(model);
+    routes.model = Some(Model::new(url_of(sign_in), swap).map_err(bad_url)?);
     Ok(())
 }
 

@@ -9,7 +9,6 @@ use shotclock_store::redact::{MASK, MIN_SECRET_BYTES, Redactor};
 use shotclock_workspace::{Repository, credentials};
 
 use super::login_tokens::tokens_in;
-use super::sign_in::login_file;
 use super::variables::{INHERITED, host_variable};
 
 /// A name that ends in one of these words holds a secret. `TOKEN_FILE` and `MAX_TOKENS` do not.
@@ -84,8 +83,8 @@ pub fn redactor(job: &Job, sign_in: Option<&SignIn>) -> Redactor {
         if let Credential::Key { value, .. } = &sign_in.credential {
             secrets.push(value.clone());
         }
-        if let Some(file) = login_file(job, sign_in) {
-            secrets.extend(tokens_in(&file));
+        if let Some(file) = &sign_in.login_file {
+            secrets.extend(tokens_in(file));
         }
     }
     Redactor::new(&secrets)

@@ -1,15 +1,12 @@
 //! Choosing how the agent signs in to its model.
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use serde::de::IgnoredAny;
 use shotclock_agents::{Credential, Provider, SignIn, Vendor, acp, profile};
 use shotclock_client::setting;
 use shotclock_core::job::{Agent, Draft, Job, JobError, Login};
-use shotclock_store::text_file;
 
-const MAX_LOGIN_BYTES: usize = 1 << 20;
+use super::own_login;
 
 /// `None` for a kind of agent whose model shotclock knows nothing about.
 pub(super) fn resolve(draft: &Draft, job: &Job) -> Result<Option<SignIn>, JobError> {
@@ -22,18 +19,22 @@ pub(super) fn resolve(draft: &Draft, job: &Job) -> Result<Option<SignIn>, JobErr
         return Err(draft.mistake("agent.model", "name the provider too, as in anthropic/claude-sonnet-4-5"));
     }
 
-    let named = vendor.provider_of(agent);
-    let mut provider = named.unwrap_or_else(usual_provider);
+    let provider = vendor.provider_of(agent).unwrap_or_else(usual_provider);
     let login = agent.login.unwrap_or(Login::Auto);
     let credential = choose_credential(draft, agent, login, provider, Some(vendor))?;
-    if named.is_none()
-        && let Some(file) = file_of(&credential, vendor)
-    {
-        provider = provider_in_login(draft, &file)?;
+    if let (Credential::Host(folder), Some(place)) = (&credential, &vendor.login) {
+        return own_login::resolve(draft, agent, vendor, place, folder).map(Some);
     }
+    Ok(Some(to_provider(agent, provider, credential)))
+}
+
+/// The sign-in to `provider`, at the server that the job or the host names for it.
+pub(super) fn to_provider(agent: &Agent, provider: &'static Provider, credential: Credential) -> SignIn {
     // A key that goes with the host's base URL must not be sent to the vendor instead.
     let base_url = agent.base_url.clone().or_else(|| provider.base_url_variable.and_then(setting));
-    Ok(Some(SignIn { provider, base_url, credential }))
+    let is_providers_api =
+        base_url.as_deref().is_none_or(|url| Some(url.trim().trim_end_matches('/')) == provider.base_url);
+    SignIn { provider, base_url, is_providers_api, credential, login_file: None }
 }
 
 /// The gateway takes a remote agent for the model, and adds its token as it would a key.
@@ -42,29 +43,19 @@ fn remote_sign_in(draft: &Draft, agent: &Agent, url: &str) -> Result<SignIn, Job
     let login = if agent.api_key_env.is_some() { Login::Key } else { Login::None };
     let credential = choose_credential(draft, agent, login, provider, None)?;
     let (server, _) = acp::split_url(url);
-    Ok(SignIn { provider, base_url: Some(server.into()), credential })
+    Ok(SignIn {
+        provider,
+        base_url: Some(server.into()),
+        is_providers_api: false,
+        credential,
+        login_file: None,
+    })
 }
 
 /// The first provider for which this user has a key.
 pub fn usual_provider() -> &'static Provider {
     let with_key = Provider::KNOWN.into_iter().find(|provider| host_key(provider).is_some());
     with_key.unwrap_or(Provider::KNOWN[0])
-}
-
-/// The first known provider in the login file of pi or opencode, which has one entry for each provider.
-fn provider_in_login(draft: &Draft, file: &Path) -> Result<&'static Provider, JobError> {
-    let mistake = |problem: String| {
-        draft.mistake("agent.model", format!("{problem}; name the model to use, as provider/model"))
-    };
-    let text = text_file::read(file, MAX_LOGIN_BYTES)
-        .map_err(|error| mistake(format!("cannot read {}: {error}", file.display())))?;
-    // The parser's own message could quote a token.
-    let entries: BTreeMap<String, IgnoredAny> = serde_json::from_str(&text)
-        .map_err(|_| mistake(format!("{} is not a JSON object", file.display())))?;
-    let known = Provider::KNOWN.into_iter().find(|provider| entries.contains_key(provider.name));
-    known.ok_or_else(|| {
-        mistake(format!("the login in {} holds no provider that shotclock knows", file.display()))
-    })
 }
 
 /// A variable that holds a key, and the key.
@@ -129,14 +120,4 @@ pub fn host_login(vendor: &Vendor) -> Option<PathBuf> {
     let file = folder.join(login.file).metadata().ok()?;
     // Some agents write `{}` and a newline when they first start.
     (file.is_file() && file.len() > 3).then_some(folder)
-}
-
-/// The file that holds the host's login, if the agent signs in with that.
-pub(super) fn login_file(job: &Job, sign_in: &SignIn) -> Option<PathBuf> {
-    file_of(&sign_in.credential, profile(job.agent.kind).vendor?)
-}
-
-fn file_of(credential: &Credential, vendor: &Vendor) -> Option<PathBuf> {
-    let Credential::Host(folder) = credential else { return None };
-    Some(folder.join(vendor.login.as_ref()?.file))
 }

@@ -71,7 +71,7 @@ impl<'a> Agent<'a> {
         let mut reconciler = None;
         if profile.vendor.is_some() {
             listener = Some(wiretap.clone());
-            reconciler = Some(Reconciler::for_agent(&plan.job.agent, plan.login()));
+            reconciler = Some(Reconciler::for_agent(&plan.job.agent, plan.shared_login().is_some()));
         }
         let gateway = sandbox.open_gateway_for_agent(listener).map_err(|error| {
             let message =
@@ -87,6 +87,7 @@ impl<'a> Agent<'a> {
             shell_hook: &environment.agent_files.shell_hook(),
             own_program: &environment.own_program,
             sign_in: sign_in_for_agent(plan, gateway.as_ref()).as_ref(),
+            managed_settings: environment.managed_settings.get(),
             instructions: plan.instructions.as_deref(),
             resume: resume.as_ref().map(|resume| resume.session),
             cost_before: resume.as_ref().map_or(0.0, |resume| resume.cost),

@@ -60,14 +60,16 @@ pub fn doctor(path: &Path, settings: &[(String, String)]) -> Result<ExitCode> {
 fn login(plan: &Plan) -> Option<Check> {
     let agent = &plan.job.agent;
     let sign_in = plan.sign_in.as_ref().filter(|_| agent.url.is_none())?;
+    if let Some(folder) = sign_in.login_file.as_deref().and_then(Path::parent) {
+        return Some(Check::new("login", Finding::Fine(format!("your own, from {}", folder.display()))));
+    }
     let finding = match &sign_in.credential {
-        Credential::Key { .. } => Finding::Fine("a key, which was not tried".into()),
-        Credential::Host(folder) => Finding::Fine(format!("your own, from {}", folder.display())),
         Credential::None if agent.login == Some(Login::None) => Finding::Fine("none, as the job says".into()),
         Credential::None => Finding::Broken(format!(
             "none; export {}, or set agent.login = \"none\" if the agent needs no key",
             sign_in.provider.key_variables[0]
         )),
+        _ => Finding::Fine("a key, which was not tried".into()),
     };
     Some(Check::new("login", finding))
 }

@@ -15,7 +15,7 @@ use crate::{SIGNALS, command, stand_in};
 const KEY: &str = "made-up-model-key";
 
 /// `ask TARGET [HEADER]` sends a request to the gateway, and prints the answer.
-const ASK: &str = r#"gate=${ANTHROPIC_BASE_URL:-$HTTP_PROXY}
+pub const ASK: &str = r#"gate=${ANTHROPIC_BASE_URL:-$HTTP_PROXY}
 ask() { bash -c 'exec 3<>/dev/tcp/127.0.0.1/$0; printf "GET $1 HTTP/1.1\r\nhost: elsewhere\r\nconnection: close\r\n${2:-a: b}\r\n\r\n" >&3; cat <&3' "${gate##*:}" "$@"; }"#;
 
 pub fn with_model(settings: &str, url: &str, text: &str) -> Scratch {

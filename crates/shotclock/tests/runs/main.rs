@@ -83,6 +83,8 @@ fn command(settings: &str, text: &str) -> Scratch {
 fn stand_in(settings: &str, text: &str) -> Scratch {
     let program = format!("{}\n{text}\n", include_str!("stand_in.sh"));
     scratch()
+        // With a key, the runner asks Anthropic for the organisation's settings. Nothing listens here.
+        .env("HTTPS_PROXY", "http://127.0.0.1:1")
         .file("work/claude.sh", program)
         .job(&format!("agent.kind = 'claude'\nagent.command = ['sh', 'claude.sh']\n{settings}"))
 }

@@ -106,12 +106,12 @@ pub(super) fn add_for_agent(layout: &mut Layout, environment: &Environment) {
     layout.grant(&environment.folder.private.agent_home(), Access::Write);
     layout.grant(&environment.folder.private.output(), Access::Write);
     layout.grant(&environment.folder.private.task_logs(), Access::Write);
-    let Some(file) = environment.plan.login_file() else { return };
+    let Some(file) = environment.plan.shared_login() else { return };
     // The agent takes locks in the login's folder, and beside that, before it renews the token.
     for around in file.ancestors().skip(1).take(2) {
         if around.parent().is_some() && !layout.is_readable(around) {
             layout.grant(around, Access::Scratch);
         }
     }
-    layout.grant(&file, Access::Write);
+    layout.grant(file, Access::Write);
 }

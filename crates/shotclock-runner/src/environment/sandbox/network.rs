@@ -18,7 +18,7 @@ use crate::recorder::Recorder;
 const LOOPBACK: &str = "localhost,127.0.0.1,::1";
 const PROXY_VARIABLES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"];
 const MAX_WAITING_NOTICES: usize = 32;
-const MAX_UNREACHABLE_WARNINGS: usize = 10;
+const MAX_MODEL_WARNINGS: usize = 10;
 
 pub(super) struct Network {
     /// Whether programs have a network of their own, with the gateway as their only way out.
@@ -102,7 +102,9 @@ pub(crate) fn sign_in_for_agent(plan: &Plan, gateway: Option<&GatewayPort>) -> O
     {
         sign_in.base_url = Some(url_of(gateway));
     }
-    if let Credential::Key { value, .. } = &mut sign_in.credential {
+    if let Credential::Key { value, .. } | Credential::Subscription { placeholder: value, .. } =
+        &mut sign_in.credential
+    {
         value.clone_from(&plan.reach.placeholder);
     }
     Some(sign_in)
@@ -111,7 +113,7 @@ pub(crate) fn sign_in_for_agent(plan: &Plan, gateway: Option<&GatewayPort>) -> O
 /// What the gateway has to say, on its way to the journal.
 pub(crate) struct GatewayNotices {
     receiver: mpsc::Receiver<Notice>,
-    /// The reasons for which the model has been reported unreachable.
+    /// The warnings about the model that have been recorded.
     warned_of: Vec<String>,
 }
 
@@ -142,12 +144,15 @@ impl GatewayNotices {
             Notice::TooManyConnections { limit } => recorder.warn(format!(
                 "the sandbox opened more connections than the gateway holds ({limit}, besides the model's), so some had to wait or were closed"
             )),
-            Notice::ModelUnreachable(why) => {
-                if !self.warned_of.contains(&why) && self.warned_of.len() < MAX_UNREACHABLE_WARNINGS {
-                    recorder.warn(format!("the model's API could not be reached: {why}"));
-                    self.warned_of.push(why);
-                }
-            }
+            Notice::ModelUnreachable(why) => self.warn_once(format!("the model's API could not be reached: {why}"), recorder),
+            Notice::NotSigned(why) => self.warn_once(why, recorder),
+        }
+    }
+
+    fn warn_once(&mut self, warning: String, recorder: &Recorder) {
+        if !self.warned_of.contains(&warning) && self.warned_of.len() < MAX_MODEL_WARNINGS {
+            recorder.warn(&warning);
+            self.warned_of.push(warning);
         }
     }
 }
