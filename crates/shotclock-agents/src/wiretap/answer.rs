@@ -6,6 +6,7 @@ use serde::de::IgnoredAny;
 use shotclock_core::usage::Usage;
 
 use super::event::ApiEvent;
+use super::event_stream::Frames;
 use super::failure::ApiError;
 use super::length::estimated_tokens;
 use super::wire::{Event, Stop};
@@ -30,6 +31,7 @@ pub struct AnswerReader {
     arrived: Timestamp,
     /// The start of a line whose end has not arrived, or of an answer that is one document.
     pending: Vec<u8>,
+    framing: Framing,
     /// Each mention of usage in a body is a running total.
     total: Usage,
     /// A total that a later event may correct downwards, and so is counted only if none does.
@@ -40,6 +42,14 @@ pub struct AnswerReader {
     unstated_emitted: u64,
     has_failed: bool,
     has_completed: bool,
+}
+
+/// How a body is divided into events, which its first byte shows.
+#[derive(Debug)]
+enum Framing {
+    Unknown,
+    Lines,
+    Frames(Frames),
 }
 
 impl AnswerReader {
@@ -53,6 +63,7 @@ impl AnswerReader {
             retry_at,
             arrived,
             pending: Vec::new(),
+            framing: Framing::Unknown,
             total: Usage::default(),
             provisional: Usage::default(),
             unstated: 0,
@@ -67,6 +78,25 @@ impl AnswerReader {
             self.read_error(bytes, emit);
             return;
         }
+        if matches!(self.framing, Framing::Unknown) && !bytes.is_empty() {
+            self.framing = if Frames::can_begin_with(bytes) {
+                Framing::Frames(Frames::default())
+            } else {
+                Framing::Lines
+            };
+        }
+        let Framing::Frames(frames) = &mut self.framing else {
+            self.read_lines(bytes, emit);
+            return;
+        };
+        for event in frames.read(bytes) {
+            self.pending.extend_from_slice(b"data:");
+            self.pending.extend(event);
+            self.end_line(emit);
+        }
+    }
+
+    fn read_lines(&mut self, bytes: &[u8], emit: Emit<'_>) {
         for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
             if self.pending.len() < MAX_LINE_BYTES {
                 self.pending.extend_from_slice(piece);

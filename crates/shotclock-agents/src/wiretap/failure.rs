@@ -11,13 +11,18 @@ use crate::translate::{Retried, failure, reason_of, rejects_the_request};
 const LONGEST_RATE_LIMIT: SignedDuration = SignedDuration::from_secs(60);
 
 /// What an error means if its body holds one of these, whatever its status below 500. The first match counts.
-const MARKERS: [(&str, Cause); 23] = [
+const MARKERS: &[(&str, Cause)] = &[
     ("billing_error", Cause::Billing),
     ("credit balance is too low", Cause::Billing),
     ("specified API usage limits", Cause::Billing),
     ("insufficient_quota", Cause::Billing),
     ("usage_limit_reached", Cause::Billing),
     ("usage_not_included", Cause::Billing),
+    ("BILLING_DISABLED", Cause::Billing),
+    ("INVALID_PAYMENT_INSTRUMENT", Cause::Billing),
+    // Bedrock gives the type of an error in a header, so outside a stream only its words tell.
+    ("tokens per day", Cause::UsageLimit),
+    ("exceeds the service quota", Cause::UsageLimit),
     // The id of one of Google's daily quotas.
     ("PerDay", Cause::UsageLimit),
     ("API_KEY_INVALID", Cause::SignIn),
@@ -25,6 +30,8 @@ const MARKERS: [(&str, Cause); 23] = [
     ("authentication_error", Cause::SignIn),
     ("organization has been disabled", Cause::SignIn),
     ("prompt is too long", Cause::ContextOverflow),
+    ("Prompt is too long", Cause::ContextOverflow),
+    ("Input is too long", Cause::ContextOverflow),
     ("context_length_exceeded", Cause::ContextOverflow),
     ("maximum context length", Cause::ContextOverflow),
     ("exceed_context_size_error", Cause::ContextOverflow),
@@ -35,7 +42,12 @@ const MARKERS: [(&str, Cause); 23] = [
     ("model_not_found", Cause::Setting),
     ("unsupported_parameter", Cause::Setting),
     ("unsupported_value", Cause::Setting),
+    ("model identifier is invalid", Cause::Setting),
+    ("with on-demand throughput", Cause::Setting),
+    ("not servable in region", Cause::Setting),
     ("invalid_request_error", Cause::Unknown),
+    ("validationException", Cause::Unknown),
+    ("INVALID_ARGUMENT", Cause::Unknown),
 ];
 
 /// Why an answer has failed.
@@ -94,7 +106,8 @@ impl ApiError {
             Some(Cause::Unknown) | None => cause_of_status(status, is_long_wait),
             Some(cause) => cause,
         };
-        Self { cause, status, resets, message: error["message"].as_str().map(String::from) }
+        let message = error["message"].as_str().or(error["Message"].as_str());
+        Self { cause, status, resets, message: message.map(String::from) }
     }
 
     pub(super) fn cut_off() -> Self {
@@ -146,7 +159,8 @@ fn cause_of_status(status: u16, is_long_wait: bool) -> Cause {
         Reason::Quota => Cause::Billing,
         Reason::Provider if status == 429 && is_long_wait => Cause::UsageLimit,
         Reason::Provider => Cause::Provider,
-        _ if status < 400 => Cause::Provider,
+        // Bedrock answers 424 for a fault of the model.
+        _ if status < 400 || status == 424 => Cause::Provider,
         _ if rejects_the_request(status) => Cause::Rejected,
         _ => Cause::Unknown,
     }

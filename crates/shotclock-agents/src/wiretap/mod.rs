@@ -2,7 +2,7 @@
 //!
 //! Some agents give tokens late or in part, retry a failed request silently, or name a failure in a way of their
 //! own, and none knows what its tools ask of the model. The answers themselves have all that, in the formats of
-//! Anthropic, OpenAI and Google.
+//! Anthropic, OpenAI and Google, or in Bedrock's frames around Anthropic's.
 //!
 //! An [`AnswerReader`] turns one answer into [`ApiEvent`]s, with `wire` for the formats and `failure` for what an
 //! error means. Until an answer states its usage, `length` estimates it. The [`Reconciler`] joins all that to the agent's
@@ -10,6 +10,7 @@
 
 mod answer;
 mod event;
+mod event_stream;
 mod failure;
 mod length;
 mod meter;

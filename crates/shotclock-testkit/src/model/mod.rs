@@ -1,8 +1,10 @@
-//! A scripted model on loopback, for driving real agents. It speaks the APIs of Anthropic, OpenAI and Google.
+//! A scripted model on loopback, for driving real agents. It speaks the APIs of Anthropic, OpenAI and Google,
+//! and Anthropic's also as Bedrock and Vertex serve it.
 //!
 //! Each request for a message takes the next [`Step`]. With none left, the answer is the text "done".
 
 mod anthropic;
+mod bedrock;
 mod google;
 mod message;
 mod openai;
@@ -20,7 +22,7 @@ use std::thread::{self, JoinHandle};
 use axum::Router;
 use axum::body::Bytes;
 use axum::extract::{DefaultBodyLimit, State};
-use axum::http::{HeaderMap, StatusCode, Uri};
+use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::serve::ListenerExt;
 use tokio::sync::oneshot;
@@ -46,9 +48,17 @@ struct ServerThread {
 
 impl Model {
     pub fn start(steps: impl IntoIterator<Item = Step>) -> Self {
+        Self::guarded(steps, |_| None)
+    }
+
+    /// A model behind `guard`, which sees each request first. One that it answers is not recorded, and takes no step.
+    pub fn guarded(
+        steps: impl IntoIterator<Item = Step>,
+        guard: impl Fn(&Request) -> Option<Step> + Send + Sync + 'static,
+    ) -> Self {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("a free port on loopback");
         let address = listener.local_addr().expect("a bound socket has an address");
-        let script = Arc::new(Script::new(steps));
+        let script = Arc::new(Script::new(steps, Box::new(guard)));
         let (stop, stopped) = oneshot::channel();
         let served = script.clone();
         let thread = thread::spawn(move || serve(listener, served, stopped).expect("the model's server"));
@@ -91,8 +101,22 @@ fn serve(listener: TcpListener, script: Arc<Script>, stopped: oneshot::Receiver<
     })
 }
 
-async fn answer(State(script): State<Arc<Script>>, uri: Uri, headers: HeaderMap, body: Bytes) -> Response {
-    let request = Request::new(&uri, &headers, &body);
+async fn answer(
+    State(script): State<Arc<Script>>,
+    method: Method,
+    uri: Uri,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Response {
+    let mut request = Request::new(&method, &uri, &headers, body);
+    if let Some(step) = (script.guard)(&request) {
+        return reply::respond(step, Api::Messages, &request.body).await;
+    }
+    if let Some(model) = reply::model_in(uri.path())
+        && let Some(fields) = request.body.as_object_mut()
+    {
+        fields.insert("model".into(), model.into());
+    }
     // A ping, or a request for the session's title, can come at any moment and must not take a step.
     match Api::at(uri.path()) {
         Some(api) if !request.is_auxiliary() => {

@@ -1,11 +1,13 @@
-//! Puts a step on the wire, as server-sent events or as one JSON document.
+//! Puts a step on the wire, as server-sent events, as Bedrock's frames or as one JSON document.
 
 use std::convert::Infallible;
 use std::future::pending;
 use std::time::Duration;
 
 use axum::Json;
+use axum::body::Body;
 use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
 use axum::response::sse::{Event, Sse};
 use axum::response::{AppendHeaders, IntoResponse, Response};
 use futures_util::{StreamExt, stream};
@@ -13,7 +15,7 @@ use serde_json::{Value, json};
 
 use super::message::{Message, Timed};
 use super::step::{Answer, Step};
-use super::{anthropic, google, openai};
+use super::{anthropic, bedrock, google, openai};
 
 /// The API that a request is for.
 #[derive(Clone, Copy)]
@@ -22,12 +24,17 @@ pub(super) enum Api {
     Responses,
     Chat,
     Gemini,
+    BedrockStream,
 }
 
 impl Api {
     pub fn at(path: &str) -> Option<Self> {
-        if path.ends_with("/v1/messages") {
+        let is_vertex =
+            model_in(path).is_some_and(|model| model != "count-tokens") && path.ends_with("awPredict");
+        if path.ends_with("/v1/messages") || path.ends_with("/invoke") || is_vertex {
             Some(Self::Messages)
+        } else if path.ends_with("/invoke-with-response-stream") {
+            Some(Self::BedrockStream)
         } else if path.ends_with("/responses") {
             Some(Self::Responses)
         } else if path.ends_with("/chat/completions") {
@@ -37,6 +44,14 @@ impl Api {
         } else {
             None
         }
+    }
+}
+
+/// Bedrock and Vertex take the name of Claude's model from the path.
+pub(super) fn model_in(path: &str) -> Option<&str> {
+    match path.strip_prefix("/model/") {
+        Some(rest) => rest.split('/').next(),
+        None => path.split_once("/publishers/anthropic/models/")?.1.split(':').next(),
     }
 }
 
@@ -52,12 +67,17 @@ pub(super) async fn respond(step: Step, api: Api, request: &Value) -> Response {
         Answer::Document { status, body } => {
             (StatusCode::from_u16(*status).expect("a valid HTTP status"), Json(body)).into_response()
         }
-        Answer::Events(events) => streamed(events.iter().cloned().map(Timed::now).collect()),
+        Answer::Raw(body) => body.clone().into_response(),
+        Answer::Events(events) => {
+            let events = events.iter().cloned().map(Timed::now).collect();
+            if matches!(api, Api::BedrockStream) { framed(events) } else { streamed(events) }
+        }
         Answer::Message(content) => {
             let message = Message::new(content, &step, request);
             match api {
                 Api::Messages if request["stream"] != true => unstreamed(&message).await,
                 Api::Messages => streamed(anthropic::events(&message)),
+                Api::BedrockStream => framed(anthropic::events(&message)),
                 Api::Responses => streamed(openai::responses_events(&message)),
                 Api::Chat => streamed(openai::chat_events(&message)),
                 Api::Gemini => streamed(google::events(&message)),
@@ -77,6 +97,15 @@ async fn unstreamed(message: &Message) -> Response {
 
 fn streamed(events: Vec<Timed>) -> Response {
     Sse::new(stream::iter(events).then(send)).into_response()
+}
+
+fn framed(events: Vec<Timed>) -> Response {
+    let frames = stream::iter(events).then(|timed| async move {
+        tokio::task::yield_now().await;
+        pause(timed.wait).await;
+        Ok::<_, Infallible>(bedrock::frame(&timed.value))
+    });
+    ([(CONTENT_TYPE, bedrock::MEDIA_TYPE)], Body::from_stream(frames)).into_response()
 }
 
 async fn send(timed: Timed) -> Result<Event, Infallible> {

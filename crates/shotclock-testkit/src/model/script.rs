@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard};
 use std::time::Instant;
 
-use axum::http::{HeaderMap, Uri};
+use axum::body::Bytes;
+use axum::http::{HeaderMap, Method, Uri};
 use serde_json::Value;
 
 use super::step::Step;
@@ -13,25 +14,30 @@ use super::step::Step;
 #[derive(Clone, Debug)]
 pub struct Request {
     pub at: Instant,
+    pub method: String,
     /// With the query, as in `/v1/messages?beta=true`.
     pub path: String,
     /// Names are in lower case.
     pub headers: BTreeMap<String, String>,
     /// Null unless the body is JSON.
     pub body: Value,
+    /// The body as it came.
+    pub bytes: Bytes,
 }
 
 impl Request {
-    pub(super) fn new(uri: &Uri, header_map: &HeaderMap, body: &[u8]) -> Self {
+    pub(super) fn new(method: &Method, uri: &Uri, header_map: &HeaderMap, bytes: Bytes) -> Self {
         let mut headers = BTreeMap::new();
         for (name, value) in header_map {
             headers.insert(name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned());
         }
         Self {
             at: Instant::now(),
+            method: method.to_string(),
             path: uri.path_and_query().map(ToString::to_string).unwrap_or_default(),
             headers,
-            body: serde_json::from_slice(body).unwrap_or_default(),
+            body: serde_json::from_slice(&bytes).unwrap_or_default(),
+            bytes,
         }
     }
 
@@ -62,8 +68,14 @@ fn contains(value: &Value, text: &str) -> bool {
     }
 }
 
+/// Sees each request first, and may answer it in place of the script.
+pub(super) type Guard = Box<dyn Fn(&Request) -> Option<Step> + Send + Sync>;
+
 /// What the server's thread and the test share.
-pub(super) struct Script(Mutex<State>);
+pub(super) struct Script {
+    pub guard: Guard,
+    state: Mutex<State>,
+}
 
 struct State {
     steps: Vec<Step>,
@@ -71,8 +83,8 @@ struct State {
 }
 
 impl Script {
-    pub fn new(steps: impl IntoIterator<Item = Step>) -> Self {
-        Self(Mutex::new(State { steps: steps.into_iter().collect(), requests: Vec::new() }))
+    pub fn new(steps: impl IntoIterator<Item = Step>, guard: Guard) -> Self {
+        Self { guard, state: Mutex::new(State { steps: steps.into_iter().collect(), requests: Vec::new() }) }
     }
 
     pub fn requests(&self) -> Vec<Request> {
@@ -97,6 +109,6 @@ impl Script {
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
-        self.0.lock().expect("nothing panics while it holds the script")
+        self.state.lock().expect("nothing panics while it holds the script")
     }
 }

@@ -52,6 +52,8 @@ pub(super) enum Answer {
         status: u16,
         body: Value,
     },
+    /// A success whose body is this text.
+    Raw(String),
     /// A stream that has begun well, and has only these events.
     Events(Vec<Value>),
     Hang,
@@ -143,6 +145,11 @@ impl Step {
     /// An HTTP error with this body.
     pub fn document(status: u16, body: Value) -> Self {
         Self::new(Answer::Document { status, body })
+    }
+
+    /// A success whose body is just this text.
+    pub fn raw(body: impl Into<String>) -> Self {
+        Self::new(Answer::Raw(body.into()))
     }
 
     /// A stream of just these events.
