@@ -14,7 +14,7 @@ use shotclock_core::text::{one_line, printable};
 use shotclock_gateway::outbound::{self, Proxies};
 use ureq::http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode, Uri};
 use ureq::tls::{Certificate, PemItem, RootCerts, TlsConfig};
-use ureq::{Agent, AsSendBody, BodyReader, ProxyProtocol};
+use ureq::{Agent, AsSendBody, Body, BodyReader, ProxyProtocol};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Where there is no metadata server, its address may not answer at all.
@@ -136,16 +136,7 @@ impl Client {
         media_type: &str,
         body: impl AsSendBody,
     ) -> Result<BodyReader<'static>> {
-        let mut request = Request::builder().method(method).uri(format!("{}{path}", self.base_url));
-        for (name, value) in &self.headers {
-            request = request.header(name, value);
-        }
-        if !media_type.is_empty() {
-            request = request.header("content-type", media_type);
-        }
-        let request = request.body(body).map_err(|error| self.unreachable(ureq::Error::from(error)))?;
-        let response = self.agent.run(request).map_err(|error| self.unreachable(error))?;
-
+        let response = self.send(method, path, media_type, body)?;
         let status = response.status();
         let body = response.into_body().into_reader();
         if !status.is_success() {
@@ -155,6 +146,25 @@ impl Client {
             });
         }
         Ok(body)
+    }
+
+    /// Sends a request, and returns its answer whatever the status.
+    pub fn send(
+        &self,
+        method: &str,
+        path: &str,
+        media_type: &str,
+        body: impl AsSendBody,
+    ) -> Result<Response<Body>> {
+        let mut request = Request::builder().method(method).uri(format!("{}{path}", self.base_url));
+        for (name, value) in &self.headers {
+            request = request.header(name, value);
+        }
+        if !media_type.is_empty() {
+            request = request.header("content-type", media_type);
+        }
+        let request = request.body(body).map_err(|error| self.unreachable(ureq::Error::from(error)))?;
+        self.agent.run(request).map_err(|error| self.unreachable(error))
     }
 
     fn run_for_credentials(

@@ -1,8 +1,9 @@
-//! How programs talk to a run or a server: HTTP, the control socket, and the types that go over them.
+//! How programs talk to a run, a server or a forge: HTTP, the control socket, and the types that go over them.
 
 pub mod api;
 pub mod approval_link;
 pub mod control;
+pub mod forge;
 pub mod http;
 pub mod link;
 pub mod secrets;

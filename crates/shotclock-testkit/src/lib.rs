@@ -1,10 +1,12 @@
 //! What the tests and benchmarks share: a scratch machine to run the binary on, and a scripted model.
 
+pub mod forge;
 pub mod model;
 mod ran;
 mod scratch;
 mod served;
 pub mod server;
+pub mod vendor;
 
 use std::time::{Duration, Instant};
 

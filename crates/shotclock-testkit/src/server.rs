@@ -55,7 +55,8 @@ fn read_head(client: impl BufRead) -> String {
 pub fn request_of(client: impl Read) -> (String, Vec<u8>) {
     let mut client = BufReader::new(client);
     let head = read_head(&mut client);
-    let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+    let length =
+        head.lines().find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
     let mut body = Vec::new();
     _ = client.take(length.unwrap_or(0)).read_to_end(&mut body);
     (head, body)
@@ -83,7 +84,12 @@ pub struct Identity {
 
 impl Identity {
     pub fn of(host: &str) -> Self {
-        let made = rcgen::generate_simple_self_signed([host.into()]).unwrap();
+        Self::of_all(&[host])
+    }
+
+    pub fn of_all(hosts: &[&str]) -> Self {
+        let hosts: Vec<String> = hosts.iter().map(ToString::to_string).collect();
+        let made = rcgen::generate_simple_self_signed(hosts).unwrap();
         let key = PrivateKeyDer::try_from(made.signing_key.serialize_der()).unwrap();
         #[expect(deprecated, reason = "the same provider as the gateway's")]
         let builder = ServerConfig::builder().with_no_client_auth();

@@ -2,6 +2,7 @@
 
 pub mod event_line;
 mod final_text;
+pub mod pull_request;
 pub mod record;
 pub mod span;
 pub mod timeline;

@@ -108,7 +108,8 @@ impl Part {
 
 /// A call of whichever shell tool `request` offers. `background` describes a task that is left running.
 fn shell_call(command: &str, background: Option<&str>, request: &Value) -> Part {
-    let tools = request["tools"].to_string();
+    // OpenAI's newer models are offered their tools within the input.
+    let tools = request.get("tools").unwrap_or(&request["input"]).to_string();
     let is_offered = |name: &str| tools.contains(&format!(r#""name":"{name}""#));
     if is_offered("exec_command") {
         let yield_time = if background.is_some() { BACKGROUND_YIELD_MS } else { FOREGROUND_YIELD_MS };

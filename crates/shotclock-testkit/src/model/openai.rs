@@ -71,6 +71,7 @@ fn item(id: &str, part: &Part, text: &str) -> Value {
                 "namespace": null,
                 "name": name,
                 "arguments": text,
+                "status": if text.is_empty() { "in_progress" } else { "completed" },
             });
             if let Some((namespace, name)) = name.split_once('.') {
                 call["namespace"] = namespace.into();

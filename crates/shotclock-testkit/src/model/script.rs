@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use axum::body::Bytes;
 use axum::http::{HeaderMap, Method, Uri};
+use ruzstd::decoding::StreamingDecoder;
 use serde_json::Value;
 
 use super::step::Step;
@@ -31,12 +32,16 @@ impl Request {
         for (name, value) in header_map {
             headers.insert(name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned());
         }
+        let body = match headers.get("content-encoding").map(String::as_str) {
+            Some("zstd") => serde_json::from_reader(StreamingDecoder::new(&bytes[..]).expect("a zstd frame")),
+            _ => serde_json::from_slice(&bytes),
+        };
         Self {
             at: Instant::now(),
             method: method.to_string(),
             path: uri.path_and_query().map(ToString::to_string).unwrap_or_default(),
             headers,
-            body: serde_json::from_slice(&bytes).unwrap_or_default(),
+            body: body.unwrap_or_default(),
             bytes,
         }
     }

@@ -26,6 +26,7 @@ mod judging;
 mod limits;
 mod link;
 mod lives;
+mod login;
 mod model;
 mod people;
 mod private;
