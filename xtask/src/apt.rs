@@ -12,6 +12,7 @@ use crate::shell::{CommandExt, root};
 use crate::tools;
 
 pub struct Apt {
+    pub arch: Arch,
     options: Vec<String>,
 }
 
@@ -19,7 +20,7 @@ impl Apt {
     /// Another processor's lists are kept apart from this machine's, and none of its packages counts as installed.
     pub fn new(arch: Arch) -> Result<Self> {
         if arch == Arch::HOST {
-            return Ok(Self { options: Vec::new() });
+            return Ok(Self { arch, options: Vec::new() });
         }
         let name = arch.debian_name();
         let state = root().join(format!("target/apt-{name}"));
@@ -31,7 +32,7 @@ impl Apt {
             format!("Dir::Cache={}", state.display()),
             "Dir::State::status=/dev/null".to_owned(),
         ];
-        let apt = Self { options };
+        let apt = Self { arch, options };
         apt.command("apt-get").args(["update", "-qq"]).run()?;
         Ok(apt)
     }

@@ -2,6 +2,7 @@
 //!
 //! The guest sees this machine's files read-only, under a disk of its own, and has no network device.
 
+pub mod aarch64;
 mod images;
 mod packages;
 
@@ -12,6 +13,8 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 
 use self::packages::{Kernel, Qemu};
+use crate::apt::Apt;
+use crate::arch::Arch;
 use crate::shell::{CommandExt, cargo_build, root};
 
 /// Each kernel's version, and the package that depends on its latest build. The first is too old for `files`.
@@ -40,8 +43,8 @@ pub fn test(options: &Options) -> Result<()> {
             "{file} is needed: install it, as with `apt-get install systemd dbus-user-session`"
         );
     }
-    let qemu = packages::qemu()?;
-    let busybox = packages::busybox()?;
+    let apt = Apt::new(Arch::X86_64)?;
+    let qemu = packages::qemu(Arch::X86_64)?;
     let mut tests = Vec::new();
     for name in TEST_TARGETS {
         tests.push((name, cargo_build(&["--workspace", "--test"], name)?));
@@ -53,9 +56,9 @@ pub fn test(options: &Options) -> Result<()> {
         if options.kernel.as_ref().is_some_and(|chosen| chosen != version) {
             continue;
         }
-        let kernel = packages::kernel(package)?;
+        let kernel = packages::kernel(&apt, package)?;
         let state = tempfile::tempdir_in(root().join("target"))?;
-        images::make_initramfs(state.path(), &kernel, &busybox)?;
+        images::make_initramfs(state.path(), &kernel, &apt, &root().join("xtask/tests/guest/init.sh"))?;
         images::make_disk(state.path(), &tests, &shotclock, &options.suite)?;
         eprintln!("booting Linux {}", kernel.release);
         boot(&qemu, &kernel, state.path(), options.timeout_minutes)
@@ -64,23 +67,30 @@ pub fn test(options: &Options) -> Result<()> {
     Ok(())
 }
 
-/// The guest prints on its first serial port, and writes its verdict to the second.
-fn boot(qemu: &Qemu, kernel: &Kernel, state: &Path, minutes: u32) -> Result<()> {
-    Command::new("timeout")
+/// A machine with no network device, which boots from the images in `state` and is stopped after `minutes`.
+fn machine(qemu: &Qemu, kernel: &Kernel, state: &Path, minutes: u32) -> Command {
+    let mut command = Command::new("timeout");
+    command
         .args(["--foreground", "--kill-after=10s", &format!("{minutes}m")])
         .arg(&qemu.program)
         .envs(qemu.env.clone())
         .args(qemu.firmware.iter().flat_map(|folder| [Path::new("-L"), folder]))
         .args(["-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-nic", "none"])
-        .args(["-accel", "tcg,thread=multi", "-cpu", "qemu64", "-smp", "2", "-m", "3G"])
-        .args(["-serial", "stdio", "-serial", "file:verdict"])
+        .args(["-accel", "tcg,thread=multi", "-smp", "2", "-m", "3G"])
         .args(["-drive", &format!("file={},format=raw,if=virtio,cache=unsafe", images::DISK)])
-        .args(["-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap"])
         .args(["-initrd", images::INITRAMFS, "-kernel"])
         .arg(&kernel.image)
-        .args(["-append", "console=ttyS0 loglevel=1 panic=-1 mitigations=off init_on_alloc=0 selinux=0"])
         .current_dir(state)
-        .stdin(Stdio::null())
+        .stdin(Stdio::null());
+    command
+}
+
+/// The guest prints on its first serial port, and writes its verdict to the second.
+fn boot(qemu: &Qemu, kernel: &Kernel, state: &Path, minutes: u32) -> Result<()> {
+    machine(qemu, kernel, state, minutes)
+        .args(["-cpu", "qemu64", "-serial", "stdio", "-serial", "file:verdict"])
+        .args(["-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap"])
+        .args(["-append", "console=ttyS0 loglevel=1 panic=-1 mitigations=off init_on_alloc=0 selinux=0"])
         .run()
         .with_context(|| format!("QEMU has failed, or the guest took more than {minutes} minutes"))?;
     let verdict = fs::read_to_string(state.join("verdict"))?;

@@ -47,6 +47,8 @@ enum Task {
     },
     /// Test cgroup v2 and the sandbox on Debian's kernels, in an emulated machine
     TestGuest(guest::Options),
+    /// Run the aarch64 archive in an emulated machine
+    TestAarch64(guest::aarch64::Options),
     /// Install from the archive, from the crates and from git, and run the example with each
     TestPackages,
     /// Put whole runs through random faults, and check what must hold for every run
@@ -93,6 +95,7 @@ fn main() -> ExitCode {
         Task::TestApi => suites::test_api(),
         Task::TestCluster { args } => cluster::test(&args),
         Task::TestGuest(options) => guest::test(&options),
+        Task::TestAarch64(options) => guest::aarch64::test(&options),
         Task::TestPackages => packages::test(),
         Task::Storm { runs, seed } => suites::storm(runs, seed.unwrap_or_else(|| fastrand::u32(..).into())),
         Task::Fuzz { seconds, targets } => fuzz::run(seconds, &targets),

@@ -1,11 +1,12 @@
 //! Installs shotclock in each way that users can, away from the checkout, and has it do its main job.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::apt::Apt;
 use crate::arch::Arch;
 use crate::dist;
 use crate::shell::{CommandExt, cargo, root};
@@ -27,12 +28,22 @@ pub fn test() -> Result<()> {
     Ok(())
 }
 
-/// By the action's own script, from a folder that is laid out like a release on GitHub.
-fn from_the_archive(scratch: &Path) -> Result<()> {
-    let archive = dist::archive(Arch::HOST)?;
-    let release = scratch.join(format!("owner/shotclock/releases/download/v{VERSION}"));
+/// Makes `site` stand in for GitHub, with `archive` as this version's release of `owner/shotclock`.
+pub fn lay_out_release(site: &Path, archive: &Path) -> Result<()> {
+    let release = site.join(format!("owner/shotclock/releases/download/v{VERSION}"));
     fs::create_dir_all(&release)?;
-    Command::new("cp").arg(&archive).arg(archive.with_added_extension("sha256")).arg(release).run()?;
+    Command::new("cp").arg(archive).arg(archive.with_added_extension("sha256")).arg(release).run()
+}
+
+/// The folder with the modules for `nsswitch.conf` that `lookups.sh` needs.
+pub fn lookup_modules(apt: &Apt) -> Result<PathBuf> {
+    let dir = apt.unpack(&format!("nss-modules-{}", apt.arch), "libnss-myhostname libnss-systemd")?;
+    Ok(dir.join(format!("usr/lib/{}-linux-gnu", apt.arch)))
+}
+
+/// By the action's own script.
+fn from_the_archive(scratch: &Path) -> Result<()> {
+    lay_out_release(scratch, &dist::archive(Arch::HOST)?)?;
     Command::new(root().join("action/install.sh"))
         .envs([("ACTION_REPOSITORY", "owner/shotclock"), ("ACTION_REF", &format!("v{VERSION}"))])
         .envs([("RUNNER_TEMP", scratch), ("GITHUB_PATH", &scratch.join("path"))])
@@ -47,7 +58,10 @@ fn from_the_archive(scratch: &Path) -> Result<()> {
     ensure!(man_page.contains("timeout"), "the man page lacks a flag");
     let dynamic = Command::new("readelf").arg("--dynamic").arg(prefix.join("bin/shotclock")).read()?;
     ensure!(!dynamic.contains("NEEDED"), "the binary is not static");
-    Ok(())
+    Command::new(root().join("xtask/tests/packages/lookups.sh"))
+        .arg(prefix.join("bin/shotclock"))
+        .arg(lookup_modules(&Apt::new(Arch::HOST)?)?)
+        .run()
 }
 
 /// Unoptimised, and with one target folder for both ways, since only the packaging is under test.

@@ -7,7 +7,9 @@ use std::process::Command;
 use anyhow::Result;
 use walkdir::WalkDir;
 
-use super::packages::Kernel;
+use super::packages::{self, Kernel};
+use crate::apt::Apt;
+use crate::arch::Arch;
 use crate::shell::{CommandExt, root};
 
 pub const INITRAMFS: &str = "initramfs.cpio";
@@ -21,13 +23,14 @@ fn sources() -> PathBuf {
     root().join("xtask/tests/guest")
 }
 
-pub fn make_initramfs(state: &Path, kernel: &Kernel, busybox: &Path) -> Result<()> {
+/// `apt` is that of the guest's processor.
+pub fn make_initramfs(state: &Path, kernel: &Kernel, apt: &Apt, init: &Path) -> Result<()> {
     let tree = state.join("initramfs");
     for folder in ["bin", "modules"] {
         fs::create_dir_all(tree.join(folder))?;
     }
-    fs::copy(busybox, tree.join("bin/busybox"))?;
-    fs::copy(sources().join("init.sh"), tree.join("init"))?;
+    fs::copy(packages::busybox(apt)?, tree.join("bin/busybox"))?;
+    fs::copy(init, tree.join("init"))?;
     for entry in WalkDir::new(&kernel.modules) {
         let entry = entry?;
         let file = entry.file_name().to_string_lossy();
@@ -38,7 +41,7 @@ pub fn make_initramfs(state: &Path, kernel: &Kernel, busybox: &Path) -> Result<(
     }
     Command::new("sh")
         .args(["-c", &format!("find . | \"$0\" cpio -o -H newc > ../{INITRAMFS}")])
-        .arg(busybox)
+        .arg(packages::busybox(&Apt::new(Arch::HOST)?)?)
         .current_dir(tree)
         .run()
 }
@@ -55,6 +58,10 @@ pub fn make_disk(state: &Path, tests: &[(&str, PathBuf)], shotclock: &Path, suit
     fs::write(guest.join("shotclock-path"), shotclock.as_os_str().as_encoded_bytes())?;
     fs::write(guest.join("suite"), suite.join(" "))?;
     Command::new("cp").arg("-r").args(["units", "suites.sh"]).arg(&guest).current_dir(sources()).run()?;
+    pack_disk(state, &tree)
+}
+
+pub fn pack_disk(state: &Path, tree: &Path) -> Result<()> {
     Command::new("/sbin/mke2fs")
         .args(["-q", "-t", "ext4", "-O", "^has_journal", "-d"])
         .arg(tree)

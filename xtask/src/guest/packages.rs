@@ -2,16 +2,12 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::process::Command;
 
 use anyhow::{Context, Result};
 
 use crate::apt::Apt;
 use crate::arch::Arch;
 use crate::shell::CommandExt;
-use crate::tools;
-
-const QEMU: [&str; 4] = ["qemu-system-x86", "qemu-system-common", "qemu-system-data", "seabios"];
 
 pub struct Qemu {
     pub program: PathBuf,
@@ -27,11 +23,16 @@ pub struct Kernel {
 }
 
 /// With those of its libraries that this machine lacks.
-pub fn qemu() -> Result<Qemu> {
-    let dir = Apt::new(Arch::HOST)?.unpack_with_dependencies("qemu", &QEMU)?;
-    let libraries = ["usr/lib/x86_64-linux-gnu", "lib/x86_64-linux-gnu"].map(|folder| dir.join(folder));
+pub fn qemu(guest: Arch) -> Result<Qemu> {
+    let mut packages = vec!["qemu-system-common", "qemu-system-data"];
+    match guest {
+        Arch::X86_64 => packages.extend(["qemu-system-x86", "seabios"]),
+        Arch::Aarch64 => packages.push("qemu-system-arm"),
+    }
+    let dir = Apt::new(Arch::HOST)?.unpack_with_dependencies(&format!("qemu-{guest}"), &packages)?;
+    let libraries = ["usr/lib", "lib"].map(|folder| dir.join(format!("{folder}/{}-linux-gnu", Arch::HOST)));
     Ok(Qemu {
-        program: dir.join("usr/bin/qemu-system-x86_64"),
+        program: dir.join(format!("usr/bin/qemu-system-{guest}")),
         env: [
             ("LD_LIBRARY_PATH", std::env::join_paths(&libraries)?),
             ("QEMU_MODULE_DIR", libraries[0].join("qemu").into()),
@@ -40,18 +41,18 @@ pub fn qemu() -> Result<Qemu> {
     })
 }
 
-pub fn busybox() -> Result<PathBuf> {
-    Ok(tools::debian("busybox", "busybox-static")?.join("bin/busybox"))
+pub fn busybox(apt: &Apt) -> Result<PathBuf> {
+    Ok(apt.unpack(&format!("busybox-{}", apt.arch), "busybox-static")?.join("bin/busybox"))
 }
 
 /// The kernel that `metapackage` depends on.
-pub fn kernel(metapackage: &str) -> Result<Kernel> {
-    let depends = Command::new("apt-cache").args(["depends", metapackage]).read()?;
+pub fn kernel(apt: &Apt, metapackage: &str) -> Result<Kernel> {
+    let depends = apt.command("apt-cache").args(["depends", metapackage]).read()?;
     let release = depends
         .lines()
         .find_map(|line| line.trim().strip_prefix("Depends: linux-image-"))
         .with_context(|| format!("apt knows no {metapackage}: run `apt-get update` on Debian 12"))?;
-    let dir = tools::debian(metapackage, &format!("linux-image-{release}"))?;
+    let dir = apt.unpack(metapackage, &format!("linux-image-{release}"))?;
     let modules = ["lib/modules", "usr/lib/modules"]
         .into_iter()
         .map(|folder| dir.join(folder).join(release))
