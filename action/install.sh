@@ -14,7 +14,16 @@ elif [[ $ACTION_REF =~ ^v[0-9]+\.[0-9]+\.[0-9]+$ ]]; then
     sha256sum --check "$archive.sha256"
     tar --extract --strip-components 1 --file "$archive"
 else
-    cargo install --locked --root "$prefix" --path "$GITHUB_ACTION_PATH/crates/shotclock"
+    # The workflow's own toolchain and flags, as from a rust-toolchain.toml, are for its project.
+    cd "$GITHUB_ACTION_PATH"
+    unset RUSTFLAGS CARGO_ENCODED_RUSTFLAGS CARGO_BUILD_TARGET
+    cargo=(cargo)
+    if command -v rustup >/dev/null; then
+        rust=$(sed -n 's/^rust-version = "\(.*\)"$/\1/p' Cargo.toml)
+        rustup toolchain install "$rust" --profile minimal --no-self-update
+        cargo=(rustup run "$rust" cargo)
+    fi
+    "${cargo[@]}" install --locked --root "$prefix" --path crates/shotclock
 fi
 echo "$prefix/bin" >>"$GITHUB_PATH"
 

@@ -176,6 +176,13 @@ pub fn apparmor_restricts_user_namespaces() -> bool {
         .is_ok_and(|switch| switch.trim() == "1")
 }
 
+/// The first two numbers of the kernel's release, such as `(6, 12)`.
+pub fn kernel_version() -> Option<(u32, u32)> {
+    let release = fs::read_to_string("/proc/sys/kernel/osrelease").ok()?;
+    let mut numbers = release.split(|character: char| !character.is_ascii_digit());
+    Some((numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?))
+}
+
 #[cfg(test)]
 mod tests {
     use std::io::Write;

@@ -15,7 +15,7 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - run: npm install --global @anthropic-ai/claude-code@2.1.358
+      - run: npm install --global --allow-scripts=@anthropic-ai/claude-code @anthropic-ai/claude-code@2.1.358
       - id: agent
         uses: OWNER/shotclock@v0.1.0
         with:

@@ -20,7 +20,7 @@ jobs:
           persist-credentials: false
       # Here, since the sandbox has no network.
       - run: cargo fetch
-      - run: npm install --global @anthropic-ai/claude-code@2.1.358
+      - run: npm install --global --allow-scripts=@anthropic-ai/claude-code @anthropic-ai/claude-code@2.1.358
       - id: agent
         uses: OWNER/shotclock@v0.1.0
         with:

@@ -1,8 +1,8 @@
 name: Review
 
-# This event takes the workflow and the job from the base branch, so a pull request can change neither.
-# It also has your secrets: no step may run the pull request's code outside the sandbox.
-on: pull_request_target
+# GitHub gives this event no secrets and a read-only token if the pull request is from a fork.
+# For your own branches it has both: no step may run the pull request's code outside the sandbox.
+on: pull_request
 
 permissions:
   contents: read
@@ -14,14 +14,16 @@ concurrency:
 
 jobs:
   review:
-    # Not for forks, or anyone could spend your key.
-    if: github.event.pull_request.head.repo.full_name == github.repository
+    # A run for a fork or for Dependabot would have no key.
+    if: github.event.pull_request.head.repo.full_name == github.repository && github.actor != 'dependabot[bot]'
     runs-on: ubuntu-24.04
     timeout-minutes: 30
     steps:
+      # The job and its hook come from the base branch. Without `ref`, they would be the pull request's.
       - uses: actions/checkout@v5
         with:
           path: base
+          ref: ${{ github.event.pull_request.base.sha }}
           persist-credentials: false
       - uses: actions/checkout@v5
         with:
@@ -29,7 +31,7 @@ jobs:
           ref: ${{ github.event.pull_request.head.sha }}
           fetch-depth: 0
           persist-credentials: false
-      - run: npm install --global @anthropic-ai/claude-code@2.1.358
+      - run: npm install --global --allow-scripts=@anthropic-ai/claude-code @anthropic-ai/claude-code@2.1.358
       - id: agent
         uses: OWNER/shotclock@v0.1.0
         with:

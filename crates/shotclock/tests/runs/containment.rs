@@ -355,6 +355,17 @@ fn a_refusal_names_the_key_that_allows_it() {
 }
 
 #[test]
+fn a_kernel_that_is_too_old_for_full_is_named_as_the_cause() {
+    for (release, is_too_old) in [("5.10.0-28-amd64", true), ("5.12-rc1", false)] {
+        let scratch = command("", "true").file("release", release);
+        let text = "exec unshare --map-root-user --mount sh -c 'echo 0 > /proc/sys/user/max_user_namespaces \
+                    && mount --bind release /proc/sys/kernel/osrelease && exec $0 run job.toml --json' $0";
+        let ran = scratch.spawn(scratch.shell(text)).finish().ended("runner_error/sandbox");
+        assert_eq!(ran.text("message").contains("needs Linux 5.12"), is_too_old, "{ran:?}");
+    }
+}
+
+#[test]
 fn a_mode_that_the_machine_cannot_give_is_refused_before_anything_runs() {
     for settings in ["", "hooks.before = 'before.sh'"] {
         let scratch = command(settings, "touch ran").program("before.sh", "touch $SHOTCLOCK_WORKSPACE/ran");
@@ -369,6 +380,7 @@ fn a_mode_that_the_machine_cannot_give_is_refused_before_anything_runs() {
             ran.text("message").contains("sandbox.mode = \"files\"")
                 && !scratch.has(&scratch.agent_file("ran"))
         );
+        assert!(ran.text("message").contains("--security-opt apparmor=unconfined"), "{ran:?}");
         let doctor = without_namespaces("doctor").stdout;
         assert!(
             doctor.contains("`full` sandbox cannot be made") && doctor.contains(verdict_on_files()),

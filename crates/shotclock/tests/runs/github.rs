@@ -4,7 +4,7 @@ use rustix::process::Signal;
 use shotclock_testkit::{Running, Scratch, eventually};
 
 use crate::docs::{root, with_the_examples};
-use crate::{BINARY, COMMIT, in_repository, run, script};
+use crate::{BINARY, COMMIT, in_repository, run, scratch, script};
 
 /// Starts the action's second step in `work`.
 fn action<'a>(scratch: &'a Scratch, job: &str, args: &str) -> Running<'a> {
@@ -88,6 +88,38 @@ fn cancelling_the_step_cancels_the_run() {
     scratch.await_agent_file("begun");
     step.signal(Signal::INT);
     assert_eq!((step.output().code, output(&scratch, "outcome")), (Some(130), "cancelled".into()));
+}
+
+#[test]
+fn a_ref_that_is_no_release_is_built_with_our_toolchain_and_not_the_workflows() {
+    let scratch = with_a_fake(scratch(), "cargo")
+        .program("bin/rustup", r#"echo "$PWD: ${RUSTFLAGS-}$*" >> "$RUNNER_TEMP/rustup""#)
+        .program("bin/sudo", "false")
+        .file("work/rust-toolchain.toml", "toolchain.channel = '1.70'")
+        .env("RUSTFLAGS", "-D warnings")
+        .env("ACTION_REF", "0123456789abcdef0123456789abcdef01234567")
+        .env("GITHUB_ACTION_PATH", root().canonicalize().unwrap());
+    scratch.sh(
+        r#"export PATH=$PWD/bin:$PATH RUNNER_TEMP=$PWD GITHUB_PATH=$PWD/path; cd work; "$GITHUB_ACTION_PATH/action/install.sh""#,
+    );
+    let rust = env!("CARGO_PKG_RUST_VERSION");
+    let calls =
+        scratch.read("rustup").replace(&format!("{}: ", root().canonicalize().unwrap().display()), "");
+    let calls: Vec<_> = calls.lines().collect();
+    assert!(calls[0].starts_with(&format!("toolchain install {rust} ")), "{calls:?}");
+    assert!(calls[1].starts_with(&format!("run {rust} cargo install --locked ")), "{calls:?}");
+    assert!(!scratch.has("cargo"));
+}
+
+#[test]
+fn the_review_example_gives_a_fork_no_secrets_and_takes_its_job_from_the_base() {
+    let workflow = std::fs::read_to_string(root().join("examples/github/review/workflow.yml")).unwrap();
+    let lines: Vec<_> = workflow.lines().map(str::trim).collect();
+    assert!(lines.contains(&"on: pull_request"));
+    assert!(
+        lines.windows(2).any(|pair| pair == ["path: base", "ref: ${{ github.event.pull_request.base.sha }}"])
+    );
+    assert!(lines.contains(&"job: base/.github/shotclock/review/job.toml"));
 }
 
 #[test]

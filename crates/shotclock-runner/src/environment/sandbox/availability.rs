@@ -8,6 +8,9 @@ use shotclock_sandbox::{Confinement, platform};
 
 use super::contents::Contents;
 
+/// By default Docker's seccomp filter refuses namespaces, its AppArmor profile mounts, and its masks a new `/proc`.
+const CONTAINER_FLAGS: &str = "--security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined";
+
 /// A sandbox could not be made. It prints with the remedy.
 #[derive(Debug, thiserror::Error)]
 pub struct SandboxUnavailable {
@@ -24,16 +27,21 @@ impl SandboxUnavailable {
         Ending::runner_error(Reason::Sandbox, self.to_string())
     }
 
-    fn remedy(&self) -> &'static str {
+    fn remedy(&self) -> String {
         if self.mode != Mode::Full {
-            return "failing that, set sandbox.mode to \"full\", or to \"none\" on a machine that you can throw away";
+            return "failing that, set sandbox.mode to \"full\", or to \"none\" on a machine that you can throw away".into();
         }
-        if platform::apparmor_restricts_user_namespaces() {
-            return "AppArmor restricts user namespaces here: run `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`, \
-                    or set sandbox.mode = \"files\"";
+        // `mount_setattr` came with that version. Such a kernel is too old for `files` as well.
+        if platform::kernel_version().is_some_and(|version| version < (5, 12)) {
+            return "it needs Linux 5.12 or newer: upgrade the kernel, or set sandbox.mode = \"none\" on a machine that you can throw away".into();
         }
-        "it needs user namespaces: raise the sysctl user.max_user_namespaces, start a container with \
-         `--security-opt seccomp=unconfined --security-opt systempaths=unconfined`, or set sandbox.mode = \"files\""
+        // A container sees its host's settings, so it may need both the sysctl and the flags.
+        let on_the_host = if platform::apparmor_restricts_user_namespaces() {
+            "AppArmor restricts user namespaces here: run `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`"
+        } else {
+            "it needs user namespaces: raise the sysctl user.max_user_namespaces"
+        };
+        format!("{on_the_host}, start a container with `{CONTAINER_FLAGS}`, or set sandbox.mode = \"files\"")
     }
 }
 
