@@ -13,6 +13,7 @@ use hyper::{Request, StatusCode, Uri};
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::rustls::pki_types::{InvalidDnsNameError, ServerName};
 use tokio_rustls::rustls::{ClientConfig, RootCertStore};
@@ -170,7 +171,7 @@ impl<'a> Destination<'a> {
     pub async fn tunnel(self) -> Result<Box<dyn Stream>, UpstreamError> {
         match &self.proxy {
             Some(proxy) => tunnel_through(proxy, self.target).await,
-            None => connect_tcp(self.addresses).await,
+            None => Ok(Box::new(connect_tcp(self.addresses).await?)),
         }
     }
 }
@@ -180,14 +181,14 @@ async fn resolve(target: &Target) -> io::Result<Vec<SocketAddr>> {
 }
 
 /// Connects by way of hyper's connector, which races IPv4 against an IPv6 that does not answer.
-async fn connect_tcp(addresses: Vec<SocketAddr>) -> Result<Box<dyn Stream>, UpstreamError> {
+async fn connect_tcp(addresses: Vec<SocketAddr>) -> Result<TcpStream, UpstreamError> {
     let resolver = tower::service_fn(move |_name| ready(io::Result::Ok(addresses.clone().into_iter())));
     let mut connector = HttpConnector::new_with_resolver(resolver);
     connector.set_nodelay(true);
     connector.set_keepalive(Some(KEEPALIVE));
     connector.set_keepalive_interval(Some(KEEPALIVE));
     match connector.oneshot(Uri::from_static("http://resolved")).await {
-        Ok(stream) => Ok(Box::new(stream.into_inner())),
+        Ok(stream) => Ok(stream.into_inner()),
         Err(error) => Err(UpstreamError::Connect(error.into())),
     }
 }
@@ -202,6 +203,7 @@ async fn connect_to_proxy(proxy: &Proxy) -> Result<Box<dyn Stream>, UpstreamErro
         proxy: target.clone(),
         source: Box::new(error),
     })?;
+    let stream = Box::new(stream);
     match Scheme::of(&proxy.url) {
         Scheme::Http => Ok(stream),
         Scheme::Https => start_tls(stream, &target).await,
@@ -228,4 +230,23 @@ async fn tunnel_through(proxy: &Proxy, target: &Target) -> Result<Box<dyn Stream
 async fn start_tls(stream: Box<dyn Stream>, target: &Target) -> Result<Box<dyn Stream>, UpstreamError> {
     let name = ServerName::try_from(target.host.clone())?;
     Ok(Box::new(TLS.connect(name, stream).await?))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::TcpListener;
+
+    use rustix::net::sockopt::{socket_keepalive, tcp_keepidle, tcp_keepintvl};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_quiet_connection_is_probed_well_within_a_minute() {
+        let server = TcpListener::bind("127.0.0.1:0").unwrap();
+        let stream = connect_tcp(vec![server.local_addr().unwrap()]).await.unwrap();
+        assert!(socket_keepalive(&stream).unwrap());
+        for pause in [tcp_keepidle(&stream), tcp_keepintvl(&stream)] {
+            assert_eq!(pause.unwrap(), Duration::from_secs(30));
+        }
+    }
 }

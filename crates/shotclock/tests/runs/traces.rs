@@ -73,7 +73,7 @@ fn tree(spans: &[Span]) -> Vec<String> {
 
 fn retried() -> Scratch {
     let first = format!(
-        "{}, {{ usage = {{ input_tokens = 5, cache_read_tokens = 2 }} }}",
+        "{}, {{ usage = {{ input_tokens = 5, cache_read_tokens = 2, cache_write_tokens = 3 }} }}",
         run("echo private; false")
     );
     script("name = 'fix'\nvalidate.command = 'test -e fixed'", &[&first, &run("touch fixed")])
@@ -109,10 +109,12 @@ fn a_run_is_a_tree_of_spans_under_its_parent_with_no_content() {
     );
     let named = |name: &str| spans.iter().find(|span| span.name.starts_with(name)).unwrap();
     assert_eq!(named("invoke_workflow").parent_span_id, [2; 8]);
-    assert_eq!(
-        attribute(&named("invoke_agent").attributes, "gen_ai.usage.input_tokens"),
-        Some(Value::IntValue(7))
-    );
+    for (name, count) in
+        [("input_tokens", 10), ("cache_read.input_tokens", 2), ("cache_write.input_tokens", 3)]
+    {
+        let found = attribute(&named("invoke_agent").attributes, &format!("gen_ai.usage.{name}"));
+        assert_eq!(found, Some(Value::IntValue(count)), "{name}");
+    }
     assert!(!["private", "the task"].iter().any(|content| format!("{spans:?}").contains(content)));
 
     let resource = collector.requests.lock().unwrap()[0].resource_spans[0].resource.clone().unwrap();

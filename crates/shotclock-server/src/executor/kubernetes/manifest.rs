@@ -113,3 +113,25 @@ fn push(list: &mut Value, item: Value) {
         _ => *list = json!([item]),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_shipped_template_asks_autoscalers_to_leave_each_pod_alone() {
+        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../deploy/kubernetes/pod-template.yaml");
+        let job = Template::read(&path).unwrap().job(&JobParams {
+            server_id: "server",
+            name: "launch",
+            run: "run",
+            link_url: "http://server",
+            token: "made-up",
+            deadline: Duration::from_secs(60),
+            limits: &Limits::default(),
+        });
+        let annotations = &job["spec"]["template"]["metadata"]["annotations"];
+        assert_eq!(annotations["karpenter.sh/do-not-disrupt"], "true");
+        assert_eq!(annotations["cluster-autoscaler.kubernetes.io/safe-to-evict"], "false");
+    }
+}
