@@ -2,6 +2,7 @@
 
 mod clocks;
 mod equipment;
+mod failures;
 mod model;
 mod people;
 mod served;
@@ -36,7 +37,9 @@ suite! {
     clocks::the_wrap_up_reaches_the_model for claude codex pi opencode;
     clocks::a_later_shell_sees_the_new_deadline_and_can_give_up for claude codex pi opencode gemini claude_acp;
     clocks::spending_limits_stop_a_turn for claude codex pi opencode;
-    model::each_failure_of_the_provider_has_its_one_reason for claude codex pi opencode gemini claude_acp;
+    model::each_failure_of_each_provider_has_its_one_reason for claude codex pi opencode gemini claude_acp;
+    model::the_same_usage_costs_the_same_at_the_jobs_prices for claude codex pi opencode gemini claude_acp;
+    model::the_same_usage_costs_the_same_at_the_agents_own_prices for claude pi opencode claude_acp;
     model::a_history_that_the_api_rejects_is_left_for_a_fresh_session for claude codex pi opencode;
     model::a_call_whose_arguments_come_slowly_is_progress for codex opencode;
     model::a_tools_own_requests_are_counted_and_capped for claude pi opencode;

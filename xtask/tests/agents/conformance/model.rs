@@ -3,71 +3,100 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use shotclock_testkit::model::Step;
+use shotclock_testkit::model::{Step, Tokens};
 
+use super::failures;
 use crate::{job_for, write_report};
 
-/// The failures of the API that `kind` speaks here, in that provider's own shapes, and the reason for each.
-fn failures_for(kind: &str) -> Vec<(&'static str, Step, &'static str)> {
-    let mut failures = vec![("cut off", Step::cut_off(), "failed"), ("refused", Step::refusal(), "failed")];
-    failures.extend(match kind {
-        "codex" => openai_failures(),
-        "gemini" => google_failures(),
-        _ => anthropic_failures(),
-    });
-    failures
+/// One of the model APIs that the scripted model speaks.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Api {
+    Messages,
+    Responses,
+    Chat,
+    Gemini,
 }
 
-fn anthropic_failures() -> Vec<(&'static str, Step, &'static str)> {
-    let invalid = |message: &str| Step::status(400).error("invalid_request_error", message);
-    let limited =
-        |wait: &str| Step::status(429).error("rate_limit_error", "slow down").header("retry-after", wait);
-    vec![
-        ("spending limit", invalid("You have reached your specified API usage limits."), "quota"),
-        ("too long", invalid("prompt is too long: 210000 tokens > 200000 maximum"), "failed"),
-        ("brief rate limit", limited("1"), "provider"),
-        ("long rate limit", limited("3600"), "quota"),
-    ]
+impl Api {
+    fn all_of(kind: &str) -> &'static [Self] {
+        match kind {
+            "pi" | "opencode" => &[Self::Messages, Self::Responses, Self::Chat, Self::Gemini],
+            "codex" => &[Self::Responses],
+            "gemini" => &[Self::Gemini],
+            _ => &[Self::Messages],
+        }
+    }
+
+    /// The settings that make `kind` speak this API.
+    fn settings_for(self, kind: &str) -> String {
+        let model = match (kind, self) {
+            ("claude" | "claude-acp", _) => "claude-sonnet-4-6",
+            ("codex" | "gemini", _) => return String::new(),
+            (_, Self::Messages) => "anthropic/claude-sonnet-4-6",
+            (_, Self::Responses) => "openai/gpt-5",
+            (_, Self::Chat) => "local/made-up",
+            (_, Self::Gemini) => "google/gemini-2.5-flash",
+        };
+        format!("agent.model = '{model}'\nagent.api_key_env = 'ANTHROPIC_API_KEY'\n")
+    }
 }
 
-fn openai_failures() -> Vec<(&'static str, Step, &'static str)> {
-    let error = |code: &str| json!({ "type": code, "code": code, "message": "scripted failure" });
-    let in_stream =
-        |code| Step::events([json!({ "type": "response.failed", "response": { "error": error(code) } })]);
-    vec![
-        ("no credit", Step::document(429, json!({ "error": error("insufficient_quota") })), "quota"),
-        ("no credit, in a stream", in_stream("insufficient_quota"), "quota"),
-        ("too long, in a stream", in_stream("context_length_exceeded"), "failed"),
-        ("rate limit", Step::document(429, json!({ "error": error("rate_limit_exceeded") })), "provider"),
-    ]
-}
-
-fn google_failures() -> Vec<(&'static str, Step, &'static str)> {
-    let error = |code: u16, status: &str, detail: Value| {
-        let error =
-            json!({ "code": code, "status": status, "message": "scripted failure", "details": [detail] });
-        Step::document(code, json!({ "error": error }))
-    };
-    let daily = json!({ "@type": "type.googleapis.com/google.rpc.QuotaFailure", "violations": [{ "quotaId": "GenerateRequestsPerDayPerProjectPerModel" }] });
-    vec![
-        ("bad key", error(400, "INVALID_ARGUMENT", json!({ "reason": "API_KEY_INVALID" })), "auth"),
-        ("daily quota", error(429, "RESOURCE_EXHAUSTED", daily), "quota"),
-        ("rate limit", error(429, "RESOURCE_EXHAUSTED", json!({})), "provider"),
-    ]
-}
-
-pub fn each_failure_of_the_provider_has_its_one_reason(kind: &str) {
+pub fn each_failure_of_each_provider_has_its_one_reason(kind: &str) {
     let mut wrong = Vec::new();
-    for (name, step, reason) in failures_for(kind) {
-        // An agent that would retry for minutes is stopped by this clock, under the same reason.
-        let clock = if reason == "provider" { "limits.provider = '2s'" } else { "" };
-        let (scratch, _model) = job_for(kind, &format!("limits.total = '90s'\n{clock}"), [step.times(1000)]);
-        let record = scratch.run().record;
-        if record["reason"] != reason {
-            wrong.push(format!("{name}: {} {}, not {reason}", record["reason"], record["message"]));
+    for api in Api::all_of(kind) {
+        for (name, step, reason) in failures::of(*api) {
+            // An agent that would retry for minutes is stopped by this clock, under the same reason.
+            let clock = if reason == "provider" { "limits.provider = '2s'" } else { "" };
+            let settings = format!("{}limits.total = '80s'\n{clock}", api.settings_for(kind));
+            let (scratch, _model) = job_for(kind, &settings, [step.times(1000)]);
+            let record = scratch.run().record;
+            if record["reason"] != reason {
+                wrong.push(format!(
+                    "{api:?}, {name}: {} {}, not {reason}",
+                    record["reason"], record["message"]
+                ));
+            }
         }
     }
     assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+/// Google has no charge for a write to its cache.
+fn usage_on(api: Api) -> Tokens {
+    let cache_write = if api == Api::Gemini { 0 } else { 4000 };
+    Tokens { input: 1000, cache_read: 20_000, cache_write, text: 300, reasoning: 500 }
+}
+
+/// The `usage` of a run of two answers, each with the usage of [`usage_on`].
+fn usage_of_two_answers(kind: &str, api: Api, settings: &str) -> Value {
+    let steps = [Step::bash("true"), Step::text("done")].map(|step| step.tokens(usage_on(api)));
+    let (scratch, _model) = job_for(kind, &(api.settings_for(kind) + settings), steps);
+    let ran = scratch.run().ended("succeeded");
+    assert_eq!(ran.record["cost_is_partial"], false, "{ran:?}");
+    ran.record["usage"].clone()
+}
+
+/// What [`usage_of_two_answers`] comes to at the list prices of Claude Sonnet 4.6.
+fn expected_usage(api: Api) -> Value {
+    let (cache_write_tokens, cost_usd) = if api == Api::Gemini { (0, 0.042) } else { (8000, 0.072) };
+    json!({
+        "input_tokens": 2000,
+        "output_tokens": 1600,
+        "cache_read_tokens": 40_000,
+        "cache_write_tokens": cache_write_tokens,
+        "cost_usd": cost_usd,
+    })
+}
+
+pub fn the_same_usage_costs_the_same_at_the_jobs_prices(kind: &str) {
+    let prices = "agent.prices = { input = 3, output = 15, cache_read = 0.3, cache_write = 3.75 }";
+    for api in Api::all_of(kind) {
+        assert_eq!(usage_of_two_answers(kind, *api, prices), expected_usage(*api), "{api:?}");
+    }
+}
+
+pub fn the_same_usage_costs_the_same_at_the_agents_own_prices(kind: &str) {
+    assert_eq!(usage_of_two_answers(kind, Api::Messages, ""), expected_usage(Api::Messages));
 }
 
 pub fn a_history_that_the_api_rejects_is_left_for_a_fresh_session(kind: &str) {
