@@ -13,9 +13,25 @@ use crate::tools;
 pub fn run() -> Result<()> {
     shell_scripts()?;
     javascript()?;
+    python()?;
     workflows()?;
     eprintln!("cargo deny: licences and bans");
     Command::new(tools::cargo_deny()?).args(["check", "licenses", "bans"]).current_dir(root()).run()
+}
+
+fn python() -> Result<()> {
+    let environment = tools::model_tools()?;
+    let run = |program: &str, args: &[&str]| {
+        Command::new(environment.join("bin").join(program))
+            .args(args)
+            .env("VIRTUAL_ENV", &environment)
+            .current_dir(root().join("xtask/tools/model"))
+            .run()
+    };
+    eprintln!("ruff, ty: the model's converter");
+    run("ruff", &["check", "--no-cache"])?;
+    run("ruff", &["format", "--no-cache", "--diff"])?;
+    run("ty", &["check", "--error-on-warning"])
 }
 
 fn workflows() -> Result<()> {

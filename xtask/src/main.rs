@@ -30,6 +30,12 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<OsString>,
     },
+    /// Test shotclock with the real agents and a small real model, which llama.cpp serves
+    TestModel {
+        /// Arguments for the test executable, such as a name to filter by
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<OsString>,
+    },
     /// Work on real projects of each package manager in the sandbox, as an ordinary user
     TestToolchains {
         /// Names to filter the tests by, such as `go::`
@@ -83,13 +89,14 @@ enum Task {
         #[command(flatten)]
         programs: bench::Programs,
     },
-    /// Lint the shell scripts, the JavaScript, the workflows and the dependencies
+    /// Lint the shell scripts, the JavaScript, the Python, the workflows and the dependencies
     Lint,
 }
 
 fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::TestAgents { args } => suites::test_agents(&args),
+        Task::TestModel { args } => suites::test_model(&args),
         Task::TestToolchains { filters } => suites::test_toolchains(&filters),
         Task::TestBrowser => suites::test_browser(),
         Task::TestApi => suites::test_api(),

@@ -58,6 +58,24 @@ pub fn test_agents(args: &[OsString]) -> Result<()> {
     Ok(())
 }
 
+pub fn test_model(args: &[OsString]) -> Result<()> {
+    let others = tools::npm("agents")?;
+    let path = [
+        tools::claude()?,
+        tools::node()?,
+        tools::native_program(&others, "opencode", "bin/opencode")?,
+        others.join("node_modules/.bin/codex"),
+    ];
+    let provided = [
+        ("LLAMA_SERVER", tools::llama_server()?),
+        ("MODEL_FILE", tools::small_model()?),
+        ("SHOTCLOCK_BIN", debug_binary()?),
+    ];
+    let tests = cargo_build(&["--package", "xtask", "--test"], "model")?;
+    let home = tempfile::tempdir()?;
+    isolation::command(&tests, home.path(), &path)?.args(args).envs(provided).run()
+}
+
 pub fn test_toolchains(filters: &[OsString]) -> Result<()> {
     let node = tools::node()?;
     let rustup = tools::rustup()?;

@@ -195,13 +195,53 @@ pub fn cargo_deny() -> Result<PathBuf> {
 }
 
 pub fn schemathesis() -> Result<PathBuf> {
-    const PIN: &str = "schemathesis==4.32.5";
-    let python = python()?;
-    let dir = install("schemathesis", PIN, |dir| {
-        Command::new(python).args(["-m", "venv"]).arg(dir).run()?;
-        Command::new(dir.join("bin/pip")).args(["install", "--quiet", PIN]).run()
+    Ok(virtual_environment("schemathesis", "schemathesis==4.32.5")?.join("bin/schemathesis"))
+}
+
+/// A build for the processor alone. The tests read its log, whose wording is that of this version.
+pub fn llama_server() -> Result<PathBuf> {
+    conda("llama-server", "llama.cpp=9222=cpu*")
+}
+
+/// A Python environment with the model hub's client, what the model's converter imports, and its linters.
+pub fn model_tools() -> Result<PathBuf> {
+    let pins = "gguf==0.19.0 numpy==2.4.6 huggingface-hub==2.4.0 ruff==0.17.5 ty==0.0.104";
+    virtual_environment("model-tools", pins)
+}
+
+/// A small chat model, as the file that llama.cpp serves.
+pub fn small_model() -> Result<PathBuf> {
+    const NAME: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
+    const FILES: [&str; 4] = ["config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"];
+    const CONVERTED: &str = "model.gguf";
+    let programs = model_tools()?.join("bin");
+    let converter = root().join("xtask/tools/model/to_gguf.py");
+    let pins = NAME.to_owned() + &fs::read_to_string(&converter)?;
+    let dir = install("model", &pins, |dir| {
+        let checkpoint = tempfile::tempdir()?;
+        Command::new(programs.join("hf"))
+            .args(["download", "--quiet", NAME])
+            .args(FILES)
+            .arg("--local-dir")
+            .arg(checkpoint.path())
+            .read()?;
+        fs::create_dir(dir)?;
+        Command::new(programs.join("python"))
+            .arg(converter)
+            .arg(checkpoint.path())
+            .arg(dir.join(CONVERTED))
+            .run()
     })?;
-    Ok(dir.join("bin/schemathesis"))
+    Ok(dir.join(CONVERTED))
+}
+
+/// Installs the packages of `pins` into a Python environment of their own, and returns its folder.
+fn virtual_environment(name: &str, pins: &str) -> Result<PathBuf> {
+    let python = python()?;
+    install(name, pins, |dir| {
+        Command::new(python).args(["-m", "venv"]).arg(dir).run()?;
+        Command::new(dir.join("bin/pip")).args(["install", "--quiet"]).args(pins.split(' ')).run()
+    })
 }
 
 pub fn claude() -> Result<PathBuf> {
