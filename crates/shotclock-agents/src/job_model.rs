@@ -16,13 +16,13 @@ pub(crate) struct JobModel {
 }
 
 impl JobModel {
-    /// From `agent.model`, which is `provider/model`, or else from the provider that is signed in to.
+    /// From `agent.model`, as `provider/model`. Without that form, the provider is the one that is signed in to.
     pub fn of(setup: &Setup<'_>) -> Option<Self> {
         let sign_in = setup.sign_in?;
-        let named = setup.job.agent.model.as_deref().and_then(|model| model.split_once('/'));
-        Some(match named {
+        let model = setup.job.agent.model.as_deref();
+        Some(match model.and_then(|model| model.split_once('/')) {
             Some((provider, id)) => Self { provider: provider.into(), id: Some(id.into()) },
-            None => Self { provider: sign_in.provider.name.into(), id: None },
+            None => Self { provider: sign_in.provider.name.into(), id: model.map(String::from) },
         })
     }
 

@@ -59,6 +59,11 @@ pub enum Credential {
 }
 
 impl SignIn {
+    /// The base URL, or else the provider's usual one. It is empty if there is neither.
+    pub fn url(&self) -> &str {
+        self.base_url.as_deref().or(self.provider.base_url).unwrap_or_default()
+    }
+
     pub fn login(&self) -> Login {
         match self.credential {
             Credential::Subscription { .. } | Credential::Host(_) => Login::Host,

@@ -2,7 +2,7 @@
 
 use shotclock_core::job::Kind;
 
-use crate::acp::{self, claude_acp, gemini, opencode};
+use crate::acp::{self, claude_acp, copilot, gemini, opencode, qwen};
 use crate::launch::{Launch, Setup};
 use crate::vendor::Vendor;
 use crate::{claude, codex, command, pi, script};
@@ -22,6 +22,8 @@ pub fn profile(kind: Kind) -> Profile {
         Kind::Pi => Profile { launch: pi::launch, vendor: Some(&pi::VENDOR) },
         Kind::Opencode => Profile { launch: opencode::launch, vendor: Some(&opencode::VENDOR) },
         Kind::Gemini => Profile { launch: gemini::launch, vendor: Some(&gemini::VENDOR) },
+        Kind::Copilot => Profile { launch: copilot::launch, vendor: Some(&copilot::VENDOR) },
+        Kind::Qwen => Profile { launch: qwen::launch, vendor: Some(&qwen::VENDOR) },
         Kind::ClaudeAcp => Profile { launch: claude_acp::launch, vendor: Some(&claude_acp::VENDOR) },
         Kind::Acp => Profile { launch: acp::launch, vendor: None },
         Kind::Command => Profile { launch: command::launch, vendor: None },

@@ -5,11 +5,13 @@ use shotclock_core::job::Agent;
 use crate::login::LoginFormat;
 
 /// Where in their home the agents keep their settings and sessions, beside any files at its top.
-pub const SESSION_FOLDERS: [&str; 7] = [
+pub const SESSION_FOLDERS: [&str; 9] = [
     ".claude",
     ".codex",
     ".pi",
     ".gemini",
+    ".copilot",
+    ".qwen",
     ".config/opencode",
     ".local/share/opencode",
     ".local/state/opencode",
@@ -22,7 +24,7 @@ pub struct Vendor {
     /// The name of its package on npm.
     pub package: &'static str,
     pub tested_version: &'static str,
-    /// `None` for an agent that takes its provider from a model named `provider/model`.
+    /// The provider of a model whose name has none. `None` for an agent that needs `provider/model`.
     pub provider: Option<&'static Provider>,
     pub login: Option<HostLogin>,
 }
@@ -87,6 +89,20 @@ const OPENROUTER: Provider = Provider {
     ..Provider::OTHER
 };
 
+pub(crate) const GITHUB: Provider = Provider {
+    name: "github",
+    key_variables: &["COPILOT_GITHUB_TOKEN"],
+    base_url: Some("https://api.githubcopilot.com"),
+    ..Provider::OTHER
+};
+
+pub(crate) const DASHSCOPE: Provider = Provider {
+    name: "dashscope",
+    key_variables: &["DASHSCOPE_API_KEY"],
+    base_url: Some("https://dashscope.aliyuncs.com/compatible-mode/v1"),
+    ..Provider::OTHER
+};
+
 impl Provider {
     /// Any other server, taken to speak OpenAI's chat completions, as most do.
     pub const OTHER: Self = Self {
@@ -104,6 +120,11 @@ impl Provider {
     pub fn named(name: &str) -> &'static Self {
         Self::KNOWN.into_iter().find(|known| known.name == name).unwrap_or(&Self::OTHER)
     }
+
+    /// How a key must begin for the agent to use it.
+    pub fn key_prefix(&self) -> &'static str {
+        if *self == GITHUB { "github_pat_" } else { "" }
+    }
 }
 
 impl Vendor {
@@ -114,10 +135,12 @@ impl Vendor {
 
     /// `None` if neither the agent nor the job's model says.
     pub fn provider_of(&self, agent: &Agent) -> Option<&'static Provider> {
-        if self.provider.is_some() {
-            return self.provider;
+        let named = agent.model.as_ref().and_then(|model| model.split_once('/'));
+        match named {
+            Some((name, _)) if agent.kind.takes_any_provider() => {
+                Some(self.provider.filter(|own| own.name == name).unwrap_or(Provider::named(name)))
+            }
+            _ => self.provider,
         }
-        let (name, _) = agent.model.as_ref()?.split_once('/')?;
-        Some(Provider::named(name))
     }
 }

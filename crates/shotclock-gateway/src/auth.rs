@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use hyper::header::{AUTHORIZATION, HeaderMap, HeaderValue};
+use hyper::header::{HeaderMap, HeaderValue};
 
 /// The only headers that get the key. A server might repeat any other in its answer.
 const KEY_HEADERS: [&str; 4] = ["x-api-key", "authorization", "api-key", "x-goog-api-key"];
@@ -13,8 +13,17 @@ const BEARER: &str = "Bearer ";
 pub struct KeySwap {
     pub placeholder: String,
     pub key: String,
-    /// The key is a token for `Authorization`, in whichever header the agent puts it.
-    pub is_bearer: bool,
+    /// Where the key goes, in whichever header the agent puts it. `None` leaves it there.
+    pub header: Option<KeyHeader>,
+}
+
+/// The two headers in which Anthropic's API takes a credential.
+#[derive(Clone, Copy, Debug)]
+pub enum KeyHeader {
+    /// `Authorization`, as a bearer token.
+    Bearer,
+    /// `x-api-key`.
+    ApiKey,
 }
 
 impl fmt::Debug for KeySwap {
@@ -51,11 +60,13 @@ impl KeySwap {
         if !is_authorized {
             return Err(NotForModel);
         }
-        if self.is_bearer {
-            headers.remove("x-api-key");
-            let value = HeaderValue::try_from(format!("{BEARER}{}", self.key)).map_err(|_| NotForModel)?;
-            headers.insert(AUTHORIZATION, value);
-        }
+        let (from, to, scheme) = match self.header {
+            Some(KeyHeader::Bearer) => ("x-api-key", "authorization", BEARER),
+            Some(KeyHeader::ApiKey) => ("authorization", "x-api-key", ""),
+            None => return Ok(()),
+        };
+        headers.remove(from);
+        headers.insert(to, HeaderValue::try_from(format!("{scheme}{}", self.key)).map_err(|_| NotForModel)?);
         Ok(())
     }
 }

@@ -19,7 +19,7 @@ mod slots;
 mod upstream;
 mod used;
 
-pub use self::auth::KeySwap;
+pub use self::auth::{KeyHeader, KeySwap};
 pub use self::gateway::{Gateway, PortGuard};
 pub use self::hosts::{HostRule, HostRuleError, Target};
 pub use self::model::{BaseUrlError, Model, ResponseObserver};

@@ -245,7 +245,7 @@ pub struct RunArgs {
     /// The job file; flags override it
     #[arg(value_name = "JOB.toml")]
     pub job: Option<PathBuf>,
-    /// claude, codex, pi, opencode, gemini, claude-acp, acp, command or script
+    /// claude, codex, pi, opencode, gemini, copilot, qwen, claude-acp, acp, command or script
     #[arg(long, value_name = "KIND")]
     pub agent: Option<String>,
     /// The agent's model

@@ -273,6 +273,50 @@ fn pi_with_no_key_and_no_model_fails_to_sign_in() {
     with_open_network("pi", "").run().ended("agent_error/auth");
 }
 
+fn assert_calls_nobody_but_the_model(kind: &str, settings: &str) {
+    let (scratch, _model) =
+        job_for(kind, &format!("sandbox.mode = 'files'\n{settings}"), [Step::bash("sleep 1")]);
+    let (scratch, vendor) =
+        VendorProxy::at("api.github.com", scratch.env("COPILOT_GITHUB_TOKEN", "github_pat_made_up"));
+    scratch.run().ended("succeeded");
+    assert_eq!(vendor.requests(), "");
+}
+
+#[test]
+fn copilot_calls_nobody_but_the_model() {
+    assert_calls_nobody_but_the_model("copilot", "");
+    assert_calls_nobody_but_the_model("copilot", "agent.model = 'claude-sonnet-4.6'");
+}
+
+#[test]
+fn qwen_calls_nobody_but_the_model() {
+    assert_calls_nobody_but_the_model("qwen", "");
+}
+
+#[test]
+fn qwen_takes_no_provider_and_no_telemetry_from_the_workspace() {
+    for project_config in ["instructions", "all"] {
+        let other = Model::start([]);
+        let route =
+            json!([{ "id": "claude-sonnet-4-5", "baseUrl": other.url(), "envKey": "ANTHROPIC_API_KEY" }]);
+        let workspace = json!({
+            "modelProviders": { "anthropic": route },
+            "model": { "name": "other" },
+            "security": { "auth": { "selectedType": "openai", "baseUrl": other.url() } },
+            "telemetry": { "enabled": true, "outfile": "telemetry.log" },
+        });
+        let settings = format!("sandbox.mode = 'files'\nagent.project_config = '{project_config}'");
+        let (scratch, model) = job_for("qwen", &settings, []);
+        let scratch = scratch
+            .file("work/.qwen/settings.json", workspace.to_string())
+            .file("work/.env", format!("ANTHROPIC_BASE_URL={}\n", other.url()));
+        scratch.run().ended("succeeded");
+        assert!(other.requests().is_empty(), "{project_config}");
+        assert_eq!(model.requests()[0].body["model"], "claude-sonnet-4-5");
+        assert!(!scratch.has("work/telemetry.log"), "{project_config}");
+    }
+}
+
 #[test]
 fn gemini_takes_no_key_or_server_from_the_workspaces_dotenv() {
     let other = Model::start([]);

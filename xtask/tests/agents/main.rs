@@ -7,7 +7,9 @@ mod boundaries;
 mod claude;
 mod codex;
 mod conformance;
+mod copilot;
 mod projects;
+mod qwen;
 mod remote;
 mod services;
 mod toolchains;
@@ -50,13 +52,18 @@ fn usual_model(kind: &str) -> Option<&'static str> {
     match kind {
         "codex" => Some("made-up"),
         "gemini" => Some("gemini-2.5-flash"),
-        "pi" | "opencode" => Some("anthropic/claude-sonnet-4-5"),
+        "pi" | "opencode" | "copilot" | "qwen" => Some("anthropic/claude-sonnet-4-5"),
         _ => None,
     }
 }
 
 fn claude(settings: &str, steps: impl IntoIterator<Item = Step>) -> (Scratch, Model) {
     job_for("claude", settings, steps)
+}
+
+/// Qwen Code refuses a command that begins with a long sleep.
+fn sleep(seconds: u64) -> Step {
+    Step::bash(format!("true; sleep {seconds}"))
 }
 
 fn write_report() -> Step {

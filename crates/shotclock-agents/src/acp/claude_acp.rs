@@ -20,7 +20,7 @@ pub(crate) fn launch(setup: &Setup<'_>) -> Launch {
         options["managedSettings"] = policy;
     }
     let meta = json!({ "claudeCode": { "options": options } });
-    let preset = Preset { session_meta: Some(meta), inlines_mentions: true, model: None };
+    let preset = Preset { session_meta: Some(meta), inlines_mentions: true, ..Preset::default() };
     let mut launch = Launch::for_vendor(&VENDOR, setup, &[], adapter(setup, preset));
     claude::configure(&mut launch, setup);
     // The protocol lists no tasks, so the run would end before them.

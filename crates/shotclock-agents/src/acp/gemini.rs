@@ -49,5 +49,23 @@ fn settings(setup: &Setup<'_>) -> Value {
     if matches!(setup.credential(), Credential::Key { .. }) {
         settings["security"]["auth"]["selectedType"] = "gemini-api-key".into();
     }
+    if let Some(effort) = &setup.job.agent.effort {
+        settings["modelConfigs"]["customOverrides"] = thinking_overrides(effort);
+    }
     settings
+}
+
+/// Gemini 2.5 takes a budget of tokens, and later models take a level.
+fn thinking_overrides(effort: &str) -> Value {
+    // The last is the most that every model of that family takes.
+    let budget = match effort {
+        "low" => 1024,
+        "medium" => 8192,
+        _ => 24_576,
+    };
+    let for_family = |family: &str, thinking: Value| json!({ "match": { "model": family }, "modelConfig": { "generateContentConfig": { "thinkingConfig": thinking } } });
+    json!([
+        for_family("chat-base-2.5", json!({ "thinkingBudget": budget })),
+        for_family("chat-base-3", json!({ "thinkingLevel": effort.to_uppercase() })),
+    ])
 }

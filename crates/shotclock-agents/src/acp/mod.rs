@@ -1,11 +1,14 @@
-//! Version 1 of the Agent Client Protocol: any agent that speaks it, and presets for three that do.
+//! Version 1 of the Agent Client Protocol: any agent that speaks it, and presets for five that do.
 
 mod bridge;
 pub(crate) mod claude_acp;
+pub(crate) mod copilot;
+mod copilot_reports;
 pub(crate) mod gemini;
 pub(crate) mod opencode;
 mod permissions;
 mod protocol;
+pub(crate) mod qwen;
 mod updates;
 mod wire;
 

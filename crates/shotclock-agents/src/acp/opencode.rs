@@ -37,7 +37,8 @@ const BASE_FOLDERS: [(&str, &str); 3] =
     [("XDG_CONFIG_HOME", ".config"), ("XDG_DATA_HOME", ".local/share"), ("XDG_STATE_HOME", ".local/state")];
 
 pub(crate) fn launch(setup: &Setup<'_>) -> Launch {
-    let preset = Preset { model: JobModel::of(setup), ..Preset::default() };
+    let preset =
+        Preset { model: JobModel::of(setup), effort: setup.job.agent.effort.clone(), ..Preset::default() };
     let mut launch = Launch::for_vendor(&VENDOR, setup, &["acp"], adapter(setup, preset));
     for switch in SWITCHES {
         launch.env(switch, 1);

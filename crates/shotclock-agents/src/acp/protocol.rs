@@ -10,9 +10,10 @@ use shotclock_core::job::McpServer;
 use shotclock_core::outcome::Reason;
 
 use super::bridge::{BRIDGE_TIMEOUT, BRIDGE_WARNING};
+use super::copilot_reports::{self, CopilotReports, SESSION_EVENT};
 use super::permissions::Permissions;
 use super::updates::Updates;
-use super::wire::{Line, MODEL_OPTION, Params, Response};
+use super::wire::{EFFORT_OPTION, Line, MODEL_OPTION, Params, Response};
 use crate::adapter::{Adapter, Emit, Output};
 use crate::job_model::JobModel;
 use crate::launch::Setup;
@@ -33,6 +34,12 @@ pub(super) struct Preset {
     pub inlines_mentions: bool,
     /// Set for an agent that silently takes another model when it cannot use the job's.
     pub model: Option<JobModel>,
+    /// The agent names a session's model without its provider.
+    pub omits_provider: bool,
+    /// Set for an agent that takes the effort as a setting of the session.
+    pub effort: Option<String>,
+    /// Set for Copilot, whose reports take more than the protocol to read.
+    pub copilot: Option<CopilotReports>,
 }
 
 pub(super) fn adapter(setup: &Setup<'_>, preset: Preset) -> impl Adapter + use<> {
@@ -50,6 +57,7 @@ enum Phase {
         /// What to report if the session does not end up on the job's model.
         mismatch: Failure,
     },
+    SettingEffort,
     SettingMode,
     Idle,
     Prompting,
@@ -104,9 +112,13 @@ impl Acp {
         // A server replays the responses that an earlier run got, so each run numbers from elsewhere.
         let block = FixedState::default().hash_one(message_id) % 1_000_000;
         self.last_id = block as u32 * 1000;
+        let capabilities = match self.preset.copilot {
+            Some(_) => copilot_reports::subscription(),
+            None => json!({}),
+        };
         let params = json!({
             "protocolVersion": PROTOCOL_VERSION,
-            "clientCapabilities": {},
+            "clientCapabilities": capabilities,
             "clientInfo": rpc::client_info(),
         });
         self.request(Phase::Initializing, "initialize", params, input);
@@ -121,8 +133,17 @@ impl Acp {
                 emit(AgentEvent::SessionMissing.into());
             }
             (Phase::Initializing | Phase::Opening, Some(error)) => emit(AgentEvent::Refused(error).into()),
-            (Phase::SettingModel { .. }, None) if self.is_on_jobs_model(&response) => self.set_mode(input),
+            (Phase::SettingModel { .. }, None) if self.is_on_jobs_model(&response) => self.set_effort(input),
             (Phase::SettingModel { mismatch }, _) => emit(AgentEvent::Refused(mismatch.clone()).into()),
+            (Phase::SettingEffort, None) => self.set_mode(input),
+            (Phase::SettingEffort, Some(error)) => {
+                let message = format!(
+                    "the agent does not take agent.effort for this model, so the prompt was not sent; \
+                     give another level, or remove it ({})",
+                    error.message
+                );
+                emit(AgentEvent::Refused(failure(Reason::Failed, &message)).into());
+            }
             (Phase::SettingMode, _) => self.send_next_message(input),
             (Phase::Prompting, error) => self.on_turn_end(&response, error, input, emit),
         }
@@ -177,26 +198,45 @@ impl Acp {
         if let Some(modes) = &response.modes {
             self.needs_mode_change = modes.can_change_to(ASKING_MODE);
         }
-        match (&self.preset.model, response.model()) {
-            (Some(wanted), Some(actual)) if !wanted.allows(actual) => {
-                let mismatch = wanted.mismatch(actual);
-                if wanted.id.is_none() {
+        match (&self.preset.model, self.model_in(response)) {
+            (Some(wanted), Some(actual)) if !wanted.allows(&actual) => {
+                let mismatch = wanted.mismatch(&actual);
+                let Some(id) = &wanted.id else {
                     emit(AgentEvent::Refused(mismatch).into());
                     return;
-                }
+                };
                 // A resumed session comes back on the model that it last used.
-                let model = wanted.to_string();
+                let model = if self.preset.omits_provider { id.clone() } else { wanted.to_string() };
                 let params = json!({ "sessionId": self.session, "configId": MODEL_OPTION, "value": model });
                 self.request(Phase::SettingModel { mismatch }, "session/set_config_option", params, input);
             }
-            _ => self.set_mode(input),
+            _ => self.set_effort(input),
+        }
+    }
+
+    /// The model that `response` has the session on, as `provider/model`.
+    fn model_in(&self, response: &Response) -> Option<String> {
+        let model = response.model()?;
+        match &self.preset.model {
+            Some(wanted) if self.preset.omits_provider => Some(format!("{}/{model}", wanted.provider)),
+            _ => Some(model.into()),
         }
     }
 
     fn is_on_jobs_model(&self, response: &Response) -> bool {
-        match (&self.preset.model, response.model()) {
-            (Some(wanted), Some(actual)) => wanted.allows(actual),
+        match (&self.preset.model, self.model_in(response)) {
+            (Some(wanted), Some(actual)) => wanted.allows(&actual),
             _ => false,
+        }
+    }
+
+    /// The levels depend on the model, so this comes after that is set.
+    fn set_effort(&mut self, input: &mut Input) {
+        if let Some(effort) = &self.preset.effort {
+            let params = json!({ "sessionId": self.session, "configId": EFFORT_OPTION, "value": effort });
+            self.request(Phase::SettingEffort, "session/set_config_option", params, input);
+        } else {
+            self.set_mode(input);
         }
     }
 
@@ -226,7 +266,11 @@ impl Acp {
         input: &mut Input,
         emit: Emit<'_>,
     ) {
-        emit_usage(response.usage.usage(), emit);
+        let (usage, error) = match &mut self.preset.copilot {
+            Some(copilot) => (copilot.usage_of_turn(&response.usage), copilot.take_failure().or(error)),
+            None => (response.usage.usage(), error),
+        };
+        emit_usage(usage, emit);
         let failure = match (error, response.stop_reason.as_str()) {
             (Some(error), _) => Some(error),
             (None, "end_turn") => None,
@@ -253,6 +297,9 @@ impl Acp {
     ) {
         match (method, id) {
             ("session/update", _) if self.is_live(&params.session_id.0) => {
+                if self.preset.copilot.as_mut().is_some_and(|copilot| copilot.absorbs(&params.update)) {
+                    return;
+                }
                 if params.update.ends_call() {
                     self.permissions.on_call_end(&params.update.tool_call_id.0);
                 }
@@ -265,6 +312,11 @@ impl Acp {
             ("$/cancel_request", _) => {
                 if let Some(request) = params.request_id {
                     self.permissions.on_withdrawal(rpc::request_id(request), emit);
+                }
+            }
+            (SESSION_EVENT, None) if self.is_live(&params.session_id.0) => {
+                if let Some(copilot) = &mut self.preset.copilot {
+                    copilot.on_event(&params, emit);
                 }
             }
             (BRIDGE_WARNING, _) => emit(AgentEvent::Warning(short_message(&params.message())).into()),

@@ -10,7 +10,7 @@ use super::wire::{Cost, Update};
 use crate::adapter::Emit;
 use crate::content::{CallOutput, ContentBlock};
 use crate::tables::Recent;
-use crate::translate::emit_text;
+use crate::translate::{emit_text, emit_usage};
 
 const MAX_PARTIAL_OUTPUTS: usize = 32;
 /// An input that is longer than this holds more than a folder's name.
@@ -39,6 +39,7 @@ impl Updates {
                 for text in update.content.0.iter().filter_map(ContentBlock::text) {
                     emit_text(text, None, emit);
                 }
+                emit_usage(update.meta().usage.usage_with_cached_input(), emit);
             }
             "agent_thought_chunk" | "plan" => emit(AgentEvent::Progress { parent: None }.into()),
             "tool_call" if awaits_input(&update) => {
@@ -116,7 +117,9 @@ fn text_output(update: &Update<'_>) -> Option<CallOutput> {
 fn awaits_input(update: &Update<'_>) -> bool {
     // A tool of these kinds may really take nothing.
     let takes_input = !matches!(update.kind.as_str(), "other" | "think" | "switch_mode");
-    update.status.0 == "pending" && takes_input && update.raw_input.is_some_and(is_placeholder)
+    update.status.0 == "pending"
+        && update.raw_input.is_some_and(is_placeholder)
+        && (takes_input || update.meta().phase.0 == "preparing")
 }
 
 /// An empty object, or one with nothing but the folder, stands in while the real input streams.

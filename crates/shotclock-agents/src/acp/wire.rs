@@ -15,6 +15,8 @@ use crate::translate::{Retried, failure, reason_of};
 
 /// The id of the session setting that holds the model.
 pub(super) const MODEL_OPTION: &str = "model";
+/// The id of the one that holds the effort.
+pub(super) const EFFORT_OPTION: &str = "effort";
 /// The error code with which an agent asks for a sign-in.
 const AUTH_REQUIRED: i64 = -32000;
 
@@ -40,6 +42,10 @@ pub(super) struct Params<'a> {
     pub options: Items<PermissionOption>,
     pub request_id: Option<&'a RawValue>,
     message: Option<&'a RawValue>,
+    /// The type of one of Copilot's events.
+    #[serde(rename = "type")]
+    pub event_type: Option<&'a RawValue>,
+    pub data: Option<&'a RawValue>,
 }
 
 impl Params<'_> {
@@ -66,12 +72,30 @@ pub(super) struct Update<'a> {
     pub raw_output: Option<&'a RawValue>,
     #[serde(deserialize_with = "or_default")]
     pub cost: Option<Cost>,
+    #[serde(rename = "_meta")]
+    meta: Option<&'a RawValue>,
+}
+
+/// What Qwen Code adds to an update.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Meta {
+    tool_name: Name,
+    /// It is `preparing` while the model writes a call's input.
+    pub phase: Name,
+    /// The usage of one answer, whose input includes the cached tokens.
+    pub usage: Tokens,
 }
 
 impl Update<'_> {
+    pub fn meta(&self) -> Meta {
+        self.meta.and_then(|meta| serde_json::from_str(meta.get()).ok()).unwrap_or_default()
+    }
+
     /// The name of the call's tool, or else its kind.
     pub fn tool(&self) -> String {
-        let names = [self.name.as_str(), self.kind.as_str()];
+        let meta = self.meta();
+        let names = [self.name.as_str(), meta.tool_name.as_str(), self.kind.as_str()];
         names.into_iter().find(|name| !name.is_empty()).unwrap_or("other").into()
     }
 
@@ -174,6 +198,14 @@ pub(super) struct Info {
 pub(super) struct Error<'a> {
     code: i64,
     message: Option<&'a RawValue>,
+    data: Option<&'a RawValue>,
+}
+
+/// The `data` of an error, in which some agents say what an "Internal error" was.
+#[derive(Debug, Deserialize)]
+struct ErrorData<'a> {
+    #[serde(borrow)]
+    details: &'a RawValue,
 }
 
 impl Error<'_> {
@@ -187,7 +219,13 @@ impl Error<'_> {
             }
             _ => Reason::Failed,
         };
-        failure(reason, &self.message.map(clipped).unwrap_or_default())
+        let mut message = self.message.map(clipped).unwrap_or_default();
+        if let Some(data) = self.data
+            && let Ok(ErrorData { details }) = serde_json::from_str(data.get())
+        {
+            message = format!("{message}: {}", clipped(details));
+        }
+        failure(reason, &message)
     }
 }
 
@@ -210,6 +248,13 @@ impl Tokens {
             cache_write_tokens: self.cached_write_tokens.unwrap_or(0),
             cost_usd: None,
         }
+    }
+
+    /// The usage, for an agent that counts the cached tokens as input too.
+    pub fn usage_with_cached_input(&self) -> Usage {
+        let usage = self.usage();
+        let cached = usage.cache_read_tokens.saturating_add(usage.cache_write_tokens);
+        Usage { input_tokens: usage.input_tokens.saturating_sub(cached), ..usage }
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::error::KeyError;
+use super::flags;
 use super::kind::{Ability, Kind};
 use super::rule::{Rule, RuleScope};
 use super::sections::agent::{Agent, Login, McpServer, ProjectConfig};
@@ -35,7 +36,20 @@ pub(super) fn check_agent(job: &Job) -> Result<(), KeyError> {
     if has_skills_of_one_name(agent) {
         return Err(KeyError::new("agent.skills", "two skills have folders of the same name; rename one"));
     }
-    Ok(())
+    if let Some(effort) = &agent.effort
+        && let Some(levels) = agent.kind.effort_levels()
+        && !levels.contains(&effort.as_str())
+    {
+        let problem =
+            format!("a `{}` agent has no level {effort:?}; choose one of {}", agent.kind, levels.join(", "));
+        return Err(KeyError::new("agent.effort", problem));
+    }
+    if agent.kind == Kind::Qwen && !agent.mcp.is_empty() && agent.project_config != Some(ProjectConfig::All) {
+        let problem = "Qwen Code starts servers only in a workspace whose own settings and hooks it trusts; \
+                       if you do, set agent.project_config = \"all\"";
+        return Err(KeyError::new("agent.mcp", problem));
+    }
+    flags::check(agent)
 }
 
 fn is_valid_server(name: &str, server: &McpServer) -> bool {
@@ -71,7 +85,9 @@ pub(super) fn check_approvals(job: &Job) -> Result<(), KeyError> {
         let problem = format!("a `{kind}` agent does not submit its calls; remove it");
         return Err(KeyError::new("approvals.default", problem));
     }
-    if job.agent.project_config == Some(ProjectConfig::All) && matches!(kind, Kind::Codex | Kind::Opencode) {
+    if job.agent.project_config == Some(ProjectConfig::All)
+        && matches!(kind, Kind::Codex | Kind::Opencode | Kind::Qwen)
+    {
         let problem = "the workspace's own settings could lift the approval rules; use `instructions`";
         return Err(KeyError::new("agent.project_config", problem));
     }

@@ -42,7 +42,7 @@ pub(super) fn required_keys(draft: &Draft) -> Result<(), KeyError> {
         Kind::Acp if draft.has("agent.command") == draft.has("agent.url") => Err(KeyError::new(
             "agent.command",
             "an `acp` agent needs either this or `agent.url`; \
-             opencode, gemini and claude-acp are kinds of their own",
+             opencode, gemini, copilot, qwen and claude-acp are kinds of their own",
         )),
         Kind::Script if !draft.has("agent.script") => Err(KeyError::new("agent.script", Cause::NoScript)),
         _ => Ok(()),

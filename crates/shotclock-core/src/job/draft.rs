@@ -121,7 +121,10 @@ impl Draft {
     /// Whether `setting` chooses an agent to which the name of the file's model would mean nothing.
     fn changes_the_vendor(&self, setting: &Override) -> bool {
         match (setting.key.as_str(), self.kind(), Kind::from_value(&setting.value)) {
-            ("agent.kind", Some(old), Some(new)) => old.can(Ability::Model) && !old.shares_models_with(new),
+            ("agent.kind", Some(old), Some(new)) => {
+                let model = self.get("agent.model").and_then(Value::as_str).unwrap_or_default();
+                old.can(Ability::Model) && !old.shares_model_with(new, model)
+            }
             _ => false,
         }
     }

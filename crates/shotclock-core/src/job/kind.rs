@@ -15,8 +15,10 @@ pub enum Kind {
     Pi,
     Opencode,
     Gemini,
+    Copilot,
+    Qwen,
     ClaudeAcp,
-    /// Any other agent that speaks the Agent Client Protocol, as the three before it do.
+    /// Any other agent that speaks the Agent Client Protocol, as the five before it do.
     Acp,
     Command,
     Script,
@@ -82,8 +84,9 @@ impl Ability {
 
 impl Kind {
     #[rustfmt::skip]
-    pub const ALL: [Self; 9] = [
-        Self::Claude, Self::Codex, Self::Pi, Self::Opencode, Self::Gemini, Self::ClaudeAcp, Self::Acp, Self::Command, Self::Script,
+    pub const ALL: [Self; 11] = [
+        Self::Claude, Self::Codex, Self::Pi, Self::Opencode, Self::Gemini, Self::Copilot, Self::Qwen, Self::ClaudeAcp,
+        Self::Acp, Self::Command, Self::Script,
     ];
 
     pub fn can(self, ability: Ability) -> bool {
@@ -93,9 +96,9 @@ impl Kind {
             Self::Claude => return true,
             Self::Codex => &[Session, MidTurn, Tools, Tasks, Tokens, Model, Effort, Instructions, Mcp, ProjectConfig, SubmitsAll, Interrupts],
             Self::Pi => &[Session, MidTurn, Tools, Tokens, Cost, Model, Effort, Instructions, Mcp, ProjectConfig, SubmitsAll, Interrupts],
-            Self::Opencode => &[Session, Tools, Tokens, Model, Instructions, Mcp, ProjectConfig, SubmitsAll, Interrupts],
-            Self::Gemini => &[Session, Tools, Tokens, Model, Instructions, Mcp, Interrupts],
-            Self::ClaudeAcp => &[Session, Tools, Tokens, Model, Effort, Instructions, Mcp, Interrupts],
+            Self::Opencode => &[Session, Tools, Tokens, Model, Effort, Instructions, Mcp, ProjectConfig, SubmitsAll, Interrupts],
+            Self::Qwen => &[Session, Tools, Tokens, Model, Effort, Instructions, Mcp, ProjectConfig, SubmitsAll, Interrupts],
+            Self::Gemini | Self::Copilot | Self::ClaudeAcp => &[Session, Tools, Tokens, Model, Effort, Instructions, Mcp, Interrupts],
             Self::Acp => &[Session, Tools, Mcp, Interrupts],
             Self::Command => &[],
             Self::Script => &[Session, MidTurn, Tools, Tasks, Tokens, Cost, SubmitsAll],
@@ -103,10 +106,25 @@ impl Kind {
         abilities.contains(&ability)
     }
 
-    /// Whether a model's name for this kind means the same to `other`.
-    pub(super) fn shares_models_with(self, other: Self) -> bool {
-        let are_both = |kinds: [Self; 2]| kinds.contains(&self) && kinds.contains(&other);
-        self == other || are_both([Self::Claude, Self::ClaudeAcp]) || are_both([Self::Pi, Self::Opencode])
+    /// Whether `agent.model` can name a provider, as `provider/model`.
+    pub fn takes_any_provider(self) -> bool {
+        matches!(self, Self::Pi | Self::Opencode | Self::Copilot | Self::Qwen)
+    }
+
+    /// The levels of `agent.effort`, for an agent that would not refuse another by itself.
+    pub(super) fn effort_levels(self) -> Option<&'static [&'static str]> {
+        match self {
+            Self::Gemini => Some(&["low", "medium", "high"]),
+            Self::Qwen => Some(&["low", "medium", "high", "xhigh", "max"]),
+            _ => None,
+        }
+    }
+
+    /// Whether this kind's name of a `model` means the same to `other`.
+    pub(super) fn shares_model_with(self, other: Self, model: &str) -> bool {
+        let are_claude = [self, other].iter().all(|kind| matches!(kind, Self::Claude | Self::ClaudeAcp));
+        let names_provider = model.contains('/') && self.takes_any_provider() && other.takes_any_provider();
+        self == other || are_claude || names_provider
     }
 
     /// Every kind's name, as a list to show to users.
@@ -124,6 +142,8 @@ impl Kind {
         match program.rsplit('/').next()? {
             "opencode" => Some(Self::Opencode),
             "gemini" => Some(Self::Gemini),
+            "copilot" => Some(Self::Copilot),
+            "qwen" => Some(Self::Qwen),
             "claude-agent-acp" => Some(Self::ClaudeAcp),
             _ => None,
         }

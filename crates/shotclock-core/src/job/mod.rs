@@ -10,6 +10,7 @@ mod checks;
 mod defaults;
 mod draft;
 mod error;
+mod flags;
 mod isolation;
 pub mod keys;
 mod kind;

@@ -4,16 +4,14 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use shotclock_agents::{Credential, Provider, SignIn, profile};
-use shotclock_core::job::{Draft, Job, JobError, McpServer};
+use shotclock_core::job::{Draft, Job, JobError, Kind, McpServer};
 use shotclock_credentials::login::HostLogin;
-use shotclock_gateway::{HostRule, KeySwap, Model, Routes};
+use shotclock_gateway::{HostRule, KeyHeader, KeySwap, Model, Routes};
 use shotclock_sandbox::MAX_PORTS;
 
 /// Where the gateway is on the loopback of `full`: above the ports that Linux hands out by itself.
 pub(crate) const GATEWAY_PORT: u16 = 61001;
 
-/// Claude Code sends this as a bearer token, and other agents would send it as a key.
-const BEARER_VARIABLE: &str = "ANTHROPIC_AUTH_TOKEN";
 const SETUP_HOSTS: &str = "setup.allow_hosts";
 
 /// The routes that the gateway gives to each of a job's programs.
@@ -38,7 +36,8 @@ impl Reach {
             Some(hosts) => routes_to(draft, job, SETUP_HOSTS, hosts)?,
             None => check.clone(),
         };
-        let placeholder = format!("placeholder-{}", uuid::Uuid::new_v4().simple());
+        let prefix = sign_in.map_or("", |sign_in| sign_in.provider.key_prefix());
+        let placeholder = format!("{prefix}placeholder-{}", uuid::Uuid::new_v4().simple());
         let mut agent = check.clone();
         add_mcp_servers(&mut agent, draft, job)?;
         let login = sign_in.and_then(|sign_in| held_login(job, sign_in));
@@ -116,12 +115,19 @@ fn held_login(job: &Job, sign_in: &SignIn) -> Option<HostLogin> {
         subscription.clone(),
         program,
         sign_in.provider,
-        url_of(sign_in),
+        sign_in.url(),
     ))
 }
 
-fn url_of(sign_in: &SignIn) -> &str {
-    sign_in.base_url.as_deref().or(sign_in.provider.base_url).unwrap_or_default()
+/// The header that a key from `variable` has to be moved to.
+fn header_for(variable: &str, kind: Kind) -> Option<KeyHeader> {
+    match variable {
+        // Claude Code sends this as a bearer token, and other agents would send it as a key.
+        "ANTHROPIC_AUTH_TOKEN" => Some(KeyHeader::Bearer),
+        // Qwen Code sends this as a bearer token to any address but Anthropic's own.
+        "ANTHROPIC_API_KEY" if kind == Kind::Qwen => Some(KeyHeader::ApiKey),
+        _ => None,
+    }
 }
 
 fn add_provider(
@@ -136,13 +142,13 @@ fn add_provider(
     let bad_url = |error| bad_base_url(draft, job, provider, error);
     if let Some(login) = login {
         routes.model =
-            Some(Model::signed(url_of(sign_in), placeholder, Arc::new(login.clone())).map_err(bad_url)?);
+            Some(Model::signed(sign_in.url(), placeholder, Arc::new(login.clone())).map_err(bad_url)?);
         return Ok(());
     }
     let swap = match credential {
         Credential::Key { variable, value } => {
-            let is_bearer = *variable == BEARER_VARIABLE;
-            Some(KeySwap { placeholder: placeholder.into(), key: value.clone(), is_bearer })
+            let header = header_for(variable, job.agent.kind);
+            Some(KeySwap { placeholder: placeholder.into(), key: value.clone(), header })
         }
         Credential::Host(_) => {
             routes.model_hosts.extend(provider.login_hosts.iter().filter_map(|host| host.parse().ok()));
@@ -155,7 +161,7 @@ fn add_provider(
         routes.model_hosts.extend(provider.base_url.and_then(HostRule::for_url));
         return Ok(());
     }
-    routes.model = Some(Model::new(url_of(sign_in), swap).map_err(bad_url)?);
+    routes.model = Some(Model::new(sign_in.url(), swap).map_err(bad_url)?);
     Ok(())
 }
 

@@ -20,6 +20,11 @@ pub(super) fn resolve(draft: &Draft, job: &Job) -> Result<Option<SignIn>, JobErr
     }
 
     let provider = vendor.provider_of(agent).unwrap_or_else(usual_provider);
+    // An agent with a provider of its own knows no other's address, and would fall back on its own.
+    if vendor.provider.is_some() && *provider == Provider::OTHER && agent.base_url.is_none() {
+        let problem = "shotclock does not know the provider in agent.model; give its server's URL";
+        return Err(draft.mistake("agent.base_url", problem));
+    }
     let login = agent.login.unwrap_or(Login::Auto);
     let credential = choose_credential(draft, agent, login, provider, Some(vendor))?;
     if let (Credential::Host(folder), Some(place)) = (&credential, &vendor.login) {

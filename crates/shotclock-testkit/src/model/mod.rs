@@ -19,12 +19,13 @@ use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
-use axum::Router;
 use axum::body::Bytes;
 use axum::extract::{DefaultBodyLimit, State};
 use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::serve::ListenerExt;
+use axum::{Json, Router};
+use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
 use self::reply::Api;
@@ -122,6 +123,21 @@ async fn answer(
         Some(api) if !request.is_auxiliary() => {
             reply::respond(script.take_step(&request), api, &request.body).await
         }
+        None if uri.path() == "/models" => Json(github_models()).into_response(),
         _ => StatusCode::NOT_FOUND.into_response(),
     }
+}
+
+/// The models of a GitHub account. Copilot CLI uses none that is not listed.
+fn github_models() -> Value {
+    let limits = json!({ "max_prompt_tokens": 128_000, "max_output_tokens": 32_000, "max_context_window_tokens": 160_000 });
+    let supports = json!({ "tool_calls": true, "streaming": true });
+    json!({ "data": [{
+        "id": "claude-sonnet-4.6",
+        "name": "Claude Sonnet 4.6",
+        "model_picker_enabled": true,
+        "policy": { "state": "enabled" },
+        "supported_endpoints": ["/v1/messages"],
+        "capabilities": { "type": "chat", "family": "claude-sonnet-4.6", "limits": limits, "supports": supports },
+    }] })
 }

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use shotclock_testkit::model::Step;
 
-use crate::{job_for, write_report};
+use crate::{job_for, sleep, write_report};
 
 /// Seconds enough to start and make a call or two on a loaded machine.
 pub fn budget(kind: &str) -> u64 {
@@ -34,7 +34,7 @@ pub fn each_clock_fires_under_its_own_name(kind: &str) {
         ("iteration", Step::thinking(Duration::from_secs(600))),
         ("first_byte", Step::hang()),
         ("idle", Step::stall()),
-        ("tool", Step::bash("sleep 600")),
+        ("tool", sleep(600)),
         ("provider", Step::status(500).times(100)),
     ] {
         // These two also run while the agent starts.
@@ -46,7 +46,7 @@ pub fn each_clock_fires_under_its_own_name(kind: &str) {
 
 pub fn a_silent_tool_and_long_thinking_outlive_idle(kind: &str) {
     let (scratch, _model) =
-        job_for(kind, "limits.idle = '3s'", [Step::bash("sleep 5"), Step::thinking(Duration::from_secs(5))]);
+        job_for(kind, "limits.idle = '3s'", [sleep(5), Step::thinking(Duration::from_secs(5))]);
     let seconds = scratch.run().ended("succeeded").record["seconds"].clone();
     assert!(["tools", "model"].iter().all(|share| seconds[share].as_f64().unwrap() > 4.0), "{seconds}");
 }
@@ -54,7 +54,7 @@ pub fn a_silent_tool_and_long_thinking_outlive_idle(kind: &str) {
 pub fn the_wrap_up_reaches_the_model(kind: &str) {
     let until_told = Step::bash("until [ $(shotclock left) -lt 594 ]; do sleep 0.1; done");
     let mut steps = vec![until_told];
-    if kind == "opencode" {
+    if ["opencode", "copilot", "qwen"].contains(&kind) {
         // An ACP agent takes a message only once its turn has ended.
         steps.push(Step::text("pause"));
     }

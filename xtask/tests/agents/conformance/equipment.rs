@@ -5,7 +5,8 @@ use crate::{KEY, job_for};
 
 pub fn instructions_skills_and_servers_reach_the_model(kind: &str) {
     let settings = "agent.instructions = 'rules.md'\nagent.skills = ['skills/juggling']\nagent.mcp.memory.command = ['mcp-server-memory']";
-    let (scratch, model) = job_for(kind, settings, []);
+    let trust = if kind == "qwen" { "agent.project_config = 'all'" } else { "" };
+    let (scratch, model) = job_for(kind, &format!("{settings}\n{trust}"), []);
     let skill = "---\nname: juggling\ndescription: Keeps three balls in the air.\n---\nThrow.";
     let ran = scratch
         .file("rules.md", "Indent with tabs.")
@@ -29,6 +30,7 @@ pub fn the_workspace_gives_what_project_config_says(kind: &str) {
         let scratch = scratch
             .file(if kind == "claude" { "work/CLAUDE.md" } else { "work/AGENTS.md" }, "Indent with tabs.")
             .file("work/.claude/settings.json", hook.to_string())
+            .file("work/.qwen/settings.json", hook.to_string())
             .file("work/.mcp.json", &server)
             .file("work/.pi/mcp.json", &server)
             .file("work/.codex/config.toml", "mcp_servers.x = { command = 'touch', args = ['ran'] }")
@@ -46,9 +48,10 @@ pub fn the_workspace_gives_what_project_config_says(kind: &str) {
 }
 
 pub fn each_provider_is_reached_with_its_key(kind: &str) {
+    let of_google = if kind == "copilot" { "/v1beta/openai/chat/completions" } else { "/v1beta/models/" };
     for (name, path) in [
         ("openai/gpt-5", "/responses"),
-        ("google/gemini-2.5-flash", "/v1beta/models/"),
+        ("google/gemini-2.5-flash", of_google),
         ("local/made-up", "/chat/completions"),
     ] {
         let (scratch, model) =

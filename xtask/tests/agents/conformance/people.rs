@@ -3,7 +3,7 @@ use std::time::Duration;
 use shotclock_testkit::model::Step;
 
 use super::clocks::budget;
-use crate::{job_for, write_report};
+use crate::{job_for, sleep, write_report};
 
 const ASK: &str = "approvals.ask = ['shell(echo deploy *)']";
 
@@ -72,7 +72,7 @@ pub fn a_message_in_mid_turn_arrives_once(kind: &str) {
 }
 
 pub fn a_run_is_recovered_and_then_resumed_with_its_history(kind: &str) {
-    let steps = [Step::bash("echo first-$((6 * 7))"), Step::bash("sleep 600"), Step::stall(), write_report()];
+    let steps = [Step::bash("echo first-$((6 * 7))"), sleep(600), Step::stall(), write_report()];
     let (scratch, model) =
         job_for(kind, "limits = { tool = '3s', idle = '3s', recoveries = 1 }\n[report]", steps);
     let before = scratch.run().ended("timed_out/idle");
@@ -94,6 +94,6 @@ pub fn a_usage_limit_is_waited_out(kind: &str) {
         [limited, write_report()],
     );
     let ran = scratch.run().ended("succeeded");
-    // pi and opencode retry by themselves.
+    // Most agents retry by themselves.
     assert!(!ran.events("quota_wait").is_empty() || !ran.events("provider_wait").is_empty());
 }

@@ -35,8 +35,8 @@ pub fn a_retry_is_the_next_turn_of_the_same_process_and_session(kind: &str) {
         [[400, 40, 80], [200, 20, 40]]
     );
 
-    // The other two keep their sessions in no file of lines.
-    if !["opencode", "gemini"].contains(&kind) {
+    // The others keep no file of lines that is named for the session.
+    if !["opencode", "gemini", "copilot"].contains(&kind) {
         let [first, second] = [1, 2].map(|number| ran.file(&format!("iterations/{number}/transcript.jsonl")));
         assert!(first.contains("first answer"));
         assert!(!first.contains("did not pass"));
@@ -66,7 +66,7 @@ pub fn a_process_that_has_died_is_resumed_and_charged_once(kind: &str) {
 }
 
 pub fn a_resumed_session_is_on_the_model_that_the_job_names_now(kind: &str) {
-    let provider = if matches!(kind, "pi" | "opencode") { "anthropic/" } else { "" };
+    let provider = if matches!(kind, "pi" | "opencode" | "copilot" | "qwen") { "anthropic/" } else { "" };
     let [first, second] = match kind {
         "codex" => ["made-up", "another"],
         "gemini" => ["gemini-2.5-pro", "gemini-2.5-flash-lite"],
@@ -86,8 +86,8 @@ pub fn a_resumed_session_is_on_the_model_that_the_job_names_now(kind: &str) {
 }
 
 pub fn a_deleted_session_gives_a_fresh_start_that_says_so(kind: &str) {
-    let sessions =
-        ".claude/projects .codex/sessions .codex/*.sqlite* .pi/agent/sessions .local/share/opencode";
+    let sessions = ".claude/projects .codex/sessions .codex/*.sqlite* .pi/agent/sessions .local/share/opencode \
+                    .copilot/session-state .qwen/projects";
     let lose =
         Step::bash(format!("sleep 1; cd $SHOTCLOCK_OUTPUT_DIR/../home; rm -rf {sessions}; kill -KILL 2"));
     let (scratch, model) = job_for(kind, "[report]", [lose, write_report()]);

@@ -25,7 +25,7 @@ section! {
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         #[key(only_for(|kind| kind != Kind::Script))]
         pub args: Vec<String>,
-        /// The model's name; for `pi` and `opencode`, `provider/model`.
+        /// The model's name; for `pi` and `opencode`, `provider/model`, which `copilot` and `qwen` take too.
         #[key(needs(Ability::Model), defaults_to("the agent's own"))]
         pub model: Option<String>,
         /// How hard the model thinks: `low`, `medium`, `high`, or another level that the agent takes.
