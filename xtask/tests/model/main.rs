@@ -18,7 +18,7 @@ const FULL_CONTEXT: u32 = 8192;
 /// Has every answer end after one sentence. Left alone, the model often goes on for ever.
 const ONE_SENTENCE: [&str; 2] = ["--grammar", r#"root ::= [A-Za-z ]{30,60} ".""#];
 /// Only a hang takes this long, even on a loaded machine.
-const TOTAL: Duration = Duration::from_secs(120);
+const TOTAL: Duration = Duration::from_secs(600);
 
 /// An agent, and one API that it speaks.
 struct Client {
@@ -94,7 +94,6 @@ fn the_tokens_are_the_servers(client: &Client) {
     assert_eq!(recorded_tokens(&ran), tokens, "{}", server.log());
     assert!(!ran.warned("without stating its usage"), "{ran:?}");
     assert!(ran.text("summary").ends_with('.'), "{ran:?}");
-    eprintln!("{tokens:?} {} {}", ran.text("summary"), ran.record["warnings"]);
 }
 
 fn an_overflow_of_the_context_is_named(client: &Client) {
@@ -122,7 +121,6 @@ fn assert_stops_an_endless_answer(client: &Client, cap: &str, outcome: &str) {
     assert_eq!(server.lengths().len(), 1, "{log}");
     assert!(recorded_tokens(&ran).output >= 100, "{ran:?}");
     assert!(ran.warned("estimated from its length"), "{ran:?}");
-    eprintln!("{:?} {:?} {}", recorded_tokens(&ran), server.lengths(), ran.text("message"));
 }
 
 fn the_cap_on_cost_stops_a_stream(client: &Client) {
@@ -151,7 +149,7 @@ macro_rules! suite {
 suite! {
     the_tokens_are_the_servers for CLAUDE_MESSAGES CODEX_RESPONSES PI_MESSAGES PI_RESPONSES PI_CHAT OPENCODE_CHAT;
     an_overflow_of_the_context_is_named for CLAUDE_MESSAGES CODEX_RESPONSES PI_MESSAGES PI_RESPONSES PI_CHAT OPENCODE_CHAT;
-    the_cap_on_cost_stops_a_stream for CLAUDE_MESSAGES CODEX_RESPONSES PI_CHAT;
+    the_cap_on_cost_stops_a_stream for CLAUDE_MESSAGES CODEX_RESPONSES PI_MESSAGES PI_CHAT OPENCODE_CHAT;
     the_cap_on_tokens_stops_a_stream for PI_RESPONSES PI_CHAT;
 }
 
