@@ -6,6 +6,7 @@ use serde_json::{Map, Value, json};
 use shotclock_core::job::{Job, Login, McpServer, ProjectConfig};
 
 use crate::adapter::Adapter;
+use crate::claude::Cloud;
 use crate::login::Subscription;
 use crate::vendor::{Provider, Vendor};
 
@@ -54,6 +55,8 @@ pub enum Credential {
     Subscription { subscription: Subscription, placeholder: String },
     /// The folder of a login of the host's that only the agent can read.
     Host(PathBuf),
+    /// A cloud's credentials, which the gateway signs with.
+    Cloud(Cloud),
     /// Whatever `[env]` provides.
     None,
 }
@@ -69,6 +72,7 @@ impl SignIn {
             Credential::Subscription { .. } | Credential::Host(_) => Login::Host,
             Credential::Key { .. } if self.login_file.is_some() => Login::Host,
             Credential::Key { .. } => Login::Key,
+            Credential::Cloud(_) => Login::Cloud,
             Credential::None => Login::None,
         }
     }

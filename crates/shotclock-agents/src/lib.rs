@@ -25,6 +25,7 @@ mod vendor;
 pub mod wiretap;
 
 pub use self::adapter::{Adapter, Emit, Output};
+pub use self::claude::Cloud;
 pub use self::claude::managed;
 pub use self::launch::{Content, Credential, Launch, Setup, SignIn};
 pub use self::lines::MAX_LINE_BYTES;

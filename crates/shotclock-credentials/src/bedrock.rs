@@ -28,13 +28,18 @@ const NO_CREDENTIALS: &str = "no AWS credentials were found; export AWS_PROFILE,
 
 /// Finds the region and the credentials. It blocks.
 pub fn connect(settings: &Settings) -> Result<Connection, CloudError> {
-    let host = Host::new(&settings.host);
-    let context = host.context();
-    let profile = finish(SharedConfig::new().load(&context))
+    let profile = finish(SharedConfig::new().load(&Host::new(&settings.host).context()))
         .map_err(|error| CloudError::Credentials(format!("AWS's configuration cannot be read: {error}")))?;
     let region =
         settings.first_of(&["AWS_REGION", "AWS_DEFAULT_REGION"]).or(profile.region().map(String::from));
     let region = checked_region(region.ok_or(CloudError::Unset { what: "region", variable: "AWS_REGION" })?)?;
+    // A role is assumed in a region too.
+    let mut variables = settings.host.clone();
+    if profile.region().is_none() {
+        variables.insert("AWS_REGION".into(), region.clone());
+    }
+    let host = Host::new(&variables);
+    let context = host.context();
     let base_url = settings.base_url.clone().unwrap_or_else(|| endpoint(&context, &region));
 
     let mut secrets = Vec::new();

@@ -171,16 +171,15 @@ impl Relay<'_> {
         }
 
         match self.context.routes.model.as_ref().and_then(Model::signing) {
-            Some(signed) if route == Route::Model => self.sign_and_send(request, &target, signed).await,
+            Some(signed) if route == Route::Model => self.sign_and_send(request, signed).await,
             _ => self.send(request.map(Either::Left), &target, route).await,
         }
     }
 
-    /// A token can expire on the way, or be replaced by whoever shares it. So a 401 gets a second try.
+    /// A token can expire on the way, or be replaced by whoever shares it. So a rejected one gets a second try.
     async fn sign_and_send(
         &mut self,
         mut request: Request<Incoming>,
-        target: &Target,
         signed: &Signed,
     ) -> Result<Response, RelayError> {
         // A signature must not cover a header that changes on the way.
@@ -193,10 +192,11 @@ impl Relay<'_> {
         loop {
             let mut request = unsigned.clone();
             signed.signer.sign(&mut request).await?;
+            let target = Target::of(request.uri()).ok_or(Forbidden::InvalidHost)?;
             let sent = request.headers().clone();
             let request = request.map(|body| Either::Right(Full::new(body)));
-            let response = self.send(request, target, Route::Model).await?;
-            if !(is_first_try && response.status() == StatusCode::UNAUTHORIZED && signed.signer.renew(&sent))
+            let response = self.send(request, &target, Route::Model).await?;
+            if !(is_first_try && signed.signer.is_rejection(response.status()) && signed.signer.renew(&sent))
             {
                 return Ok(response);
             }

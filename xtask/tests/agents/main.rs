@@ -5,6 +5,7 @@
 
 mod boundaries;
 mod claude;
+mod clouds;
 mod codex;
 mod conformance;
 mod copilot;

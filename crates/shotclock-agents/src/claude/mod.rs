@@ -1,5 +1,6 @@
 //! Claude Code in headless stream-json mode: one process, one session, many turns.
 
+mod cloud;
 mod failure;
 mod gate;
 pub mod managed;
@@ -11,6 +12,7 @@ mod wire;
 use serde_json::{Map, Value, json};
 use shotclock_core::job::{Mode, ProjectConfig};
 
+pub use self::cloud::Cloud;
 use self::protocol::Claude;
 use crate::launch::{Credential, Launch, Setup};
 use crate::lines::{Input, Lines};
@@ -125,7 +127,15 @@ pub(crate) fn overriding_settings(setup: &Setup<'_>) -> Value {
     // What the job sets itself stands.
     let job_env = &setup.job.env;
     env.retain(|name, _| !job_env.agent.contains_key(name) && !job_env.pass.contains(name));
+    env.extend(cloud_env(setup));
     json!({ "env": env })
+}
+
+fn cloud_env(setup: &Setup<'_>) -> Map<String, Value> {
+    let (Credential::Cloud(cloud), Some(url)) = (setup.credential(), setup.base_url()) else {
+        return Map::new();
+    };
+    cloud.settings_env(url).into_iter().map(|(name, value)| (name, value.into())).collect()
 }
 
 /// What Claude Code needs whichever protocol it is driven by.
@@ -145,12 +155,15 @@ pub(crate) fn configure(launch: &mut Launch, setup: &Setup<'_>) {
         settings["skipWebFetchPreflight"] = true.into();
     }
     managed::copy_rules(setup, &mut settings);
+    if let Credential::Cloud(cloud) = setup.credential() {
+        settings["env"] = cloud_env(setup).into();
+        launch.env(cloud::TOKEN_VARIABLE, &cloud.placeholder);
+    } else if let Some(url) = setup.base_url() {
+        launch.env("ANTHROPIC_BASE_URL", url);
+    }
     launch.write(setup, ".claude/settings.json", settings);
     if let Some(effort) = &setup.job.agent.effort {
         launch.env("CLAUDE_CODE_EFFORT_LEVEL", effort);
-    }
-    if let Some(url) = setup.base_url() {
-        launch.env("ANTHROPIC_BASE_URL", url);
     }
     add_login(launch, setup);
     launch.link_skills(setup, ".claude/skills");

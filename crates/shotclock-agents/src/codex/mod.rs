@@ -124,7 +124,7 @@ fn provider_settings(url: &str, sign_in: &SignIn) -> Value {
         Credential::Subscription { .. } | Credential::Host(_) => {
             settings["requires_openai_auth"] = true.into()
         }
-        Credential::None => {}
+        Credential::Cloud(_) | Credential::None => {}
     }
     settings
 }

@@ -6,7 +6,7 @@ use super::error::KeyError;
 use super::flags;
 use super::kind::{Ability, Kind};
 use super::rule::{Rule, RuleScope};
-use super::sections::agent::{Agent, Login, McpServer, ProjectConfig};
+use super::sections::agent::{Agent, CloudProvider, Login, McpServer, ProjectConfig};
 use super::sections::job::Job;
 
 pub(super) fn check_agent(job: &Job) -> Result<(), KeyError> {
@@ -33,6 +33,7 @@ pub(super) fn check_agent(job: &Job) -> Result<(), KeyError> {
     if agent.api_key_env.is_some() && matches!(agent.login, Some(Login::Host | Login::None)) {
         return Err(KeyError::new("agent.api_key_env", "agent.login says not to use a key; keep one"));
     }
+    check_provider(agent)?;
     if has_skills_of_one_name(agent) {
         return Err(KeyError::new("agent.skills", "two skills have folders of the same name; rename one"));
     }
@@ -50,6 +51,19 @@ pub(super) fn check_agent(job: &Job) -> Result<(), KeyError> {
         return Err(KeyError::new("agent.mcp", problem));
     }
     flags::check(agent)
+}
+
+fn check_provider(agent: &Agent) -> Result<(), KeyError> {
+    match (agent.provider, agent.login) {
+        (None, Some(Login::Cloud)) => Err(KeyError::new("agent.login", "name the cloud in agent.provider")),
+        (Some(_), Some(Login::Key | Login::Host | Login::None)) => {
+            Err(KeyError::new("agent.login", "agent.provider uses the cloud's credentials; keep one"))
+        }
+        (Some(CloudProvider::Vertex), _) if agent.api_key_env.is_some() => {
+            Err(KeyError::new("agent.api_key_env", "Vertex takes no key for Claude's models; remove it"))
+        }
+        _ => Ok(()),
+    }
 }
 
 fn is_valid_server(name: &str, server: &McpServer) -> bool {

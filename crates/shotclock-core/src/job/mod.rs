@@ -24,7 +24,7 @@ pub use self::error::{Cause, JobError, Location};
 pub use self::kind::{Ability, Kind};
 pub use self::resolve::Resolved;
 pub use self::rule::{Rule, RuleError, RuleScope};
-pub use self::sections::agent::{Agent, Login, McpServer, Prices, ProjectConfig};
+pub use self::sections::agent::{Agent, CloudProvider, Login, McpServer, Prices, ProjectConfig};
 pub use self::sections::approvals::{Policy, Stance};
 pub use self::sections::deliver::{Apply, Deliver};
 pub use self::sections::env::Env;

@@ -19,4 +19,4 @@ pub(crate) use self::sandbox::{
 };
 pub use self::sandbox::{SandboxUnavailable, try_mode};
 pub(crate) use self::session_home::keep_only_sessions;
-pub(crate) use self::variables::{Announcement, without_programs_from};
+pub(crate) use self::variables::{Announcement, for_host as env_for_host, without_programs_from};

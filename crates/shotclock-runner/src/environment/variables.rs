@@ -140,7 +140,7 @@ fn inherit(env: &mut Env, name: &str) {
 
 /// The host's environment, less the folders on its `PATH` where a confined agent could put a program,
 /// such as those of a virtualenv in the workspace.
-pub(super) fn for_host(job: &Job, workspace: &Path) -> Env {
+pub(crate) fn for_host(job: &Job, workspace: &Path) -> Env {
     let env: Env = std::env::vars_os().collect();
     if job.sandbox.mode == Mode::None {
         return env;

@@ -12,7 +12,7 @@ use shotclock_store::text_file;
 use super::login_tokens::RenewedTokens;
 use super::network::Reach;
 use super::report::{ReportRules, SCHEMA_BYTES};
-use super::{isolation, paths, secrets, sign_in, variables};
+use super::{cloud, isolation, paths, secrets, sign_in, variables};
 
 /// A job, with all that it names on this machine.
 #[derive(Debug)]
@@ -28,6 +28,8 @@ pub struct Plan {
     pub(crate) instructions: Option<String>,
     pub(crate) job_file: Option<PathBuf>,
     pub(crate) report: Option<Arc<ReportRules>>,
+    /// The files that the credentials for `agent.provider` came from.
+    pub(crate) credential_files: Vec<PathBuf>,
     tokens: Mutex<RenewedTokens>,
 }
 
@@ -47,7 +49,11 @@ impl Plan {
         let report = read_report_rules(draft, &job)?;
         variables::check(draft, &job)?;
 
-        let sign_in = sign_in::resolve(draft, &job)?;
+        let cloud = cloud::resolve(draft, &job)?;
+        let sign_in = match &cloud {
+            Some(cloud) => Some(cloud.sign_in.clone()),
+            None => sign_in::resolve(draft, &job)?,
+        };
         if shared_login(sign_in.as_ref()).is_some()
             && job.sandbox.mode == Mode::Files
             && job.agent.kind != Kind::Codex
@@ -57,10 +63,16 @@ impl Plan {
                     .into(),
             );
         }
-        let reach = Reach::of(draft, &job, sign_in.as_ref())?;
+        let mut reach = Reach::of(draft, &job, sign_in.as_ref())?;
         warnings.extend(reach.warning_of_caps(&job));
         warnings.extend(secrets::check(draft, &job)?);
-        let redactor = secrets::redactor(&job, sign_in.as_ref());
+        let mut redactor = secrets::redactor(&job, sign_in.as_ref());
+        let mut credential_files = Vec::new();
+        if let Some(cloud) = cloud {
+            reach.agent.model = Some(cloud.route);
+            redactor = redactor.with(&cloud.secrets);
+            credential_files = cloud.files;
+        }
         Ok(Self {
             job,
             warnings,
@@ -70,6 +82,7 @@ impl Plan {
             instructions,
             job_file: draft.file().and_then(|path| paths::locate(path).ok()),
             report,
+            credential_files,
             tokens: Mutex::new(RenewedTokens::new(redactor.into())),
         })
     }

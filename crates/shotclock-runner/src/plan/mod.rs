@@ -1,6 +1,7 @@
 //! From a draft to something that can start: everything that a job names is found and read here, once.
 
 mod checked;
+mod cloud;
 mod isolation;
 mod login_tokens;
 mod network;

@@ -37,7 +37,7 @@ impl Reach {
             None => check.clone(),
         };
         let prefix = sign_in.map_or("", |sign_in| sign_in.provider.key_prefix());
-        let placeholder = format!("{prefix}placeholder-{}", uuid::Uuid::new_v4().simple());
+        let placeholder = format!("{prefix}{}", new_placeholder());
         let mut agent = check.clone();
         add_mcp_servers(&mut agent, draft, job)?;
         let login = sign_in.and_then(|sign_in| held_login(job, sign_in));
@@ -66,6 +66,10 @@ impl Reach {
         routes.forward.extend(self.setup.forward.iter().filter(|port| !self.check.forward.contains(port)));
         routes
     }
+}
+
+pub(super) fn new_placeholder() -> String {
+    format!("placeholder-{}", uuid::Uuid::new_v4().simple())
 }
 
 /// The routes to `entries`, which the job's `key` lists, and those in `sandbox.forward`.
@@ -154,6 +158,8 @@ fn add_provider(
             routes.model_hosts.extend(provider.login_hosts.iter().filter_map(|host| host.parse().ok()));
             None
         }
+        // Its route comes with its signer.
+        Credential::Cloud(_) => return Ok(()),
         Credential::Subscription { .. } | Credential::None => None,
     };
     // With nothing to add to its requests, the agent keeps its own connection to the provider.

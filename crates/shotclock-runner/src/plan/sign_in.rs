@@ -78,7 +78,8 @@ fn choose_credential(
     let key = || find_key(agent, provider);
     let own_login = || vendor.and_then(host_login).map(Credential::Host);
     match login {
-        Login::None => Ok(Credential::None),
+        // A cloud has a sign-in of its own.
+        Login::None | Login::Cloud => Ok(Credential::None),
         Login::Host => own_login().ok_or_else(|| missing_login(draft, agent, vendor)),
         // With neither a key nor a login, the agent itself is the one to say that it cannot sign in.
         Login::Auto if agent.api_key_env.is_none() => {

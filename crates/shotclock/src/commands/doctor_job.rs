@@ -64,6 +64,9 @@ fn login(plan: &Plan) -> Option<Check> {
         return Some(Check::new("login", Finding::Fine(format!("your own, from {}", folder.display()))));
     }
     let finding = match &sign_in.credential {
+        Credential::Cloud(_) => {
+            Finding::Fine("the cloud's credentials, which were not tried on the model".into())
+        }
         Credential::None if agent.login == Some(Login::None) => Finding::Fine("none, as the job says".into()),
         Credential::None => Finding::Broken(format!(
             "none; export {}, or set agent.login = \"none\" if the agent needs no key",

@@ -296,6 +296,7 @@ fn header(record: &Record) -> String {
     let login = match record.login {
         Some(Login::Key) => " (login: API key)",
         Some(Login::Host) => " (login: the host's)",
+        Some(Login::Cloud) => " (login: the cloud's)",
         Some(_) => " (login: none)",
         None => "",
     };

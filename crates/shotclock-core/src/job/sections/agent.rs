@@ -31,6 +31,9 @@ section! {
         /// How hard the model thinks: `low`, `medium`, `high`, or another level that the agent takes.
         #[key(needs(Ability::Effort), defaults_to("the agent's own"))]
         pub effort: Option<String>,
+        /// The cloud that serves the model: `bedrock` or `vertex`.
+        #[key(only_for(|kind| matches!(kind, Kind::Claude | Kind::ClaudeAcp)), defaults_to("Anthropic's own API"))]
+        pub provider: Option<CloudProvider>,
         /// The model's API, as the provider's own SDK takes it.
         #[key(needs(Ability::Model), defaults_to("the provider's"))]
         pub base_url: Option<String>,
@@ -40,7 +43,7 @@ section! {
             defaults_to("the provider's variables")
         )]
         pub api_key_env: Option<String>,
-        /// How the agent signs in: `auto`, `key`, `host` or `none`.
+        /// How the agent signs in: `auto`, `key`, `host`, `cloud` or `none`.
         #[key(needs(Ability::Model), defaults_to(r#"`"auto"`"#))]
         pub login: Option<Login>,
         /// The endpoint of a remote agent, in place of `agent.command`.
@@ -77,6 +80,7 @@ pub enum Login {
     Auto,
     Key,
     Host,
+    Cloud,
     None,
 }
 
@@ -85,6 +89,18 @@ impl Setting for Login {
 }
 
 display_as_serialized!(Login);
+
+/// A cloud that serves Claude's models, with credentials of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum CloudProvider {
+    Bedrock,
+    Vertex,
+}
+
+impl Setting for CloudProvider {
+    const SHAPE: Shape = Shape::Word;
+}
 
 /// What the agent loads from the workspace.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

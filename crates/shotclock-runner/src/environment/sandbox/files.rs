@@ -72,6 +72,7 @@ pub(super) fn hide_the_rest(layout: &mut Layout, environment: &Environment) -> O
     for folder in environment.home.folders() {
         layout.grant(&folder, Access::Hidden);
     }
+    hide_credentials(layout, environment);
     let home = real_home()?;
     layout.grant(home, Access::Hidden);
 
@@ -89,6 +90,18 @@ pub(super) fn hide_the_rest(layout: &mut Layout, environment: &Environment) -> O
         "the workspace is your home, so its dot files are hidden, toolchains included; work in a folder inside it"
             .into(),
     )
+}
+
+/// A cloud's credentials may lie where every program can read, as in `/etc`. A job can still share one by its name.
+fn hide_credentials(layout: &mut Layout, environment: &Environment) {
+    let plan = &environment.plan;
+    for file in &plan.credential_files {
+        if !plan.job.sandbox.read.contains(file)
+            && file.canonicalize().is_ok_and(|real| layout.is_readable(&real))
+        {
+            layout.grant(file, Access::Hidden);
+        }
+    }
 }
 
 fn hide_dot_files(layout: &mut Layout, folder: &Path) {
