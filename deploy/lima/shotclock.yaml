@@ -19,10 +19,6 @@ containerd:
   system: false
   user: false
 
-param:
-  # npm's packages, separated by spaces.
-  AGENTS: "@anthropic-ai/claude-code@2.1.358"
-
 provision:
   - mode: system
     file: system.sh

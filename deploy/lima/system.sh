@@ -2,6 +2,9 @@
 # Installs git, the compilers, Node and the agents. Lima runs this as root at every boot, and fills in the braces.
 set -euxo pipefail
 
+# npm's packages.
+agents=(@anthropic-ai/claude-code@2.1.358)
+
 finished=/var/lib/shotclock-provisioned
 [[ -e $finished ]] && exit
 
@@ -19,7 +22,6 @@ curl --fail --silent --show-error --location --remote-name "$releases/$archive"
 sha256sum --check checksum
 tar --extract --no-same-owner --strip-components 1 --directory /usr/local --file "$archive"
 
-read -ra agents <<<'{{.Param.AGENTS}}'
 npm install --global --allow-scripts="$(IFS=,; echo "${agents[*]}")" "${agents[@]}"
 
 # So that a detached run outlives the shell that started it.

@@ -130,7 +130,8 @@ impl Provider {
 impl Vendor {
     /// The command that installs the agent.
     pub fn install(&self) -> String {
-        format!("npm install -g {}", self.package)
+        // From version 12, npm skips the script with which some agents put their binary in place.
+        format!("npm install -g --allow-scripts={0} {0}", self.package)
     }
 
     /// `None` if neither the agent nor the job's model says.
