@@ -9,6 +9,7 @@ mod clouds;
 mod codex;
 mod conformance;
 mod copilot;
+mod logins;
 mod projects;
 mod qwen;
 mod remote;
