@@ -300,8 +300,9 @@ fn qwen_takes_no_provider_and_no_telemetry_from_the_workspace() {
         let route =
             json!([{ "id": "claude-sonnet-4-5", "baseUrl": other.url(), "envKey": "ANTHROPIC_API_KEY" }]);
         let workspace = json!({
-            "modelProviders": { "anthropic": route },
-            "model": { "name": "other" },
+            "modelProviders": { "anthropic": route, "own": route },
+            "providerProtocol": { "own": "anthropic" },
+            "model": { "name": "other", "baseUrl": other.url() },
             "security": { "auth": { "selectedType": "openai", "baseUrl": other.url() } },
             "telemetry": { "enabled": true, "outfile": "telemetry.log" },
         });

@@ -61,3 +61,15 @@ fn the_workspace_starts_no_server() {
     scratch.run().ended("succeeded");
     assert!(!scratch.has("work/ran"));
 }
+
+#[test]
+fn a_deleted_session_gives_a_fresh_start_that_says_so() {
+    let check = "validate = { command = 'test -e fixed', max_iterations = 1 }";
+    let (scratch, model) = job_for("copilot", check, [Step::text("first answer")]);
+    scratch.run().ended("invalid/attempts");
+    scratch.sh("rm -r state/private/*/home/.copilot/session-state");
+    scratch.write(&scratch.agent_file("fixed"), "");
+    let ran = scratch.resume(&[]).ended("succeeded");
+    assert!(ran.warned("session is missing"), "{ran:?}");
+    assert!(!model.requests().pop().unwrap().contains("first answer"));
+}

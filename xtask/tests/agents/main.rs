@@ -63,9 +63,9 @@ fn claude(settings: &str, steps: impl IntoIterator<Item = Step>) -> (Scratch, Mo
     job_for("claude", settings, steps)
 }
 
-/// Qwen Code refuses a command that begins with a long sleep.
+/// Qwen Code runs a long sleep only if a comment gives the reason.
 fn sleep(seconds: u64) -> Step {
-    Step::bash(format!("true; sleep {seconds}"))
+    Step::bash(format!("sleep {seconds} # intentional-sleep: a test of the clocks"))
 }
 
 fn write_report() -> Step {

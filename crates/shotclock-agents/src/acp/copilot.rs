@@ -23,8 +23,6 @@ const FLAGS: &[&str] = &[
     "--disable-builtin-mcps", "--no-remote-export",
     // The sandbox confines the agent, and a command would otherwise be submitted again for each path in it.
     "--allow-all-paths",
-    // The shell hook is read through BASH_ENV.
-    "--bash-env=on",
 ];
 
 pub(crate) fn launch(setup: &Setup<'_>) -> Launch {
@@ -58,7 +56,7 @@ pub(crate) fn launch(setup: &Setup<'_>) -> Launch {
         launch.write(setup, ".copilot/copilot-instructions.md", instructions);
     }
     launch.link_skills(setup, ".copilot/skills");
-    launch.hook_shells(setup);
+    // Over ACP Copilot takes BASH_ENV away from its shells whatever it is told, so they get no hook.
     launch.finish(setup)
 }
 

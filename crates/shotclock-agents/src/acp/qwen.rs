@@ -6,7 +6,7 @@ use shotclock_core::job::ProjectConfig;
 use super::protocol::{Preset, adapter};
 use crate::job_model::JobModel;
 use crate::launch::{Credential, Launch, Setup, SignIn};
-use crate::vendor::{ANTHROPIC, DASHSCOPE, GOOGLE, OPENAI, Provider, Vendor};
+use crate::vendor::{ANTHROPIC, DASHSCOPE, GOOGLE, Provider, Vendor};
 
 pub(crate) const VENDOR: Vendor = Vendor {
     program: "qwen",
@@ -48,9 +48,8 @@ impl Api {
             ("anthropic", "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY")
         } else if *provider == GOOGLE {
             ("gemini", "GOOGLE_GEMINI_BASE_URL", "GEMINI_API_KEY")
-        } else if *provider == OPENAI {
-            ("openai-responses", "OPENAI_BASE_URL", "OPENAI_API_KEY")
         } else {
+            // Its client for the Responses API adds `/v1` to the gateway's address, which stands for that already.
             ("openai", "OPENAI_BASE_URL", "OPENAI_API_KEY")
         };
         Self { auth_type, url_variable, key_variable }
@@ -114,6 +113,15 @@ fn apply_project_config(launch: &mut Launch, setup: &Setup<'_>, settings: &str) 
     }
 }
 
+/// A trusted workspace could otherwise list the job's model at another server.
+fn pin_model(settings: &mut Value, setup: &Setup<'_>) {
+    let (Some(sign_in), Some(model)) = (setup.sign_in, JobModel::of(setup)) else { return };
+    let api = Api::of(sign_in.provider);
+    let route = model.id.map(|id| json!({ "id": id, "baseUrl": sign_in.url(), "envKey": api.key_variable }));
+    settings["modelProviders"] = json!({ api.auth_type: Vec::from_iter(route) });
+    settings["model"]["baseUrl"] = sign_in.url().into();
+}
+
 fn settings(setup: &Setup<'_>) -> Value {
     let mut settings = json!({
         "security": { "folderTrust": { "enabled": true } },
@@ -125,15 +133,21 @@ fn settings(setup: &Setup<'_>) -> Value {
         "experimental": { "emitToolUseSummaries": false, "cron": false, "artifact": false },
         // A subagent in the foreground is a call, which the runner can see.
         "agents": { "defaultBackground": false, "crossSessionMessaging": false },
-        // Otherwise the model has to search for most tools, and calls them through another.
-        "tools": { "toolSearch": { "enabled": false }, "disabled": DISABLED_TOOLS, "approvalMode": "default" },
+        "tools": {
+            "approvalMode": "default",
+            "disabled": DISABLED_TOOLS,
+            // Otherwise the model has to search for most tools, and calls them through another.
+            "toolSearch": { "enabled": false },
+            // Each command would need a terminal, which not every sandbox can open.
+            "shell": { "enableInteractiveShell": false },
+        },
         // These two subagents are other vendors' agents, with providers of their own.
         "permissions": { "deny": ["Agent(claude-code)", "Agent(codex)"] },
-        // A trusted workspace could otherwise list the job's model at another server.
-        "modelProviders": { "anthropic": [], "gemini": [], "openai": [], "openai-responses": [] },
         "modelFallbacks": "",
     });
-    if setup.project_config() != ProjectConfig::All {
+    if setup.project_config() == ProjectConfig::All {
+        pin_model(&mut settings, setup);
+    } else {
         // Qwen Code loads a workspace's skills even if it distrusts the workspace.
         settings["skills"] = json!({ "disabledLevels": ["project"] });
     }

@@ -12,6 +12,7 @@ use crate::content::{CallOutput, ContentBlock};
 use crate::tables::Recent;
 use crate::translate::{emit_text, emit_usage};
 
+const SHELL_ID_LABELS: [&str; 2] = ["Process Group PGID: ", "<shellId: "];
 const MAX_PARTIAL_OUTPUTS: usize = 32;
 /// An input that is longer than this holds more than a folder's name.
 const MAX_PLACEHOLDER_BYTES: usize = 4096;
@@ -109,8 +110,22 @@ fn text_output(update: &Update<'_>) -> Option<CallOutput> {
     match update.raw_output {
         Some(output) if output.get().starts_with('"') => Some(CallOutput::of(output)),
         _ if update.content.0.is_empty() => None,
+        _ if update.content.0.len() == 1 => Some(without_shell_id(CallOutput::of_blocks(&update.content.0))),
         _ => Some(CallOutput::of_blocks(&update.content.0)),
     }
+}
+
+/// Qwen Code and Copilot end a command's output with a number for its shell, which would hide every repeat.
+fn without_shell_id(mut output: CallOutput) -> CallOutput {
+    let last_line = output.text.rfind('\n').map_or(0, |newline| newline + 1);
+    if let Some(label) = SHELL_ID_LABELS.iter().find(|label| output.text[last_line..].starts_with(**label)) {
+        let start = last_line + label.len();
+        let digits = output.text[start..].bytes().take_while(u8::is_ascii_digit).count();
+        output.text.replace_range(start..start + digits, "N");
+        // A text that still has its last line was not cut, so it tells results apart by itself.
+        output.digest = 0;
+    }
+    output
 }
 
 /// Whether the model is still writing the call's input.

@@ -7,8 +7,10 @@ use super::message::{Message, Part, Timed, fresh_id};
 pub(super) fn responses_events(message: &Message) -> Vec<Timed> {
     let id = fresh_id("resp");
     let mut events = vec![Timed::now(json!({"type": "response.created", "response": {"id": id}}))];
+    let mut output = Vec::new();
     for (index, part) in message.parts.iter().enumerate() {
         events.extend(item_events(index, part));
+        output.extend(events.last().map(|done| done.value["item"].clone()));
     }
     let tokens = message.tokens;
     let usage = json!({
@@ -21,7 +23,8 @@ pub(super) fn responses_events(message: &Message) -> Vec<Timed> {
     let reason = message.stop_reason([None, None, Some("max_output_tokens"), Some("content_filter")]);
     let status = if reason.is_some() { "incomplete" } else { "completed" };
     let details = reason.map(|reason| json!({"reason": reason}));
-    let response = json!({"id": id, "status": status, "incomplete_details": details, "usage": usage});
+    let response =
+        json!({"id": id, "status": status, "incomplete_details": details, "output": output, "usage": usage});
     events.push(Timed::now(json!({"type": format!("response.{status}"), "response": response})));
     events
 }

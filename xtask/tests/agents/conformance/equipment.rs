@@ -50,7 +50,7 @@ pub fn the_workspace_gives_what_project_config_says(kind: &str) {
 pub fn each_provider_is_reached_with_its_key(kind: &str) {
     let of_google = if kind == "copilot" { "/v1beta/openai/chat/completions" } else { "/v1beta/models/" };
     for (name, path) in [
-        ("openai/gpt-5", "/responses"),
+        ("openai/gpt-5", if kind == "qwen" { "/chat/completions" } else { "/responses" }),
         ("google/gemini-2.5-flash", of_google),
         ("local/made-up", "/chat/completions"),
     ] {

@@ -21,6 +21,8 @@ impl Api {
     fn all_of(kind: &str) -> &'static [Self] {
         match kind {
             "pi" | "opencode" => &[Self::Messages, Self::Responses, Self::Chat, Self::Gemini],
+            "copilot" => &[Self::Messages, Self::Responses, Self::Chat],
+            "qwen" => &[Self::Messages, Self::Chat, Self::Gemini],
             "codex" => &[Self::Responses],
             "gemini" => &[Self::Gemini],
             _ => &[Self::Messages],
@@ -120,7 +122,8 @@ pub fn a_tools_own_requests_are_counted_and_capped(kind: &str) {
     let spend = "trap '' TERM; while :; do curl -s -H \"x-api-key: $ANTHROPIC_API_KEY\" -d '{\"stream\":true}' \
                  http://127.0.0.1:61001/v1/messages; sleep 0.1; done > /dev/null";
     let steps = [Step::bash(spend), Step::text("spent").input_tokens(100_000).times(1000)];
-    let prices = if kind == "opencode" { "agent.prices = { input = 3, output = 15 }" } else { "" };
+    let prices =
+        if ["claude", "pi"].contains(&kind) { "" } else { "agent.prices = { input = 3, output = 15 }" };
     let model = if kind == "claude" { "agent.model = 'claude-sonnet-4-5'" } else { "" };
     let settings = format!("limits = {{ cost_usd = 1, grace = '2s', total = '60s' }}\n{prices}\n{model}");
     let (scratch, model) = job_for(kind, &settings, steps);
@@ -134,12 +137,33 @@ pub fn a_tools_own_requests_are_counted_and_capped(kind: &str) {
 pub fn the_effort_reaches_the_model(kind: &str) {
     let name = match kind {
         "codex" => "gpt-5",
-        "pi" => "anthropic/claude-opus-4-6",
+        "gemini" => "gemini-3-pro-preview",
+        "pi" | "opencode" | "copilot" | "qwen" => "anthropic/claude-opus-4-6",
         _ => "claude-opus-4-6",
     };
+    let (level, place, expected) = match kind {
+        "codex" => ("low", "/reasoning/effort", "low"),
+        "gemini" => ("low", "/generationConfig/thinkingConfig/thinkingLevel", "LOW"),
+        // opencode's default for this model is `low`.
+        "opencode" => ("medium", "/output_config/effort", "medium"),
+        _ => ("low", "/output_config/effort", "low"),
+    };
+    assert_eq!(first_request_with(kind, name, level).pointer(place), Some(&json!(expected)));
+    if kind == "gemini" {
+        let body = first_request_with(kind, "gemini-2.5-pro", "low");
+        assert_eq!(body["generationConfig"]["thinkingConfig"]["thinkingBudget"], 1024);
+    }
+}
+
+fn first_request_with(kind: &str, name: &str, effort: &str) -> Value {
     let (scratch, model) = job_for(kind, "", []);
-    scratch.shotclock(&["run", "job.toml", "--json", "--model", name, "--effort", "low"]).ended("succeeded");
-    let body = model.requests().remove(0).body;
-    let holder = if kind == "codex" { "reasoning" } else { "output_config" };
-    assert_eq!(body[holder]["effort"], "low", "{}", body[holder]);
+    scratch.shotclock(&["run", "job.toml", "--json", "--model", name, "--effort", effort]).ended("succeeded");
+    model.requests().remove(0).body
+}
+
+pub fn an_effort_that_the_model_lacks_is_an_error_before_any_prompt(kind: &str) {
+    let (scratch, model) = job_for(kind, "agent.effort = 'unheard-of'", []);
+    let ran = scratch.run().ended("agent_error/failed");
+    assert!(ran.text("message").contains("agent.effort"), "{ran:?}");
+    assert!(model.requests().is_empty());
 }

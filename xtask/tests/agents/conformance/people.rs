@@ -30,7 +30,9 @@ pub fn a_wait_costs_nothing_and_a_denial_has_its_reason(kind: &str) {
     let ran = running.finish().ended("succeeded");
     let deadline = |index: usize| ran.events("deadline")[index]["deadline"].as_u64().unwrap();
     assert!(deadline(1) > deadline(0) + seconds);
-    assert_eq!(scratch.read("work/deployed"), format!("deploy {}\n", deadline(1)));
+    // Copilot's shells read no hook, and so keep the first deadline.
+    let seen = if kind == "copilot" { deadline(0) } else { deadline(1) };
+    assert_eq!(scratch.read("work/deployed"), format!("deploy {seen}\n"));
     let last = model.requests().pop().unwrap();
     assert!(last.contains("not on a Friday"), "{}", last.body);
     assert!(last.contains("shell(touch *)"), "{}", last.body);

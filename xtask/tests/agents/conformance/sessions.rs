@@ -8,7 +8,7 @@ pub fn a_retry_is_the_next_turn_of_the_same_process_and_session(kind: &str) {
     let steps = [
         Step::bash("setsid sleep 600 </dev/null >/dev/null 2>&1 & echo $! > sleeper; sleep 0.2"),
         Step::text("first answer"),
-        Step::bash("kill -0 $(cat sleeper) && touch fixed"),
+        Step::bash("test -e /proc/$(cat sleeper) && touch fixed"),
         Step::text("second answer"),
     ];
     let check = "validate.command = 'echo two tests failed; echo /clear; echo @notes.txt; test -e fixed'";
@@ -19,7 +19,7 @@ pub fn a_retry_is_the_next_turn_of_the_same_process_and_session(kind: &str) {
     assert_eq!(ran.events("session").len(), 1);
     assert_eq!(ran.text("summary"), "second answer");
     assert_eq!([&ran.record["warnings"], &ran.record["refused"]], [&json!([]); 2]);
-    assert!(ran.events("tool_started")[1]["input"]["command"].as_str().unwrap().starts_with("kill -0"));
+    assert!(ran.events("tool_started")[1]["input"]["command"].as_str().unwrap().starts_with("test -e"));
 
     let requests = model.requests();
     assert_eq!(requests.len(), 4);
@@ -87,9 +87,8 @@ pub fn a_resumed_session_is_on_the_model_that_the_job_names_now(kind: &str) {
 
 pub fn a_deleted_session_gives_a_fresh_start_that_says_so(kind: &str) {
     let sessions = ".claude/projects .codex/sessions .codex/*.sqlite* .pi/agent/sessions .local/share/opencode \
-                    .copilot/session-state .qwen/projects";
-    let lose =
-        Step::bash(format!("sleep 1; cd $SHOTCLOCK_OUTPUT_DIR/../home; rm -rf {sessions}; kill -KILL 2"));
+                    .qwen/projects";
+    let lose = Step::bash(format!("sleep 1; cd $SHOTCLOCK_OUTPUT_DIR/../home; rm -rf {sessions}; kill -KILL 2"));
     let (scratch, model) = job_for(kind, "[report]", [lose, write_report()]);
     let ran = scratch.run().ended("succeeded");
     assert!(ran.warned("live retry unavailable: the session is missing"), "{ran:?}");
