@@ -88,7 +88,8 @@ pub fn a_resumed_session_is_on_the_model_that_the_job_names_now(kind: &str) {
 pub fn a_deleted_session_gives_a_fresh_start_that_says_so(kind: &str) {
     let sessions = ".claude/projects .codex/sessions .codex/*.sqlite* .pi/agent/sessions .local/share/opencode \
                     .qwen/projects";
-    let lose = Step::bash(format!("sleep 1; cd $SHOTCLOCK_OUTPUT_DIR/../home; rm -rf {sessions}; kill -KILL 2"));
+    let lose =
+        Step::bash(format!("sleep 1; cd $SHOTCLOCK_OUTPUT_DIR/../home; rm -rf {sessions}; kill -KILL 2"));
     let (scratch, model) = job_for(kind, "[report]", [lose, write_report()]);
     let ran = scratch.run().ended("succeeded");
     assert!(ran.warned("live retry unavailable: the session is missing"), "{ran:?}");
