@@ -21,6 +21,7 @@ pub fn test_agents(args: &[OsString]) -> Result<()> {
     let others = tools::npm("agents")?;
     let python = tools::python()?;
     let wheels = tools::wheels()?;
+    let harbor = tools::harbor()?;
     let postgres = tools::postgres()?;
     let node = tools::node()?;
     let path = [
@@ -44,6 +45,7 @@ pub fn test_agents(args: &[OsString]) -> Result<()> {
                 .args(args)
                 .envs([("SHOTCLOCK_BIN", &shotclock), ("RUSTUP", &rustup), ("PYTHON_WITH_PYTEST", &python)])
                 .env("WHEELS", &wheels)
+                .env("HARBOR", &harbor)
                 .env("POSTGRES", &postgres)
                 .current_dir(root().join("xtask"))
                 .run()

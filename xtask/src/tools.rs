@@ -67,6 +67,23 @@ fn download_wheels(name: &str, pins: &str) -> Result<PathBuf> {
     })
 }
 
+/// A folder for `PYTHONPATH`, with Harbor and the one library that its validator needs.
+pub fn harbor() -> Result<PathBuf> {
+    const PINS: [&str; 2] = ["pydantic==2.14.4", "--no-deps harbor==0.32.0"];
+    let python = python()?;
+    install("harbor", &PINS.join(" "), |dir| {
+        for pins in PINS {
+            Command::new(&python)
+                .args(["-m", "pip", "install", "--quiet", "--only-binary=:all:", "--no-compile", "--target"])
+                .arg(dir)
+                .args(pins.split(' '))
+                .run()?;
+        }
+        // Its scripts name this Python by its path, and none is used.
+        Ok(fs::remove_dir_all(dir.join("bin"))?)
+    })
+}
+
 /// With its client programs beside it.
 pub fn postgres() -> Result<PathBuf> {
     conda("postgres", "postgresql=17")

@@ -23,6 +23,14 @@ pub(crate) fn emit_text(text: &RawValue, parent: Option<&str>, emit: Emit<'_>) {
     }
 }
 
+/// The same for the model's thinking, which is progress even where its words are withheld.
+pub(crate) fn emit_reasoning(text: Option<&RawValue>, parent: Option<&str>, emit: Emit<'_>) {
+    emit(AgentEvent::Progress { parent: parent.map(String::from) }.into());
+    for text in text.into_iter().flat_map(pieces).filter(|text| !text.is_empty()) {
+        emit(AgentEvent::Reasoning { text, parent: parent.map(String::from) }.into());
+    }
+}
+
 /// Emits `usage` unless it is nothing.
 pub(crate) fn emit_usage(usage: Usage, emit: Emit<'_>) {
     if usage != Usage::default() {

@@ -7,6 +7,7 @@ pub mod forge;
 pub mod http;
 pub mod link;
 pub mod secrets;
+pub mod webhook;
 
 /// The variable that holds a client's token for a server.
 pub const TOKEN_VARIABLE: &str = "SHOTCLOCK_TOKEN";

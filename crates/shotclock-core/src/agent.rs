@@ -30,7 +30,12 @@ pub enum AgentEvent {
         text: String,
         parent: Option<String>,
     },
-    /// Model output that is not kept, such as thinking, or tool arguments as they stream.
+    /// What the model has thought. It comes beside a [`Self::Progress`], and moves no clock itself.
+    Reasoning {
+        text: String,
+        parent: Option<String>,
+    },
+    /// Model output that is no text, such as thinking, or tool arguments as they stream.
     Progress {
         parent: Option<String>,
     },

@@ -9,6 +9,7 @@
 //! |---|---|
 //! | [`offline`] | What can be done to a run that has no runner: queue, command, resume, cancel and apply it |
 //! | `lifecycle` | The stages of a run, and its hooks |
+//! | `announce` | The webhook, and what is owed at a run's next ending |
 //! | `export` | Traces and the link to a server, which follow the journal |
 //! | `supervise` | The loop between the state machine and the agent |
 //! | `judge` | The checks |
@@ -19,6 +20,7 @@
 //! | `plan` | Finding and reading what a job names |
 //! | `recorder`, `process`, `cancel`, `blocking` | The journal and logs, child processes, and waiting |
 
+mod announce;
 mod blocking;
 mod cancel;
 mod environment;

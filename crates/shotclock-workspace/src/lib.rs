@@ -22,7 +22,7 @@ mod settings;
 pub use self::checkout::check_out;
 pub use self::config_files::ConfigFile;
 pub use self::direct::{
-    Baseline, GitGuard, GuardReport, GuardedPaths, PatchError, Snapshot, WorkspaceLock, is_locked,
+    Baseline, GitDigest, GitGuard, GuardReport, GuardedPaths, PatchError, Snapshot, WorkspaceLock, is_locked,
 };
 pub use self::folder_lock::FolderLock;
 pub use self::git::{Env, GitCommand, GitError, GitFailure, GitRunner};

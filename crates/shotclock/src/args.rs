@@ -59,6 +59,14 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Print a run in another tool's format
+    Export {
+        #[command(flatten)]
+        which: Which,
+        /// As a trajectory in Harbor's Agent Trajectory Interchange Format
+        #[arg(long, required = true)]
+        atif: bool,
+    },
     /// Print a run's change as a patch
     Diff {
         #[command(flatten)]
@@ -158,6 +166,8 @@ pub enum Command {
     Manual { folder: PathBuf },
     #[command(name = shotclock_server::START_QUEUED, hide = true)]
     StartQueued { run: String },
+    #[command(name = shotclock_runner::offline::announce::SUBCOMMAND, hide = true)]
+    Announce { run: String },
 }
 
 impl Command {

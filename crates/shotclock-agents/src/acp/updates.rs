@@ -10,7 +10,7 @@ use super::wire::{Cost, Update};
 use crate::adapter::Emit;
 use crate::content::{CallOutput, ContentBlock};
 use crate::tables::Recent;
-use crate::translate::{emit_text, emit_usage};
+use crate::translate::{emit_reasoning, emit_text, emit_usage};
 
 const SHELL_ID_LABELS: [&str; 2] = ["Process Group PGID: ", "<shellId: "];
 const MAX_PARTIAL_OUTPUTS: usize = 32;
@@ -42,7 +42,10 @@ impl Updates {
                 }
                 emit_usage(update.meta().usage.usage_with_cached_input(), emit);
             }
-            "agent_thought_chunk" | "plan" => emit(AgentEvent::Progress { parent: None }.into()),
+            "agent_thought_chunk" => {
+                emit_reasoning(update.content.0.iter().find_map(ContentBlock::text), None, emit)
+            }
+            "plan" => emit(AgentEvent::Progress { parent: None }.into()),
             "tool_call" if awaits_input(&update) => {
                 self.awaiting_input.set(&update.tool_call_id.0, update.tool());
                 emit(AgentEvent::Progress { parent: None }.into());

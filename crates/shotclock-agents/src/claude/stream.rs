@@ -9,7 +9,7 @@ use super::wire::{Message, StreamEvent, Type};
 use crate::adapter::Emit;
 use crate::json::call_input;
 use crate::lines::Input;
-use crate::translate::emit_text;
+use crate::translate::{emit_reasoning, emit_text};
 
 /// Follows the response that is being streamed, whose blocks Claude Code then prints again whole.
 #[derive(Debug, Default)]
@@ -79,7 +79,7 @@ impl ResponseStream {
                     };
                     emit(AgentEvent::ToolStarted(call).into());
                 }
-                _ => emit(AgentEvent::Progress { parent: parent.clone() }.into()),
+                _ => emit_reasoning(block.thinking, parent.as_deref(), emit),
             }
         }
         if let Some(tokens) = message.usage

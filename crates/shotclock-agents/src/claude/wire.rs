@@ -91,6 +91,7 @@ pub(super) struct Message<'a> {
 pub(super) struct Block<'a> {
     pub r#type: Type,
     pub text: Option<&'a RawValue>,
+    pub thinking: Option<&'a RawValue>,
     #[serde(alias = "tool_use_id")]
     pub id: Name,
     pub name: Name,

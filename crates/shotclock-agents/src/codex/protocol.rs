@@ -14,7 +14,7 @@ use crate::adapter::{Emit, Output};
 use crate::launch::Setup;
 use crate::lines::{Input, Protocol};
 use crate::rpc;
-use crate::translate::{Retried, emit_usage, failure, retrying};
+use crate::translate::{Retried, emit_reasoning, emit_usage, failure, retrying};
 
 /// The id of each request of ours whose response does not matter.
 const IGNORED_ID: u64 = 0;
@@ -135,7 +135,10 @@ impl Codex {
                     self.activity.on_delta(&params.item_id.0, text, parent, emit);
                 }
             }
-            "item/reasoning/textDelta" | "item/reasoning/summaryTextDelta" | "item/plan/delta" => {
+            "item/reasoning/textDelta" | "item/reasoning/summaryTextDelta" => {
+                emit_reasoning(params.delta, parent, emit)
+            }
+            "item/plan/delta" => {
                 emit(AgentEvent::Progress { parent: parent.map(String::from) }.into());
             }
             "item/started" => {

@@ -15,8 +15,8 @@ use crate::launch::Setup;
 use crate::lines::{Input, Protocol};
 use crate::text::{clipped, pieces};
 use crate::translate::{
-    Retried, compaction_ended, compaction_started, emit_text, emit_usage, escape_slash_command, failure,
-    reason_of, retrying, subject,
+    Retried, compaction_ended, compaction_started, emit_reasoning, emit_text, emit_usage,
+    escape_slash_command, failure, reason_of, retrying, subject,
 };
 
 /// What pi gives as the provider when it is signed in to none. The prompt then fails, and says why.
@@ -190,6 +190,7 @@ impl Protocol for Pi {
                 let update = line.assistant_message_event;
                 match update.delta {
                     Some(text) if update.r#type.0 == "text_delta" => emit_text(text, None, emit),
+                    text if update.r#type.0 == "thinking_delta" => emit_reasoning(text, None, emit),
                     _ => emit(AgentEvent::Progress { parent: None }.into()),
                 }
             }

@@ -143,7 +143,7 @@ impl Reconciler {
                 self.emit_usage(emit);
             }
             // Some agents report their retries as thoughts.
-            AgentEvent::Progress { .. } if self.is_retrying_silently() => {}
+            AgentEvent::Progress { .. } | AgentEvent::Reasoning { .. } if self.is_retrying_silently() => {}
             AgentEvent::TurnEnded(turn) => self.on_turn_end(turn, emit),
             AgentEvent::ToolEnded(result) if result.id != COMPACTION => {
                 self.has_final_answer = false;

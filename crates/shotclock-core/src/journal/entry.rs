@@ -36,7 +36,9 @@ impl Entry {
         match &self.event {
             Event::Unknown => false,
             // These make up most of a long journal, and no state depends on their details.
-            Event::Text { .. } | Event::ToolStarted(_) | Event::ToolEnded(_) => true,
+            Event::Text { .. } | Event::Reasoning { .. } | Event::ToolStarted(_) | Event::ToolEnded(_) => {
+                true
+            }
             event => !event.has_unknown_word() && !has_unknown_field(line, event),
         }
     }

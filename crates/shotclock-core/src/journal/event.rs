@@ -67,6 +67,12 @@ pub enum Event {
         #[serde(skip_serializing_if = "Option::is_none")]
         parent: Option<String>,
     },
+    /// As much of the model's thinking as the agent shows.
+    Reasoning {
+        text: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        parent: Option<String>,
+    },
     ToolStarted(Call),
     ToolEnded(CallResult),
     ToolDenied {

@@ -11,7 +11,7 @@ pub enum Field<'a> {
 }
 
 impl Event {
-    /// Visits all but the words of [`Event::Text`], which only make sense together with their neighbours.
+    /// Visits all but the words of text and reasoning, which only make sense together with their neighbours.
     pub fn for_each_field(&mut self, visit: &mut impl FnMut(Field<'_>)) {
         if let Some(input) = self.input_mut() {
             visit(Field::Json(input));
@@ -50,7 +50,7 @@ impl Event {
                 ..
             }
             | Self::Warning { message: text } => visit(text),
-            Self::Text { parent, text: _ } => visit_all(parent, visit),
+            Self::Text { parent, text: _ } | Self::Reasoning { parent, text: _ } => visit_all(parent, visit),
             Self::ToolStarted(Call { id, tool, parent, input: _ }) => {
                 visit(id);
                 visit(tool);

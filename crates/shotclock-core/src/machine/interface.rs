@@ -80,7 +80,7 @@ pub enum Action {
     Send { purpose: Purpose, text: String },
     /// Answer a request of the agent's.
     Reply { request: String, reply: Reply },
-    /// Run `on_approval`.
+    /// Post to the webhook, and run `on_approval`.
     Notify { approval: String },
     /// End the turn, and keep the session.
     Interrupt,

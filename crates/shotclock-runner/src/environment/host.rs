@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
+use shotclock_core::job::Job;
 use shotclock_sandbox::Program;
 use shotclock_sandbox::cgroup::Leaf;
 use shotclock_store::{At, Home, RunFolder};
@@ -51,6 +52,39 @@ impl ScriptView {
     }
 }
 
+/// What a host script needs of its run, which may have no runner.
+pub(crate) struct ScriptHost<'a> {
+    pub job: &'a Job,
+    pub folder: &'a RunFolder,
+    pub workspace: &'a Path,
+}
+
+impl ScriptHost<'_> {
+    /// A host script in `dir`, unconfined. It sees the copy of the output.
+    pub fn program(
+        &self,
+        script: &Path,
+        dir: PathBuf,
+        announced: Announcement,
+        view: &ScriptView,
+        extra_env: Env,
+    ) -> Program {
+        let copy = self.folder.output(announced.iteration.max(1));
+        let mut env = variables::for_host(self.job, self.workspace);
+        RunVariables::new(&self.folder.id, announced, &view.workspace, &copy, &self.job.report_file())
+            .with_patch(&view.patch)
+            .add_to(&mut env, &self.job.env.host);
+        // Bytecode caches are not protected, so Python must not load one that the agent has planted.
+        env.push(("PYTHONPYCACHEPREFIX".into(), self.folder.private.python_cache().into()));
+        // The top of the workspace cannot be protected, so Python must not import from beside a script there.
+        if script.parent() == Some(self.workspace) {
+            env.push(("PYTHONSAFEPATH".into(), "1".into()));
+        }
+        env.extend(extra_env);
+        Program { argv: vec![script.display().to_string()], env, dir, confinement: None }
+    }
+}
+
 impl Environment {
     pub fn new(
         plan: Plan,
@@ -82,19 +116,16 @@ impl Environment {
         variables::for_host(&self.plan.job, &self.workspace)
     }
 
-    /// Starts a hook, unconfined, in `dir`. It sees the copy of the output.
-    pub fn spawn_script(
-        &self,
-        script: &Path,
-        dir: PathBuf,
-        announced: Announcement,
-        view: &ScriptView,
-        extra_env: Env,
-    ) -> io::Result<Process> {
-        self.spawn_uncounted(&self.script(script, dir, announced, view, extra_env), Stderr::Merged, None)
+    pub fn script_host(&self) -> ScriptHost<'_> {
+        ScriptHost { job: &self.plan.job, folder: &self.folder, workspace: &self.workspace }
     }
 
-    /// The same for the validator script, which counts toward the run's limits.
+    /// Starts a hook that [`ScriptHost::program`] has made.
+    pub fn spawn_hook(&self, hook: &Program) -> io::Result<Process> {
+        self.spawn_uncounted(hook, Stderr::Merged, None)
+    }
+
+    /// Starts the validator script, which counts toward the run's limits.
     pub fn spawn_validator(
         &self,
         script: &Path,
@@ -102,30 +133,11 @@ impl Environment {
         announced: Announcement,
         view: &ScriptView,
     ) -> io::Result<Process> {
-        self.spawn(&self.script(script, dir, announced, view, Vec::new()), Stderr::Merged, None)
-    }
-
-    fn script(
-        &self,
-        script: &Path,
-        dir: PathBuf,
-        announced: Announcement,
-        view: &ScriptView,
-        extra_env: Env,
-    ) -> Program {
-        let copy = self.folder.output(announced.iteration.max(1));
-        let mut env = self.host_env();
-        self.run_variables(announced, &view.workspace, &copy)
-            .with_patch(&view.patch)
-            .add_to(&mut env, &self.plan.job.env.host);
-        // Bytecode caches are not protected, so Python must not load one that the agent has planted.
-        env.push(("PYTHONPYCACHEPREFIX".into(), self.folder.private.python_cache().into()));
-        // The top of the workspace cannot be protected, so Python must not import from beside a script there.
-        if script.parent() == Some(&self.workspace) {
-            env.push(("PYTHONSAFEPATH".into(), "1".into()));
-        }
-        env.extend(extra_env);
-        Program { argv: vec![script.display().to_string()], env, dir, confinement: None }
+        self.spawn(
+            &self.script_host().program(script, dir, announced, view, Vec::new()),
+            Stderr::Merged,
+            None,
+        )
     }
 
     /// Starts any program as it is given, so it is not for use outside this module. It counts toward the run's limits.

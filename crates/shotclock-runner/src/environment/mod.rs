@@ -12,7 +12,7 @@ mod variables;
 
 pub use self::agent_files::{AgentFiles, ReportStatus};
 pub(crate) use self::git::{TimedGit, git_program, wait_for_git};
-pub(crate) use self::host::{Environment, ScriptView};
+pub(crate) use self::host::{Environment, ScriptHost, ScriptView};
 pub(crate) use self::sandbox::{
     CheckCommand, CopyAccess, GatewayNotices, NewSandbox, Sandbox, ServicesFor, free_folders,
     sign_in_for_agent, takes_overlay,

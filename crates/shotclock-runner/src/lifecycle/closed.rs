@@ -1,4 +1,4 @@
-//! The last stage: telling the user's hook that the run has ended.
+//! The last stage: telling the user's webhook and hook that the run has ended.
 
 use shotclock_core::hooks::Hook;
 use shotclock_core::outcome::Outcome;
@@ -6,6 +6,7 @@ use shotclock_core::views::record::Record;
 use shotclock_store::remove_tree;
 
 use super::hooks::HookCall;
+use crate::announce::{Duty, Notifier};
 use crate::blocking::off_thread;
 use crate::cancel::Cancels;
 use crate::environment::{Announcement, Environment, ScriptView};
@@ -24,14 +25,22 @@ pub(super) struct Closed<'a> {
 }
 
 impl Closed<'_> {
-    /// Runs `on_end`, and returns the run's record.
+    /// Posts the ending, runs `on_end`, and returns the run's record.
     pub async fn announce_end(self) -> Record {
-        let warning = self.run_on_end().await;
+        if self.git_tampering.is_none() {
+            _ = remove_tree(&self.environment.folder.private.git_digest());
+        }
+        let mut warnings = self.post_ending().await;
+        warnings.extend(self.run_on_end().await);
         let preview = self.environment.folder.private.preview();
         if preview.exists() {
             _ = off_thread(move || remove_tree(&preview)).await;
         }
-        let Some(warning) = warning else { return self.record };
+        if warnings.is_empty() {
+            return self.record;
+        }
+        // A record has room for only one warning beyond its journal's.
+        let warning = warnings.join("; ");
         tracing::warn!("{warning}");
         let Self { environment, mut record, .. } = self;
         let warning = environment.plan.redactor().text(&warning).into_owned();
@@ -43,6 +52,21 @@ impl Closed<'_> {
             record.warnings.push(error.to_string());
         }
         record
+    }
+
+    /// Returns warnings.
+    async fn post_ending(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        if self.record.ended.is_none() {
+            return warnings;
+        }
+        if let Some(notifier) = Notifier::of(&self.environment.plan.job) {
+            warnings.extend(notifier.post_ending(&self.record, self.cancels).await);
+        }
+        if let Err(error) = Duty::remove(&self.environment.folder) {
+            tracing::warn!("the ending may be announced again: {error}");
+        }
+        warnings
     }
 
     /// Returns a warning if the hook has failed or could not be trusted.

@@ -95,6 +95,9 @@ impl<'a> Created<'a> {
         let settings = self.read_git_settings(repository.as_ref()).await;
         // The guard opens folders that an earlier agent has closed, and the start must see into them.
         guards.git = self.arm_git_guard(repository.clone(), settings.clone()).await;
+        if let Some(guard) = guards.git.as_ref().filter(|_| environment.plan.job.hooks.on_end.is_some()) {
+            guard.leave_digest(&environment.folder.private).map_err(|error| storage_fault(&error))?;
+        }
         let work = self.start_work(repository.as_ref(), &settings).await?;
         work.count_growth(environment, recorder, self.cancels).await;
         let laid_out = match self.success_to_deliver(&work) {

@@ -1,20 +1,23 @@
 //! Running a hook on the host.
 
+use std::io;
+
 use shotclock_client::approval_link::ApprovalSigner;
 use shotclock_core::hooks::Hook;
 use shotclock_core::journal::Event;
 use shotclock_core::outcome::Ending;
 use shotclock_core::time::exact;
 use shotclock_core::views::record::Record;
+use shotclock_sandbox::Program;
 use shotclock_store::redact::MASK;
 use shotclock_workspace::Env;
 
 use crate::cancel::Cancels;
-use crate::environment::{Announcement, Environment, ScriptView};
-use crate::process::{Captured, HelperExit, run_to_end};
+use crate::environment::{Announcement, Environment, ScriptHost, ScriptView};
+use crate::process::{Captured, HelperExit, Process, Stderr, run_to_end};
 
 /// One call of a hook.
-pub(super) struct HookCall<'a> {
+pub(crate) struct HookCall<'a> {
     pub hook: Hook,
     /// The hook gets this on its stdin.
     pub record: &'a Record,
@@ -24,14 +27,14 @@ pub(super) struct HookCall<'a> {
     pub approval: Option<PendingApproval<'a>>,
 }
 
-pub(super) struct PendingApproval<'a> {
+pub(crate) struct PendingApproval<'a> {
     pub id: &'a str,
     /// Makes the link that decides the request, if a server would take one.
     pub signer: Option<ApprovalSigner>,
 }
 
 /// What a hook did.
-pub(super) struct HookResult {
+pub(crate) struct HookResult {
     pub event: Event,
     /// The ending that it calls for, unless the run carries on.
     pub ending: Option<Ending>,
@@ -40,17 +43,26 @@ pub(super) struct HookResult {
 impl HookCall<'_> {
     /// `None` if the job has no such hook.
     pub async fn run(&self, environment: &Environment, cancels: &Cancels) -> Option<HookResult> {
+        self.run_with(&environment.script_host(), |hook| environment.spawn_hook(hook), cancels).await
+    }
+
+    /// The same for a run that has no runner.
+    pub async fn run_on(&self, host: &ScriptHost<'_>, cancels: &Cancels) -> Option<HookResult> {
+        self.run_with(host, |hook| Process::spawn(hook, Stderr::Merged, None, None), cancels).await
+    }
+
+    async fn run_with(
+        &self,
+        host: &ScriptHost<'_>,
+        spawn: impl FnOnce(&Program) -> io::Result<Process>,
+        cancels: &Cancels,
+    ) -> Option<HookResult> {
         let hook = self.hook;
-        let hooks = &environment.plan.job.hooks;
+        let hooks = &host.job.hooks;
         let program = hooks.program(hook)?;
         tracing::info!("running hooks.{hook}");
-        let spawned = environment.spawn_script(
-            program,
-            environment.folder.dir.clone(),
-            self.announced,
-            self.view,
-            self.env(),
-        );
+        let spawned =
+            spawn(&host.program(program, host.folder.dir.clone(), self.announced, self.view, self.env()));
 
         // `on_end` runs for a cancelled run too, so only a further cancel stops it.
         let cancels_seen = if hook == Hook::OnEnd { cancels.count() } else { 0 };

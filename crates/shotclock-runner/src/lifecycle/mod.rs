@@ -7,7 +7,7 @@
 //! | `Created` | It hears signals and commands. | The checkout, `before`, the guards, the start and the sandbox |
 //! | `Prepared` | Its sandbox is laid out. | Runs the agent, and saves what it did |
 //! | `Halted` | No agent is running, or will be. | The audit, the delivery, `on_success`, and the journal's last event |
-//! | `Closed` | Its journal has ended. | `on_end` |
+//! | `Closed` | Its journal has ended. | `notify` and `on_end` |
 
 mod closed;
 mod created;
@@ -21,6 +21,7 @@ mod start;
 pub(crate) mod stored_job;
 mod trial;
 
+pub(crate) use self::hooks::HookCall;
 pub use self::run::Run;
 pub use self::start::StartError;
 pub(crate) use self::start::{check_unchanged, start_event};

@@ -10,6 +10,7 @@ use tokio::sync::mpsc;
 use super::halted::Halted;
 use super::hooks::{HookCall, PendingApproval};
 use super::managed_settings;
+use crate::announce::Notifier;
 use crate::blocking::off_thread;
 use crate::cancel::Cancels;
 use crate::environment::{Environment, GatewayNotices, Sandbox};
@@ -44,6 +45,7 @@ impl<'a> Prepared<'a> {
                 .run(commands);
         let announcing = async {
             while let Some(notice) = approval_notices.recv().await {
+                post_request(environment, recorder, cancels, &notice.approval).await;
                 announce_request(&sandbox, &work, recorder, &guards, cancels, notice).await;
                 _ = done_sender.send(());
             }
@@ -90,6 +92,15 @@ impl<'a> Prepared<'a> {
             work: Some(work),
             git_tampering: git.unmended,
         }
+    }
+}
+
+async fn post_request(environment: &Environment, recorder: &Recorder, cancels: &Cancels, id: &str) {
+    let Some(notifier) = Notifier::of(&environment.plan.job) else { return };
+    let record = recorder.record();
+    tokio::select! {
+        warning = notifier.post_request(&environment.home, &environment.folder, &record, id) => recorder.warn_of(warning),
+        () = cancels.beyond(0) => {}
     }
 }
 

@@ -18,6 +18,7 @@ use super::listen::Listener;
 use super::start::{StartError, check_at_rest, check_unchanged, lock_workspace, start_event};
 use super::stored_job::{self, StagedJob};
 use super::trial::{Trial, TrialFindings};
+use crate::announce::Duty;
 use crate::cancel::Cancels;
 use crate::environment::Environment;
 use crate::export::{Exports, Link};
@@ -54,6 +55,7 @@ impl Run {
         // The private job is synced only if the run comes to rest where a later runner can use it.
         let private_job = stored_job::to_toml(&plan.job_to_resume_from(), &plan.derived_keys, &folder)?;
         write_atomically(&folder.private.job(), private_job.as_bytes())?;
+        Duty::accept(&folder, &plan.job, None)?;
         let socket = bind(&folder)?;
 
         let job = stored_job::to_toml(&plan.job, &[], &folder)?;
@@ -91,6 +93,7 @@ impl Run {
         } else {
             Event::RunResumed { changes: changes.listed(&plan.job), has_message: message.is_some() }
         };
+        Duty::accept(folder, &plan.job, recorder.so_far().ended)?;
         recorder.reopen_with(event)?;
         job.commit();
         Ok(Self::new(environment, recorder, socket, message))

@@ -3,6 +3,7 @@
 //! Whoever holds the journal's lock is the runner. So of two commands that race, one acts and the other
 //! finds a live run.
 
+pub mod announce;
 mod cancel;
 mod command;
 pub mod delivery;

@@ -86,6 +86,10 @@ fn candidates(home: &Home, options: &Prune) -> Result<Vec<Candidate>> {
         candidates.push(Candidate::new(Kind::Spare(folder), since));
     }
     for run in home.runs()?.into_iter().chain(home.orphans()?) {
+        if !options.dry_run {
+            // One run whose ending cannot be announced must not keep the disk full.
+            _ = super::announce::finish(home, &run);
+        }
         if options.private_only && run.private.removable_entries().is_empty() {
             continue;
         }

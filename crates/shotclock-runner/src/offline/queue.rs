@@ -15,11 +15,13 @@ use shotclock_core::outcome::Reason;
 use shotclock_core::resumption::Changes;
 use shotclock_core::views::record::{Record, State};
 use shotclock_store::{
-    At, Claim, Home, RemoteRun, RunFolder, create_private_dir, sync_tree, write_atomically,
+    At, Claim, Home, RemoteRun, RunFolder, create_private_dir, json_file, sync_tree, write_atomically,
 };
 
 use super::error::{OfflineError, Result};
 use super::takeover::{stored_job, take_over};
+use crate::announce::Duty;
+use crate::export::Address;
 use crate::lifecycle::stored_job::to_toml;
 use crate::lifecycle::{Run, StartError, start_event};
 use crate::plan::{self, Plan};
@@ -85,6 +87,7 @@ pub fn submit(claim: Claim, submission: Submission) -> Result<Record> {
 
     let left_out = if is_for_a_pod { keys_left_to_the_pod(&draft, &job) } else { draft.derived_keys() };
     write_atomically(&folder.private.job(), to_toml(&job, &left_out, &folder)?.as_bytes())?;
+    Duty::accept(&folder, &job, None)?;
     sync_tree(folder.private.path())?;
     let events = vec![
         start_event(&job, &folder, login, traceparent.as_deref()),
@@ -117,6 +120,7 @@ fn check_for_a_pod(draft: &Draft, folder: &RunFolder) -> Result<Job> {
         Err(draft.mistake(key, format!("{} is not among the files that were sent", path.display())))
     };
     let mut job = draft.resolve()?.job;
+    plan::webhook::check_for_a_pod(draft, &job)?;
     for (key, path) in job.files_mut() {
         check(key, path)?;
     }
@@ -172,7 +176,12 @@ pub fn start(home: &Home, folder: &RunFolder) -> Result<Option<Run>> {
 }
 
 fn dequeue(home: &Home, folder: &RunFolder) -> Result<Option<Run>> {
-    let plan = Plan::new(&stored_job(folder)?)?;
+    let mut draft = stored_job(folder)?;
+    // The server posts for its pods, which lack its variables and may die without a word.
+    if json_file::read::<Address>(&folder.private.link_address())?.is_some_and(|address| address.is_pod) {
+        draft.take("notify");
+    }
+    let plan = Plan::new(&draft)?;
     let Some(recorder) = take_over(folder, &plan.redactor())? else { return Ok(None) };
     if recorder.so_far().state != State::Queued {
         return Ok(None);

@@ -9,9 +9,11 @@ use shotclock_core::resumption::{self, Changes, ResumeError};
 use shotclock_store::redact::Redactor;
 use shotclock_store::{Home, RemoteRun, RunFolder};
 
+use super::announce;
 use super::error::{OfflineError, Result};
 use super::queue::keys_left_to_the_pod;
 use super::takeover::{stored_job, take_over};
+use crate::announce::Duty;
 use crate::lifecycle::stored_job::StagedJob;
 use crate::lifecycle::{Run, check_unchanged};
 use crate::plan::{self, Plan};
@@ -34,6 +36,7 @@ pub enum Woken {
 }
 
 pub fn resume(home: &Home, folder: &RunFolder, changes: &Changes, taker: Taker) -> Result<Woken> {
+    announce::finish(home, folder)?;
     let record = control::reconciled_record(folder)?;
     resumption::check_run(&record)?;
     let mut draft = stored_job(folder)?;
@@ -71,14 +74,17 @@ enum Site {
     /// A job that cannot start now can still take a message or a decision, so the error waits.
     Here(std::result::Result<Box<Plan>, JobError>),
     /// Its files and variables are not here to check.
-    Pod,
+    Pod { notify: std::result::Result<(), JobError> },
 }
 
 impl NextJob {
     pub fn of(folder: &RunFolder, draft: &Draft) -> Result<Self> {
         let job = draft.resolve()?.job;
         let (site, derived_keys) = match RemoteRun::read(folder)? {
-            Some(_) => (Site::Pod, keys_left_to_the_pod(draft, &job)),
+            Some(_) => (
+                Site::Pod { notify: plan::webhook::check_for_a_pod(draft, &job) },
+                keys_left_to_the_pod(draft, &job),
+            ),
             None => (Site::Here(Plan::new(draft).map(Box::new)), draft.derived_keys()),
         };
         Ok(Self { job, derived_keys, site })
@@ -87,7 +93,7 @@ impl NextJob {
     pub fn redactor(&self) -> Arc<Redactor> {
         match &self.site {
             Site::Here(Ok(plan)) => plan.redactor(),
-            Site::Here(Err(_)) | Site::Pod => plan::redactor(&self.job, None).into(),
+            Site::Here(Err(_)) | Site::Pod { .. } => plan::redactor(&self.job, None).into(),
         }
     }
 
@@ -108,13 +114,15 @@ impl NextJob {
                 }
                 check_unchanged(folder, &recorder)?;
             }
-            Site::Pod => {
+            Site::Pod { notify } => {
+                notify?;
                 if recorder.ledger().has_started_an_agent && !folder.private.saved_session().exists() {
                     return Err(OfflineError::SessionLost { run: folder.id.clone() });
                 }
             }
         }
         let job = StagedJob::write(&self.job, &self.derived_keys, folder, &recorder)?;
+        Duty::accept(folder, &self.job, recorder.so_far().ended)?;
         recorder.reopen_with(Event::RunQueued {
             changes: changes.listed(&self.job),
             prompt: changes.message.clone(),

@@ -12,6 +12,7 @@ mod secrets;
 mod sign_in;
 mod trial;
 pub(crate) mod variables;
+pub(crate) mod webhook;
 
 pub use self::checked::Plan;
 pub(crate) use self::network::GATEWAY_PORT;

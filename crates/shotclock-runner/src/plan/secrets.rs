@@ -10,6 +10,7 @@ use shotclock_workspace::{Repository, credentials};
 
 use super::login_tokens::tokens_in;
 use super::variables::{INHERITED, host_variable};
+use super::webhook;
 
 /// A name that ends in one of these words holds a secret. `TOKEN_FILE` and `MAX_TOKENS` do not.
 #[rustfmt::skip]
@@ -33,7 +34,7 @@ pub(super) fn check(draft: &Draft, job: &Job) -> Result<Vec<String>, JobError> {
             return Err(draft.mistake(&format!("env.{side}.{name}"), problem));
         }
     }
-    let mut warnings = Vec::new();
+    let mut warnings = Vec::from_iter(webhook::check(draft, job)?);
     for name in &job.env.secrets {
         if !template::is_name(name) {
             return Err(draft.mistake("env.secrets", "give the names of variables, with no $ and no values"));
@@ -59,6 +60,9 @@ pub fn redactor(job: &Job, sign_in: Option<&SignIn>) -> Redactor {
         secrets.extend(host_variable(name));
     }
     secrets.extend(host_variable(TOKEN_VARIABLE));
+    if let Some(notify) = &job.notify {
+        secrets.extend(webhook::secrets(notify).into_iter().filter(|secret| !is_a_word(secret)));
+    }
 
     let handed_on = handed_on(job);
     let of_the_host = seen_by_host_scripts(job);

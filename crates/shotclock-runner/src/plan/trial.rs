@@ -10,6 +10,7 @@ impl Plan {
     pub(crate) fn for_a_trial(mut self) -> Self {
         let job = &mut self.job;
         job.hooks = Hooks { before: job.hooks.before.take(), timeout: job.hooks.timeout, ..Hooks::default() };
+        job.notify = None;
         job.deliver.apply = Some(Apply::Never);
         // The trial runs the check itself, and goes on whether or not it passes.
         job.validate.baseline = BaselineCheck::Off;

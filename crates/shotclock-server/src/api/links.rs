@@ -17,6 +17,8 @@ use shotclock_client::api::MAX_JOB_BYTES;
 use shotclock_client::link::{LateWarning, Orders, Poll, Receipt, Registration};
 use shotclock_client::secrets;
 use shotclock_core::journal::{Entry, Event, FORMAT};
+use shotclock_core::views::record::Record;
+use shotclock_runner::offline::announce;
 use shotclock_store::audit::is_late_warning;
 use shotclock_store::{At, Claim, Error as StoreError, RemoteRun, RunFolder, Tip};
 use shotclock_store::{archive, create_private_dir, lines_of, stays_inside, sync_dir};
@@ -153,11 +155,29 @@ fn create_copy(claim: Claim, registration: &Registration) -> shotclock_store::Re
 
 fn append(app: &App, folder: &RunFolder, lines: &[u8], lease: Duration) -> Result<Json<Receipt>> {
     let receipt = app.mirrors.of(folder).with(|run| {
+        let known: Vec<_> = run.record().approvals.iter().map(|request| request.id.clone()).collect();
         let tip = run.receive(lines, lease)?;
+        post_new_requests(app, folder, run.record(), &known);
         let signer = app.approval_signer.as_ref().map(|signer| signer.for_run(run.record()));
         Ok(Receipt { seq: tip.lines, head: tip.head.to_string(), signer })
     })?;
     Ok(Json(receipt))
+}
+
+/// Tells the job's webhook of a pod's requests. A reported copy has none here.
+fn post_new_requests(app: &App, folder: &RunFolder, record: &Record, known: &[String]) {
+    let pending = record.approvals.iter().map(|request| request.id.clone());
+    let ids: Vec<_> = pending.filter(|id| !known.contains(id)).collect();
+    if ids.is_empty() {
+        return;
+    }
+    let (home, folder, record) = (app.home.clone(), folder.clone(), record.clone());
+    tokio::spawn(async move {
+        let posted = announce::post_requests(&home, &folder, &record, &ids).await;
+        for warning in posted.unwrap_or_else(|error| vec![error.to_string()]) {
+            tracing::warn!("run {}: {warning}", folder.id);
+        }
+    });
 }
 
 /// The query of a batch of events.

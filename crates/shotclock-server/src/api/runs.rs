@@ -107,6 +107,9 @@ pub(super) async fn delete(State(app): State<SharedApp>, params: PathParams) -> 
     let home = app.home.clone();
     let remove = move || {
         recover_deliveries(&home);
+        if let Err(error) = offline::announce::finish(&home, &folder) {
+            tracing::warn!("{error}");
+        }
         home.remove_if_ended(&folder)
     };
     if !blocking(remove).await? {

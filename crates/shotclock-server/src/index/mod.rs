@@ -13,6 +13,7 @@ use jiff::Timestamp;
 use rustix::event::{PollFd, PollFlags, poll};
 use shotclock_client::control;
 use shotclock_core::views::record::{Record, State};
+use shotclock_runner::offline::announce;
 use shotclock_store::{At, Home, RunFolder};
 use tokio::sync::{Notify, watch};
 
@@ -153,6 +154,11 @@ impl Index {
                 return;
             }
         };
+        if record.state == State::Ended
+            && let Err(error) = announce::start(&self.home, &folder)
+        {
+            tracing::warn!("run {id}: {error}");
+        }
         let location = locate(&folder, &record, previous.as_deref());
         let row = Row::new(&folder, record, location);
         if previous.is_none_or(|previous| previous.record.ended != row.record.ended) {

@@ -40,7 +40,7 @@ struct Evidence {
     tip: Tip,
     facts: Facts,
     manifest: Manifest,
-    /// A `resume` has changed the hooks, so the run may have had an `on_end` that its job lacks.
+    /// A `resume` has changed the hooks or `[notify]`, so the run may have had an `on_end` or a webhook that its job lacks.
     has_changed_hooks: bool,
     is_of_later_release: bool,
 }
@@ -94,7 +94,9 @@ impl Evidence {
         let mut reader = Reader::open(folder)?;
         while let Some(entry) = reader.next_chained_entry()? {
             if let Event::RunResumed { changes, .. } | Event::RunQueued { changes, .. } = &entry.event {
-                has_changed_hooks |= changes.iter().any(|change| change.trim_start().starts_with("hooks"));
+                has_changed_hooks |= changes
+                    .iter()
+                    .any(|change| ["hooks", "notify"].iter().any(|key| change.trim_start().starts_with(key)));
             }
             fold.apply(&entry);
             facts.apply(&entry);
@@ -144,7 +146,7 @@ impl Evidence {
             return Err(AuditError::ResultDiffers);
         }
         if stored.warnings.len() > self.facts.warning_count()
-            && (self.has_changed_hooks || has_on_end(folder))
+            && (self.has_changed_hooks || announces_its_end(folder))
         {
             stored.warnings.pop_if(|warning| is_late_warning(warning));
         }
@@ -174,12 +176,15 @@ fn has_more_than(written: &Value, known: &Value) -> bool {
     }
 }
 
-fn has_on_end(folder: &RunFolder) -> bool {
+fn announces_its_end(folder: &RunFolder) -> bool {
     let job = fs::read_to_string(folder.job()).unwrap_or_default();
-    Draft::from_file(&folder.job(), job).is_ok_and(|job| job.has("hooks.on_end"))
+    Draft::from_file(&folder.job(), job).is_ok_and(|job| job.has("hooks.on_end") || job.has("notify"))
 }
 
-/// Whether a warning is about `on_end`, which runs after the journal's end and so is in `result.json` alone.
+/// Begins the warning of an ending that could not be posted.
+pub const NOTIFY_WARNING: &str = "notify.url was not told of the ending";
+
+/// Whether a warning is about announcing the ending, which comes after the journal's end and so is in `result.json` alone.
 pub fn is_late_warning(warning: &str) -> bool {
-    warning.contains("hooks.on_end")
+    warning.contains("hooks.on_end") || warning.contains(NOTIFY_WARNING)
 }

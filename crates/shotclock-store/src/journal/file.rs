@@ -181,6 +181,7 @@ fn is_bulk(event: &Event) -> bool {
     matches!(
         event,
         Event::Text { .. }
+            | Event::Reasoning { .. }
             | Event::ToolStarted(_)
             | Event::ToolEnded(_)
             | Event::MessageSent { .. }

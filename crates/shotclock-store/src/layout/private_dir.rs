@@ -171,6 +171,16 @@ impl PrivateDir {
         self.0.join("guarded.json")
     }
 
+    /// What git's hooks and settings were, until a runner has seen that they are safe to use.
+    pub fn git_digest(&self) -> PathBuf {
+        self.0.join("git-digest.json")
+    }
+
+    /// Whom to tell of the run's next ending, until that is done. It holds the webhook's URL.
+    pub fn announcement(&self) -> PathBuf {
+        self.0.join("announce.json")
+    }
+
     /// The runner's own log.
     pub fn runner_log(&self) -> PathBuf {
         self.0.join("runner.log")

@@ -1,4 +1,4 @@
-//! Redacting a run's events, in which the text of the agent and of each subagent is one stream.
+//! Redacting a run's events, in which the text of the agent and of each subagent is one stream, and its reasoning another.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -23,13 +23,21 @@ pub(crate) struct EventRedactor {
 struct TextStream {
     /// The call that started the subagent.
     parent: Option<String>,
+    words: Words,
     stream: Stream,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Words {
+    Said,
+    Thought,
 }
 
 impl TextStream {
     /// Whether `event` shows that this text is complete.
     fn is_ended_by(&self, event: &Event) -> bool {
         match event {
+            Event::Text { parent, .. } => self.words == Words::Thought && *parent == self.parent,
             Event::ToolStarted(call) => call.parent == self.parent,
             Event::ToolEnded(result) => self.parent.as_ref() == Some(&result.id),
             Event::TurnEnded { .. } | Event::AgentExited { .. } | Event::RunEnded(_) => true,
@@ -38,7 +46,7 @@ impl TextStream {
     }
 
     fn finish(mut self, redactor: &Redactor, emit: &mut impl FnMut(Event)) {
-        emit_text(as_string(&self.stream.finish(redactor, &[])), self.parent, emit);
+        emit_text(as_string(&self.stream.finish(redactor, &[])), self.parent, self.words, emit);
     }
 }
 
@@ -63,21 +71,26 @@ impl EventRedactor {
             ended.finish(redactor, &mut emit);
         }
 
-        match event {
-            Event::Text { text, parent } => {
-                let text = self.push_text(text, &parent);
-                emit_text(text, parent, &mut emit);
-            }
-            event => emit(event),
-        }
+        let (text, parent, words) = match event {
+            Event::Text { text, parent } => (text, parent, Words::Said),
+            Event::Reasoning { text, parent } => (text, parent, Words::Thought),
+            event => return emit(event),
+        };
+        let text = self.push_text(text, &parent, words);
+        emit_text(text, parent, words, &mut emit);
     }
 
     /// Adds `text` to the stream of `parent`, and returns what can be passed on now.
-    fn push_text(&mut self, mut text: String, parent: &Option<String>) -> String {
-        let open = match self.streams.iter().position(|stream| stream.parent == *parent) {
-            Some(index) => &mut self.streams[index],
-            None => self.streams.push_mut(TextStream { parent: parent.clone(), stream: Stream::default() }),
-        };
+    fn push_text(&mut self, mut text: String, parent: &Option<String>, words: Words) -> String {
+        let open =
+            match self.streams.iter().position(|stream| stream.parent == *parent && stream.words == words) {
+                Some(index) => &mut self.streams[index],
+                None => self.streams.push_mut(TextStream {
+                    parent: parent.clone(),
+                    words,
+                    stream: Stream::default(),
+                }),
+            };
         match open.stream.push(&self.redactor, text.as_bytes()) {
             Cow::Borrowed(start) => text.truncate(start.len()),
             Cow::Owned(redacted) => text = as_string(&redacted),
@@ -86,8 +99,11 @@ impl EventRedactor {
     }
 }
 
-fn emit_text(text: String, parent: Option<String>, emit: &mut impl FnMut(Event)) {
+fn emit_text(text: String, parent: Option<String>, words: Words, emit: &mut impl FnMut(Event)) {
     if !text.is_empty() {
-        emit(Event::Text { text, parent });
+        emit(match words {
+            Words::Said => Event::Text { text, parent },
+            Words::Thought => Event::Reasoning { text, parent },
+        });
     }
 }

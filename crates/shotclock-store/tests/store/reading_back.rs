@@ -33,6 +33,7 @@ fn every_event(text: &str, number: u32) -> Vec<Value> {
         json!({ "type": "tool_ended", "id": text, "failed": true, "output": text }),
         json!({ "type": "tool_denied", "tool": text }),
         json!({ "type": "tasks", "tasks": [{ "id": text, "description": text }] }),
+        json!({ "type": "reasoning", "text": text, "parent": text }),
         json!({ "type": "task_ended", "id": text, "failed": false, "output": text }),
         json!({ "type": "usage", "input_tokens": u64::MAX, "output_tokens": number, "cost_usd": seconds }),
         json!({ "type": "provider_wait", "notice": text }),

@@ -10,7 +10,9 @@ use std::path::{Path, PathBuf};
 
 use shotclock_core::job::{Isolation, Mode, Sandbox};
 use shotclock_core::text::list_some;
+use shotclock_store::PrivateDir;
 
+use super::git_digest::GitDigest;
 use super::mend::{Mended, mend};
 use super::refs::Refs;
 use super::survey::{Area, Survey};
@@ -59,6 +61,11 @@ impl GitGuard {
             before.git_folders.iter().map(|folder| (folder.clone(), Refs::read(folder))).collect();
         refs.retain(|_, refs| !refs.is_empty());
         Some(Self { workspace: workspace.into(), area, before, refs })
+    }
+
+    /// Lets a later process tell whether git is safe to run, if this one dies. Without a sandbox nothing is promised.
+    pub fn leave_digest(&self, private: &PrivateDir) -> shotclock_store::Result<()> {
+        if self.area.may_mend { GitDigest::save(&self.area, &self.before, private) } else { Ok(()) }
     }
 
     /// Finds what has changed, and mends it.

@@ -1,6 +1,7 @@
 //! What a run needs when its agent can write to the user's own folders.
 
 mod baseline;
+mod git_digest;
 mod guard;
 mod index;
 mod lock;
@@ -16,6 +17,7 @@ mod survey;
 mod tests;
 
 pub use self::baseline::{Baseline, PatchError};
+pub use self::git_digest::GitDigest;
 pub use self::guard::{GitGuard, GuardReport};
 pub use self::lock::{WorkspaceLock, is_locked};
 pub use self::protect::GuardedPaths;

@@ -3,6 +3,7 @@
 mod delivery;
 mod doctor;
 mod doctor_job;
+mod export;
 mod init;
 mod inside;
 mod list;
@@ -61,6 +62,7 @@ pub fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Logs { which, follow, json } => {
             with_run(&which, |site, run| logs::logs(site, run, follow, json))
         }
+        Command::Export { which, atif: _ } => with_run(&which, export::atif),
         Command::Diff { which, stat } => with_run(&which, |site, run| delivery::diff(site, run, stat)),
         Command::Apply(which) => delivery::apply(&which),
         Command::Undo(which) => delivery::undo(&which),
@@ -72,6 +74,7 @@ pub fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Cancel(which) => with_run(&which, cancel),
         Command::Serve(args) => serve::serve(args),
         Command::StartQueued { run } => serve::start_queued(&run),
+        Command::Announce { run } => serve::announce(&run),
         Command::Stats { json } => stats::stats(json),
         Command::Prune(args) => prune::prune(args),
         Command::Init => init::init(),

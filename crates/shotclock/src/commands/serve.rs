@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use anyhow::{Result, anyhow, ensure};
+use shotclock_runner::offline::announce;
 use shotclock_runner::queue;
 use shotclock_sandbox::platform;
 use shotclock_server::{Kubernetes, Settings};
@@ -40,4 +41,11 @@ pub fn start_queued(id: &str) -> Result<()> {
     let Some(run) = queue::start(&home, &home.find(id)?)? else { return Ok(()) };
     platform::redirect_stderr(std::io::stdout())?;
     Ok(run.execute(Box::new(|_, _| {})).map(drop)?)
+}
+
+pub fn announce(id: &str) -> Result<()> {
+    // So that it outlasts the terminal of the command that has found the ending.
+    platform::start_session()?;
+    let home = Home::locate()?;
+    Ok(announce::carry_out(&home, &home.find(id)?)?)
 }

@@ -10,7 +10,7 @@ use shotclock_core::command::Command;
 use shotclock_core::resumption::Changes;
 use shotclock_core::retention::{Prune, Pruned};
 use shotclock_core::views::record::{Record, State};
-use shotclock_runner::offline::{self, Done, Taker, Woken};
+use shotclock_runner::offline::{self, Done, Taker, Woken, announce};
 use shotclock_store::{Home, RunFolder, Tail};
 
 use super::{Lines, Reach, Site};
@@ -32,6 +32,15 @@ impl Local {
 
     fn folder(&self, run: &str) -> Result<RunFolder> {
         Ok(self.0.find(run)?)
+    }
+
+    /// Has an ending announced that this command may be the first to find. A folder that is given by its path is only read.
+    fn announce(&self, run: &str, announce: fn(&Home, &RunFolder) -> shotclock_store::Result<()>) {
+        if let Some(folder) = self.0.get(run)
+            && let Err(error) = announce(&self.0, &folder)
+        {
+            warn(error);
+        }
     }
 }
 
@@ -71,13 +80,18 @@ impl Site for Local {
     }
 
     fn record(&self, run: &str) -> Result<Record> {
-        Ok(control::reconciled_record(&self.folder(run)?)?)
+        let record = control::reconciled_record(&self.folder(run)?)?;
+        self.announce(run, announce::start);
+        Ok(record)
     }
 
     fn records(&self, limit: Option<usize>) -> Result<(Vec<Record>, bool)> {
         let runs = if limit.is_some() { self.0.newest_runs()? } else { self.0.runs()? };
         let (shown, rest) = runs.split_at(limit.unwrap_or(usize::MAX).min(runs.len()));
         let mut records = read_all(shown);
+        for record in records.iter().filter(|record| record.state == State::Ended) {
+            self.announce(&record.run, announce::start);
+        }
         records.sort_by_cached_key(|record| std::cmp::Reverse(record.started));
         Ok((records, !rest.is_empty()))
     }
@@ -85,6 +99,9 @@ impl Site for Local {
     fn wait(&self, run: &str) -> Result<Record> {
         let folder = self.folder(run)?;
         loop {
+            folder.wait()?;
+            self.announce(run, announce::finish);
+            // Another command may have got there first.
             folder.wait()?;
             let record = control::reconciled_record(&folder)?;
             if is_settled(&record) {
@@ -108,6 +125,7 @@ impl Site for Local {
                 }
             }
             if reach == Reach::SoFar || !has_more_to_come {
+                self.announce(run, announce::start);
                 return Ok(());
             }
             std::thread::sleep(POLL);
@@ -123,15 +141,25 @@ impl Site for Local {
     }
 
     fn audit(&self, run: &str) -> Result<Audit> {
-        Ok(Audit::of(&self.folder(run)?))
+        let audit = Audit::of(&self.folder(run)?);
+        self.announce(run, announce::start);
+        Ok(audit)
     }
 
     fn command(&self, run: &str, command: Command) -> Result<Done> {
-        Ok(offline::command(&self.0, &self.folder(run)?, &command, Taker::Caller)?)
+        let done = offline::command(&self.0, &self.folder(run)?, &command, Taker::Caller);
+        if done.is_err() {
+            self.announce(run, announce::start);
+        }
+        Ok(done?)
     }
 
     fn cancel(&self, run: &str) -> Result<()> {
-        Ok(offline::cancel(&self.folder(run)?)?)
+        let cancelled = offline::cancel(&self.folder(run)?);
+        if cancelled.is_err() {
+            self.announce(run, announce::start);
+        }
+        Ok(cancelled?)
     }
 
     fn resume(&self, run: &str, changes: Changes) -> Result<Woken> {
@@ -139,6 +167,7 @@ impl Site for Local {
     }
 
     fn remove(&self, run: &str) -> Result<bool> {
+        self.announce(run, announce::finish);
         match self.0.get(run) {
             Some(folder) => Ok(self.0.remove_if_ended(&folder)?),
             None => Ok(false),

@@ -70,8 +70,8 @@ impl Transcript {
         match &entry.event {
             Event::Text { text, parent: None } => self.add_text(text, Author::Agent),
             Event::Text { text, parent: Some(_) } => self.add_text(text, Author::Subagent),
-            // Usage arrives in the middle of a line, and shows nothing.
-            Event::Usage(_) => {}
+            // These arrive in the middle of a line, and show nothing.
+            Event::Usage(_) | Event::Reasoning { .. } => {}
             Event::ApprovalRequested(approval) => {
                 self.end_line();
                 let request = self.request(approval);

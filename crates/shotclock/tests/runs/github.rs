@@ -4,6 +4,7 @@ use rustix::process::Signal;
 use shotclock_testkit::{Running, Scratch, eventually};
 
 use crate::docs::{root, with_the_examples};
+use crate::notify::receiver::Receiver;
 use crate::{BINARY, COMMIT, in_repository, run, scratch, script};
 
 /// Starts the action's second step in `work`.
@@ -165,23 +166,24 @@ fn the_nightly_example_proposes_a_fix_and_skips_a_night_with_nothing_to_fix() {
 fn the_deploy_example_waits_for_a_person_on_the_server() {
     let hub = Scratch::new(BINARY).env("SHOTCLOCK_REPORTER_TOKEN", "made-up-reporter-token");
     let server = hub.serve(&["--public-url", "http://hub"]);
-    let scratch = with_a_fake(with_the_examples(), "curl").program("work/deploy.sh", "echo $1 >> deployed");
+    let chat = Receiver::answering(&[]);
+    let scratch = with_the_examples().program("work/deploy.sh", "echo $1 >> deployed");
     let scratch = scratch
         .env("SHOTCLOCK_TOKEN", "made-up-reporter-token")
         .env("DEPLOY_TOKEN", "made-up-deploy-token")
-        .env("CHAT_WEBHOOK", "http://chat.invalid/hook");
+        .env("CHAT_WEBHOOK", chat.url());
     let steps = format!(
         "{}, {}, {{ report = 'Deployed.' }}",
         run("./deploy.sh staging"),
         run("./deploy.sh production")
     );
     let step = rehearse(&scratch, "deploy", &steps, &format!("--json\n--report-to={}", server.url));
-    eventually("the link is posted", || scratch.has("curl") && scratch.read("curl").ends_with('\n'));
+    eventually("the link is posted", || !chat.posts().is_empty());
     assert_eq!(scratch.read(&scratch.agent_file("deployed")), "staging\n");
 
     server.await_state("/v1/runs/last", "waiting");
-    let posted = scratch.read("curl");
-    let link = posted.split("http://hub").nth(1).unwrap().split('"').next().unwrap();
+    let posted = chat.posts()[0].json();
+    let link = posted["text"].as_str().unwrap().split("http://hub").nth(1).unwrap();
     server
         .anonymous()
         .with("content-type", "application/x-www-form-urlencoded")
@@ -189,4 +191,5 @@ fn the_deploy_example_waits_for_a_person_on_the_server() {
         .is(200);
     step.output().ended("succeeded");
     assert_eq!(scratch.read("work/deployed"), "staging\nproduction\n");
+    assert_eq!(chat.statuses(), ["waiting", "succeeded"]);
 }

@@ -3,6 +3,7 @@
 mod clocks;
 mod equipment;
 mod failures;
+mod export;
 mod model;
 mod people;
 mod served;
@@ -55,6 +56,7 @@ suite! {
     people::a_usage_limit_is_waited_out for claude codex pi opencode copilot qwen;
     served::a_job_from_the_api_has_its_files_and_a_timeline for claude codex pi opencode copilot qwen;
     served::a_parked_session_goes_on_in_another_pod for claude codex pi opencode copilot qwen;
+    export::an_export_passes_harbors_validator for claude codex pi opencode gemini claude_acp copilot qwen;
     equipment::instructions_skills_and_servers_reach_the_model for claude codex pi opencode gemini claude_acp copilot qwen;
     equipment::the_workspace_gives_what_project_config_says for claude codex pi opencode qwen;
     equipment::each_provider_is_reached_with_its_key for pi opencode copilot qwen;

@@ -10,6 +10,7 @@ use super::deliver::Deliver;
 use super::env::Env;
 use super::hooks::Hooks;
 use super::limits::Limits;
+use super::notify::{Notify, Occasion};
 use super::sandbox::Sandbox;
 use super::setup::{Service, Setup};
 use super::validate::{BaselineCheck, Report, Validate};
@@ -59,6 +60,8 @@ section! {
         /// What becomes of the change.
         #[serde(default)]
         pub deliver: Deliver,
+        /// A webhook that hears of endings and requests.
+        pub notify: Option<Notify>,
         /// Messages to the agent while it works.
         #[serde(default)]
         pub steer: Steer,
@@ -123,6 +126,12 @@ impl Job {
         self.report.is_some() || command.is_some() || script.is_some() || hidden.is_some()
     }
 
+    /// Whether a hook or a webhook is to hear of each request that waits for a person.
+    pub fn announces_requests(&self) -> bool {
+        self.hooks.on_approval.is_some()
+            || self.notify.as_ref().is_some_and(|notify| notify.on.contains(&Occasion::Approval))
+    }
+
     /// The report's name within the output folder, whether or not one is required.
     pub fn report_file(&self) -> PathBuf {
         match &self.report {
@@ -151,6 +160,9 @@ impl Job {
         }
         if let Some(setup) = &self.setup {
             parts.push(("setup.timeout".into(), setup.timeout.0));
+        }
+        if let Some(notify) = &self.notify {
+            parts.push(("notify.timeout".into(), notify.timeout.0));
         }
         for hook in Hooks::ALL {
             if self.hooks.program(hook).is_some() {

@@ -9,6 +9,7 @@ pub(super) mod env;
 pub(super) mod hooks;
 pub(super) mod job;
 pub(super) mod limits;
+pub(super) mod notify;
 pub(super) mod sandbox;
 pub(super) mod setup;
 pub(super) mod validate;

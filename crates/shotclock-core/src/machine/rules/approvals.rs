@@ -70,7 +70,7 @@ impl Machine {
         self.record(Event::ApprovalRequested(Box::new(approval)));
         // The hook reads the record, which must say by then that the run is waiting.
         self.note_activity();
-        if self.job.hooks.on_approval.is_some() {
+        if self.job.announces_requests() {
             self.requests.begin_notification();
             self.act(Action::Notify { approval: id });
         }

@@ -20,6 +20,7 @@ impl Machine {
                 self.on_progress("text from the model", parent.as_deref());
                 self.record(Event::Text { text, parent });
             }
+            AgentEvent::Reasoning { text, parent } => self.record(Event::Reasoning { text, parent }),
             AgentEvent::Progress { parent } => self.on_progress("output from the model", parent.as_deref()),
             AgentEvent::AnswerContent if self.agent.in_turn() => {
                 self.progress.made(self.now(), "output from the model")

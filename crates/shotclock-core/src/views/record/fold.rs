@@ -133,6 +133,7 @@ impl Fold {
             Event::Warning { message } => self.warn(message),
             Event::RunEnded(ending) => self.end(ending, entry.time),
             Event::Text { .. }
+            | Event::Reasoning { .. }
             | Event::Hook { .. }
             | Event::SetupStarted
             | Event::FileWork(_)

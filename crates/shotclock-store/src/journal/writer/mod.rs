@@ -132,22 +132,25 @@ impl Journal {
     }
 
     pub fn push(&mut self, time: Timestamp, event: Event) {
-        if let Event::Text { text: more, parent: speaker } = &event
-            && let Some((text, parent)) = self.open_text()
-            && parent == speaker
-        {
-            text.push_str(more);
+        if self.merge(&event) {
             return;
         }
         self.needs_sync |= event.is_decision();
         self.pending.push(Entry { seq: 0, time, event });
     }
 
-    /// The last pending entry, if it is text with room for more.
-    fn open_text(&mut self) -> Option<(&mut String, &Option<String>)> {
-        match &mut self.pending.last_mut()?.event {
-            Event::Text { text, parent } if text.len() < MERGED_TEXT_BYTES => Some((text, parent)),
-            _ => None,
+    /// Adds words to the last pending entry, if that has the same kind and speaker and room for more.
+    fn merge(&mut self, event: &Event) -> bool {
+        let Some(last) = self.pending.last_mut().filter(|last| has_room_for_words(last)) else { return false };
+        match (&mut last.event, event) {
+            (Event::Text { text, parent }, Event::Text { text: more, parent: speaker })
+            | (Event::Reasoning { text, parent }, Event::Reasoning { text: more, parent: speaker })
+                if parent == speaker =>
+            {
+                text.push_str(more);
+                true
+            }
+            _ => false,
         }
     }
 
@@ -168,7 +171,7 @@ impl Journal {
     /// As [`Self::flush`], but keeps back text that more may join and, if it `may_lag`, does not wait for
     /// the last of a flood to be written. Returns since when either has waited.
     pub fn flush_finished(&mut self, may_lag: bool, show: Show<'_>) -> Result<Option<Timestamp>> {
-        let open_text = if self.open_text().is_some() { self.pending.pop() } else { None };
+        let open_text = if self.pending.last().is_some_and(has_room_for_words) { self.pending.pop() } else { None };
         let flushed = if may_lag { self.flush_lagging(show) } else { self.flush(show) };
         self.pending.extend(open_text);
         flushed?;
@@ -258,3 +261,7 @@ fn is_full_text(entry: &Entry) -> bool {
 
 #[cfg(test)]
 mod tests;
+
+fn has_room_for_words(entry: &Entry) -> bool {
+    matches!(&entry.event, Event::Text { text, .. } | Event::Reasoning { text, .. } if text.len() < MERGED_TEXT_BYTES)
+}
