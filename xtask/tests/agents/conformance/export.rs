@@ -7,7 +7,11 @@ use shotclock_testkit::model::Step;
 use crate::job_for;
 
 pub fn an_export_passes_harbors_validator(kind: &str) {
-    let steps = [Step::thinking(Duration::from_millis(200)), Step::bash("touch fixed; echo mended"), Step::text("all done")];
+    let steps = [
+        Step::thinking(Duration::from_millis(200)),
+        Step::bash("touch fixed; echo mended"),
+        Step::text("all done"),
+    ];
     let (scratch, _model) = job_for(kind, "validate.command = 'test -e fixed'", steps);
     let ran = scratch.run().ended("succeeded");
     let exported = scratch.shotclock(&["export", "last", "--atif"]).stdout;
@@ -24,10 +28,17 @@ pub fn an_export_passes_harbors_validator(kind: &str) {
     let trajectory: Value = serde_json::from_str(&exported).unwrap();
     let steps = trajectory["steps"].as_array().unwrap();
     let sources: Vec<_> = steps.iter().map(|step| step["source"].as_str().unwrap()).collect();
-    assert_eq!(sources, ["user", "agent", "system", "user", "agent", "agent", "system", "system"], "{exported}");
+    assert_eq!(
+        sources,
+        ["user", "agent", "system", "user", "agent", "agent", "system", "system"],
+        "{exported}"
+    );
     assert_eq!(steps[1]["reasoning_content"].as_str().map(str::trim), Some("hmm hmm"), "{exported}");
     assert_eq!(steps[3]["extra"]["purpose"], "feedback");
-    assert!(steps[4]["observation"]["results"][0]["content"].as_str().unwrap().contains("mended"), "{exported}");
+    assert!(
+        steps[4]["observation"]["results"][0]["content"].as_str().unwrap().contains("mended"),
+        "{exported}"
+    );
     assert_eq!(steps[5]["message"], "all done");
 
     let totals = &trajectory["final_metrics"];

@@ -2,8 +2,8 @@
 
 mod clocks;
 mod equipment;
-mod failures;
 mod export;
+mod failures;
 mod model;
 mod people;
 mod served;

@@ -141,7 +141,9 @@ impl Journal {
 
     /// Adds words to the last pending entry, if that has the same kind and speaker and room for more.
     fn merge(&mut self, event: &Event) -> bool {
-        let Some(last) = self.pending.last_mut().filter(|last| has_room_for_words(last)) else { return false };
+        let Some(last) = self.pending.last_mut().filter(|last| has_room_for_words(last)) else {
+            return false;
+        };
         match (&mut last.event, event) {
             (Event::Text { text, parent }, Event::Text { text: more, parent: speaker })
             | (Event::Reasoning { text, parent }, Event::Reasoning { text: more, parent: speaker })
@@ -171,7 +173,8 @@ impl Journal {
     /// As [`Self::flush`], but keeps back text that more may join and, if it `may_lag`, does not wait for
     /// the last of a flood to be written. Returns since when either has waited.
     pub fn flush_finished(&mut self, may_lag: bool, show: Show<'_>) -> Result<Option<Timestamp>> {
-        let open_text = if self.pending.last().is_some_and(has_room_for_words) { self.pending.pop() } else { None };
+        let open_text =
+            if self.pending.last().is_some_and(has_room_for_words) { self.pending.pop() } else { None };
         let flushed = if may_lag { self.flush_lagging(show) } else { self.flush(show) };
         self.pending.extend(open_text);
         flushed?;
