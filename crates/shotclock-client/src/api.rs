@@ -125,8 +125,11 @@ pub struct Message {
 pub struct Resume {
     /// A duration to add to the time that the run has left, such as `10m`.
     pub extend: Option<Period>,
-    /// What to tell the agent.
+    /// What to tell the agent. A run that has succeeded needs it, and takes it as a follow-up.
     pub prompt: Option<String>,
+    /// Start a new session, with the job's prompt and a handover.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub fresh: bool,
     /// Keys of the job to change, as `--set` takes them.
     #[serde(default)]
     pub set: BTreeMap<String, String>,

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use crate::follow_up::Pass;
 use crate::job::{Draft, Job, JobError, Limits, Override};
 use crate::ledger::Ledger;
-use crate::outcome::Reason;
+use crate::outcome::{Outcome, Reason};
 use crate::time::{Period, exact};
 use crate::usage::dollars;
 use crate::views::record::{Record, State};
@@ -16,6 +17,8 @@ pub struct Changes {
     pub extend: Option<Period>,
     /// What to tell the agent.
     pub message: Option<String>,
+    /// Whether the agent is to have a new session, with the prompt and a handover.
+    pub is_fresh: bool,
     /// Keys of the job to set anew, each with its value as it was typed.
     pub keys: Vec<(String, String)>,
     pub names: ChangeNames,
@@ -53,7 +56,16 @@ impl Changes {
 
     /// Whether the resume starts the agent. Without a message, a run whose work has passed only tries what failed.
     pub fn start_the_agent(&self, ledger: &Ledger) -> bool {
-        ledger.awaits_delivery().is_none() || self.message.is_some()
+        ledger.awaits_delivery().is_none() || self.message.is_some() || self.is_fresh
+    }
+
+    /// Refuses to take up a run that has succeeded, unless there is more to ask of it.
+    pub fn check_follow_up(&self, run: &str, ledger: &Ledger) -> Result<(), ResumeError> {
+        let has_a_request = self.message.as_ref().is_some_and(|message| !message.trim().is_empty());
+        if ledger.pass == Some(Pass::Succeeded) && !has_a_request {
+            return Err(ResumeError::NoRequest { run: run.into() });
+        }
+        Ok(())
     }
 
     /// The changes as the journal lists them. `job` has had them applied.
@@ -75,6 +87,8 @@ pub enum ResumeError {
     AlreadyQueued { run: String },
     #[error("run {run} has nothing left to do")]
     NothingLeft { run: String },
+    #[error("the work of run {run} has passed, so it has nothing left to do")]
+    NoRequest { run: String },
     #[error("run {run} was tampered with, and cannot be trusted to go on")]
     Tampered { run: String },
     #[error("`{key}` cannot change in a run that has begun; start a new one")]
@@ -98,7 +112,7 @@ pub fn check_run(record: &Record) -> Result<(), ResumeError> {
     if record.state == State::Queued {
         return Err(ResumeError::AlreadyQueued { run });
     }
-    if record.outcome.is_some_and(|outcome| outcome.is_fine()) {
+    if record.outcome == Some(Outcome::Skipped) {
         return Err(ResumeError::NothingLeft { run });
     }
     if matches!(record.reason, Some(Reason::Tampered | Reason::Audit)) {

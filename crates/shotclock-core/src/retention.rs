@@ -5,6 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::follow_up::EarlierPart;
 use crate::outcome::{Outcome, Reason};
 use crate::time::Period;
 use crate::views::record::Record;
@@ -86,6 +87,11 @@ pub fn has_undelivered_work(record: &Record, work: KeptWork, has_on_success: imp
     let delivery = record.delivery.clone().unwrap_or_default();
     let is_published = delivery.branch.is_some() || delivery.pull_request.is_some();
     let can_be_applied = !matches!(record.reason, Some(Reason::Tampered | Reason::Audit));
+    let has_failed_since = !matches!(record.outcome, Some(Outcome::Succeeded | Outcome::Undelivered));
+    if has_failed_since && !delivery.applied && record.earlier.last().is_some_and(EarlierPart::is_undelivered)
+    {
+        return true;
+    }
     if work.is_empty || !can_be_applied {
         return false;
     }

@@ -18,6 +18,7 @@ mod keeper;
 pub mod platform;
 pub mod procs;
 mod sys;
+pub mod terminal;
 
 pub use self::confine::{
     Access, CacheLayers, Confinement, Layout, MAX_PORTS, Mount, Overlay, SandboxKind, inner_ids,

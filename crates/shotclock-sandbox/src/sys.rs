@@ -191,3 +191,16 @@ pub(crate) fn raise_loopback() -> io::Result<()> {
     }
     Ok(())
 }
+
+/// Opens a pseudo-terminal. Returns its controlling end, and then the end that a program is given.
+pub(crate) fn open_pty() -> io::Result<(OwnedFd, OwnedFd)> {
+    let (mut ours, mut theirs) = (0, 0);
+    // SAFETY: the null pointers stand for a name, settings and a size that are not wanted.
+    check(unsafe {
+        libc::openpty(&raw mut ours, &raw mut theirs, ptr::null_mut(), ptr::null(), ptr::null())
+    })?;
+    // SAFETY: both descriptors have just been opened, and nothing else owns them.
+    let (ours, theirs) = unsafe { (OwnedFd::from_raw_fd(ours), OwnedFd::from_raw_fd(theirs)) };
+    // Unlike the originals, the clones are closed on exec.
+    Ok((ours.try_clone()?, theirs.try_clone()?))
+}

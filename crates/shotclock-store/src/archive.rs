@@ -19,6 +19,7 @@ use crate::layout::{PrivateDir, RunFolder};
 fn session_paths(private: &PrivateDir) -> Vec<PathBuf> {
     let mut paths = vec![private.agent_home(), private.workspace(), private.sent(), private.git()];
     paths.extend([private.guarded(), private.change(), private.undo(), private.dropped()]);
+    paths.extend([private.earlier_changes(), private.applied_to_clone(), private.guarded_in_copy()]);
     paths.extend([private.setup(), private.user().join("home")]);
     if let Ok(entries) = private.copy().read_dir() {
         let kept = entries.flatten().filter(|entry| !is_made_again(&entry.file_name()));
@@ -78,11 +79,18 @@ fn pack(folder: &RunFolder, roots: &[PathBuf]) -> io::Result<File> {
     archive.follow_symlinks(false);
     for root in roots.iter().filter(|root| root.symlink_metadata().is_ok()) {
         for entry in WalkDir::new(root).follow_root_links(false) {
-            let entry = entry?;
-            let kind = entry.file_type();
-            if kind.is_file() || kind.is_dir() || kind.is_symlink() {
+            let appended = entry.map_err(io::Error::from).and_then(|entry| {
+                let kind = entry.file_type();
+                if !(kind.is_file() || kind.is_dir() || kind.is_symlink()) {
+                    return Ok(());
+                }
                 let name = entry.path().strip_prefix(home).map_err(io::Error::other)?;
-                archive.append_path_with_name(entry.path(), name)?;
+                archive.append_path_with_name(entry.path(), name)
+            });
+            match appended {
+                // A runner that has stored its ending is meanwhile freeing what no later one needs.
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                appended => appended?,
             }
         }
     }

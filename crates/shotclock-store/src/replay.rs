@@ -118,7 +118,7 @@ impl RunFolder {
     /// Takes back an ending or a park that a later release has gone on from, to a state that is unknown here.
     pub(crate) fn reopen_if_superseded(&self, reader: &Reader, fold: &mut Fold) {
         if reader.has_unknown_since_rest() && self.has_unknown_state() {
-            let event = Event::RunResumed { changes: Vec::new(), has_message: false };
+            let event = Event::RunResumed { changes: Vec::new(), has_message: false, is_fresh: false };
             fold.apply(&Entry { seq: 0, time: fold.last_time(), event });
         }
     }

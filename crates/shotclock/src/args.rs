@@ -1,5 +1,6 @@
 //! The command line.
 
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use bytesize::ByteSize;
@@ -74,9 +75,18 @@ pub enum Command {
         /// Print only the lines added and removed in each file
         #[arg(long)]
         stat: bool,
+        /// Print this part of a run that was followed up; the first is 1
+        #[arg(long, value_name = "N")]
+        part: Option<NonZeroUsize>,
     },
     /// Merge a run's change into your folder, all of it or nothing
-    Apply(Which),
+    Apply {
+        #[command(flatten)]
+        which: Which,
+        /// Apply this part of a run that was followed up; the first is 1
+        #[arg(long, value_name = "N")]
+        part: Option<NonZeroUsize>,
+    },
     /// Take an applied change back out, and keep your later edits
     Undo(Which),
     /// Give the agent a message, also in mid-turn
@@ -107,8 +117,16 @@ pub enum Command {
         /// The answer
         text: String,
     },
-    /// Take up a parked or unsuccessful run again, in the same session
+    /// Take up a run again in the same session, or follow up one that succeeded
     Resume(ResumeArgs),
+    /// Open a shell, or run a command, in a resting run's copy and sandbox
+    Shell {
+        #[command(flatten)]
+        which: Which,
+        /// What to run in place of a shell
+        #[arg(last = true)]
+        command: Vec<String>,
+    },
     /// End a run, and return once nothing of it is running
     Cancel(Which),
     /// Check that a run's journal, record and files are as the runner left them
@@ -236,9 +254,12 @@ pub struct ResumeArgs {
     /// Add this to the time that the run has left
     #[arg(long, value_name = "DUR")]
     pub extend: Option<Period>,
-    /// Tell the agent this too
+    /// Tell the agent this too; for a run that succeeded, what more to do
     #[arg(short, long, value_name = "TEXT")]
     pub prompt: Option<String>,
+    /// Start a new session, with the prompt and a handover
+    #[arg(long)]
+    pub fresh: bool,
     /// Change a key of the job, such as limits.cost_usd=10
     #[arg(long, value_name = "KEY=VALUE", value_parser = assignment)]
     pub set: Vec<(String, String)>,

@@ -62,6 +62,7 @@ fn remedy(error: &OfflineError) -> Option<&'static str> {
         OfflineError::Command(CommandError::NotAQuestion { .. }) => {
             "use `shotclock approve` or `shotclock deny`"
         }
+        OfflineError::Resume(ResumeError::NoRequest { .. }) => "ask for more with -p TEXT",
         OfflineError::Resume(ResumeError::NoTimeLeft) => "add some with --extend, such as --extend 10m",
         OfflineError::Resume(ResumeError::CostSpent { .. }) => "raise its cap with --set limits.cost_usd=...",
         OfflineError::Resume(ResumeError::TokensSpent { .. }) => "raise its cap with --set limits.tokens=...",

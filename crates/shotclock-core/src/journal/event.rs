@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::delivery::{Base, Changes, Delivery};
 use crate::agent::{Call, CallResult, Failure, Json, Task};
 use crate::approval::{Approval, Decision};
+use crate::follow_up::StartingPoint;
 use crate::hooks::Hook;
 use crate::job::{Kind, Login, Mode};
 use crate::outcome::{Ending, Exit, Outcome, Reason, display_as_serialized, word};
@@ -137,6 +138,9 @@ pub enum Event {
         /// The person who resumes the run has something to tell the agent.
         #[serde(default)]
         has_message: bool,
+        /// The agent is to have a new session.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_fresh: bool,
     },
     /// The run waits for a server to start it, or to take it up again.
     RunQueued {
@@ -144,6 +148,30 @@ pub enum Event {
         changes: Vec<String>,
         /// What the person who resumes it tells the agent.
         prompt: Option<String>,
+        /// The agent is to have a new session.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_fresh: bool,
+    },
+    /// The work that has passed becomes an earlier part of the run, and a new part begins.
+    FollowUp {
+        from: StartingPoint,
+        /// What the person has asked the agent for.
+        prompt: Option<String>,
+    },
+    /// A person has applied an earlier part, or taken it back. The first part is 1.
+    PartApplied {
+        part: usize,
+        applied: bool,
+    },
+    /// A person has opened a shell in the resting run's copy, or run `command` there.
+    ShellStarted {
+        command: Vec<String>,
+    },
+    /// `exit` is absent when the shell could not start or was stopped.
+    ShellEnded {
+        exit: Option<Exit>,
+        /// The person has edited the copy that a resume goes on in.
+        has_edited: bool,
     },
     /// Only now is it known where a queued run works, and how it signs in.
     RunDequeued {
@@ -184,6 +212,10 @@ impl Event {
             | Self::Stopped(_)
             | Self::Validation(_)
             | Self::Delivery(_)
+            | Self::FollowUp { .. }
+            | Self::PartApplied { .. }
+            | Self::ShellStarted { .. }
+            | Self::ShellEnded { .. }
             | Self::MessageAccepted { .. }
             | Self::ApprovalRequested(_)
             | Self::ApprovalResolved { .. }

@@ -95,7 +95,9 @@ impl Event {
             }
             Self::ApprovalRequested(approval) => visit(&mut approval.tool),
             Self::RunResumed { changes, .. } => visit_all(changes, visit),
-            Self::RunQueued { changes, prompt } => {
+            Self::FollowUp { prompt, .. } => visit_all(prompt, visit),
+            Self::ShellStarted { command } => visit_all(command, visit),
+            Self::RunQueued { changes, prompt, .. } => {
                 visit_all(changes, visit);
                 visit_all(prompt, visit);
             }
@@ -103,6 +105,8 @@ impl Event {
             // The files' names were redacted when the files were made.
             Self::Files { .. }
             | Self::SetupStarted
+            | Self::PartApplied { .. }
+            | Self::ShellEnded { .. }
             | Self::FileWork(_)
             | Self::Deadline { .. }
             | Self::AgentStarted { .. }

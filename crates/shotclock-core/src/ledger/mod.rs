@@ -4,6 +4,7 @@
 //! [`Ledger::apply`], and nothing else changes one. So a resumed run knows what the parked one knew. State
 //! that must outlive a runner belongs here, together with the event that changes it.
 
+mod account;
 mod inbox;
 mod iteration;
 mod requests;
@@ -12,6 +13,7 @@ mod timesheet;
 
 use jiff::Timestamp;
 
+pub use self::account::Account;
 pub use self::inbox::Inbox;
 pub(crate) use self::iteration::Iteration;
 pub use self::requests::Requests;
@@ -20,6 +22,7 @@ pub use self::sessions::Session;
 pub(crate) use self::timesheet::{RunTime, Timesheet};
 use crate::approval::Decision;
 use crate::command::{Command, CommandError, choose_request};
+use crate::follow_up::{Part, Pass, StartingPoint};
 use crate::hooks::Hook;
 use crate::job::{Ability, Job};
 use crate::journal::{Activity, Event, Purpose};
@@ -41,6 +44,13 @@ pub struct Ledger {
     pub inbox: Inbox,
     /// What the person who put the run back in the queue tells the agent.
     pub queued_prompt: Option<String>,
+    /// The part of the run that is under way, or was last.
+    pub part: Part,
+    /// Set from when that part has passed until a follow-up has its workspace, however often that fails.
+    pub pass: Option<Pass>,
+    pub account: Account,
+    /// Whether the person who resumes the run has asked for a new session.
+    pub(crate) wants_fresh_session: bool,
     /// The model of the latest session.
     pub(crate) model: Option<String>,
     /// Whether the latest judgement was a pass.
@@ -71,6 +81,8 @@ pub(crate) enum Rest {
     Ended {
         message: String,
     },
+    /// Its work had passed, and a follow-up has its workspace.
+    FollowedUp(StartingPoint),
 }
 
 impl Ledger {
@@ -78,6 +90,7 @@ impl Ledger {
     ///
     /// This runs for every event of a flood, so text and tool calls must cost next to nothing.
     pub fn apply(&mut self, time: Timestamp, event: &Event) {
+        self.account.apply(event);
         match event {
             Event::ToolStarted(_) => self.inbox.on_call_started(),
             Event::ToolEnded(_) => self.inbox.on_call_ended(),
@@ -119,16 +132,28 @@ impl Ledger {
                 self.rest = Some(Rest::Parked { is_deferred: *is_deferred });
                 self.timesheet.switch_to(time, Some(Activity::Waiting));
             }
-            Event::RunQueued { prompt, .. } => {
+            Event::FollowUp { from, .. } => {
+                self.part = self.part.next(*from);
+                self.pass = None;
+                self.has_passed = false;
+                self.rest = Some(Rest::FollowedUp(*from));
+            }
+            // To deliver only what had passed would drop the edits, so the agent and the checks get them first.
+            Event::ShellEnded { has_edited: true, .. } => self.undelivered = None,
+            Event::RunQueued { prompt, is_fresh, .. } => {
                 self.queued_prompt.clone_from(prompt);
-                if prompt.is_some() {
+                self.wants_fresh_session = *is_fresh;
+                if prompt.is_some() || *is_fresh {
                     self.undelivered = None;
                 }
                 self.timesheet.switch_to(time, None);
             }
             Event::RunEnded(ending) => self.on_ended(time, ending),
-            Event::RunResumed { has_message: true, .. } => {
-                self.undelivered = None;
+            Event::RunResumed { has_message, is_fresh, .. } => {
+                self.wants_fresh_session = *is_fresh;
+                if *has_message || *is_fresh {
+                    self.undelivered = None;
+                }
                 self.on_taken_up(time);
             }
             event if event.takes_up() => self.on_taken_up(time),
@@ -161,6 +186,11 @@ impl Ledger {
         self.undelivered.clone()
     }
 
+    /// Whether the workspace is as an earlier runner's agent has left it, and not yet to be made ready.
+    pub fn has_a_workspace(&self) -> bool {
+        self.has_started_an_agent && self.pass != Some(Pass::Succeeded)
+    }
+
     /// The session that a new process can resume.
     pub fn session_id(&self) -> Option<&str> {
         self.sessions.last().filter(|session| !session.is_rejected)?.id.as_deref()
@@ -178,7 +208,10 @@ impl Ledger {
 
     fn on_message_sent(&mut self, time: Timestamp, purpose: Purpose, text: &str) {
         match purpose {
-            Purpose::Prompt => self.sessions.push(Session::after(self.usage)),
+            Purpose::Prompt => {
+                self.wants_fresh_session = false;
+                self.sessions.push(Session::after(self.usage));
+            }
             Purpose::Steer => self.inbox.on_sent(),
             _ => self.iteration.on_message_sent(purpose, self.timesheet.spent(time)),
         }
@@ -210,6 +243,11 @@ impl Ledger {
             self.has_delivery && self.has_run_on_success && ending.reason == Some(Reason::Hook);
         self.undelivered = (ending.outcome == Outcome::Undelivered || has_failed_on_success)
             .then(|| Ending { stopped_by: ending.stopped_by, ..Ending::succeeded(self.has_passed) });
+        if ending.outcome == Outcome::Succeeded {
+            self.pass = Some(Pass::Succeeded);
+        } else if self.undelivered.is_some() {
+            self.pass = Some(Pass::Undelivered);
+        }
         self.denied_tools.clear();
         self.requests.drop_pending();
         self.iteration.on_run_ended();

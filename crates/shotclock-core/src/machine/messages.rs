@@ -4,11 +4,14 @@ use std::time::Duration;
 
 use super::interface::Briefing;
 use crate::approval::{Approval, Decision};
+use crate::follow_up::StartingPoint;
 use crate::job::Job;
 use crate::ledger::{Iteration, Requests, StoredDecision};
 use crate::text::{cut_middle, fenced, printable};
 use crate::time::rough;
 
+pub(super) const EDITED_BY_HAND: &str =
+    "[shotclock] A person has edited files in the workspace. Read a file again before you rely on it.";
 pub(super) const NOBODY_THERE: &str = "No one is there to answer. Use your own judgement and carry on.";
 pub(super) const RESTARTED: &str = "[shotclock] Your process had exited, and has been started again.";
 pub(super) const HIDDEN_CHECK_FAILED: &str = "a held-out check failed";
@@ -189,18 +192,52 @@ pub(super) fn resumed(
     for approval in requests.pending() {
         parts.push(never_ran(approval) + "It is still undecided, and you will be told.");
     }
-    let report = match job.report {
-        Some(_) => format!(" Write your report to {}.", briefing.report.display()),
-        None => String::new(),
-    };
     parts.push(format!(
-        "Whatever you had left running has been ended. Carry on with the task.{report} You will be stopped in {}.",
+        "Whatever you had left running has been ended. Carry on with the task.{} You will be stopped in {}.",
+        report_reminder(job, briefing),
         rough(left)
     ));
     if let Some(message) = message {
         parts.push(message.into());
     }
     parts.join("\n\n")
+}
+
+/// For a run whose work has passed, and of which `message` asks more.
+pub(super) fn follow_up(
+    job: &Job,
+    briefing: &Briefing,
+    from: StartingPoint,
+    left: Duration,
+    message: Option<&str>,
+) -> String {
+    let workspace = match from {
+        StartingPoint::Folder => {
+            "The workspace is the user's folder as it is now, so read a file again before you rely on it."
+        }
+        StartingPoint::Base => {
+            "The workspace has that work, though ignored files that you wrote may be gone."
+        }
+    };
+    format!(
+        "[shotclock] The work so far has passed. {workspace} The output folder has been \
+         emptied, and whatever you had left running has been ended. The same checks hold.{} You will be stopped in \
+         {}.\n\n{}",
+        report_reminder(job, briefing),
+        rough(left),
+        message.map_or("Carry on with the task.".into(), follow_up_request)
+    )
+}
+
+pub(super) fn follow_up_request(request: &str) -> String {
+    format!("[shotclock] As a follow-up, the user has asked for this:\n{request}")
+}
+
+fn report_reminder(job: &Job, briefing: &Briefing) -> String {
+    match job.report {
+        Some(_) => format!(" Write your report to {}.", briefing.report.display()),
+        None => String::new(),
+    }
 }
 
 pub(super) fn recovery(what: &str, left: Duration) -> String {

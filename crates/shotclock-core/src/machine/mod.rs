@@ -14,6 +14,7 @@
 //! - The rest of the state is in `parts`, each with private fields and no knowledge of the machine.
 //! - The rules that move between phases are in `rules`, one subject to a file.
 
+mod handover;
 mod interface;
 mod messages;
 mod parts;

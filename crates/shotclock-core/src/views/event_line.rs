@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use crate::agent::{CallResult, describe_call};
 use crate::approval::Decision;
+use crate::follow_up::StartingPoint;
 use crate::journal::{Activity, Base, Event, FileWork, Purpose, RunStart};
 use crate::outcome::{Exit, Outcome, display_as_serialized};
 use crate::text::{head, list_some, one_line};
@@ -131,6 +132,20 @@ impl EventFormatter {
             Event::RunDequeued { .. } => note("taken from the queue"),
             Event::RunParked { .. } => line(Tone::Warn, "■", "parked: nothing runs until someone decides"),
             Event::RunResumed { .. } => line(Tone::Runner, "↻", "resumed"),
+            Event::FollowUp { from, .. } => {
+                self.is_applied = false;
+                note(match from {
+                    StartingPoint::Folder => "a follow-up, from the workspace as it is now",
+                    StartingPoint::Base => "a follow-up, from the start plus the change that had passed",
+                })
+            }
+            Event::PartApplied { part, applied: true } => note(format!("part {part} is applied")),
+            Event::PartApplied { part, applied: false } => note(format!("part {part} is taken back")),
+            Event::ShellStarted { command } if command.is_empty() => note("a person opened a shell"),
+            Event::ShellStarted { command } => {
+                note(format!("a person ran {}", one_line(&command.join(" "), 200)))
+            }
+            Event::ShellEnded { has_edited: true, .. } => warning("the person edited the run's copy"),
             Event::ProviderWait { notice } => warning(one_line(notice, 200)),
             Event::TurnEnded { failure: Some(failure), .. } => {
                 line(Tone::Bad, "✗", one_line(&failure.message, 400))

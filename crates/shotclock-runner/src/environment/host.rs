@@ -1,7 +1,7 @@
 //! Where a run works, and how it starts the user's own programs there.
 
 use std::io;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -158,6 +158,16 @@ impl Environment {
         gateway: Option<GatewayPort>,
     ) -> io::Result<Process> {
         self.spawn_among(None, program, stderr, gateway)
+    }
+
+    /// For a person's shell, which has `streams` and is under none of the run's limits.
+    pub(super) fn spawn_on(
+        &self,
+        streams: [OwnedFd; 3],
+        program: &Program,
+        gateway: Option<GatewayPort>,
+    ) -> io::Result<Process> {
+        Process::spawn_on(streams, None, program, self.lock.as_ref().map(AsFd::as_fd), gateway)
     }
 
     fn spawn_among(

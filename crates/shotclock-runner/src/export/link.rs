@@ -11,10 +11,10 @@ use shotclock_client::http::{self, Client, escaped};
 use shotclock_client::link::{LateWarning, Receipt, Registration};
 use shotclock_client::{TOKEN_VARIABLE, secrets, setting};
 use shotclock_core::journal::Event;
+use shotclock_core::outcome::Outcome;
 use shotclock_sandbox::platform;
 use shotclock_store::audit::is_late_warning;
 use shotclock_store::{At, Hash, RunFolder, Tail, archive, entries_of, json_file, lines_of};
-use shotclock_workspace::change::Change;
 
 use super::follower::{Follower, Progress};
 use super::orders::take_orders;
@@ -228,18 +228,14 @@ impl Link {
         Ok(())
     }
 
-    /// Whether `event` brings a pod's run to a rest from which another pod may take it up, or with a change to keep.
+    /// Whether `event` brings a pod's run to a rest from which another pod may take it up.
     fn leaves_a_session(&self, event: &Event) -> bool {
         let is_needed = match event {
-            Event::RunEnded(ending) => !ending.outcome.is_fine() || self.has_a_change(),
+            Event::RunEnded(ending) => ending.outcome != Outcome::Skipped,
             Event::RunParked { .. } => true,
             _ => false,
         };
         self.address.is_pod && is_needed
-    }
-
-    fn has_a_change(&self) -> bool {
-        matches!(Change::load(&self.folder.private.change()), Ok(Some(change)) if !change.is_empty())
     }
 
     fn upload_for(&self, event: &Event) -> http::Result<()> {

@@ -47,7 +47,8 @@ pub(crate) async fn set_up(
                 return Err(ending);
             }
             environment.meter.forget_home();
-            let keeping = with_progress(recorder, KEEP, keep(sandbox, work, &used));
+            let has_sessions = recorder.ledger().has_started_an_agent;
+            let keeping = with_progress(recorder, KEEP, keep(sandbox, work, &used, has_sessions));
             let kept = on_the_clock(environment, cancels, 0, keeping).await;
             return kept.map_err(|error| cancels.ending().unwrap_or(error.ending(KEEP)));
         }
@@ -70,9 +71,14 @@ pub(crate) async fn set_up(
         .unwrap_or(Ending::runner_error(Reason::Setup, format!("setup.command {problem}{said}"))))
 }
 
-async fn keep(sandbox: &Sandbox<'_>, work: &Work, used: &UsedHosts) -> Result<(), WorkError> {
+async fn keep(
+    sandbox: &Sandbox<'_>,
+    work: &Work,
+    used: &UsedHosts,
+    has_sessions: bool,
+) -> Result<(), WorkError> {
     let environment = sandbox.environment();
-    sandbox.keep_home_of_setup().await?;
+    sandbox.keep_home_of_setup(has_sessions).await?;
     if let Some(work) = work.private() {
         work.keep_installed().await?;
     }

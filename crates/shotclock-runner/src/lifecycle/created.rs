@@ -4,8 +4,10 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use shotclock_core::conclusion::Halt;
+use shotclock_core::follow_up::{Pass, StartingPoint, starting_point};
 use shotclock_core::hooks::Hook;
 use shotclock_core::job::{Checkout, Mode};
+use shotclock_core::journal::Event;
 use shotclock_core::outcome::{Ending, Reason};
 use shotclock_store::remove_tree;
 use shotclock_workspace::{GitGuard, GitSettings, GuardedPaths, Repository, check_out};
@@ -28,6 +30,8 @@ pub(super) struct Created<'a> {
     pub environment: &'a Environment,
     pub recorder: &'a Recorder,
     pub cancels: &'a Cancels,
+    /// What the person who resumes the run tells the agent.
+    pub message: Option<String>,
 }
 
 impl<'a> Created<'a> {
@@ -35,7 +39,7 @@ impl<'a> Created<'a> {
     ///
     /// A hook or a checkout may take minutes, so commands are stored and answered meanwhile.
     pub async fn prepare(self, mut commands: Commands) -> Result<Prepared<'a>, Halted<'a>> {
-        let Self { environment, recorder, cancels } = self;
+        let Self { environment, recorder, cancels, .. } = self;
         let mut guards = Guards::default();
         let mut work = None;
         let ready = {
@@ -81,9 +85,11 @@ impl<'a> Created<'a> {
         agent_files
             .set_up(&environment.own_program, environment.plan.report.as_deref())
             .map_err(|error| storage_fault(&error))?;
-        if !self.has_had_an_agent() {
+        if !self.has_a_workspace() {
             // An earlier runner may have got part of the way through `setup`.
             free_folders(&environment.folder.private, false).map_err(|error| storage_fault(&error))?;
+        }
+        if !self.has_had_an_agent() {
             self.prepare_workspace().await?;
         }
         guards.paths = Arc::new(self.read_guarded_paths().await.map_err(|error| storage_fault(&error))?);
@@ -113,19 +119,28 @@ impl<'a> Created<'a> {
         }
     }
 
-    async fn start_work(
+    pub(super) async fn start_work(
         &self,
         repository: Option<&Repository>,
         settings: &GitSettings,
     ) -> Result<Work, Ending> {
-        let Self { environment, recorder, cancels } = *self;
+        let Self { environment, recorder, cancels, .. } = *self;
         let work = if !environment.plan.job.is_private() {
             let task = "note what the workspace holds";
             let starting = DirectWork::start(environment, recorder, cancels, repository, settings);
             let started = with_progress(recorder, task, starting).await;
             Work::Direct(started.map_err(|error| error.ending(task))?.into())
-        } else if self.has_had_an_agent() {
+        } else if self.has_a_workspace() {
             Work::Private(PrivateWork::open(environment).await?.into())
+        } else if self.follow_up() == Some(StartingPoint::Base) {
+            let work = if PrivateWork::has_a_base(&environment.folder.private) {
+                PrivateWork::from_base(environment, recorder, cancels).await?
+            } else {
+                // The change was applied and has been taken back, so the folder stands for the base.
+                PrivateWork::start(environment, recorder, cancels, repository, settings).await?
+            };
+            work.add_stored_change(environment, cancels).await?;
+            Work::Private(work.into())
         } else {
             Work::Private(
                 PrivateWork::start(environment, recorder, cancels, repository, settings).await?.into(),
@@ -153,12 +168,12 @@ impl<'a> Created<'a> {
         repository: Option<&Repository>,
         settings: &GitSettings,
     ) -> Result<NewSandbox<'a>, Ending> {
-        let Self { environment, recorder, cancels } = *self;
+        let Self { environment, recorder, cancels, .. } = *self;
         let copy = work.private().map(PrivateWork::access);
         let mut new = Sandbox::lay_out(environment, copy, repository, settings)
             .map_err(|error| storage_fault(&error))?;
         recorder.warn_of(new.warnings.clone());
-        if !self.has_had_an_agent() {
+        if !self.has_a_workspace() {
             let setting_up = set_up(&new.sandbox, work, recorder, cancels);
             new.notices.record_during(recorder, setting_up).await?;
         }
@@ -169,13 +184,32 @@ impl<'a> Created<'a> {
         if let Some(ending) = ending.or_else(|| cancels.ending()) {
             return Err(ending);
         }
+        if let Some(from) = self.follow_up() {
+            recorder.note(Event::FollowUp { from, prompt: self.message.clone() });
+        }
         if let Some(private) = work.private() {
-            private.forget_kept().await.map_err(|error| error.ending("remove the run's earlier change"))?;
+            let part = recorder.ledger().part;
+            private
+                .begin_part(part)
+                .await
+                .map_err(|error| error.ending("put away the run's earlier change"))?;
         }
         Ok(new)
     }
 
-    /// Whether an earlier runner got as far as the agent, so that the workspace is the agent's by now.
+    /// What the agent is to start from, if the run's work has passed.
+    fn follow_up(&self) -> Option<StartingPoint> {
+        Some(match self.recorder.ledger().pass? {
+            Pass::Succeeded => starting_point(&self.environment.plan.job, &self.recorder.so_far()),
+            Pass::Undelivered => StartingPoint::Base,
+        })
+    }
+
+    fn has_a_workspace(&self) -> bool {
+        self.recorder.ledger().has_a_workspace()
+    }
+
+    /// Whether an earlier runner got as far as the agent.
     fn has_had_an_agent(&self) -> bool {
         self.recorder.ledger().has_started_an_agent
     }
@@ -229,15 +263,21 @@ impl<'a> Created<'a> {
             return Ok(paths);
         }
         let private = folder.private.clone();
+        let has_a_workspace = self.has_a_workspace();
         off_thread(move || {
             let earlier = if has_had_an_agent { GuardedPaths::load(&private)? } else { None };
-            paths.read(earlier.unwrap_or_default(), &private)?;
+            let mut earlier = earlier.unwrap_or_default();
+            if !has_a_workspace {
+                // What the user has done to protected paths since a success is part of the follow-up's start.
+                earlier.protected = GuardedPaths::default().protected;
+            }
+            paths.read(earlier, &private)?;
             Ok(paths)
         })
         .await
     }
 
-    fn find_repository(&self) -> Option<Repository> {
+    pub(super) fn find_repository(&self) -> Option<Repository> {
         match Repository::around(&self.environment.workspace, &self.environment.plan.job.sandbox) {
             Ok(repository) => repository,
             Err(error) => {
@@ -247,7 +287,7 @@ impl<'a> Created<'a> {
         }
     }
 
-    async fn read_git_settings(&self, repository: Option<&Repository>) -> GitSettings {
+    pub(super) async fn read_git_settings(&self, repository: Option<&Repository>) -> GitSettings {
         let job = &self.environment.plan.job;
         let dir = match repository {
             Some(repository) => &repository.top,
@@ -258,7 +298,7 @@ impl<'a> Created<'a> {
         GitSettings::read(&TimedGit::on_host(self.environment, self.cancels), dir).await
     }
 
-    async fn arm_git_guard(
+    pub(super) async fn arm_git_guard(
         &self,
         repository: Option<Repository>,
         settings: GitSettings,

@@ -4,21 +4,21 @@ use std::time::Duration;
 
 use shotclock_core::conclusion::{Findings, Halt};
 use shotclock_core::hooks::Hook;
-use shotclock_core::job::{Kind, Mode};
 use shotclock_core::journal::Event;
-use shotclock_core::outcome::{Ending, Outcome};
+use shotclock_core::outcome::Ending;
 use shotclock_core::views::record::Record;
 use shotclock_store::{RunFolder, sync_tree};
 
 use super::closed::Closed;
 use super::hooks::HookCall;
+use super::tidy::tidy_up;
 use crate::blocking::off_thread;
 use crate::cancel::Cancels;
-use crate::environment::{Announcement, Environment, ScriptView, free_folders, keep_only_sessions};
+use crate::environment::{Announcement, Environment, ScriptView};
 use crate::full_disk::fault_if_full;
 use crate::judge::Guards;
 use crate::recorder::{Recorder, storage_fault};
-use crate::work::{Delivered, PrivateWork, Work, WorkError, on_the_clock, with_progress};
+use crate::work::{Delivered, PrivateWork, Work, WorkError, with_progress};
 
 /// How long a run that has failed waits for its files to reach the disk. It must still end on time.
 const SYNC_TIMEOUT: Duration = Duration::from_secs(1);
@@ -68,7 +68,7 @@ impl<'a> Halted<'a> {
         }
         let record = self.store(halt);
         // Until the ending is stored, a kill leaves a run that is resumed in its copy.
-        self.tidy_up(&record).await;
+        tidy_up(self.environment, self.recorder, self.cancels, self.private_work()).await;
         tracing::info!(
             "the run has come to rest as {}: {}",
             record.status(),
@@ -107,30 +107,6 @@ impl<'a> Halted<'a> {
                 with_progress(self.recorder, "make the workspace for the hooks", viewing).await
             }
             _ => Ok(ScriptView::of_the_users(self.environment)),
-        }
-    }
-
-    async fn tidy_up(&self, record: &Record) {
-        // Until an agent has started, a resume takes the start anew.
-        let may_resume =
-            self.recorder.ledger().has_started_an_agent && !record.outcome.is_some_and(Outcome::is_fine);
-        let private = self.environment.folder.private.clone();
-        let job = &self.environment.plan.job;
-        // Where an agent that has no preset keeps its session is not known.
-        let frees_home = !may_resume && job.sandbox.mode == Mode::Files && job.agent.kind != Kind::Acp;
-        let free = move || {
-            free_folders(&private, may_resume)?;
-            if frees_home { keep_only_sessions(&private.agent_home()) } else { Ok(()) }
-        };
-        let freeing = async { Ok(off_thread(free).await?) };
-        if let Err(error) = on_the_clock(self.environment, self.cancels, self.cancels.count(), freeing).await
-        {
-            tracing::warn!("could not free the sandbox's folders: {error}");
-        }
-        if let Some(work) = self.private_work()
-            && let Err(error) = work.release(may_resume, self.environment, self.cancels).await
-        {
-            tracing::warn!("could not free the private copy: {error}");
         }
     }
 

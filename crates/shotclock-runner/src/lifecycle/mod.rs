@@ -17,12 +17,15 @@ mod listen;
 mod managed_settings;
 mod prepared;
 mod run;
+mod shell;
 mod start;
 pub(crate) mod stored_job;
+mod tidy;
 mod trial;
 
 pub(crate) use self::hooks::HookCall;
 pub use self::run::Run;
+pub(crate) use self::shell::Shell;
 pub use self::start::StartError;
-pub(crate) use self::start::{check_unchanged, start_event};
+pub(crate) use self::start::{check_follow_up, check_unchanged, lock_workspace, start_event};
 pub use self::trial::{Trial, TrialFindings};

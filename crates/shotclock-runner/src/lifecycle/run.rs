@@ -15,7 +15,9 @@ use shotclock_store::{At, Claim, Home, RunFolder, write_atomically};
 
 use super::created::Created;
 use super::listen::Listener;
-use super::start::{StartError, check_at_rest, check_unchanged, lock_workspace, start_event};
+use super::start::{
+    StartError, check_at_rest, check_follow_up, check_unchanged, lock_workspace, start_event,
+};
 use super::stored_job::{self, StagedJob};
 use super::trial::{Trial, TrialFindings};
 use crate::announce::Duty;
@@ -81,6 +83,7 @@ impl Run {
     ) -> Result<Self, StartError> {
         let lock = lock_workspace(home, &plan.job)?;
         check_unchanged(folder, &recorder)?;
+        check_follow_up(&plan.job, folder, &recorder)?;
         let environment = Environment::new(plan, home, folder, lock)?;
         let plan = &environment.plan;
         let socket = bind(folder)?;
@@ -91,7 +94,11 @@ impl Run {
             message = message.or_else(|| recorder.ledger().queued_prompt.clone());
             Event::RunDequeued { workspace: environment.workspace.clone(), login: plan.login() }
         } else {
-            Event::RunResumed { changes: changes.listed(&plan.job), has_message: message.is_some() }
+            Event::RunResumed {
+                changes: changes.listed(&plan.job),
+                has_message: message.is_some(),
+                is_fresh: changes.is_fresh,
+            }
         };
         Duty::accept(folder, &plan.job, recorder.so_far().ended)?;
         recorder.reopen_with(event)?;
@@ -181,7 +188,12 @@ impl Run {
             is_over: Cell::new(false),
         };
         let stages = async {
-            let created = Created { environment: &environment, recorder: &recorder, cancels: &cancels };
+            let created = Created {
+                environment: &environment,
+                recorder: &recorder,
+                cancels: &cancels,
+                message: message.clone(),
+            };
             let halted = match (created.prepare(commands).await, trial) {
                 (Ok(prepared), None) => prepared.run_agent(message).await,
                 (Ok(prepared), Some(findings)) => prepared.try_job(findings).await,

@@ -4,13 +4,16 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use shotclock_client::control;
+use shotclock_core::follow_up::{Pass, StartingPoint, starting_point};
 use shotclock_core::job::{Job, Login};
 use shotclock_core::journal::{Event, FORMAT, RunStart};
 use shotclock_store::{Home, RunFolder};
+use shotclock_workspace::change::Change;
 use shotclock_workspace::{GuardedPaths, Repository, WorkspaceLock};
 
 use crate::export::{LinkError, trace_parent};
 use crate::recorder::Recorder;
+use crate::work::{PrivateWork, names_of};
 
 /// How long the keeper of a killed runner may take to free the workspace.
 const DYING_TREE: Duration = Duration::from_secs(1);
@@ -30,6 +33,12 @@ pub enum StartError {
         repository.display()
     )]
     UnderWay { operation: &'static str, repository: PathBuf },
+    #[error("the run's clone has been pruned, so it cannot be followed up; start a new run")]
+    NoClone,
+    #[error(
+        "the run's change was taken back, and files in it have been edited since ({0}); apply it first, or start a new run"
+    )]
+    BaseMoved(String),
     #[error(transparent)]
     NotReported(LinkError),
     #[error(transparent)]
@@ -69,6 +78,26 @@ pub(crate) fn check_unchanged(folder: &RunFolder, recorder: &Recorder) -> Result
     Ok(())
 }
 
+/// Refuses to follow up a run that has succeeded if what that would start from cannot be had.
+pub(crate) fn check_follow_up(job: &Job, folder: &RunFolder, recorder: &Recorder) -> Result<(), StartError> {
+    if recorder.ledger().pass != Some(Pass::Succeeded) {
+        return Ok(());
+    }
+    if job.checkout.is_some() && !folder.private.workspace().exists() {
+        return Err(StartError::NoClone);
+    }
+    if starting_point(job, &recorder.so_far()) == StartingPoint::Base {
+        if PrivateWork::has_a_base(&folder.private) {
+            return Ok(());
+        }
+        let moved = Change::load(&folder.private.change())?.unwrap_or_default().paths_moved_since_start();
+        if !moved.is_empty() {
+            return Err(StartError::BaseMoved(names_of(&moved)));
+        }
+    }
+    check_at_rest(job)
+}
+
 /// Refuses to copy a repository that is in mid-merge or mid-rebase, unless `hooks.before` may yet end that.
 pub(super) fn check_at_rest(job: &Job) -> Result<(), StartError> {
     if job.is_private()
@@ -83,7 +112,7 @@ pub(super) fn check_at_rest(job: &Job) -> Result<(), StartError> {
 }
 
 /// `None` for a job that needs no folder to itself.
-pub(super) fn lock_workspace(home: &Home, job: &Job) -> Result<Option<WorkspaceLock>, StartError> {
+pub(crate) fn lock_workspace(home: &Home, job: &Job) -> Result<Option<WorkspaceLock>, StartError> {
     let Some(workspace) = job.exclusive_workspace() else { return Ok(None) };
     if let Some(lock) = WorkspaceLock::try_take(workspace)? {
         return Ok(Some(lock));

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use shotclock_client::control;
+use shotclock_core::job::Job;
 use shotclock_core::journal::Event;
 use shotclock_core::outcome::Reason;
 use shotclock_core::views::record::{Record, State};
-use shotclock_store::audit::is_late_warning;
 use shotclock_store::redact::Redactor;
 use shotclock_store::{Home, RemoteRun, RunFolder};
 use shotclock_workspace::change::Change;
@@ -36,6 +36,8 @@ pub enum ApplyError {
     Tampered { run: String },
     #[error("run {run} changed nothing")]
     Empty { run: String },
+    #[error("run {run} has no part {part}")]
+    NoSuchPart { run: String, part: usize },
     #[error("run {run} worked in a clone of a repository that has no work tree here")]
     NoWorkTree { run: String },
     #[error("could not read the agent's change: {0}")]
@@ -58,18 +60,29 @@ pub struct Delivered {
     /// The folder that was changed.
     pub root: PathBuf,
     pub record: Record,
+    /// The part of the run that was applied last, or taken back. The first is 1.
+    pub part: usize,
     pub warnings: Vec<String>,
 }
 
-pub fn apply(home: &Home, folder: &RunFolder) -> Result<Delivered, ApplyError> {
+/// Applies the run's latest part, or else `part`, of which the first is 1. Any part that it builds on and that has been
+/// taken back goes first.
+pub fn apply(home: &Home, folder: &RunFolder, part: Option<usize>) -> Result<Delivered, ApplyError> {
     let held = Held::take(home, folder)?;
-    if held.change.is_empty() && delivery::applied(folder)?.is_none() {
-        return Err(ApplyError::Empty { run: folder.id.clone() });
+    let changes = held.changes_to_apply(part)?;
+    let mut result = Ok(Vec::new());
+    for change in &changes {
+        let Ok(warnings) = &mut result else { break };
+        let root = held.root_of(change)?;
+        match block_on(Delivery { change, root: &root, home, run: folder }.apply(&GIT))? {
+            Ok(applied) => warnings.extend(applied.warnings),
+            Err(error) => result = Err(error),
+        }
     }
-    let result = block_on(held.delivery().apply(&GIT))?;
-    let discarded = held.change.files.iter().filter(|file| file.discards_work).map(|file| &file.path);
-    let discarded = names_of(discarded);
-    let mut delivered = held.finish(result.map(|applied| applied.warnings))?;
+    let files = changes.iter().flat_map(|change| &change.files);
+    let discarded = names_of(files.filter(|file| file.discards_work).map(|file| &file.path));
+    let last = changes.last().ok_or_else(|| ApplyError::Empty { run: folder.id.clone() })?;
+    let mut delivered = held.finish(last, result)?;
     if !discarded.is_empty() {
         delivered
             .warnings
@@ -78,10 +91,15 @@ pub fn apply(home: &Home, folder: &RunFolder) -> Result<Delivered, ApplyError> {
     Ok(delivered)
 }
 
+/// Takes back the newest part that is applied.
 pub fn undo(home: &Home, folder: &RunFolder) -> Result<Delivered, ApplyError> {
     let held = Held::take(home, folder)?;
-    let result = block_on(held.delivery().undo(&GIT))?;
-    held.finish(result.map(|undone| undone.warnings))
+    let change = &match delivery::applied_parts(folder)?.last() {
+        Some(part) if part.index < held.latest => held.change_of(part.index)?,
+        _ => held.latest_change()?,
+    };
+    let result = block_on(Delivery { change, root: &held.root_of(change)?, home, run: folder }.undo(&GIT))?;
+    held.finish(change, result.map(|undone| undone.warnings))
 }
 
 /// Ends every apply and undo whose process has died, and brings those runs' records up to date. Returns what the
@@ -129,21 +147,26 @@ fn catch_up(home: &Home, folder: &RunFolder) -> shotclock_store::Result<()> {
 fn record_delivery(home: &Home, folder: &RunFolder, recorder: &Recorder) -> shotclock_store::Result<()> {
     let recorded = recorder.so_far().delivery.clone();
     let mut actual = recorded.clone().unwrap_or_default();
-    let applied = delivery::applied(folder)?;
+    let parts = delivery::applied_parts(folder)?;
+    let is_applied = |index: usize| parts.iter().any(|part| part.index == index);
+    let latest = recorder.ledger().part.index;
+    let applied = delivery::applied(folder)?.filter(|_| is_applied(latest));
     actual.applied = applied.is_some();
     let applied = applied.unwrap_or_default();
     actual.branch = applied.branch;
     actual.commit = applied.commit;
 
+    let mut events = Vec::new();
+    for (index, part) in recorder.so_far().earlier.iter().enumerate() {
+        if part.is_applied() != is_applied(index) {
+            events.push(Event::PartApplied { part: index + 1, applied: is_applied(index) });
+        }
+    }
     if recorded.as_ref() != Some(&actual) {
-        let last_warning = folder.read_result().and_then(|mut stored| stored.warnings.pop());
-        recorder.reopen_with(Event::Delivery(actual))?;
-        let mut record = recorder.record_at_rest();
-        // What `on_end` has added is in `result.json` alone.
-        let late =
-            last_warning.filter(|warning| is_late_warning(warning) && !record.warnings.contains(warning));
-        record.warnings.extend(late);
-        folder.write_result(&record)?;
+        events.push(Event::Delivery(actual));
+    }
+    if !events.is_empty() {
+        recorder.note_at_rest(events)?;
     }
     delivery::acknowledge(home, folder);
     Ok(())
@@ -154,8 +177,9 @@ struct Held<'a> {
     home: &'a Home,
     folder: &'a RunFolder,
     recorder: Recorder,
-    change: Change,
-    root: PathBuf,
+    job: Job,
+    /// The index of the run's latest part.
+    latest: usize,
     /// Names what the change lacks.
     warning: Option<String>,
 }
@@ -176,32 +200,74 @@ impl<'a> Held<'a> {
         let Some(recorder) = recorder.filter(|recorder| is_resting(&recorder.so_far())) else {
             return Err(ApplyError::Live { run });
         };
-        if matches!(recorder.so_far().reason, Some(Reason::Tampered | Reason::Audit)) {
+        if recorder.so_far().reason == Some(Reason::Audit) {
             return Err(ApplyError::Tampered { run });
         }
-        let warning = salvage(&job, &folder.private).map_err(|error| ApplyError::Unreadable(error.into()))?;
-        let Some(change) = Change::load(&folder.private.change())? else {
-            return Err(if job.is_private() || job.sandbox.read_only_workspace {
-                ApplyError::Empty { run }
-            } else {
-                ApplyError::Direct { run }
-            });
-        };
-        let root = destination(&job, &change).ok_or(ApplyError::NoWorkTree { run })?;
-        Ok(Self { home, folder, recorder, change, root, warning })
+        let salvaged = salvage(&job, &folder.private);
+        let warning = salvaged.map_err(|error| ApplyError::Unreadable(error.into()))?;
+        let latest = recorder.ledger().part.index;
+        Ok(Self { home, folder, recorder, job, latest, warning })
     }
 
-    fn delivery(&self) -> Delivery<'_> {
-        Delivery { change: &self.change, root: &self.root, home: self.home, run: self.folder }
+    fn latest_change(&self) -> Result<Change, ApplyError> {
+        let run = self.folder.id.clone();
+        if self.recorder.so_far().reason == Some(Reason::Tampered) {
+            return Err(ApplyError::Tampered { run });
+        }
+        match Change::load(&self.folder.private.change())? {
+            Some(change) => Ok(change),
+            None if self.job.is_private() || self.job.sandbox.read_only_workspace => {
+                Err(ApplyError::Empty { run })
+            }
+            None => Err(ApplyError::Direct { run }),
+        }
     }
 
-    fn finish(self, result: Result<Vec<String>, DeliveryError>) -> Result<Delivered, ApplyError> {
+    fn change_of(&self, index: usize) -> Result<Change, ApplyError> {
+        if index == self.latest || !self.job.is_private() {
+            return self.latest_change();
+        }
+        let no_such_part = || ApplyError::NoSuchPart { run: self.folder.id.clone(), part: index + 1 };
+        Change::of_part(&self.folder.private, index)?.ok_or_else(no_such_part)
+    }
+
+    /// The change of `part`, after those below it that the folder lacks. None of them is empty, unless it takes the
+    /// place of one that is applied.
+    fn changes_to_apply(&self, part: Option<usize>) -> Result<Vec<Change>, ApplyError> {
+        let applied = delivery::applied_parts(self.folder)?;
+        let has_start = |start: usize| applied.iter().any(|part| part.start == start);
+        let wanted = self.change_of(part.map_or(self.latest, |part| part.saturating_sub(1)))?;
+        let mut start = wanted.part.start;
+        let mut changes = vec![wanted];
+        while let Some(index) = start.checked_sub(1) {
+            let below = self.change_of(index)?;
+            start = below.part.start;
+            if has_start(start) {
+                break;
+            }
+            changes.push(below);
+        }
+        changes.retain(|change| !change.is_empty() || has_start(change.part.start));
+        changes.reverse();
+        Ok(changes)
+    }
+
+    fn root_of(&self, change: &Change) -> Result<PathBuf, ApplyError> {
+        destination(&self.job, change).ok_or_else(|| ApplyError::NoWorkTree { run: self.folder.id.clone() })
+    }
+
+    fn finish(
+        self,
+        change: &Change,
+        result: Result<Vec<String>, DeliveryError>,
+    ) -> Result<Delivered, ApplyError> {
         let recorded = record_delivery(self.home, self.folder, &self.recorder);
         let mut warnings = result?;
+        let root = self.root_of(change)?;
         warnings.extend(self.warning);
         if let Err(error) = recorded {
             warnings.push(format!("the run's record does not say so yet: {error}"));
         }
-        Ok(Delivered { root: self.root, record: self.recorder.record_at_rest(), warnings })
+        Ok(Delivered { root, record: self.recorder.record_at_rest(), part: change.part.index + 1, warnings })
     }
 }

@@ -31,7 +31,9 @@ pub enum OfflineError {
     NothingToCancel { run: String, status: String },
     #[error("the runner of {run} takes no command; it may be stopped, or running a hook")]
     TakesNoCommand { run: String },
-    #[error("run {run} has just been resumed by another command, or is running its on_end hook")]
+    #[error(
+        "run {run} has just been resumed by another command, has a shell open, or is running its on_end hook"
+    )]
     Taken { run: String },
     #[error("run {run} is a copy, and nothing of it is running; do this where it was started")]
     IsACopy { run: String },

@@ -14,13 +14,14 @@ pub mod pod;
 mod prune;
 pub mod queue;
 mod resume;
+pub mod shell;
 mod takeover;
 mod undelivered;
 
 pub use self::cancel::cancel;
 pub use self::command::{Done, command};
 pub use self::error::OfflineError;
-pub use self::patch::write_patch;
+pub use self::patch::{write_patch, write_patch_of_part};
 pub use self::prune::prune;
 pub use self::resume::{Taker, Woken, resume};
 pub use self::takeover::stored_job;

@@ -29,6 +29,13 @@ pub fn write_patch(folder: &RunFolder, out: &mut dyn Write) -> io::Result<()> {
     }
 }
 
+/// Writes the change of one part of the run, without redaction. The first is 1. Returns whether it is here.
+pub fn write_patch_of_part(folder: &RunFolder, part: usize, out: &mut dyn Write) -> io::Result<bool> {
+    let change = Change::of_part(&folder.private, part.saturating_sub(1)).map_err(io::Error::other)?;
+    let Some(change) = change else { return Ok(false) };
+    block_on(write_change(&change, out)).map_err(io::Error::other)?.map(|()| true)
+}
+
 fn salvage_change(folder: &RunFolder) -> io::Result<()> {
     let job = stored_job(folder).map_err(io::Error::other)?.resolve().map_err(io::Error::other)?.job;
     let held = take_over(folder, &Redactor::new(&[]).into()).map_err(io::Error::other)?;

@@ -91,7 +91,7 @@ pub fn submit(claim: Claim, submission: Submission) -> Result<Record> {
     sync_tree(folder.private.path())?;
     let events = vec![
         start_event(&job, &folder, login, traceparent.as_deref()),
-        Event::RunQueued { changes: Vec::new(), prompt: None },
+        Event::RunQueued { changes: Vec::new(), prompt: None, is_fresh: false },
     ];
     let recorder = Recorder::create(claim, &to_toml(&job, &[], &folder)?, redactor, events)?;
     recorder.try_commit()?;

@@ -15,7 +15,7 @@ use super::queue::keys_left_to_the_pod;
 use super::takeover::{stored_job, take_over};
 use crate::announce::Duty;
 use crate::lifecycle::stored_job::StagedJob;
-use crate::lifecycle::{Run, check_unchanged};
+use crate::lifecycle::{Run, check_follow_up, check_unchanged};
 use crate::plan::{self, Plan};
 use crate::recorder::Recorder;
 
@@ -55,6 +55,7 @@ pub fn resume(home: &Home, folder: &RunFolder, changes: &Changes, taker: Taker) 
     if recorder.so_far().state != record.state || recorder.so_far().ended != record.ended {
         return Err(taken());
     }
+    changes.check_follow_up(&folder.id, &recorder.ledger())?;
     resumption::check_job(&before, &next.job)?;
     if changes.start_the_agent(&recorder.ledger()) {
         resumption::check_budget(&next.job.limits, &record, recorder.bytes())?;
@@ -113,6 +114,7 @@ impl NextJob {
                     return Ok(Woken::Here(Box::new(Run::resume(home, plan, folder, recorder, changes)?)));
                 }
                 check_unchanged(folder, &recorder)?;
+                check_follow_up(&plan.job, folder, &recorder)?;
             }
             Site::Pod { notify } => {
                 notify?;
@@ -126,6 +128,7 @@ impl NextJob {
         recorder.reopen_with(Event::RunQueued {
             changes: changes.listed(&self.job),
             prompt: changes.message.clone(),
+            is_fresh: changes.is_fresh,
         })?;
         job.commit();
         folder.write_result(&recorder.record_at_rest())?;

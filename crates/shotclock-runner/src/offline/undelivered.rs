@@ -16,7 +16,8 @@ use crate::work::destination;
 
 pub(super) fn holds_undelivered_work(run: &RunFolder, record: &Record) -> bool {
     // A run on another machine has left only a patch here, and nothing tells whether that was fetched.
-    if !run.private.change().exists() && !run.private.copy().exists() && !has_work_in_its_clone(run) {
+    let stored = [run.private.change(), run.private.copy(), run.private.earlier_changes()];
+    if !stored.iter().any(|path| path.exists()) && !has_work_in_its_clone(run) {
         return false;
     }
     // Without a change, the work is still in the copy.

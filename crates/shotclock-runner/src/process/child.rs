@@ -96,7 +96,7 @@ impl Process {
         program: &Program,
         stderr: Stderr,
         lock: Option<BorrowedFd<'_>>,
-        mut gateway: Option<GatewayPort>,
+        gateway: Option<GatewayPort>,
     ) -> io::Result<Self> {
         let (their_stdin, stdin) = io::pipe()?;
         let (stdout, their_stdout) = io::pipe()?;
@@ -114,13 +114,21 @@ impl Process {
         }
         let stdin = pipe::Sender::from_owned_fd(stdin.into())?;
         let stdout = pipe::Receiver::from_owned_fd(stdout.into())?;
-        let streams = Streams {
-            stdin: their_stdin.into(),
-            stdout: their_stdout.into(),
-            stderr: their_stderr.into(),
-            listener_channel: gateway.as_mut().and_then(|gateway| gateway.listener_channel.take()),
-        };
+        let theirs = [their_stdin.into(), their_stdout.into(), their_stderr.into()];
+        let process = Self::spawn_on(theirs, trees, program, lock, gateway)?;
+        Ok(Self { stdin: Some(stdin), outputs: [Some(stdout), stderr], ..process })
+    }
 
+    /// Starts `program` on standard streams that the caller serves, so that it has no events for its output.
+    pub fn spawn_on(
+        [stdin, stdout, stderr]: [OwnedFd; 3],
+        trees: Option<&Trees>,
+        program: &Program,
+        lock: Option<BorrowedFd<'_>>,
+        mut gateway: Option<GatewayPort>,
+    ) -> io::Result<Self> {
+        let listener_channel = gateway.as_mut().and_then(|gateway| gateway.listener_channel.take());
+        let streams = Streams { stdin, stdout, stderr, listener_channel };
         let cgroup = trees.and_then(Trees::cgroup);
         let keeper = Keeper::spawn_in(cgroup.as_deref(), program, streams, lock)?;
         let reports = keeper.reports()?;
@@ -133,10 +141,10 @@ impl Process {
             listed: None,
             reports: Some(BufReader::with_capacity(512, UnixStream::from_std(reports)?).lines()),
             has_exited: false,
-            stdin: Some(stdin),
+            stdin: None,
             unsent: VecDeque::new(),
             close_when_sent: false,
-            outputs: [Some(stdout), stderr],
+            outputs: [None, None],
             held: None,
             startup: None,
             services: RunningServices::default(),

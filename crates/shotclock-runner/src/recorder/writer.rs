@@ -15,6 +15,7 @@ use shotclock_core::outcome::{Ending, Reason};
 use shotclock_core::time::as_journaled;
 use shotclock_core::views::record::Record;
 use shotclock_core::views::timeline::Timeline;
+use shotclock_store::audit::is_late_warning;
 use shotclock_store::redact::Redactor;
 use shotclock_store::{At, AuditError, Claim, Error, History, Journal, Result, RunFolder};
 
@@ -64,6 +65,8 @@ struct State {
     /// Whether a flood may be read before [`Recorder::bytes`] has counted what came earlier.
     may_lag: bool,
     fault: Option<Error>,
+    /// While it is set, events go here and not to the journal.
+    diversion: Option<fn(&Event)>,
 }
 
 /// The journal's times follow the monotonic clock, so that they agree with the limits.
@@ -122,6 +125,7 @@ impl Recorder {
             clock: Clock::start(),
             may_lag: false,
             fault: None,
+            diversion: None,
         };
         Ok(Self { folder, state: RefCell::new(state) })
     }
@@ -160,6 +164,10 @@ impl Recorder {
     /// Queues one event of many. [`Self::flush`] writes them.
     pub fn push(&self, event: Event) {
         let mut state = self.state.borrow_mut();
+        if let Some(diversion) = state.diversion {
+            diversion(&event);
+            return;
+        }
         let mut is_long = false;
         match &event {
             Event::Text { text, .. } => is_long = text.len() >= LONG_TEXT_BYTES,
@@ -264,6 +272,28 @@ impl Recorder {
         self.folder.forget_result()?;
         self.note(event);
         self.try_commit()
+    }
+
+    /// Adds `events` to the journal of a run that stays at rest, and brings `result.json` up to date.
+    pub fn note_at_rest(&self, events: impl IntoIterator<Item = Event>) -> Result<()> {
+        let last_warning = self.folder.read_result().and_then(|mut stored| stored.warnings.pop());
+        for event in events {
+            self.reopen_with(event)?;
+        }
+        let mut record = self.record_at_rest();
+        // What `on_end` has added is in `result.json` alone.
+        let late =
+            last_warning.filter(|warning| is_late_warning(warning) && !record.warnings.contains(warning));
+        record.warnings.extend(late);
+        self.folder.write_result(&record)
+    }
+
+    /// Gives the events of `work` to `diversion`, for work on a resting run that is no part of its history.
+    pub async fn diverted<T>(&self, diversion: fn(&Event), work: impl Future<Output = T>) -> T {
+        self.state.borrow_mut().diversion = Some(diversion);
+        let result = work.await;
+        self.state.borrow_mut().diversion = None;
+        result
     }
 
     /// Stores a command for a run that has no agent now. The agent hears of it when it starts.

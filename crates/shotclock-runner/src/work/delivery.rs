@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use shotclock_core::conclusion::{self, Halt};
+use shotclock_core::follow_up::EarlierPart;
 use shotclock_core::job::Job;
 use shotclock_core::journal::{self, Event};
 use shotclock_core::outcome::{Ending, Reason};
@@ -55,8 +56,11 @@ impl PrivateWork {
         };
         let recorded = recorder.so_far().delivery.clone();
         let was_applied = recorded.as_ref().is_some_and(|delivery| delivery.applied);
-        let is_there_already =
-            if was_applied { recorder.ledger().awaits_delivery().is_some() } else { change.is_empty() };
+        let is_there_already = if was_applied {
+            recorder.ledger().awaits_delivery().is_some()
+        } else {
+            change.is_empty() && !replaces_applied_work(&change, recorder)
+        };
         let delivered = if !halt.is_delivered_under(environment.plan.job.applies()) {
             Delivered::NotWanted
         } else if is_there_already {
@@ -91,7 +95,7 @@ impl PrivateWork {
             return Delivered::Failed(conclusion::undelivered(Reason::Uncommitted, &why));
         }
         let mut moved = if job.checks_the_work() { self.moved_sources().await } else { Vec::new() };
-        if recorder.so_far().is_applied() == Some(true) {
+        if recorder.so_far().is_applied() == Some(true) || replaces_applied_work(change, recorder) {
             // The user has applied some of the run's work by hand.
             moved.retain(|path| change.file(path).is_none());
         }
@@ -136,6 +140,11 @@ impl PrivateWork {
         }
         self.moved.take().map(|(_, moved)| moved).unwrap_or_default()
     }
+}
+
+/// Whether `change` takes the place of an earlier part's that the user's folder has.
+fn replaces_applied_work(change: &Change, recorder: &Recorder) -> bool {
+    recorder.so_far().earlier.iter().skip(change.part.start).any(EarlierPart::is_applied)
 }
 
 /// Waits until no other run is starting or applying in `root`. An apply waits too, but hears no cancel meanwhile.

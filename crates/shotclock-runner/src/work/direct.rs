@@ -44,7 +44,7 @@ impl DirectWork {
         let git = TimedGit::on_host(environment, cancels);
         let baseline =
             Baseline::new(&git, folder.private.git(), workspace, repository, settings, home.path());
-        let is_taken = recorder.ledger().has_started_an_agent && baseline.git_folder().exists();
+        let is_taken = recorder.ledger().has_a_workspace() && baseline.git_folder().exists();
         match if is_taken { Ok(()) } else { baseline.take(&git, repository, settings).await } {
             Ok(()) => work.baseline = Some(baseline),
             Err(error) if is_needed => return Err(error.into()),

@@ -6,7 +6,6 @@ use shotclock_core::change::needs_a_look;
 use shotclock_core::conclusion::Halt;
 use shotclock_core::journal::{Changes, Event};
 use shotclock_core::text::list_some;
-use shotclock_store::remove_tree;
 use shotclock_workspace::change::{Change, Patch, PatchOptions, write_patch};
 use shotclock_workspace::copy::Fixed;
 use shotclock_workspace::history::filtered_paths;
@@ -16,7 +15,6 @@ use super::error::{Result, on_the_clock};
 use super::names::names_of;
 use super::private::{Candidate, PrivateWork, template_of};
 use super::progress::with_progress;
-use crate::blocking::off_thread;
 use crate::cancel::Cancels;
 use crate::environment::{Environment, Sandbox, TimedGit};
 use crate::recorder::Recorder;
@@ -80,18 +78,9 @@ impl PrivateWork {
             self.scope.remove_guarded(change);
             tampering = None;
         }
-        self.forget_kept().await?;
+        self.begin_part(change.part).await?;
         change.move_to(self.private.change())?;
         Ok((candidate, tampering))
-    }
-
-    /// Removes the change that an earlier runner has stored, which is out of date once the agent works again.
-    pub async fn forget_kept(&self) -> Result<()> {
-        let dir = self.private.change();
-        if dir.exists() {
-            off_thread(move || remove_tree(&dir)).await?;
-        }
-        Ok(())
     }
 
     pub(super) async fn write_patch(

@@ -6,6 +6,7 @@
 mod delivery;
 mod direct;
 mod error;
+mod follow_up;
 mod growth;
 mod keep;
 mod late_view;
@@ -27,6 +28,7 @@ pub(crate) use self::late_view::late_preview;
 pub(crate) use self::names::names_of;
 pub(crate) use self::private::{Candidate, PrivateWork};
 pub(crate) use self::progress::with_progress;
+pub(crate) use self::release::Kept;
 pub(crate) use self::salvage::salvage;
 pub(crate) use self::scripts::ScriptUse;
 

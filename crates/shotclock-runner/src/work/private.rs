@@ -105,6 +105,7 @@ impl PrivateWork {
         }
 
         let change = &mut fixed.change;
+        change.part = self.scope.part.get();
         change.head = self.copy.origin().is_repository.then(|| self.history.head.clone());
         self.history.drop_sparse_edits(&confined, &host, &template, &work, change).await?;
         let is_as_committed = |path: &Path| {
@@ -127,7 +128,13 @@ impl PrivateWork {
                 file.discards_work = false;
             }
         } else {
-            let overwritten = self.history.mark_discarded_work(&host, &template, change).await?;
+            let mut overwritten = self.history.mark_discarded_work(&host, &template, change).await?;
+            overwritten.retain(|path| !self.scope.starts_from_own_work(change, path));
+            for index in 0..change.files.len() {
+                let file = &change.files[index];
+                change.files[index].discards_work =
+                    file.discards_work && !self.scope.takes_back_own_work(change, file);
+            }
             if !overwritten.is_empty() {
                 collected.warnings.push(format!(
                     "beside its own edits, the change takes back uncommitted ones of yours in {}",

@@ -1,6 +1,8 @@
 //! Freeing the copy of a run that has come to rest.
 
-use shotclock_store::remove_tree;
+use std::fs;
+
+use shotclock_store::At;
 use shotclock_workspace::delivery::acknowledge;
 
 use super::delivery::apply;
@@ -10,18 +12,36 @@ use crate::blocking::{off_thread, stoppable};
 use crate::cancel::Cancels;
 use crate::environment::Environment;
 
+/// How much of its copy a run at rest still needs.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Kept {
+    /// The agent may go on in it.
+    All,
+    /// A follow-up would start from that plus the change.
+    Start,
+    Nothing,
+}
+
 impl PrivateWork {
     /// Puts what a run that has succeeded leaves behind where its record says that it is.
     pub async fn leave_results(&self, environment: &Environment, cancels: &Cancels) -> Result<()> {
         let Some(kept) = self.kept.borrow().clone().map(|kept| kept.fixed) else { return Ok(()) };
         let change = &kept.change;
-        if environment.plan.job.checkout.is_some() && !change.is_empty() && !self.private.undo().exists() {
+        let (undo, of_the_clone) = (self.private.undo(), self.private.applied_to_clone());
+        let has_work = !change.is_empty() || of_the_clone.exists();
+        if environment.plan.job.checkout.is_some() && has_work && !undo.exists() {
+            // A follow-up's change is merged from the one that the clone has.
+            if of_the_clone.exists() {
+                fs::rename(&of_the_clone, &undo).at("write", &undo)?;
+            }
             // The clone is the run's own, and is where its record says that it worked.
             if let Err(error) = apply(change, &change.root, environment, cancels).await {
                 tracing::warn!("the run's clone lacks the change: {error}");
             }
             acknowledge(&environment.home, &environment.folder);
-            remove_tree(&self.private.undo())?;
+            if undo.exists() {
+                fs::rename(&undo, &of_the_clone).at("write", &of_the_clone)?;
+            }
         }
         if change.files.is_empty() && !kept.dropped.is_empty() {
             let (copy, folder) = (self.copy.clone(), self.private.dropped());
@@ -30,18 +50,16 @@ impl PrivateWork {
         Ok(())
     }
 
-    /// Frees the copy or, with `may_resume`, what a later runner can do without. What there is no time for waits
-    /// for `rm` or `prune`.
-    pub async fn release(
-        &self,
-        may_resume: bool,
-        environment: &Environment,
-        cancels: &Cancels,
-    ) -> Result<()> {
+    /// Frees what is not `kept` of the copy. What there is no time for waits for `rm` or `prune`.
+    pub async fn release(&self, kept: Kept, environment: &Environment, cancels: &Cancels) -> Result<()> {
         let (copy, home) = (self.copy.clone(), environment.home.clone());
         let freeing = async {
-            Ok(stoppable(move |stop| if may_resume { copy.put_away() } else { copy.release(&home, stop) })
-                .await?)
+            Ok(stoppable(move |stop| match kept {
+                Kept::All => copy.put_away(),
+                Kept::Start => copy.keep_only_start(),
+                Kept::Nothing => copy.release(&home, stop),
+            })
+            .await?)
         };
         on_the_clock(environment, cancels, cancels.count(), freeing).await
     }

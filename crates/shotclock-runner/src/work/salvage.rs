@@ -8,6 +8,7 @@ use shotclock_workspace::copy::{PrivateCopy, Stop};
 use shotclock_workspace::history::History;
 
 use super::error::Result;
+use super::follow_up::part_file;
 use super::keep::warning_of_unkept;
 use super::private::history_file;
 use super::scope::Scope;
@@ -24,6 +25,7 @@ pub(crate) fn salvage(job: &Job, private: &PrivateDir) -> Result<Option<String>>
     let scope = Scope::new(job, None, copy.clone(), private)?;
     let mut fixed = copy.fix(&scope.include, &Stop::default())?;
     fixed.change.head = copy.origin().is_repository.then_some(history.head);
+    fixed.change.part = json_file::read(&part_file(private))?.unwrap_or_default();
     scope.remove_guarded(&mut fixed.change);
     fixed.change.move_to(private.change())?;
     Ok(warning_of_unkept(&fixed))

@@ -1,6 +1,6 @@
 //! What a job says about the paths of a private copy, and how a change stands with that.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::fs;
 use std::io::Read;
@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use shotclock_core::change::{ChangeRules, ChangedPath, Globs, Status};
+use shotclock_core::follow_up::Part;
 use shotclock_core::job::Job;
 use shotclock_core::journal::Check;
 use shotclock_core::text::list_some;
@@ -30,6 +31,9 @@ pub(crate) struct Scope {
     guarded: BTreeSet<PathBuf>,
     /// The change as `setup` has left it.
     pub(super) edits_of_setup: RefCell<Option<Change>>,
+    pub(super) part: Cell<Part>,
+    /// The changes of the run's earlier parts, the oldest first.
+    earlier: RefCell<Vec<Change>>,
 }
 
 /// Where the change is kept as `setup` has left it.
@@ -46,7 +50,7 @@ impl Scope {
     ) -> Result<Self> {
         let origin = copy.origin();
         // A later runner has the stored job, and would not know the file that it came from.
-        let saved = private.copy().join("guarded.json");
+        let saved = private.guarded_in_copy();
         let mut guarded: BTreeSet<PathBuf> = json_file::read(&saved)?.unwrap_or_default();
         let count = guarded.len();
         for path in GuardedPaths::fixed_roots(job, job_file, &origin.workspace()) {
@@ -61,7 +65,31 @@ impl Scope {
         let include = Arc::new(Globs::new(&job.deliver.include, |path| copy.had(path))?);
         let rules = ChangeRules::new(&validate, |path| copy.had(path))?;
         let edits_of_setup = RefCell::new(Change::load(&edits_of_setup(private))?);
-        Ok(Self { copy, include, rules, guarded, edits_of_setup })
+        Ok(Self {
+            copy,
+            include,
+            rules,
+            guarded,
+            edits_of_setup,
+            part: Cell::default(),
+            earlier: RefCell::default(),
+        })
+    }
+
+    pub(super) fn set_part(&self, part: Part, earlier: Vec<Change>) {
+        self.part.set(part);
+        self.earlier.replace(earlier);
+    }
+
+    /// Whether `file` of `change` only takes back an earlier part's work, which is the run's own and not the user's.
+    pub(super) fn takes_back_own_work(&self, change: &Change, file: &FileChange) -> bool {
+        self.earlier.borrow().iter().any(|earlier| change.takes_back(file, earlier))
+    }
+
+    /// Whether the start had `path` as an earlier part has left it.
+    pub(super) fn starts_from_own_work(&self, change: &Change, path: &Path) -> bool {
+        let Some(file) = change.file(path) else { return false };
+        self.earlier.borrow().iter().any(|earlier| change.builds_on(file, earlier))
     }
 
     /// Takes the job's own files out of `change`, so that nobody can apply them.
@@ -91,6 +119,13 @@ impl Scope {
 
     /// The first of the job's rules that `change` breaks.
     pub fn defect(&self, change: &Change) -> Option<(Check, String)> {
+        let earlier = self.earlier.borrow();
+        let replaced = earlier.last().filter(|_| self.part.get().replaces_the_last());
+        // For `validate.require_change`, the work that a follow-up began with is not its own.
+        let is_idle = replaced.is_some_and(|replaced| change.has_same_files_as(replaced));
+        if let Some(defect) = is_idle.then(|| self.rules.defect(&[], |_| None)).flatten() {
+            return Some(defect);
+        }
         self.rules.defect(&self.changed_paths(change), |path| read_source(&self.file_after(change, path)?))
     }
 

@@ -9,7 +9,7 @@ use shotclock_core::job::Mode;
 use shotclock_core::journal::{Base, Event};
 use shotclock_core::outcome::Ending;
 use shotclock_sandbox::Mount;
-use shotclock_store::{At, Home, json_file, remove_tree, write_atomically};
+use shotclock_store::{At, Home, PrivateDir, json_file, remove_tree, write_atomically};
 use shotclock_workspace::copy::{CopyError, Origin, PrivateCopy, Start};
 use shotclock_workspace::history::{Capture, History, Purpose, tracked_files};
 use shotclock_workspace::{FolderLock, GitSettings, Repository};
@@ -60,15 +60,19 @@ impl PrivateWork {
     pub async fn open(environment: &Environment) -> std::result::Result<Self, Ending> {
         let opening = async {
             let private = environment.folder.private.clone();
-            let file = history_file(&private);
-            let history: History =
-                json_file::read(&file)?.ok_or(io::ErrorKind::NotFound).at("read", &file)?;
-            history.link_borrowed(&private.borrowed())?;
+            let history = load_history(&private)?;
             let copy = off_thread(move || PrivateCopy::open(&private.copy())).await?;
             Self::new(environment, Arc::new(copy), history)
         };
         opening.await.map_err(|error: WorkError| error.ending("open the run's private copy"))
     }
+}
+
+pub(super) fn load_history(private: &PrivateDir) -> Result<History> {
+    let file = history_file(private);
+    let history: History = json_file::read(&file)?.ok_or(io::ErrorKind::NotFound).at("read", &file)?;
+    history.link_borrowed(&private.borrowed())?;
+    Ok(history)
 }
 
 async fn take_start(

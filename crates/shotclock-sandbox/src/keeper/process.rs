@@ -1,13 +1,13 @@
 //! The keeper process, from its start to its last report.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader};
+use std::io::{self, BufRead, BufReader, IsTerminal};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::process::Command;
 
-use rustix::process::{Pid, getpid, set_child_subreaper, setsid};
+use rustix::process::{Pid, getpid, ioctl_tiocsctty, set_child_subreaper, setsid};
 
 use super::deadline::Timers;
 use super::oom::RaisedOomScore;
@@ -123,8 +123,13 @@ fn spawn(program: &Program, fds: ChildFds) -> Result<Pid, Report> {
 
     let mut command = Command::new(name);
     command.args(args).env_clear().envs(program.env.iter().cloned()).current_dir(&program.dir);
+    let has_a_terminal = stdin.is_terminal();
     command.stdin(stdin).stdout(stdout).stderr(stderr);
     sys::start_in_own_session(&mut command, move || {
+        if has_a_terminal {
+            // Ctrl-C and job control work only on a session's controlling terminal.
+            ioctl_tiocsctty(rustix::stdio::stdin())?;
+        }
         if let Some(cgroup) = &cgroup {
             // The id 0 means the writer. The kernel goes by the rights of the runner, which opened the file.
             rustix::io::write(cgroup, b"0")?;

@@ -100,6 +100,7 @@ pub(super) async fn resume(
     let changes = Changes {
         extend: resume.extend,
         message: check_optional_text("prompt", resume.prompt)?,
+        is_fresh: resume.fresh,
         keys: resume.set.into_iter().collect(),
         ..Changes::default()
     };

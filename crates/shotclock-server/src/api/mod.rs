@@ -91,7 +91,7 @@ fn operations() -> Vec<Operation> {
             .needs(Operate)
             .returns::<Record>(),
         Operation::new(Method::POST, "/v1/runs/{id}/resume", commands::resume)
-            .named("resumeRun", "Queue a parked or unsuccessful run again")
+            .named("resumeRun", "Queue a run again, or follow up one that succeeded")
             .needs(Operate)
             .optional_body::<Resume>()
             .returns::<Record>(),

@@ -155,6 +155,7 @@ fn remedy(error: &OfflineError) -> Option<&'static str> {
     let remedy = match error {
         OfflineError::Command(CommandError::IsAQuestion { .. }) => "give it an `answer`",
         OfflineError::Command(CommandError::NotAQuestion { .. }) => "approve or deny it",
+        OfflineError::Resume(ResumeError::NoRequest { .. }) => "ask for more with `prompt`",
         OfflineError::Resume(ResumeError::NoTimeLeft) => "add some with `extend`, such as 10m",
         OfflineError::Resume(ResumeError::CostSpent { .. }) => "raise `limits.cost_usd` with `set`",
         OfflineError::Resume(ResumeError::TokensSpent { .. }) => "raise `limits.tokens` with `set`",

@@ -30,7 +30,7 @@ pub(crate) struct Totals {
     pub tokens: Labelled<Counter>,
     pub cost_usd: Counter<f64, AtomicU64>,
     pub runs_of_unknown_cost: Counter,
-    /// What each run that can be resumed had used at its last ending, so that its next adds only the rest.
+    /// What each run had used at its last ending, so that its next adds only the rest.
     counted: Mutex<HashMap<String, Usage>>,
 }
 
@@ -57,11 +57,7 @@ impl Totals {
         let (Some(outcome), Some(ended)) = (record.outcome, record.ended) else {
             return;
         };
-        let before = if outcome.is_fine() {
-            lock(&self.counted).remove(&record.run)
-        } else {
-            lock(&self.counted).insert(record.run.clone(), record.usage)
-        };
+        let before = lock(&self.counted).insert(record.run.clone(), record.usage);
         if ended < self.since {
             return;
         }

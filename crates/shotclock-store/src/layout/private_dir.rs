@@ -71,7 +71,8 @@ impl PrivateDir {
         self.0.join("workspace")
     }
 
-    /// A private run's copies of the workspace. They are freed once it has succeeded.
+    /// A private run's copies of the workspace. Once it has succeeded they are freed, but for a start that a
+    /// follow-up would need.
     pub fn copy(&self) -> PathBuf {
         self.0.join("copy")
     }
@@ -84,6 +85,21 @@ impl PrivateDir {
     /// The change of a private run, without redaction.
     pub fn change(&self) -> PathBuf {
         self.0.join("change")
+    }
+
+    /// The changes that had passed before each follow-up, each in a folder of its own.
+    pub fn earlier_changes(&self) -> PathBuf {
+        self.0.join("earlier")
+    }
+
+    /// What has been applied to the run's own clone. It is kept apart from what `undo` takes back.
+    pub fn applied_to_clone(&self) -> PathBuf {
+        self.0.join("applied-to-clone")
+    }
+
+    /// Where a private copy has the job's own files and its host scripts.
+    pub fn guarded_in_copy(&self) -> PathBuf {
+        self.0.join("guarded-in-copy.json")
     }
 
     /// What an apply has replaced, for `undo`.

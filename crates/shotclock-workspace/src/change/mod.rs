@@ -1,6 +1,7 @@
 //! The change: what an agent did to the files that count, and the commits that it made.
 
 mod diff;
+mod parts;
 mod patch;
 mod stored;
 

@@ -5,6 +5,7 @@
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use shotclock_core::follow_up::Part;
 use shotclock_store::{At, Result, json_file, write_atomically};
 
 const MANIFEST: &str = "change.json";
@@ -27,6 +28,9 @@ pub struct Change {
     /// Whether the run had earned a success when this was stored.
     #[serde(default)]
     pub has_passed: bool,
+    /// Which part of its run it is.
+    #[serde(default)]
+    pub part: Part,
 }
 
 /// One path that differs. Folders count only through their files, as in git.

@@ -13,6 +13,7 @@
 //!
 //! All of it is blocking file work. It takes a [`Stop`], so that the caller can keep a clock.
 
+mod base;
 mod clean;
 mod compare;
 mod copy_dir;

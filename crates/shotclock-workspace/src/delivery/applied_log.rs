@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use shotclock_core::follow_up::Part;
 use shotclock_store::{Result, RunFolder, json_file, remove_tree};
 
 use super::Applied;
@@ -30,6 +31,8 @@ pub(super) struct Apply {
     pub files: Vec<FileEdit>,
     pub folders: Vec<FolderRecord>,
     pub git: GitEdits,
+    #[serde(default)]
+    pub part: Part,
 }
 
 impl AppliedLog {
@@ -51,6 +54,15 @@ impl AppliedLog {
         folders
     }
 
+    /// Takes out the newest applies, whose changes all have one start.
+    pub fn split_off_newest(&mut self) -> Self {
+        let start = self.applies.last().map(|apply| apply.part.start);
+        let older = self.applies.iter().rposition(|apply| Some(apply.part.start) != start);
+        self.change.clear();
+        self.outcome = Applied::default();
+        Self { applies: self.applies.split_off(older.map_or(0, |index| index + 1)), ..Self::default() }
+    }
+
     pub fn is_applied(&self) -> bool {
         !self.applies.is_empty()
     }
@@ -60,6 +72,17 @@ impl AppliedLog {
 pub fn applied(run: &RunFolder) -> Result<Option<Applied>> {
     let log = AppliedLog::load(&AppliedLog::path(run))?;
     Ok(log.is_applied().then_some(log.outcome))
+}
+
+/// The parts of `run` that are applied, in the order of their applies.
+pub fn applied_parts(run: &RunFolder) -> Result<Vec<Part>> {
+    let mut parts: Vec<Part> = Vec::new();
+    for Apply { part, .. } in AppliedLog::load(&AppliedLog::path(run))?.applies {
+        // Applying an earlier change takes out what a later one of the same start had added.
+        parts.retain(|before| before.start != part.start || before.index < part.index);
+        parts.push(part);
+    }
+    Ok(parts)
 }
 
 /// Frees what no undo needs, once no transaction of `run` is under way.

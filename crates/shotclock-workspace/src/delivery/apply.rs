@@ -23,6 +23,12 @@ pub(super) async fn apply(delivery: &Delivery<'_>, runner: &impl GitRunner) -> R
     target.check_head().await?;
 
     let (mut log, mut contents) = target.open_log()?;
+    let part = delivery.change.part;
+    let last_part = log.applies.last().map(|apply| apply.part);
+    if last_part.is_some_and(|last| last.start != part.start) {
+        // That change has another start, so this one does not take its place.
+        log.change.clear();
+    }
     let change = save(delivery.change, &mut contents)?;
     let files = plan(&target, &log, &change, &mut contents).await?;
     let earlier: Vec<_> = log.applies.iter().flat_map(|apply| &apply.git.refs).collect();
@@ -32,8 +38,8 @@ pub(super) async fn apply(delivery: &Delivery<'_>, runner: &impl GitRunner) -> R
     };
     applied.warnings.extend_from_slice(&target.warnings);
 
-    let apply = Apply { files: files.edits(), folders: files.folders(), git: git.clone() };
-    if !log.is_applied() || !apply.files.is_empty() || !apply.git.refs.is_empty() {
+    let apply = Apply { files: files.edits(), folders: files.folders(), git: git.clone(), part };
+    if last_part != Some(part) || !apply.files.is_empty() || !apply.git.refs.is_empty() {
         log.applies.push(apply);
     }
     log.change = change;

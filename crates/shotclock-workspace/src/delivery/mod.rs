@@ -20,7 +20,7 @@ use std::path::Path;
 
 use shotclock_store::{Home, RunFolder};
 
-pub use self::applied_log::applied;
+pub use self::applied_log::{applied, applied_parts};
 pub use self::error::{Conflict, DeliveryError};
 pub use self::marker::{acknowledge, may_need_recovery};
 pub use self::recovery::{Recovered, recover};
@@ -61,12 +61,12 @@ pub struct Undone {
 impl Delivery<'_> {
     /// Merges the change into the folder as it is now: all of it, or nothing.
     ///
-    /// If an earlier change of the run is applied, this brings only the difference between the two.
+    /// If an earlier change from the same start is applied, this brings only the difference between the two.
     pub async fn apply(&self, git: &impl GitRunner) -> Result<Applied, DeliveryError> {
         apply::apply(self, git).await
     }
 
-    /// Takes back every apply of the run, and keeps what the user has done since: all of that, or nothing.
+    /// Takes back every apply since the run's newest start that has one, and keeps what the user has done since: all of that, or nothing.
     pub async fn undo(&self, git: &impl GitRunner) -> Result<Undone, DeliveryError> {
         undo::undo(self, git).await
     }

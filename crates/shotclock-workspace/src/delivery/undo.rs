@@ -13,7 +13,8 @@ use crate::git::GitRunner;
 
 pub(super) async fn undo(delivery: &Delivery<'_>, runner: &impl GitRunner) -> Result<Undone> {
     let target = Target::lock(delivery, runner).await?;
-    let (log, mut contents) = target.open_log()?;
+    let (mut older, mut contents) = target.open_log()?;
+    let log = older.split_off_newest();
     if !log.is_applied() {
         return Err(DeliveryError::NotApplied);
     }
@@ -26,7 +27,7 @@ pub(super) async fn undo(delivery: &Delivery<'_>, runner: &impl GitRunner) -> Re
     };
     undone.warnings.extend_from_slice(&target.warnings);
     let files = plan(&target, &log, &mut contents).await?;
-    target.commit(files, git, &contents, AppliedLog::default(), "undo").await?;
+    target.commit(files, git, &contents, older, "undo").await?;
     Ok(undone)
 }
 

@@ -4,18 +4,31 @@ use std::io::{self, IsTerminal, Write};
 
 use anyhow::{Result, ensure};
 use shotclock_core::outcome::Outcome;
+use shotclock_core::views::record::Record;
 use shotclock_runner::offline::delivery::{self, Delivered};
+use shotclock_runner::offline::write_patch_of_part;
 use shotclock_store::{Home, RunFolder};
 
+use super::with_run;
 use crate::args::Which;
-use crate::site::{Remote, Site};
+use crate::site::Remote;
 use crate::view::patch::{Diffstat, OnTerminal, PatchLines};
 use crate::view::{as_text, warn};
 
-pub fn diff(site: &dyn Site, run: &str, stat: bool) -> Result<()> {
+pub fn diff(which: &Which, stat: bool, part: Option<usize>) -> Result<()> {
+    let write_patch = |out: &mut dyn Write| -> Result<()> {
+        let Some(part) = part else { return with_run(which, |site, run| site.patch(run, out)) };
+        ensure!(
+            Remote::from_env()?.is_none(),
+            "a server gives only a run's latest part; use --part on its machine"
+        );
+        let folder = Home::locate()?.find(&which.run)?;
+        ensure!(write_patch_of_part(&folder, part, out)?, "run {} has no stored part {part}", folder.id);
+        Ok(())
+    };
     if stat {
         let mut lines = PatchLines::new(Diffstat::default());
-        site.patch(run, &mut lines)?;
+        write_patch(&mut lines)?;
         lines.flush()?;
         return Ok(write!(anstream::stdout(), "{}", lines.view.render())?);
     }
@@ -24,13 +37,20 @@ pub fn diff(site: &dyn Site, run: &str, stat: bool) -> Result<()> {
     } else {
         Box::new(io::stdout())
     };
-    site.patch(run, &mut out)?;
+    write_patch(&mut out)?;
     Ok(out.flush()?)
 }
 
-pub fn apply(which: &Which) -> Result<()> {
+pub fn apply(which: &Which, part: Option<usize>) -> Result<()> {
     let (home, folder) = find_here(which)?;
-    let Delivered { root, record, mut warnings } = delivery::apply(&home, &folder)?;
+    let Delivered { root, record, part, mut warnings } = delivery::apply(&home, &folder, part)?;
+    let mut text = format!("applied {} to {}", name_of(&record, part), root.display());
+    if let Some(earlier) = record.earlier.get(part - 1) {
+        return report(
+            &format!("{text}: {}", earlier.changes.clone().unwrap_or_default().diffstat()),
+            &warnings,
+        );
+    }
     if !matches!(record.outcome, Some(Outcome::Succeeded | Outcome::Undelivered)) {
         warnings.push(format!(
             "run {} had not passed ({}), so check its work yourself",
@@ -38,7 +58,6 @@ pub fn apply(which: &Which) -> Result<()> {
             record.status()
         ));
     }
-    let mut text = format!("applied run {} to {}", folder.id, root.display());
     if let Some(changes) = &record.changes {
         text += &format!(": {}", changes.diffstat());
     }
@@ -50,8 +69,20 @@ pub fn apply(which: &Which) -> Result<()> {
 
 pub fn undo(which: &Which) -> Result<()> {
     let (home, folder) = find_here(which)?;
-    let Delivered { root, warnings, .. } = delivery::undo(&home, &folder)?;
-    report(&format!("took run {} back out of {}", folder.id, root.display()), &warnings)
+    let Delivered { root, record, part, warnings } = delivery::undo(&home, &folder)?;
+    let mut text = format!("took {} back out of {}", name_of(&record, part), root.display());
+    if let Some(index) = record.earlier.iter().rposition(|earlier| earlier.is_applied()) {
+        text += &format!("; another undo takes back part {}", index + 1);
+    }
+    report(&text, &warnings)
+}
+
+fn name_of(record: &Record, part: usize) -> String {
+    if record.earlier.is_empty() {
+        format!("run {}", record.run)
+    } else {
+        format!("part {part} of run {}", record.run)
+    }
 }
 
 /// Finishes or takes back any apply or undo whose process has died. Returns warnings.

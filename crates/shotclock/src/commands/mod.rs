@@ -12,6 +12,7 @@ mod people;
 mod prune;
 mod run;
 mod serve;
+mod shell;
 mod stats;
 
 use std::io::{self, BufWriter, Write};
@@ -45,6 +46,7 @@ pub fn dispatch(command: Command) -> Result<ExitCode> {
             return run::hand_over(&with_run(&which, |site, run| site.wait(run))?, json);
         }
         Command::Resume(args) => return people::resume(args),
+        Command::Shell { which, command } => return shell::shell(&which, &command),
         Command::Doctor { job: Some(job), set } => return doctor_job::doctor(&job, &set),
         Command::Doctor { job: None, .. } => return doctor::doctor(),
         Command::Verify { which, head } => {
@@ -63,8 +65,8 @@ pub fn dispatch(command: Command) -> Result<ExitCode> {
             with_run(&which, |site, run| logs::logs(site, run, follow, json))
         }
         Command::Export { which, atif: _ } => with_run(&which, export::atif),
-        Command::Diff { which, stat } => with_run(&which, |site, run| delivery::diff(site, run, stat)),
-        Command::Apply(which) => delivery::apply(&which),
+        Command::Diff { which, stat, part } => delivery::diff(&which, stat, part.map(Into::into)),
+        Command::Apply { which, part } => delivery::apply(&which, part.map(Into::into)),
         Command::Undo(which) => delivery::undo(&which),
         Command::Rm(which) => list::rm(&which.run),
         Command::Send { which, text, id } => people::send(&which, text, id),

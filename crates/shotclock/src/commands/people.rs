@@ -49,7 +49,8 @@ pub fn decide(Pending { which, id }: Pending, decision: Decision) -> Result<()> 
 
 pub fn resume(args: ResumeArgs) -> Result<ExitCode> {
     let names = ChangeNames { keys: "--set", extend: "--extend" };
-    let changes = Changes { extend: args.extend, message: args.prompt, keys: args.set, names };
+    let changes =
+        Changes { extend: args.extend, message: args.prompt, is_fresh: args.fresh, keys: args.set, names };
     let since = Timestamp::now();
     with_run(&args.which, |site, run| match site.resume(run, changes)? {
         Woken::Here(woken) => run::execute(*woken, args.detach, args.json),

@@ -216,8 +216,8 @@ impl Site for Remote {
         Ok(())
     }
 
-    fn resume(&self, run: &str, Changes { extend, message, keys, .. }: Changes) -> Result<Woken> {
-        let resume = Resume { extend, prompt: message, set: keys.into_iter().collect() };
+    fn resume(&self, run: &str, Changes { extend, message, is_fresh, keys, .. }: Changes) -> Result<Woken> {
+        let resume = Resume { extend, prompt: message, fresh: is_fresh, set: keys.into_iter().collect() };
         self.client.post::<Record>(&path(run, "/resume"), &resume)?;
         Ok(Woken::Queued)
     }

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use shotclock_core::follow_up::EarlierPart;
 use shotclock_core::outcome::{Outcome, Reason};
 use shotclock_core::views::record::{Record, State};
 use shotclock_store::RunFolder;
@@ -33,6 +34,10 @@ pub(super) fn next_commands(record: &Record, patch: Option<&Path>) -> Vec<String
         Some(Reason::Tampered | Reason::Audit) => {}
         _ if is_in_own_clone => {}
         _ => commands.push(command("apply")),
+    }
+    let has_passed = matches!(outcome, Outcome::Succeeded | Outcome::Undelivered);
+    if !has_passed && !is_in_own_clone && record.earlier.last().is_some_and(EarlierPart::is_undelivered) {
+        commands.push(format!("{} --part {}", command("apply"), record.earlier.len()));
     }
     commands
 }

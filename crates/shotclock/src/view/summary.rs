@@ -234,6 +234,9 @@ impl Summary<'_> {
 
     fn add_changes(&mut self) {
         let record = self.record;
+        for (index, part) in record.earlier.iter().enumerate() {
+            self.add_row(&format!("part {}", index + 1), PLAIN, &one_line(&part.describe(), 400));
+        }
         let (Some(changes), Some(description)) = (&record.changes, record.describe_changes()) else { return };
         let style = if record.is_applied() == Some(false) { WARN } else { PLAIN };
         self.add_row("changes", style, &description);

@@ -1,5 +1,8 @@
 //! Carrying on: `resume`, recoveries and the wait for a usage limit.
 
+mod follow_ups;
+mod shell;
+
 use crate::{DIRECT, in_repository, run, script};
 
 #[test]

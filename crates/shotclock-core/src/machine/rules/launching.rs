@@ -4,6 +4,7 @@ use crate::agent::Failure;
 use crate::job::Ability;
 use crate::journal::{Event, Purpose};
 use crate::ledger::Rest;
+use crate::machine::handover::handover;
 use crate::machine::parts::{Agent, Background, Progress};
 use crate::machine::phase::{Judgement, Next, Phase};
 use crate::machine::{Action, Machine, messages};
@@ -22,18 +23,34 @@ impl Machine {
         let rest = self.ledger().rest.clone();
         match rest {
             Some(Rest::Parked { .. }) => self.announce_deadline(),
-            Some(Rest::Ended { .. }) | None => self.begin_iteration(),
+            Some(Rest::Ended { .. } | Rest::FollowedUp(_)) | None => self.begin_iteration(),
         }
         if !self.ledger().has_started_an_agent {
             self.start_fresh(message);
             return;
         }
 
-        let last_ending = match &rest {
-            Some(Rest::Ended { message }) => Some(message.as_str()),
-            Some(Rest::Parked { .. }) | None => None,
+        let message = message.as_deref();
+        let mut text = match &rest {
+            Some(Rest::FollowedUp(from)) => {
+                messages::follow_up(&self.job, &self.briefing, *from, self.time_left(), message)
+            }
+            Some(Rest::Ended { message: ending }) => self.resume_text(Some(ending), message),
+            Some(Rest::Parked { .. }) | None => self.resume_text(None, message),
         };
-        let text = self.resume_text(last_ending, message.as_deref());
+        let account = &self.ledger().account;
+        // The runner of a follow-up may have died before the session had its request.
+        if let (Some(Rest::Ended { .. }), Some(request)) = (&rest, account.requests.last()) {
+            text = format!("{}\n\n{text}", messages::follow_up_request(request));
+        }
+        if account.has_edits_by_hand {
+            text = format!("{}\n\n{text}", messages::EDITED_BY_HAND);
+        }
+        if self.ledger().wants_fresh_session {
+            let handover = handover(account);
+            self.start_fresh(Some(format!("{handover}\n\n{text}")));
+            return;
+        }
         // A message would make the agent drop the call that it has kept.
         let keeps_its_call = rest == Some(Rest::Parked { is_deferred: true }) && message.is_none();
         if keeps_its_call && self.ledger().session_id().is_some() {
@@ -48,11 +65,19 @@ impl Machine {
         messages::resumed(&self.job, &self.briefing, last_ending, requests, self.time_left(), message)
     }
 
-    /// Starts a new process in a new session, which gets the prompt, any feedback and `postscript`.
+    /// Starts a new process in a new session, which gets the prompt, any feedback, what follow-ups have asked for, and
+    /// `postscript`.
     pub(super) fn start_fresh(&mut self, postscript: Option<String>) {
         self.launch(Agent::fresh());
         let feedback = self.ledger().iteration.feedback();
         let mut text = messages::prompt(&self.job, &self.briefing, self.time_left(), feedback);
+        for request in &self.ledger().account.requests {
+            let request = messages::follow_up_request(request);
+            if !postscript.as_ref().is_some_and(|postscript| postscript.contains(&request)) {
+                text += "\n\n";
+                text += &request;
+            }
+        }
         if let Some(postscript) = postscript {
             text += "\n\n";
             text += &postscript;

@@ -77,8 +77,8 @@ fn an_undelivered_run_awaits_only_its_delivery_unless_it_is_resumed_with_a_messa
     assert_eq!(sim.end_turn().outcome(), "succeeded");
     assert_eq!(sim.replayed.awaits_delivery(), None);
     let undelivered = Event::RunEnded(Ending::new(Outcome::Undelivered, Reason::Conflict, "a conflict"));
-    let resumed = |has_message| Event::RunResumed { changes: Vec::new(), has_message };
-    let queued = |prompt| Event::RunQueued { changes: Vec::new(), prompt };
+    let resumed = |has_message| Event::RunResumed { changes: Vec::new(), has_message, is_fresh: false };
+    let queued = |prompt| Event::RunQueued { changes: Vec::new(), prompt, is_fresh: false };
     for (event, expected) in [
         (resumed(false), sim.ending()),
         (queued(None), sim.ending()),

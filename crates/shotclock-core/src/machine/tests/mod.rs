@@ -3,6 +3,7 @@
 mod background;
 mod caps;
 mod clocks;
+mod follow_ups;
 mod judging;
 mod model;
 mod people;

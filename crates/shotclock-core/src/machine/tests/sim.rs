@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::*;
+use crate::follow_up::StartingPoint;
 use crate::job::{Draft, Job};
 use crate::journal::Entry;
 use crate::views::record::{Fold, Record};
@@ -83,13 +84,21 @@ impl Sim {
 
     /// Gives a parked or ended run to a new machine, which knows only the journal.
     pub fn resume(&mut self) -> &mut Self {
+        self.resume_with(None, false)
+    }
+
+    /// The same, with a person's message or in a fresh session. After a pass, it is a follow-up.
+    pub fn resume_with(&mut self, message: Option<&str>, is_fresh: bool) -> &mut Self {
         assert!(self.is_at_rest());
-        self.append(&Event::RunResumed { changes: Vec::new(), has_message: false });
+        let message = message.map(str::to_owned);
+        self.append(&Event::RunResumed { changes: Vec::new(), has_message: message.is_some(), is_fresh });
+        if self.replayed.pass.is_some() {
+            self.append(&Event::FollowUp { from: StartingPoint::Folder, prompt: message.clone() });
+        }
         self.epoch += self.now;
         self.now = Duration::ZERO;
         self.actions.clear();
-        let handover =
-            Handover { ledger: self.replayed.clone(), message: None, bytes_written: self.bytes_written };
+        let handover = Handover { ledger: self.replayed.clone(), message, bytes_written: self.bytes_written };
         self.machine = Machine::new(self.job.clone(), briefing(self.epoch), handover);
         self.carry_out_actions();
         self
@@ -189,7 +198,7 @@ impl Sim {
         })
     }
 
-    fn append(&mut self, event: &Event) {
+    pub fn append(&mut self, event: &Event) {
         let mut line = json!(event);
         line["seq"] = json!(1);
         line["time"] = json!(self.time_of_day());

@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::approval::Approval;
+use crate::follow_up::EarlierPart;
 use crate::job::{Kind, Login, Mode};
 use crate::journal::{Activity, Base, Changes, Delivery, Refusal, Stop};
 use crate::outcome::{Outcome, Reason, display_as_serialized, word};
@@ -71,6 +72,8 @@ pub struct Record {
     pub base: Option<Base>,
     pub changes: Option<Changes>,
     pub delivery: Option<Delivery>,
+    /// The parts that had passed before each follow-up, the oldest first.
+    pub earlier: Vec<EarlierPart>,
     #[serde(deserialize_with = "StoredUsage::deserialize")]
     pub usage: Usage,
     /// `usage.cost_usd` leaves out tokens whose cost nobody has reported.

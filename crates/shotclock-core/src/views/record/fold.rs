@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use super::cost::UnpricedTokens;
 use super::fields::{Record, Seconds, State, TurnUsage};
 use crate::approval::{Approval, Decision};
+use crate::follow_up::{EarlierPart, StartingPoint};
 use crate::journal::{Activity, Entry, Event, RunStart, Stop, ValidReport};
 use crate::outcome::Ending;
 use crate::usage::Usage;
@@ -85,6 +86,12 @@ impl Fold {
             Event::Base(base) => record.base = Some(base.clone()),
             Event::Changes(changes) => record.changes = Some(changes.clone()),
             Event::Delivery(delivery) => record.delivery = Some(delivery.clone()),
+            Event::FollowUp { from, .. } => self.begin_part(*from),
+            Event::PartApplied { part, applied } => {
+                if let Some(part) = record.earlier.get_mut(part.wrapping_sub(1)) {
+                    part.delivery.get_or_insert_default().applied = *applied;
+                }
+            }
             Event::Text { text, parent: None } => self.words.push(text),
             Event::ToolStarted(call) => {
                 self.open_calls += 1;
@@ -136,6 +143,8 @@ impl Fold {
             | Event::Reasoning { .. }
             | Event::Hook { .. }
             | Event::SetupStarted
+            | Event::ShellStarted { .. }
+            | Event::ShellEnded { .. }
             | Event::FileWork(_)
             | Event::SetupEnded { .. }
             | Event::Files { .. }
@@ -151,6 +160,20 @@ impl Fold {
             | Event::Unknown => {}
         }
         self.note_unpriced_tokens(&entry.event);
+    }
+
+    fn begin_part(&mut self, from: StartingPoint) {
+        let record = &mut self.record;
+        record
+            .earlier
+            .push(EarlierPart { changes: record.changes.clone(), delivery: record.delivery.clone() });
+        if from == StartingPoint::Folder {
+            record.changes = None;
+            record.delivery = None;
+        } else if let Some(delivery) = &mut record.delivery {
+            // The run's branch and its pull request go on.
+            delivery.applied = false;
+        }
     }
 
     fn note_unpriced_tokens(&mut self, event: &Event) {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use shotclock_agents::Content;
 use shotclock_sandbox::{CacheLayers, SandboxKind};
-use shotclock_store::{At, PrivateDir, Result, copy_tree, create_private_dir, remove_tree};
+use shotclock_store::{At, PrivateDir, Result, copy_tree, copy_tree_where, create_private_dir, remove_tree};
 
 use super::contents::real_home;
 use crate::environment::agent_files::fill;
@@ -94,8 +94,11 @@ impl GuestFolders {
     }
 
     /// Puts what `setup` has left out of the agent's reach, for every check to start from, and gives the agent the same.
-    pub fn keep_as_setup(&self, kind: SandboxKind) -> Result<()> {
+    pub fn keep_as_setup(&self, kind: SandboxKind, has_sessions: bool) -> Result<()> {
         if !kind.has_own_mounts() {
+            if has_sessions {
+                return copy_over(&self.home_of_setup(), &self.home);
+            }
             remove_tree(&self.home)?;
             return copy_tree(&self.home_of_setup(), &self.home);
         }
@@ -107,6 +110,19 @@ impl GuestFolders {
         }
         copy_tree(&self.home, &kept.join(HOME))
     }
+}
+
+/// Copies the folder `from` into `to`, and follows no link that an agent has left there.
+fn copy_over(from: &Path, to: &Path) -> Result<()> {
+    let make_way = |source: &Path| {
+        let target = to.join(source.strip_prefix(from).unwrap_or(source));
+        match target.symlink_metadata() {
+            Ok(found) if found.is_dir() => source.symlink_metadata().is_ok_and(|source| source.is_dir()),
+            Ok(_) => std::fs::remove_file(&target).is_ok(),
+            Err(_) => true,
+        }
+    };
+    copy_tree_where(from, to, make_way)
 }
 
 /// Whether `setup` has left anything at `path` of the sandbox, in its home or in a lent cache.
@@ -123,6 +139,8 @@ pub(crate) fn free_folders(private: &PrivateDir, may_resume: bool) -> Result<()>
     let mut folders = vec![private.check_home(), private.user().join(TEMPORARY)];
     if !may_resume {
         folders.extend([private.user(), private.setup(), private.tmp()]);
+        // A follow-up has to fill the home again.
+        folders.push(private.agent_home().join(FILLED));
     }
     folders.iter().try_for_each(|folder| remove_tree(folder))
 }

@@ -1,6 +1,7 @@
 //! Laying out a run's sandbox, and starting programs in it.
 
 use std::io;
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,6 +25,7 @@ use super::{files, hints, home, toolchains};
 use crate::blocking::off_thread;
 use crate::environment::host::Environment;
 use crate::environment::variables::{self, Announcement, Defaults, RunVariables};
+use crate::plan::variables::host_variable;
 use crate::process::{GatewayPort, NotStarted, Process, Stderr};
 
 /// The one way to start the agent, or anything that runs its code.
@@ -210,12 +212,35 @@ impl<'a> Sandbox<'a> {
         self.environment.spawn(&program, Stderr::Merged, gateway)
     }
 
-    /// Keeps the home as `setup` has left it, for every check.
-    pub async fn keep_home_of_setup(&self) -> shotclock_store::Result<()> {
+    /// Starts a person's `command`, or else a shell, with the agent's workspace and home and no way to the model.
+    pub fn spawn_shell(&self, command: &[String], streams: [OwnedFd; 3]) -> io::Result<Process> {
+        let private = &self.environment.folder.private;
+        let routes = &self.environment.plan.reach.check;
+        let gateway = self.network.open(routes.clone())?;
+        let mut contents = self.contents.clone();
+        if let Some(contents) = &mut contents {
+            let folders = GuestFolders::of_the_agent(private, contents.kind);
+            self.move_in(contents, &folders, routes, gateway.as_ref());
+            contents.layout.grant(&private.output(), Access::Read);
+        }
+        let dir = self.open_workspace(contents.as_mut(), None)?;
+        let terminal = host_variable("TERM").map(|name| ("TERM", name));
+        let run = self.agent_variables(Announcement::default());
+        let program = Program {
+            argv: if command.is_empty() { vec![variables::shell()] } else { command.into() },
+            env: self.env(contents.as_ref(), Vec::from_iter(terminal), gateway.as_ref(), &run),
+            dir,
+            confinement: confinement(contents, network::ports(routes)),
+        };
+        self.environment.spawn_on(streams, &program, gateway)
+    }
+
+    /// Keeps the home as `setup` has left it, for every check. `has_sessions` says whether an agent has run before.
+    pub async fn keep_home_of_setup(&self, has_sessions: bool) -> shotclock_store::Result<()> {
         let Some(contents) = &self.contents else { return Ok(()) };
         let kind = contents.kind;
         let folders = GuestFolders::of_the_agent(&self.environment.folder.private, kind);
-        off_thread(move || folders.keep_as_setup(kind)).await
+        off_thread(move || folders.keep_as_setup(kind, has_sessions)).await
     }
 
     /// Gives the next check a home that nothing has used.

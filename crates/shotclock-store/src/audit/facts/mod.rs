@@ -13,6 +13,7 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 use shotclock_core::approval::Decision;
+use shotclock_core::follow_up::{EarlierPart, StartingPoint};
 use shotclock_core::journal::{
     Activity, Base, Changes, Delivery, Entry, Event, Refusal, RunStart, Stop, ValidReport,
 };
@@ -57,6 +58,7 @@ pub(super) struct Facts {
     base: Option<Base>,
     changes: Option<Changes>,
     delivery: Option<Delivery>,
+    earlier: Vec<EarlierPart>,
     peak: Option<Peak>,
     denials: u32,
     refused: Vec<Refusal>,
@@ -112,6 +114,21 @@ impl Facts {
             Event::Base(base) => self.base = Some(base.clone()),
             Event::Changes(changes) => self.changes = Some(changes.clone()),
             Event::Delivery(delivery) => self.delivery = Some(delivery.clone()),
+            Event::FollowUp { from, .. } => {
+                self.earlier
+                    .push(EarlierPart { changes: self.changes.clone(), delivery: self.delivery.clone() });
+                if *from == StartingPoint::Folder {
+                    self.changes = None;
+                    self.delivery = None;
+                } else if let Some(delivery) = &mut self.delivery {
+                    delivery.applied = false;
+                }
+            }
+            Event::PartApplied { part, applied } => {
+                if let Some(part) = self.earlier.get_mut(part.wrapping_sub(1)) {
+                    part.delivery.get_or_insert_default().applied = *applied;
+                }
+            }
             Event::Text { text, parent: None } => self.words.push(text),
             Event::ToolStarted(call) if call.parent.is_none() => self.words.finish_with_call(&call.input),
             Event::ProviderWait { .. } => self.words.finish(),
@@ -185,6 +202,7 @@ impl Facts {
             && record.base == self.base
             && record.changes == self.changes
             && record.delivery == self.delivery
+            && record.earlier == self.earlier
             && record.peak == self.peak
             && record.denials == self.denials
             && record.refused == self.refused

@@ -1,0 +1,49 @@
+//! What the run has done so far, for an agent that was not there.
+
+use crate::follow_up::StartingPoint;
+use crate::journal::{Changes, Event};
+use crate::text::cut_middle;
+
+const MAX_REQUESTS: usize = 10;
+const MAX_TEXT_BYTES: usize = 4 << 10;
+
+/// What a handover is written from.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Account {
+    /// What the latest follow-ups have asked for, the oldest first.
+    pub requests: Vec<String>,
+    /// The changes of earlier parts, which the workspace had when the latest start was taken.
+    pub delivered: Vec<Changes>,
+    /// The change since that start, as of the last time that the run came to rest.
+    pub changes: Option<Changes>,
+    /// What the latest judgement found wrong.
+    pub feedback: Option<String>,
+    /// What the agent said when it last ended a turn.
+    pub last_words: Option<String>,
+    /// Whether a person has edited the copy since the latest judgement.
+    pub has_edits_by_hand: bool,
+}
+
+impl Account {
+    pub(super) fn apply(&mut self, event: &Event) {
+        match event {
+            Event::Changes(changes) => self.changes = Some(changes.clone()),
+            Event::Validation(validation) => {
+                self.feedback.clone_from(&validation.message);
+                self.has_edits_by_hand = false;
+            }
+            Event::ShellEnded { has_edited: true, .. } => self.has_edits_by_hand = true,
+            Event::TurnEnded { text: Some(text), .. } if !text.is_empty() => {
+                self.last_words = Some(cut_middle(text, MAX_TEXT_BYTES).into_owned())
+            }
+            Event::FollowUp { from, prompt } => {
+                if *from == StartingPoint::Folder {
+                    self.delivered.extend(self.changes.take());
+                }
+                self.requests.extend(prompt.clone());
+                self.requests.drain(..self.requests.len().saturating_sub(MAX_REQUESTS));
+            }
+            _ => {}
+        }
+    }
+}
