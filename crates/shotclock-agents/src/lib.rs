@@ -9,6 +9,7 @@ mod claude;
 mod codex;
 mod command;
 mod content;
+pub mod detour;
 mod job_model;
 mod json;
 mod launch;

@@ -103,6 +103,14 @@ pub(crate) const DASHSCOPE: Provider = Provider {
     ..Provider::OTHER
 };
 
+/// What Copilot asks of its API for a model. The same host serves GitHub's MCP server and the account's cloud agents.
+#[rustfmt::skip]
+const COPILOT_PATHS: &[&str] = &[
+    "/models", "/models/session", "/models/session/intent", "/auto", "/embeddings",
+    "/chat/completions", "/responses", "/responses/compact", "/v1/messages", "/v1/messages/count_tokens",
+];
+const CLAUDE_PATHS: &[&str] = &["/v1/models", "/v1/messages", "/v1/messages/count_tokens"];
+
 impl Provider {
     /// Any other server, taken to speak OpenAI's chat completions, as most do.
     pub const OTHER: Self = Self {
@@ -119,6 +127,15 @@ impl Provider {
     /// [`Self::OTHER`] for a name that is not known.
     pub fn named(name: &str) -> &'static Self {
         Self::KNOWN.into_iter().find(|known| known.name == name).unwrap_or(&Self::OTHER)
+    }
+
+    /// The only paths that the key from `variable` is lent for, if it is an account's token and good for more.
+    pub fn paths_for_key(variable: &str) -> Option<&'static [&'static str]> {
+        match variable {
+            "COPILOT_GITHUB_TOKEN" => Some(COPILOT_PATHS),
+            "CLAUDE_CODE_OAUTH_TOKEN" => Some(CLAUDE_PATHS),
+            _ => None,
+        }
     }
 
     /// How a key must begin for the agent to use it.

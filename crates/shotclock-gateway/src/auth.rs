@@ -15,6 +15,8 @@ pub struct KeySwap {
     pub key: String,
     /// Where the key goes, in whichever header the agent puts it. `None` leaves it there.
     pub header: Option<KeyHeader>,
+    /// The only paths below the base URL that the key is lent for. `None` allows any.
+    pub paths: Option<&'static [&'static str]>,
 }
 
 /// The two headers in which Anthropic's API takes a credential.

@@ -32,11 +32,11 @@ enum Credentials {
 
 /// Hears the model's answers before the agent does. It must not block.
 pub trait ResponseObserver: fmt::Debug + Send + Sync {
-    /// Whether the run may still spend. If not, no request is passed on.
-    fn allows_requests(&self) -> bool;
+    /// Why a POST to `path` must not be passed on, as when the run may spend no more.
+    fn objection_to(&self, path: &str) -> Option<&'static str>;
 
-    /// Returns where to copy the body of an answer that has this status.
-    fn on_answer(&self, status: u16, retry_after: Option<Duration>) -> Box<dyn Write + Send>;
+    /// Returns where to copy the body of an answer to a POST to `path`.
+    fn on_answer(&self, path: &str, status: u16, retry_after: Option<Duration>) -> Box<dyn Write + Send>;
 }
 
 /// A URL that cannot be the base of a model's API. The message leaves it out, since it may hold a login.
@@ -71,6 +71,14 @@ impl Model {
         match &self.credentials {
             Credentials::Signed { signed, .. } => Some(signed),
             Credentials::Own | Credentials::Key(_) => None,
+        }
+    }
+
+    /// Whether the route has `path`, which is below the base URL.
+    pub(crate) fn has_path(&self, path: &str) -> bool {
+        match &self.credentials {
+            Credentials::Key(KeySwap { paths: Some(paths), .. }) => paths.contains(&path),
+            _ => true,
         }
     }
 

@@ -43,8 +43,8 @@ pub(crate) struct Context {
 enum Forbidden {
     #[error("this is not a request of the run's agent to its model")]
     NotForModel,
-    #[error("the run has reached one of its caps, so the model gets no more requests")]
-    OverCap,
+    #[error("{0}")]
+    Objected(&'static str),
     #[error("that is not a host")]
     InvalidHost,
     #[error("the sandbox does not allow {target}; the job would need --allow-host {lacking}")]
@@ -56,6 +56,8 @@ enum Forbidden {
 enum RelayError {
     #[error(transparent)]
     Forbidden(#[from] Forbidden),
+    #[error("the run's token is for its model alone, and is not lent for this path")]
+    NoSuchPath,
     #[error(transparent)]
     Upstream(#[from] UpstreamError),
     #[error(transparent)]
@@ -119,17 +121,21 @@ impl Relay<'_> {
             request.headers_mut().remove(header::ACCEPT_ENCODING);
         }
 
-        let response = match self.pass_on(request, route).await {
+        let path = request.uri().path().to_owned();
+        let response = match self.pass_on(request, route, &path).await {
             Ok(response) => response,
             Err(error) => {
                 let response = self.explain(error, route);
-                // The listener would take the gateway's own 403 for the model's refusal of the key.
-                listener = listener.filter(|_| response.status() != StatusCode::FORBIDDEN);
+                // The listener would take the gateway's own refusal for the model's.
+                if matches!(response.status(), StatusCode::FORBIDDEN | StatusCode::NOT_FOUND) {
+                    listener = None;
+                }
                 response
             }
         };
         let status = response.status().as_u16();
-        let copy = listener.map(|listener| listener.on_answer(status, retry_after(response.headers())));
+        let copy =
+            listener.map(|listener| listener.on_answer(&path, status, retry_after(response.headers())));
         response.map(|body| tee(body, copy))
     }
 
@@ -144,9 +150,13 @@ impl Relay<'_> {
         &mut self,
         mut request: Request<Incoming>,
         route: Route,
+        path: &str,
     ) -> Result<Response, RelayError> {
         if route == Route::Model {
             let model = self.context.routes.model.as_ref().ok_or(Forbidden::NotForModel)?;
+            if !model.has_path(path) {
+                return Err(RelayError::NoSuchPath);
+            }
             model.prepare(&mut request).map_err(|NotForModel| Forbidden::NotForModel)?;
         }
         let target = Target::of(request.uri()).ok_or(Forbidden::InvalidHost)?;
@@ -156,8 +166,10 @@ impl Relay<'_> {
             self.admission.take_slot(Purpose::Other).await;
         }
         // After the wait for a slot, in which the cap may have been reached.
-        if self.listener_for(route, request.method()).is_some_and(|listener| !listener.allows_requests()) {
-            return Err(Forbidden::OverCap.into());
+        if let Some(listener) = self.listener_for(route, request.method())
+            && let Some(objection) = listener.objection_to(path)
+        {
+            return Err(Forbidden::Objected(objection).into());
         }
 
         if request.method() == Method::CONNECT {
@@ -255,6 +267,8 @@ impl Relay<'_> {
                 StatusCode::FORBIDDEN
             }
             RelayError::Forbidden(_) | RelayError::Sign(SignError::NotForModel) => StatusCode::FORBIDDEN,
+            // An agent that looks its account up would take a 403 for a verdict on its token.
+            RelayError::NoSuchPath => StatusCode::NOT_FOUND,
             RelayError::Sign(SignError::Refused(_)) => {
                 self.notify(Notice::NotSigned(reason.clone()));
                 StatusCode::UNAUTHORIZED

@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread;
 use std::time::Duration;
@@ -47,6 +48,10 @@ pub struct Account {
     pub documents: BTreeMap<&'static str, Value>,
     /// The method and URL of each request.
     pub requests: Vec<String>,
+    /// What a renewal gives as `expires_in`, in place of an hour.
+    pub expires_in: Option<Value>,
+    /// A file that is emptied during a renewal, as by an agent that has begun to write it.
+    pub empties: Option<PathBuf>,
 }
 
 impl Vendors {
@@ -162,6 +167,9 @@ impl Account {
         if self.is_revoked {
             return (400, json!({ "error": "invalid_grant" }));
         }
+        if let Some(file) = &self.empties {
+            std::fs::write(file, "").unwrap();
+        }
         self.generation += 1;
         self.has_expired = false;
         let token = if is_anthropics {
@@ -171,7 +179,8 @@ impl Account {
         };
         let grant = json!({
             "access_token": token, "id_token": token, "refresh_token": Vendors::refresh_token(self.generation),
-            "expires_in": 3600, "scope": "user:inference chatgpt.tokens.use.direct",
+            "expires_in": self.expires_in.as_ref().unwrap_or(&json!(3600)),
+            "scope": "user:inference chatgpt.tokens.use.direct",
         });
         (200, grant)
     }

@@ -56,6 +56,11 @@ impl Api {
     }
 }
 
+/// The variable from which Qwen Code takes the server of `provider`.
+pub(crate) fn url_variable(provider: &Provider) -> &'static str {
+    Api::of(provider).url_variable
+}
+
 pub(crate) fn launch(setup: &Setup<'_>) -> Launch {
     let mut launch = Launch::for_vendor(&VENDOR, setup, &["--acp"], adapter(setup, Preset::default()));
     launch.env("QWEN_HOME", setup.home.join(".qwen").display());

@@ -29,10 +29,23 @@ pub fn may_exist(kind: Kind, sign_in: &SignIn) -> bool {
 
 /// The settings as an argument. Claude Code takes those that restrict it, and lets no other settings undo them.
 pub(crate) fn policy(setup: &Setup<'_>) -> Option<Value> {
-    let mut policy = setup.managed_settings?.as_object()?.clone();
+    without_variables(setup.managed_settings?).filter(fits)
+}
+
+/// Whether `settings` cannot be given to Claude Code whole, so that only their rules and hooks hold.
+pub fn is_too_large(settings: &Value) -> bool {
+    without_variables(settings).is_some_and(|policy| !fits(&policy))
+}
+
+fn without_variables(settings: &Value) -> Option<Value> {
+    let mut policy = settings.as_object()?.clone();
     // Anyone on the machine can read an argument, and variables may hold a token.
     policy.remove("env");
-    Some(Value::from(policy)).filter(|policy| policy.to_string().len() <= MAX_POLICY_BYTES)
+    Some(policy.into())
+}
+
+fn fits(policy: &Value) -> bool {
+    policy.to_string().len() <= MAX_POLICY_BYTES
 }
 
 /// Copies the rules and hooks into the user's `settings`. From [`policy`] Claude Code takes no hooks, and nothing at all

@@ -47,7 +47,7 @@ const FLAGS: &[&str] = &[
 ];
 
 /// Each moves Claude Code to another provider's API.
-const PROVIDER_SWITCHES: [&str; 7] = [
+pub(crate) const PROVIDER_SWITCHES: [&str; 7] = [
     "CLAUDE_CODE_USE_ANTHROPIC_AWS",
     "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD",
     "CLAUDE_CODE_USE_BEDROCK",
@@ -125,8 +125,7 @@ pub(crate) fn overriding_settings(setup: &Setup<'_>) -> Value {
         }
     }
     // What the job sets itself stands.
-    let job_env = &setup.job.env;
-    env.retain(|name, _| !job_env.agent.contains_key(name) && !job_env.pass.contains(name));
+    env.retain(|name, _| !setup.job.env.gives(name));
     env.extend(cloud_env(setup));
     json!({ "env": env })
 }

@@ -31,6 +31,17 @@ impl LoginFormat {
         Subscription::read(self.layout_for(name)?, file).map(Stored::Subscription)
     }
 
+    /// Whether `file` may have a login for the provider `name`, be it one that only the agent can read.
+    pub fn has_entry(self, file: &Value, name: &str) -> bool {
+        let mut entries = file.as_object().into_iter().flatten().map(|(entry, _)| entry);
+        match self {
+            // The logins to MCP servers outlast the user's own.
+            Self::Claude => entries.any(|entry| !entry.starts_with("mcp")),
+            Self::Codex => true,
+            Self::Pi | Self::Opencode => entries.any(|entry| entry == name),
+        }
+    }
+
     fn key_in<'a>(self, file: &'a Value, name: &str) -> Option<&'a str> {
         let entry = &file[name];
         match self {

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::formats::{Issuer, Layout, LoginFormat};
+use crate::json::or_default;
 use crate::vendor::{ANTHROPIC, Provider};
 
 /// When the agent is told that its stand-in expires, so that it never tries to renew that.
@@ -43,13 +44,27 @@ pub struct Tokens {
     pub expires: Option<Timestamp>,
 }
 
-/// An issuer's answer.
+/// An issuer's answer. The old refresh token is spent by then, so no odd field may cost the new one.
 #[derive(Deserialize)]
 pub struct Grant {
     pub access_token: String,
+    #[serde(default, deserialize_with = "or_default")]
     refresh_token: Option<String>,
+    #[serde(default, deserialize_with = "or_default")]
     id_token: Option<String>,
-    expires_in: Option<u32>,
+    #[serde(default)]
+    expires_in: Value,
+}
+
+impl Grant {
+    fn life(&self) -> SignedDuration {
+        let seconds = self.expires_in.as_f64().or_else(|| self.expires_in.as_str()?.parse().ok());
+        match seconds {
+            // The cast saturates.
+            Some(seconds) if seconds >= 1.0 => SignedDuration::from_secs((seconds as u32).into()),
+            _ => USUAL_LIFE,
+        }
+    }
 }
 
 impl Subscription {
@@ -127,9 +142,7 @@ impl Subscription {
         }
         match self.layout.expires {
             Some(field) => {
-                let life =
-                    grant.expires_in.map_or(USUAL_LIFE, |seconds| SignedDuration::from_secs(seconds.into()));
-                entry.insert(field.into(), (now + life).as_millisecond().into());
+                entry.insert(field.into(), (now + grant.life()).as_millisecond().into());
             }
             None => file["last_refresh"] = now.to_string().into(),
         }

@@ -5,9 +5,11 @@ use memchr::memmem;
 use serde::de::IgnoredAny;
 use shotclock_core::usage::Usage;
 
+use super::billing::Billing;
 use super::event::ApiEvent;
 use super::event_stream::Frames;
 use super::failure::ApiError;
+use super::json_array::Elements;
 use super::length::estimated_tokens;
 use super::wire::{Event, Stop};
 
@@ -26,6 +28,7 @@ type Emit<'a> = &'a mut dyn FnMut(ApiEvent);
 /// Reads one answer. Each event is emitted before the bytes that show it are passed on, if its line is whole by then.
 #[derive(Debug)]
 pub struct AnswerReader {
+    billing: Billing,
     status: u16,
     retry_at: Option<Timestamp>,
     arrived: Timestamp,
@@ -41,7 +44,6 @@ pub struct AnswerReader {
     /// How much of that has been emitted.
     unstated_emitted: u64,
     has_failed: bool,
-    has_completed: bool,
 }
 
 /// How a body is divided into events, which its first byte shows.
@@ -50,15 +52,34 @@ enum Framing {
     Unknown,
     Lines,
     Frames(Frames),
+    Array(Elements),
+}
+
+impl Framing {
+    fn of(start: &[u8]) -> Self {
+        match start.first() {
+            None => Self::Unknown,
+            Some(b'[') => Self::Array(Elements::default()),
+            Some(_) if Frames::can_begin_with(start) => Self::Frames(Frames::default()),
+            Some(_) => Self::Lines,
+        }
+    }
 }
 
 impl AnswerReader {
     /// `retry_at` is what the `retry-after` header comes to.
-    pub fn start(status: u16, arrived: Timestamp, retry_at: Option<Timestamp>, emit: Emit<'_>) -> Self {
+    pub fn start(
+        billing: Billing,
+        status: u16,
+        arrived: Timestamp,
+        retry_at: Option<Timestamp>,
+        emit: Emit<'_>,
+    ) -> Self {
         if status < 400 {
             emit(ApiEvent::Accepted);
         }
         Self {
+            billing,
             status,
             retry_at,
             arrived,
@@ -69,27 +90,25 @@ impl AnswerReader {
             unstated: 0,
             unstated_emitted: 0,
             has_failed: false,
-            has_completed: false,
         }
     }
 
-    pub fn read(&mut self, bytes: &[u8], emit: Emit<'_>) {
+    pub fn read(&mut self, mut bytes: &[u8], emit: Emit<'_>) {
         if self.status >= 400 {
             self.read_error(bytes, emit);
             return;
         }
-        if matches!(self.framing, Framing::Unknown) && !bytes.is_empty() {
-            self.framing = if Frames::can_begin_with(bytes) {
-                Framing::Frames(Frames::default())
-            } else {
-                Framing::Lines
-            };
+        if matches!(self.framing, Framing::Unknown) {
+            // Some servers keep the connection alive with white space until the answer is ready.
+            bytes = bytes.trim_ascii_start();
+            self.framing = Framing::of(bytes);
         }
-        let Framing::Frames(frames) = &mut self.framing else {
-            self.read_lines(bytes, emit);
-            return;
+        let events = match &mut self.framing {
+            Framing::Frames(frames) => frames.read(bytes),
+            Framing::Array(elements) => elements.read(bytes),
+            Framing::Lines | Framing::Unknown => return self.read_lines(bytes, emit),
         };
-        for event in frames.read(bytes) {
+        for event in events {
             self.pending.extend_from_slice(b"data:");
             self.pending.extend(event);
             self.end_line(emit);
@@ -115,12 +134,16 @@ impl AnswerReader {
         } else {
             self.end_line(emit);
             self.count(self.provisional, emit);
-            if self.unstated > 0 || (self.has_completed && self.total == Usage::default()) {
+            if self.unstated > 0 || (self.owes_usage() && self.total == Usage::default()) {
                 self.count(self.total.plus(Usage::of_output(self.unstated)), emit);
                 emit(ApiEvent::Uncounted);
             }
             emit(ApiEvent::Closed(self.total));
         }
+    }
+
+    fn owes_usage(&self) -> bool {
+        self.billing != Billing::Free && self.status < 300 && !self.has_failed
     }
 
     fn read_error(&mut self, bytes: &[u8], emit: Emit<'_>) {
@@ -196,10 +219,7 @@ impl AnswerReader {
         // Agents stream their turns. What they ask for whole is a chore, which may be cut off on purpose.
         if is_streamed && !self.has_failed {
             match event.stop() {
-                Some(Stop::Completed) => {
-                    self.has_completed = true;
-                    emit(ApiEvent::Completed);
-                }
+                Some(Stop::Completed) => emit(ApiEvent::Completed),
                 Some(Stop::CutOff) => emit(ApiEvent::Failed(ApiError::cut_off())),
                 Some(Stop::Refused) => emit(ApiEvent::Failed(ApiError::refused())),
                 None => {}

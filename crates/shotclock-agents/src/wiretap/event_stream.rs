@@ -108,7 +108,8 @@ mod tests {
     fn events_of(body: &[u8], chunk_size: usize) -> Vec<ApiEvent> {
         let mut events = Vec::new();
         let emit = &mut |event| events.push(event);
-        let mut reader = AnswerReader::start(200, Timestamp::UNIX_EPOCH, None, emit);
+        let mut reader =
+            AnswerReader::start(crate::wiretap::Billing::InTheAnswer, 200, Timestamp::UNIX_EPOCH, None, emit);
         for chunk in body.chunks(chunk_size) {
             reader.read(chunk, emit);
         }

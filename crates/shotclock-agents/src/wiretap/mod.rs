@@ -9,9 +9,11 @@
 //! own events, and its `meter` keeps the count.
 
 mod answer;
+mod billing;
 mod event;
 mod event_stream;
 mod failure;
+mod json_array;
 mod length;
 mod meter;
 mod reconciler;
@@ -20,5 +22,6 @@ mod tests;
 mod wire;
 
 pub use self::answer::AnswerReader;
+pub use self::billing::Billing;
 pub use self::event::ApiEvent;
 pub use self::reconciler::Reconciler;

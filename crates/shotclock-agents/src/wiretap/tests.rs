@@ -28,12 +28,22 @@ const GOOGLE_STREAM: &str = concat!(
     "\n",
 );
 
+const GOOGLE_ARRAY: &str = r#"[{
+  "candidates": [{ "content": { "parts": [{ "text": "a \"}\" and a \\" }] } }]
+}
+,
+{
+  "candidates": [{ "finishReason": "STOP" }],
+  "usageMetadata": { "promptTokenCount": 100, "cachedContentTokenCount": 20, "candidatesTokenCount": 10 }
+}
+]"#;
+
 fn events_of(status: u16, retry_after: Option<i64>, body: &str, chunk_size: usize) -> Vec<ApiEvent> {
     let mut events = Vec::new();
     let emit = &mut |event| events.push(event);
     let now = Timestamp::UNIX_EPOCH;
     let retry_at = retry_after.map(|seconds| now + SignedDuration::from_secs(seconds));
-    let mut reader = AnswerReader::start(status, now, retry_at, emit);
+    let mut reader = AnswerReader::start(Billing::InTheAnswer, status, now, retry_at, emit);
     for chunk in body.as_bytes().chunks(chunk_size) {
         reader.read(chunk, emit);
     }
@@ -95,7 +105,8 @@ const ONE_ANSWER: Usage = Usage {
 
 #[test]
 fn each_api_gives_the_same_tokens_however_its_answer_is_cut() {
-    for body in [ANTHROPIC_STREAM, RESPONSES_STREAM, CHAT_DOCUMENT, GOOGLE_STREAM] {
+    let padded = format!("\n  \n  {CHAT_DOCUMENT}");
+    for body in [ANTHROPIC_STREAM, RESPONSES_STREAM, CHAT_DOCUMENT, &padded, GOOGLE_STREAM, GOOGLE_ARRAY] {
         for chunk_size in [1, 7, 1000] {
             assert_eq!(
                 events_of(200, None, body, chunk_size).pop(),
@@ -309,7 +320,8 @@ impl Run {
     /// Passes the start of an answer, which stays open.
     fn begin_answer(&mut self, body: &str) {
         let emit = &mut |event| self.reconciler.on_api_event(event, &mut |event| self.events.push(event));
-        AnswerReader::start(200, Timestamp::UNIX_EPOCH, None, emit).read(body.as_bytes(), emit);
+        AnswerReader::start(Billing::InTheAnswer, 200, Timestamp::UNIX_EPOCH, None, emit)
+            .read(body.as_bytes(), emit);
     }
 
     fn unstated(&self) -> Usage {

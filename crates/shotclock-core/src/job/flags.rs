@@ -6,14 +6,26 @@ use super::sections::agent::Agent;
 
 pub(super) fn check(agent: &Agent) -> Result<(), KeyError> {
     for (key, args) in [("agent.command", &agent.command), ("agent.args", &agent.args)] {
-        for arg in args {
-            let flag = arg.split_once('=').map_or(arg.as_str(), |(flag, _)| flag);
-            if let Some(problem) = problem_with(agent, flag) {
+        // A wrapper has short flags of its own, as in `python -m`.
+        let is_the_agents =
+            key == "agent.args" || args.first().is_some_and(|program| is_program_of(agent.kind, program));
+        for arg in args.iter().filter(|arg| is_the_agents || arg.starts_with("--")) {
+            if let Some(problem) = problem_with(agent, name_in(arg)) {
                 return Err(KeyError::new(key, problem));
             }
         }
     }
     Ok(())
+}
+
+fn is_program_of(kind: Kind, program: &str) -> bool {
+    program.rsplit('/').next() == Some(kind.to_string().as_str())
+}
+
+/// The flag in `arg`, or the setting that it gives to Codex's `-c`.
+fn name_in(arg: &str) -> &str {
+    let arg = ["--config=", "-c=", "-c"].iter().find_map(|flag| arg.strip_prefix(flag)).unwrap_or(arg);
+    arg.split_once('=').map_or(arg, |(name, _)| name.trim())
 }
 
 fn problem_with(agent: &Agent, flag: &str) -> Option<String> {
@@ -24,16 +36,18 @@ fn problem_with(agent: &Agent, flag: &str) -> Option<String> {
                 "a run stays on one model, so {flag} is turned off; remove it, and choose with agent.model"
             ));
         }
-        (Claude | ClaudeAcp | Pi | Gemini | Copilot | Qwen, "--model") => {
-            ("agent.model", agent.model.is_some())
-        }
-        (Claude | ClaudeAcp, "--effort") | (Pi, "--thinking") | (Copilot, "--reasoning-effort") => {
-            ("agent.effort", agent.effort.is_some())
-        }
+        (Claude | ClaudeAcp | Pi | Gemini | Copilot | Qwen, "--model")
+        | (Gemini | Qwen, "-m")
+        | (Codex, "model") => ("agent.model", agent.model.is_some()),
+        (Claude | ClaudeAcp, "--effort")
+        | (Pi, "--thinking")
+        | (Copilot, "--reasoning-effort")
+        | (Codex, "model_reasoning_effort") => ("agent.effort", agent.effort.is_some()),
         _ => return None,
     };
     if agent.kind == ClaudeAcp {
         return Some(format!("a `{ClaudeAcp}` agent ignores {flag}; remove it, and use {key}"));
     }
+    let flag = if agent.kind == Codex { &format!("-c {flag}") } else { flag };
     is_set.then(|| format!("{flag} and {key} are both set, and one would be ignored; remove the flag"))
 }

@@ -18,10 +18,8 @@ pub fn read(path: &Path) -> io::Result<Value> {
 }
 
 /// Changes the file in place. A new file would lose its owner and its links, and cannot replace one that is mounted.
-pub(super) fn update(path: &Path, change: impl FnOnce(&mut Value)) -> io::Result<()> {
-    let mut content = read(path)?;
-    change(&mut content);
-    let mut text = serde_json::to_vec(&content)?;
+pub(super) fn overwrite(path: &Path, content: &Value) -> io::Result<()> {
+    let mut text = serde_json::to_vec(content)?;
     let file = File::options().write(true).open(path)?;
     // With spaces over the rest of the old text, the file is whole after this one write.
     let length = text.len();

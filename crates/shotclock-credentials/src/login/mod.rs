@@ -16,6 +16,7 @@ use hyper::body::Bytes;
 use hyper::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 use hyper::{Request, Uri};
 use jiff::{SignedDuration, Timestamp};
+use serde_json::Value;
 use shotclock_agents::Provider;
 use shotclock_agents::login::{Subscription, Tokens};
 use shotclock_gateway::{SignError, Signer, Signing};
@@ -113,9 +114,15 @@ impl Login {
     }
 
     fn tokens(&self) -> Result<Tokens, SignError> {
-        let content =
-            file::read(&self.file).map_err(|error| self.signed_out(format!("cannot be read ({error})")))?;
-        self.subscription.tokens_in(&content).ok_or_else(|| self.signed_out("is signed out"))
+        self.tokens_in(&self.content()?)
+    }
+
+    fn content(&self) -> Result<Value, SignError> {
+        file::read(&self.file).map_err(|error| self.signed_out(format!("cannot be read ({error})")))
+    }
+
+    fn tokens_in(&self, content: &Value) -> Result<Tokens, SignError> {
+        self.subscription.tokens_in(content).ok_or_else(|| self.signed_out("is signed out"))
     }
 
     fn is_good(&self, tokens: &Tokens) -> bool {
@@ -128,7 +135,8 @@ impl Login {
         let mut renewed = locked(&self.renewed);
         // It also fails for a file that cannot be written, before the token is spent.
         let _lock = RenewalLock::take(&self.file, self.subscription.format())?;
-        let tokens = self.tokens()?;
+        let before = self.content()?;
+        let tokens = self.tokens_in(&before)?;
         if self.is_good(&tokens) || renewed.is_some_and(|time| time.elapsed() < NEW_FOR) {
             return Ok(tokens.access);
         }
@@ -148,7 +156,10 @@ impl Login {
             }
         };
         *renewed = Some(Instant::now());
-        file::update(&self.file, |content| self.subscription.store(&grant, Timestamp::now(), content))
+        // Other entries may have changed meanwhile. But the old token is spent, so a failed read must not lose the new.
+        let mut content = file::read(&self.file).unwrap_or(before);
+        self.subscription.store(&grant, Timestamp::now(), &mut content);
+        file::overwrite(&self.file, &content)
             .map_err(|error| self.signed_out(format!("was renewed, but not saved ({error})")))?;
         Ok(grant.access_token)
     }

@@ -13,6 +13,8 @@ use crate::plan::Plan;
 use crate::recorder::Recorder;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
+const TOO_LARGE: &str = "your organisation's managed settings for Claude Code are too large to pass on, so only their \
+                         hooks and their `deny` and `ask` rules hold in this run";
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
@@ -28,6 +30,9 @@ pub(super) async fn fetch(environment: &Environment, recorder: &Recorder, cancel
     };
     let problem = match answer {
         Ok(Ok(Ok(settings))) => {
+            if managed::is_too_large(&settings) {
+                recorder.warn(TOO_LARGE);
+            }
             _ = environment.managed_settings.set(settings);
             return;
         }
@@ -63,7 +68,7 @@ fn settings_from(client: &Client) -> Result<Value, Failure> {
     let body = match client.open("") {
         Ok(body) => std::io::read_to_string(body)?,
         // The account has no such settings, or no right to them.
-        Err(error) if error.is_final() => return Ok(Value::Null),
+        Err(error) if matches!(error.status(), Some(403 | 404)) => return Ok(Value::Null),
         Err(error) => return Err(error.into()),
     };
     if body.is_empty() {

@@ -28,7 +28,7 @@ pub(super) struct CloudSignIn {
 pub(super) fn resolve(draft: &Draft, job: &Job) -> Result<Option<CloudSignIn>, JobError> {
     let Some(provider) = job.agent.provider else { return Ok(None) };
     for name in Cloud::reserved_variables(provider) {
-        if job.env.agent.contains_key(name) || job.env.pass.iter().any(|passed| passed == name) {
+        if job.env.gives(name) {
             let problem =
                 format!("shotclock sets {name} itself; take it out of [env], and see agent.base_url");
             return Err(draft.mistake(KEY, problem));

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
-use shotclock_agents::{Credential, Provider, SignIn, profile};
+use shotclock_agents::{Credential, Provider, SignIn, detour, profile};
 use shotclock_core::job::{Draft, Job, JobError, Kind, McpServer};
 use shotclock_credentials::login::HostLogin;
 use shotclock_gateway::{HostRule, KeyHeader, KeySwap, Model, Routes};
@@ -27,6 +27,8 @@ pub(crate) struct Reach {
     pub placeholder: String,
     /// The user's subscription, if the agent's route signs with that.
     pub login: Option<HostLogin>,
+    /// Whether the agent may ask its model by another way than the route that is counted.
+    evades_the_count: bool,
 }
 
 impl Reach {
@@ -44,13 +46,13 @@ impl Reach {
         if let Some(sign_in) = sign_in {
             add_provider(&mut agent, draft, job, sign_in, &placeholder, login.as_ref())?;
         }
-        Ok(Self { agent, check, setup, placeholder, login })
+        let evades_the_count = sign_in.is_some_and(|sign_in| evades_the_count(job, sign_in, &agent));
+        Ok(Self { agent, check, setup, placeholder, login, evades_the_count })
     }
 
     /// A warning for a job whose caps the gateway cannot keep.
     pub(super) fn warning_of_caps(&self, job: &Job) -> Option<String> {
-        let has_a_cap = job.limits.cost_usd.is_some() || job.limits.tokens.is_some();
-        (has_a_cap && !self.agent.model_hosts.is_empty()).then(|| {
+        (job.limits.caps_spending() && self.evades_the_count).then(|| {
             "with this sign-in the model can be reached past the gateway, so the caps on cost and tokens rest on what the \
              agent reports"
                 .into()
@@ -66,6 +68,14 @@ impl Reach {
         routes.forward.extend(self.setup.forward.iter().filter(|port| !self.check.forward.contains(port)));
         routes
     }
+}
+
+fn evades_the_count(job: &Job, sign_in: &SignIn, routes: &Routes) -> bool {
+    // A cloud's route comes with its signer, and its settings outrank the job's variables.
+    if matches!(sign_in.credential, Credential::Cloud(_)) {
+        return false;
+    }
+    routes.model.is_none() || !routes.model_hosts.is_empty() || detour::is_taken(job, sign_in)
 }
 
 pub(super) fn new_placeholder() -> String {
@@ -143,6 +153,13 @@ fn add_provider(
     login: Option<&HostLogin>,
 ) -> Result<(), JobError> {
     let SignIn { provider, base_url, credential, .. } = sign_in;
+    if let Some(name) = detour::misplaced_url(job, sign_in) {
+        let key = if job.env.agent.contains_key(name) { &format!("env.agent.{name}") } else { "env.pass" };
+        let problem = format!(
+            "the agent signs in through the gateway, which does not follow {name}; take it out of [env], and use agent.base_url"
+        );
+        return Err(draft.mistake(key, problem));
+    }
     let bad_url = |error| bad_base_url(draft, job, provider, error);
     if let Some(login) = login {
         routes.model =
@@ -152,7 +169,8 @@ fn add_provider(
     let swap = match credential {
         Credential::Key { variable, value } => {
             let header = header_for(variable, job.agent.kind);
-            Some(KeySwap { placeholder: placeholder.into(), key: value.clone(), header })
+            let paths = Provider::paths_for_key(variable);
+            Some(KeySwap { placeholder: placeholder.into(), key: value.clone(), header, paths })
         }
         Credential::Host(_) => {
             routes.model_hosts.extend(provider.login_hosts.iter().filter_map(|host| host.parse().ok()));

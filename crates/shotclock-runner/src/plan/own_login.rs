@@ -2,14 +2,18 @@
 
 use std::io;
 use std::path::Path;
+use std::time::Duration;
 
 use serde_json::Value;
 use shotclock_agents::login::{self, Stored};
 use shotclock_agents::{Credential, HostLogin, Provider, SignIn, Vendor};
-use shotclock_core::job::{Agent, Draft, JobError};
+use shotclock_core::job::{Agent, Draft, JobError, Login};
 use shotclock_credentials::login::read_file;
 
 use super::sign_in::to_provider;
+
+/// Long enough for an agent that is writing its login file to finish.
+const WRITING_TIME: Duration = Duration::from_millis(200);
 
 /// The sign-in with the login in `folder`. The runner holds it if it can, and else the agent gets the file.
 pub(super) fn resolve(
@@ -20,7 +24,11 @@ pub(super) fn resolve(
     folder: &Path,
 ) -> Result<SignIn, JobError> {
     let file = folder.join(place.file);
-    let content = read_file(&file);
+    let content = read_whole(&file).map_err(|error| {
+        let (file, program) = (file.display(), vendor.program);
+        let remedy = format!("run `{program}` and sign in again, or set agent.login = \"none\"");
+        draft.mistake("agent.login", format!("cannot read {file}: {error}; {remedy}"))
+    })?;
     let in_model = agent.model.as_deref().and_then(|model| model.split_once('/'));
     let name = match (vendor.provider, in_model) {
         (Some(provider), _) => provider.name,
@@ -28,32 +36,49 @@ pub(super) fn resolve(
         (None, None) => provider_in(draft, &file, &content)?,
     };
     let provider = vendor.provider.unwrap_or_else(|| Provider::named(name));
-    let mut sign_in = to_provider(agent, provider, Credential::Host(folder.into()));
-    sign_in.login_file = Some(file);
+    let mut sign_in = to_provider(agent, provider, Credential::None);
 
-    match content.ok().and_then(|content| place.format.read(&content, name)) {
-        // Only the agent knows the address and the protocol of another provider.
-        Some(Stored::Key(value)) if *provider != Provider::OTHER => {
-            sign_in.credential = Credential::Key { variable: provider.key_variables[0], value };
+    if !place.format.has_entry(&content, name) {
+        if agent.login == Some(Login::Host) {
+            let problem = format!(
+                "{} has no login for {name}; run `{}` and sign in, or set agent.login = \"none\"",
+                file.display(),
+                vendor.program
+            );
+            return Err(draft.mistake("agent.login", problem));
+        }
+        return Ok(sign_in);
+    }
+
+    sign_in.login_file = Some(file);
+    sign_in.credential = match place.format.read(&content, name) {
+        // Only the agent knows the address of another provider, unless the job gives it.
+        Some(Stored::Key(value)) if !sign_in.url().is_empty() => {
+            Credential::Key { variable: provider.key_variables[0], value }
         }
         Some(Stored::Subscription(subscription)) => {
             // A server of the user's own has the paths of the provider's public API.
             if sign_in.base_url.is_none() || *provider == Provider::OTHER {
                 sign_in.provider = subscription.provider();
             }
-            sign_in.credential = Credential::Subscription { subscription, placeholder: String::new() };
+            Credential::Subscription { subscription, placeholder: String::new() }
         }
-        Some(Stored::Key(_)) | None => {}
-    }
+        Some(Stored::Key(_)) | None => Credential::Host(folder.into()),
+    };
     Ok(sign_in)
 }
 
+fn read_whole(file: &Path) -> io::Result<Value> {
+    read_file(file).or_else(|_| {
+        std::thread::sleep(WRITING_TIME);
+        read_file(file)
+    })
+}
+
 /// The provider for a job that names no model.
-fn provider_in(draft: &Draft, file: &Path, content: &io::Result<Value>) -> Result<&'static str, JobError> {
-    let problem = match content.as_ref().map(login::first_provider) {
-        Ok(Some(name)) => return Ok(name),
-        Ok(None) => format!("the login in {} holds no provider that shotclock knows", file.display()),
-        Err(error) => format!("cannot read {}: {error}", file.display()),
-    };
-    Err(draft.mistake("agent.model", format!("{problem}; name the model to use, as provider/model")))
+fn provider_in(draft: &Draft, file: &Path, content: &Value) -> Result<&'static str, JobError> {
+    login::first_provider(content).ok_or_else(|| {
+        let problem = format!("the login in {} holds no provider that shotclock knows", file.display());
+        draft.mistake("agent.model", format!("{problem}; name the model to use, as provider/model"))
+    })
 }

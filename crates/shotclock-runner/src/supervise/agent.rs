@@ -66,7 +66,7 @@ impl<'a> Agent<'a> {
         let profile = profile(plan.job.agent.kind);
 
         let (sender, model_answers) = mpsc::unbounded_channel();
-        let wiretap = Arc::new(Wiretap::new(sender));
+        let wiretap = Arc::new(Wiretap::new(sender, &plan.job.limits));
         let mut listener: Option<Arc<dyn ResponseObserver>> = None;
         let mut reconciler = None;
         if profile.vendor.is_some() {

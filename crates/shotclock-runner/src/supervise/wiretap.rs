@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use shotclock_agents::wiretap::{AnswerReader, ApiEvent};
+use shotclock_agents::wiretap::{AnswerReader, ApiEvent, Billing};
+use shotclock_core::job::Limits;
 use shotclock_gateway::ResponseObserver;
 use tokio::sync::mpsc::UnboundedSender;
 
@@ -15,12 +16,13 @@ const CONTENT_INTERVAL: Duration = Duration::from_millis(100);
 #[derive(Debug)]
 pub(super) struct Wiretap {
     sender: UnboundedSender<ApiEvent>,
+    has_a_cap: bool,
     is_closed: AtomicBool,
 }
 
 impl Wiretap {
-    pub fn new(sender: UnboundedSender<ApiEvent>) -> Self {
-        Self { sender, is_closed: AtomicBool::new(false) }
+    pub fn new(sender: UnboundedSender<ApiEvent>, limits: &Limits) -> Self {
+        Self { sender, has_a_cap: limits.caps_spending(), is_closed: AtomicBool::new(false) }
     }
 
     /// Has the gateway refuse every later request for the model.
@@ -30,15 +32,24 @@ impl Wiretap {
 }
 
 impl ResponseObserver for Wiretap {
-    fn allows_requests(&self) -> bool {
-        !self.is_closed.load(Ordering::Relaxed)
+    fn objection_to(&self, path: &str) -> Option<&'static str> {
+        if self.is_closed.load(Ordering::Relaxed) {
+            Some("the run has reached one of its caps, so the model gets no more requests")
+        } else if self.has_a_cap && Billing::of(path) == Billing::Batch {
+            Some(
+                "a batch cannot be counted toward the run's cap on cost or tokens; send its requests one by one",
+            )
+        } else {
+            None
+        }
     }
 
-    fn on_answer(&self, status: u16, retry_after: Option<Duration>) -> Box<dyn Write + Send> {
+    fn on_answer(&self, path: &str, status: u16, retry_after: Option<Duration>) -> Box<dyn Write + Send> {
         let mut outlet = Outlet { sender: self.sender.clone(), last_content: None };
         let now = Timestamp::now();
         let retry_at = retry_after.map(|wait| now + wait);
-        let reader = AnswerReader::start(status, now, retry_at, &mut |event| outlet.send(event));
+        let reader =
+            AnswerReader::start(Billing::of(path), status, now, retry_at, &mut |event| outlet.send(event));
         Box::new(Body { reader, outlet })
     }
 }

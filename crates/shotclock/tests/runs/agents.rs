@@ -32,6 +32,13 @@ fn what_a_kind_cannot_honour_is_refused_with_the_fix() {
             "kind = 'claude-acp', args = ['--model', 'haiku']",
             "ignores --model; remove it, and use agent.model",
         ),
+        ("kind = 'gemini', model = 'a', args = ['-m', 'b']", "-m and agent.model are both"),
+        ("kind = 'qwen', model = 'a', command = ['qwen', '-m', 'b']", "-m and agent.model are both"),
+        ("kind = 'codex', model = 'a', args = ['-c', 'model=b']", "-c model and agent.model are both"),
+        (
+            "kind = 'codex', effort = 'low', args = ['--config=model_reasoning_effort=high']",
+            "and agent.effort are both",
+        ),
         ("kind = 'acp'", "either this or `agent.url`"),
         ("kind = 'acp', command = ['x'], skills = ['work']", "cannot honour"),
         ("kind = 'acp', url = 'ftp://example.com/x'", "starts with https://"),

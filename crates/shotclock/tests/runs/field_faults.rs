@@ -344,11 +344,11 @@ mod trust {
 
     #[test]
     fn a_stray_key_does_not_override_the_login_which_is_shared_and_not_copied() {
-        let agent = r#"login=$CLAUDE_SECURESTORAGE_CONFIG_DIR/.credentials.json; token=$(cat $login); echo rotated > $login
+        let agent = r#"login=$CLAUDE_SECURESTORAGE_CONFIG_DIR/.credentials.json; token=$(grep -o first $login); echo rotated > $login
             begin; result "${ANTHROPIC_API_KEY:-no key} $token""#;
         let scratch = stand_in("agent.login = 'host'", agent)
             .env("ANTHROPIC_API_KEY", "made-up")
-            .file("home/.claude/.credentials.json", "first");
+            .file("home/.claude/.credentials.json", r#"{"login": "first"}"#);
         let ran = scratch.run().ended("succeeded");
         assert_eq!((ran.text("summary"), ran.text("login")), ("no key first", "host"));
         assert_eq!(scratch.read("home/.claude/.credentials.json"), "rotated\n");

@@ -8,7 +8,7 @@ use shotclock_testkit::vendor::Vendors;
 use shotclock_testkit::{Scratch, eventually};
 
 use crate::gateway::ASK;
-use crate::stand_in;
+use crate::{scratch, stand_in};
 
 const FILE: &str = "home/.claude/.credentials.json";
 const LIST_MODELS: &str = "ask /v1/models \"authorization: Bearer $CLAUDE_CODE_OAUTH_TOKEN\"";
@@ -87,4 +87,95 @@ fn a_cancel_in_the_middle_of_a_renewal_does_not_lose_the_new_token() {
     running.signal(rustix::process::Signal::TERM);
     running.finish().ended("cancelled");
     assert!(scratch.read(FILE).contains(&Vendors::refresh_token(1)));
+}
+
+#[test]
+fn a_new_token_is_kept_whatever_its_life_and_though_the_file_cannot_be_read_again() {
+    for (expires_in, is_emptied) in [(json!("3600"), false), (json!(3599.5), false), (json!(3600), true)] {
+        let (scratch, vendors) = signed_in("", LIST_MODELS);
+        vendors.account().expires_in = Some(expires_in);
+        vendors.account().empties = is_emptied.then(|| scratch.path(FILE));
+        scratch.run().ended("succeeded");
+        let login = scratch.read(FILE);
+        assert!(login.contains(&Vendors::refresh_token(1)) && login.contains("mcpOAuth"), "{login}");
+    }
+}
+
+const PI_FILE: &str = "home/.pi/agent/auth.json";
+const LOCAL_MODEL: &str = "agent.model = 'local/qwen'\nagent.base_url = 'http://127.0.0.1:1/v1'";
+
+/// A pi that leaves the login file that it is given in `seen/login`. The host's has `entries` beside a subscription.
+fn pi_with_login(settings: &str, mut entries: Value) -> Scratch {
+    entries["anthropic"] = json!({ "type": "oauth", "access": "made-up-access" });
+    let agent = "cat $PI_CODING_AGENT_DIR/auth.json > ../seen/login";
+    let job = format!(
+        "agent.kind = 'pi'\nagent.command = ['sh', '-c', '{agent}']\nsandbox.write = ['seen']\nlimits.recoveries = 0\n{settings}"
+    );
+    scratch().job(&job).folder("seen").file(PI_FILE, entries.to_string())
+}
+
+#[test]
+fn a_job_on_another_provider_is_not_given_the_file() {
+    let with_key = json!({ "local": { "type": "api_key", "key": "made-up-key" } });
+    for (entries, login) in [(json!({}), "none"), (with_key, "host")] {
+        let scratch = pi_with_login(LOCAL_MODEL, entries);
+        assert_eq!(scratch.run().text("login"), login);
+        assert_eq!(scratch.read("seen/login"), "");
+    }
+    let scratch = pi_with_login(&format!("{LOCAL_MODEL}\nagent.login = 'host'"), json!({}));
+    scratch.run().refused(&["has no login for local"]);
+
+    let signed_out = stand_in("", "begin; result").file(FILE, r#"{"mcpOAuth": {"mail": "made-up"}}"#);
+    assert_eq!(signed_out.run().text("login"), "none");
+}
+
+#[test]
+fn a_file_that_cannot_be_read_is_not_given_to_the_agent() {
+    let pi = pi_with_login(LOCAL_MODEL, json!({}));
+    for (scratch, file) in [(pi, PI_FILE), (stand_in("", "begin; result"), FILE)] {
+        scratch.file(file, r#"{"anthropic": {"acc"#).run().refused(&["cannot read", "sign in again"]);
+    }
+}
+
+#[test]
+fn a_cap_rests_on_an_agent_that_has_its_own_way_to_the_model() {
+    let settings = "agent.model = 'github-copilot/gpt-5'\nlimits.tokens = 1000";
+    assert!(
+        pi_with_login(settings, json!({ "github-copilot": { "type": "oauth" } })).run().warned("rest on")
+    );
+    for variables in [
+        "CLAUDE_CODE_USE_BEDROCK = '1'",
+        "ANTHROPIC_BASE_URL = 'http://127.0.0.1:1', ANTHROPIC_AUTH_TOKEN = 'made-up-token'",
+    ] {
+        let (scratch, _vendors) =
+            signed_in(&format!("limits.cost_usd = 1\nenv.agent = {{ {variables} }}"), "true");
+        assert!(scratch.run().ended("succeeded").warned("rest on"), "{variables}");
+    }
+}
+
+#[test]
+fn a_server_in_the_agents_variables_is_refused_where_the_gateway_signs_in() {
+    let url = |name: &str| format!("env.agent.{name} = 'http://127.0.0.1:1'");
+    let (claude, _vendors) = signed_in(&url("ANTHROPIC_BASE_URL"), "true");
+    let pi = pi_with_login(&url("ANTHROPIC_BASE_URL"), json!({}));
+    let gemini = scratch()
+        .job(&format!("agent.kind = 'gemini'\n{}", url("GOOGLE_GEMINI_BASE_URL")))
+        .env("GEMINI_API_KEY", "made-up-key");
+    for scratch in [claude, pi, gemini] {
+        scratch.shotclock(&["run", "job.toml", "--dry-run"]).refused(&["use agent.base_url"]);
+    }
+}
+
+#[test]
+fn managed_settings_that_do_not_hold_are_warned_of() {
+    let run = |key: &str, settings: Option<Value>| {
+        let (scratch, vendors) = signed_in("", "true");
+        if let Some(settings) = settings {
+            vendors.account().documents.insert("/api/claude_code/settings", json!({ "settings": settings }));
+        }
+        scratch.env("ANTHROPIC_API_KEY", key).run().ended("succeeded")
+    };
+    assert!(!run(Vendors::KEY, None).warned("managed settings"));
+    assert!(run("made-up-wrong-key", None).warned("they do not hold"));
+    assert!(run(Vendors::KEY, Some(json!({ "claudeMd": "x".repeat(200_000) }))).warned("too large"));
 }

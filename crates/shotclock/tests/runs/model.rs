@@ -1,8 +1,9 @@
 //! The model's side of a run: its key, its name and its caps.
 
-use shotclock_testkit::server::Server;
+use shotclock_testkit::Ran;
+use shotclock_testkit::server::{Server, answer};
 
-use crate::gateway::{ASK_THE_MODEL, with_model};
+use crate::gateway::{ASK, ASK_THE_MODEL, with_model};
 use crate::{scratch, stand_in};
 
 #[test]
@@ -61,4 +62,60 @@ fn an_acp_agent_that_takes_no_server_by_url_is_not_left_without_it() {
     );
     let ran = scratch().job(&job).run().ended("agent_error/protocol");
     assert!(ran.text("message").contains("\"docs\" a `command`"), "{ran:?}");
+}
+
+#[test]
+fn an_accounts_token_is_lent_for_the_models_paths_alone() {
+    for (kind, token, url, models) in [
+        ("copilot", "COPILOT_GITHUB_TOKEN", "COPILOT_API_URL", "/models"),
+        ("claude", "CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_BASE_URL", "/v1/models"),
+    ] {
+        let api = Server::plain();
+        let agent = format!(
+            "{ASK}\ngate=${url}; for path in /mcp/ {models}x /agents/tasks {models}; do ask $path \"authorization: Bearer ${token}\"; done >&2"
+        );
+        let job = format!(
+            "agent = {{ kind = '{kind}', command = ['sh', 'agent.sh'], base_url = 'http://127.0.0.1:{}' }}\nlimits.recoveries = 0",
+            api.port
+        );
+        scratch().job(&job).file("work/agent.sh", agent).env(token, "github_pat_made_up").run();
+        let seen = api.seen();
+        assert!(seen.len() == 1 && seen[0].starts_with(&format!("GET {models} ")), "{seen:?}");
+        assert!(seen[0].contains("Bearer github_pat_made_up"), "{seen:?}");
+    }
+}
+
+/// Has a tool post to `path`, which the API answers with `body`. Also returns whether the request has arrived.
+fn post(settings: &str, path: &str, body: &'static str) -> (Ran, bool) {
+    let api = Server::start(move |client| answer(client, body));
+    let text = format!("{}\nask {path} \"x-api-key: $ANTHROPIC_API_KEY\"", ASK.replace("GET", "POST"));
+    // A tool's request that comes as the turn ends may be counted after it.
+    let text = format!("{text}; sleep 0.3");
+    let ran = with_model(settings, &format!("http://127.0.0.1:{}", api.port), &text).run();
+    (ran.ended("succeeded"), !api.seen().is_empty())
+}
+
+#[test]
+fn googles_stream_is_counted_as_an_array_too() {
+    let body = "[{\n  \"usageMetadata\": {\n    \"promptTokenCount\": 700\n  }\n}\n]";
+    let (ran, _) = post("", "/v1beta/models/g:streamGenerateContent", body);
+    assert_eq!(ran.record["usage"]["input_tokens"], 700);
+}
+
+#[test]
+fn an_answer_without_usage_is_warned_of_unless_it_is_free() {
+    for (path, is_warned_of) in
+        [("/v1/messages/batches", true), ("/responses", true), ("/v1/messages/count_tokens", false)]
+    {
+        let (ran, has_arrived) = post("", path, r#"{"status": "queued", "usage": null}"#);
+        assert_eq!((has_arrived, ran.warned("without stating its usage")), (true, is_warned_of), "{path}");
+    }
+}
+
+#[test]
+fn no_batch_is_passed_on_under_a_cap() {
+    for path in ["/v1/messages/batches", "/batches/", "/v1beta/models/g:batchGenerateContent"] {
+        let (_, has_arrived) = post("limits.tokens = 1000", path, "{}");
+        assert!(!has_arrived, "{path}");
+    }
 }

@@ -31,3 +31,14 @@ fn a_server_error_is_waited_out_and_a_last_one_is_named() {
     let (scratch, _model) = claude("env.agent.CLAUDE_CODE_MAX_RETRIES = '1'", [Step::status(500).times(20)]);
     scratch.run().ended("agent_error/provider");
 }
+
+#[test]
+fn the_api_is_asked_to_stream_a_calls_arguments() {
+    let asks = |settings| {
+        let (scratch, model) = claude(settings, []);
+        scratch.run().ended("succeeded");
+        model.requests()[0].body["tools"][0]["eager_input_streaming"] == true
+    };
+    assert!(asks(""));
+    assert!(!asks("env.agent.CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING = ''"));
+}

@@ -19,3 +19,10 @@ section! {
         pub host: BTreeMap<String, String> = BTreeMap::new(),
     }
 }
+
+impl Env {
+    /// Whether the job gives its agent the variable `name`.
+    pub fn gives(&self, name: &str) -> bool {
+        self.agent.contains_key(name) || self.pass.iter().any(|passed| passed == name)
+    }
+}

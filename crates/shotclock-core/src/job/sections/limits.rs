@@ -79,6 +79,11 @@ section! {
 }
 
 impl Limits {
+    /// Whether there is a cap on cost or on tokens.
+    pub fn caps_spending(&self) -> bool {
+        self.cost_usd.is_some() || self.tokens.is_some()
+    }
+
     /// Whether the agent would be told to wrap up as soon as it starts.
     pub(in crate::job) fn wraps_up_at_once(&self) -> bool {
         self.wrap_up.0.is_some_and(|wrap_up| wrap_up >= self.budget())
