@@ -86,7 +86,8 @@ fn candidates(home: &Home, options: &Prune) -> Result<Vec<Candidate>> {
         candidates.push(Candidate::new(Kind::Spare(folder), since));
     }
     for run in home.runs()?.into_iter().chain(home.orphans()?) {
-        if !options.dry_run {
+        // A run's own `on_end` may call `prune`, which must not wait for it.
+        if !options.dry_run && !run.is_live() {
             // One run whose ending cannot be announced must not keep the disk full.
             _ = super::announce::finish(home, &run);
         }

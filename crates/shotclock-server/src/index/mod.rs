@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use rustix::event::{PollFd, PollFlags, poll};
 use shotclock_client::control;
 use shotclock_core::views::record::{Record, State};
-use shotclock_runner::offline::announce;
+use shotclock_runner::offline::announce::{self, Started};
 use shotclock_store::{At, Home, RunFolder};
 use tokio::sync::{Notify, watch};
 
@@ -29,6 +29,8 @@ pub(crate) struct Index {
     /// Locked after `rows`, where both are held.
     watcher: Mutex<Watcher>,
     rows: Mutex<Rows>,
+    /// Ended runs that are not announced yet, and were held by another process. Nothing reports when that lets go.
+    unannounced: Mutex<HashSet<String>>,
     /// Notified when some run has appeared, gone, come to rest or left it.
     pub lifecycle_changed: Notify,
     pub totals: Totals,
@@ -40,6 +42,7 @@ impl Index {
             watcher: Mutex::new(Watcher::new(home.runs_dir())?),
             home,
             rows: Mutex::default(),
+            unannounced: Mutex::default(),
             lifecycle_changed: Notify::new(),
             totals: Totals::since(Timestamp::now()),
         })
@@ -80,6 +83,10 @@ impl Index {
         // The folder is not made again here, since whoever removed it may be about to put another in its place.
         if let Err(error) = lock(&self.watcher).watch_runs_dir() {
             tracing::debug!("cannot watch {}: {error}", self.home.runs_dir().display());
+        }
+        let unannounced = std::mem::take(&mut *lock(&self.unannounced));
+        for folder in unannounced.iter().filter_map(|id| self.home.get(id)) {
+            self.announce(&folder);
         }
         let rows = self.approximate();
         let now = Timestamp::now();
@@ -154,10 +161,8 @@ impl Index {
                 return;
             }
         };
-        if record.state == State::Ended
-            && let Err(error) = announce::start(&self.home, &folder)
-        {
-            tracing::warn!("run {id}: {error}");
+        if record.state == State::Ended {
+            self.announce(&folder);
         }
         let location = locate(&folder, &record, previous.as_deref());
         let row = Row::new(&folder, record, location);
@@ -168,6 +173,14 @@ impl Index {
             self.subscribe(&folder);
         }
         rows.insert(row);
+    }
+
+    fn announce(&self, folder: &RunFolder) {
+        match announce::start(&self.home, folder) {
+            Ok(Started::AsNeeded) => {}
+            Ok(Started::NotWhileHeld) => _ = lock(&self.unannounced).insert(folder.id.clone()),
+            Err(error) => tracing::warn!("run {}: {error}", folder.id),
+        }
     }
 }
 

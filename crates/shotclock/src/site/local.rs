@@ -35,7 +35,7 @@ impl Local {
     }
 
     /// Has an ending announced that this command may be the first to find. A folder that is given by its path is only read.
-    fn announce(&self, run: &str, announce: fn(&Home, &RunFolder) -> shotclock_store::Result<()>) {
+    fn announce<T>(&self, run: &str, announce: fn(&Home, &RunFolder) -> shotclock_store::Result<T>) {
         if let Some(folder) = self.0.get(run)
             && let Err(error) = announce(&self.0, &folder)
         {

@@ -120,6 +120,10 @@ struct Frame {
 
 impl Frame {
     fn push(&mut self, entry: &Entry) {
+        // Reasoning is not shown, and must not crowd out what is.
+        if matches!(entry.event, Event::Reasoning { .. }) {
+            return;
+        }
         if matches!(entry.event, Event::Text { .. } | Event::ToolStarted(_) | Event::ToolEnded(_)) {
             self.has_overflowed |= self.entries.len() >= MAX_FRAME_ENTRIES || self.bytes > MAX_FRAME_BYTES;
             if self.has_overflowed {

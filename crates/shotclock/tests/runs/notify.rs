@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use rustix::process::{Signal, kill_process};
 use serde_json::{Value, json};
 use shotclock_testkit::server::{Server, request_of, respond};
-use shotclock_testkit::{Api, Ran, Scratch, eventually};
+use shotclock_testkit::{Api, Ran, Scratch, Served, eventually};
 
 use self::receiver::{PATH, Receiver};
 use crate::{DIRECT, command, in_repository, run, scratch, script};
@@ -24,10 +24,19 @@ fn lose(scratch: &Scratch, receiver: &Receiver) {
     start.env("HOOK_URL", receiver.url()).env("TEAM", "blue");
     assert_eq!(scratch.spawn(start).output().code, Some(0));
     scratch.await_agent_file("made");
-    let (runner, _) =
-        scratch.processes().into_iter().find(|(_, command)| command.contains("--detach")).unwrap();
-    kill_process(runner, Signal::KILL).unwrap();
+    kill(scratch, "--detach");
     await_quiet(scratch);
+}
+
+fn kill(scratch: &Scratch, argument: &str) {
+    let (process, _) =
+        scratch.processes().into_iter().find(|(_, command)| command.contains(argument)).unwrap();
+    kill_process(process, Signal::KILL).unwrap();
+}
+
+fn stop(server: Served<'_>) {
+    server.process.signal(Signal::KILL);
+    server.process.output();
 }
 
 fn await_quiet(scratch: &Scratch) {
@@ -64,7 +73,7 @@ fn an_ending_is_posted_once_and_signed_and_outlasts_a_busy_receiver() {
 
 #[test]
 fn a_webhook_that_fails_leaves_a_warning_and_its_url_is_nowhere() {
-    for (statuses, tries) in [(&[404][..], 1..=1), (&[500; 9], 1..=3)] {
+    for (statuses, tries) in [(&[404][..], 1..=1), (&[307], 1..=1), (&[500; 9], 1..=3)] {
         let receiver = Receiver::answering(statuses);
         let settings = format!("notify = {{ url = '{}', timeout = '3s' }}\n{ON_END}", receiver.url());
         let scratch = script(&settings, &[""]).program("end.sh", &format!("echo {}; exit 1", receiver.url()));
@@ -145,6 +154,58 @@ fn a_lost_ending_is_announced_before_a_resume_or_a_removal() {
 }
 
 #[test]
+fn a_resume_or_a_removal_waits_for_an_announcement_that_is_under_way() {
+    for (command, expected) in [("resume", &["runner_error", "succeeded"][..]), ("rm", &["runner_error"])] {
+        let receiver = Receiver::answering(&[]);
+        let hook = "touch $HOME/began; sleep 2";
+        let scratch = making_a_file(ON_END).program("end.sh", hook).env("HOOK_URL", receiver.url());
+        lose(&scratch, &receiver);
+        scratch.must(&["ls"]);
+        scratch.await_file("home/began");
+        scratch.must(&[command, "r"]);
+        assert_eq!(receiver.statuses(), expected);
+    }
+}
+
+#[test]
+fn the_next_run_of_a_job_that_notifies_finds_a_lost_one() {
+    let receiver = Receiver::answering(&[]);
+    let scratch = making_a_file("").env("HOOK_URL", receiver.url());
+    lose(&scratch, &receiver);
+    scratch.must(&["run", "job.toml", "--detach", "--name", "next"]);
+    eventually("the lost run is posted", || receiver.statuses() == ["runner_error"]);
+    scratch.must(&["cancel", "next"]);
+    assert_eq!(receiver.statuses(), ["runner_error", "cancelled"]);
+}
+
+#[test]
+fn a_server_announces_for_a_runner_that_is_killed_as_it_posts() {
+    let receiver = Receiver::answering(&[]);
+    let scratch = scratch().env("HOOK_URL", receiver.url()).program("end.sh", COUNT);
+    let server = scratch.serve(&[]);
+    let mut job = Api::job(&[&run("true")]);
+    job["notify"] = json!({ "url": "${HOOK_URL}", "timeout": "5m" });
+    job["hooks"] = json!({ "on_end": scratch.path("end.sh") });
+    let held = receiver.hold();
+    let path = server.submit(&job);
+    eventually("the runner posts", || receiver.has_been_called());
+    server.await_state(&path, "ended");
+    server.get("/v1/runs").is(200);
+    kill(&scratch, "start-queued");
+    drop(held);
+
+    scratch.await_file("home/ended");
+    stop(server);
+    scratch.wait().ended("succeeded");
+    let posts = receiver.posts();
+    assert!(
+        posts.len() > 1
+            && posts.iter().all(|post| post.header("webhook-id") == posts[0].header("webhook-id"))
+    );
+    assert_eq!(scratch.read("home/ended"), "succeeded\n");
+}
+
+#[test]
 fn a_copy_and_a_folder_given_by_path_announce_nothing() {
     let receiver = Receiver::answering(&[]);
     let scratch = making_a_file("sandbox.mode = 'none'");
@@ -217,6 +278,7 @@ fn a_server_announces_a_cancel_in_its_queue_and_gives_the_hook_no_token() {
     job["hooks"] = json!({ "on_end": scratch.path("end.sh") });
     server.post(&format!("{}/cancel", server.submit(&job)), "").is(200);
     scratch.await_file("home/ended");
+    stop(server);
     scratch.wait().ended("cancelled");
     assert_eq!(receiver.statuses(), ["cancelled"]);
     assert_eq!(scratch.read("home/ended"), "cancelled\n");
@@ -225,14 +287,12 @@ fn a_server_announces_a_cancel_in_its_queue_and_gives_the_hook_no_token() {
 #[test]
 fn a_reported_run_is_announced_by_its_own_machine_alone() {
     let receiver = Receiver::answering(&[]);
-    let host = scratch()
-        .env("HOOK_URL", receiver.url())
-        .env("SHOTCLOCK_TOKEN", "made-up-token-of-an-operator-0123456789");
+    let token = "made-up-token-of-a-reporter-0123456789";
+    let host = scratch().env("HOOK_URL", receiver.url()).env("SHOTCLOCK_REPORTER_TOKEN", token);
     let server = host.serve(&[]);
-    let runner = script(NOTIFY, &[""])
-        .env("HOOK_URL", receiver.url())
-        .env("SHOTCLOCK_TOKEN", "made-up-token-of-an-operator-0123456789");
+    let runner = script(NOTIFY, &[""]).env("HOOK_URL", receiver.url()).env("SHOTCLOCK_TOKEN", token);
     runner.must(&["run", "job.toml", "--report-to", &server.url]);
+    stop(server);
     host.wait().ended("succeeded");
     assert_eq!(receiver.statuses(), ["succeeded"]);
 }
@@ -281,6 +341,7 @@ fn a_server_posts_for_its_pods_to_its_own_webhooks_and_runs_no_hook() {
     server.post(&format!("{path}/approvals/a1"), json!({ "decision": "allow" })).is(200);
     assert_eq!(running.output().code, Some(0));
     eventually("the ending is posted", || receiver.posts().len() == 2);
+    stop(server);
     host.wait();
     assert_eq!(receiver.statuses(), ["waiting", "succeeded"]);
     assert_eq!((pod.read("home/ended").as_str(), host.has("home/ended")), ("succeeded\n", false));

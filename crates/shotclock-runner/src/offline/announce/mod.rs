@@ -4,6 +4,7 @@
 
 mod on_end;
 
+use std::fs::File;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
@@ -22,33 +23,72 @@ use crate::cancel::Cancels;
 /// The hidden subcommand that calls [`carry_out`].
 pub const SUBCOMMAND: &str = "announce";
 
+/// What [`start`] has done.
+pub enum Started {
+    /// It has started an announcer, or none was needed.
+    AsNeeded,
+    /// Another process holds the run, and may let go of it unannounced.
+    NotWhileHeld,
+}
+
 /// Has the run's ending announced in the background, if that is still to do.
-pub fn start(home: &Home, folder: &RunFolder) -> shotclock_store::Result<()> {
+pub fn start(home: &Home, folder: &RunFolder) -> shotclock_store::Result<Started> {
+    if !has_a_duty(home, folder) {
+        return Ok(Started::AsNeeded);
+    }
+    if is_held(folder) {
+        return Ok(Started::NotWhileHeld);
+    }
     if let Some(mut announcer) = spawn(home, folder)? {
         // A server lives on, and would gather zombies.
         std::thread::spawn(move || announcer.wait());
     }
-    Ok(())
+    Ok(Started::AsNeeded)
 }
 
-/// The same, and waits until it is done. It comes before whatever would take the ending back or remove the run.
+/// The same for every run of the home, since a job that runs each night may be all that ever looks at it.
+///
+/// It starts no thread, so the caller can still detach. A run that cannot be read is for `ls` to report.
+pub fn start_all(home: &Home) {
+    for folder in home.runs().unwrap_or_default() {
+        if has_a_duty(home, &folder) && !is_held(&folder) {
+            _ = spawn(home, &folder);
+        }
+    }
+}
+
+/// Announces the run's ending, or waits for the process that does. It comes before whatever would take the ending back
+/// or remove the run.
 pub fn finish(home: &Home, folder: &RunFolder) -> shotclock_store::Result<()> {
-    if let Some(mut announcer) = spawn(home, folder)? {
+    if has_a_duty(home, folder)
+        && !is_held(folder)
+        && let Some(mut announcer) = spawn(home, folder)?
+    {
         announcer.wait().at("announce the end of", &folder.dir)?;
     }
-    Ok(())
+    let path = turn_file(folder);
+    match File::open(&path) {
+        Ok(turn) => turn.lock_shared().at("lock", &path),
+        // No announcer has ever started.
+        Err(_) => Ok(()),
+    }
 }
 
+fn turn_file(folder: &RunFolder) -> PathBuf {
+    folder.private.announcement().with_extension("lock")
+}
+
+fn has_a_duty(home: &Home, folder: &RunFolder) -> bool {
+    folder.private.announcement().exists() && home.get(&folder.id).is_some_and(|own| own.dir == folder.dir)
+}
+
+/// A runner announces its own ending. The server holds a pod's journal for only a moment past that.
+fn is_held(folder: &RunFolder) -> bool {
+    folder.is_live() && !(folder.private.remote_run().exists() && folder.result().exists())
+}
+
+/// `None` if the run has no ending that is due.
 fn spawn(home: &Home, folder: &RunFolder) -> shotclock_store::Result<Option<Child>> {
-    if !folder.private.announcement().exists() || home.get(&folder.id).is_none_or(|own| own.dir != folder.dir)
-    {
-        return Ok(None);
-    }
-    // A runner announces its own ending. The server holds a pod's journal for a moment past that.
-    let is_remote = folder.private.remote_run().exists();
-    if folder.is_live() && !(is_remote && folder.result().exists()) {
-        return Ok(None);
-    }
     let Some(duty) = Duty::read(folder)? else { return Ok(None) };
     // A run that cannot be read has no ending to announce, and can still be removed.
     if !control::reconciled_record(folder).is_ok_and(|record| duty.is_due(&record)) {
@@ -74,6 +114,13 @@ fn own_program() -> PathBuf {
 
 /// Announces the run's ending, unless another process does or has.
 pub fn carry_out(home: &Home, folder: &RunFolder) -> Result<()> {
+    // The journal's lock does not say who holds it, and `finish` must wait for an announcer but not for a runner.
+    let path = turn_file(folder);
+    let turn = File::create(&path).at("open", &path)?;
+    turn.lock().at("lock", &path)?;
+    if Duty::read(folder)?.is_none() {
+        return Ok(());
+    }
     let Some(recorder) = take_over(folder, &Redactor::new(&[]).into())? else { return Ok(()) };
     let record = recorder.record_at_rest();
     let Some(duty) = Duty::read(folder)?.filter(|duty| duty.is_due(&record)) else { return Ok(()) };

@@ -259,12 +259,12 @@ impl Journal {
 }
 
 fn is_full_text(entry: &Entry) -> bool {
-    matches!(&entry.event, Event::Text { text, .. } if text.len() >= MERGED_TEXT_BYTES)
+    matches!(&entry.event, Event::Text { text, .. } | Event::Reasoning { text, .. } if text.len() >= MERGED_TEXT_BYTES)
 }
-
-#[cfg(test)]
-mod tests;
 
 fn has_room_for_words(entry: &Entry) -> bool {
     matches!(&entry.event, Event::Text { text, .. } | Event::Reasoning { text, .. } if text.len() < MERGED_TEXT_BYTES)
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,6 +1,7 @@
 //! A webhook on loopback.
 
 use std::io::Write;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use serde_json::Value;
@@ -14,6 +15,7 @@ pub const PATH: &str = "/services/T000/made-up-webhook";
 pub struct Receiver {
     server: Server,
     posts: Arc<Mutex<Vec<Post>>>,
+    is_called: Arc<AtomicBool>,
 }
 
 #[derive(Clone, Debug)]
@@ -28,16 +30,22 @@ impl Receiver {
         let statuses = statuses.to_vec();
         let posts = Arc::<Mutex<Vec<Post>>>::default();
         let kept = posts.clone();
+        let is_called = Arc::<AtomicBool>::default();
+        let noted = is_called.clone();
         let server = Server::start(move |mut client| {
             let (head, body) = request_of(&client);
             assert!(head.starts_with(&format!("POST {PATH} ")), "{head}");
+            noted.store(true, Ordering::SeqCst);
             let mut posts = kept.lock().unwrap();
             let status = statuses.get(posts.len()).unwrap_or(&204);
             posts.push(Post { head, body: String::from_utf8(body).unwrap() });
-            _ = write!(client, "HTTP/1.1 {status} -\r\nconnection: close\r\ncontent-length: 0\r\n\r\n");
+            _ = write!(
+                client,
+                "HTTP/1.1 {status} -\r\nlocation: {PATH}\r\nconnection: close\r\ncontent-length: 0\r\n\r\n"
+            );
             String::new()
         });
-        Self { server, posts }
+        Self { server, posts, is_called }
     }
 
     pub fn url(&self) -> String {
@@ -47,6 +55,11 @@ impl Receiver {
     /// No post is answered until this is dropped.
     pub fn hold(&self) -> MutexGuard<'_, Vec<Post>> {
         self.posts.lock().unwrap()
+    }
+
+    /// Whether a post has come, answered or not.
+    pub fn has_been_called(&self) -> bool {
+        self.is_called.load(Ordering::SeqCst)
     }
 
     pub fn posts(&self) -> Vec<Post> {
