@@ -33,7 +33,9 @@ pub fn an_export_passes_harbors_validator(kind: &str) {
         ["user", "agent", "system", "user", "agent", "agent", "system", "system"],
         "{exported}"
     );
-    assert_eq!(steps[1]["reasoning_content"].as_str().map(str::trim), Some("hmm hmm"), "{exported}");
+    // Gemini CLI puts a heading before each piece.
+    let reasoning = steps[1]["reasoning_content"].as_str().unwrap_or_default();
+    assert_eq!(reasoning.matches("hmm").count(), 2, "{exported}");
     assert_eq!(steps[3]["extra"]["purpose"], "feedback");
     assert!(
         steps[4]["observation"]["results"][0]["content"].as_str().unwrap().contains("mended"),
