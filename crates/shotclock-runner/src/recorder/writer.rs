@@ -170,7 +170,9 @@ impl Recorder {
         }
         let mut is_long = false;
         match &event {
-            Event::Text { text, .. } => is_long = text.len() >= LONG_TEXT_BYTES,
+            Event::Text { text, .. } | Event::Reasoning { text, .. } => {
+                is_long = text.len() >= LONG_TEXT_BYTES
+            }
             Event::Warning { message } => tracing::warn!("{message}"),
             Event::Validation(validation) => {
                 if let Some(message) = &validation.message {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use shotclock_testkit::{Api, Ran};
 
-use crate::{command, run, scratch, stand_in};
+use crate::{command, run, scratch, script, stand_in};
 
 fn trajectory(ran: Ran) -> Value {
     assert_eq!(ran.code, Some(0), "{ran:?}");
@@ -36,6 +36,24 @@ fn what_nobody_has_reported_is_absent() {
     let exported = trajectory(scratch.shotclock(&["export", "last", "--atif"]));
     assert_eq!(exported["steps"][1]["message"], "done\n");
     assert_eq!(exported["final_metrics"], json!({ "total_steps": sources(&exported).len() }));
+}
+
+#[test]
+fn a_persons_edit_a_fresh_session_and_a_follow_up_are_steps() {
+    let scratch = script("validate = { command = 'test -e fixed', max_iterations = 1 }", &["", "", ""]);
+    scratch.run().ended("invalid/attempts");
+    scratch.must(&["shell", "last", "--", "true"]);
+    scratch.must(&["shell", "last", "--", "touch", "fixed"]);
+    scratch.resume(&["--fresh"]).ended("succeeded");
+    scratch.resume(&["-p", "one more"]).ended("succeeded");
+
+    let exported = trajectory(scratch.shotclock(&["export", "last", "--atif"]));
+    let steps = exported["steps"].as_array().unwrap();
+    let having = |key: &str| Vec::from_iter(steps.iter().filter_map(|step| step["extra"][key].as_str()));
+    assert_eq!(having("outcome"), ["invalid", "succeeded", "succeeded"]);
+    assert_eq!(having("event"), ["edit", "fresh_session"]);
+    let last_message = steps.iter().rfind(|step| step["source"] == "user").unwrap();
+    assert!(last_message["message"].as_str().unwrap().contains("one more"), "{last_message}");
 }
 
 #[test]

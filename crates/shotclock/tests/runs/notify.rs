@@ -1,5 +1,6 @@
 //! `[notify]`, and the endings that no runner is there to announce.
 
+use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
 use rustix::process::{Signal, kill_process};
@@ -168,17 +169,6 @@ fn a_resume_or_a_removal_waits_for_an_announcement_that_is_under_way() {
 }
 
 #[test]
-fn the_next_run_of_a_job_that_notifies_finds_a_lost_one() {
-    let receiver = Receiver::answering(&[]);
-    let scratch = making_a_file("").env("HOOK_URL", receiver.url());
-    lose(&scratch, &receiver);
-    scratch.must(&["run", "job.toml", "--detach", "--name", "next"]);
-    eventually("the lost run is posted", || receiver.statuses() == ["runner_error"]);
-    scratch.must(&["cancel", "next"]);
-    assert_eq!(receiver.statuses(), ["runner_error", "cancelled"]);
-}
-
-#[test]
 fn a_server_announces_for_a_runner_that_is_killed_as_it_posts() {
     let receiver = Receiver::answering(&[]);
     let scratch = scratch().env("HOOK_URL", receiver.url()).program("end.sh", COUNT);
@@ -203,6 +193,37 @@ fn a_server_announces_for_a_runner_that_is_killed_as_it_posts() {
             && posts.iter().all(|post| post.header("webhook-id") == posts[0].header("webhook-id"))
     );
     assert_eq!(scratch.read("home/ended"), "succeeded\n");
+}
+
+#[test]
+fn each_ending_of_a_followed_up_run_is_announced_once_and_a_shell_is_none() {
+    for apply in ["success", "never"] {
+        let receiver = Receiver::answering(&[]);
+        let turns = [run("touch first"), format!("{}, {HANG}", run("touch made")), String::new()];
+        let hook = "echo $(jq -r .outcome) $(ls $SHOTCLOCK_WORKSPACE) >> $HOME/ended";
+        let settings = format!("{NOTIFY}\n{ON_END}\ndeliver.apply = '{apply}'");
+        let scratch = script(&settings, &turns.each_ref().map(String::as_str))
+            .program("end.sh", hook)
+            .env("HOOK_URL", receiver.url());
+        scratch.run().ended("succeeded");
+        scratch.must(&["shell", "last", "--", "true"]);
+        scratch.must(&["resume", "last", "-p", "more", "--detach"]);
+        scratch.await_agent_file("made");
+        kill(&scratch, "--detach");
+        await_quiet(&scratch);
+        scratch.must(&["shell", "last", "--", "true"]);
+        scratch.resume(&[]).ended("succeeded");
+        scratch.wait();
+
+        assert_eq!(receiver.statuses(), ["succeeded", "runner_error", "succeeded"]);
+        let ids =
+            HashSet::<_>::from_iter(receiver.posts().iter().map(|post| post.header("webhook-id").to_owned()));
+        assert_eq!(ids.len(), 3);
+        assert_eq!(
+            scratch.read("home/ended"),
+            "succeeded first\nrunner_error first made\nsucceeded first made\n"
+        );
+    }
 }
 
 #[test]

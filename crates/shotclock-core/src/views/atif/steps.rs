@@ -108,6 +108,14 @@ impl Steps {
                 let extra = json!({ "outcome": ending.outcome, "reason": ending.reason });
                 self.push(&None, Source::System, &ending.message, extra);
             }
+            // Without these, a reader would credit the agent with a person's work, or with a memory that it lacks.
+            Event::ShellEnded { has_edited: true, .. } => {
+                self.push(&None, Source::System, "a person has edited the files", json!({ "event": "edit" }));
+            }
+            Event::RunResumed { is_fresh: true, .. } | Event::RunQueued { is_fresh: true, .. } => {
+                let extra = json!({ "event": "fresh_session" });
+                self.push(&None, Source::System, "the agent goes on in a new session", extra);
+            }
             _ => {}
         }
     }
