@@ -26,6 +26,12 @@ outputs:
   applied:
     description: true if the run's change was applied to the workspace, else false
     value: ${{ steps.run.outputs.applied }}
+  branch:
+    description: The branch that has the run's commit, if one does
+    value: ${{ steps.run.outputs.branch }}
+  pull_request:
+    description: The URL of the pull request, if one was opened
+    value: ${{ steps.run.outputs.pull_request }}
   dir:
     description: The run's folder, which is safe to upload
     value: ${{ steps.run.outputs.dir }}

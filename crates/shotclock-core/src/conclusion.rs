@@ -107,6 +107,24 @@ pub fn undelivered(reason: Reason, why: &str) -> Ending {
     Ending::new(Outcome::Undelivered, reason, format!("the change was not applied: {why}"))
 }
 
+/// The ending of a run whose work is valid, and did not get as far as its branch, its remote or its pull request.
+pub fn undelivered_branch(reason: Reason, why: &str) -> Ending {
+    let what = match reason {
+        Reason::Push => "the change was not pushed",
+        Reason::PullRequest => "the change is pushed, but its pull request was not opened or updated",
+        _ => "the change is not on its branch",
+    };
+    Ending::new(Outcome::Undelivered, reason, format!("{what}: {why}"))
+}
+
+/// The ending of a run whose agent was not started, since its work could not have been delivered.
+pub fn undeliverable(reason: Reason, why: &str) -> Ending {
+    Ending::runner_error(
+        reason,
+        format!("the agent was not started, since its change could not be delivered: {why}"),
+    )
+}
+
 /// The ending of a queued run whose job can no longer start.
 pub fn not_started(reason: Reason, why: &str) -> Ending {
     Ending::runner_error(reason, format!("the job could not start: {why}"))

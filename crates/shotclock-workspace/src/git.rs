@@ -148,6 +148,16 @@ impl<'a, R: GitRunner> Git<'a, R> {
         self
     }
 
+    /// Adds settings that hold over those of every file.
+    pub fn with_settings<'s>(mut self, settings: impl IntoIterator<Item = (&'s str, &'s str)>) -> Self {
+        add_settings(&mut self.env, settings);
+        self
+    }
+
+    pub fn in_folder(self, dir: &Path) -> Self {
+        Self { dir: dir.into(), ..self }
+    }
+
     pub async fn stream(
         &self,
         args: &[&str],
@@ -207,6 +217,27 @@ impl<'a, R: GitRunner> Git<'a, R> {
         let output = self.output(args, Vec::new()).await?;
         Ok(String::from_utf8_lossy(&output).trim_end().to_owned())
     }
+
+    /// For the commands that say no with the exit code 1.
+    pub async fn ask(&self, args: &[&str]) -> Result<Option<String>, GitError> {
+        match self.text(args).await {
+            Err(GitError { failure: GitFailure::Exited { exit: Exit::Code(1), .. }, .. }) => Ok(None),
+            answer => answer.map(Some),
+        }
+    }
+}
+
+/// Adds `settings` after any that `env` gives to git already.
+pub(crate) fn add_settings<'s>(env: &mut Env, settings: impl IntoIterator<Item = (&'s str, &'s str)>) {
+    const COUNT: &str = "GIT_CONFIG_COUNT";
+    let given = env.iter().rfind(|(name, _)| name == COUNT);
+    let mut count: usize = given.and_then(|(_, count)| count.to_str()?.parse().ok()).unwrap_or(0);
+    for (key, value) in settings {
+        env.push((format!("GIT_CONFIG_KEY_{count}").into(), key.into()));
+        env.push((format!("GIT_CONFIG_VALUE_{count}").into(), value.into()));
+        count += 1;
+    }
+    env.push((COUNT.into(), count.to_string().into()));
 }
 
 /// `text`, if it is a whole SHA-1 or SHA-256 as git writes them.
@@ -236,7 +267,7 @@ pub(crate) fn path_input(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> V
 
 /// One entry of what `git ls-files --stage -z` prints.
 pub(crate) struct IndexEntry<'a> {
-    mode: &'a str,
+    pub mode: &'a str,
     pub object: &'a str,
     pub path: &'a Path,
 }

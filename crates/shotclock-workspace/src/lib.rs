@@ -18,6 +18,7 @@ mod paths;
 mod prune;
 mod repository;
 mod settings;
+mod with_token;
 
 pub use self::checkout::check_out;
 pub use self::config_files::ConfigFile;
@@ -30,3 +31,4 @@ pub use self::paths::with_home;
 pub use self::prune::{kept_workspaces, remove_kept_workspace};
 pub use self::repository::{Repository, UnsharedGitDir};
 pub use self::settings::GitSettings;
+pub use self::with_token::WithToken;

@@ -154,11 +154,14 @@ impl GitSettings {
 
     /// Makes up as much of an identity as the user lacks, since git makes no commit without one.
     pub(crate) fn complete_identity(&self, config: &mut ConfigText) {
-        for (key, value) in DEFAULT_IDENTITY {
-            if self.get(key).is_none_or(str::is_empty) {
-                config.set(key, value);
-            }
+        for (key, value) in self.missing_identity() {
+            config.set(key, value);
         }
+    }
+
+    /// The made-up settings for what the user's identity lacks.
+    pub(crate) fn missing_identity(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
+        DEFAULT_IDENTITY.into_iter().filter(|(key, _)| self.get(key).is_none_or(str::is_empty))
     }
 
     /// Whether the user's own git would run the programs that the settings of `repository` name.

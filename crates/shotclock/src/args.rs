@@ -86,6 +86,9 @@ pub enum Command {
         /// Apply this part of a run that was followed up; the first is 1
         #[arg(long, value_name = "N")]
         part: Option<NonZeroUsize>,
+        /// Put the change on this branch as one commit, and leave your files as they are
+        #[arg(long, value_name = "NAME", conflicts_with = "part")]
+        branch: Option<String>,
     },
     /// Take an applied change back out, and keep your later edits
     Undo(Which),
@@ -300,6 +303,9 @@ pub struct RunArgs {
     /// A shell command that must pass; its output is the feedback for a retry
     #[arg(long, value_name = "CMD")]
     pub check: Option<String>,
+    /// Put the change on this new branch, and leave your files as they are
+    #[arg(long, value_name = "NAME")]
+    pub branch: Option<String>,
     /// Let the agent reach a host from inside the sandbox
     #[arg(long, value_name = "HOST")]
     pub allow_host: Vec<String>,

@@ -15,7 +15,7 @@ use shotclock_client::http;
 use shotclock_core::outcome::Outcome;
 use shotclock_runner::StartError;
 use shotclock_runner::offline::OfflineError;
-use shotclock_runner::offline::delivery::{ApplyError, DeliveryError};
+use shotclock_runner::offline::delivery::{ApplyError, BranchError, DeliveryError};
 
 use crate::view::style::{BAD, paint};
 
@@ -44,6 +44,9 @@ fn exit_code(error: &anyhow::Error) -> u8 {
     let fault = Outcome::RunnerError.exit_code();
     match error.downcast_ref() {
         Some(ApplyError::Delivery(DeliveryError::Conflict { .. })) => CONFLICT,
+        Some(ApplyError::Branch(BranchError::BadName(_) | BranchError::NoRepository(_))) => MISTAKE,
+        Some(ApplyError::Branch(BranchError::Git(_) | BranchError::Store(_))) => fault,
+        Some(ApplyError::Branch(_)) => CONFLICT,
         Some(ApplyError::Delivery(DeliveryError::NotApplied | DeliveryError::AppliedElsewhere { .. })) => {
             MISTAKE
         }

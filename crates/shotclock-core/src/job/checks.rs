@@ -5,6 +5,7 @@ use std::path::{Component, Path};
 use super::draft::Draft;
 use super::error::{Cause, KeyError};
 use super::kind::Kind;
+use super::sections::deliver::{Deliver, PullRequest, check_branch_name};
 use super::sections::env::Env;
 use super::sections::job::Job;
 use super::sections::limits::Limits;
@@ -12,6 +13,9 @@ use super::sections::sandbox::{Mode, Sandbox};
 use super::sections::validate::{BaselineCheck, Validate};
 use super::template::{self, RUNNER_PREFIX};
 use crate::time::Period;
+
+/// GitLab takes 255, and that must also hold a run's id and the mark of a draft.
+const MAX_TITLE_CHARS: usize = 180;
 
 /// Runs before the job is deserialized, since serde's "missing field" does not say what to write.
 pub(super) fn required_keys(draft: &Draft) -> Result<(), KeyError> {
@@ -173,6 +177,57 @@ fn variable_name(key: &str, name: &str) -> Result<(), KeyError> {
     if !template::is_name(name) {
         let problem = format!("{name:?} is not a variable's name; use letters, digits and _");
         return Err(KeyError::new(key, problem));
+    }
+    Ok(())
+}
+
+pub(super) fn delivery(deliver: &Deliver) -> Result<(), KeyError> {
+    if let Some(name) = deliver.branch_for("RUN") {
+        no_other_placeholder("deliver.branch", &name)?;
+        check_branch_name(&name).map_err(|problem| KeyError::new("deliver.branch", problem))?;
+    }
+    if let Some(push) = &deliver.push {
+        if deliver.branch.is_none() {
+            let problem = "there is no branch to push; set `deliver.branch`, such as \"shotclock/{{run}}\"";
+            return Err(KeyError::new("deliver.push", problem));
+        }
+        if push.trim().is_empty() || push.starts_with('-') {
+            return Err(KeyError::new("deliver.push", "give a remote, such as \"origin\", or a URL"));
+        }
+    }
+    let Some(wanted) = &deliver.pull_request else { return Ok(()) };
+    if deliver.push.is_none() {
+        let problem = "this takes a pushed branch; set `deliver.branch` and `deliver.push`";
+        return Err(KeyError::new("deliver.pull_request", problem));
+    }
+    pull_request(wanted)
+}
+
+fn pull_request(wanted: &PullRequest) -> Result<(), KeyError> {
+    if let Some(title) = &wanted.title {
+        let key = "deliver.pull_request.title";
+        no_other_placeholder(key, &Deliver::with_run(title, "RUN"))?;
+        if title.trim().is_empty() || title.chars().count() > MAX_TITLE_CHARS {
+            return Err(KeyError::new(key, format!("give 1 to {MAX_TITLE_CHARS} characters, or remove it")));
+        }
+    }
+    if let Some(base) = &wanted.base {
+        check_branch_name(base).map_err(|problem| KeyError::new("deliver.pull_request.base", problem))?;
+    }
+    if let Some(name) = &wanted.token_env {
+        variable_name("deliver.pull_request.token_env", name)?;
+    }
+    if wanted.api_url.as_ref().is_some_and(|url| !url.starts_with("https://") && !url.starts_with("http://"))
+    {
+        let problem = "give a URL such as \"https://git.example.com/api/v3\"";
+        return Err(KeyError::new("deliver.pull_request.api_url", problem));
+    }
+    Ok(())
+}
+
+fn no_other_placeholder(key: &str, text: &str) -> Result<(), KeyError> {
+    if text.contains("{{") {
+        return Err(KeyError::new(key, "the only placeholder is {{run}}"));
     }
     Ok(())
 }

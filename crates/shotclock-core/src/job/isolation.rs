@@ -36,8 +36,10 @@ pub(super) fn settle(job: &mut Job) -> Result<(), KeyError> {
 }
 
 fn default_for(job: &Job) -> Isolation {
-    let wants_a_copy =
-        job.sandbox.mode == Mode::Full || job.checkout.is_some() || job.validate.hidden.is_some();
+    let wants_a_copy = job.sandbox.mode == Mode::Full
+        || job.checkout.is_some()
+        || job.validate.hidden.is_some()
+        || job.deliver.branch.is_some();
     if wants_a_copy && job.agent.url.is_none() { Isolation::Private } else { Isolation::Direct }
 }
 
@@ -52,7 +54,7 @@ impl Job {
         match self.deliver.apply {
             _ if !self.is_private() => Apply::Never,
             Some(apply) => apply,
-            None if self.checkout.is_some() => Apply::Never,
+            None if self.checkout.is_some() || self.deliver.branch.is_some() => Apply::Never,
             None => Apply::Success,
         }
     }
@@ -62,6 +64,8 @@ impl Job {
         let without_a_copy = if self.sandbox.read_only_workspace { Apply::Never } else { Apply::Always };
         if self.validate.hidden.is_some() {
             Some("validate.hidden")
+        } else if self.deliver.branch.is_some() {
+            Some("deliver.branch")
         } else if !self.deliver.include.is_empty() {
             Some("deliver.include")
         } else if self.deliver.apply.is_some_and(|apply| apply != without_a_copy) {

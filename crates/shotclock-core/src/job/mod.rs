@@ -26,7 +26,7 @@ pub use self::resolve::Resolved;
 pub use self::rule::{Rule, RuleError, RuleScope};
 pub use self::sections::agent::{Agent, CloudProvider, Login, McpServer, Prices, ProjectConfig};
 pub use self::sections::approvals::{Policy, Stance};
-pub use self::sections::deliver::{Apply, Deliver};
+pub use self::sections::deliver::{Apply, Deliver, PullRequest, check_branch_name};
 pub use self::sections::env::Env;
 pub use self::sections::hooks::Hooks;
 pub use self::sections::job::{Checkout, Job, MAX_PROMPT_BYTES, Steer};

@@ -45,6 +45,7 @@ fn read(draft: &Draft) -> Result<Job, KeyError> {
     checks::setup(&job)?;
     checks::services(&job)?;
     checks::env(&job.env)?;
+    checks::delivery(&job.deliver)?;
     checks::sandbox(&job.sandbox)?;
     isolation::settle(&mut job)?;
     Ok(job)

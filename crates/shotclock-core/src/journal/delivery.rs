@@ -96,5 +96,7 @@ pub struct Delivery {
     pub applied: bool,
     pub branch: Option<String>,
     pub commit: Option<String>,
+    /// Whether `commit` is on the remote.
+    pub pushed: bool,
     pub pull_request: Option<String>,
 }

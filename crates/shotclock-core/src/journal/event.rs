@@ -184,6 +184,10 @@ pub enum Event {
     Base(Base),
     /// Replaces any earlier one.
     Changes(Changes),
+    /// The work has passed, and is on its way to the job's branch.
+    DeliveryStarted {
+        branch: String,
+    },
     /// Replaces any earlier one. It can follow `run_ended`, since a person may apply or undo the change then.
     Delivery(Delivery),
     /// The SHA-256 of files in the run's folder, by path. They replace all that were listed `under` a folder.
@@ -211,6 +215,7 @@ impl Event {
             Self::RunStarted(_)
             | Self::Stopped(_)
             | Self::Validation(_)
+            | Self::DeliveryStarted { .. }
             | Self::Delivery(_)
             | Self::FollowUp { .. }
             | Self::PartApplied { .. }

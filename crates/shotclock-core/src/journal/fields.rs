@@ -39,6 +39,7 @@ impl Event {
                 visit_all(&mut delivery.pull_request, visit);
             }
             Self::Hook { output: text, .. }
+            | Self::DeliveryStarted { branch: text }
             | Self::SetupEnded { output: text, .. }
             | Self::MessageSent { text, .. }
             | Self::ToolDenied { tool: text }

@@ -57,6 +57,8 @@ pub struct Ledger {
     has_passed: bool,
     /// Whether the run has a change of its own to deliver, as one that works in the folder itself does not.
     has_delivery: bool,
+    /// Whether this runner has begun to deliver the job's branch.
+    is_delivering: bool,
     /// Whether `on_success` is the hook that has run last.
     has_run_on_success: bool,
     /// The success that the run has earned, and would have had but for its delivery or its `on_success`.
@@ -118,6 +120,7 @@ impl Ledger {
                 self.iteration.on_judged(validation.message.as_deref());
             }
             Event::Base(_) => self.start_taken = Some(time),
+            Event::DeliveryStarted { .. } => self.is_delivering = true,
             Event::Delivery(_) => self.has_delivery = true,
             Event::Hook { hook, .. } => self.has_run_on_success = *hook == Hook::OnSuccess,
             Event::MessageSent { purpose, text } => self.on_message_sent(time, *purpose, text),
@@ -241,7 +244,13 @@ impl Ledger {
         self.rest = Some(Rest::Ended { message: ending.message.clone() });
         let has_failed_on_success =
             self.has_delivery && self.has_run_on_success && ending.reason == Some(Reason::Hook);
-        self.undelivered = (ending.outcome == Outcome::Undelivered || has_failed_on_success)
+        let is_cut_short = ending.outcome == Outcome::Cancelled
+            || matches!(ending.reason, Some(Reason::Lost | Reason::Storage));
+        let has_only_delivery_left = std::mem::take(&mut self.is_delivering) || self.undelivered.is_some();
+        let is_undelivered = ending.outcome == Outcome::Undelivered
+            || has_failed_on_success
+            || is_cut_short && has_only_delivery_left;
+        self.undelivered = is_undelivered
             .then(|| Ending { stopped_by: ending.stopped_by, ..Ending::succeeded(self.has_passed) });
         if ending.outcome == Outcome::Succeeded {
             self.pass = Some(Pass::Succeeded);

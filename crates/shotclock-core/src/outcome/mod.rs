@@ -107,6 +107,8 @@ pub enum Reason {
 
     Conflict,
     Uncommitted,
+    Push,
+    PullRequest,
 
     Total,
     Iteration,
@@ -154,6 +156,8 @@ impl Reason {
             Self::Denied => "denied",
             Self::Conflict => "conflict",
             Self::Uncommitted => "uncommitted",
+            Self::Push => "push",
+            Self::PullRequest => "pull_request",
             Self::Total => "total",
             Self::Iteration => "iteration",
             Self::FirstByte => "first_byte",

@@ -155,6 +155,7 @@ impl EventFormatter {
             Event::Validation(validation) => checked(validation.message.as_deref()),
             Event::Base(base) => started_from(base)?.minor(),
             Event::Changes(changes) => note(changes.diffstat()).minor(),
+            Event::DeliveryStarted { branch } => note(format!("delivering to {}", one_line(branch, 200))),
             Event::Delivery(delivery) if delivery.applied != self.is_applied => {
                 self.is_applied = delivery.applied;
                 if delivery.applied {

@@ -45,7 +45,7 @@ impl<'a> Notification<'a> {
         if let Some(words) = record.summary.as_ref().filter(|_| is_fine).or(record.message.as_ref()) {
             text += &format!(": {}", quoted(words));
         }
-        if let Some(url) = record.delivery.as_ref().and_then(|delivery| delivery.pull_request.as_ref()) {
+        if let Some(url) = record.pull_request() {
             text += &format!(" {}", without_markup(url));
         }
         Some(Self { kind: "run.ended", timestamp, text, approval: None, approval_url: None, record })

@@ -10,7 +10,7 @@ use shotclock_core::job::{Checkout, Mode};
 use shotclock_core::journal::Event;
 use shotclock_core::outcome::{Ending, Reason};
 use shotclock_store::remove_tree;
-use shotclock_workspace::{GitGuard, GitSettings, GuardedPaths, Repository, check_out};
+use shotclock_workspace::{GitGuard, GitSettings, GuardedPaths, Repository, WithToken, check_out};
 
 use super::halted::Halted;
 use super::hooks::HookCall;
@@ -23,7 +23,7 @@ use crate::environment::{
 use crate::judge::{Guards, check_baseline, missing_program, set_up};
 use crate::recorder::{Recorder, storage_fault};
 use crate::supervise::{Commands, within_limits};
-use crate::work::{DirectWork, PrivateWork, Work, with_progress};
+use crate::work::{DirectWork, PrivateWork, Work, token_for_checkout, with_progress};
 
 /// A run that hears signals and commands, and has started nothing.
 pub(super) struct Created<'a> {
@@ -169,6 +169,10 @@ impl<'a> Created<'a> {
         settings: &GitSettings,
     ) -> Result<NewSandbox<'a>, Ending> {
         let Self { environment, recorder, cancels, .. } = *self;
+        if let Some(private) = work.private() {
+            let checking = private.check_branch(environment, recorder, cancels);
+            with_progress(recorder, "check the delivery", checking).await?;
+        }
         let copy = work.private().map(PrivateWork::access);
         let mut new = Sandbox::lay_out(environment, copy, repository, settings)
             .map_err(|error| storage_fault(&error))?;
@@ -241,16 +245,21 @@ impl<'a> Created<'a> {
         // An earlier runner may have got part of the way.
         _ = remove_tree(workspace);
         let git = TimedGit::on_host(self.environment, self.cancels);
-        let error =
-            match with_progress(self.recorder, "make the checkout", check_out(&git, checkout, workspace))
-                .await
-            {
-                Ok(warnings) => {
-                    self.recorder.warn_of(warnings);
-                    return Ok(());
+        let cloning = async {
+            match token_for_checkout(&self.environment.plan.job.deliver, &checkout.url) {
+                Some(token) => {
+                    check_out(&WithToken::new(&git, &checkout.url, Some(&token)), checkout, workspace).await
                 }
-                Err(error) => error,
-            };
+                None => check_out(&git, checkout, workspace).await,
+            }
+        };
+        let error = match with_progress(self.recorder, "make the checkout", cloning).await {
+            Ok(warnings) => {
+                self.recorder.warn_of(warnings);
+                return Ok(());
+            }
+            Err(error) => error,
+        };
         let failure = Ending::runner_error(Reason::Spawn, format!("the checkout failed: {error}"));
         Err(self.cancels.ending().unwrap_or(failure))
     }

@@ -85,16 +85,25 @@ impl<'a> Halted<'a> {
     /// Returns whether the user's folder has the change. A delivery that fails takes back a success.
     async fn deliver(&self, halt: &mut Halt) -> bool {
         let Some(work) = self.private_work() else { return false };
+        let branching = work.deliver_branch(halt, self.environment, self.recorder, self.cancels);
+        if let Err(ending) = with_progress(self.recorder, "deliver the branch", branching).await {
+            self.take_back(halt, ending);
+        }
         let delivering = work.deliver(halt, self.environment, self.recorder, self.cancels);
         match with_progress(self.recorder, "apply the change", delivering).await {
             Delivered::Applied => return true,
             Delivered::NotWanted => {}
-            Delivered::Failed(ending) => match halt.success() {
-                Some(success) => *halt = Halt::Ended(Ending { stopped_by: success.stopped_by, ..ending }),
-                None => self.recorder.warn(ending.message),
-            },
+            Delivered::Failed(ending) => self.take_back(halt, ending),
         }
         false
+    }
+
+    /// Puts `failure` in the place of a success. Any other halt keeps its own cause.
+    fn take_back(&self, halt: &mut Halt, failure: Ending) {
+        match halt.success() {
+            Some(success) => *halt = Halt::Ended(Ending { stopped_by: success.stopped_by, ..failure }),
+            None => self.recorder.warn(failure.message),
+        }
     }
 
     /// What `on_success` and `on_end` see. The error says why they cannot run.

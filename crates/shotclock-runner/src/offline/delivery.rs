@@ -4,14 +4,17 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use shotclock_client::control;
-use shotclock_core::job::Job;
-use shotclock_core::journal::Event;
+use shotclock_core::job::{Deliver, Job};
+use shotclock_core::journal::{self, Event};
 use shotclock_core::outcome::Reason;
+use shotclock_core::views::pull_request::commit_message;
 use shotclock_core::views::record::{Record, State};
 use shotclock_store::redact::Redactor;
 use shotclock_store::{Home, RemoteRun, RunFolder};
 use shotclock_workspace::change::Change;
 pub use shotclock_workspace::delivery::DeliveryError;
+pub use shotclock_workspace::delivery::branch::BranchError;
+use shotclock_workspace::delivery::branch::{Branch, standing};
 use shotclock_workspace::delivery::{self, Delivery, Recovered};
 
 use super::error::OfflineError;
@@ -19,7 +22,7 @@ use super::git::{CommandGit, block_on};
 use super::takeover::{stored_job, take_over};
 use crate::plan;
 use crate::recorder::Recorder;
-use crate::work::{destination, names_of, salvage};
+use crate::work::{destination, home_of_branch, names_of, salvage, with_own_branch};
 
 const GIT: CommandGit = CommandGit { timeout: Duration::from_mins(10) };
 
@@ -45,6 +48,8 @@ pub enum ApplyError {
     #[error(transparent)]
     Delivery(#[from] DeliveryError),
     #[error(transparent)]
+    Branch(#[from] BranchError),
+    #[error(transparent)]
     Offline(#[from] OfflineError),
 }
 
@@ -62,6 +67,8 @@ pub struct Delivered {
     pub record: Record,
     /// The part of the run that was applied last, or taken back. The first is 1.
     pub part: usize,
+    /// The branch that was made or deleted, if the files were left alone.
+    pub branch: Option<String>,
     pub warnings: Vec<String>,
 }
 
@@ -82,7 +89,8 @@ pub fn apply(home: &Home, folder: &RunFolder, part: Option<usize>) -> Result<Del
     let files = changes.iter().flat_map(|change| &change.files);
     let discarded = names_of(files.filter(|file| file.discards_work).map(|file| &file.path));
     let last = changes.last().ok_or_else(|| ApplyError::Empty { run: folder.id.clone() })?;
-    let mut delivered = held.finish(last, result)?;
+    let root = held.root_of(last)?;
+    let mut delivered = held.finish(root, last, result)?;
     if !discarded.is_empty() {
         delivered
             .warnings
@@ -91,15 +99,36 @@ pub fn apply(home: &Home, folder: &RunFolder, part: Option<usize>) -> Result<Del
     Ok(delivered)
 }
 
-/// Takes back the newest part that is applied.
+/// Puts the run's latest part on the branch `name`, and pushes nothing.
+pub fn make_branch(home: &Home, folder: &RunFolder, name: &str) -> Result<Delivered, ApplyError> {
+    let held = Held::take(home, folder)?;
+    let change = held.latest_change()?;
+    if change.files.is_empty() {
+        return Err(ApplyError::Empty { run: folder.id.clone() });
+    }
+    let message = commit_message(&held.recorder.record_at_rest());
+    held.act_on_branch(&change, &Deliver::with_run(name, &folder.id), async |branch| {
+        let trees = branch.trees_of(&change).await?;
+        branch.commit_to(&trees, &message).await
+    })
+}
+
+/// Takes back the newest part that is applied. If none is, it deletes the run's branch.
 pub fn undo(home: &Home, folder: &RunFolder) -> Result<Delivered, ApplyError> {
     let held = Held::take(home, folder)?;
+    if delivery::applied_parts(folder)?.is_empty()
+        && let Some(own) = standing(&folder.private)?.filter(|own| own.is_local)
+    {
+        let change = Change::load(&folder.private.change())?.ok_or(DeliveryError::NotApplied)?;
+        return held.act_on_branch(&change, &own.name, async |branch| branch.take_back().await);
+    }
     let change = &match delivery::applied_parts(folder)?.last() {
         Some(part) if part.index < held.latest => held.change_of(part.index)?,
         _ => held.latest_change()?,
     };
-    let result = block_on(Delivery { change, root: &held.root_of(change)?, home, run: folder }.undo(&GIT))?;
-    held.finish(change, result.map(|undone| undone.warnings))
+    let root = held.root_of(change)?;
+    let result = block_on(Delivery { change, root: &root, home, run: folder }.undo(&GIT))?;
+    held.finish(root, change, result.map(|undone| undone.warnings))
 }
 
 /// Ends every apply and undo whose process has died, and brings those runs' records up to date. Returns what the
@@ -146,15 +175,16 @@ fn catch_up(home: &Home, folder: &RunFolder) -> shotclock_store::Result<()> {
 /// Makes the journal and `result.json` say whether the change is applied.
 fn record_delivery(home: &Home, folder: &RunFolder, recorder: &Recorder) -> shotclock_store::Result<()> {
     let recorded = recorder.so_far().delivery.clone();
-    let mut actual = recorded.clone().unwrap_or_default();
     let parts = delivery::applied_parts(folder)?;
     let is_applied = |index: usize| parts.iter().any(|part| part.index == index);
     let latest = recorder.ledger().part.index;
     let applied = delivery::applied(folder)?.filter(|_| is_applied(latest));
-    actual.applied = applied.is_some();
-    let applied = applied.unwrap_or_default();
-    actual.branch = applied.branch;
-    actual.commit = applied.commit;
+    let mut actual = journal::Delivery { applied: applied.is_some(), ..Default::default() };
+    if let Some(applied) = applied {
+        actual.branch = applied.branch;
+        actual.commit = applied.commit;
+    }
+    let actual = with_own_branch(actual, &folder.private)?;
 
     let mut events = Vec::new();
     for (index, part) in recorder.so_far().earlier.iter().enumerate() {
@@ -256,18 +286,35 @@ impl<'a> Held<'a> {
         destination(&self.job, change).ok_or_else(|| ApplyError::NoWorkTree { run: self.folder.id.clone() })
     }
 
+    fn act_on_branch(
+        self,
+        change: &Change,
+        name: &str,
+        action: impl AsyncFnOnce(&mut Branch<'_, CommandGit>) -> Result<(), BranchError>,
+    ) -> Result<Delivered, ApplyError> {
+        let is_the_jobs = self.job.deliver.branch_for(&self.folder.id).is_some_and(|own| own == name);
+        let root = if is_the_jobs { home_of_branch(&self.job, change) } else { self.root_of(change)? };
+        let warnings = block_on(async {
+            let mut branch = Branch::open(&GIT, &root, self.folder, name).await?;
+            action(&mut branch).await.map(|()| branch.warnings)
+        })??;
+        let delivered = self.finish(root, change, Ok(warnings))?;
+        Ok(Delivered { branch: Some(name.into()), ..delivered })
+    }
+
     fn finish(
         self,
+        root: PathBuf,
         change: &Change,
         result: Result<Vec<String>, DeliveryError>,
     ) -> Result<Delivered, ApplyError> {
         let recorded = record_delivery(self.home, self.folder, &self.recorder);
         let mut warnings = result?;
-        let root = self.root_of(change)?;
         warnings.extend(self.warning);
         if let Err(error) = recorded {
             warnings.push(format!("the run's record does not say so yet: {error}"));
         }
-        Ok(Delivered { root, record: self.recorder.record_at_rest(), part: change.part.index + 1, warnings })
+        let record = self.recorder.record_at_rest();
+        Ok(Delivered { root, record, part: change.part.index + 1, branch: None, warnings })
     }
 }

@@ -12,7 +12,7 @@ use shotclock_store::text_file;
 use super::login_tokens::RenewedTokens;
 use super::network::Reach;
 use super::report::{ReportRules, SCHEMA_BYTES};
-use super::{cloud, isolation, paths, secrets, sign_in, variables};
+use super::{cloud, delivery, isolation, paths, secrets, sign_in, variables};
 
 /// A job, with all that it names on this machine.
 #[derive(Debug)]
@@ -27,6 +27,8 @@ pub struct Plan {
     /// The text of `agent.instructions`.
     pub(crate) instructions: Option<String>,
     pub(crate) job_file: Option<PathBuf>,
+    /// The file that the prompt was read from.
+    pub(crate) prompt_file: Option<PathBuf>,
     pub(crate) report: Option<Arc<ReportRules>>,
     /// The files that the credentials for `agent.provider` came from.
     pub(crate) credential_files: Vec<PathBuf>,
@@ -38,6 +40,7 @@ impl Plan {
         let Resolved { mut job, mut warnings } = draft.resolve()?;
         paths::resolve(draft, &mut job)?;
         warnings.extend(isolation::settle(draft, &mut job)?);
+        let prompt_file = job.prompt_file.clone();
         read_prompt(draft, &mut job)?;
         if let Some(path) = &job.agent.script {
             Script::parse(path, &read(draft, "agent.script", path, text_file::MAX_JOB_BYTES)?)?;
@@ -48,6 +51,7 @@ impl Plan {
         };
         let report = read_report_rules(draft, &job)?;
         variables::check(draft, &job)?;
+        delivery::check(draft, &job)?;
 
         let cloud = cloud::resolve(draft, &job)?;
         let sign_in = match &cloud {
@@ -81,6 +85,7 @@ impl Plan {
             reach,
             instructions,
             job_file: draft.file().and_then(|path| paths::locate(path).ok()),
+            prompt_file,
             report,
             credential_files,
             tokens: Mutex::new(RenewedTokens::new(redactor.into())),

@@ -2,6 +2,7 @@
 
 mod checked;
 mod cloud;
+mod delivery;
 mod isolation;
 mod login_tokens;
 mod network;

@@ -3,11 +3,12 @@
 use std::path::Path;
 
 use shotclock_agents::{Credential, SignIn};
-use shotclock_client::TOKEN_VARIABLE;
+use shotclock_client::{TOKEN_VARIABLE, setting};
 use shotclock_core::job::{Draft, Hooks, Job, JobError, template};
 use shotclock_store::redact::{MASK, MIN_SECRET_BYTES, Redactor};
 use shotclock_workspace::{Repository, credentials};
 
+use super::delivery::token_variables;
 use super::login_tokens::tokens_in;
 use super::variables::{INHERITED, host_variable};
 use super::webhook;
@@ -60,6 +61,7 @@ pub fn redactor(job: &Job, sign_in: Option<&SignIn>) -> Redactor {
         secrets.extend(host_variable(name));
     }
     secrets.extend(host_variable(TOKEN_VARIABLE));
+    secrets.extend(token_variables(&job.deliver).into_iter().filter_map(setting));
     if let Some(notify) = &job.notify {
         secrets.extend(webhook::secrets(notify).into_iter().filter(|secret| !is_a_word(secret)));
     }
@@ -69,8 +71,8 @@ pub fn redactor(job: &Job, sign_in: Option<&SignIn>) -> Redactor {
     for variable in handed_on.iter().chain(&of_the_host) {
         secrets.extend(credentials::in_url(&variable.value).into_iter().map(password_pattern));
     }
-    if let Some(checkout) = &job.checkout {
-        secrets.extend(credentials::in_url(&checkout.url).into_iter().map(password_pattern));
+    for url in job.checkout.iter().map(|checkout| &checkout.url).chain(&job.deliver.push) {
+        secrets.extend(credentials::in_url(url).into_iter().map(password_pattern));
     }
     let git_config = git_config(job);
     secrets

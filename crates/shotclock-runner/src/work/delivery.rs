@@ -9,9 +9,10 @@ use shotclock_core::follow_up::EarlierPart;
 use shotclock_core::job::Job;
 use shotclock_core::journal::{self, Event};
 use shotclock_core::outcome::{Ending, Reason};
-use shotclock_store::At;
+use shotclock_store::{At, PrivateDir};
 use shotclock_workspace::Repository;
 use shotclock_workspace::change::Change;
+use shotclock_workspace::delivery::branch::standing;
 use shotclock_workspace::delivery::{Applied, Delivery, DeliveryError, acknowledge};
 
 use super::error::{Result, WorkError, on_the_clock};
@@ -108,12 +109,9 @@ impl PrivateWork {
         }
         match apply(change, &root, environment, cancels).await {
             Ok(Applied { branch, commit, warnings }) => {
-                recorder.note(Event::Delivery(journal::Delivery {
-                    applied: true,
-                    branch,
-                    commit,
-                    pull_request: None,
-                }));
+                let applied = journal::Delivery { applied: true, branch, commit, ..Default::default() };
+                let whole = with_own_branch(applied.clone(), &self.private).unwrap_or(applied);
+                recorder.note(Event::Delivery(whole));
                 recorder.warn_of(warnings);
                 if !moved.is_empty() {
                     recorder.warn(format!(
@@ -140,6 +138,21 @@ impl PrivateWork {
         }
         self.moved.take().map(|(_, moved)| moved).unwrap_or_default()
     }
+}
+
+/// `delivery` with the run's own branch, if it has one, in place of any that the agent's commits have landed on.
+pub(crate) fn with_own_branch(
+    delivery: journal::Delivery,
+    private: &PrivateDir,
+) -> shotclock_store::Result<journal::Delivery> {
+    let Some(own) = standing(private)? else { return Ok(delivery) };
+    Ok(journal::Delivery {
+        applied: delivery.applied,
+        branch: Some(own.name),
+        commit: Some(own.commit),
+        pushed: own.is_pushed,
+        pull_request: own.pull_request,
+    })
 }
 
 /// Whether `change` takes the place of an earlier part's that the user's folder has.

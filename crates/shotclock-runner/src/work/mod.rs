@@ -3,10 +3,12 @@
 //! A private run has a copy, whose change is fixed, checked and applied. A direct run has only a baseline, to tell
 //! afterwards what the agent did to the folder itself.
 
+mod branch;
 mod delivery;
 mod direct;
 mod error;
 mod follow_up;
+mod forge;
 mod growth;
 mod keep;
 mod late_view;
@@ -21,9 +23,11 @@ mod start;
 
 use shotclock_core::change::ChangeRules;
 
-pub(crate) use self::delivery::{Delivered, destination};
+pub(crate) use self::branch::home_of_branch;
+pub(crate) use self::delivery::{Delivered, destination, with_own_branch};
 pub(crate) use self::direct::DirectWork;
 pub(crate) use self::error::{WorkError, on_the_clock};
+pub(crate) use self::forge::token_for_checkout;
 pub(crate) use self::late_view::late_preview;
 pub(crate) use self::names::names_of;
 pub(crate) use self::private::{Candidate, PrivateWork};

@@ -102,7 +102,7 @@ impl Scope {
         self.is_guarded(path) || self.rules.forbids(inside) || self.copy.was_ignored(path)
     }
 
-    fn is_guarded(&self, path: &Path) -> bool {
+    pub(super) fn is_guarded(&self, path: &Path) -> bool {
         // A link on the way to a guarded file decides what is found there.
         self.guarded.iter().any(|guarded| path.starts_with(guarded) || guarded.starts_with(path))
     }

@@ -147,6 +147,7 @@ async fn take_start(
     }));
 
     let work = PrivateWork::new(environment, Arc::new(copy), history)?;
+    work.keep_uncommitted(plan).await?;
     work.install_git(work.copy.work(), Purpose::Sandbox).await?;
     Ok(work)
 }

@@ -36,6 +36,7 @@ const FILE_WINDOW: Window = Window { max_entries: 10_000, max_bytes: 16 << 20, .
 const MAX_FILES_SHOWN: usize = 200;
 const MAX_FEEDBACK_SHOWN: u32 = 20;
 const MAX_PROSE_BYTES: usize = 8 << 10;
+const MAX_DELIVERY_BYTES: usize = 400;
 const MAX_MODEL_BYTES: usize = 100;
 /// A shorter pause, or wait in the queue, is not worth a fact.
 const MIN_WAIT_SECONDS: f64 = 0.5;
@@ -176,6 +177,12 @@ impl RunPage {
         }
         if let Some(changes) = record.describe_changes() {
             add("Changes", changes);
+        }
+        if let Some(commits) = record.describe_commits() {
+            add("Commits", one_line(&commits, MAX_DELIVERY_BYTES));
+        }
+        if let Some(url) = record.pull_request() {
+            add("Pull request", one_line(url, MAX_DELIVERY_BYTES));
         }
         add("Sandbox", record.sandbox.to_string());
         add("Started", record.started.strftime("%Y-%m-%d %H:%M UTC").to_string());

@@ -102,6 +102,11 @@ impl PrivateDir {
         self.0.join("guarded-in-copy.json")
     }
 
+    /// What the run has done with its branches, and the user's uncommitted work at the start.
+    pub fn branch(&self) -> PathBuf {
+        self.0.join("branch")
+    }
+
     /// What an apply has replaced, for `undo`.
     pub fn undo(&self) -> PathBuf {
         self.0.join("undo")

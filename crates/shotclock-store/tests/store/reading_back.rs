@@ -19,6 +19,7 @@ fn every_event(text: &str, number: u32) -> Vec<Value> {
     let seconds = f64::from(number) / 1000.0;
     vec![
         json!({ "type": "setup_started" }),
+        json!({ "type": "delivery_started", "branch": text }),
         json!({ "type": "file_work", "task": "make a clean copy", "listed_files": 2, "copied_bytes": 3 }),
         json!({ "type": "setup_ended", "exit": { "signal": 9 }, "output": text }),
         json!({ "type": "hook", "hook": "before", "exit": { "signal": 9 }, "output": text }),
@@ -64,7 +65,7 @@ fn every_event(text: &str, number: u32) -> Vec<Value> {
         json!({ "type": "refused", "what": text, "allow": text, "flag": text }),
         json!({ "type": "base", "repository": text, "commit": text, "is_dirty": true }),
         json!({ "type": "changes", "files": number, "added": u64::MAX, "removed": 0, "refs": 1, "paths": [text], "dropped": [text] }),
-        json!({ "type": "delivery", "applied": true, "branch": text, "commit": text, "pull_request": text }),
+        json!({ "type": "delivery", "applied": true, "branch": text, "commit": text, "pushed": true, "pull_request": text }),
         json!({ "type": "peak", "memory": u64::MAX, "processes": number, "disk": 0 }),
         json!({ "type": "files", "under": text, "files": {} }),
         json!({ "type": "warning", "message": text }),

@@ -100,11 +100,23 @@ impl PrivateCopy {
 
     /// Whether the start has a file that is neither tracked nor ignored.
     pub fn has_untracked_files(&self) -> bool {
-        let mut has_one = false;
-        self.listing.top.visit(&mut PathBuf::new(), &mut |_, entry| {
-            has_one |= matches!(entry, Entry::File(file) | Entry::LentFile(file) if file.role == Role::Untracked);
+        !self.untracked_files().is_empty()
+    }
+
+    /// The files of the start that are neither tracked nor ignored.
+    pub fn untracked_files(&self) -> Vec<PathBuf> {
+        let mut found = Vec::new();
+        self.listing.top.visit(&mut PathBuf::new(), &mut |path, entry| {
+            if matches!(entry, Entry::File(file) | Entry::LentFile(file) if file.role == Role::Untracked) {
+                found.push(path.into());
+            }
         });
-        has_one
+        found
+    }
+
+    /// Whether the file at `path` shows through from the user's folder, and so is not in the start's tree.
+    pub fn is_lent(&self, path: &Path) -> bool {
+        matches!(self.listing.top.nearest(path), Some(Entry::LentFolder | Entry::LentFile(_)))
     }
 
     /// Whether the start has a file at `path` that was neither tracked nor ignored.
@@ -116,10 +128,7 @@ impl PrivateCopy {
     /// Whether the start has anything at `path`, which starts from the workspace.
     pub fn had(&self, path: &Path) -> bool {
         let path = self.origin.prefix.join(path);
-        let tree = match self.listing.top.nearest(&path) {
-            Some(Entry::LentFolder | Entry::LentFile(_)) => &self.origin.root,
-            _ => &self.dir.start(),
-        };
+        let tree = if self.is_lent(&path) { &self.origin.root } else { &self.dir.start() };
         tree.join(path).symlink_metadata().is_ok()
     }
 

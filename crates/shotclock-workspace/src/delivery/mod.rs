@@ -5,6 +5,7 @@
 
 mod applied_log;
 mod apply;
+pub mod branch;
 mod contents;
 mod error;
 mod files;

@@ -43,7 +43,7 @@ pub fn diff(which: &Which, stat: bool, part: Option<usize>) -> Result<()> {
 
 pub fn apply(which: &Which, part: Option<usize>) -> Result<()> {
     let (home, folder) = find_here(which)?;
-    let Delivered { root, record, part, mut warnings } = delivery::apply(&home, &folder, part)?;
+    let Delivered { root, record, part, mut warnings, .. } = delivery::apply(&home, &folder, part)?;
     let mut text = format!("applied {} to {}", name_of(&record, part), root.display());
     if let Some(earlier) = record.earlier.get(part - 1) {
         return report(
@@ -51,13 +51,7 @@ pub fn apply(which: &Which, part: Option<usize>) -> Result<()> {
             &warnings,
         );
     }
-    if !matches!(record.outcome, Some(Outcome::Succeeded | Outcome::Undelivered)) {
-        warnings.push(format!(
-            "run {} had not passed ({}), so check its work yourself",
-            folder.id,
-            record.status()
-        ));
-    }
+    warnings.extend(warning_of_failure(&record));
     if let Some(changes) = &record.changes {
         text += &format!(": {}", changes.diffstat());
     }
@@ -67,9 +61,29 @@ pub fn apply(which: &Which, part: Option<usize>) -> Result<()> {
     report(&text, &warnings)
 }
 
+pub fn make_branch(which: &Which, name: &str) -> Result<()> {
+    let (home, folder) = find_here(which)?;
+    let Delivered { root, record, branch, mut warnings, .. } = delivery::make_branch(&home, &folder, name)?;
+    warnings.extend(warning_of_failure(&record));
+    let branch = branch.as_deref().unwrap_or(name);
+    report(&format!("put run {} on the branch {branch} of {}", record.run, root.display()), &warnings)
+}
+
+fn warning_of_failure(record: &Record) -> Option<String> {
+    let has_passed = matches!(record.outcome, Some(Outcome::Succeeded | Outcome::Undelivered));
+    (!has_passed).then(|| {
+        format!("run {} had not passed ({}), so check its work yourself", record.run, record.status())
+    })
+}
+
 pub fn undo(which: &Which) -> Result<()> {
     let (home, folder) = find_here(which)?;
-    let Delivered { root, record, part, warnings } = delivery::undo(&home, &folder)?;
+    let Delivered { root, record, part, branch, warnings } = delivery::undo(&home, &folder)?;
+    if let Some(branch) = branch {
+        let is_pushed = record.delivery.is_some_and(|delivery| delivery.pushed);
+        let rest = if is_pushed { "; what was pushed stays" } else { "" };
+        return report(&format!("deleted the branch {branch} of {}{rest}", root.display()), &warnings);
+    }
     let mut text = format!("took {} back out of {}", name_of(&record, part), root.display());
     if let Some(index) = record.earlier.iter().rposition(|earlier| earlier.is_applied()) {
         text += &format!("; another undo takes back part {}", index + 1);

@@ -101,6 +101,9 @@ fn surroundings(job: &Job, record: &Record, findings: &TrialFindings) -> Vec<Che
         return vec![Check::new(subject, Finding::Broken(message))];
     }
     let mut checks = vec![Check::new("sandbox", Finding::Fine(format!("`{}` works", job.sandbox.mode)))];
+    if job.deliver.push.is_some() {
+        checks.push(Check::new("push", Finding::Fine("the remote would take a push".into())));
+    }
     if job.setup.is_some() {
         checks.push(Check::new("setup", Finding::Fine("setup.command passes".into())));
     }

@@ -66,7 +66,8 @@ pub fn dispatch(command: Command) -> Result<ExitCode> {
         }
         Command::Export { which, atif: _ } => with_run(&which, export::atif),
         Command::Diff { which, stat, part } => delivery::diff(&which, stat, part.map(Into::into)),
-        Command::Apply { which, part } => delivery::apply(&which, part.map(Into::into)),
+        Command::Apply { which, branch: Some(name), .. } => delivery::make_branch(&which, &name),
+        Command::Apply { which, part, branch: None } => delivery::apply(&which, part.map(Into::into)),
         Command::Undo(which) => delivery::undo(&which),
         Command::Rm(which) => list::rm(&which.run),
         Command::Send { which, text, id } => people::send(&which, text, id),

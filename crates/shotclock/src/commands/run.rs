@@ -175,6 +175,7 @@ fn draft(args: &RunArgs) -> Result<Draft> {
         ("-C", "workspace", args.workspace.as_deref()),
         ("--timeout", "limits.total", args.timeout.as_deref()),
         ("--check", "validate.command", args.check.as_deref()),
+        ("--branch", "deliver.branch", args.branch.as_deref()),
     ];
     for (flag, key, text) in flags {
         if let Some(text) = text {

@@ -102,6 +102,8 @@ fn cause(record: &Record) -> String {
 
 fn changes(record: &Record) -> String {
     let mut lines = Vec::from_iter(record.describe_changes());
+    lines.extend(record.describe_commits());
+    lines.extend(record.pull_request().map(String::from));
     if let Some(changes) = &record.changes {
         lines.extend(changes.paths.iter().map(|path| path_on_one_line(path)));
         match changes.beyond(usize::MAX) {
@@ -123,6 +125,7 @@ fn warnings(record: &Record) -> Vec<String> {
 }
 
 fn outputs(record: &Record) -> String {
+    let delivery = record.delivery.clone().unwrap_or_default();
     let outputs = [
         ("run", Some(record.run.clone())),
         ("state", Some(record.state.to_string())),
@@ -131,6 +134,8 @@ fn outputs(record: &Record) -> String {
         ("report", record.report.as_ref().map(|path| path.display().to_string())),
         ("changed_files", record.changes.as_ref().map(|changes| changes.files.to_string())),
         ("applied", Some(record.is_applied().unwrap_or(false).to_string())),
+        ("branch", delivery.branch),
+        ("pull_request", delivery.pull_request),
         ("dir", Some(record.dir.display().to_string())),
     ];
     let mut text = String::new();

@@ -18,6 +18,7 @@ pub(super) fn next_commands(record: &Record, patch: Option<&Path>) -> Vec<String
     if let Some(patch) = patch
         && outcome == Outcome::Succeeded
         && is_in_own_clone
+        && !record.is_on_a_branch()
     {
         return vec![format!("git apply {}", patch.display())];
     }
@@ -29,10 +30,13 @@ pub(super) fn next_commands(record: &Record, patch: Option<&Path>) -> Vec<String
     }
     commands.push(command("diff"));
     match record.reason {
+        Some(Reason::Push | Reason::PullRequest) if outcome == Outcome::Undelivered => {
+            commands.push(command("resume"));
+        }
         _ if is_applied => commands.push(command("undo")),
         Some(Reason::Conflict) => commands.push(command("resume")),
         Some(Reason::Tampered | Reason::Audit) => {}
-        _ if is_in_own_clone => {}
+        _ if is_in_own_clone || record.is_on_a_branch() => {}
         _ => commands.push(command("apply")),
     }
     let has_passed = matches!(outcome, Outcome::Succeeded | Outcome::Undelivered);
@@ -46,7 +50,14 @@ fn for_the_reason(record: &Record) -> String {
     let Record { run, dir, .. } = record;
     match record.reason {
         Some(Reason::Total) => format!("shotclock resume {run} --extend 10m"),
-        Some(Reason::Quota | Reason::Provider | Reason::Lost | Reason::Conflict) => {
+        Some(
+            Reason::Quota
+            | Reason::Provider
+            | Reason::Lost
+            | Reason::Conflict
+            | Reason::Push
+            | Reason::PullRequest,
+        ) => {
             format!("shotclock resume {run}")
         }
         Some(Reason::Auth | Reason::Spawn | Reason::Sandbox | Reason::Storage) => "shotclock doctor".into(),

@@ -238,7 +238,7 @@ impl Summary<'_> {
             self.add_row(&format!("part {}", index + 1), PLAIN, &one_line(&part.describe(), 400));
         }
         let (Some(changes), Some(description)) = (&record.changes, record.describe_changes()) else { return };
-        let style = if record.is_applied() == Some(false) { WARN } else { PLAIN };
+        let style = if record.is_applied() == Some(false) && !record.is_on_a_branch() { WARN } else { PLAIN };
         self.add_row("changes", style, &description);
         for path in changes.paths.iter().take(self.length.max_paths()) {
             if needs_a_look(Path::new(path)) {
@@ -253,6 +253,9 @@ impl Summary<'_> {
         }
         if let Some(landed) = record.describe_commits() {
             self.add_row("commits", PLAIN, &one_line(&landed, 400));
+        }
+        if let Some(url) = record.pull_request() {
+            self.add_row("proposed", PLAIN, &one_line(url, 400));
         }
         if !changes.dropped.is_empty() {
             let dropped = list_some(changes.dropped.iter().map(|path| path_on_one_line(path)));

@@ -1,6 +1,7 @@
 //! The action and the examples for GitHub, with the script agent and with stand-ins for `gh` and `curl`.
 
 use rustix::process::Signal;
+use shotclock_testkit::forge::{Flavor, Forge, TOKEN};
 use shotclock_testkit::{Running, Scratch, eventually};
 
 use crate::docs::{root, with_the_examples};
@@ -146,20 +147,31 @@ fn the_review_example_posts_its_checked_report() {
 
 #[test]
 fn the_nightly_example_proposes_a_fix_and_skips_a_night_with_nothing_to_fix() {
-    let scratch = with_a_fake(with_the_examples(), "gh").env("GITHUB_REPOSITORY", "origin");
-    scratch.sh(&format!("cp -R examples/fix-the-test/project/. work && cd work && git init -q -b main && {COMMIT} && git clone -q --bare . ../origin"));
-    let server = format!("file://{}", scratch.path("").display());
-    let scratch = scratch.env("GITHUB_SERVER_URL", server);
+    let forge = Forge::start(Flavor::GitHub);
+    let scratch = with_the_examples()
+        .env("GITHUB_SERVER_URL", forge.remote_url().trim_end_matches("/team/shop.git"))
+        .env("GITHUB_API_URL", forge.api_url())
+        .env("GH_TOKEN", TOKEN);
+    scratch.sh(&format!(
+        "cp -R examples/fix-the-test/project/. work && cd work && git init -q -b main && {COMMIT}
+         git push -q {} main && git remote add origin {}",
+        forge.repository().display(),
+        forge.remote_url()
+    ));
     let steps = format!(
-        "{}, {{ report = 'Centuries.' }}",
+        "{}, {{ say = 'Count centuries right.' }}",
         run("sed -i 's/year % 4 == 0/& \\&\\& (year % 100 != 0 || year % 400 == 0)/' src/lib.rs")
     );
-    rehearse(&scratch, "nightly", &steps, "--json\n--name=night").output().ended("succeeded");
-    assert!(
-        scratch.sh("git -C origin show shotclock/night").contains("year % 400")
-            && scratch.read("gh").contains("pr create --head shotclock/night")
-    );
+    let ran = rehearse(&scratch, "nightly", &steps, "--json\n--name=night").output().ended("succeeded");
+    assert!(forge.git("show origin/shotclock/night").contains("year % 400"));
+    assert_eq!(output(&scratch, "branch"), "shotclock/night");
+    assert_eq!(output(&scratch, "pull_request"), ran.record["delivery"]["pull_request"]);
+
+    forge.git("push -q origin origin/shotclock/night:refs/heads/main");
+    scratch.sh("git -C work merge -q shotclock/night");
     rehearse(&scratch, "nightly", &steps, "--json").output().ended("skipped");
+    let [request] = &forge.state().pull_requests.clone()[..] else { panic!("{:?}", forge.state()) };
+    assert!(request.is_draft && request.title == "Count centuries right", "{request:?}");
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod example;
 mod login;
 mod provider;
+mod pull_request;
 mod retries;
 mod setup;
 mod tasks;

@@ -158,6 +158,10 @@ impl Job {
         if self.checkout.is_some() {
             parts.push(("checkout".into(), self.hooks.timeout.0));
         }
+        if self.deliver.branch.is_some() {
+            // Once for the checks before the agent, and once for the delivery.
+            parts.push(("deliver.branch".into(), self.hooks.timeout.0.saturating_mul(2)));
+        }
         if let Some(setup) = &self.setup {
             parts.push(("setup.timeout".into(), setup.timeout.0));
         }

@@ -182,16 +182,33 @@ impl Record {
         Some(match self.is_applied() {
             Some(true) if changes.files == 0 => "commits only, applied".into(),
             Some(true) => format!("{diffstat}, applied"),
+            Some(false) if self.is_on_a_branch() => format!("{diffstat}, on a branch"),
             Some(false) => format!("{diffstat}, not applied"),
             None => diffstat,
         })
     }
 
-    /// `main is at 0123456789ab`, if the agent's commits have landed.
+    /// Whether a branch of the run's own has its latest part.
+    pub fn is_on_a_branch(&self) -> bool {
+        let Some(delivery) = self.delivery.as_ref().filter(|delivery| !delivery.applied) else {
+            return false;
+        };
+        // A follow-up begins with the delivery of the part before it.
+        let earlier = self.earlier.last().and_then(|part| part.delivery.as_ref());
+        delivery.branch.is_some() && earlier.is_none_or(|earlier| earlier.commit != delivery.commit)
+    }
+
+    /// The URL of the run's pull request.
+    pub fn pull_request(&self) -> Option<&str> {
+        self.delivery.as_ref()?.pull_request.as_deref()
+    }
+
+    /// `main is at 0123456789ab`, if the run has a branch or the agent's commits have landed.
     pub fn describe_commits(&self) -> Option<String> {
         let delivery = self.delivery.as_ref()?;
         let commit = head(delivery.commit.as_ref()?, SHORT_COMMIT);
-        Some(format!("{} is at {commit}", delivery.branch.as_deref().unwrap_or("HEAD")))
+        let pushed = if delivery.pushed { ", and pushed" } else { "" };
+        Some(format!("{} is at {commit}{pushed}", delivery.branch.as_deref().unwrap_or("HEAD")))
     }
 
     /// How long until the deadline of a run whose clocks are going.

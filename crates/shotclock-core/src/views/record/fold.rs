@@ -142,6 +142,7 @@ impl Fold {
             Event::Text { .. }
             | Event::Reasoning { .. }
             | Event::Hook { .. }
+            | Event::DeliveryStarted { .. }
             | Event::SetupStarted
             | Event::ShellStarted { .. }
             | Event::ShellEnded { .. }

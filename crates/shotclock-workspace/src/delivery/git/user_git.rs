@@ -99,7 +99,7 @@ impl<'a, R: GitRunner> UserGit<'a, R> {
     }
 
     /// Gives what root has made at `paths`, and the folders above them, to the owner of the git folder.
-    pub(super) fn hand_over(&self, paths: impl IntoIterator<Item = PathBuf>) {
+    pub fn hand_over(&self, paths: impl IntoIterator<Item = PathBuf>) {
         let common = &self.repository.common;
         let Ok(owner) = common.metadata() else { return };
         if !rustix::process::geteuid().is_root() || owner.uid() == 0 {

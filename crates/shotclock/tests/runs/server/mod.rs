@@ -6,6 +6,7 @@ mod client;
 mod copies;
 mod crashes;
 mod pages;
+mod pod_delivery;
 mod queue;
 mod storage;
 mod streams;

@@ -22,16 +22,26 @@ fn pod_flags(scratch: &Scratch, cluster: &FakeCluster) -> Vec<String> {
     flags.into_iter().chain(["--link-url", &cluster.url()]).map(String::from).collect()
 }
 
-/// A Kubernetes API that lists the Jobs that were made and not deleted, and makes no pods.
-struct FakeCluster(Server);
+/// A Kubernetes API that lists the Jobs that were made and not deleted.
+pub(super) struct FakeCluster(Server);
 
 impl FakeCluster {
+    /// It makes no pods.
     fn start() -> Self {
         Self::after_conflicts(0)
     }
 
+    /// It lists a pod for each Job, whose runner the test has to start.
+    pub fn with_pods() -> Self {
+        Self::new(0, true)
+    }
+
     /// The first `conflicts` Jobs are not made, as when two race for a quota.
     fn after_conflicts(conflicts: usize) -> Self {
+        Self::new(conflicts, false)
+    }
+
+    fn new(conflicts: usize, lists_pods: bool) -> Self {
         let attempts = AtomicUsize::new(0);
         let jobs = std::sync::Mutex::new(Vec::<serde_json::Value>::new());
         Self(Server::start(move |client| {
@@ -46,13 +56,14 @@ impl FakeCluster {
             } else if head.starts_with("DELETE") {
                 jobs.clear();
             }
-            let items = if head.contains("/jobs") { json!(*jobs) } else { json!([]) };
+            let pods = jobs.iter().filter(|_| lists_pods).map(|job| job["spec"]["template"].clone());
+            let items = if head.contains("/jobs") { json!(*jobs) } else { pods.collect() };
             respond(&client, &json!({ "items": items }).to_string());
             head.lines().next().unwrap_or_default().to_owned()
         }))
     }
 
-    fn url(&self) -> String {
+    pub fn url(&self) -> String {
         format!("http://127.0.0.1:{}", self.0.port)
     }
 
@@ -67,7 +78,7 @@ impl FakeCluster {
     }
 }
 
-fn serve_pods<'a>(scratch: &'a Scratch, cluster: &FakeCluster, max_runs: &str) -> Served<'a> {
+pub(super) fn serve_pods<'a>(scratch: &'a Scratch, cluster: &FakeCluster, max_runs: &str) -> Served<'a> {
     let flags = pod_flags(scratch, cluster);
     let mut flags: Vec<_> = flags.iter().map(String::as_str).collect();
     flags.extend(["--max-runs", max_runs]);
