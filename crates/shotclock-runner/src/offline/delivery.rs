@@ -17,6 +17,7 @@ pub use shotclock_workspace::delivery::branch::BranchError;
 use shotclock_workspace::delivery::branch::{Branch, standing};
 use shotclock_workspace::delivery::{self, Delivery, Recovered};
 
+use super::announce;
 use super::error::OfflineError;
 use super::git::{CommandGit, block_on};
 use super::takeover::{stored_job, take_over};
@@ -221,6 +222,7 @@ impl<'a> Held<'a> {
         if !is_in_this_home || RemoteRun::read(folder)?.is_some() {
             return Err(ApplyError::Elsewhere { run });
         }
+        announce::finish(home, folder)?;
         let is_resting = |record: &Record| matches!(record.state, State::Parked | State::Ended);
         if !is_resting(&control::reconciled_record(folder)?) {
             return Err(ApplyError::Live { run });

@@ -11,7 +11,7 @@ use shotclock_core::job::{Draft, Job, MAX_PROMPT_BYTES, Override, Resolved};
 use shotclock_core::outcome::Outcome;
 use shotclock_core::time::exact;
 use shotclock_core::views::record::{Record, State};
-use shotclock_runner::offline::pod;
+use shotclock_runner::offline::{announce, pod};
 use shotclock_runner::{Plan, Run, redactor};
 use shotclock_sandbox::platform::{self, Side};
 use shotclock_store::Home;
@@ -50,7 +50,11 @@ pub fn run(args: RunArgs) -> Result<ExitCode> {
     if args.dry_run {
         return dry_run(&plan.job, &plan.warnings, &plan.redactor(), args.json);
     }
-    let mut run = Run::create(&Home::locate()?, plan, args.name.as_deref())?;
+    let home = Home::locate()?;
+    if plan.job.notify.is_some() {
+        announce::start_all(&home);
+    }
+    let mut run = Run::create(&home, plan, args.name.as_deref())?;
     if let Some(url) = &args.report_to {
         run = run.report_to(url).context("--report-to")?;
     }

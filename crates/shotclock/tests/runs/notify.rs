@@ -140,9 +140,10 @@ fn a_killed_runners_ending_is_announced_once_by_commands_that_lack_its_variables
 }
 
 #[test]
-fn a_lost_ending_is_announced_before_a_resume_or_a_removal() {
+fn a_lost_ending_is_announced_before_a_resume_an_apply_or_a_removal() {
     for (args, expected) in [
         (&["resume", "r"][..], &["runner_error", "succeeded"][..]),
+        (&["apply", "r"], &["runner_error"]),
         (&["rm", "r"], &["runner_error"]),
         (&["prune", "--older-than", "0s"], &["runner_error"]),
     ] {
@@ -166,6 +167,17 @@ fn a_resume_or_a_removal_waits_for_an_announcement_that_is_under_way() {
         scratch.must(&[command, "r"]);
         assert_eq!(receiver.statuses(), expected);
     }
+}
+
+#[test]
+fn the_next_run_of_a_job_that_notifies_finds_a_lost_one() {
+    let receiver = Receiver::answering(&[]);
+    let scratch = making_a_file("").env("HOOK_URL", receiver.url());
+    lose(&scratch, &receiver);
+    scratch.must(&["run", "job.toml", "--detach", "--name", "next"]);
+    eventually("the lost run is posted", || receiver.statuses() == ["runner_error"]);
+    scratch.must(&["cancel", "next"]);
+    assert_eq!(receiver.statuses(), ["runner_error", "cancelled"]);
 }
 
 #[test]
