@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use shotclock_core::follow_up::{StartingPoint, starting_point};
 use shotclock_core::journal::Event;
 use shotclock_core::outcome::{Ending, Exit, Reason};
 use shotclock_core::time::exact;
@@ -25,8 +26,13 @@ pub(crate) async fn set_up(
 ) -> Result<(), Ending> {
     let environment = sandbox.environment();
     let Some(setup) = &environment.plan.job.setup else { return Ok(()) };
-    let used = UsedHosts::default();
-    let routes = Routes { used: Some(used.clone()), ..environment.plan.reach.setup.clone() };
+    let is_on_a_change = recorder.ledger().has_started_an_agent
+        && starting_point(&environment.plan.job, &recorder.so_far()) == StartingPoint::Base;
+    let routes = if is_on_a_change {
+        routes_for_a_rerun(environment).map_err(|error| error.ending("read the hosts of setup.command"))?
+    } else {
+        Routes { used: Some(UsedHosts::default()), ..environment.plan.reach.setup.clone() }
+    };
 
     recorder.note(Event::SetupStarted);
     environment.meter.count_home(&environment.folder.private.setup(), "the home of setup");
@@ -48,7 +54,8 @@ pub(crate) async fn set_up(
             }
             environment.meter.forget_home();
             let has_sessions = recorder.ledger().has_started_an_agent;
-            let keeping = with_progress(recorder, KEEP, keep(sandbox, work, &used, has_sessions));
+            let keeping =
+                with_progress(recorder, KEEP, keep(sandbox, work, routes.used.as_ref(), has_sessions));
             let kept = on_the_clock(environment, cancels, 0, keeping).await;
             return kept.map_err(|error| cancels.ending().unwrap_or(error.ending(KEEP)));
         }
@@ -74,7 +81,7 @@ pub(crate) async fn set_up(
 async fn keep(
     sandbox: &Sandbox<'_>,
     work: &Work,
-    used: &UsedHosts,
+    used: Option<&UsedHosts>,
     has_sessions: bool,
 ) -> Result<(), WorkError> {
     let environment = sandbox.environment();
@@ -82,6 +89,7 @@ async fn keep(
     if let Some(work) = work.private() {
         work.keep_installed().await?;
     }
+    let Some(used) = used else { return Ok(()) };
     create_private_dir(&environment.folder.private.setup())?;
     let file = hosts_file(environment);
     Ok(write_atomically(&file, &serde_json::to_vec(&used.entries()).at("write", &file)?)?)

@@ -148,6 +148,20 @@ fn a_run_that_succeeded_in_0_1_0_opens() {
 }
 
 #[test]
+fn a_run_that_succeeded_in_0_1_0_is_followed_up() {
+    let archived = Archived::unpack("succeeded");
+    let before = archived.shotclock("show succeeded --json");
+    let turn = "[[turn]]\nsteps = [{ run = 'cp answer.txt more.txt' }, { report = 'Copied.' }]\n";
+    archived.scratch.write("more.toml", turn.repeat(3));
+    let resume = format!("resume succeeded -p more --set agent.script={PLACE}/more.toml --json");
+    let ran = archived.shotclock(&resume).ended("succeeded");
+    assert_eq!(ran.text("session_id"), before.text("session_id"));
+    assert_eq!(ran.record["changes"]["paths"], json!(["more.txt"]));
+    assert_eq!(archived.scratch.read("work/more.txt"), archived.scratch.read("work/answer.txt"));
+    archived.assert_verifies();
+}
+
+#[test]
 fn a_record_that_another_fold_made_verifies() {
     let archived = Archived::unpack("succeeded");
     let path = archived.file("result.json");

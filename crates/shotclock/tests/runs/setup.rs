@@ -140,6 +140,19 @@ fn it_runs_again_for_a_changed_lock_file_and_reaches_only_the_hosts_that_it_used
 }
 
 #[test]
+fn in_a_follow_up_on_a_change_that_is_not_applied_it_reaches_only_the_hosts_that_it_used() {
+    let [registry, other] = [Server::plain(), Server::plain()];
+    let hosts = format!("setup.allow_hosts = ['127.0.0.1:{}', '127.0.0.1:{}']", registry.port, other.port);
+    let scratch =
+        project(&format!("{hosts}\ndeliver.apply = 'never'"), "bash fetch", "cat other >> fetch", "true");
+    scratch.write("work/fetch", ask(&format!("http://127.0.0.1:{}/", registry.port)) + "\n");
+    scratch.write("work/other", ask(&format!("http://127.0.0.1:{}/", other.port)));
+    scratch.run().ended("succeeded");
+    let ran = scratch.resume(&["-p", "more"]).ended("succeeded");
+    assert_eq!(ran.events("setup_ended")[1]["output"].as_str().map(str::trim), Some("200\n403"));
+}
+
+#[test]
 fn any_host_is_for_setup_alone_and_a_refusal_is_named() {
     command("sandbox.allow_hosts = ['*']", "true").run().refused(&["setup.allow_hosts"]);
     let server = Server::plain();

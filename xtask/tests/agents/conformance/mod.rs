@@ -28,6 +28,7 @@ suite! {
     sessions::a_retry_is_the_next_turn_of_the_same_process_and_session for claude codex pi opencode gemini claude_acp copilot qwen;
     sessions::a_process_that_has_died_is_resumed_and_charged_once for claude codex pi opencode gemini claude_acp qwen;
     sessions::a_resumed_session_is_on_the_model_that_the_job_names_now for claude codex pi opencode gemini claude_acp copilot qwen;
+    sessions::a_follow_up_has_the_history_and_a_fresh_session_has_a_handover for claude codex pi opencode gemini claude_acp copilot qwen;
     sessions::a_deleted_session_gives_a_fresh_start_that_says_so for claude codex pi opencode qwen;
     sessions::a_long_prompt_is_in_no_argv_and_is_no_command for claude codex pi opencode copilot qwen;
     sessions::a_sign_in_failure_is_named_at_once for claude codex pi opencode gemini claude_acp copilot qwen;
@@ -56,6 +57,7 @@ suite! {
     people::a_usage_limit_is_waited_out for claude codex pi opencode copilot qwen;
     served::a_job_from_the_api_has_its_files_and_a_timeline for claude codex pi opencode copilot qwen;
     served::a_parked_session_goes_on_in_another_pod for claude codex pi opencode copilot qwen;
+    served::a_follow_up_goes_on_in_another_pod for claude codex;
     export::an_export_passes_harbors_validator for claude codex pi opencode gemini claude_acp copilot qwen;
     equipment::instructions_skills_and_servers_reach_the_model for claude codex pi opencode gemini claude_acp copilot qwen;
     equipment::the_workspace_gives_what_project_config_says for claude codex pi opencode qwen;

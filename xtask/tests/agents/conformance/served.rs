@@ -3,7 +3,7 @@ use std::sync::{Arc, Mutex};
 use serde_json::{Value, json};
 use shotclock_testkit::model::Step;
 use shotclock_testkit::server::{Server, request_of, respond};
-use shotclock_testkit::{Ran, Scratch, eventually};
+use shotclock_testkit::{Ran, Scratch, Served, eventually};
 
 use crate::job_for;
 
@@ -40,32 +40,45 @@ fn run_pod(scratch: &Scratch, job: &Value, server_url: &str) -> Ran {
     ran
 }
 
-/// The cluster is a stand-in that keeps Jobs, and each pod is a process with an empty home.
+/// A stand-in that keeps Jobs. Each pod is a process with an empty home.
+struct Cluster {
+    api: Server,
+    jobs: Arc<Mutex<Vec<Value>>>,
+}
+
+impl Cluster {
+    fn start() -> Self {
+        let jobs = Arc::<Mutex<Vec<Value>>>::default();
+        let kept = jobs.clone();
+        let api = Server::start(move |client| {
+            let (head, body) = request_of(&client);
+            kept.lock().unwrap().extend(serde_json::from_slice(&body).ok());
+            respond(client, &json!({ "items": *kept.lock().unwrap() }).to_string());
+            head
+        });
+        Self { api, jobs }
+    }
+
+    fn serve<'a>(&self, scratch: &'a Scratch) -> Served<'a> {
+        scratch.write("pod.yaml", "spec: {containers: [{image: none}]}");
+        let api = format!("--kube-api=http://127.0.0.1:{}", self.api.port);
+        scratch.serve(&["--executor=kubernetes", "--pod-template=pod.yaml", "--link-url=http://server", &api])
+    }
+
+    fn run_pod(&self, number: usize, scratch: &Scratch, server_url: &str) -> Ran {
+        eventually("there is a Job", || self.jobs.lock().unwrap().len() > number);
+        let job = self.jobs.lock().unwrap()[number].clone();
+        run_pod(scratch, &job, server_url)
+    }
+}
+
 pub fn a_parked_session_goes_on_in_another_pod(kind: &str) {
     let deploy = Step::bash("echo deploy $(cat made)").times(if kind == "claude" { 1 } else { 2 });
     let settings = "approvals = { ask = ['shell(echo deploy *)'], park_after = '1s' }";
     let (scratch, model) = job_for(kind, settings, [Step::bash("printf 'a%s' bc > made"), deploy]);
-    let scratch = scratch.file("pod.yaml", "spec: {containers: [{image: none}]}");
-    let jobs = Arc::<Mutex<Vec<Value>>>::default();
-    let kept = jobs.clone();
-    let cluster = Server::start(move |client| {
-        let (head, body) = request_of(&client);
-        kept.lock().unwrap().extend(serde_json::from_slice(&body).ok());
-        respond(client, &json!({ "items": *kept.lock().unwrap() }).to_string());
-        head
-    });
-    let api = format!("--kube-api=http://127.0.0.1:{}", cluster.port);
-    let server = scratch.serve(&[
-        "--executor=kubernetes",
-        "--pod-template=pod.yaml",
-        "--link-url=http://server",
-        &api,
-    ]);
-    let pod = |number: usize| {
-        eventually("there is a Job", || jobs.lock().unwrap().len() > number);
-        let job = jobs.lock().unwrap()[number].clone();
-        run_pod(&scratch, &job, &server.url)
-    };
+    let cluster = Cluster::start();
+    let server = cluster.serve(&scratch);
+    let pod = |number| cluster.run_pod(number, &scratch, &server.url);
 
     let path = server.submit(&to_send(&scratch));
     assert_eq!(pod(0).code, Some(75));
@@ -77,4 +90,35 @@ pub fn a_parked_session_goes_on_in_another_pod(kind: &str) {
     assert!(last.contains("deploy abc"), "{}", last.body);
     assert!(last.contains("bc > made"), "{}", last.body);
     assert!(last.contains("juggling"), "{}", last.body);
+}
+
+/// A pod has the mode `files`, in which the session lies in the home that a success frees and `setup` fills.
+pub fn a_follow_up_goes_on_in_another_pod(kind: &str) {
+    let steps = [
+        Step::bash("echo first-$((6 * 7)) | tee one"),
+        Step::text("first answer"),
+        Step::bash("cp one two"),
+        Step::text("second answer"),
+    ];
+    let settings =
+        "sandbox.mode = 'files'\nsetup.command = 'mkdir -p ~/tool'\nvalidate.require_change = true";
+    let (scratch, model) = job_for(kind, settings, steps);
+    scratch.sh(
+        "cd work; git init -q; git -c user.name=t -c user.email=t@example.com commit -q --allow-empty -m a",
+    );
+    let cluster = Cluster::start();
+    let server = cluster.serve(&scratch);
+    let mut job = to_send(&scratch);
+    job["checkout"] = json!({ "url": scratch.path("work") });
+
+    let path = server.submit(&job);
+    cluster.run_pod(0, &scratch, &server.url);
+    let first = server.ended(&path, "succeeded");
+    server.post(&format!("{path}/resume"), json!({ "prompt": "copy it" })).is(200);
+    let ran = cluster.run_pod(1, &scratch, &server.url);
+    let second = server.ended(&path, "succeeded");
+    assert_eq!(second["session_id"], first["session_id"], "{ran:?}");
+    assert_eq!(second["changes"]["paths"], json!(["one", "two"]));
+    assert!(["first-42", "copy it"].iter().all(|text| model.requests()[2].contains(text)));
+    assert!(server.get(&format!("{path}/files/changes.patch")).text.contains("b/two"));
 }

@@ -85,6 +85,37 @@ pub fn a_resumed_session_is_on_the_model_that_the_job_names_now(kind: &str) {
     assert!(asked_for.contains(second), "{asked_for}");
 }
 
+pub fn a_follow_up_has_the_history_and_a_fresh_session_has_a_handover(kind: &str) {
+    let steps = [
+        Step::bash("echo first-$((6 * 7)) | tee one"),
+        Step::text("first answer"),
+        Step::bash("cat one mine > two"),
+        Step::text("second answer"),
+        Step::bash("cp two three"),
+        Step::text("third answer"),
+    ];
+    let (scratch, model) = job_for(kind, "validate.require_change = true", steps);
+    let first = scratch.run().ended("succeeded");
+    scratch.write("work/mine", "mine\n");
+
+    let second = scratch.resume(&["-p", "join the files"]).ended("succeeded");
+    assert_eq!(second.text("session_id"), first.text("session_id"));
+    assert_eq!(second.record["warnings"], json!([]));
+    assert_eq!(second.text("summary"), "second answer");
+    assert_eq!(second.record["usage"]["input_tokens"], 400);
+    assert!(["first-42", "join the files"].iter().all(|text| model.requests()[2].contains(text)));
+
+    let third = scratch.resume(&["--fresh", "-p", "copy the result"]).ended("succeeded");
+    assert_ne!(third.text("session_id"), first.text("session_id"));
+    assert_eq!(third.record["usage"]["input_tokens"], 600);
+    let request = &model.requests()[4];
+    for text in ["join the files", "second answer", "copy the result"] {
+        assert!(request.contains(text), "{text} in {}", request.body);
+    }
+    assert!(!request.contains("first-42"), "{}", request.body);
+    assert_eq!(scratch.read("work/three"), "first-42\nmine\n");
+}
+
 pub fn a_deleted_session_gives_a_fresh_start_that_says_so(kind: &str) {
     let sessions = ".claude/projects .codex/sessions .codex/*.sqlite* .pi/agent/sessions .local/share/opencode \
                     .qwen/projects";

@@ -138,7 +138,9 @@ pub(super) fn is_left_by_setup(private: &PrivateDir, path: &Path) -> bool {
 pub(crate) fn free_folders(private: &PrivateDir, may_resume: bool) -> Result<()> {
     let mut folders = vec![private.check_home(), private.user().join(TEMPORARY)];
     if !may_resume {
-        folders.extend([private.user(), private.setup(), private.tmp()]);
+        folders.extend([private.user(), private.tmp()]);
+        // The list of the hosts that `setup` has used stays, for a follow-up.
+        folders.extend([HOME, LAYERS].map(|name| private.setup().join(name)));
         // A follow-up has to fill the home again.
         folders.push(private.agent_home().join(FILLED));
     }
