@@ -56,7 +56,7 @@ impl PrivateWork {
         let freeing = async {
             Ok(stoppable(move |stop| match kept {
                 Kept::All => copy.put_away(),
-                Kept::Start => copy.keep_only_start(),
+                Kept::Start => copy.keep_only_start(&home, stop),
                 Kept::Nothing => copy.release(&home, stop),
             })
             .await?)

@@ -71,7 +71,9 @@ fn the_next_run_reuses_the_copy_and_finds_nothing_of_the_last_agents_in_it() {
     let scratch = with_many_files(project("deliver.apply = 'never'\nvalidate.command = 'true'", "true"));
     let vandal = "cp -p many/1 old; echo 7 > many/1; touch -r old many/1; rm -r src deps; mkdir deps; chmod 700 tests; ln many/2 two; git config a.b c";
     let first = with_agent(&scratch, vandal).ended("succeeded");
-    assert!(kibibytes(&scratch, &format!("state/private/{}", first.text("run"))) < 1024);
+    // The start that is kept for a follow-up shares its files with the spare, and `du` counts those once.
+    let own = format!("state/private/.workspaces state/private/{} | tail -n 1", first.text("run"));
+    assert!(kibibytes(&scratch, &own) < 1024);
     let inode = "stat -c %i state/private/.workspaces/*/spare/work/many/9";
     let kept = scratch.sh(inode);
 
@@ -80,6 +82,11 @@ fn the_next_run_reuses_the_copy_and_finds_nothing_of_the_last_agents_in_it() {
     let second = with_agent(&scratch, listing).ended("succeeded");
     assert_eq!(second.text("summary"), scratch.sh(&format!("cd work && {listing}")));
     assert_eq!(scratch.sh(inode), kept);
+
+    let look = "agent.command=['cat', 'many/1', 'many/3']";
+    let follow_up = scratch.shotclock(&["resume", first.text("run"), "-p", "more", "--set", look, "--json"]);
+    let seen = follow_up.ended("succeeded").text("summary").to_owned();
+    assert!(seen.starts_with("7\n") && !seen.contains("mine"), "{seen}");
 }
 
 #[test]
