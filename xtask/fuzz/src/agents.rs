@@ -1,6 +1,6 @@
 //! What agents print.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -53,12 +53,7 @@ pub fn lines(data: &[u8]) {
 /// Nothing panics an adapter, or the state machine behind it.
 pub fn adapters(data: &[u8]) {
     for kind in [Kind::Claude, Kind::Codex, Kind::Pi, Kind::Acp, Kind::Script, Kind::Command] {
-        let briefing = Briefing {
-            report: PathBuf::new(),
-            schema: None,
-            workspace: PathBuf::new(),
-            epoch: Default::default(),
-        };
+        let briefing = Briefing::default();
         let mut machine = Machine::start(JOB.clone(), briefing);
         for (event, second) in events(kind, data, usize::MAX).into_iter().zip(0..) {
             machine.handle_input(Duration::from_secs(second), Input::Agent(event));

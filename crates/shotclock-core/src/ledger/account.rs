@@ -2,10 +2,8 @@
 
 use crate::follow_up::StartingPoint;
 use crate::journal::{Changes, Event};
-use crate::text::cut_middle;
 
 const MAX_REQUESTS: usize = 10;
-const MAX_TEXT_BYTES: usize = 4 << 10;
 
 /// What a handover is written from.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -18,8 +16,6 @@ pub struct Account {
     pub changes: Option<Changes>,
     /// What the latest judgement found wrong.
     pub feedback: Option<String>,
-    /// What the agent said when it last ended a turn.
-    pub last_words: Option<String>,
     /// Whether a person has edited the copy since the latest judgement.
     pub has_edits_by_hand: bool,
 }
@@ -33,9 +29,6 @@ impl Account {
                 self.has_edits_by_hand = false;
             }
             Event::ShellEnded { has_edited: true, .. } => self.has_edits_by_hand = true,
-            Event::TurnEnded { text: Some(text), .. } if !text.is_empty() => {
-                self.last_words = Some(cut_middle(text, MAX_TEXT_BYTES).into_owned())
-            }
             Event::FollowUp { from, prompt } => {
                 if *from == StartingPoint::Folder {
                     self.delivered.extend(self.changes.take());

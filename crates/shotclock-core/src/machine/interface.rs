@@ -23,6 +23,8 @@ pub struct Briefing {
     pub workspace: PathBuf,
     /// The time of day when the driver's clock was at zero.
     pub epoch: Timestamp,
+    /// What the agent of an earlier runner said last.
+    pub last_words: Option<String>,
 }
 
 /// Where a run stands when a machine gets it.

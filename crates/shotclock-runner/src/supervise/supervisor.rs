@@ -114,6 +114,7 @@ impl<'a> Supervisor<'a> {
             schema: plan.report.as_ref().and_then(|rules| rules.schema_text()).map(Into::into),
             workspace: sandbox.workspace(),
             epoch: Timestamp::now(),
+            last_words: recorder.record().summary,
         };
         let started = Instant::now();
         let warning = warning_of_unknown_cost(&plan.job.limits, &recorder.so_far());

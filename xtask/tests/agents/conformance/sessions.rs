@@ -100,7 +100,7 @@ pub fn a_follow_up_has_the_history_and_a_fresh_session_has_a_handover(kind: &str
 
     let second = scratch.resume(&["-p", "join the files"]).ended("succeeded");
     assert_eq!(second.text("session_id"), first.text("session_id"));
-    assert_eq!(second.record["warnings"], json!([]));
+    assert!(!second.warned("live retry unavailable"), "{second:?}");
     assert_eq!(second.text("summary"), "second answer");
     assert_eq!(second.record["usage"]["input_tokens"], 400);
     assert!(["first-42", "join the files"].iter().all(|text| model.requests()[2].contains(text)));

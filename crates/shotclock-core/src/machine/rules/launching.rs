@@ -47,7 +47,7 @@ impl Machine {
             text = format!("{}\n\n{text}", messages::EDITED_BY_HAND);
         }
         if self.ledger().wants_fresh_session {
-            let handover = handover(account);
+            let handover = handover(account, self.briefing.last_words.as_deref());
             self.start_fresh(Some(format!("{handover}\n\n{text}")));
             return;
         }
