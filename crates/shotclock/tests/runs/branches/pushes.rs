@@ -5,6 +5,7 @@ use shotclock_testkit::forge::{Fault, Flavor, Forge, TOKEN};
 use shotclock_testkit::{Ran, Scratch, eventually};
 
 use super::{BRANCH, EDITS, PAUSE, git, start, start_and};
+use crate::notify::receiver::Receiver;
 use crate::{COMMIT, SIGNALS, command, in_repository, run, script};
 
 /// The job's keys for a draft on `forge`.
@@ -143,6 +144,23 @@ fn a_push_that_fails_leaves_the_branch_and_is_completed_by_a_resume() {
     is_completed(&forge, &scratch, &[]);
     assert_eq!(ran.record["delivery"]["commit"], forge.git("rev-parse origin/shotclock/r").trim());
     assert_eq!(scratch.read("after"), "ran\n");
+}
+
+#[test]
+fn a_webhook_hears_of_a_failed_push_and_then_of_the_pull_request() {
+    let receiver = Receiver::answering(&[]);
+    let (forge, scratch) = job("notify.url = '${HOOK_URL}'", EDITS);
+    let scratch = scratch.env("HOOK_URL", receiver.url());
+    forge.state().refuses_pushes = true;
+    start(&scratch, &[]).ended("undelivered/push");
+    forge.state().refuses_pushes = false;
+    let ran = scratch.resume(&[]).ended("succeeded");
+
+    assert_eq!(receiver.statuses(), ["undelivered", "succeeded"]);
+    let post = receiver.posts().pop().unwrap();
+    let url = ran.record["delivery"]["pull_request"].as_str().unwrap();
+    assert!(post.json()["text"].as_str().unwrap().ends_with(&format!(" {url}")), "{post:?}");
+    assert!(!post.body.contains(TOKEN));
 }
 
 #[test]
