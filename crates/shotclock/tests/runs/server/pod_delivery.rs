@@ -20,7 +20,7 @@ fn play_pod(node: &Scratch, server: &Served<'_>, cluster: &FakeCluster) -> Ran {
     node.sh("rm -rf state");
     let mut command = node.command(&["run", "--report-to", &server.url, "--queued", "r"]);
     command.env("SHOTCLOCK_TOKEN", link["value"].as_str().unwrap());
-    let ran = node.spawn(command).output();
+    let ran = cluster.with_pods(|| node.spawn(command).output());
     eventually("the Job is deleted", || jobs()[0].is_null());
     ran
 }
@@ -30,7 +30,7 @@ fn a_pod_clones_and_pushes_with_its_own_token_and_a_later_pod_completes_the_deli
     let forge = Forge::start(Flavor::GitHub);
     let node = in_repository(scratch()).env("GH_TOKEN", TOKEN);
     node.sh(&format!("git -C work push -q {} main", forge.repository().display()));
-    let (hub, cluster) = (scratch(), FakeCluster::with_pods());
+    let (hub, cluster) = (scratch(), FakeCluster::start());
     let server = serve_pods(&hub, &cluster, "1");
 
     let look = run("echo two > kept; { env; git config -l; cat /proc/*/environ; } | tr a-z A-Z > seen");

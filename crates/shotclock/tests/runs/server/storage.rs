@@ -2,7 +2,8 @@
 
 use std::io::Write;
 use std::mem::MaybeUninit;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use rustix::fs::inotify;
 use serde_json::json;
@@ -22,29 +23,32 @@ fn pod_flags(scratch: &Scratch, cluster: &FakeCluster) -> Vec<String> {
     flags.into_iter().chain(["--link-url", &cluster.url()]).map(String::from).collect()
 }
 
-/// A Kubernetes API that lists the Jobs that were made and not deleted.
-pub(super) struct FakeCluster(Server);
+/// A Kubernetes API that lists the Jobs that were made and not deleted, and starts no pods.
+pub(super) struct FakeCluster {
+    server: Server,
+    lists_pods: Arc<AtomicBool>,
+}
 
 impl FakeCluster {
-    /// It makes no pods.
-    fn start() -> Self {
+    pub fn start() -> Self {
         Self::after_conflicts(0)
     }
 
-    /// It lists a pod for each Job, whose runner the test has to start.
-    pub fn with_pods() -> Self {
-        Self::new(0, true)
+    /// Lists a pod for each Job while `play` stands in for its runner.
+    pub fn with_pods<T>(&self, play: impl FnOnce() -> T) -> T {
+        self.lists_pods.store(true, Ordering::SeqCst);
+        let result = play();
+        self.lists_pods.store(false, Ordering::SeqCst);
+        result
     }
 
     /// The first `conflicts` Jobs are not made, as when two race for a quota.
     fn after_conflicts(conflicts: usize) -> Self {
-        Self::new(conflicts, false)
-    }
-
-    fn new(conflicts: usize, lists_pods: bool) -> Self {
+        let lists_pods = Arc::new(AtomicBool::new(false));
+        let has_pods = lists_pods.clone();
         let attempts = AtomicUsize::new(0);
         let jobs = std::sync::Mutex::new(Vec::<serde_json::Value>::new());
-        Self(Server::start(move |client| {
+        let server = Server::start(move |client| {
             let (head, body) = request_of(&client);
             let mut jobs = jobs.lock().unwrap();
             if head.starts_with("POST") && attempts.fetch_add(1, Ordering::Relaxed) < conflicts {
@@ -56,22 +60,26 @@ impl FakeCluster {
             } else if head.starts_with("DELETE") {
                 jobs.clear();
             }
-            let pods = jobs.iter().filter(|_| lists_pods).map(|job| job["spec"]["template"].clone());
+            let pods = jobs
+                .iter()
+                .filter(|_| has_pods.load(Ordering::SeqCst))
+                .map(|job| job["spec"]["template"].clone());
             let items = if head.contains("/jobs") { json!(*jobs) } else { pods.collect() };
             respond(&client, &json!({ "items": items }).to_string());
             head.lines().next().unwrap_or_default().to_owned()
-        }))
+        });
+        Self { server, lists_pods }
     }
 
     pub fn url(&self) -> String {
-        format!("http://127.0.0.1:{}", self.0.port)
+        format!("http://127.0.0.1:{}", self.server.port)
     }
 
     /// The first lines of the requests since the last call, once `count` of them begin with `start`.
     fn await_requests(&self, start: &str, count: usize) -> Vec<String> {
         let mut seen = Vec::new();
         eventually(&format!("the cluster has seen {start}"), || {
-            seen.extend(self.0.seen());
+            seen.extend(self.server.seen());
             seen.iter().filter(|line| line.starts_with(start)).count() >= count
         });
         seen
