@@ -16,13 +16,17 @@ use reqsign_core::{Context, SignRequest, hash};
 use shotclock_gateway::{SignError, Signer, Signing};
 
 use crate::cloud::{
-    CloudError, Connection, Host, Place, Settings, Source, checked_region, finish, path_below,
+    CloudError, Connection, Host, Origin, Place, Settings, Source, checked_region, finish, path_below,
     remove_reserved_headers, sign_error,
 };
 
 const OPERATIONS: [&str; 3] = ["invoke", "invoke-with-response-stream", "count-tokens"];
 /// The answers of other vendors' models could not be counted. The ARNs of the last two kinds hide their model.
 const MODEL_MARKERS: [&str; 3] = ["claude", ":application-inference-profile/", ":provisioned-model/"];
+const API_KEY: &str = "AWS_BEARER_TOKEN_BEDROCK";
+/// The variables that say whose credentials are found.
+const IDENTITY_VARIABLES: [&str; 4] =
+    ["AWS_PROFILE", "AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "AWS_ROLE_ARN"];
 const NO_CREDENTIALS: &str = "no AWS credentials were found; export AWS_PROFILE, AWS_BEARER_TOKEN_BEDROCK, or \
                               AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY";
 
@@ -43,13 +47,14 @@ pub fn connect(settings: &Settings) -> Result<Connection, CloudError> {
     let base_url = settings.base_url.clone().unwrap_or_else(|| endpoint(&context, &region));
 
     let mut secrets = Vec::new();
-    let method = match settings.api_key.clone().or_else(|| context.env_var("AWS_BEARER_TOKEN_BEDROCK")) {
+    let (method, origin) = match settings.api_key.clone().or_else(|| context.env_var(API_KEY)) {
         Some(key) => {
             let header = HeaderValue::try_from(format!("Bearer {}", key.trim())).map_err(|_| {
                 CloudError::Credentials("the API key has a character that HTTP does not allow".into())
             })?;
             secrets.push(key);
-            Method::ApiKey(header)
+            let variable = if settings.api_key.is_some() { &[][..] } else { &[API_KEY] };
+            (Method::ApiKey(header), Origin::new("an API key", &context, &[], variable))
         }
         None => {
             let source = Source::find(&context, places(&context, &profile))?;
@@ -61,12 +66,15 @@ pub fn connect(settings: &Settings) -> Result<Connection, CloudError> {
             // Every service but S3 encodes the path once more, which shows in the ARN of a model.
             let signer = RequestSigner::new("bedrock", &region)
                 .with_percent_encoding_mode(PercentEncodingMode::Double);
-            Method::Signature(Signature { context, source, signer })
+            let origin = Origin::new(source.place(), &context, &IDENTITY_VARIABLES, &["AWS_ACCESS_KEY_ID"]);
+            (Method::Signature(Signature { context, source, signer }), origin)
         }
     };
     Ok(Connection {
         signer: Arc::new(Bedrock { base_url: base_url.clone(), model: settings.model.clone(), method }),
+        is_regions_own: base_url == regions_own_endpoint(&region),
         base_url,
+        origin,
         variables: vec![("AWS_REGION".into(), region)],
         files: host.files_read(),
         secrets,
@@ -76,10 +84,15 @@ pub fn connect(settings: &Settings) -> Result<Connection, CloudError> {
 fn endpoint(context: &Context, region: &str) -> String {
     let is_fips =
         context.env_var("AWS_USE_FIPS_ENDPOINT").is_some_and(|value| value.eq_ignore_ascii_case("true"));
-    let service = if is_fips { "bedrock-runtime-fips" } else { "bedrock-runtime" };
-    context
-        .env_var("AWS_ENDPOINT_URL_BEDROCK_RUNTIME")
-        .unwrap_or_else(|| format!("https://{service}.{region}.amazonaws.com"))
+    match context.env_var("AWS_ENDPOINT_URL_BEDROCK_RUNTIME") {
+        Some(url) => url,
+        None if is_fips => format!("https://bedrock-runtime-fips.{region}.amazonaws.com"),
+        None => regions_own_endpoint(region),
+    }
+}
+
+fn regions_own_endpoint(region: &str) -> String {
+    format!("https://bedrock-runtime.{region}.amazonaws.com")
 }
 
 /// The library's own chain passes over a place that fails, and would go on as somebody else.

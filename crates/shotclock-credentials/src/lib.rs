@@ -6,4 +6,4 @@ mod cloud;
 pub mod login;
 pub mod vertex;
 
-pub use self::cloud::{CloudError, Connection, Settings};
+pub use self::cloud::{CloudError, Connection, Origin, Settings};

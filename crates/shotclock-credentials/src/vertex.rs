@@ -14,7 +14,7 @@ use reqsign_google::{
 use shotclock_gateway::{SignError, Signer, Signing};
 
 use crate::cloud::{
-    CloudError, Connection, Host, Place, Settings, Source, checked_region, path_below,
+    CloudError, Connection, Host, Origin, Place, Settings, Source, checked_region, path_below,
     remove_reserved_headers, sign_error,
 };
 
@@ -24,6 +24,8 @@ const REGION: &str = "CLOUD_ML_REGION";
 const MODEL_REGION: &str = "VERTEX_REGION_CLAUDE_";
 const PROJECT: &str = "ANTHROPIC_VERTEX_PROJECT_ID";
 const METHODS: [&str; 2] = ["rawPredict", "streamRawPredict"];
+/// The variables that say whose credentials are found.
+const IDENTITY_VARIABLES: [&str; 2] = ["GOOGLE_APPLICATION_CREDENTIALS", "CLOUDSDK_CONFIG"];
 const NO_CREDENTIALS: &str = "no Google credentials were found; run `gcloud auth application-default login`, or \
                               export GOOGLE_APPLICATION_CREDENTIALS";
 
@@ -50,6 +52,8 @@ pub fn connect(settings: &Settings) -> Result<Connection, CloudError> {
     let source = source.ok_or_else(|| CloudError::Credentials(NO_CREDENTIALS.into()))?;
     Ok(Connection {
         base_url: api.base_url.clone(),
+        is_regions_own: api.is_googles,
+        origin: Origin::new(source.place(), &context, &IDENTITY_VARIABLES, &[]),
         variables: variables.into_iter().collect(),
         files: host.files_read(),
         secrets: Vec::from_iter(source.latest().as_ref().and_then(access_token).map(String::from)),

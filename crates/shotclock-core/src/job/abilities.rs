@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use super::error::KeyError;
-use super::flags;
 use super::kind::{Ability, Kind};
 use super::rule::{Rule, RuleScope};
 use super::sections::agent::{Agent, CloudProvider, Login, McpServer, ProjectConfig};
@@ -50,7 +49,7 @@ pub(super) fn check_agent(job: &Job) -> Result<(), KeyError> {
                        if you do, set agent.project_config = \"all\"";
         return Err(KeyError::new("agent.mcp", problem));
     }
-    flags::check(agent)
+    Ok(())
 }
 
 fn check_provider(agent: &Agent) -> Result<(), KeyError> {

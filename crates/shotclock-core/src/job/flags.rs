@@ -1,10 +1,19 @@
 //! The flags in `agent.args` that would be ignored, or would silently undo one of the job's keys.
 
-use super::error::KeyError;
+use super::draft::Draft;
+use super::error::{JobError, KeyError};
 use super::kind::Kind;
 use super::sections::agent::Agent;
 
-pub(super) fn check(agent: &Agent) -> Result<(), KeyError> {
+impl Draft {
+    /// Refuses such flags in a job that is to start. [`Self::resolve`] does not, since it must still read a job that
+    /// an earlier release has stored with one.
+    pub fn check_flags(&self, agent: &Agent) -> Result<(), JobError> {
+        check(agent).map_err(|error| self.locate(error))
+    }
+}
+
+fn check(agent: &Agent) -> Result<(), KeyError> {
     for (key, args) in [("agent.command", &agent.command), ("agent.args", &agent.args)] {
         // A wrapper has short flags of its own, as in `python -m`.
         let is_the_agents =

@@ -5,6 +5,7 @@
 
 mod crypto;
 mod host;
+mod origin;
 mod source;
 
 use std::collections::BTreeMap;
@@ -16,6 +17,7 @@ use hyper::{HeaderMap, Method, Request, Uri};
 use shotclock_gateway::{SignError, Signer};
 
 pub(crate) use self::host::{Host, finish};
+pub use self::origin::Origin;
 pub(crate) use self::source::{Place, Source, sign_error};
 
 /// Only the signer may set these. They choose the identity, the account that pays, or another method.
@@ -38,10 +40,13 @@ pub struct Settings {
 /// A cloud's API for which there are credentials.
 pub struct Connection {
     pub base_url: String,
+    /// Whether `base_url` follows from the region alone.
+    pub is_regions_own: bool,
     /// The variables that tell Claude Code its region and its project.
     pub variables: Vec<(String, String)>,
     /// The files that the credentials came from.
     pub files: Vec<PathBuf>,
+    pub origin: Origin,
     /// The credentials as they are at the start, for the redactor.
     pub secrets: Vec<String>,
     pub signer: Arc<dyn Signer>,

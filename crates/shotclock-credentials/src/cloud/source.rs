@@ -67,6 +67,10 @@ impl<C: SigningCredential> Source<C> {
         Ok(None)
     }
 
+    pub fn place(&self) -> &str {
+        &self.place.name
+    }
+
     pub fn latest(&self) -> Option<C> {
         lock(&self.latest).clone()
     }

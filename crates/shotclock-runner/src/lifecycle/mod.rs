@@ -27,5 +27,5 @@ pub(crate) use self::hooks::HookCall;
 pub use self::run::Run;
 pub(crate) use self::shell::Shell;
 pub use self::start::StartError;
-pub(crate) use self::start::{check_follow_up, check_unchanged, lock_workspace, start_event};
+pub(crate) use self::start::{check_follow_up, check_unchanged, keep_identity, lock_workspace, start_event};
 pub use self::trial::{Trial, TrialFindings};

@@ -16,7 +16,7 @@ use shotclock_store::{At, Claim, Home, RunFolder, write_atomically};
 use super::created::Created;
 use super::listen::Listener;
 use super::start::{
-    StartError, check_at_rest, check_follow_up, check_unchanged, lock_workspace, start_event,
+    StartError, check_at_rest, check_follow_up, check_unchanged, keep_identity, lock_workspace, start_event,
 };
 use super::stored_job::{self, StagedJob};
 use super::trial::{Trial, TrialFindings};
@@ -57,6 +57,7 @@ impl Run {
         // The private job is synced only if the run comes to rest where a later runner can use it.
         let private_job = stored_job::to_toml(&plan.job_to_resume_from(), &plan.derived_keys, &folder)?;
         write_atomically(&folder.private.job(), private_job.as_bytes())?;
+        keep_identity(plan, &folder)?;
         Duty::accept(&folder, &plan.job, None)?;
         let socket = bind(&folder)?;
 
@@ -84,6 +85,7 @@ impl Run {
         let lock = lock_workspace(home, &plan.job)?;
         check_unchanged(folder, &recorder)?;
         check_follow_up(&plan.job, folder, &recorder)?;
+        keep_identity(&plan, folder)?;
         let environment = Environment::new(plan, home, folder, lock)?;
         let plan = &environment.plan;
         let socket = bind(folder)?;

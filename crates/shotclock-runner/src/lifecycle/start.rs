@@ -1,17 +1,20 @@
 //! What must hold before a process becomes a run's runner.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use shotclock_client::control;
 use shotclock_core::follow_up::{Pass, StartingPoint, starting_point};
-use shotclock_core::job::{Job, Login};
+use shotclock_core::job::{CloudProvider, Job, Login};
 use shotclock_core::journal::{Event, FORMAT, RunStart};
-use shotclock_store::{Home, RunFolder};
+use shotclock_credentials::Origin;
+use shotclock_store::{Home, RunFolder, json_file};
 use shotclock_workspace::change::Change;
 use shotclock_workspace::{GuardedPaths, Repository, WorkspaceLock};
 
 use crate::export::{LinkError, trace_parent};
+use crate::plan::Plan;
 use crate::recorder::Recorder;
 use crate::work::{PrivateWork, names_of};
 
@@ -39,6 +42,8 @@ pub enum StartError {
         "the run's change was taken back, and files in it have been edited since ({0}); apply it first, or start a new run"
     )]
     BaseMoved(String),
+    #[error("the run would go on with other credentials than it began with; {way_back}, or start a new run")]
+    OtherIdentity { way_back: String },
     #[error(transparent)]
     NotReported(LinkError),
     #[error(transparent)]
@@ -76,6 +81,23 @@ pub(crate) fn check_unchanged(folder: &RunFolder, recorder: &Recorder) -> Result
         return Err(StartError::Changed(changes));
     }
     Ok(())
+}
+
+/// Notes where a run has first found a cloud's credentials, and from then on refuses those from anywhere else.
+pub(crate) fn keep_identity(plan: &Plan, folder: &RunFolder) -> Result<(), StartError> {
+    let (Some(provider), Some(origin)) = (plan.job.agent.provider, &plan.credentials_origin) else {
+        return Ok(());
+    };
+    let path = folder.private.credentials_origins();
+    let mut origins: BTreeMap<CloudProvider, Origin> = json_file::read(&path)?.unwrap_or_default();
+    let Some(at_first) = origins.get(&provider) else {
+        origins.insert(provider, origin.clone());
+        return Ok(json_file::write(&path, &origins)?);
+    };
+    match origin.way_back_to(at_first) {
+        Some(way_back) => Err(StartError::OtherIdentity { way_back }),
+        None => Ok(()),
+    }
 }
 
 /// Refuses to follow up a run that has succeeded if what that would start from cannot be had.

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use shotclock_client::control::{self, COMMAND_TIMEOUT, ControlError};
 use shotclock_core::command::Command;
+use shotclock_core::job::Job;
 use shotclock_core::journal::Event;
 use shotclock_core::resumption::{self, Changes};
 use shotclock_core::text::one_line;
@@ -14,6 +15,7 @@ use shotclock_store::{Home, Reader, RunFolder};
 use super::error::{OfflineError, Result};
 use super::resume::{NextJob, Taker, Woken};
 use super::takeover::{RETRY, stored_job};
+use crate::plan;
 use crate::recorder::{Recorder, decided_request};
 
 /// How long a run may take between its last command and letting go of its journal.
@@ -42,11 +44,17 @@ pub fn command(home: &Home, folder: &RunFolder, command: &Command, taker: Taker)
             return command_ended(folder, &record, command);
         }
         if record.state.is_pending() && !folder.is_live() {
-            let next = NextJob::of(folder, &stored_job(folder)?)?;
-            if let Some(recorder) = Recorder::take_over(folder, next.redactor())?
-                && recorder.so_far().state.is_pending()
+            let draft = stored_job(folder)?;
+            let job = draft.resolve()?.job;
+            let may_wake = record.state == State::Parked && !matches!(command, Command::Send { .. });
+            // A plan knows more secrets than the job alone, but loading a cloud's credentials may take a minute.
+            let is_planned = may_wake || job.agent.provider.is_none();
+            let next = is_planned.then(|| NextJob::of(folder, &draft)).transpose()?;
+            let redactor = next.as_ref().map_or_else(|| plan::redactor(&job, None).into(), NextJob::redactor);
+            if let Some(recorder) = Recorder::take_over(folder, redactor)?
+                && recorder.so_far().state == record.state
             {
-                return command_pending(home, folder, recorder, next, command.clone(), taker);
+                return command_pending(home, folder, recorder, &job, next, command.clone(), taker);
             }
         }
         std::thread::sleep(RETRY);
@@ -82,11 +90,12 @@ fn command_pending(
     home: &Home,
     folder: &RunFolder,
     recorder: Recorder,
-    next: NextJob,
+    job: &Job,
+    next: Option<NextJob>,
     command: Command,
     taker: Taker,
 ) -> Result<Done> {
-    let decided = recorder.ledger().decide(&next.job, Timestamp::now(), command)?;
+    let decided = recorder.ledger().decide(job, Timestamp::now(), command)?;
     let Some(event) = decided else { return Ok(Done::default()) };
     let approval = decided_request(&event);
     recorder.reopen_with(event)?;
@@ -96,6 +105,7 @@ fn command_pending(
     let mut woken = None;
     if let Some(id) = &approval
         && record.state == State::Parked
+        && let Some(next) = next
     {
         let stays_parked = |why| OfflineError::StaysParked { id: id.clone(), why: Box::new(why) };
         woken = Some(next.wake(home, folder, recorder, &Changes::default(), taker).map_err(stays_parked)?);

@@ -120,6 +120,7 @@ fn check_for_a_pod(draft: &Draft, folder: &RunFolder) -> Result<Job> {
         Err(draft.mistake(key, format!("{} is not among the files that were sent", path.display())))
     };
     let mut job = draft.resolve()?.job;
+    draft.check_flags(&job.agent)?;
     plan::webhook::check_for_a_pod(draft, &job)?;
     for (key, path) in job.files_mut() {
         check(key, path)?;

@@ -15,7 +15,7 @@ use super::queue::keys_left_to_the_pod;
 use super::takeover::{stored_job, take_over};
 use crate::announce::Duty;
 use crate::lifecycle::stored_job::StagedJob;
-use crate::lifecycle::{Run, check_follow_up, check_unchanged};
+use crate::lifecycle::{Run, check_follow_up, check_unchanged, keep_identity};
 use crate::plan::{self, Plan};
 use crate::recorder::Recorder;
 
@@ -75,7 +75,7 @@ enum Site {
     /// A job that cannot start now can still take a message or a decision, so the error waits.
     Here(std::result::Result<Box<Plan>, JobError>),
     /// Its files and variables are not here to check.
-    Pod { notify: std::result::Result<(), JobError> },
+    Pod { checked: std::result::Result<(), JobError> },
 }
 
 impl NextJob {
@@ -83,7 +83,11 @@ impl NextJob {
         let job = draft.resolve()?.job;
         let (site, derived_keys) = match RemoteRun::read(folder)? {
             Some(_) => (
-                Site::Pod { notify: plan::webhook::check_for_a_pod(draft, &job) },
+                Site::Pod {
+                    checked: draft
+                        .check_flags(&job.agent)
+                        .and_then(|()| plan::webhook::check_for_a_pod(draft, &job)),
+                },
                 keys_left_to_the_pod(draft, &job),
             ),
             None => (Site::Here(Plan::new(draft).map(Box::new)), draft.derived_keys()),
@@ -115,9 +119,13 @@ impl NextJob {
                 }
                 check_unchanged(folder, &recorder)?;
                 check_follow_up(&plan.job, folder, &recorder)?;
+                // A run that has never had a runner gets its identity from the server's.
+                if recorder.ledger().has_started_an_agent {
+                    keep_identity(&plan, folder)?;
+                }
             }
-            Site::Pod { notify } => {
-                notify?;
+            Site::Pod { checked } => {
+                checked?;
                 if recorder.ledger().has_started_an_agent && !folder.private.saved_session().exists() {
                     return Err(OfflineError::SessionLost { run: folder.id.clone() });
                 }

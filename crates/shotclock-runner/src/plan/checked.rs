@@ -5,14 +5,15 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use shotclock_agents::script::Script;
 use shotclock_agents::{Credential, SignIn};
-use shotclock_core::job::{Draft, Job, JobError, Kind, Login, MAX_PROMPT_BYTES, Mode, Resolved};
+use shotclock_core::job::{Draft, Job, JobError, Login, MAX_PROMPT_BYTES, Resolved};
+use shotclock_credentials::Origin;
 use shotclock_store::redact::Redactor;
 use shotclock_store::text_file;
 
 use super::login_tokens::RenewedTokens;
 use super::network::Reach;
 use super::report::{ReportRules, SCHEMA_BYTES};
-use super::{cloud, delivery, isolation, paths, secrets, sign_in, variables};
+use super::{cloud, delivery, isolation, own_login, paths, secrets, sign_in, variables};
 
 /// A job, with all that it names on this machine.
 #[derive(Debug)]
@@ -30,14 +31,17 @@ pub struct Plan {
     /// The file that the prompt was read from.
     pub(crate) prompt_file: Option<PathBuf>,
     pub(crate) report: Option<Arc<ReportRules>>,
-    /// The files that the credentials for `agent.provider` came from.
+    /// The files that the gateway's credentials come from.
     pub(crate) credential_files: Vec<PathBuf>,
+    /// Where the credentials for `agent.provider` were found.
+    pub(crate) credentials_origin: Option<Origin>,
     tokens: Mutex<RenewedTokens>,
 }
 
 impl Plan {
     pub fn new(draft: &Draft) -> Result<Self, JobError> {
         let Resolved { mut job, mut warnings } = draft.resolve()?;
+        draft.check_flags(&job.agent)?;
         paths::resolve(draft, &mut job)?;
         warnings.extend(isolation::settle(draft, &mut job)?);
         let prompt_file = job.prompt_file.clone();
@@ -58,24 +62,18 @@ impl Plan {
             Some(cloud) => Some(cloud.sign_in.clone()),
             None => sign_in::resolve(draft, &job)?,
         };
-        if shared_login(sign_in.as_ref()).is_some()
-            && job.sandbox.mode == Mode::Files
-            && job.agent.kind != Kind::Codex
-        {
-            warnings.push(
-                "in sandbox mode `files` the agent cannot renew this login when it expires; prefer a key"
-                    .into(),
-            );
-        }
+        warnings.extend(own_login::check(draft, &job, sign_in.as_ref())?);
         let mut reach = Reach::of(draft, &job, sign_in.as_ref())?;
         warnings.extend(reach.warning_of_caps(&job));
         warnings.extend(secrets::check(draft, &job)?);
         let mut redactor = secrets::redactor(&job, sign_in.as_ref());
-        let mut credential_files = Vec::new();
+        let mut credential_files = Vec::from_iter(own_login::held_file(sign_in.as_ref()).map(PathBuf::from));
+        let mut credentials_origin = None;
         if let Some(cloud) = cloud {
             reach.agent.model = Some(cloud.route);
             redactor = redactor.with(&cloud.secrets);
             credential_files = cloud.files;
+            credentials_origin = Some(cloud.origin);
         }
         Ok(Self {
             job,
@@ -88,6 +86,7 @@ impl Plan {
             prompt_file,
             report,
             credential_files,
+            credentials_origin,
             tokens: Mutex::new(RenewedTokens::new(redactor.into())),
         })
     }
@@ -95,10 +94,7 @@ impl Plan {
     /// A redactor for the secrets that there are now.
     pub fn redactor(&self) -> Arc<Redactor> {
         let mut tokens = self.tokens.lock().unwrap_or_else(PoisonError::into_inner);
-        // Only a login that the agent can read may show in its output.
-        let readable =
-            if self.job.sandbox.mode == Mode::None { self.login_file() } else { self.shared_login() };
-        if let Some(file) = readable {
+        if let Some(file) = self.login_file() {
             tokens.learn_from(file);
         }
         tokens.redactor()
@@ -112,6 +108,9 @@ impl Plan {
         {
             job.agent.login = Some(sign_in.login());
             job.agent.base_url = sign_in.base_url.clone();
+            if let Credential::Cloud(cloud) = &sign_in.credential {
+                job.env.agent.extend(cloud.variables.iter().cloned());
+            }
         }
         job
     }
@@ -126,12 +125,8 @@ impl Plan {
 
     /// The host's login file, if the agent reads and renews that itself.
     pub(crate) fn shared_login(&self) -> Option<&Path> {
-        shared_login(self.sign_in.as_ref())
+        own_login::shared_file(self.sign_in.as_ref())
     }
-}
-
-fn shared_login(sign_in: Option<&SignIn>) -> Option<&Path> {
-    sign_in.filter(|sign_in| matches!(sign_in.credential, Credential::Host(_)))?.login_file.as_deref()
 }
 
 /// Reads the file that `key` names.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use shotclock_agents::{Cloud, Credential, Provider, SignIn};
 use shotclock_client::setting;
 use shotclock_core::job::{CloudProvider, Draft, Job, JobError, Mode, template};
-use shotclock_credentials::{Connection, Settings, bedrock, vertex};
+use shotclock_credentials::{Connection, Origin, Settings, bedrock, vertex};
 use shotclock_gateway::Model;
 
 use super::network::new_placeholder;
@@ -21,6 +21,7 @@ pub(super) struct CloudSignIn {
     pub route: Model,
     /// The files that the credentials came from.
     pub files: Vec<PathBuf>,
+    pub origin: Origin,
     pub secrets: Vec<String>,
 }
 
@@ -39,7 +40,7 @@ pub(super) fn resolve(draft: &Draft, job: &Job) -> Result<Option<CloudSignIn>, J
         CloudProvider::Bedrock => bedrock::connect(&settings),
         CloudProvider::Vertex => vertex::connect(&settings),
     };
-    let Connection { base_url, variables, files, secrets, signer } =
+    let Connection { base_url, is_regions_own, variables, files, origin, secrets, signer } =
         connection.map_err(|error| draft.mistake(KEY, error))?;
     if let Some(file) = files.iter().find(|file| is_the_agents(job, file)) {
         let problem = format!(
@@ -58,12 +59,12 @@ pub(super) fn resolve(draft: &Draft, job: &Job) -> Result<Option<CloudSignIn>, J
     let credential = Credential::Cloud(Cloud { provider, variables, placeholder });
     let sign_in = SignIn {
         provider: &Provider::OTHER,
-        base_url: settings.base_url,
+        base_url: (!is_regions_own).then_some(base_url),
         is_providers_api: false,
         credential,
         login_file: None,
     };
-    Ok(Some(CloudSignIn { sign_in, route, files, secrets }))
+    Ok(Some(CloudSignIn { sign_in, route, files, origin, secrets }))
 }
 
 fn settings(draft: &Draft, job: &Job, provider: CloudProvider) -> Result<Settings, JobError> {
@@ -91,7 +92,7 @@ fn settings(draft: &Draft, job: &Job, provider: CloudProvider) -> Result<Setting
 }
 
 /// Whether the agent could read `file`, and change what the runner reads from it next.
-fn is_the_agents(job: &Job, file: &Path) -> bool {
+pub(super) fn is_the_agents(job: &Job, file: &Path) -> bool {
     if job.sandbox.mode == Mode::None {
         return false;
     }

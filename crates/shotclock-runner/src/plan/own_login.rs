@@ -7,9 +7,10 @@ use std::time::Duration;
 use serde_json::Value;
 use shotclock_agents::login::{self, Stored};
 use shotclock_agents::{Credential, HostLogin, Provider, SignIn, Vendor};
-use shotclock_core::job::{Agent, Draft, JobError, Login};
+use shotclock_core::job::{Agent, Draft, Job, JobError, Kind, Login, Mode};
 use shotclock_credentials::login::read_file;
 
+use super::cloud::is_the_agents;
 use super::sign_in::to_provider;
 
 /// Long enough for an agent that is writing its login file to finish.
@@ -66,6 +67,47 @@ pub(super) fn resolve(
         Some(Stored::Key(_)) | None => Credential::Host(folder.into()),
     };
     Ok(sign_in)
+}
+
+/// The host's login file, if the agent reads and renews that itself.
+pub(super) fn shared_file(sign_in: Option<&SignIn>) -> Option<&Path> {
+    sign_in.filter(|sign_in| matches!(sign_in.credential, Credential::Host(_)))?.login_file.as_deref()
+}
+
+/// The host's login file, if the runner holds that.
+pub(super) fn held_file(sign_in: Option<&SignIn>) -> Option<&Path> {
+    sign_in.filter(|sign_in| !matches!(sign_in.credential, Credential::Host(_)))?.login_file.as_deref()
+}
+
+/// Refuses a login that the runner holds and cannot hide, and returns warnings about one that the agent gets.
+pub(super) fn check(draft: &Draft, job: &Job, sign_in: Option<&SignIn>) -> Result<Vec<String>, JobError> {
+    let mode = job.sandbox.mode;
+    if let Some(file) = held_file(sign_in)
+        && mode == Mode::Files
+        && is_the_agents(job, file)
+    {
+        let problem = format!(
+            "sandbox mode `files` cannot hide {} among the agent's own files; move it out of the workspace and \
+             sandbox.write",
+            file.display()
+        );
+        return Err(draft.mistake("agent.login", problem));
+    }
+
+    let mut warnings = Vec::new();
+    let Some(file) = shared_file(sign_in) else { return Ok(warnings) };
+    if mode != Mode::None {
+        warnings.push(format!(
+            "shotclock cannot hold this login, so the agent can read and write {}, with any other logins in it",
+            file.display()
+        ));
+    }
+    if mode == Mode::Files && job.agent.kind != Kind::Codex {
+        warnings.push(
+            "in sandbox mode `files` the agent cannot renew this login when it expires; prefer a key".into(),
+        );
+    }
+    Ok(warnings)
 }
 
 fn read_whole(file: &Path) -> io::Result<Value> {

@@ -19,6 +19,8 @@ const SECRET_WORDS: [&str; 12] = [
     "KEY", "APIKEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASS", "PASSPHRASE", "CREDENTIALS", "AUTH", "PAT", "COOKIE",
 ];
 
+const CLOUD_SECRETS: [&str; 3] = ["AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_BEARER_TOKEN_BEDROCK"];
+
 /// An earlier agent may have written git's settings, and each secret slows the search.
 const MAX_GIT_CREDENTIALS: usize = 500;
 
@@ -62,6 +64,9 @@ pub fn redactor(job: &Job, sign_in: Option<&SignIn>) -> Redactor {
     }
     secrets.extend(host_variable(TOKEN_VARIABLE));
     secrets.extend(token_variables(&job.deliver).into_iter().filter_map(setting));
+    if job.agent.provider.is_some() {
+        secrets.extend(CLOUD_SECRETS.into_iter().filter_map(host_variable));
+    }
     if let Some(notify) = &job.notify {
         secrets.extend(webhook::secrets(notify).into_iter().filter(|secret| !is_a_word(secret)));
     }

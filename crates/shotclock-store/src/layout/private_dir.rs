@@ -202,6 +202,11 @@ impl PrivateDir {
         self.0.join("announce.json")
     }
 
+    /// Where the credentials for each cloud that the run has used were found.
+    pub fn credentials_origins(&self) -> PathBuf {
+        self.0.join("credentials-origins.json")
+    }
+
     /// The runner's own log.
     pub fn runner_log(&self) -> PathBuf {
         self.0.join("runner.log")

@@ -179,3 +179,46 @@ fn managed_settings_that_do_not_hold_are_warned_of() {
     assert!(run("made-up-wrong-key", None).warned("they do not hold"));
     assert!(run(Vendors::KEY, Some(json!({ "claudeMd": "x".repeat(200_000) }))).warned("too large"));
 }
+
+#[test]
+fn a_file_that_the_agent_is_given_is_warned_of() {
+    let scratch = pi_with_login(
+        "agent.model = 'github-copilot/gpt-5'",
+        json!({ "github-copilot": { "type": "oauth" } }),
+    );
+    assert!(scratch.run().warned("with any other logins in it"));
+    assert!(scratch.read("seen/login").contains("github-copilot"));
+}
+
+#[test]
+fn a_held_login_is_hidden_in_a_folder_that_the_agent_has() {
+    let look = |folder| format!("cat {folder}/other; grep -c made-up {folder}/.credentials.json");
+    for (settings, folder, seen_at) in [
+        ("sandbox.read = ['home/.claude']", "home/.claude", "${PWD%/work}/home/.claude"),
+        (
+            "sandbox = { mode = 'files', read = ['home/.claude'] }",
+            "home/.claude",
+            "${PWD%/work}/home/.claude",
+        ),
+        ("", "work/config", "config"),
+        ("sandbox.workspace = 'direct'", "work/config", "config"),
+    ] {
+        let (scratch, _vendors) = signed_in(settings, &look(seen_at));
+        scratch.sh(&format!("mv home/.claude moved; echo visible > moved/other; mv moved {folder}"));
+        let path = scratch.path(folder);
+        let scratch = scratch.env("CLAUDE_CONFIG_DIR", path);
+        assert_eq!(scratch.run().ended("succeeded").text("login"), "host");
+        let answer = scratch.read("work/answer");
+        assert!(answer.starts_with("visible\n") && !answer.ends_with("\n1\n"), "{settings}: {answer}");
+        assert!(scratch.read(&format!("{folder}/.credentials.json")).contains("made-up"));
+    }
+    let (scratch, _vendors) = signed_in("sandbox = { mode = 'files', write = ['home/.claude'] }", "true");
+    scratch.run().refused(&["cannot hide", "move it out"]);
+}
+
+#[test]
+fn a_token_that_the_runner_has_renewed_is_redacted() {
+    let say_it = "result() { emit '{\"type\":\"result\",\"subtype\":\"success\",\"result\":\"made-up-refresh-token-1\"}'; }";
+    let (scratch, _vendors) = signed_in("", &format!("{LIST_MODELS}; {say_it}"));
+    assert_eq!(scratch.run().ended("succeeded").text("summary"), "[redacted]");
+}

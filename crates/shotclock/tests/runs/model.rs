@@ -1,7 +1,7 @@
 //! The model's side of a run: its key, its name and its caps.
 
-use shotclock_testkit::Ran;
 use shotclock_testkit::server::{Server, answer};
+use shotclock_testkit::{Ran, Scratch};
 
 use crate::gateway::{ASK, ASK_THE_MODEL, with_model};
 use crate::{scratch, stand_in};
@@ -118,4 +118,81 @@ fn no_batch_is_passed_on_under_a_cap() {
         let (_, has_arrived) = post("limits.tokens = 1000", path, "{}");
         assert!(!has_arrived, "{path}");
     }
+}
+
+#[test]
+fn a_run_that_was_stored_with_a_flag_that_is_now_refused_stays_usable() {
+    let scratch = stand_in(
+        "agent.args = ['--harmless']\nlimits.recoveries = 0",
+        "begin; test -e made || { touch made; exit 1; }; result",
+    );
+    scratch.run().ended("agent_error/crashed");
+    scratch.sh("sed -i s/--harmless/--fallback-model=haiku/ state/private/*/job.toml");
+    scratch.resume(&[]).refused(&["--fallback-model"]);
+    scratch.resume(&["--set", "agent.args=[]"]).ended("succeeded");
+    assert!(scratch.has("work/made"));
+}
+
+/// An agent on Bedrock that calls its model and then runs `text`. The profile `dev` notes each load in `loads`.
+fn on_bedrock(settings: &str, text: &str) -> Scratch {
+    let ask = ASK.replace("GET", "POST");
+    let call = "ask /model/claude/invoke \"authorization: Bearer $ANTHROPIC_AUTH_TOKEN\" >&2";
+    let scratch = stand_in(
+        &format!("agent.provider = 'bedrock'\nlimits.recoveries = 0\n{settings}"),
+        &format!("{ask}\nbegin; {call}; {text}"),
+    );
+    let keys = r#"{"Version": 1, "AccessKeyId": "AKIDDEV", "SecretAccessKey": "made-up-dev"}"#;
+    let program = format!("echo >> {}; echo '{keys}'", scratch.path("loads").display());
+    let config = format!(
+        "[default]\nregion = us-east-1\n[profile dev]\nregion = us-east-1\ncredential_process = {}\n",
+        scratch.path("keys.sh").display()
+    );
+    scratch
+        .program("keys.sh", &program)
+        .file("home/.aws/config", config)
+        .file(
+            "home/.aws/credentials",
+            "[default]\naws_access_key_id = AKIDDEFAULT\naws_secret_access_key = made-up\n",
+        )
+        .env("AWS_EC2_METADATA_DISABLED", "true")
+        .env("AWS_PROFILE", "dev")
+}
+
+#[test]
+fn a_resumed_run_keeps_its_identity_its_region_and_its_endpoint() {
+    let api = Server::plain();
+    let endpoint = format!("http://127.0.0.1:{}", api.port);
+    let scratch = on_bedrock("", "exit 1")
+        .env("AWS_REGION", "eu-west-1")
+        .env("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", endpoint);
+    scratch.run().ended("agent_error/crashed");
+
+    let scratch =
+        scratch.env("AWS_REGION", "").env("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "").env("AWS_PROFILE", "");
+    scratch.resume(&[]).refused(&["other credentials", "export AWS_PROFILE=dev"]);
+    let scratch = scratch.env("AWS_PROFILE", "dev");
+    scratch.resume(&[]).ended("agent_error/crashed");
+    let seen = api.seen();
+    assert_eq!(seen.len(), 2);
+    assert!(
+        seen.iter().all(|request| request.contains("AKIDDEV/") && request.contains("/eu-west-1/")),
+        "{seen:?}"
+    );
+
+    let scratch = scratch.env("AWS_BEARER_TOKEN_BEDROCK", "made-up-key");
+    scratch.resume(&[]).refused(&["unset AWS_BEARER_TOKEN_BEDROCK"]);
+}
+
+#[test]
+fn a_message_to_a_parked_run_loads_no_cloud_credentials() {
+    let settings = format!(
+        "agent.base_url = 'http://127.0.0.1:{}'\napprovals = {{ ask = ['shell(make)'], park_after = '100ms' }}\nlimits.grace = '1s'",
+        Server::plain().port
+    );
+    let request = r#"{"type":"control_request","request_id":"r","request":{"subtype":"can_use_tool","tool_name":"Bash","tool_use_id":"c","input":{"command":"make"}}}"#;
+    let scratch = on_bedrock(&settings, &format!("call c; emit '{request}'; hang"));
+    scratch.run().parked();
+    let loads = scratch.read("loads");
+    scratch.must(&["send", "last", "mind the cache"]);
+    assert_eq!(scratch.read("loads"), loads);
 }

@@ -91,7 +91,7 @@ impl Setting for Login {
 display_as_serialized!(Login);
 
 /// A cloud that serves Claude's models, with credentials of its own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum CloudProvider {
     Bedrock,

@@ -92,7 +92,7 @@ pub(super) fn hide_the_rest(layout: &mut Layout, environment: &Environment) -> O
     )
 }
 
-/// A cloud's credentials may lie where every program can read, as in `/etc`. A job can still share one by its name.
+/// Credentials may lie where programs can read, as in `/etc` or a shared folder. A job can still share one by its name.
 fn hide_credentials(layout: &mut Layout, environment: &Environment) {
     let plan = &environment.plan;
     for file in &plan.credential_files {
