@@ -20,7 +20,12 @@ fn session_paths(private: &PrivateDir) -> Vec<PathBuf> {
     let mut paths = vec![private.agent_home(), private.workspace(), private.sent(), private.git()];
     paths.extend([private.guarded(), private.change(), private.undo(), private.dropped()]);
     paths.extend([private.earlier_changes(), private.applied_to_clone(), private.guarded_in_copy()]);
-    paths.extend([private.branch(), private.setup(), private.user().join("home"), private.credentials_origins()]);
+    paths.extend([
+        private.branch(),
+        private.setup(),
+        private.user().join("home"),
+        private.credentials_origins(),
+    ]);
     if let Ok(entries) = private.copy().read_dir() {
         let kept = entries.flatten().filter(|entry| !is_made_again(&entry.file_name()));
         paths.extend(kept.map(|entry| entry.path()));

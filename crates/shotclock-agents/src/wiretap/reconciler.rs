@@ -15,6 +15,9 @@ const ESTIMATED: &str = "the model was sent requests that the agent did not repo
 const UNCOUNTED: &str = "an answer of the model ended without stating its usage; its output is estimated from its \
                          length, and its input may be missing from the count";
 
+/// How many answers in a row may fail before one that is refused ends the run.
+const MAX_REFUSALS: u32 = 5;
+
 type Emit<'a> = &'a mut dyn FnMut(AgentEvent);
 
 /// Joins the gateway's view of the model's API to the events of one process of the agent.
@@ -130,6 +133,8 @@ impl Reconciler {
                 Some(AgentEvent::ProviderWait { notice: failure.message })
             }
             Cause::SignIn | Cause::Billing | Cause::UsageLimit | Cause::Provider => Some(retrying(failure)),
+            // opencode sends a prompt that Google has blocked again and again, and never ends its turn.
+            Cause::Refused if count >= MAX_REFUSALS => Some(AgentEvent::Refused(failure)),
             // The agent may yet compact its history, or go on from where the model stopped.
             _ => None,
         }

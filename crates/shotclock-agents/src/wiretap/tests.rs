@@ -371,3 +371,14 @@ fn an_open_answer_has_a_cost_once_the_agent_has_priced_one() {
     run.begin_answer(&streams_without_usage()[0]);
     assert_eq!(run.unstated().cost_usd, Some(10.0));
 }
+
+#[test]
+fn an_agent_that_keeps_sending_a_blocked_prompt_is_stopped() {
+    let mut run = Run::of("opencode");
+    for attempt in 1..=5 {
+        run.answer(200, None, &stream(json!({ "promptFeedback": { "blockReason": "SAFETY" } })));
+        let is_final =
+            |event: &_| matches!(event, AgentEvent::Refused(failure) if failure.reason == Reason::Failed);
+        assert_eq!(run.events.iter().any(is_final), attempt == 5);
+    }
+}
