@@ -19,6 +19,7 @@ pub mod remote;
 pub mod resources;
 pub mod resumption;
 pub mod retention;
+pub mod review;
 pub mod text;
 pub mod time;
 pub mod usage;

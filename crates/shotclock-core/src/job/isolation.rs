@@ -39,7 +39,8 @@ fn default_for(job: &Job) -> Isolation {
     let wants_a_copy = job.sandbox.mode == Mode::Full
         || job.checkout.is_some()
         || job.validate.hidden.is_some()
-        || job.deliver.branch.is_some();
+        || job.deliver.branch.is_some()
+        || job.review.is_some();
     if wants_a_copy && job.agent.url.is_none() { Isolation::Private } else { Isolation::Direct }
 }
 
@@ -66,6 +67,8 @@ impl Job {
             Some("validate.hidden")
         } else if self.deliver.branch.is_some() {
             Some("deliver.branch")
+        } else if self.review.is_some() {
+            Some("review")
         } else if !self.deliver.include.is_empty() {
             Some("deliver.include")
         } else if self.deliver.apply.is_some_and(|apply| apply != without_a_copy) {

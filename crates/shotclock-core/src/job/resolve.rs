@@ -7,6 +7,7 @@ use super::error::{JobError, KeyError};
 use super::keys::{Setting, table};
 use super::kind::Kind;
 use super::sections::job::Job;
+use super::sections::review::Review;
 use super::{abilities, checks, defaults, isolation};
 
 /// A job that has passed its checks. Its paths are still as they were written.
@@ -22,6 +23,7 @@ impl Draft {
     pub fn resolve(&self) -> Result<Resolved, JobError> {
         let mut job = read(self).map_err(|error| self.locate(error))?;
         let warnings = defaults::fill(self, &mut job);
+        Review::check(self, &job)?;
         Ok(Resolved { job, warnings })
     }
 }
@@ -29,6 +31,7 @@ impl Draft {
 fn read(draft: &Draft) -> Result<Job, KeyError> {
     let mut written = table::normalize(draft.table(), Job::SHAPE)?;
     checks::required_keys(draft)?;
+    Review::fill_in_kind(&mut written);
     let mut job: Job = table::deserialize(written.clone())?;
     if let Some(preset) = needed_preset(&job, &written) {
         job.agent.kind = preset;

@@ -15,6 +15,7 @@ use crate::hooks::Hook;
 use crate::job::{Kind, Login, Mode};
 use crate::outcome::{Ending, Exit, Outcome, Reason, display_as_serialized, word};
 use crate::resources::Peak;
+use crate::review::ReviewVerdict;
 use crate::usage::{StoredUsage, Usage};
 
 /// The version of the run folder's layout and of its journal.
@@ -101,6 +102,17 @@ pub enum Event {
         exit: Exit,
     },
     Validation(Box<Validation>),
+    /// A reviewer starts on the change that has passed the other checks.
+    ReviewStarted {
+        agent: Kind,
+        model: Option<String>,
+    },
+    /// The reviewer's usage since the last such event.
+    ReviewUsage(#[serde(deserialize_with = "StoredUsage::deserialize")] Usage),
+    /// The reviewer is gone.
+    ReviewEnded {
+        verdict: Option<ReviewVerdict>,
+    },
     /// A message from outside has been stored.
     MessageAccepted {
         id: Option<String>,
@@ -382,6 +394,7 @@ pub enum Check {
     Command,
     Hidden,
     Script,
+    Review,
 }
 
 display_as_serialized!(Activity, Check, Purpose);

@@ -29,6 +29,7 @@ impl Event {
                 visit(session_id);
                 visit_all(model, visit);
             }
+            Self::ReviewStarted { model, .. } => visit_all(model, visit),
             Self::Base(base) => visit_all(&mut base.repository, visit),
             Self::Changes(changes) => {
                 visit_all(&mut changes.paths, visit);
@@ -112,6 +113,8 @@ impl Event {
             | Self::Deadline { .. }
             | Self::AgentStarted { .. }
             | Self::Usage(_)
+            | Self::ReviewUsage(_)
+            | Self::ReviewEnded { .. }
             | Self::Peak(_)
             | Self::Activity { .. }
             | Self::AgentExited { .. }

@@ -27,6 +27,7 @@ use crate::hooks::Hook;
 use crate::job::{Ability, Job};
 use crate::journal::{Activity, Event, Purpose};
 use crate::outcome::{Ending, Outcome, Reason};
+use crate::review::LaterRequests;
 use crate::usage::Usage;
 
 /// A message names no more denied tools than this.
@@ -42,6 +43,7 @@ pub struct Ledger {
     pub start_taken: Option<Timestamp>,
     pub requests: Requests,
     pub inbox: Inbox,
+    pub later_requests: LaterRequests,
     /// What the person who put the run back in the queue tells the agent.
     pub queued_prompt: Option<String>,
     /// The part of the run that is under way, or was last.
@@ -64,6 +66,8 @@ pub struct Ledger {
     /// The success that the run has earned, and would have had but for its delivery or its `on_success`.
     undelivered: Option<Ending>,
     pub(crate) usage: Usage,
+    /// Kept apart from `usage`, from which the cost of the author's session is worked out.
+    review_usage: Usage,
     pub(crate) iteration: Iteration,
     pub(crate) timesheet: Timesheet,
     pub(crate) recoveries: u32,
@@ -97,6 +101,7 @@ impl Ledger {
             Event::ToolStarted(_) => self.inbox.on_call_started(),
             Event::ToolEnded(_) => self.inbox.on_call_ended(),
             Event::Usage(usage) => self.usage = self.usage.plus(*usage),
+            Event::ReviewUsage(usage) => self.review_usage = self.review_usage.plus(*usage),
             Event::Activity { activity } => self.timesheet.switch_to(time, Some(*activity)),
             Event::AgentStarted { .. } => self.has_started_an_agent = true,
             Event::TurnEnded { failure, .. } => {
@@ -201,6 +206,11 @@ impl Ledger {
 
     pub fn is_session_rejected(&self) -> bool {
         self.sessions.last().is_some_and(|session| session.is_rejected)
+    }
+
+    /// What the agent and its reviewers have used.
+    pub(crate) fn all_usage(&self) -> Usage {
+        self.usage.plus(self.review_usage)
     }
 
     /// What the latest session has cost so far, in dollars.

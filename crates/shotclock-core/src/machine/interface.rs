@@ -25,6 +25,8 @@ pub struct Briefing {
     pub epoch: Timestamp,
     /// What the agent of an earlier runner said last.
     pub last_words: Option<String>,
+    /// The run reviews another. Its report then counts only if the agent has neither failed nor been stopped.
+    pub is_reviewer: bool,
 }
 
 /// Where a run stands when a machine gets it.
@@ -55,6 +57,8 @@ pub enum Input {
     Notified,
     /// The answer to [`Action::Judge`].
     Judged(Verdict),
+    /// An event for the journal, from the review that is under way.
+    Reviewer(Box<Event>),
     /// The answer to [`Action::Sample`]: the processor time that the agent's descendants have used.
     Sampled { cpu: Duration },
     /// The size of the journal and the logs.
@@ -90,6 +94,8 @@ pub enum Action {
     Sample,
     /// Judge the output.
     Judge { iteration: u32, scope: JudgeScope },
+    /// Have the change that has just passed reviewed. The answer is [`Input::Judged`].
+    Review(ReviewBudget),
     /// Stop the check that is running. The judgement still gives a verdict.
     InterruptJudge,
     /// Send SIGTERM to the agent's tree.
@@ -100,6 +106,15 @@ pub enum Action {
     Park { expires_in: Duration, is_deferred: bool },
     /// Record [`Event::RunEnded`].
     Finish(Ending),
+}
+
+/// What a reviewer may spend.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ReviewBudget {
+    /// On the driver's clock.
+    pub deadline: Duration,
+    pub cost_usd: Option<f64>,
+    pub tokens: Option<u64>,
 }
 
 /// How much a judgement covers.

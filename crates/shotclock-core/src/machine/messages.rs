@@ -66,6 +66,9 @@ fn brief(job: &Job, briefing: &Briefing, left: Duration) -> String {
         notes.extend(services(job));
     }
     notes.extend(rules_for_the_change(job));
+    if job.review.is_some() {
+        notes.push("- Another agent will review your change. It sees the task and the files, and nothing that you say.".into());
+    }
     let give_up_hint =
         if_local("- If the task cannot be done, run `shotclock give-up \"the reason\"` and end your turn.");
     notes.push(give_up_hint.into());

@@ -23,14 +23,16 @@ mod rules;
 
 use std::time::Duration;
 
-pub use self::interface::{Action, Briefing, Handover, Input, JudgeScope, KILL_TIMEOUT, Verdict};
+pub use self::interface::{
+    Action, Briefing, Handover, Input, JudgeScope, KILL_TIMEOUT, ReviewBudget, Verdict,
+};
 pub use self::messages::feedback_text;
 use self::parts::{Agent, Background, Budget, Calls, Clock, OpenRequests, Outbox, OutputCap, Progress};
 use self::parts::{RealTime, Recorder};
 use self::phase::Phase;
 use crate::command::{Command, CommandError};
 use crate::job::{Ability, Job};
-use crate::journal::Event;
+use crate::journal::{Event, ValidReport};
 use crate::ledger::{Ledger, RunTime};
 use crate::resources::Peak;
 
@@ -51,6 +53,8 @@ pub struct Machine {
     output: OutputCap,
     /// The first reading of each resource that was past its limit, or zero.
     first_excess: Peak,
+    /// The report that has passed the checks, while the review is under way.
+    report_under_review: Option<ValidReport>,
 }
 
 impl Machine {
@@ -70,6 +74,7 @@ impl Machine {
             outbox: Outbox::holding(ledger.inbox.held().count()),
             output: OutputCap::new(job.limits.output, bytes_written),
             first_excess: Peak::default(),
+            report_under_review: None,
             recorder: Recorder::new(ledger),
             clock,
             job,
@@ -101,6 +106,7 @@ impl Machine {
             Input::TreeGone => self.on_tree_gone(),
             Input::Notified => self.requests.end_notification(),
             Input::Judged(verdict) => self.on_verdict(verdict),
+            Input::Reviewer(event) => self.on_reviewer_event(*event),
             Input::Sampled { cpu } => self.background.on_sample(self.now(), cpu),
             Input::Wrote { bytes } => self.on_wrote(bytes),
             Input::Measured(reading) => self.on_measured(&reading),

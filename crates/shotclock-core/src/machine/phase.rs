@@ -84,12 +84,14 @@ impl Judgement {
 pub(super) enum JudgeTimeout {
     InterruptAt(RunTime),
     AbandonAt(RunTime),
+    /// The checks have passed, and a reviewer has until then.
+    ReviewUntil(RunTime),
 }
 
 impl JudgeTimeout {
     pub fn at(self) -> RunTime {
         match self {
-            Self::InterruptAt(at) | Self::AbandonAt(at) => at,
+            Self::InterruptAt(at) | Self::AbandonAt(at) | Self::ReviewUntil(at) => at,
         }
     }
 }

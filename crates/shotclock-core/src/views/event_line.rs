@@ -12,6 +12,7 @@ use crate::journal::{Activity, Base, Event, FileWork, Purpose, RunStart};
 use crate::outcome::{Exit, Outcome, display_as_serialized};
 use crate::text::{head, list_some, one_line};
 use crate::time::rough;
+use crate::usage::{Usage, dollars};
 
 const SHORT_COMMIT_BYTES: usize = 12;
 
@@ -86,6 +87,8 @@ pub struct EventFormatter {
     /// The last iteration that was announced.
     iteration: u32,
     is_applied: bool,
+    /// What the latest reviewer has used.
+    review_usage: Usage,
 }
 
 impl EventFormatter {
@@ -153,6 +156,20 @@ impl EventFormatter {
             Event::Activity { activity: Activity::Background } => note("waiting for background tasks"),
             Event::Stopped(stop) => line(Tone::Warn, "■", format!("stopped by {}", stop.limit.limit_key())),
             Event::Validation(validation) => checked(validation.message.as_deref()),
+            Event::ReviewStarted { agent, .. } => {
+                self.review_usage = Usage::default();
+                line(Tone::Runner, "›", format!("{agent} is reviewing the change"))
+            }
+            Event::ReviewUsage(usage) => {
+                self.review_usage = self.review_usage.plus(*usage);
+                return None;
+            }
+            Event::ReviewEnded { verdict } => {
+                let mut parts = vec![verdict.map_or("no verdict".into(), |verdict| verdict.to_string())];
+                parts.extend(self.review_usage.cost_usd.map(dollars));
+                parts.extend(self.review_usage.describe_tokens());
+                note(format!("the review has ended: {}", parts.join(", ")))
+            }
             Event::Base(base) => started_from(base)?.minor(),
             Event::Changes(changes) => note(changes.diffstat()).minor(),
             Event::DeliveryStarted { branch } => note(format!("delivering to {}", one_line(branch, 200))),

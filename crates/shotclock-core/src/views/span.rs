@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::agent::{Call, Task};
 use crate::journal::{Activity, Entry, Event};
 use crate::outcome::display_as_serialized;
+use crate::review::ReviewVerdict;
 use crate::text::head;
 use crate::usage::Usage;
 
@@ -25,6 +26,7 @@ pub enum SpanKind {
     Tool,
     Task,
     Check,
+    Review,
     Provider,
     Person,
     Quota,
@@ -39,6 +41,7 @@ impl SpanKind {
         match self {
             Self::Run | Self::Queue => &[],
             Self::Iteration => &[Self::Run],
+            Self::Review => &[Self::Check, Self::Iteration, Self::Run],
             Self::Tool | Self::Model | Self::Provider => &[Self::Turn, Self::Iteration, Self::Run],
             Self::Turn | Self::Task | Self::Check | Self::Person | Self::Quota => {
                 &[Self::Iteration, Self::Run]
@@ -64,7 +67,7 @@ pub struct Span {
     pub start: Timestamp,
     /// The id of a call or a task.
     pub id: String,
-    /// A call's tool, a task's description or an iteration's number.
+    /// A call's tool, a task's description, a reviewer's kind or an iteration's number.
     pub name: String,
     /// The start of a call's input, or of the message that began a turn.
     pub detail: String,
@@ -168,6 +171,20 @@ impl Spans {
                 }
                 self.ensure(SpanKind::Check, entry);
                 self.end(|span| span.kind == SpanKind::Check, Status::failed_if(!validation.passed), on_end);
+            }
+            Event::ReviewStarted { agent, .. } => {
+                self.begin(SpanKind::Review, entry).name = agent.to_string()
+            }
+            Event::ReviewEnded { verdict } => {
+                let status = Status::failed_if(*verdict != Some(ReviewVerdict::Pass));
+                self.end(|span| span.kind == SpanKind::Review, status, on_end);
+            }
+            Event::ReviewUsage(usage) => {
+                for span in &mut self.open {
+                    if matches!(span.kind, SpanKind::Run | SpanKind::Iteration | SpanKind::Review) {
+                        span.usage = span.usage.plus(*usage);
+                    }
+                }
             }
             Event::ApprovalRequested(_) => self.pending += 1,
             Event::ApprovalResolved { .. } => self.pending = self.pending.saturating_sub(1),

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::agent::describe_call;
 use crate::journal::{Entry, Event};
 use crate::text::one_line;
+use crate::usage::dollars;
 use crate::views::record::Record;
 use crate::views::span::{Span, SpanKind, Spans};
 
@@ -51,6 +52,12 @@ impl Bar {
 fn label(span: &Span) -> String {
     match span.kind {
         SpanKind::Tool => describe_call(&span.name, &span.detail),
+        SpanKind::Review => {
+            let mut parts = vec![format!("review by {}", span.name)];
+            parts.extend(span.usage.cost_usd.map(dollars));
+            parts.extend(span.usage.describe_tokens());
+            parts.join(", ")
+        }
         _ => one_line(&span.name, 200),
     }
 }

@@ -4,8 +4,11 @@ use std::path::Path;
 
 use shotclock_core::journal::{Check, ValidReport};
 use shotclock_core::machine::{JudgeScope, Verdict};
+use shotclock_core::review::no_verdict;
 use shotclock_core::text::list_some;
 use shotclock_store::output::CopyError;
+use shotclock_workspace::change::Change;
+use shotclock_workspace::copy::{CleanCopy, CleanOptions};
 
 use super::clean::{CleanCheck, CleanChecks};
 use super::guards::Guards;
@@ -30,6 +33,7 @@ pub(crate) struct Judge<'a> {
 impl<'a> Judge<'a> {
     pub async fn judge(mut self, scope: JudgeScope) -> Verdict {
         let checked = match self.work {
+            _ if self.programs.sandbox.environment().plan.is_reviewer => self.check_reviewer(scope).await,
             Work::Direct(work) => self.check_direct(work, scope).await,
             Work::Private(work) => self.check_private(work, scope).await,
         };
@@ -43,6 +47,35 @@ impl<'a> Judge<'a> {
             *text = self.programs.redacted(text);
         }
         verdict
+    }
+
+    /// The change that has passed, and a clean copy with it. Neither has the agent's commits, whose messages are its words.
+    pub async fn copy_for_review(&mut self, work: &'a PrivateWork) -> Checked<(Change, CleanCopy)> {
+        let change =
+            work.passed_files().ok_or_else(|| Verdict::Broken(no_verdict("no change has passed")))?;
+        self.programs.continue_log();
+        let mut checks = CleanChecks { programs: &mut self.programs, work, cancels: self.cancels };
+        match checks.make_copy(Check::Review, &change, CleanOptions::default()).await {
+            Ok(clean) => Ok((change, clean)),
+            Err(Verdict::Failed { check, message }) => {
+                Err(Verdict::Failed { check, message: self.programs.redacted(&message) })
+            }
+            Err(Verdict::Interrupted { .. }) => Err(Verdict::Broken(no_verdict(
+                "its dependencies were not installed in time (validate.timeout)",
+            ))),
+            Err(verdict) => Err(verdict),
+        }
+    }
+
+    /// A reviewer's edits are dropped, so only its report is judged.
+    async fn check_reviewer(&self, scope: JudgeScope) -> Checked<Option<ValidReport>> {
+        if scope == JudgeScope::Protected {
+            return Ok(None);
+        }
+        let kept = self.keep_output().await;
+        self.check_giving_up()?;
+        kept?;
+        self.check_report().await
     }
 
     async fn check_private(

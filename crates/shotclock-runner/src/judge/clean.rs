@@ -119,19 +119,30 @@ impl CleanChecks<'_, '_> {
     }
 
     async fn run_dated(&mut self, check: CleanCheck<'_>, change: &Change, dating: Dating) -> Checked {
+        let options = CleanOptions { dating, hidden: check.hidden.map(Into::into) };
+        let clean = self.make_copy(check.check, change, options).await?;
+        self.programs.run_check(check.check, check.command, Some(&clean)).await
+    }
+
+    /// Makes a clean copy with `change`, and with the dependencies that it declares.
+    pub async fn make_copy(
+        &mut self,
+        check: Check,
+        change: &Change,
+        options: CleanOptions,
+    ) -> Checked<CleanCopy> {
         let sandbox = self.programs.sandbox;
         sandbox.environment().meter.forget_clean_copy();
         let making = async {
             sandbox.reset_check_home().await?;
-            let options = CleanOptions { dating, hidden: check.hidden.map(Into::into) };
             self.work
                 .clean_copy(change, options, &TimedGit::on_host(sandbox.environment(), self.cancels))
                 .await
         };
         let clean = self.programs.prepare("make a clean copy", making).await?;
         sandbox.environment().meter.count_clean_copy(&clean.tree, &self.work.start_tree());
-        self.follow_lock_files(check.check, change, &clean).await?;
-        self.programs.run_check(check.check, check.command, Some(&clean)).await
+        self.follow_lock_files(check, change, &clean).await?;
+        Ok(clean)
     }
 
     /// Installs what the change declares, since what the agent installed is not part of it.

@@ -66,8 +66,13 @@ impl<'a> Programs<'a> {
         }
     }
 
+    /// Resolves once the judgement is to stop.
+    pub async fn interruption(&self) {
+        _ = self.interrupted.clone().wait_for(|interrupted| *interrupted).await;
+    }
+
     /// What a check has printed, fit to be shown.
-    pub(super) fn redacted(&self, text: &str) -> String {
+    pub fn redacted(&self, text: &str) -> String {
         // In this order, since taking out invisible characters can put a secret together.
         self.sandbox.environment().plan.redactor().text(&printable(text)).into_owned()
     }
@@ -218,6 +223,12 @@ impl<'a> Programs<'a> {
                 Err(Verdict::Broken(ending))
             }
         }
+    }
+
+    /// Keeps what an earlier step of the judgement has put in `check.log`.
+    pub(super) fn continue_log(&mut self) {
+        let log = self.sandbox.environment().folder.check_log(self.announced.iteration);
+        self.log = std::fs::read_to_string(log).unwrap_or_default();
     }
 
     /// Adds one program's output to the iteration's `check.log`.

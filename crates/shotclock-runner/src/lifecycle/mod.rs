@@ -16,6 +16,7 @@ mod hooks;
 mod listen;
 mod managed_settings;
 mod prepared;
+mod review;
 mod run;
 mod shell;
 mod start;

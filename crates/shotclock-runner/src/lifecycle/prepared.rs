@@ -42,7 +42,7 @@ impl<'a> Prepared<'a> {
         let approval_hook = ApprovalHook { notices: notice_sender, done };
         let supervising =
             Supervisor::new(&sandbox, recorder, &work, &guards, cancels, approval_hook, message)
-                .run(commands);
+                .run(commands, super::review::review);
         let announcing = async {
             while let Some(notice) = approval_notices.recv().await {
                 post_request(environment, recorder, cancels, &notice.approval).await;
@@ -160,7 +160,10 @@ async fn announce_request(
 }
 
 /// Every session is split anew, since an earlier runner has saved only part of it.
-async fn save_transcripts(environment: &Environment, recorder: &Recorder) -> shotclock_store::Result<()> {
+pub(super) async fn save_transcripts(
+    environment: &Environment,
+    recorder: &Recorder,
+) -> shotclock_store::Result<()> {
     recorder.write_all();
     let sessions = recorder.ledger().sessions.clone();
     let folder = environment.folder.clone();

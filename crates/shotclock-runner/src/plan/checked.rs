@@ -14,6 +14,7 @@ use super::login_tokens::RenewedTokens;
 use super::network::Reach;
 use super::report::{ReportRules, SCHEMA_BYTES};
 use super::{cloud, delivery, isolation, own_login, paths, secrets, sign_in, variables};
+use super::review::ReviewPlan;
 
 /// A job, with all that it names on this machine.
 #[derive(Debug)]
@@ -35,6 +36,9 @@ pub struct Plan {
     pub(crate) credential_files: Vec<PathBuf>,
     /// Where the credentials for `agent.provider` were found.
     pub(crate) credentials_origin: Option<Origin>,
+    pub(crate) review: Option<ReviewPlan>,
+    /// The job is that of another's reviewer, so its report is all that there is to judge.
+    pub(crate) is_reviewer: bool,
     tokens: Mutex<RenewedTokens>,
 }
 
@@ -75,6 +79,8 @@ impl Plan {
             credential_files = cloud.files;
             credentials_origin = Some(cloud.origin);
         }
+        let review = ReviewPlan::of(draft, &job, sign_in.as_ref())?;
+        credential_files.extend(review.iter().flat_map(|review| review.credential_files.clone()));
         Ok(Self {
             job,
             warnings,
@@ -87,6 +93,8 @@ impl Plan {
             report,
             credential_files,
             credentials_origin,
+            review,
+            is_reviewer: false,
             tokens: Mutex::new(RenewedTokens::new(redactor.into())),
         })
     }
@@ -112,6 +120,12 @@ impl Plan {
                 job.env.agent.extend(cloud.variables.iter().cloned());
             }
         }
+        if let Some(sign_in) = self.review.as_ref().and_then(|review| review.sign_in.as_ref())
+            && let Some(agent) = job.review.as_mut().and_then(|review| review.agent.as_mut())
+        {
+            agent.login = Some(sign_in.login());
+            agent.base_url = sign_in.base_url.clone();
+        }
         job
     }
 
@@ -130,7 +144,7 @@ impl Plan {
 }
 
 /// Reads the file that `key` names.
-fn read(draft: &Draft, key: &str, path: &Path, max_bytes: usize) -> Result<String, JobError> {
+pub(super) fn read(draft: &Draft, key: &str, path: &Path, max_bytes: usize) -> Result<String, JobError> {
     text_file::read(path, max_bytes)
         .map_err(|error| draft.mistake(key, format!("cannot read {}: {error}", path.display())))
 }

@@ -51,10 +51,13 @@ fn check_hidden_files(draft: &Draft, job: &Job) -> Result<(), JobError> {
     {
         return refuse("the repository");
     }
+    let reviewer = job.review.as_ref().and_then(|review| review.agent.as_ref());
+    let reviewer_skills = reviewer.map(|agent| agent.skills.clone()).unwrap_or_default();
     let shared = [
         ("`sandbox.read`", &job.sandbox.read),
         ("`sandbox.write`", &job.sandbox.write),
         ("`agent.skills`", &job.agent.skills),
+        ("`review.agent.skills`", &reviewer_skills),
     ];
     for (key, paths) in shared {
         if paths.iter().any(|path| overlaps(path, &hidden.files)) {

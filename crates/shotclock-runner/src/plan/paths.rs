@@ -28,21 +28,23 @@ pub(super) fn resolve(draft: &Draft, job: &mut Job) -> Result<(), JobError> {
             *path = find(draft, key, &with_home(path), shareable)?;
         }
     }
-    for path in &mut job.agent.skills {
-        *path = find(draft, "agent.skills", &with_home(path), skill)?;
-    }
     if let Some(hidden) = &mut job.validate.hidden {
         if hidden.files.as_os_str().is_empty() {
             return Err(draft.mistake("validate.hidden.files", "the path is empty; name a folder"));
         }
         hidden.files = find(draft, "validate.hidden.files", &with_home(&hidden.files), folder)?;
     }
-    for server in job.agent.mcp.values_mut() {
-        if let McpServer::Command(argv) = server {
-            resolve_program(draft, "agent.mcp", argv, program)?;
+    for (section, agent) in job.agents_mut() {
+        for path in &mut agent.skills {
+            *path = find(draft, &format!("{section}.skills"), &with_home(path), skill)?;
         }
+        for server in agent.mcp.values_mut() {
+            if let McpServer::Command(argv) = server {
+                resolve_program(draft, &format!("{section}.mcp"), argv, program)?;
+            }
+        }
+        resolve_program(draft, &format!("{section}.command"), &mut agent.command, agent_program)?;
     }
-    resolve_program(draft, "agent.command", &mut job.agent.command, agent_program)?;
     match &mut job.checkout {
         Some(checkout) => resolve_checkout(draft, checkout)?,
         None => resolve_workspace(draft, job)?,

@@ -144,6 +144,11 @@ impl Recorder {
         self.warn_of(warning);
     }
 
+    /// Shows `observer` each entry from here on. It is for a run inside another, which has the runner's log.
+    pub fn observe(&self, observer: Observer) {
+        self.state.borrow_mut().observer = Some(observer);
+    }
+
     pub fn redact_with(&self, redactor: Arc<Redactor>) {
         let mut state = self.state.borrow_mut();
         if Arc::ptr_eq(&state.redactor, &redactor) {

@@ -8,7 +8,7 @@ use shotclock_core::command::CommandError;
 use shotclock_core::conclusion::Halt;
 use shotclock_core::journal::{Event, Process as LiveProcess, Purpose, Stop};
 use shotclock_core::machine::{
-    Action, Briefing, Handover, Input, JudgeScope, KILL_TIMEOUT, Machine, Verdict,
+    Action, Briefing, Handover, Input, JudgeScope, KILL_TIMEOUT, Machine, ReviewBudget, Verdict,
 };
 use shotclock_core::resources::Reading;
 use shotclock_core::resumption::warning_of_unknown_cost;
@@ -22,6 +22,7 @@ use super::agent::{Agent, AgentInput, Resume};
 use super::commands::{Caller, Commands};
 use super::deadline::Deadline;
 use super::driver::Driver;
+use super::review::{ReviewRequest, Reviewer};
 use super::task_logs::task_log_bytes;
 use crate::cancel::Cancels;
 use crate::environment::{Announcement, Sandbox};
@@ -74,6 +75,7 @@ enum Wakeup {
     Notified,
     Measured(Reading),
     Judged(Judged),
+    Reviewer(Event),
     Agent(AgentInput),
     Timer,
 }
@@ -88,6 +90,10 @@ pub(crate) struct Supervisor<'a> {
     driver: Driver<'a>,
     agent: Option<Agent<'a>>,
     judgement: Option<Judgement<'a>>,
+    /// What the latest review has for the journal.
+    review_events: mpsc::UnboundedReceiver<Event>,
+    /// What the person who resumes the run tells the agent.
+    message: Option<String>,
     deadline: Option<Deadline>,
     announced: Announcement,
     /// Commands that are answered once what they have changed is on the disk.
@@ -115,13 +121,17 @@ impl<'a> Supervisor<'a> {
             workspace: sandbox.workspace(),
             epoch: Timestamp::now(),
             last_words: recorder.record().summary,
+            is_reviewer: plan.is_reviewer,
         };
         let started = Instant::now();
         let warning = warning_of_unknown_cost(&plan.job.limits, &recorder.so_far());
         recorder.warn_of(warning);
         recorder.write_all();
-        let handover =
-            Handover { ledger: recorder.ledger().clone(), message, bytes_written: recorder.bytes() };
+        let handover = Handover {
+            ledger: recorder.ledger().clone(),
+            message: message.clone(),
+            bytes_written: recorder.bytes(),
+        };
         let machine = Machine::new(plan.job.clone(), briefing, handover);
         Self {
             sandbox,
@@ -133,6 +143,8 @@ impl<'a> Supervisor<'a> {
             driver: Driver::new(machine, started, recorder, plan.job.limits.output.0),
             agent: None,
             judgement: None,
+            review_events: mpsc::unbounded_channel().1,
+            message,
             deadline: None,
             announced: Announcement::resuming(recorder.so_far().iterations),
             answers: Vec::new(),
@@ -144,12 +156,12 @@ impl<'a> Supervisor<'a> {
     /// Runs the agent until the machine ends or parks the run, by which time its tree is gone.
     ///
     /// Commands that are still waiting then are dropped, so that their clients look again.
-    pub async fn run(mut self, mut commands: Commands) -> Supervised {
+    pub async fn run(mut self, mut commands: Commands, reviewer: Reviewer) -> Supervised {
         let mut alarm = pin!(sleep_until(Instant::now()));
         let environment = self.sandbox.environment();
         let mut sampler = Sampler::start(&environment.meter, &environment.plan, self.recorder);
         let halt = loop {
-            if let Some(halt) = self.catch_up() {
+            if let Some(halt) = self.catch_up(reviewer) {
                 break halt;
             }
             let text_is_due = self.recorder.flush().map(|left| Instant::now() + left);
@@ -168,6 +180,7 @@ impl<'a> Supervisor<'a> {
                 caller = commands.next() => Wakeup::Command(caller),
                 Some(()) = self.approval_hook.done.recv() => Wakeup::Notified,
                 Some(reading) = sampler.next() => Wakeup::Measured(reading),
+                Some(event) = self.review_events.recv() => Wakeup::Reviewer(event),
                 Some(verdict) = async { Some(self.judgement.as_mut()?.verdict.as_mut().await) } => Wakeup::Judged(verdict),
                 Some(input) = async { Some(self.agent.as_mut()?.next().await) } => Wakeup::Agent(input),
                 () = &mut alarm => Wakeup::Timer,
@@ -183,6 +196,9 @@ impl<'a> Supervisor<'a> {
         if let Some(judgement) = self.judgement {
             _ = timeout(KILL_TIMEOUT, judgement.verdict).await;
         }
+        while let Ok(event) = self.review_events.try_recv() {
+            self.recorder.note(event);
+        }
         drop(sampler);
         environment.meter.finish(self.recorder).await;
         Supervised { halt, announced: self.announced }
@@ -190,11 +206,11 @@ impl<'a> Supervisor<'a> {
 
     /// Fires the timers that are due, and carries out every action. It runs on each round of the loop, so
     /// that a flood of output cannot starve a deadline.
-    fn catch_up(&mut self) -> Option<Halt> {
+    fn catch_up(&mut self, reviewer: Reviewer) -> Option<Halt> {
         self.driver.tick();
         self.driver.fire_timers();
         while let Some(action) = self.driver.next_action() {
-            if let Some(halt) = self.act(action) {
+            if let Some(halt) = self.act(action, reviewer) {
                 return Some(halt);
             }
         }
@@ -218,7 +234,11 @@ impl<'a> Supervisor<'a> {
             Wakeup::Command(caller) => self.on_command(caller),
             Wakeup::Notified => self.driver.input(Input::Notified),
             Wakeup::Measured(reading) => self.driver.input(Input::Measured(reading)),
+            Wakeup::Reviewer(event) => self.driver.input(Input::Reviewer(event.into())),
             Wakeup::Judged(Judged { verdict, disk }) => {
+                while let Ok(event) = self.review_events.try_recv() {
+                    self.driver.input(Input::Reviewer(event.into()));
+                }
                 self.judgement = None;
                 self.driver.account();
                 if let Some(reading) = disk {
@@ -285,7 +305,7 @@ impl<'a> Supervisor<'a> {
     }
 
     /// Returns the halt, if that is what `action` is.
-    fn act(&mut self, action: Action) -> Option<Halt> {
+    fn act(&mut self, action: Action, reviewer: Reviewer) -> Option<Halt> {
         match action {
             Action::Record(event) => self.recorder.push(event),
             Action::RecordStop(stop) => self.record_stop(stop),
@@ -314,6 +334,7 @@ impl<'a> Supervisor<'a> {
             Action::Kill => self.with_agent(Agent::kill),
             Action::Sample => self.sample(),
             Action::Judge { iteration, scope } => self.judge(iteration, scope),
+            Action::Review(budget) => self.review(budget, reviewer),
             Action::InterruptJudge => {
                 if let Some(judgement) = &self.judgement {
                     _ = judgement.interrupt.send(true);
@@ -394,6 +415,19 @@ impl<'a> Supervisor<'a> {
         if let Some(fault) = fault_if_full(&folder.dir) {
             self.driver.input(Input::Abort(fault));
         }
+    }
+
+    fn review(&mut self, budget: ReviewBudget, reviewer: Reviewer) {
+        let (interrupt, interrupted) = watch::channel(false);
+        let programs = Programs::new(self.sandbox, self.recorder, self.announced, interrupted);
+        let judge = Judge { programs, work: self.work, guards: self.guards, cancels: self.cancels };
+        let (events, received) = mpsc::unbounded_channel();
+        self.review_events = received;
+        let deadline = self.driver.instant_of(budget.deadline);
+        let reviewing =
+            reviewer(ReviewRequest { judge, budget, deadline, message: self.message.clone(), events });
+        let verdict = Box::pin(async move { Judged { verdict: reviewing.await, disk: None } });
+        self.judgement = Some(Judgement { verdict, interrupt });
     }
 
     fn judge(&mut self, iteration: u32, scope: JudgeScope) {

@@ -83,7 +83,7 @@ impl PrivateWork {
         Ok((candidate, tampering))
     }
 
-    pub(super) async fn write_patch(
+    pub async fn write_patch(
         &self,
         change: &Change,
         path: &Path,

@@ -84,7 +84,11 @@ impl PrivateWork {
 
     /// What a sandbox needs to show the copy.
     pub fn access(&self) -> CopyAccess {
-        CopyAccess { copy: self.copy.clone(), borrowed: self.history.borrowed(&self.private.borrowed()) }
+        CopyAccess {
+            copy: self.copy.clone(),
+            borrowed: self.history.borrowed(&self.private.borrowed()),
+            agent_tree: None,
+        }
     }
 
     /// Fixes the agent's files and commits as they are now.
@@ -206,6 +210,12 @@ impl PrivateWork {
     /// Notes the outcome of a judgement: the change that has passed, or none.
     pub fn set_passed(&self, candidate: Option<Candidate>) {
         self.passed.replace(candidate);
+    }
+
+    /// The files of the change that has passed, without the agent's commits.
+    pub fn passed_files(&self) -> Option<Change> {
+        let passed = self.passed.borrow();
+        Some(Change { commits: Default::default(), ..passed.as_ref()?.fixed.change.clone() })
     }
 
     /// The change before the agent has done anything: what `setup` has done to files that count.

@@ -18,7 +18,7 @@ const LANES: [(&str, &[SpanKind]); 6] = [
     ("Model", &[SpanKind::Model, SpanKind::Provider]),
     ("Tools", &[SpanKind::Tool]),
     ("Background", &[SpanKind::Task]),
-    ("Checks", &[SpanKind::Check]),
+    ("Checks", &[SpanKind::Check, SpanKind::Review]),
     ("Paused", &PAUSE_KINDS),
 ];
 /// Bars that overlap are stacked, in up to this many rows.
@@ -196,7 +196,7 @@ impl<'a> Layout<'a> {
 fn label(bar: &Bar) -> String {
     match bar.kind {
         SpanKind::Tool if bar.count > 1 => format!("{} calls", bar.count),
-        SpanKind::Tool | SpanKind::Task => bar.label.clone(),
+        SpanKind::Tool | SpanKind::Task | SpanKind::Review => bar.label.clone(),
         SpanKind::Iteration => format!("iteration {}", bar.label),
         SpanKind::Check if bar.failed => "check failed".into(),
         SpanKind::Provider => "waiting for the provider".into(),

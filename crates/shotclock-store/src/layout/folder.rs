@@ -74,6 +74,11 @@ impl RunFolder {
         self.iteration(iteration).join("transcript.jsonl")
     }
 
+    /// The record of a reviewer's run.
+    pub fn review(&self, id: &str) -> PathBuf {
+        self.dir.join("reviews").join(id)
+    }
+
     /// A path inside the folder, as the journal names it.
     pub fn name_of(&self, path: &Path) -> String {
         path.strip_prefix(&self.dir).unwrap_or(path).to_string_lossy().into_owned()

@@ -132,6 +132,11 @@ impl PrivateDir {
         self.0.join("check-home")
     }
 
+    /// The state folder of the reviewer that is running.
+    pub fn review(&self) -> PathBuf {
+        self.0.join("review")
+    }
+
     /// What `setup` has left in its home and in the lent caches, and the hosts that it has used.
     pub fn setup(&self) -> PathBuf {
         self.0.join("setup")

@@ -98,7 +98,8 @@ fn job_files(job: &Job, job_file: Option<&Path>, workspace: &Path, top: &Path) -
 
     // The job and its schema are already in memory, so elsewhere their owner may edit them.
     let schema = job.report.as_ref().and_then(|report| report.schema.as_deref());
-    let inputs = with_targets([job_file, schema].into_iter().flatten().map(Path::to_owned));
+    let inputs =
+        with_targets([job_file, schema].into_iter().flatten().map(Path::to_owned).chain(job.review_files()));
     files.extend(inputs.into_iter().filter(|path| path.starts_with(top)));
 
     // A script may load its neighbours, so it is guarded with its folder, unless that holds the workspace.

@@ -100,18 +100,21 @@ impl Packer<'_> {
         for (key, path) in job.host_scripts_mut() {
             self.add(key, path, Upload::WithSiblings)?;
         }
-        for path in &mut job.agent.skills {
-            self.add("agent.skills", path, Upload::PathOnly)?;
-        }
         if let Some(hidden) = &mut job.validate.hidden {
             self.add("validate.hidden.files", &mut hidden.files, Upload::PathOnly)?;
         }
-        for server in job.agent.mcp.values_mut() {
-            if let McpServer::Command(argv) = server {
-                self.add_program("agent.mcp", argv)?;
+        for (section, agent) in job.agents_mut() {
+            for path in &mut agent.skills {
+                self.add(&format!("{section}.skills"), path, Upload::PathOnly)?;
             }
+            for server in agent.mcp.values_mut() {
+                if let McpServer::Command(argv) = server {
+                    self.add_program(&format!("{section}.mcp"), argv)?;
+                }
+            }
+            self.add_program(&format!("{section}.command"), &mut agent.command)?;
         }
-        self.add_program("agent.command", &mut job.agent.command)
+        Ok(())
     }
 
     /// Sends a program that is named by a relative path. Any other is the server's to find.

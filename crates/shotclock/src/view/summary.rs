@@ -10,7 +10,7 @@ use shotclock_core::journal::Stop;
 use shotclock_core::outcome::Outcome;
 use shotclock_core::text::{count, list_some, one_line, path_on_one_line};
 use shotclock_core::time::{brief, clock, from_seconds};
-use shotclock_core::usage::Usage;
+use shotclock_core::usage::{Usage, dollars};
 use shotclock_core::views::record::{Record, Seconds, State};
 use shotclock_store::RunFolder;
 
@@ -87,6 +87,7 @@ impl Summary<'_> {
             self.add_stop(stop);
         }
         self.add_usage();
+        self.add_reviews();
         self.add_approvals();
         self.add_warnings();
         if self.length == Length::Full {
@@ -188,6 +189,18 @@ impl Summary<'_> {
             for process in &stop.processes {
                 self.add_cut_row("process", &format!("{} {}", process.pid, process.command));
             }
+        }
+    }
+
+    fn add_reviews(&mut self) {
+        for review in &self.record.reviews {
+            let verdict = review.verdict.map_or("no verdict".into(), |verdict| verdict.to_string());
+            let mut items = vec![verdict];
+            items.extend(review.agent.map(|agent| agent.to_string()));
+            items.push(brief(from_seconds(review.seconds)));
+            items.extend(review.usage.cost_usd.map(dollars));
+            items.extend(review.usage.describe_tokens());
+            self.out += &labelled("review", &items, self.width);
         }
     }
 

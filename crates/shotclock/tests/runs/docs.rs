@@ -83,9 +83,13 @@ fn key_rows() -> BTreeMap<String, KeyRow> {
     rows
 }
 
-/// The keys that hold values, by their paths.
+/// The keys that hold values, by their paths. Those of `review.agent` are documented as those of `[agent]`.
 fn keys() -> BTreeMap<String, &'static Key> {
-    Job::SHAPE.all_keys().into_iter().filter(|(_, key)| !key.shape.is_table()).collect()
+    Job::SHAPE
+        .all_keys()
+        .into_iter()
+        .filter(|(path, key)| !key.shape.is_table() && !path.starts_with("review.agent."))
+        .collect()
 }
 
 fn schema_at<'a>(schema: &'a Value, path: &str) -> &'a Value {

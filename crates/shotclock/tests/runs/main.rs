@@ -37,6 +37,7 @@ mod private_git;
 mod prune;
 mod redaction;
 mod resuming;
+mod review;
 mod runner_log;
 mod server;
 mod services;

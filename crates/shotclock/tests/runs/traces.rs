@@ -190,6 +190,18 @@ fn a_collector_that_never_answers_or_cannot_be_used_costs_only_a_warning() {
 }
 
 #[test]
+fn a_review_is_a_span_in_its_check_with_its_own_cost() {
+    let collector = Collector::start();
+    let steps = r#"{ report = '{"verdict": "pass"}' }, { usage = { input_tokens = 5, cost_usd = 0.25 } }"#;
+    collector.heard_by(script("review = {}", &[steps])).run().ended("succeeded");
+    let spans = collector.spans();
+    assert!(tree(&spans).iter().any(|path| path.ends_with("iteration > check > review script")), "{spans:?}");
+    let review = spans.iter().find(|span| span.name == "review script").unwrap();
+    assert_eq!(attribute(&review.attributes, "shotclock.review.cost_usd"), Some(Value::DoubleValue(0.25)));
+    assert_eq!(attribute(&review.attributes, "gen_ai.usage.input_tokens"), Some(Value::IntValue(5)));
+}
+
+#[test]
 fn a_park_is_no_error_and_its_wait_is_a_span() {
     let collector = Collector::start();
     let call = run("true");

@@ -6,6 +6,7 @@ mod export;
 mod failures;
 mod model;
 mod people;
+mod review;
 mod served;
 mod sessions;
 mod tasks;
@@ -63,5 +64,7 @@ suite! {
     equipment::the_workspace_gives_what_project_config_says for claude codex pi opencode qwen;
     equipment::each_provider_is_reached_with_its_key for pi opencode copilot qwen;
     equipment::a_tool_finds_its_store_and_its_settings for claude codex pi opencode copilot qwen;
+    review::the_findings_of_codex_reach_the_live_session for claude;
+    served::a_review_runs_in_a_pod_with_the_rubric_that_was_sent for claude;
     equipment::the_hosts_login_is_shared for codex pi opencode;
 }

@@ -5,6 +5,7 @@ use shotclock_testkit::model::Step;
 use shotclock_testkit::server::{Server, request_of, respond};
 use shotclock_testkit::{Ran, Scratch, Served, eventually};
 
+use super::review::{assert_revised_and_passed, reviewed_by_codex};
 use crate::job_for;
 
 /// The job in `scratch`, with a skill sent along and no workspace.
@@ -35,7 +36,7 @@ fn run_pod(scratch: &Scratch, job: &Value, server_url: &str) -> Ran {
     }
     command.env("SHOTCLOCK_HOME", scratch.path("pod"));
     command.env("SHOTCLOCK_TOKEN", container["env"][1]["value"].as_str().unwrap());
-    let ran = scratch.spawn(command).output();
+    let ran = scratch.spawn(command).allow(std::time::Duration::from_mins(2)).output();
     scratch.sh("chmod -R u+w pod && rm -rf pod");
     ran
 }
@@ -70,6 +71,20 @@ impl Cluster {
         let job = self.jobs.lock().unwrap()[number].clone();
         run_pod(scratch, &job, server_url)
     }
+}
+
+pub fn a_review_runs_in_a_pod_with_the_rubric_that_was_sent(kind: &str) {
+    let (scratch, model, reviewers_model) = reviewed_by_codex(kind);
+    scratch.write("job.toml", scratch.read("job.toml").replace("workspace = 'work'", ""));
+    let cluster = Cluster::start();
+    let server = cluster.serve(&scratch);
+    let sent = server.cli(&["run", "job.toml", "--detach", "--name", "reviewed"]);
+    assert_eq!(sent.code, Some(0), "{sent:?}");
+    scratch.sh("rm rubric.md");
+    let ran = cluster.run_pod(0, &scratch, &server.url);
+    assert_eq!(ran.code, Some(0), "{ran:?}");
+    assert_revised_and_passed(&server.ended("/v1/runs/reviewed", "succeeded"), &model, &reviewers_model);
+    server.get("/v1/runs/reviewed/files/reviews/2/result.json").is(200);
 }
 
 pub fn a_parked_session_goes_on_in_another_pod(kind: &str) {

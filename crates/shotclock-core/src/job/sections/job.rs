@@ -11,6 +11,7 @@ use super::env::Env;
 use super::hooks::Hooks;
 use super::limits::Limits;
 use super::notify::{Notify, Occasion};
+use super::review::Review;
 use super::sandbox::Sandbox;
 use super::setup::{Service, Setup};
 use super::validate::{BaselineCheck, Report, Validate};
@@ -57,6 +58,9 @@ section! {
         /// The checks that the work must pass.
         #[serde(default)]
         pub validate: Validate,
+        /// Has a second agent review the change, even if the section is empty.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub review: Option<Review>,
         /// What becomes of the change.
         #[serde(default)]
         pub deliver: Deliver,
@@ -123,7 +127,11 @@ impl Job {
     /// The rules for paths do not count here, since an agent that has barely begun can meet them.
     pub fn checks_the_work(&self) -> bool {
         let Validate { command, script, hidden, .. } = &self.validate;
-        self.report.is_some() || command.is_some() || script.is_some() || hidden.is_some()
+        self.report.is_some()
+            || command.is_some()
+            || script.is_some()
+            || hidden.is_some()
+            || self.review.is_some()
     }
 
     /// Whether a hook or a webhook is to hear of each request that waits for a person.
@@ -209,11 +217,22 @@ impl Job {
 
     /// The files that the runner reads, by their keys.
     pub fn files_mut(&mut self) -> impl Iterator<Item = (&'static str, &mut PathBuf)> {
+        let (rubric, reviewer) = match &mut self.review {
+            Some(review) => (review.rubric.as_mut(), review.agent.as_mut()),
+            None => (None, None),
+        };
+        let (script, instructions) = match reviewer {
+            Some(agent) => (agent.script.as_mut(), agent.instructions.as_mut()),
+            None => (None, None),
+        };
         let files = [
             ("prompt_file", self.prompt_file.as_mut()),
             ("agent.script", self.agent.script.as_mut()),
             ("agent.instructions", self.agent.instructions.as_mut()),
             ("report.schema", self.report.as_mut().and_then(|report| report.schema.as_mut())),
+            ("review.rubric", rubric),
+            ("review.agent.script", script),
+            ("review.agent.instructions", instructions),
         ];
         files.into_iter().filter_map(|(key, path)| Some((key, path?)))
     }

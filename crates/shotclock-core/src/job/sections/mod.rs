@@ -10,6 +10,7 @@ pub(super) mod hooks;
 pub(super) mod job;
 pub(super) mod limits;
 pub(super) mod notify;
+pub(super) mod review;
 pub(super) mod sandbox;
 pub(super) mod setup;
 pub(super) mod validate;

@@ -60,6 +60,7 @@ fn event_for(action: &Action, clock: &Clock) -> Option<Event> {
         | Action::Interrupt
         | Action::Sample
         | Action::Judge { .. }
+        | Action::Review(_)
         | Action::InterruptJudge
         | Action::Terminate
         | Action::Kill => None,

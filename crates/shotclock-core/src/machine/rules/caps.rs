@@ -10,6 +10,7 @@ impl Machine {
     ///
     /// This follows every input and precedes every launch, so it does not matter in which phase the cap was reached.
     pub(in crate::machine) fn enforce_caps(&mut self) {
+        self.enforce_caps_on_review();
         if self.phase.will_continue()
             && let Some(ending) = self.reached_cap()
         {
@@ -29,7 +30,7 @@ impl Machine {
             return over_budget(Reason::Output, self.output.describe_excess());
         }
         let unstated = self.agent.unstated_usage();
-        let usage = self.ledger().usage.plus(unstated);
+        let usage = self.ledger().all_usage().plus(unstated);
         let about = if unstated.output_tokens > 0 { "about " } else { "" };
         if let Some(cap) = self.job.limits.cost_usd
             && let Some(spent) = usage.cost_usd

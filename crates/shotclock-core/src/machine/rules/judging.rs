@@ -26,7 +26,10 @@ impl Machine {
     }
 
     pub(super) fn on_judgement_overdue(&mut self) {
-        if let Phase::Judging { timeout: timeout @ JudgeTimeout::InterruptAt(_), .. } = &mut self.phase {
+        if self.is_reviewing() {
+            self.on_review_overdue();
+        } else if let Phase::Judging { timeout: timeout @ JudgeTimeout::InterruptAt(_), .. } = &mut self.phase
+        {
             *timeout = JudgeTimeout::AbandonAt(self.clock.now() + KILL_TIMEOUT);
             self.act(Action::InterruptJudge);
         } else {
@@ -43,6 +46,7 @@ impl Machine {
     }
 
     pub(in crate::machine) fn on_verdict(&mut self, verdict: Verdict) {
+        let Some(verdict) = self.route_through_review(verdict) else { return };
         let Phase::Judging { judgement, .. } = &self.phase else { return };
         let judgement = judgement.clone();
         match (verdict, &judgement) {
@@ -76,6 +80,16 @@ impl Machine {
             }
             (Verdict::Failed { check, message }, _) => self.on_failure(check, &message),
         }
+    }
+
+    /// Whether checks that pass now leave nothing but a review between the run and its success.
+    pub(super) fn is_review_due(&self) -> bool {
+        let Phase::Judging { judgement, .. } = &self.phase else { return false };
+        let returns_to_agent = matches!(judgement, Judgement::Attempt) && self.is_blocked();
+        self.job.review.is_some()
+            && judgement.scope() == JudgeScope::Everything
+            && !returns_to_agent
+            && self.ending_despite_pass().is_none()
     }
 
     fn end_with(&mut self, ending: Ending) {
@@ -163,7 +177,7 @@ impl Machine {
     /// The ending of an iteration that no check has failed, if there is cause to doubt that its work was done.
     fn ending_despite_pass(&self) -> Option<Ending> {
         // Of an agent that was cut short, only a report shows that it had finished.
-        if self.job.report.is_none() {
+        if self.job.report.is_none() || self.briefing.is_reviewer {
             if let Some(stop) = self.stop_under_judgement() {
                 return Some(stop.clone());
             }

@@ -10,6 +10,7 @@ mod parking;
 mod pauses;
 mod recovery;
 mod resources;
+mod reviewing;
 mod services;
 mod stream;
 mod timers;

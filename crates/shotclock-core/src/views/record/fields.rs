@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
+use super::reviews::ReviewRecord;
 use crate::approval::Approval;
 use crate::follow_up::EarlierPart;
 use crate::job::{Kind, Login, Mode};
@@ -79,6 +80,7 @@ pub struct Record {
     /// `usage.cost_usd` leaves out tokens whose cost nobody has reported.
     pub cost_is_partial: bool,
     pub turns: Vec<TurnUsage>,
+    pub reviews: Vec<ReviewRecord>,
     pub seconds: Seconds,
     pub peak: Option<Peak>,
     pub approvals: Vec<Approval>,

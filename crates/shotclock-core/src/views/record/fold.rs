@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use super::cost::UnpricedTokens;
 use super::fields::{Record, Seconds, State, TurnUsage};
+use super::reviews::ReviewFold;
 use crate::approval::{Approval, Decision};
 use crate::follow_up::{EarlierPart, StartingPoint};
 use crate::journal::{Activity, Entry, Event, RunStart, Stop, ValidReport};
@@ -24,6 +25,7 @@ pub struct Fold {
     open_calls: u64,
     turn_usage: Usage,
     unpriced: UnpricedTokens,
+    reviews: ReviewFold,
     words: FinalText,
     report: Option<ValidReport>,
 }
@@ -158,8 +160,12 @@ impl Fold {
             | Event::ApprovalUsed { .. }
             | Event::Recovery { .. }
             | Event::QuotaWait { .. }
+            | Event::ReviewStarted { .. }
+            | Event::ReviewUsage(_)
+            | Event::ReviewEnded { .. }
             | Event::Unknown => {}
         }
+        self.reviews.apply(entry, &mut self.record);
         self.note_unpriced_tokens(&entry.event);
     }
 
@@ -185,9 +191,11 @@ impl Fold {
             Event::AgentStarted { .. } | Event::RunParked { .. } | Event::RunEnded(_) => {
                 self.unpriced.on_agent_gone();
             }
+            Event::ReviewEnded { .. } => {}
             _ => return,
         }
-        self.record.cost_is_partial = self.unpriced.are_found() && self.record.usage.cost_usd.is_some();
+        let lacks_a_part = self.unpriced.are_found() || self.reviews.leaves_cost_partial();
+        self.record.cost_is_partial = lacks_a_part && self.record.usage.cost_usd.is_some();
     }
 
     fn start(&mut self, start: &RunStart, time: Timestamp) {

@@ -6,7 +6,9 @@
 mod cost;
 mod fields;
 mod fold;
+mod reviews;
 
 pub use self::cost::CostSum;
 pub use self::fields::{Record, Seconds, State, TurnUsage};
 pub use self::fold::Fold;
+pub use self::reviews::ReviewRecord;

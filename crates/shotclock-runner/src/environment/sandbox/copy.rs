@@ -17,9 +17,16 @@ use super::contents::{Contents, holds_the_home};
 pub(crate) struct CopyAccess {
     pub copy: Arc<PrivateCopy>,
     pub borrowed: Vec<Borrowed>,
+    /// Where the agent works, if it is a reviewer and so has no files of its own.
+    pub agent_tree: Option<CleanCopy>,
 }
 
 impl CopyAccess {
+    /// The tree in which the agent works.
+    pub(super) fn tree(&self) -> PathBuf {
+        self.agent_tree.as_ref().map_or_else(|| self.copy.work(), |clean| clean.tree.clone())
+    }
+
     /// Adds what every program has, whichever tree it works in. `repository` is the one around the workspace.
     pub(super) fn add_to(&self, contents: &mut Contents, repository: Option<&Repository>) {
         let origin = self.copy.origin();
@@ -42,7 +49,7 @@ impl CopyAccess {
         for Borrowed { link, target } in self.borrowed.iter().filter(|borrowed| borrowed.target.is_dir()) {
             layout.mount(link, Mount::Read(target.clone()));
         }
-        layout.mount(&origin.root, Mount::Write(self.copy.work()));
+        layout.mount(&origin.root, Mount::Write(self.tree()));
     }
 
     /// Lets a program write to `clean`, or else to the agent's files. Returns the workspace as it is to see it.
@@ -52,6 +59,7 @@ impl CopyAccess {
         clean: Option<&CleanCopy>,
     ) -> io::Result<PathBuf> {
         let origin = self.copy.origin();
+        let clean = clean.or(self.agent_tree.as_ref());
         let tree = clean.map_or_else(|| self.copy.work(), |clean| clean.tree.clone());
         match contents {
             Some(contents) if contents.kind.has_own_mounts() => {

@@ -51,7 +51,12 @@ impl GuestFolders {
     }
 
     pub fn home_of_setup(&self) -> PathBuf {
-        self.private.setup().join(HOME)
+        self.setup().join(HOME)
+    }
+
+    /// Where `setup` has left its work. A reviewer has a link to its author's, whose private folder holds its own.
+    fn setup(&self) -> PathBuf {
+        self.private.setup().read_link().unwrap_or_else(|_| self.private.setup())
     }
 
     pub fn var_tmp(&self) -> PathBuf {
@@ -60,13 +65,14 @@ impl GuestFolders {
 
     /// For one start of a program.
     pub fn cache_layers(&self) -> CacheLayers {
-        let base = self.private.path();
+        let setup = self.setup();
+        let base = setup.parent().unwrap_or(self.private.path());
         let inside = |path: PathBuf| path.strip_prefix(base).unwrap_or(&path).to_owned();
         CacheLayers {
             base: base.into(),
             upper: inside(self.top.join(LAYERS)),
             work: inside(self.top.join(TEMPORARY).join(uuid::Uuid::new_v4().to_string())),
-            earlier: inside(self.private.setup().join(LAYERS)),
+            earlier: inside(setup.join(LAYERS)),
         }
     }
 
@@ -91,6 +97,15 @@ impl GuestFolders {
         }
         self.create(&[])?;
         copy_tree(&after_setup, &self.home)
+    }
+
+    /// Replaces the home with a copy of the one that `setup` has left, if there is one.
+    pub fn take_home_of_setup(&self) -> Result<()> {
+        if !self.home_of_setup().exists() {
+            return Ok(());
+        }
+        remove_tree(&self.home)?;
+        copy_tree(&self.home_of_setup(), &self.home)
     }
 
     /// Puts what `setup` has left out of the agent's reach, for every check to start from, and gives the agent the same.
@@ -136,7 +151,7 @@ pub(super) fn is_left_by_setup(private: &PrivateDir, path: &Path) -> bool {
 
 /// Frees the folders of a run that has come to rest, or with `may_resume` those that a later runner can do without.
 pub(crate) fn free_folders(private: &PrivateDir, may_resume: bool) -> Result<()> {
-    let mut folders = vec![private.check_home(), private.user().join(TEMPORARY)];
+    let mut folders = vec![private.check_home(), private.review(), private.user().join(TEMPORARY)];
     if !may_resume {
         folders.extend([private.user(), private.tmp()]);
         // The list of the hosts that `setup` has used stays, for a follow-up.

@@ -111,7 +111,7 @@ impl<'a> Sandbox<'a> {
     pub fn workspace(&self) -> PathBuf {
         let has_own_mounts = self.contents.as_ref().is_some_and(|contents| contents.kind.has_own_mounts());
         match &self.copy {
-            Some(access) if !has_own_mounts => access.copy.origin().workspace_in(&access.copy.work()),
+            Some(access) if !has_own_mounts => access.copy.origin().workspace_in(&access.tree()),
             _ => self.environment.workspace.clone(),
         }
     }
@@ -241,6 +241,13 @@ impl<'a> Sandbox<'a> {
         let kind = contents.kind;
         let folders = GuestFolders::of_the_agent(&self.environment.folder.private, kind);
         off_thread(move || folders.keep_as_setup(kind, has_sessions)).await
+    }
+
+    /// Gives a reviewer the home that `setup` has left, if there is one.
+    pub async fn take_home_of_setup(&self) -> shotclock_store::Result<()> {
+        let Some(contents) = &self.contents else { return Ok(()) };
+        let folders = GuestFolders::of_the_agent(&self.environment.folder.private, contents.kind);
+        off_thread(move || folders.take_home_of_setup()).await
     }
 
     /// Gives the next check a home that nothing has used.

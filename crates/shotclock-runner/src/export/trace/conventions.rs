@@ -8,6 +8,7 @@ use serde_json::json;
 use shotclock_core::job::Kind;
 use shotclock_core::journal::{Entry, Event};
 use shotclock_core::text::{head, one_line};
+use shotclock_core::usage::Usage;
 use shotclock_core::views::record::Fold;
 use shotclock_core::views::span::{Span, SpanId, SpanKind, Spans};
 
@@ -82,6 +83,7 @@ impl Tracer {
                 }
                 "check".into()
             }
+            SpanKind::Review => self.describe_review(span, &mut attributes),
             SpanKind::Person | SpanKind::Quota | SpanKind::Provider | SpanKind::Queue => {
                 format!("wait {}", span.kind)
             }
@@ -145,10 +147,9 @@ impl Tracer {
         format!("invoke_workflow {}", record.name.as_deref().unwrap_or("shotclock"))
     }
 
-    /// Tokens are on turns alone, so that a sum over a trace counts each once.
+    /// Tokens are on turns and reviews alone, so that a sum over a trace counts each once.
     fn describe_turn(&self, span: &Span, last: &Entry, attributes: &mut Attributes) -> String {
         let record = self.fold.so_far();
-        let usage = span.usage;
         let provider = match record.agent {
             Some(Kind::Claude | Kind::ClaudeAcp) => "anthropic",
             Some(Kind::Codex) => "openai",
@@ -163,12 +164,7 @@ impl Tracer {
         attributes.text("gen_ai.agent.name", record.agent);
         attributes.text("gen_ai.conversation.id", record.session_id.as_ref());
         attributes.text("gen_ai.request.model", self.model.as_ref());
-        // The conventions count cached tokens as input too.
-        let cached = usage.cache_read_tokens.saturating_add(usage.cache_write_tokens);
-        attributes.count("gen_ai.usage.input_tokens", usage.input_tokens.saturating_add(cached));
-        attributes.count("gen_ai.usage.output_tokens", usage.output_tokens);
-        attributes.count("gen_ai.usage.cache_read.input_tokens", usage.cache_read_tokens);
-        attributes.count("gen_ai.usage.cache_write.input_tokens", usage.cache_write_tokens);
+        describe_usage(span.usage, attributes);
         let said = if let Event::TurnEnded { text, .. } = &last.event { text.as_deref() } else { None };
         for (key, role, text) in [
             ("gen_ai.input.messages", "user", Some(&*span.detail)),
@@ -178,6 +174,19 @@ impl Tracer {
             attributes.text(key, self.content(text).map(message));
         }
         format!("invoke_agent {}", record.agent.map(|kind| kind.to_string()).unwrap_or_default())
+    }
+
+    fn describe_review(&self, span: &Span, attributes: &mut Attributes) -> String {
+        let review = self.fold.so_far().reviews.last();
+        attributes.text("gen_ai.operation.name", Some("invoke_agent"));
+        attributes.text("gen_ai.agent.name", Some(&span.name));
+        attributes.text("gen_ai.request.model", review.and_then(|review| review.model.as_ref()));
+        attributes.text("shotclock.review.verdict", review.and_then(|review| review.verdict));
+        if let Some(cost) = span.usage.cost_usd {
+            attributes.add("shotclock.review.cost_usd", Value::DoubleValue(cost));
+        }
+        describe_usage(span.usage, attributes);
+        format!("review {}", span.name)
     }
 
     fn describe_call(&self, span: &Span, last: &Entry, attributes: &mut Attributes) -> String {
@@ -193,4 +202,13 @@ impl Tracer {
     fn content<'a>(&self, text: Option<&'a str>) -> Option<&'a str> {
         text.filter(|text| self.captures_content && !text.is_empty()).map(|text| head(text, CONTENT_BYTES))
     }
+}
+
+fn describe_usage(usage: Usage, attributes: &mut Attributes) {
+    // The conventions count cached tokens as input too.
+    let cached = usage.cache_read_tokens.saturating_add(usage.cache_write_tokens);
+    attributes.count("gen_ai.usage.input_tokens", usage.input_tokens.saturating_add(cached));
+    attributes.count("gen_ai.usage.output_tokens", usage.output_tokens);
+    attributes.count("gen_ai.usage.cache_read.input_tokens", usage.cache_read_tokens);
+    attributes.count("gen_ai.usage.cache_write.input_tokens", usage.cache_write_tokens);
 }

@@ -137,6 +137,7 @@ impl Facts {
                 self.usage.add(usage);
                 self.turn_usage.add(usage);
             }
+            Event::ReviewUsage(usage) => self.usage.add(usage),
             Event::ToolDenied { .. } => self.denials = self.denials.saturating_add(1),
             Event::ApprovalRequested(approval) => self.requests.add(approval),
             Event::ApprovalResolved { id, decision, .. } => {

@@ -2,6 +2,7 @@
 
 mod any_input;
 mod parking;
+mod reviewing;
 
 use proptest::test_runner::{Config, RngSeed};
 
