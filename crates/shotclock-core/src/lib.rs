@@ -7,6 +7,7 @@ pub mod approval;
 pub mod change;
 pub mod command;
 pub mod conclusion;
+pub mod fallback;
 pub mod follow_up;
 pub mod hooks;
 pub mod job;

@@ -41,8 +41,13 @@ impl Default for ChangeNames {
 impl Changes {
     /// Makes the changes to the stored job of the run that `record` describes.
     pub fn apply(&self, draft: &mut Draft, record: &Record) -> Result<(), JobError> {
-        for (key, value) in &self.keys {
-            draft.set(Override::assignment(self.names.keys, key, value));
+        let settings: Vec<_> =
+            self.keys.iter().map(|(key, value)| Override::assignment(self.names.keys, key, value)).collect();
+        if let Some(kind) = settings.iter().rev().find_map(Override::new_kind) {
+            draft.hand_over_to(kind)?;
+        }
+        for setting in settings {
+            draft.set(setting);
         }
         if let Some(Period(extension)) = self.extend {
             let job = draft.resolve()?.job;
@@ -164,9 +169,7 @@ pub fn warning_of_unknown_cost(limits: &Limits, record: &Record) -> Option<Strin
 
 /// The first key that differs, of those that cannot change once a run has begun.
 fn changed_fixed_key(before: &Job, after: &Job) -> Option<&'static str> {
-    if before.agent.kind != after.agent.kind {
-        Some("agent.kind")
-    } else if before.workspace != after.workspace {
+    if before.workspace != after.workspace {
         Some("workspace")
     } else if before.checkout != after.checkout {
         Some("checkout")

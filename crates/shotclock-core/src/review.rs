@@ -5,18 +5,15 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::journal::{Check, Event};
+use crate::journal::Check;
 use crate::machine::Verdict;
 use crate::outcome::{Ending, Outcome, Reason, display_as_serialized};
-use crate::text::{cut_middle, fenced};
+use crate::text::fenced;
 
 /// The name of the reviewer's report.
 pub const REPORT_FILE: &str = "review.json";
 /// A longer patch is left to its file.
 pub const MAX_QUOTED_PATCH_BYTES: usize = 100 << 10;
-
-const MAX_LATER_REQUESTS: usize = 20;
-const MAX_REQUEST_BYTES: usize = 16 << 10;
 
 /// What the reviewer's report must fit.
 pub const SCHEMA: &str = r#"{
@@ -100,29 +97,10 @@ pub fn ending_after(reviewer: &Ending) -> Ending {
     }
 }
 
-/// What people have asked of the author since its prompt, which is part of its task. The latest are kept.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct LaterRequests(Vec<String>);
-
-impl LaterRequests {
-    pub fn apply(&mut self, event: &Event) {
-        if let Event::MessageAccepted { text, .. } | Event::RunQueued { prompt: Some(text), .. } = event {
-            self.add(text);
-        }
-    }
-
-    pub fn add(&mut self, text: &str) {
-        let text = cut_middle(text, MAX_REQUEST_BYTES).into_owned();
-        self.0.retain(|known| *known != text);
-        self.0.push(text);
-        self.0.drain(..self.0.len().saturating_sub(MAX_LATER_REQUESTS));
-    }
-}
-
 /// What a reviewer is given.
 pub struct Assignment<'a> {
     pub task: &'a str,
-    pub later_requests: &'a LaterRequests,
+    pub later_requests: &'a [String],
     pub rubric: Option<&'a str>,
     pub patch_file: &'a Path,
     /// The patch, if it is short enough to quote.
@@ -139,7 +117,7 @@ impl Assignment<'_> {
                 .to_owned(),
             format!("The author's task was:\n{}", fenced(self.task)),
         ];
-        for request in &self.later_requests.0 {
+        for request in self.later_requests {
             parts.push(format!("The user then added:\n{}", fenced(request)));
         }
         parts.push(match self.rubric {

@@ -37,6 +37,11 @@ impl Override {
         Self { source: source.into(), key: key.into(), value: table::parse_value(Job::SHAPE, key, text) }
     }
 
+    /// The kind that this makes the job's agent, if it sets `agent.kind`.
+    pub fn new_kind(&self) -> Option<Kind> {
+        Kind::from_value(&self.value).filter(|_| self.key == "agent.kind")
+    }
+
     /// The key that this one takes the place of, and so drops from the file.
     fn replaces(&self) -> Option<&'static str> {
         let names_script = self.value.as_str().is_some_and(|kind| kind.eq_ignore_ascii_case("script"));
@@ -120,8 +125,8 @@ impl Draft {
 
     /// Whether `setting` chooses an agent to which the name of the file's model would mean nothing.
     fn changes_the_vendor(&self, setting: &Override) -> bool {
-        match (setting.key.as_str(), self.kind(), Kind::from_value(&setting.value)) {
-            ("agent.kind", Some(old), Some(new)) => {
+        match (self.kind(), setting.new_kind()) {
+            (Some(old), Some(new)) => {
                 let model = self.get("agent.model").and_then(Value::as_str).unwrap_or_default();
                 old.can(Ability::Model) && !old.shares_model_with(new, model)
             }
@@ -179,6 +184,10 @@ impl Draft {
 
     pub(super) fn table(&self) -> &Table {
         &self.table
+    }
+
+    pub(super) fn table_mut(&mut self) -> &mut Table {
+        &mut self.table
     }
 
     pub(super) fn kind(&self) -> Option<Kind> {

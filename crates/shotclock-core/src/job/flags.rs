@@ -42,7 +42,7 @@ fn problem_with(agent: &Agent, flag: &str) -> Option<String> {
     let (key, is_set) = match (agent.kind, flag) {
         (Claude | ClaudeAcp | Qwen, "--fallback-model") => {
             return Some(format!(
-                "a run stays on one model, so {flag} is turned off; remove it, and choose with agent.model"
+                "{flag} is turned off, since a run must know its model; choose with agent.model and [[fallback]]"
             ));
         }
         (Claude | ClaudeAcp | Pi | Gemini | Copilot | Qwen, "--model")

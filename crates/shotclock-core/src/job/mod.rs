@@ -28,6 +28,7 @@ pub use self::sections::agent::{Agent, CloudProvider, Login, McpServer, Prices, 
 pub use self::sections::approvals::{Policy, Stance};
 pub use self::sections::deliver::{Apply, Deliver, PullRequest, check_branch_name};
 pub use self::sections::env::Env;
+pub use self::sections::fallback::{Fallback, Trigger};
 pub use self::sections::hooks::Hooks;
 pub use self::sections::job::{Checkout, Job, MAX_PROMPT_BYTES, Steer};
 pub use self::sections::limits::Limits;

@@ -6,7 +6,9 @@ use super::draft::Draft;
 use super::error::{JobError, KeyError};
 use super::keys::{Setting, table};
 use super::kind::Kind;
+use super::sections::fallback::Fallback;
 use super::sections::job::Job;
+use super::sections::other_agent::OtherAgent;
 use super::sections::review::Review;
 use super::{abilities, checks, defaults, isolation};
 
@@ -22,8 +24,9 @@ impl Draft {
     /// Checks the job and fills in its defaults.
     pub fn resolve(&self) -> Result<Resolved, JobError> {
         let mut job = read(self).map_err(|error| self.locate(error))?;
-        let warnings = defaults::fill(self, &mut job);
+        let mut warnings = defaults::fill(self, &mut job);
         Review::check(self, &job)?;
+        warnings.extend(Fallback::check(self, &job)?);
         Ok(Resolved { job, warnings })
     }
 }
@@ -31,7 +34,7 @@ impl Draft {
 fn read(draft: &Draft) -> Result<Job, KeyError> {
     let mut written = table::normalize(draft.table(), Job::SHAPE)?;
     checks::required_keys(draft)?;
-    Review::fill_in_kind(&mut written);
+    OtherAgent::prepare_all(&mut written)?;
     let mut job: Job = table::deserialize(written.clone())?;
     if let Some(preset) = needed_preset(&job, &written) {
         job.agent.kind = preset;

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::delivery::{Base, Changes, Delivery};
 use crate::agent::{Call, CallResult, Failure, Json, Task};
 use crate::approval::{Approval, Decision};
+use crate::fallback::AttemptStart;
 use crate::follow_up::StartingPoint;
 use crate::hooks::Hook;
 use crate::job::{Kind, Login, Mode};
@@ -102,6 +103,8 @@ pub enum Event {
         exit: Exit,
     },
     Validation(Box<Validation>),
+    /// Another agent, or the same one with other settings, takes the run over.
+    AttemptStarted(Box<AttemptStart>),
     /// A reviewer starts on the change that has passed the other checks.
     ReviewStarted {
         agent: Kind,
@@ -228,6 +231,7 @@ impl Event {
             | Self::Stopped(_)
             | Self::Validation(_)
             | Self::DeliveryStarted { .. }
+            | Self::AttemptStarted(_)
             | Self::Delivery(_)
             | Self::FollowUp { .. }
             | Self::PartApplied { .. }

@@ -29,6 +29,13 @@ impl Event {
                 visit(session_id);
                 visit_all(model, visit);
             }
+            Self::AttemptStarted(start) => {
+                visit_all(&mut start.model, visit);
+                visit_all(&mut start.effort, visit);
+                if let Some(ending) = &mut start.after {
+                    visit(&mut ending.message);
+                }
+            }
             Self::ReviewStarted { model, .. } => visit_all(model, visit),
             Self::Base(base) => visit_all(&mut base.repository, visit),
             Self::Changes(changes) => {

@@ -2,13 +2,15 @@
 
 use crate::follow_up::StartingPoint;
 use crate::journal::{Changes, Event};
+use crate::text::cut_middle;
 
-const MAX_REQUESTS: usize = 10;
+const MAX_REQUESTS: usize = 20;
+const MAX_REQUEST_BYTES: usize = 16 << 10;
 
 /// What a handover is written from.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Account {
-    /// What the latest follow-ups have asked for, the oldest first.
+    /// What people have last asked for since the prompt, which is part of the task. The oldest is first.
     pub requests: Vec<String>,
     /// The changes of earlier parts, which the workspace had when the latest start was taken.
     pub delivered: Vec<Changes>,
@@ -33,10 +35,18 @@ impl Account {
                 if *from == StartingPoint::Folder {
                     self.delivered.extend(self.changes.take());
                 }
-                self.requests.extend(prompt.clone());
-                self.requests.drain(..self.requests.len().saturating_sub(MAX_REQUESTS));
+                self.add_request(prompt.as_deref());
             }
+            Event::RunQueued { prompt, .. } => self.add_request(prompt.as_deref()),
+            Event::MessageAccepted { text, .. } => self.add_request(Some(text)),
             _ => {}
         }
+    }
+
+    pub fn add_request(&mut self, text: Option<&str>) {
+        let Some(text) = text.map(|text| cut_middle(text, MAX_REQUEST_BYTES).into_owned()) else { return };
+        self.requests.retain(|known| *known != text);
+        self.requests.push(text);
+        self.requests.drain(..self.requests.len().saturating_sub(MAX_REQUESTS));
     }
 }

@@ -5,6 +5,7 @@
 //! that must outlive a runner belongs here, together with the event that changes it.
 
 mod account;
+mod attempts;
 mod inbox;
 mod iteration;
 mod requests;
@@ -14,6 +15,7 @@ mod timesheet;
 use jiff::Timestamp;
 
 pub use self::account::Account;
+pub use self::attempts::Attempts;
 pub use self::inbox::Inbox;
 pub(crate) use self::iteration::Iteration;
 pub use self::requests::Requests;
@@ -22,12 +24,12 @@ pub use self::sessions::Session;
 pub(crate) use self::timesheet::{RunTime, Timesheet};
 use crate::approval::Decision;
 use crate::command::{Command, CommandError, choose_request};
+use crate::fallback::AttemptStart;
 use crate::follow_up::{Part, Pass, StartingPoint};
 use crate::hooks::Hook;
 use crate::job::{Ability, Job};
 use crate::journal::{Activity, Event, Purpose};
 use crate::outcome::{Ending, Outcome, Reason};
-use crate::review::LaterRequests;
 use crate::usage::Usage;
 
 /// A message names no more denied tools than this.
@@ -43,7 +45,6 @@ pub struct Ledger {
     pub start_taken: Option<Timestamp>,
     pub requests: Requests,
     pub inbox: Inbox,
-    pub later_requests: LaterRequests,
     /// What the person who put the run back in the queue tells the agent.
     pub queued_prompt: Option<String>,
     /// The part of the run that is under way, or was last.
@@ -51,6 +52,7 @@ pub struct Ledger {
     /// Set from when that part has passed until a follow-up has its workspace, however often that fails.
     pub pass: Option<Pass>,
     pub account: Account,
+    pub attempts: Attempts,
     /// Whether the person who resumes the run has asked for a new session.
     pub(crate) wants_fresh_session: bool,
     /// The model of the latest session.
@@ -87,6 +89,10 @@ pub(crate) enum Rest {
     Ended {
         message: String,
     },
+    /// It would have ended with this message, and a fallback has taken over.
+    TakenOver {
+        message: String,
+    },
     /// Its work had passed, and a follow-up has its workspace.
     FollowedUp(StartingPoint),
 }
@@ -97,6 +103,7 @@ impl Ledger {
     /// This runs for every event of a flood, so text and tool calls must cost next to nothing.
     pub fn apply(&mut self, time: Timestamp, event: &Event) {
         self.account.apply(event);
+        self.attempts.apply(event);
         match event {
             Event::ToolStarted(_) => self.inbox.on_call_started(),
             Event::ToolEnded(_) => self.inbox.on_call_ended(),
@@ -156,6 +163,7 @@ impl Ledger {
                 }
                 self.timesheet.switch_to(time, None);
             }
+            Event::AttemptStarted(start) => self.on_attempt_started(start),
             Event::RunEnded(ending) => self.on_ended(time, ending),
             Event::RunResumed { has_message, is_fresh, .. } => {
                 self.wants_fresh_session = *is_fresh;
@@ -201,7 +209,12 @@ impl Ledger {
 
     /// The session that a new process can resume.
     pub fn session_id(&self) -> Option<&str> {
-        self.sessions.last().filter(|session| !session.is_rejected)?.id.as_deref()
+        self.sessions.last().filter(|session| !session.is_rejected && !session.is_anothers)?.id.as_deref()
+    }
+
+    /// Whether the next process is to have a new session, with the prompt and a handover.
+    pub(crate) fn needs_a_handover(&self) -> bool {
+        self.wants_fresh_session || self.sessions.last().is_some_and(|session| session.is_anothers)
     }
 
     pub fn is_session_rejected(&self) -> bool {
@@ -248,6 +261,19 @@ impl Ledger {
         {
             self.denied_tools.push(tool.into());
         }
+    }
+
+    /// The run's clock goes on meanwhile, so the deadline that was announced holds.
+    fn on_attempt_started(&mut self, start: &AttemptStart) {
+        if let Some(session) = self.sessions.last_mut() {
+            session.is_anothers |= !start.keeps_session;
+        }
+        let Some(ending) = &start.after else { return };
+        self.rest = Some(Rest::TakenOver { message: ending.message.clone() });
+        self.denied_tools.clear();
+        self.requests.drop_pending();
+        self.inbox.hold_again();
+        self.iteration.on_run_ended();
     }
 
     fn on_ended(&mut self, time: Timestamp, ending: &Ending) {

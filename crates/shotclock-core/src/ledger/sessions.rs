@@ -13,6 +13,8 @@ pub struct Session {
     pub id: Option<String>,
     /// The API has rejected its last request, so it cannot go on.
     pub is_rejected: bool,
+    /// Another agent has taken the run over, and cannot go on in it.
+    pub is_anothers: bool,
     /// Each iteration, and the first words of its first message.
     pub openings: Vec<(u32, String)>,
     /// What the run had cost before this session, in dollars.

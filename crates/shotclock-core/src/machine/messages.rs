@@ -236,6 +236,32 @@ pub(super) fn follow_up_request(request: &str) -> String {
     format!("[shotclock] As a follow-up, the user has asked for this:\n{request}")
 }
 
+/// For a fallback, where the run would have had `ending`. `feedback` is from the last check, if that failed.
+pub(super) fn taken_over(
+    job: &Job,
+    briefing: &Briefing,
+    ending: &str,
+    feedback: Option<&str>,
+    left: Duration,
+    message: Option<&str>,
+) -> String {
+    let mut parts = vec![format!(
+        "[shotclock] This is another attempt at the task. The output folder has been emptied. The last attempt \
+         ended so:\n{}",
+        fenced(&feedback_text(ending))
+    )];
+    if let Some(feedback) = feedback.filter(|feedback| !ending.contains(feedback)) {
+        parts.push(format!("The last check said:\n{}", fenced(feedback)));
+    }
+    parts.push(format!(
+        "Whatever was left running has been ended. Carry on with the task.{} You will be stopped in {}.",
+        report_reminder(job, briefing),
+        rough(left)
+    ));
+    parts.extend(message.map(Into::into));
+    parts.join("\n\n")
+}
+
 fn report_reminder(job: &Job, briefing: &Briefing) -> String {
     match job.report {
         Some(_) => format!(" Write your report to {}.", briefing.report.display()),

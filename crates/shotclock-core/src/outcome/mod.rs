@@ -63,6 +63,14 @@ impl Outcome {
         self.exit_code() == 0
     }
 
+    /// `outcome/reason`, or the outcome alone.
+    pub fn with_reason(self, reason: Option<Reason>) -> String {
+        match reason {
+            Some(reason) => format!("{self}/{reason}"),
+            None => self.to_string(),
+        }
+    }
+
     pub fn exit_code(self) -> u8 {
         match self {
             Self::Succeeded | Self::Skipped => 0,

@@ -156,6 +156,20 @@ impl EventFormatter {
             Event::Activity { activity: Activity::Background } => note("waiting for background tasks"),
             Event::Stopped(stop) => line(Tone::Warn, "■", format!("stopped by {}", stop.limit.limit_key())),
             Event::Validation(validation) => checked(validation.message.as_deref()),
+            Event::AttemptStarted(start) => {
+                let after = match &start.after {
+                    Some(ending) => {
+                        let status = ending.outcome.with_reason(ending.reason);
+                        format!(" after {status}: {}", one_line(&ending.message, 200))
+                    }
+                    None => String::new(),
+                };
+                line(
+                    Tone::Runner,
+                    "↻",
+                    format!("{} takes over{after}", one_line(&start.describe_agent(), 200)),
+                )
+            }
             Event::ReviewStarted { agent, .. } => {
                 self.review_usage = Usage::default();
                 line(Tone::Runner, "›", format!("{agent} is reviewing the change"))

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::agent::{Call, Task};
+use crate::fallback::describe_agent;
 use crate::journal::{Activity, Entry, Event};
 use crate::outcome::display_as_serialized;
 use crate::review::ReviewVerdict;
@@ -19,6 +20,8 @@ const DETAIL_BYTES: usize = 4096;
 pub enum SpanKind {
     /// From one runner's start until it ends or parks the run.
     Run,
+    /// One agent's part of that.
+    Attempt,
     Iteration,
     Turn,
     /// The model is expected to act.
@@ -40,7 +43,7 @@ impl SpanKind {
     fn parents(self) -> &'static [Self] {
         match self {
             Self::Run | Self::Queue => &[],
-            Self::Iteration => &[Self::Run],
+            Self::Attempt | Self::Iteration => &[Self::Run],
             Self::Review => &[Self::Check, Self::Iteration, Self::Run],
             Self::Tool | Self::Model | Self::Provider => &[Self::Turn, Self::Iteration, Self::Run],
             Self::Turn | Self::Task | Self::Check | Self::Person | Self::Quota => {
@@ -67,7 +70,7 @@ pub struct Span {
     pub start: Timestamp,
     /// The id of a call or a task.
     pub id: String,
-    /// A call's tool, a task's description, a reviewer's kind or an iteration's number.
+    /// A call's tool, a task's description, an agent or an iteration's number.
     pub name: String,
     /// The start of a call's input, or of the message that began a turn.
     pub detail: String,
@@ -106,6 +109,8 @@ pub struct Spans {
     activity: Option<Activity>,
     /// Requests that wait for a person. What is cut short meanwhile has been parked, and has not failed.
     pending: usize,
+    /// Describes the agent that has the run.
+    agent: String,
 }
 
 impl Spans {
@@ -115,8 +120,13 @@ impl Spans {
 
     pub fn apply(&mut self, entry: &Entry, on_end: OnEnd<'_>) {
         match &entry.event {
-            Event::RunStarted(_) => {
+            Event::RunStarted(start) => {
+                self.agent = describe_agent(start.agent, start.model.as_deref(), None);
                 self.begin(SpanKind::Run, entry);
+            }
+            Event::AttemptStarted(start) => {
+                self.agent = start.describe_agent();
+                self.end(|span| span.kind != SpanKind::Run, Status::Failed, on_end);
             }
             Event::RunQueued { .. } => {
                 // No runner has had the run yet, so its `Run` span is dropped unreported.
@@ -132,7 +142,10 @@ impl Spans {
             Event::RunEnded(ending) => {
                 self.pending = 0;
                 for span in &mut self.open {
-                    if matches!(span.kind, SpanKind::Run | SpanKind::Iteration | SpanKind::Tool) {
+                    if matches!(
+                        span.kind,
+                        SpanKind::Run | SpanKind::Attempt | SpanKind::Iteration | SpanKind::Tool
+                    ) {
                         span.failed = !ending.outcome.is_fine();
                     }
                 }
@@ -181,7 +194,10 @@ impl Spans {
             }
             Event::ReviewUsage(usage) => {
                 for span in &mut self.open {
-                    if matches!(span.kind, SpanKind::Run | SpanKind::Iteration | SpanKind::Review) {
+                    if matches!(
+                        span.kind,
+                        SpanKind::Run | SpanKind::Attempt | SpanKind::Iteration | SpanKind::Review
+                    ) {
                         span.usage = span.usage.plus(*usage);
                     }
                 }
@@ -190,7 +206,10 @@ impl Spans {
             Event::ApprovalResolved { .. } => self.pending = self.pending.saturating_sub(1),
             Event::Usage(usage) => {
                 for span in &mut self.open {
-                    if matches!(span.kind, SpanKind::Run | SpanKind::Iteration | SpanKind::Turn) {
+                    if matches!(
+                        span.kind,
+                        SpanKind::Run | SpanKind::Attempt | SpanKind::Iteration | SpanKind::Turn
+                    ) {
                         span.usage = span.usage.plus(*usage);
                     }
                 }
@@ -211,6 +230,10 @@ impl Spans {
     }
 
     fn ensure_iteration(&mut self, entry: &Entry, iteration: u32, on_end: OnEnd<'_>) {
+        if self.find(SpanKind::Attempt).is_none() {
+            let agent = self.agent.clone();
+            self.begin(SpanKind::Attempt, entry).name = agent;
+        }
         let name = iteration.to_string();
         self.end(|span| span.kind == SpanKind::Iteration && span.name != name, Status::Unchanged, on_end);
         if self.find(SpanKind::Iteration).is_none() {

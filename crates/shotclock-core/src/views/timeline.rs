@@ -52,14 +52,17 @@ impl Bar {
 fn label(span: &Span) -> String {
     match span.kind {
         SpanKind::Tool => describe_call(&span.name, &span.detail),
-        SpanKind::Review => {
-            let mut parts = vec![format!("review by {}", span.name)];
-            parts.extend(span.usage.cost_usd.map(dollars));
-            parts.extend(span.usage.describe_tokens());
-            parts.join(", ")
-        }
+        SpanKind::Attempt => with_usage(one_line(&span.name, 200), span),
+        SpanKind::Review => with_usage(format!("review by {}", span.name), span),
         _ => one_line(&span.name, 200),
     }
+}
+
+fn with_usage(agent: String, span: &Span) -> String {
+    let mut parts = vec![agent];
+    parts.extend(span.usage.cost_usd.map(dollars));
+    parts.extend(span.usage.describe_tokens());
+    parts.join(", ")
 }
 
 fn is_drawn(span: &Span) -> bool {
@@ -72,6 +75,7 @@ pub struct TimelineFold {
     spans: Spans,
     bars: Bars,
     budget_seconds: f64,
+    has_several_attempts: bool,
 }
 
 impl TimelineFold {
@@ -82,6 +86,7 @@ impl TimelineFold {
             let left = deadline as f64 - entry.time.as_millisecond() as f64 / 1000.0;
             self.budget_seconds = (record.seconds.active + left).ceil();
         }
+        self.has_several_attempts = record.attempts.len() > 1;
         self.spans.apply(entry, &mut |span| {
             let is_empty_wait = span.kind == SpanKind::Model && span.start >= entry.time;
             if is_drawn(&span) && !is_empty_wait {
@@ -99,6 +104,7 @@ impl TimelineFold {
                 bars.push(Bar { label: label(span), ..Bar::of(span, None) });
             }
         }
+        bars.retain(|bar| bar.kind != SpanKind::Attempt || self.has_several_attempts);
         Timeline { bars, budget_seconds: self.budget_seconds }
     }
 }

@@ -18,7 +18,7 @@ use crate::meter::{Meter, create_cgroup};
 use crate::plan::Plan;
 use crate::process::{GatewayPort, Process, Stderr, Trees};
 
-/// What is fixed about a run once it has its folder. Nothing in it changes while the run lasts.
+/// What is fixed about a run once it has its folder. Only a fallback changes any of it.
 pub(crate) struct Environment {
     pub plan: Plan,
     /// Where all runs are kept.
@@ -105,6 +105,12 @@ impl Environment {
             plan,
             lock,
         })
+    }
+
+    /// Gives the run to the agent of a `[[fallback]]` entry.
+    pub fn switch_to(&mut self, entry: usize) {
+        self.plan.switch_to(entry);
+        self.managed_settings = OnceLock::new();
     }
 
     /// The runner's variables, for a program that sees the workspace and the output folder at these paths.

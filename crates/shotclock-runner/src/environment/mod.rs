@@ -15,7 +15,7 @@ pub(crate) use self::git::{TimedGit, git_program, wait_for_git};
 pub(crate) use self::host::{Environment, ScriptHost, ScriptView};
 pub(crate) use self::sandbox::{
     CheckCommand, CopyAccess, GatewayNotices, NewSandbox, Sandbox, ServicesFor, free_folders,
-    sign_in_for_agent, takes_overlay,
+    renew_agent_home, sign_in_for_agent, takes_overlay,
 };
 pub use self::sandbox::{SandboxUnavailable, try_mode};
 pub(crate) use self::session_home::keep_only_sessions;

@@ -4,6 +4,7 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use shotclock_core::conclusion::Halt;
+use shotclock_core::fallback::AttemptStart;
 use shotclock_core::follow_up::{Pass, StartingPoint, starting_point};
 use shotclock_core::hooks::Hook;
 use shotclock_core::job::{Checkout, Mode};
@@ -18,7 +19,8 @@ use super::prepared::Prepared;
 use crate::blocking::off_thread;
 use crate::cancel::Cancels;
 use crate::environment::{
-    Announcement, Environment, NewSandbox, Sandbox, ScriptView, TimedGit, free_folders, try_mode,
+    Announcement, Environment, NewSandbox, Sandbox, ScriptView, TimedGit, free_folders, renew_agent_home,
+    try_mode,
 };
 use crate::judge::{Guards, check_baseline, missing_program, set_up};
 use crate::recorder::{Recorder, storage_fault};
@@ -81,6 +83,7 @@ impl<'a> Created<'a> {
     ) -> Result<(NewSandbox<'a>, Work), Ending> {
         let Self { environment, recorder, .. } = *self;
         recorder.warn_of(environment.plan.warnings.clone());
+        self.begin_attempt().await?;
         let agent_files = &environment.agent_files;
         agent_files
             .set_up(&environment.own_program, environment.plan.report.as_deref())
@@ -117,6 +120,27 @@ impl<'a> Created<'a> {
                 Err(ending)
             }
         }
+    }
+
+    /// Records that a person has changed the agent, and clears its home of any other's sessions.
+    async fn begin_attempt(&self) -> Result<(), Ending> {
+        let Environment { plan, folder, .. } = self.environment;
+        if self.recorder.ledger().awaits_delivery().is_some() {
+            return Ok(());
+        }
+        let attempts = self.recorder.ledger().attempts.clone();
+        if attempts.is_change_pending
+            || attempts.entry != plan.entry
+            || attempts.kind != Some(plan.job.agent.kind)
+        {
+            let start = AttemptStart::by_hand(attempts.kind, &plan.job.agent, plan.login());
+            self.recorder.note(Event::AttemptStarted(AttemptStart { entry: plan.entry, ..start }.into()));
+        }
+        if !self.recorder.ledger().attempts.needs_new_home {
+            return Ok(());
+        }
+        let (private, mode) = (folder.private.clone(), plan.job.sandbox.mode);
+        off_thread(move || renew_agent_home(&private, mode)).await.map_err(|error| storage_fault(&error))
     }
 
     pub(super) async fn start_work(

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use shotclock_core::conclusion::{Findings, Halt};
+use shotclock_core::fallback::{AttemptStart, next_entry};
 use shotclock_core::hooks::Hook;
 use shotclock_core::journal::Event;
 use shotclock_core::outcome::Ending;
@@ -38,15 +39,38 @@ pub(super) struct Halted<'a> {
 }
 
 impl<'a> Halted<'a> {
-    /// Audits the run, delivers its change, runs `on_success`, and ends the journal.
-    pub async fn close(self) -> Closed<'a> {
-        let mut halt = self.halt.clone().review(Findings {
+    /// Gives the run to a `[[fallback]]` entry in place of its ending, if one takes it. Returns whether one has.
+    pub fn fall_back(&self) -> bool {
+        let plan = &self.environment.plan;
+        if plan.fallbacks.is_empty() || self.recorder.fault().is_some() || self.cancels.ending().is_some() {
+            return false;
+        }
+        let Halt::Ended(ending) = self.reviewed_halt() else { return false };
+        let record = self.recorder.record();
+        let entry = next_entry(&plan.job, &self.recorder.ledger(), &record, self.recorder.bytes(), &ending);
+        let Some((&entry, next)) = entry.and_then(|entry| plan.fallbacks.get_key_value(&entry)) else {
+            return false;
+        };
+        let start = AttemptStart::by_fallback(entry, &plan.job.agent, &next.job.agent, next.login(), ending);
+        self.recorder.note(Event::AttemptStarted(start.into()));
+        self.recorder.reopen_log();
+        true
+    }
+
+    /// The halt that stands once the run has been audited.
+    fn reviewed_halt(&self) -> Halt {
+        self.halt.clone().review(Findings {
             tampering: self.git_tampering.clone(),
             audit: self.recorder.audit().err().map(|finding| finding.to_string()),
             storage_fault: self.recorder.fault(),
             full_disk: fault_if_full(self.environment.folder.private.path()),
             cancel: self.cancels.ending(),
-        });
+        })
+    }
+
+    /// Audits the run, delivers its change, runs `on_success`, and ends the journal.
+    pub async fn close(self) -> Closed<'a> {
+        let mut halt = self.reviewed_halt();
         let is_applied = self.deliver(&mut halt).await;
         let view = self.view_for_hooks(&halt, is_applied).await;
         if let Some(success) = halt.success()

@@ -1,6 +1,6 @@
 //! How a runner hears from outside: by signals, and on its control socket.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::convert::Infallible;
 use std::io;
 use std::time::Duration;
@@ -15,7 +15,7 @@ use tokio::sync::mpsc;
 
 use crate::cancel::Cancels;
 use crate::recorder::Recorder;
-use crate::supervise::Caller;
+use crate::supervise::{Caller, Commands};
 
 /// Clients are served one at a time, so a slow one is dropped well before the next would give up.
 const CLIENT_TIMEOUT: Duration = Duration::from_millis(500);
@@ -24,7 +24,7 @@ pub(super) struct Listener<'a> {
     pub recorder: &'a Recorder,
     pub cancels: &'a Cancels,
     /// Commands go to whichever stage the run is in.
-    pub callers: mpsc::Sender<Caller>,
+    pub callers: RefCell<Option<mpsc::Sender<Caller>>>,
     pub on_sigterm: Option<Ending>,
     /// The journal is closed and the hooks have run, so there is nothing left for a client to cancel.
     pub is_over: Cell<bool>,
@@ -54,6 +54,13 @@ impl Signals {
 }
 
 impl Listener<'_> {
+    /// The commands that come from here on, which are for one attempt.
+    pub fn commands(&self) -> Commands {
+        let (callers, commands) = Commands::channel();
+        self.callers.replace(Some(callers));
+        commands
+    }
+
     /// Takes over the signals and the socket. The future serves them for as long as it is polled.
     pub fn listen(
         &self,
@@ -117,7 +124,9 @@ impl Listener<'_> {
             }
             Request::Command(command) => {
                 let pid = client.peer_cred()?.pid();
-                _ = self.callers.try_send(Caller { command, pid, socket: client.into_std()? });
+                if let Some(callers) = &*self.callers.borrow() {
+                    _ = callers.try_send(Caller { command, pid, socket: client.into_std()? });
+                }
                 return Ok(());
             }
         };

@@ -6,7 +6,7 @@
 //! | [`Run`] | It has a folder, a journal and a control socket. | Starts the runtime, the logs and the exports |
 //! | `Created` | It hears signals and commands. | The checkout, `before`, the guards, the start and the sandbox |
 //! | `Prepared` | Its sandbox is laid out. | Runs the agent, and saves what it did |
-//! | `Halted` | No agent is running, or will be. | The audit, the delivery, `on_success`, and the journal's last event |
+//! | `Halted` | No agent is running, or will be. | Goes back to `Created` for a fallback. Otherwise the audit, the delivery, `on_success`, and the journal's last event |
 //! | `Closed` | Its journal has ended. | `notify` and `on_end` |
 
 mod closed;

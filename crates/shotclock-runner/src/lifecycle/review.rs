@@ -156,13 +156,11 @@ impl Review<'_> {
                 .ok()
                 .filter(|patch| !patch.is_empty())
         };
-        let mut later_requests = self.judge.programs.recorder.ledger().later_requests.clone();
-        if let Some(message) = &self.message {
-            later_requests.add(message);
-        }
+        let mut account = self.judge.programs.recorder.ledger().account.clone();
+        account.add_request(self.message.as_deref());
         let assignment = Assignment {
             task: &self.author.plan.job.prompt,
-            later_requests: &later_requests,
+            later_requests: &account.requests,
             rubric: self.plan.rubric.as_deref(),
             patch_file: &patch_file,
             patch: patch.as_deref(),

@@ -1,6 +1,6 @@
 //! Giving a run its folder and its runner.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::io;
 use std::os::unix::net::UnixListener;
 
@@ -27,7 +27,6 @@ use crate::export::{Exports, Link};
 use crate::plan::Plan;
 use crate::plan::variables::host_variable;
 use crate::recorder::{Observer, Recorder};
-use crate::supervise::Commands;
 
 /// A run that has its folder and can be addressed, and has started nothing yet.
 pub struct Run {
@@ -94,7 +93,11 @@ impl Run {
         let mut message = changes.message.clone();
         let event = if recorder.so_far().state == State::Queued {
             message = message.or_else(|| recorder.ledger().queued_prompt.clone());
-            Event::RunDequeued { workspace: environment.workspace.clone(), login: plan.login() }
+            let fallback = recorder.ledger().attempts.entry.and_then(|entry| plan.fallbacks.get(&entry));
+            Event::RunDequeued {
+                workspace: environment.workspace.clone(),
+                login: fallback.unwrap_or(plan).login(),
+            }
         } else {
             Event::RunResumed {
                 changes: changes.listed(&plan.job),
@@ -167,9 +170,9 @@ impl Run {
     fn pass_through_stages(
         self,
         observer: Observer,
-        trial: Option<&mut TrialFindings>,
+        mut trial: Option<&mut TrialFindings>,
     ) -> io::Result<Record> {
-        let Self { environment, recorder, socket, cancels, message, on_sigterm } = self;
+        let Self { mut environment, recorder, socket, cancels, message, on_sigterm } = self;
         let (exports, warnings) = Exports::start(&environment.folder, &environment.plan.job, recorder.seq());
         recorder.go_live(exports.waking(observer));
         tracing::info!(
@@ -180,28 +183,34 @@ impl Run {
         );
         recorder.warn_of(warnings);
 
-        let (callers, commands) = Commands::channel();
         let is_in_a_pod = on_sigterm.is_some();
         let listener = Listener {
             recorder: &recorder,
             cancels: &cancels,
-            callers,
+            callers: RefCell::default(),
             on_sigterm,
             is_over: Cell::new(false),
         };
         let stages = async {
-            let created = Created {
-                environment: &environment,
-                recorder: &recorder,
-                cancels: &cancels,
-                message: message.clone(),
+            let mut record = loop {
+                if let Some(entry) = recorder.ledger().attempts.entry {
+                    environment.switch_to(entry);
+                }
+                let created = Created {
+                    environment: &environment,
+                    recorder: &recorder,
+                    cancels: &cancels,
+                    message: message.clone(),
+                };
+                let halted = match (created.prepare(listener.commands()).await, trial.take()) {
+                    (Ok(prepared), None) => prepared.run_agent(message.clone()).await,
+                    (Ok(prepared), Some(findings)) => prepared.try_job(findings).await,
+                    (Err(halted), _) => halted,
+                };
+                if !halted.fall_back() {
+                    break halted.close().await.announce_end().await;
+                }
             };
-            let halted = match (created.prepare(commands).await, trial) {
-                (Ok(prepared), None) => prepared.run_agent(message).await,
-                (Ok(prepared), Some(findings)) => prepared.try_job(findings).await,
-                (Err(halted), _) => halted,
-            };
-            let mut record = halted.close().await.announce_end().await;
             listener.is_over.set(true);
 
             // A pod has the only copy of its run, so it uses all of its grace period to send that.

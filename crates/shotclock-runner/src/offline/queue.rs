@@ -102,12 +102,13 @@ pub fn submit(claim: Claim, submission: Submission) -> Result<Record> {
 
 fn check_for_this_machine(draft: &Draft, folder: &RunFolder) -> Result<Plan> {
     let mut job = draft.resolve()?.job;
-    for (key, path) in job.files_mut() {
+    job.for_each_file(|key, path| {
         // Reading a pipe would hold the server up, and leave nothing for the runner.
         if folder.private.sent().join(&path).metadata().is_ok_and(|metadata| !metadata.is_file()) {
-            return Err(draft.mistake(key, format!("{} is not a file", path.display())).into());
+            return Err(draft.mistake(key, format!("{} is not a file", path.display())));
         }
-    }
+        Ok(())
+    })?;
     Ok(Plan::new(draft)?)
 }
 
@@ -122,9 +123,7 @@ fn check_for_a_pod(draft: &Draft, folder: &RunFolder) -> Result<Job> {
     let mut job = draft.resolve()?.job;
     draft.check_flags(&job.agent)?;
     plan::webhook::check_for_a_pod(draft, &job)?;
-    for (key, path) in job.files_mut() {
-        check(key, path)?;
-    }
+    job.for_each_file(|key, path| check(key, path))?;
     for (key, path) in job.host_scripts_mut() {
         check(key, path)?;
     }

@@ -1,11 +1,12 @@
 //! A job that has passed every check which can be made before it starts.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use shotclock_agents::script::Script;
 use shotclock_agents::{Credential, SignIn};
-use shotclock_core::job::{Draft, Job, JobError, Login, MAX_PROMPT_BYTES, Resolved};
+use shotclock_core::job::{Agent, Draft, Job, JobError, Kind, Login, MAX_PROMPT_BYTES, Mode, Resolved};
 use shotclock_credentials::Origin;
 use shotclock_store::redact::Redactor;
 use shotclock_store::text_file;
@@ -36,7 +37,11 @@ pub struct Plan {
     pub(crate) credential_files: Vec<PathBuf>,
     /// Where the credentials for `agent.provider` were found.
     pub(crate) credentials_origin: Option<Origin>,
-    pub(crate) review: Option<ReviewPlan>,
+    pub(crate) review: Option<Arc<ReviewPlan>>,
+    /// The index of the `[[fallback]]` entry that stands in for `[agent]` here, if one does.
+    pub(crate) entry: Option<usize>,
+    /// The plans that may yet take this one's place, by their entries.
+    pub(crate) fallbacks: BTreeMap<usize, Plan>,
     /// The job is that of another's reviewer, so its report is all that there is to judge.
     pub(crate) is_reviewer: bool,
     tokens: Mutex<RenewedTokens>,
@@ -79,9 +84,9 @@ impl Plan {
             credential_files = cloud.files;
             credentials_origin = Some(cloud.origin);
         }
-        let review = ReviewPlan::of(draft, &job, sign_in.as_ref())?;
+        let review = ReviewPlan::of(draft, &job, sign_in.as_ref())?.map(Arc::new);
         credential_files.extend(review.iter().flat_map(|review| review.credential_files.clone()));
-        Ok(Self {
+        let mut plan = Self {
             job,
             warnings,
             sign_in,
@@ -94,9 +99,18 @@ impl Plan {
             credential_files,
             credentials_origin,
             review,
+            entry: None,
+            fallbacks: BTreeMap::new(),
             is_reviewer: false,
             tokens: Mutex::new(RenewedTokens::new(redactor.into())),
-        })
+        };
+        plan.add_fallbacks(draft)?;
+        Ok(plan)
+    }
+
+    /// Makes `redactor` the one that the run begins with.
+    pub(super) fn start_redacting_with(&mut self, redactor: Arc<Redactor>) {
+        self.tokens = Mutex::new(RenewedTokens::new(redactor));
     }
 
     /// A redactor for the secrets that there are now.
@@ -111,20 +125,17 @@ impl Plan {
     /// The job for a later runner, which must sign in as this one did or not at all.
     pub(crate) fn job_to_resume_from(&self) -> Job {
         let mut job = self.job.clone();
-        if let Some(sign_in) = &self.sign_in
-            && job.agent.url.is_none()
-        {
-            job.agent.login = Some(sign_in.login());
-            job.agent.base_url = sign_in.base_url.clone();
-            if let Credential::Cloud(cloud) = &sign_in.credential {
-                job.env.agent.extend(cloud.variables.iter().cloned());
-            }
+        pin_sign_in(&mut job.agent, self.sign_in.as_ref());
+        for (index, plan) in &self.fallbacks {
+            pin_sign_in(&mut job.fallback[*index].agent.own, plan.sign_in.as_ref());
         }
-        if let Some(sign_in) = self.review.as_ref().and_then(|review| review.sign_in.as_ref())
-            && let Some(agent) = job.review.as_mut().and_then(|review| review.agent.as_mut())
+        if let (Some(plan), Some(reviewer)) =
+            (&self.review, job.review.as_mut().and_then(|review| review.agent.as_mut()))
         {
-            agent.login = Some(sign_in.login());
-            agent.base_url = sign_in.base_url.clone();
+            pin_sign_in(&mut reviewer.own, plan.sign_in.as_ref());
+        }
+        if let Some(Credential::Cloud(cloud)) = self.sign_in.as_ref().map(|sign_in| &sign_in.credential) {
+            job.env.agent.extend(cloud.variables.iter().cloned());
         }
         job
     }
@@ -140,6 +151,15 @@ impl Plan {
     /// The host's login file, if the agent reads and renews that itself.
     pub(crate) fn shared_login(&self) -> Option<&Path> {
         own_login::shared_file(self.sign_in.as_ref())
+    }
+}
+
+fn pin_sign_in(agent: &mut Agent, sign_in: Option<&SignIn>) {
+    if let Some(sign_in) = sign_in
+        && agent.url.is_none()
+    {
+        agent.login = Some(sign_in.login());
+        agent.base_url.clone_from(&sign_in.base_url);
     }
 }
 

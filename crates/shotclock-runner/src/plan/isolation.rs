@@ -51,17 +51,12 @@ fn check_hidden_files(draft: &Draft, job: &Job) -> Result<(), JobError> {
     {
         return refuse("the repository");
     }
-    let reviewer = job.review.as_ref().and_then(|review| review.agent.as_ref());
-    let reviewer_skills = reviewer.map(|agent| agent.skills.clone()).unwrap_or_default();
-    let shared = [
-        ("`sandbox.read`", &job.sandbox.read),
-        ("`sandbox.write`", &job.sandbox.write),
-        ("`agent.skills`", &job.agent.skills),
-        ("`review.agent.skills`", &reviewer_skills),
-    ];
+    let mut shared =
+        vec![("`sandbox.read`".into(), &job.sandbox.read), ("`sandbox.write`".into(), &job.sandbox.write)];
+    shared.extend(job.agents().map(|(section, agent)| (format!("`{section}.skills`"), &agent.skills)));
     for (key, paths) in shared {
         if paths.iter().any(|path| overlaps(path, &hidden.files)) {
-            return refuse(key);
+            return refuse(&key);
         }
     }
     Ok(())

@@ -6,6 +6,7 @@ mod delivery;
 mod isolation;
 mod login_tokens;
 mod network;
+mod other_agents;
 mod own_login;
 mod paths;
 mod report;

@@ -14,9 +14,7 @@ type Resolver = fn(&Path) -> io::Result<PathBuf>;
 
 /// Makes every path of `job` absolute, and refuses those that lead nowhere.
 pub(super) fn resolve(draft: &Draft, job: &mut Job) -> Result<(), JobError> {
-    for (key, path) in job.files_mut() {
-        *path = find(draft, key, path, locate)?;
-    }
+    job.for_each_file(|key, path| find(draft, key, path, locate).map(|found| *path = found))?;
     for (key, path) in job.host_scripts_mut() {
         *path = find(draft, key, path, program)?;
     }

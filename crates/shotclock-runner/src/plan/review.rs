@@ -4,15 +4,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use shotclock_agents::{Credential, SignIn, profile};
-use shotclock_core::job::{Draft, Job, JobError, Login, Report};
+use shotclock_agents::SignIn;
+use shotclock_core::job::{Draft, Job, JobError, Report};
 use shotclock_core::machine::ReviewBudget;
 use shotclock_core::review;
 use shotclock_core::time::{Allowance, Period};
 use shotclock_store::text_file;
 
 use super::checked::{Plan, read};
-use super::paths::find_on_path;
+use super::other_agents;
 use super::report::ReportRules;
 
 /// A reviewer must be gone well before its author's runner gives up waiting for it.
@@ -44,11 +44,9 @@ impl ReviewPlan {
                 draft.mistake("review.rubric", "the file is empty; say what the reviewer is to look for")
             );
         }
-        let reviewer = Plan::new(&own_draft).map_err(|error| draft.blame_the_reviewer(error))?;
-        // The job's own agent shows at once what it lacks. Another would only once the work was paid for.
+        let reviewer = Plan::new(&own_draft).map_err(|error| draft.blame("review.agent", error))?;
         if review.agent.is_some() {
-            check_credential(draft, &reviewer, author)?;
-            check_program(draft, job, &reviewer.job)?;
+            other_agents::check(draft, "review.agent", &reviewer, job, author)?;
         }
         Ok(Some(Self {
             rubric,
@@ -84,34 +82,4 @@ impl Plan {
         self.job.limits.wrap_up = at_most_a_tenth(self.job.limits.wrap_up);
         self.job.validate.min_remaining = at_most_a_tenth(self.job.validate.min_remaining);
     }
-}
-
-fn check_credential(draft: &Draft, reviewer: &Plan, author: Option<&SignIn>) -> Result<(), JobError> {
-    let Some(sign_in) = &reviewer.sign_in else { return Ok(()) };
-    let lacks_one = |sign_in: &SignIn| matches!(sign_in.credential, Credential::None);
-    let is_like_the_author = author.is_some_and(|author| {
-        lacks_one(author) && author.provider == sign_in.provider && author.base_url == sign_in.base_url
-    });
-    if !lacks_one(sign_in) || reviewer.job.agent.login == Some(Login::None) || is_like_the_author {
-        return Ok(());
-    }
-    let variable = sign_in.provider.key_variables.first().copied().unwrap_or("its key");
-    let problem = format!(
-        "the reviewer has no key and no login; export {variable}, sign in with it, or set this to \"none\" if it needs neither"
-    );
-    Err(draft.mistake("review.agent.login", problem))
-}
-
-fn check_program(draft: &Draft, job: &Job, reviewer: &Job) -> Result<(), JobError> {
-    let usual = profile(reviewer.agent.kind).vendor.map(|vendor| vendor.program);
-    let Some(program) = reviewer.agent.command.first().map(String::as_str).or(usual) else { return Ok(()) };
-    let may_come_later =
-        job.setup.is_some() || job.hooks.before.is_some() || job.env.agent.contains_key("PATH");
-    if may_come_later || find_on_path(program).is_some() {
-        return Ok(());
-    }
-    Err(draft.mistake(
-        "review.agent.command",
-        format!("{program} was not found; install it, or name another program"),
-    ))
 }

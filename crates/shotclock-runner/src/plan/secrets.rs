@@ -59,8 +59,8 @@ pub(super) fn check(draft: &Draft, job: &Job) -> Result<Vec<String>, JobError> {
 /// A redactor for the job's secrets that this process can see, even if the job could not start here.
 pub fn redactor(job: &Job, sign_in: Option<&SignIn>) -> Redactor {
     let mut secrets = Vec::new();
-    let reviewer_key = job.review.as_ref().and_then(|review| review.agent.as_ref()?.api_key_env.as_ref());
-    for name in job.env.secrets.iter().chain(&job.agent.api_key_env).chain(reviewer_key) {
+    let keys = job.agents().filter_map(|(_, agent)| agent.api_key_env.as_ref());
+    for name in job.env.secrets.iter().chain(keys) {
         secrets.extend(host_variable(name));
     }
     secrets.extend(host_variable(TOKEN_VARIABLE));

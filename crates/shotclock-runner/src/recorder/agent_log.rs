@@ -26,6 +26,11 @@ impl AgentLog {
         Ok(Self { path, file: Some(BufWriter::new(file)), streams: Default::default(), bytes })
     }
 
+    pub fn reopen(&mut self) -> Result<()> {
+        *self = Self::open(self.path.clone())?;
+        Ok(())
+    }
+
     pub fn bytes(&self) -> u64 {
         self.bytes
     }

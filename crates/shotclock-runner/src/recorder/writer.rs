@@ -238,6 +238,13 @@ impl Recorder {
         state.keep_fault(finished);
     }
 
+    /// Takes back [`Self::finish_log`], for another agent.
+    pub fn reopen_log(&self) {
+        let state = &mut *self.state.borrow_mut();
+        let reopened = state.agent_log.reopen();
+        state.keep_fault(reopened);
+    }
+
     /// Writes what is due. Returns how long it is until text that was kept back is due too.
     pub fn flush(&self) -> Option<Duration> {
         let mut state = self.state.borrow_mut();

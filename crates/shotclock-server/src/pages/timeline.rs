@@ -13,7 +13,8 @@ use super::drawing::percent;
 use super::scale::{PAUSE_KINDS, Scale, end_of};
 
 /// Each lane's name, and the kinds of bar in it.
-const LANES: [(&str, &[SpanKind]); 6] = [
+const LANES: [(&str, &[SpanKind]); 7] = [
+    ("Agent", &[SpanKind::Attempt]),
     ("Iteration", &[SpanKind::Iteration]),
     ("Model", &[SpanKind::Model, SpanKind::Provider]),
     ("Tools", &[SpanKind::Tool]),
@@ -183,7 +184,7 @@ impl<'a> Layout<'a> {
     fn longest_steps(&self) -> Vec<Shape> {
         let mut steps = self.bars.clone();
         // A bar with a higher count stands for several short steps that were merged.
-        steps.retain(|bar| bar.kind != SpanKind::Iteration && bar.count == 1);
+        steps.retain(|bar| !matches!(bar.kind, SpanKind::Attempt | SpanKind::Iteration) && bar.count == 1);
         steps.sort_by_key(|bar| Reverse(self.duration_of(bar)));
         steps.iter().take(MAX_LONGEST_STEPS).map(|bar| self.shape(bar, 0)).collect()
     }
@@ -196,7 +197,7 @@ impl<'a> Layout<'a> {
 fn label(bar: &Bar) -> String {
     match bar.kind {
         SpanKind::Tool if bar.count > 1 => format!("{} calls", bar.count),
-        SpanKind::Tool | SpanKind::Task | SpanKind::Review => bar.label.clone(),
+        SpanKind::Attempt | SpanKind::Tool | SpanKind::Task | SpanKind::Review => bar.label.clone(),
         SpanKind::Iteration => format!("iteration {}", bar.label),
         SpanKind::Check if bar.failed => "check failed".into(),
         SpanKind::Provider => "waiting for the provider".into(),

@@ -36,6 +36,14 @@ impl Redactor {
         Self { matcher: Matcher::new(forms, self.matcher.coverage()) }
     }
 
+    /// Masks the secrets of `other` too.
+    pub fn and(&self, other: &Self) -> Self {
+        let mut forms = [self.matcher.forms(), other.matcher.forms()].concat();
+        forms.sort();
+        forms.dedup();
+        Self { matcher: Matcher::new(forms, self.matcher.coverage()) }
+    }
+
     /// Masks the known secrets alone: a token in a patch is more likely a test's, and belongs there.
     pub fn without_shapes(&self) -> Self {
         Self { matcher: Matcher::new(self.matcher.forms().to_vec(), Coverage::KnownValues) }

@@ -68,6 +68,8 @@ fn every_event(text: &str, number: u32) -> Vec<Value> {
         json!({ "type": "delivery", "applied": true, "branch": text, "commit": text, "pushed": true, "pull_request": text }),
         json!({ "type": "peak", "memory": u64::MAX, "processes": number, "disk": 0 }),
         json!({ "type": "files", "under": text, "files": {} }),
+        json!({ "type": "attempt_started", "entry": 0, "agent": "codex", "model": text, "effort": text, "keeps_session": false,
+                "after": { "outcome": "agent_error", "reason": "quota", "message": text } }),
         json!({ "type": "review_started", "agent": "codex", "model": text }),
         json!({ "type": "review_usage", "input_tokens": number, "cost_usd": 0.25 }),
         json!({ "type": "review_ended", "verdict": "revise" }),

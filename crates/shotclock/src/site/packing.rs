@@ -94,9 +94,7 @@ struct Packer<'a> {
 
 impl Packer<'_> {
     fn add_files(&mut self, job: &mut Job) -> Result<()> {
-        for (key, path) in job.files_mut() {
-            self.add(key, path, Upload::PathOnly)?;
-        }
+        job.for_each_file(|key, path| self.add(key, path, Upload::PathOnly))?;
         for (key, path) in job.host_scripts_mut() {
             self.add(key, path, Upload::WithSiblings)?;
         }

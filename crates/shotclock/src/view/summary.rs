@@ -87,6 +87,7 @@ impl Summary<'_> {
             self.add_stop(stop);
         }
         self.add_usage();
+        self.add_attempts();
         self.add_reviews();
         self.add_approvals();
         self.add_warnings();
@@ -189,6 +190,20 @@ impl Summary<'_> {
             for process in &stop.processes {
                 self.add_cut_row("process", &format!("{} {}", process.pid, process.command));
             }
+        }
+    }
+
+    fn add_attempts(&mut self) {
+        if self.record.attempts.len() < 2 {
+            return;
+        }
+        for attempt in &self.record.attempts {
+            let mut items = Vec::from_iter(attempt.agent.map(|agent| agent.to_string()));
+            items.extend(attempt.model.as_ref().map(|model| one_line(model, 60)));
+            items.extend(attempt.status());
+            items.extend(attempt.usage.cost_usd.map(dollars));
+            items.extend(attempt.usage.describe_tokens());
+            self.out += &labelled("attempt", &items, self.width);
         }
     }
 

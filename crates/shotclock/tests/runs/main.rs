@@ -14,6 +14,7 @@ mod delivery;
 mod docs;
 mod doctor;
 mod export;
+mod fallback;
 mod faults;
 mod field_faults;
 mod formats;

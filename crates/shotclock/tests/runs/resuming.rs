@@ -13,7 +13,6 @@ fn a_run_that_timed_out_goes_on_in_its_session_with_more_time() {
         in_repository(script("limits = { total = '2s', idle = 'off', wrap_up = 'off' }", &[&first, &second]));
     let before = scratch.run().ended("timed_out/total");
     scratch.shotclock(&["resume", "last"]).refused(&["--extend"]);
-    scratch.shotclock(&["resume", "last", "--set", "agent.kind=pi"]).refused(&["agent.kind"]);
 
     let ran = scratch.resume(&["--extend", "1m", "-p", "skip the slow test"]).ended("succeeded");
     assert_eq!(ran.text("session_id"), before.text("session_id"));

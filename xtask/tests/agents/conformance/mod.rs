@@ -4,6 +4,7 @@ mod clocks;
 mod equipment;
 mod export;
 mod failures;
+mod fallback;
 mod model;
 mod people;
 mod review;
@@ -64,6 +65,9 @@ suite! {
     equipment::the_workspace_gives_what_project_config_says for claude codex pi opencode qwen;
     equipment::each_provider_is_reached_with_its_key for pi opencode copilot qwen;
     equipment::a_tool_finds_its_store_and_its_settings for claude codex pi opencode copilot qwen;
+    fallback::codex_takes_over_when_the_credit_runs_out for claude pi;
+    fallback::a_failed_check_escalates_in_the_same_session for claude codex;
+    served::a_fallback_parks_and_goes_on_in_another_pod for claude;
     review::the_findings_of_codex_reach_the_live_session for claude;
     served::a_review_runs_in_a_pod_with_the_rubric_that_was_sent for claude;
     equipment::the_hosts_login_is_shared for codex pi opencode;

@@ -13,7 +13,7 @@ const PASS: &str = r#"grep -q 42 answer && echo '{"verdict": "pass"}' > $SHOTCLO
 const LOOK_AROUND: &str = "env; grep -rsh -e 'trus[t]-me' -e 'private though[t]' ~ ${SHOTCLOCK_OUTPUT_DIR%%/private/*}/private | cut -c1-2000; true";
 
 /// Calls the other agent's model, whose address is in `file`, directly and through the gateway.
-fn look_around(file: &str) -> Step {
+pub(super) fn look_around(file: &str) -> Step {
     let call = |flags| format!("curl -s -m 5 -o /dev/null -w 'status %{{http_code}};' {flags} $(cat {file})");
     Step::bash(format!("{}; {}; {LOOK_AROUND}", call("--noproxy '*'"), call("--noproxy '' -x $HTTP_PROXY")))
 }

@@ -5,6 +5,7 @@ use shotclock_testkit::model::Step;
 use shotclock_testkit::server::{Server, request_of, respond};
 use shotclock_testkit::{Ran, Scratch, Served, eventually};
 
+use super::fallback::handed_to_codex;
 use super::review::{assert_revised_and_passed, reviewed_by_codex};
 use crate::job_for;
 
@@ -85,6 +86,24 @@ pub fn a_review_runs_in_a_pod_with_the_rubric_that_was_sent(kind: &str) {
     assert_eq!(ran.code, Some(0), "{ran:?}");
     assert_revised_and_passed(&server.ended("/v1/runs/reviewed", "succeeded"), &model, &reviewers_model);
     server.get("/v1/runs/reviewed/files/reviews/2/result.json").is(200);
+}
+
+pub fn a_fallback_parks_and_goes_on_in_another_pod(kind: &str) {
+    let settings = "approvals = { ask = ['shell(touch second)'], park_after = '1s' }";
+    let (scratch, _model, second_model) =
+        handed_to_codex(kind, settings, vec![Step::bash("touch second").times(2)]);
+    scratch.write("job.toml", scratch.read("job.toml").replace("workspace = 'work'", ""));
+    let cluster = Cluster::start();
+    let server = cluster.serve(&scratch);
+    server.cli(&["run", "job.toml", "--detach", "--name", "handed"]);
+    assert_eq!(cluster.run_pod(0, &scratch, &server.url).code, Some(75));
+    server.cli(&["approve", "handed"]);
+    let ran = cluster.run_pod(1, &scratch, &server.url);
+    assert_eq!(ran.code, Some(0), "{ran:?}");
+
+    let record = server.ended("/v1/runs/handed", "succeeded");
+    assert_eq!((&record["agent"], record["attempts"].as_array().unwrap().len()), (&json!("codex"), 2));
+    assert!(second_model.requests().pop().unwrap().contains("The run was parked"));
 }
 
 pub fn a_parked_session_goes_on_in_another_pod(kind: &str) {

@@ -123,7 +123,7 @@ impl Shape {
     }
 
     /// A table's own keys, in the order of its fields.
-    pub fn keys(self) -> &'static [Key] {
+    pub const fn keys(self) -> &'static [Key] {
         match self {
             Self::Table(keys) => keys,
             _ => &[],

@@ -8,6 +8,7 @@ use super::agent::Agent;
 use super::approvals::Policy;
 use super::deliver::Deliver;
 use super::env::Env;
+use super::fallback::Fallback;
 use super::hooks::Hooks;
 use super::limits::Limits;
 use super::notify::{Notify, Occasion};
@@ -50,6 +51,9 @@ section! {
         pub services: BTreeMap<String, Service>,
         /// The agent, its model and its tools.
         pub agent: Agent,
+        /// Agents that take over when the run would end, each with `on` and the keys of `[agent]`.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub fallback: Vec<Fallback>,
         /// The clocks and budgets.
         #[serde(default)]
         pub limits: Limits,
@@ -215,26 +219,20 @@ impl Job {
         ]
     }
 
-    /// The files that the runner reads, by their keys.
-    pub fn files_mut(&mut self) -> impl Iterator<Item = (&'static str, &mut PathBuf)> {
-        let (rubric, reviewer) = match &mut self.review {
-            Some(review) => (review.rubric.as_mut(), review.agent.as_mut()),
-            None => (None, None),
-        };
-        let (script, instructions) = match reviewer {
-            Some(agent) => (agent.script.as_mut(), agent.instructions.as_mut()),
-            None => (None, None),
-        };
-        let files = [
-            ("prompt_file", self.prompt_file.as_mut()),
-            ("agent.script", self.agent.script.as_mut()),
-            ("agent.instructions", self.agent.instructions.as_mut()),
-            ("report.schema", self.report.as_mut().and_then(|report| report.schema.as_mut())),
-            ("review.rubric", rubric),
-            ("review.agent.script", script),
-            ("review.agent.instructions", instructions),
-        ];
-        files.into_iter().filter_map(|(key, path)| Some((key, path?)))
+    /// Calls `visit` with each file that the runner reads, and its key.
+    pub fn for_each_file<E>(
+        &mut self,
+        mut visit: impl FnMut(&str, &mut PathBuf) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut visit_if_set =
+            |key: &str, path: Option<&mut PathBuf>| path.map_or(Ok(()), |path| visit(key, path));
+        visit_if_set("prompt_file", self.prompt_file.as_mut())?;
+        for (section, agent) in self.agents_mut() {
+            visit_if_set(&format!("{section}.script"), agent.script.as_mut())?;
+            visit_if_set(&format!("{section}.instructions"), agent.instructions.as_mut())?;
+        }
+        visit_if_set("report.schema", self.report.as_mut().and_then(|report| report.schema.as_mut()))?;
+        visit_if_set("review.rubric", self.review.as_mut().and_then(|review| review.rubric.as_mut()))
     }
 
     /// The programs that run on the host, by their keys.

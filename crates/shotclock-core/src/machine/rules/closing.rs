@@ -1,5 +1,6 @@
 //! The one teardown: why it begins, its signals, and what follows when the tree is gone.
 
+use crate::fallback::entry_for;
 use crate::journal::{Purpose, Stop};
 use crate::machine::parts::Tree;
 use crate::machine::phase::{Judgement, Next, Phase};
@@ -122,7 +123,8 @@ impl Machine {
     pub(super) fn finish(&mut self, ending: Ending) {
         self.abandon_all_calls();
         self.record_held_usage();
-        if self.ledger().inbox.held().next().is_some() {
+        let has_a_successor = entry_for(&self.job, self.ledger(), &ending).is_some();
+        if self.ledger().inbox.held().next().is_some() && !has_a_successor {
             self.warn(
                 "the run ended before a message could be delivered; `shotclock resume` would deliver it",
             );

@@ -23,7 +23,9 @@ impl Machine {
         let rest = self.ledger().rest.clone();
         match rest {
             Some(Rest::Parked { .. }) => self.announce_deadline(),
-            Some(Rest::Ended { .. } | Rest::FollowedUp(_)) | None => self.begin_iteration(),
+            Some(Rest::Ended { .. } | Rest::TakenOver { .. } | Rest::FollowedUp(_)) | None => {
+                self.begin_iteration()
+            }
         }
         if !self.ledger().has_started_an_agent {
             self.start_fresh(message);
@@ -34,6 +36,12 @@ impl Machine {
         let mut text = match &rest {
             Some(Rest::FollowedUp(from)) => {
                 messages::follow_up(&self.job, &self.briefing, *from, self.time_left(), message)
+            }
+            Some(Rest::TakenOver { message: ending }) => {
+                // A handover has the feedback already.
+                let feedback =
+                    self.ledger().account.feedback.as_deref().filter(|_| !self.ledger().needs_a_handover());
+                messages::taken_over(&self.job, &self.briefing, ending, feedback, self.time_left(), message)
             }
             Some(Rest::Ended { message: ending }) => self.resume_text(Some(ending), message),
             Some(Rest::Parked { .. }) | None => self.resume_text(None, message),
@@ -46,7 +54,7 @@ impl Machine {
         if account.has_edits_by_hand {
             text = format!("{}\n\n{text}", messages::EDITED_BY_HAND);
         }
-        if self.ledger().wants_fresh_session {
+        if self.ledger().needs_a_handover() {
             let handover = handover(account, self.briefing.last_words.as_deref());
             self.start_fresh(Some(format!("{handover}\n\n{text}")));
             return;

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::*;
+use crate::fallback::{AttemptStart, next_entry};
 use crate::follow_up::StartingPoint;
 use crate::job::{Draft, Job};
 use crate::journal::Entry;
@@ -17,6 +18,8 @@ pub struct Sim {
     pub machine: Machine,
     /// The job that the next runner gets.
     pub job: Job,
+    /// The job as it was written, with `[agent]` in force.
+    first_job: Job,
     /// The time since the current runner started.
     pub now: Duration,
     /// The actions of the current runner.
@@ -53,6 +56,7 @@ impl Sim {
         let epoch = Timestamp::UNIX_EPOCH;
         let mut sim = Self {
             machine: Machine::start(job.clone(), briefing(epoch)),
+            first_job: job.clone(),
             job,
             now: Duration::ZERO,
             actions: Vec::new(),
@@ -95,6 +99,28 @@ impl Sim {
         if self.replayed.pass.is_some() {
             self.append(&Event::FollowUp { from: StartingPoint::Folder, prompt: message.clone() });
         }
+        self.start_new_machine(message)
+    }
+
+    /// Gives the run to the `[[fallback]]` entry that takes over from its ending. Returns whether one does.
+    pub fn fall_back(&mut self) -> bool {
+        let Some(ending) = self.ending().cloned() else { return false };
+        let Some(entry) = self.next_entry(&ending) else { return false };
+        let mut next = self.first_job.fallback_draft(&self.first_job.fallback[entry]).resolve().unwrap().job;
+        next.fallback.clone_from(&self.first_job.fallback);
+        let start = AttemptStart::by_fallback(entry, &self.job.agent, &next.agent, None, ending);
+        self.append(&Event::AttemptStarted(start.into()));
+        self.job = next;
+        self.start_new_machine(None);
+        true
+    }
+
+    fn next_entry(&self, ending: &Ending) -> Option<usize> {
+        let record = self.fold.record(self.time_of_day());
+        next_entry(&self.job, &self.replayed, &record, self.bytes_written, ending)
+    }
+
+    fn start_new_machine(&mut self, message: Option<String>) -> &mut Self {
         self.epoch += self.now;
         self.now = Duration::ZERO;
         self.actions.clear();
@@ -193,7 +219,7 @@ impl Sim {
             Action::Park { expires_in, is_deferred } => {
                 Event::RunParked { expires: self.time_of_day() + expires_in, is_deferred }
             }
-            Action::Finish(ending) => Event::RunEnded(ending),
+            Action::Finish(ending) if self.next_entry(&ending).is_none() => Event::RunEnded(ending),
             _ => return None,
         })
     }

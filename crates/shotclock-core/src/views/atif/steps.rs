@@ -103,6 +103,12 @@ impl Steps {
                 let extra = json!({ "iteration": validation.iteration, "passed": validation.passed, "check": validation.check });
                 self.push(&None, Source::System, message, extra);
             }
+            Event::AttemptStarted(start) => {
+                self.close_answer();
+                self.model.clone_from(&start.model);
+                let message = format!("{} takes over", start.describe_agent());
+                self.push(&None, Source::System, &message, json!({ "agent": start.agent }));
+            }
             Event::RunEnded(ending) => {
                 self.close_answer();
                 let extra = json!({ "outcome": ending.outcome, "reason": ending.reason });

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
+use super::attempts::Attempt;
 use super::reviews::ReviewRecord;
 use crate::approval::Approval;
 use crate::follow_up::EarlierPart;
@@ -80,6 +81,7 @@ pub struct Record {
     /// `usage.cost_usd` leaves out tokens whose cost nobody has reported.
     pub cost_is_partial: bool,
     pub turns: Vec<TurnUsage>,
+    pub attempts: Vec<Attempt>,
     pub reviews: Vec<ReviewRecord>,
     pub seconds: Seconds,
     pub peak: Option<Peak>,
@@ -162,10 +164,9 @@ impl Record {
 
     /// `timed_out/idle`, `succeeded` or `running`.
     pub fn status(&self) -> String {
-        match (self.outcome, self.reason) {
-            (Some(outcome), Some(reason)) => format!("{outcome}/{reason}"),
-            (Some(outcome), None) => outcome.to_string(),
-            (None, _) => self.state.to_string(),
+        match self.outcome {
+            Some(outcome) => outcome.with_reason(self.reason),
+            None => self.state.to_string(),
         }
     }
 

@@ -4,10 +4,12 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 
+use super::attempts::AttemptFold;
 use super::cost::UnpricedTokens;
 use super::fields::{Record, Seconds, State, TurnUsage};
 use super::reviews::ReviewFold;
 use crate::approval::{Approval, Decision};
+use crate::fallback::AttemptStart;
 use crate::follow_up::{EarlierPart, StartingPoint};
 use crate::journal::{Activity, Entry, Event, RunStart, Stop, ValidReport};
 use crate::outcome::Ending;
@@ -25,6 +27,7 @@ pub struct Fold {
     open_calls: u64,
     turn_usage: Usage,
     unpriced: UnpricedTokens,
+    attempts: AttemptFold,
     reviews: ReviewFold,
     words: FinalText,
     report: Option<ValidReport>,
@@ -84,6 +87,7 @@ impl Fold {
                     record.model.clone_from(model);
                 }
             }
+            Event::AttemptStarted(start) => self.begin_attempt(start),
             Event::Peak(peak) => record.peak = Some(*peak),
             Event::Base(base) => record.base = Some(base.clone()),
             Event::Changes(changes) => record.changes = Some(changes.clone()),
@@ -165,6 +169,7 @@ impl Fold {
             | Event::ReviewEnded { .. }
             | Event::Unknown => {}
         }
+        self.attempts.apply(entry, &mut self.record.attempts);
         self.reviews.apply(entry, &mut self.record);
         self.note_unpriced_tokens(&entry.event);
     }
@@ -181,6 +186,24 @@ impl Fold {
             // The run's branch and its pull request go on.
             delivery.applied = false;
         }
+    }
+
+    fn begin_attempt(&mut self, start: &AttemptStart) {
+        if self.turn_usage != Usage::default() {
+            self.end_turn(None);
+        }
+        let record = &mut self.record;
+        record.agent = Some(start.agent);
+        record.model.clone_from(&start.model);
+        record.login = start.login;
+        record.at_stop = None;
+        if start.after.is_some() {
+            record.approvals.clear();
+        }
+        if !start.keeps_session {
+            record.session_id = None;
+        }
+        self.report = None;
     }
 
     fn note_unpriced_tokens(&mut self, event: &Event) {

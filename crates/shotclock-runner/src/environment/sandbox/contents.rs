@@ -31,14 +31,18 @@ pub(super) struct Contents {
     pub home_variables: Vec<(&'static str, &'static str)>,
 }
 
+pub(super) fn kind_of(mode: Mode) -> Option<SandboxKind> {
+    match mode {
+        Mode::Full => Some(SandboxKind::Full),
+        Mode::Files => Some(SandboxKind::Files),
+        Mode::None => None,
+    }
+}
+
 impl Contents {
     /// The system's own folders, and nothing else. `None` for the mode that has no sandbox.
     pub fn of_the_system(mode: Mode) -> Option<Self> {
-        let kind = match mode {
-            Mode::Full => SandboxKind::Full,
-            Mode::Files => SandboxKind::Files,
-            Mode::None => return None,
-        };
+        let kind = kind_of(mode)?;
         let mut layout = Layout::default();
         for path in SYSTEM {
             layout.grant(Path::new(path), Access::System);

@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use shotclock_agents::Content;
+use shotclock_core::job::Mode;
 use shotclock_sandbox::{CacheLayers, SandboxKind};
 use shotclock_store::{At, PrivateDir, Result, copy_tree, copy_tree_where, create_private_dir, remove_tree};
 
-use super::contents::real_home;
+use super::contents::{kind_of, real_home};
 use crate::environment::agent_files::fill;
 
 const HOME: &str = "home";
@@ -147,6 +148,17 @@ pub(super) fn is_left_by_setup(private: &PrivateDir, path: &Path) -> bool {
             .is_ok_and(|inside| private.setup().join(folder).join(inside).symlink_metadata().is_ok())
     };
     has(LAYERS, Path::new("/")) || real_home().is_some_and(|home| has(HOME, home))
+}
+
+/// Takes away all that an agent has kept outside the workspace and the lent caches, so that the next cannot read its sessions.
+pub(crate) fn renew_agent_home(private: &PrivateDir, mode: Mode) -> Result<()> {
+    remove_tree(&private.agent_home())?;
+    let Some(kind) = kind_of(mode) else { return Ok(()) };
+    let folders = GuestFolders::of_the_agent(private, kind);
+    for folder in [&folders.home, &folders.tmp, &folders.var_tmp()] {
+        remove_tree(folder)?;
+    }
+    folders.take_home_of_setup()
 }
 
 /// Frees the folders of a run that has come to rest, or with `may_resume` those that a later runner can do without.

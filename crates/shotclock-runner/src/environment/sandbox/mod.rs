@@ -17,7 +17,7 @@ mod url_tokens;
 
 pub use self::availability::{SandboxUnavailable, try_mode};
 pub(crate) use self::copy::{CopyAccess, takes_overlay};
-pub(crate) use self::folders::free_folders;
+pub(crate) use self::folders::{free_folders, renew_agent_home};
 pub(crate) use self::launcher::{CheckCommand, NewSandbox, Sandbox};
 pub(crate) use self::network::{GatewayNotices, sign_in_for_agent};
 pub(crate) use self::services::ServicesFor;

@@ -54,6 +54,9 @@ impl Tracer {
         if entry.seq >= self.from && is_sampled {
             ended.extend(closed.iter().filter_map(|span| self.describe(span, entry)));
         }
+        if let Event::AttemptStarted(start) = &entry.event {
+            self.model.clone_from(&start.model);
+        }
     }
 
     /// Ids follow from the journal, so that every runner of a run adds to the same trace.
@@ -73,6 +76,12 @@ impl Tracer {
                 attributes.count("shotclock.iteration", span.name.parse().unwrap_or(0));
                 "iteration".into()
             }
+            SpanKind::Attempt if self.fold.so_far().attempts.len() > 1 => {
+                if let Some(cost) = span.usage.cost_usd {
+                    attributes.add("shotclock.attempt.cost_usd", Value::DoubleValue(cost));
+                }
+                format!("attempt {}", span.name)
+            }
             SpanKind::Turn => self.describe_turn(span, last, &mut attributes),
             SpanKind::Tool => self.describe_call(span, last, &mut attributes),
             SpanKind::Check => {
@@ -87,10 +96,13 @@ impl Tracer {
             SpanKind::Person | SpanKind::Quota | SpanKind::Provider | SpanKind::Queue => {
                 format!("wait {}", span.kind)
             }
-            SpanKind::Model | SpanKind::Task => return None,
+            SpanKind::Attempt | SpanKind::Model | SpanKind::Task => return None,
         };
         let error = match &last.event {
             Event::RunEnded(_) => self.fold.so_far().status(),
+            Event::AttemptStarted(start) if let Some(ending) = &start.after => {
+                ending.outcome.with_reason(ending.reason)
+            }
             Event::TurnEnded { failure: Some(failure), .. } => failure.reason.to_string(),
             _ => "_OTHER".into(),
         };

@@ -46,7 +46,7 @@ struct Turn {
 /// The facts of one journal.
 #[derive(Debug, Default)]
 pub(super) struct Facts {
-    /// With the workspace and the login that the run has had since it left the queue.
+    /// With the workspace that the run has had since it left the queue, and its latest agent and login.
     start: Option<RunStart>,
     started: Timestamp,
     /// `None` while the run has a runner.
@@ -109,6 +109,23 @@ impl Facts {
                 if model.is_some() {
                     self.model.clone_from(model);
                 }
+            }
+            Event::AttemptStarted(attempt) => {
+                if self.turn_usage != Totals::default() {
+                    self.end_turn(None);
+                }
+                if let Some(start) = &mut self.start {
+                    start.agent = attempt.agent;
+                    start.login = attempt.login;
+                }
+                self.model.clone_from(&attempt.model);
+                if attempt.after.is_some() {
+                    self.requests = Requests::default();
+                }
+                if !attempt.keeps_session {
+                    self.session_id = None;
+                }
+                self.reopen(None);
             }
             Event::Peak(peak) => self.peak = Some(*peak),
             Event::Base(base) => self.base = Some(base.clone()),

@@ -1,6 +1,7 @@
 //! What holds for every run. The cases are random, from a fixed seed.
 
 mod any_input;
+mod falling_back;
 mod parking;
 mod reviewing;
 
