@@ -115,7 +115,8 @@ impl Kind {
     pub(super) fn effort_levels(self) -> Option<&'static [&'static str]> {
         match self {
             Self::Gemini => Some(&["low", "medium", "high"]),
-            Self::Qwen => Some(&["low", "medium", "high", "xhigh", "max"]),
+            Self::Claude | Self::ClaudeAcp | Self::Qwen => Some(&["low", "medium", "high", "xhigh", "max"]),
+            Self::Pi => Some(&["off", "minimal", "low", "medium", "high", "xhigh", "max"]),
             _ => None,
         }
     }
