@@ -14,6 +14,17 @@ use crate::tools;
 const SANDBOX_TESTS: [&str; 7] =
     ["containment::", "gateway::", "git_guard::", "survivors::", "private::", "private_git::", "lives::"];
 
+/// The tests of the target `agents` that root runs too. The rest are about protocols, whoever runs them.
+const AGENT_TESTS_FOR_ROOT: [&str; 7] = [
+    "claude::",
+    "boundaries::",
+    "toolchains::",
+    "services::",
+    "a_retry_is_the_next_turn",
+    "nothing_survives_sigkill",
+    "the_hosts_login_is_shared",
+];
+
 /// The tests of the target `agents` that `test-toolchains` runs.
 const PROJECT_TESTS: &str = "projects::";
 
@@ -50,7 +61,9 @@ pub fn test_agents(args: &[OsString]) -> Result<()> {
                 .current_dir(root().join("xtask"))
                 .run()
         };
-        run(&agents, &[&["--skip".into(), PROJECT_TESTS.into()], args].concat())?;
+        let for_root = AGENT_TESTS_FOR_ROOT.map(Into::into);
+        let chosen = if user == User::Root && args.is_empty() { &for_root } else { args };
+        run(&agents, &[&["--skip".into(), PROJECT_TESTS.into()], chosen].concat())?;
         // `cargo test` has run these as the caller.
         if user != User::caller() && args.is_empty() {
             let runs = cargo_build(&["--package", "shotclock", "--test"], "runs")?;
