@@ -67,6 +67,8 @@ suite! {
     equipment::a_tool_finds_its_store_and_its_settings for claude codex pi opencode copilot qwen;
     fallback::codex_takes_over_when_the_credit_runs_out for claude pi;
     fallback::a_failed_check_escalates_in_the_same_session for claude codex;
+    served::a_pod_is_cancelled_under_a_fallback_and_in_a_review_and_another_goes_on for claude;
+    served::a_pod_that_is_killed_in_a_review_of_a_fallback_is_lost_and_leaves_nothing for claude;
     served::a_fallback_parks_and_goes_on_in_another_pod for claude;
     review::the_findings_of_codex_reach_the_live_session for claude;
     served::a_review_runs_in_a_pod_with_the_rubric_that_was_sent for claude;

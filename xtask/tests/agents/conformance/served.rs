@@ -1,9 +1,10 @@
 use std::sync::{Arc, Mutex};
 
+use rustix::process::Signal;
 use serde_json::{Value, json};
-use shotclock_testkit::model::Step;
+use shotclock_testkit::model::{Model, Step};
 use shotclock_testkit::server::{Server, request_of, respond};
-use shotclock_testkit::{Ran, Scratch, Served, eventually};
+use shotclock_testkit::{Ran, Running, Scratch, Served, eventually};
 
 use super::fallback::handed_to_codex;
 use super::review::{assert_revised_and_passed, reviewed_by_codex};
@@ -28,8 +29,8 @@ pub fn a_job_from_the_api_has_its_files_and_a_timeline(kind: &str) {
     assert!(page.contains(r#"<svg class="k-model""#), "{page}");
 }
 
-/// Runs the container of a Kubernetes Job as a process, with a state folder that is lost afterwards.
-fn run_pod(scratch: &Scratch, job: &Value, server_url: &str) -> Ran {
+/// Runs the container of a Kubernetes Job as a process.
+fn start_pod<'a>(scratch: &'a Scratch, job: &Value, server_url: &str) -> Running<'a> {
     let container = &job["spec"]["template"]["spec"]["containers"][0];
     let mut command = scratch.command(&[]);
     for arg in container["args"].as_array().unwrap() {
@@ -37,7 +38,13 @@ fn run_pod(scratch: &Scratch, job: &Value, server_url: &str) -> Ran {
     }
     command.env("SHOTCLOCK_HOME", scratch.path("pod"));
     command.env("SHOTCLOCK_TOKEN", container["env"][1]["value"].as_str().unwrap());
-    let ran = scratch.spawn(command).allow(std::time::Duration::from_mins(2)).output();
+    scratch.spawn(command).allow(std::time::Duration::from_mins(2))
+}
+
+/// A pod's state folder is lost with it.
+fn finish_pod(scratch: &Scratch, pod: Running<'_>) -> Ran {
+    let ran = pod.output();
+    eventually("only the server is left", || scratch.processes().len() == 1);
     scratch.sh("chmod -R u+w pod && rm -rf pod");
     ran
 }
@@ -68,9 +75,13 @@ impl Cluster {
     }
 
     fn run_pod(&self, number: usize, scratch: &Scratch, server_url: &str) -> Ran {
+        finish_pod(scratch, self.start_pod(number, scratch, server_url))
+    }
+
+    fn start_pod<'a>(&self, number: usize, scratch: &'a Scratch, server_url: &str) -> Running<'a> {
         eventually("there is a Job", || self.jobs.lock().unwrap().len() > number);
         let job = self.jobs.lock().unwrap()[number].clone();
-        run_pod(scratch, &job, server_url)
+        start_pod(scratch, &job, server_url)
     }
 }
 
@@ -86,6 +97,66 @@ pub fn a_review_runs_in_a_pod_with_the_rubric_that_was_sent(kind: &str) {
     assert_eq!(ran.code, Some(0), "{ran:?}");
     assert_revised_and_passed(&server.ended("/v1/runs/reviewed", "succeeded"), &model, &reviewers_model);
     server.get("/v1/runs/reviewed/files/reviews/2/result.json").is(200);
+}
+
+/// A fallback and then a reviewer each wait until they are stopped, unless the agent has had a turn since.
+fn with_agents_that_wait(kind: &str) -> (Scratch, Model) {
+    let settings = "fallback = [{ kind = 'script', script = 'second.toml', on = ['auth'] }]\n\
+                    review.agent = { kind = 'script', script = 'reviewer.toml' }";
+    let (scratch, model) = job_for(kind, settings, [Step::status(401).times(20)]);
+    scratch.write("job.toml", scratch.read("job.toml").replace("workspace = 'work'", ""));
+    let second =
+        "turn = [{ steps = [{ run = 'sleep 601' }] }, { steps = [] }, { steps = [{ run = 'touch done' }] }]";
+    let reviewer =
+        r#"turn = [{ steps = [{ run = 'test -e done || sleep 602' }, { report = '{"verdict": "pass"}' }] }]"#;
+    (scratch.file("second.toml", second).file("reviewer.toml", reviewer), model)
+}
+
+fn await_program(scratch: &Scratch, text: &str) {
+    eventually(text, || scratch.processes().iter().any(|(_, command)| command.contains(text)));
+}
+
+pub fn a_pod_is_cancelled_under_a_fallback_and_in_a_review_and_another_goes_on(kind: &str) {
+    let (scratch, _model) = with_agents_that_wait(kind);
+    let cluster = Cluster::start();
+    let server = cluster.serve(&scratch);
+    server.cli(&["run", "job.toml", "--detach", "--name", "stopped"]);
+    for (number, waiting) in ["601", "602"].into_iter().enumerate() {
+        let pod = cluster.start_pod(number, &scratch, &server.url);
+        await_program(&scratch, &format!("sleep {waiting}"));
+        server.cli(&["cancel", "stopped"]);
+        finish_pod(&scratch, pod);
+        server.ended("/v1/runs/stopped", "cancelled");
+        let resumed = server.cli(&["resume", "stopped", "--detach"]);
+        assert_eq!(resumed.code, Some(0), "{resumed:?}");
+    }
+    cluster.run_pod(2, &scratch, &server.url);
+    let record = server.ended("/v1/runs/stopped", "succeeded");
+    assert_eq!(
+        (&record["attempts"][1]["outcome"], &record["reviews"][1]["verdict"]),
+        (&json!("succeeded"), &json!("pass"))
+    );
+}
+
+pub fn a_pod_that_is_killed_in_a_review_of_a_fallback_is_lost_and_leaves_nothing(kind: &str) {
+    let (scratch, _model) = with_agents_that_wait(kind);
+    scratch.write("second.toml", "turn = [{ steps = [] }]");
+    let cluster = Cluster::start();
+    let server = cluster.serve(&scratch);
+    server.cli(&["run", "job.toml", "--detach", "--name", "killed"]);
+    let pod = cluster.start_pod(0, &scratch, &server.url);
+    await_program(&scratch, "sleep 602");
+    eventually("the server knows of the review", || {
+        !server.events("/v1/runs/killed", "review_started").is_empty()
+    });
+    pod.signal(Signal::KILL);
+    finish_pod(&scratch, pod);
+    cluster.jobs.lock().unwrap().clear();
+    let record = server.ended("/v1/runs/killed", "runner_error/lost");
+    assert_eq!(
+        (&record["attempts"][0]["reason"], &record["attempts"][1]["reason"]),
+        (&json!("auth"), &json!("lost"))
+    );
 }
 
 pub fn a_fallback_parks_and_goes_on_in_another_pod(kind: &str) {

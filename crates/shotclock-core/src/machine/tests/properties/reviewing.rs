@@ -125,3 +125,15 @@ fn a_pass_that_a_message_has_overtaken_is_reviewed_again() {
     assert_eq!(sim.ending(), None);
     assert_eq!(sim.count(|action| matches!(action, Action::Review(_))), 2);
 }
+
+#[test]
+fn a_request_of_the_authors_parks_the_run_in_mid_review_and_the_change_is_reviewed_afresh() {
+    let mut sim =
+        Sim::working(&format!("{SETTINGS}\napprovals = {{ ask = ['shell(deploy)'], park_after = '1m' }}"));
+    sim.end_turn().ask("late", "deploy").input(Input::Notified).wait(HOUR);
+    assert!(sim.has_parked() && sim.actions.contains(&Action::InterruptJudge));
+    sim.decide_at_rest(Decision::Allow);
+    sim.resume().event(AgentEvent::Session { id: "s1".into(), model: None }).say().end_turn();
+    assert_eq!(sim.ending(), None);
+    assert_eq!(sim.input(Input::Judged(Verdict::Passed(None))).outcome(), "succeeded");
+}
