@@ -33,14 +33,8 @@ impl AttemptStart {
         login: Option<Login>,
         ending: Ending,
     ) -> Self {
-        // These kinds stand for many programs, whose sessions mean nothing to each other.
-        let is_the_same_program = match next.kind {
-            Kind::Script => next.script == last.script,
-            Kind::Acp => next.command == last.command && next.url == last.url,
-            _ => true,
-        };
         let start = Self::by_hand(Some(last.kind), next, login);
-        let keeps_session = start.keeps_session && is_the_same_program;
+        let keeps_session = start.keeps_session && is_the_same_program(last, next);
         Self { entry: Some(entry), keeps_session, after: Some(ending), ..start }
     }
 
@@ -60,6 +54,16 @@ impl AttemptStart {
     pub fn describe_agent(&self) -> String {
         describe_agent(self.agent, self.model.as_deref(), self.effort.as_deref())
     }
+}
+
+/// Some kinds stand for many programs, whose sessions mean nothing to each other.
+pub fn is_the_same_program(one: &Agent, other: &Agent) -> bool {
+    one.kind == other.kind
+        && match one.kind {
+            Kind::Script => one.script == other.script,
+            Kind::Acp => one.command == other.command && one.url == other.url,
+            _ => true,
+        }
 }
 
 /// Such as `claude (opus, high effort)`.

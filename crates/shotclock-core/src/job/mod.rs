@@ -33,6 +33,7 @@ pub use self::sections::hooks::Hooks;
 pub use self::sections::job::{Checkout, Job, MAX_PROMPT_BYTES, Steer};
 pub use self::sections::limits::Limits;
 pub use self::sections::notify::{Notify, Occasion};
+pub use self::sections::other_agent::OtherAgent;
 pub use self::sections::sandbox::{Isolation, Mode, Sandbox};
 pub use self::sections::setup::{Service, Setup};
 pub use self::sections::validate::{BaselineCheck, Hidden, Report, Validate};

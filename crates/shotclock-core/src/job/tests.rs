@@ -223,3 +223,16 @@ fn only_unset_keys_are_derived_from_the_total() {
     assert_eq!(draft(MINIMAL).derived_keys(), ["limits.idle", "limits.wrap_up", "validate.min_remaining"]);
     assert_eq!(draft("limits.idle = '1m'").derived_keys(), ["limits.wrap_up", "validate.min_remaining"]);
 }
+
+#[test]
+fn an_entry_that_signs_in_another_way_does_not_inherit_the_server() {
+    for (first, entry) in [
+        ("provider = 'bedrock'", "login = 'key'"),
+        ("provider = 'bedrock'", "api_key_env = 'KEY'"),
+        ("api_key_env = 'KEY'", "login = 'host'"),
+    ] {
+        let job = resolved(&format!("base_url = 'https://example.com'\n{first}\n[[fallback]]\n{entry}")).job;
+        let agent = job.fallback_draft(&job.fallback[0]).resolve().unwrap().job.agent;
+        assert_eq!((agent.base_url, agent.provider), (None, None), "{entry} after {first}");
+    }
+}

@@ -8,6 +8,8 @@ use crate::journal::Event;
 pub struct Attempts {
     /// The entry that is in force, or `None` for `[agent]`.
     pub entry: Option<usize>,
+    /// The entry whose attempt was the last to begin, even if a person has since gone back to `[agent]`.
+    pub last_entry: Option<usize>,
     pub kind: Option<Kind>,
     /// A person has changed `[agent]`, and its attempt has yet to begin.
     pub is_change_pending: bool,
@@ -32,6 +34,7 @@ impl Attempts {
             }
             Event::AttemptStarted(start) => {
                 self.entry = start.entry;
+                self.last_entry = start.entry;
                 self.kind = Some(start.agent);
                 self.is_change_pending = false;
                 self.needs_new_home |= !start.keeps_session;

@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use shotclock_core::conclusion::Halt;
-use shotclock_core::fallback::AttemptStart;
+use shotclock_core::fallback::{AttemptStart, is_the_same_program};
 use shotclock_core::follow_up::{Pass, StartingPoint, starting_point};
 use shotclock_core::hooks::Hook;
 use shotclock_core::job::{Checkout, Mode};
@@ -133,7 +133,10 @@ impl<'a> Created<'a> {
             || attempts.entry != plan.entry
             || attempts.kind != Some(plan.job.agent.kind)
         {
-            let start = AttemptStart::by_hand(attempts.kind, &plan.job.agent, plan.login());
+            let mut start = AttemptStart::by_hand(attempts.kind, &plan.job.agent, plan.login());
+            if let Some(last) = attempts.last_entry.and_then(|entry| plan.fallbacks.get(&entry)) {
+                start.keeps_session &= is_the_same_program(&last.job.agent, &plan.job.agent);
+            }
             self.recorder.note(Event::AttemptStarted(AttemptStart { entry: plan.entry, ..start }.into()));
         }
         if !self.recorder.ledger().attempts.needs_new_home {

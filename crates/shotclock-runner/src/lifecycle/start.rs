@@ -85,6 +85,10 @@ pub(crate) fn check_unchanged(folder: &RunFolder, recorder: &Recorder) -> Result
 
 /// Notes where a run has first found a cloud's credentials, and from then on refuses those from anywhere else.
 pub(crate) fn keep_identity(plan: &Plan, folder: &RunFolder) -> Result<(), StartError> {
+    plan.with_fallbacks().try_for_each(|plan| keep_identity_of_agent(plan, folder))
+}
+
+fn keep_identity_of_agent(plan: &Plan, folder: &RunFolder) -> Result<(), StartError> {
     let (Some(provider), Some(origin)) = (plan.job.agent.provider, &plan.credentials_origin) else {
         return Ok(());
     };

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use shotclock_agents::SignIn;
 use shotclock_agents::script::Script;
-use shotclock_agents::{Credential, SignIn};
-use shotclock_core::job::{Agent, Draft, Job, JobError, Kind, Login, MAX_PROMPT_BYTES, Mode, Resolved};
+use shotclock_core::job::{Draft, Job, JobError, Login, MAX_PROMPT_BYTES, Resolved};
 use shotclock_credentials::Origin;
 use shotclock_store::redact::Redactor;
 use shotclock_store::text_file;
@@ -14,8 +14,8 @@ use shotclock_store::text_file;
 use super::login_tokens::RenewedTokens;
 use super::network::Reach;
 use super::report::{ReportRules, SCHEMA_BYTES};
-use super::{cloud, delivery, isolation, own_login, paths, secrets, sign_in, variables};
 use super::review::ReviewPlan;
+use super::{cloud, delivery, isolation, own_login, paths, secrets, sign_in, variables};
 
 /// A job, with all that it names on this machine.
 #[derive(Debug)]
@@ -122,24 +122,6 @@ impl Plan {
         tokens.redactor()
     }
 
-    /// The job for a later runner, which must sign in as this one did or not at all.
-    pub(crate) fn job_to_resume_from(&self) -> Job {
-        let mut job = self.job.clone();
-        pin_sign_in(&mut job.agent, self.sign_in.as_ref());
-        for (index, plan) in &self.fallbacks {
-            pin_sign_in(&mut job.fallback[*index].agent.own, plan.sign_in.as_ref());
-        }
-        if let (Some(plan), Some(reviewer)) =
-            (&self.review, job.review.as_mut().and_then(|review| review.agent.as_mut()))
-        {
-            pin_sign_in(&mut reviewer.own, plan.sign_in.as_ref());
-        }
-        if let Some(Credential::Cloud(cloud)) = self.sign_in.as_ref().map(|sign_in| &sign_in.credential) {
-            job.env.agent.extend(cloud.variables.iter().cloned());
-        }
-        job
-    }
-
     pub(crate) fn login(&self) -> Option<Login> {
         self.sign_in.as_ref().map(SignIn::login)
     }
@@ -151,15 +133,6 @@ impl Plan {
     /// The host's login file, if the agent reads and renews that itself.
     pub(crate) fn shared_login(&self) -> Option<&Path> {
         own_login::shared_file(self.sign_in.as_ref())
-    }
-}
-
-fn pin_sign_in(agent: &mut Agent, sign_in: Option<&SignIn>) {
-    if let Some(sign_in) = sign_in
-        && agent.url.is_none()
-    {
-        agent.login = Some(sign_in.login());
-        agent.base_url.clone_from(&sign_in.base_url);
     }
 }
 

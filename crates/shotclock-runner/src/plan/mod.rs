@@ -4,6 +4,7 @@ mod checked;
 mod cloud;
 mod delivery;
 mod isolation;
+mod later_runner;
 mod login_tokens;
 mod network;
 mod other_agents;

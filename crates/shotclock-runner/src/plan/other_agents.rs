@@ -32,6 +32,10 @@ impl Plan {
         Ok(())
     }
 
+    pub(crate) fn with_fallbacks(&self) -> impl Iterator<Item = &Self> {
+        [self].into_iter().chain(self.fallbacks.values())
+    }
+
     /// Becomes the plan of `entry`, unless the job no longer has that.
     pub(crate) fn switch_to(&mut self, entry: usize) {
         let Some(mut next) = self.fallbacks.remove(&entry) else { return };

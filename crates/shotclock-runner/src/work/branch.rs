@@ -66,11 +66,14 @@ impl PrivateWork {
         if !origin.is_repository {
             return Ok(());
         }
-        let agent = &plan.job.agent;
-        let inputs =
-            plan.prompt_file.iter().chain(&agent.script).chain(&agent.instructions).chain(&agent.skills);
+        let mut inputs = Vec::from_iter(&plan.prompt_file);
+        for agent in plan.with_fallbacks().map(|plan| &plan.job.agent) {
+            inputs.extend(agent.script.iter().chain(&agent.instructions).chain(&agent.skills));
+        }
         let mut left_out = self.copy.nested_repositories();
-        left_out.extend(inputs.filter_map(|path| path.strip_prefix(&origin.root).ok()).map(Path::to_owned));
+        left_out.extend(
+            inputs.iter().filter_map(|path| path.strip_prefix(&origin.root).ok()).map(Path::to_owned),
+        );
         left_out.retain(|path| path.file_name().is_some());
 
         let mut paths = self.copy.untracked_files();

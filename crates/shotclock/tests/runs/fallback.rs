@@ -2,9 +2,11 @@
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
+use shotclock_testkit::server::Server;
 use shotclock_testkit::{Ran, Scratch, eventually};
 
 use crate::docs::root;
+use crate::gateway::{ASK_THE_MODEL, with_model};
 use crate::{SIGNALS, in_repository, run, scratch, script, stand_in};
 
 const SECOND: &str = "fallback = [{ script = 'second.toml' }]";
@@ -225,10 +227,11 @@ fn a_resume_can_bring_another_kind_by_hand() {
 
 #[test]
 fn a_resume_that_changes_the_first_agent_goes_back_to_it() {
-    let scratch = handed_over("", &[NO_CREDIT])
-        .file("third.toml", format!("[[turn]]\nsteps = [{}]", run("touch second")));
+    let scratch = handed_over("", &[&format!("{}, {NO_CREDIT}", run("touch ~/note"))])
+        .file("third.toml", format!("[[turn]]\nsteps = [{}]", run("test -e ~/note || touch second")));
     scratch.run().ended("agent_error/quota");
-    let ran = scratch.resume(&["--set", "agent.script=third.toml", "--fresh"]).ended("succeeded");
+    let ran = scratch.resume(&["--set", "agent.script=third.toml"]).ended("succeeded");
+    assert_eq!(ran.messages(), ["prompt"; 3]);
     assert_eq!(attempts(&ran.record), ["agent_error/quota", "agent_error/quota", "succeeded"]);
     assert_eq!(ran.record["attempts"][2]["entry"], Value::Null);
 }
@@ -271,4 +274,21 @@ fn the_example_escalates_hands_over_and_is_reviewed() {
     assert_eq!(attempts(&ran.record), ["invalid/attempts", "agent_error/quota", "succeeded"]);
     assert_eq!(ran.record["reviews"][0]["verdict"], "revise");
     assert_eq!(ran.record["attempts"][2]["usage"]["cost_usd"], 0.09);
+}
+
+#[test]
+fn an_entry_that_inherits_its_server_and_key_follows_a_resume_that_changes_them() {
+    let (old, new) = (Server::plain(), Server::plain());
+    let url = |server: &Server| format!("http://127.0.0.1:{}", server.port);
+    let settings = "agent.api_key_env = 'OLD_KEY'\nfallback = [{ on = ['invalid'] }]\n\
+                    validate = { command = 'false', max_iterations = 1 }";
+    let text = format!("test -e crashed || {{ touch crashed; exit 1; }}; {ASK_THE_MODEL}");
+    let scratch =
+        with_model(settings, &url(&old), &text).env("OLD_KEY", "made-up-old").env("NEW_KEY", "made-up-new");
+    scratch.run().ended("agent_error/crashed");
+
+    let server = format!("agent.base_url={}", url(&new));
+    scratch.resume(&["--set", &server, "--set", "agent.api_key_env=NEW_KEY"]).ended("invalid/attempts");
+    assert_eq!(old.seen(), [""; 0]);
+    assert_eq!(new.seen().concat().matches("made-up-new").count(), 2);
 }

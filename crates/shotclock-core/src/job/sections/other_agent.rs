@@ -87,10 +87,15 @@ impl OtherAgent {
 
     /// Its own keys, with the rest from `first` if that is of its kind.
     pub(super) fn keys_after(&self, first: &Agent) -> Table {
-        let mut keys = if self.own.kind == first.kind { table_of(first) } else { Table::new() };
-        keys.retain(|name, _| !self.rules_out(first, name));
+        let mut keys = table_of(first);
+        keys.retain(|name, _| self.may_inherit(first, name));
         keys.extend(Table::from(self.clone()));
         keys
+    }
+
+    /// Whether it has the key `name` of `first`, unless it sets that itself.
+    pub fn may_inherit(&self, first: &Agent, name: &str) -> bool {
+        self.own.kind == first.kind && !self.rules_out(first, name)
     }
 
     /// Whether its own keys conflict with the key `name` of `first`.
@@ -99,11 +104,16 @@ impl OtherAgent {
         // One provider's key must not go to the server of another.
         let has_another_provider = matches!((provider_in_model(own), provider_in_model(first)), (Some(own), Some(first)) if own != first);
         let signs_in_elsewhere = has_another_provider || own.provider.is_some();
+        let leaves_the_cloud =
+            own.api_key_env.is_some() || matches!(own.login, Some(Login::Key | Login::Host | Login::None));
+        let turns_to_the_host = own.login == Some(Login::Host) && first.login != own.login;
         match name {
             "api_key_env" => signs_in_elsewhere || matches!(own.login, Some(Login::Host | Login::None)),
             "login" => signs_in_elsewhere || own.api_key_env.is_some(),
-            "base_url" => signs_in_elsewhere,
-            "provider" => matches!(own.login, Some(Login::Key | Login::Host | Login::None)),
+            "base_url" => {
+                signs_in_elsewhere || turns_to_the_host || (first.provider.is_some() && leaves_the_cloud)
+            }
+            "provider" => leaves_the_cloud,
             "url" => !own.command.is_empty(),
             "command" => own.url.is_some(),
             _ => false,

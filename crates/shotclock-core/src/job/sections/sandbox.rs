@@ -14,7 +14,7 @@ section! {
         /// `full` confines files and the network, `files` only files, `none` nothing.
         pub mode: Mode = Mode::default(),
         /// With `private` the agent works in a copy of the workspace, and with `direct` in the folder itself.
-        #[key(defaults_to(r#"`"private"` in `full`, or with `[checkout]`, `[review]` or `validate.hidden`"#))]
+        #[key(defaults_to(r#"`"private"` in `full`, or with `[checkout]`, `[review]`, `deliver.branch` or `validate.hidden`"#))]
         pub workspace: Option<Isolation> = None,
         /// Hosts to reach from `full` besides the model API, such as `"*.example.com"` or
         /// `"example.org:8443"`.

@@ -129,7 +129,7 @@ fn the_job_of_a_run_whose_file_cannot_be_read_is_not_deleted() {
         scratch.read("state/private/pod/tether.json").contains(r#""is_made":true"#)
     });
     scratch.write("state/private/pod/tether.json", "{");
-    cluster.0.seen();
+    cluster.server.seen();
 
     let seen = cluster.await_requests("GET /apis/batch", 2);
     assert!(!seen.iter().any(|line| line.starts_with("DELETE")), "{seen:?}");

@@ -7,7 +7,8 @@ use super::super::*;
 
 const TOTAL: Duration = Duration::from_mins(30);
 const CAP_CENTS: u32 = 100;
-const SETTINGS: &str = "limits = { total = '30m', cost_usd = 1.0, idle = '9m' }\nvalidate = { command = 'true', max_iterations = 2 }";
+/// The idle limit is no round time, so that it never falls due at the moment of the wrap-up.
+const SETTINGS: &str = "limits = { total = '30m', cost_usd = 1.0, idle = '9m1s' }\nvalidate = { command = 'true', max_iterations = 2 }";
 const CAUSES: [&str; 5] = ["quota", "auth", "gave_up", "invalid", "idle"];
 
 /// How an agent fares.
