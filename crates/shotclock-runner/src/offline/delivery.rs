@@ -14,7 +14,7 @@ use shotclock_store::{Home, RemoteRun, RunFolder};
 use shotclock_workspace::change::Change;
 pub use shotclock_workspace::delivery::DeliveryError;
 pub use shotclock_workspace::delivery::branch::BranchError;
-use shotclock_workspace::delivery::branch::{Branch, standing};
+use shotclock_workspace::delivery::branch::{Branch, standings};
 use shotclock_workspace::delivery::{self, Delivery, Recovered};
 
 use super::announce;
@@ -118,7 +118,7 @@ pub fn make_branch(home: &Home, folder: &RunFolder, name: &str) -> Result<Delive
 pub fn undo(home: &Home, folder: &RunFolder) -> Result<Delivered, ApplyError> {
     let held = Held::take(home, folder)?;
     if delivery::applied_parts(folder)?.is_empty()
-        && let Some(own) = standing(&folder.private)?.filter(|own| own.is_local)
+        && let Some(own) = standings(&folder.private)?.last().filter(|own| own.is_local)
     {
         let change = Change::load(&folder.private.change())?.ok_or(DeliveryError::NotApplied)?;
         return held.act_on_branch(&change, &own.name, async |branch| branch.take_back().await);

@@ -29,20 +29,23 @@ pub(super) fn check(draft: &Draft, job: &Job) -> Result<(), JobError> {
         );
         return Err(draft.mistake("deliver.branch", problem));
     }
-    if job.deliver.pull_request.is_none() {
-        return Ok(());
-    }
+    let wants_a_pull_request = job.deliver.pull_request.is_some();
     let names = token_variables(&job.deliver);
     let tokens: Vec<_> = names.iter().filter_map(|name| Some((name, setting(name)?))).collect();
-    if tokens.is_empty() {
+    if wants_a_pull_request && tokens.is_empty() {
         let problem = format!("this takes the forge's token; export it in {}", names.join(" or "));
         return Err(draft.mistake("deliver.pull_request", problem));
     }
     for (key, value) in handed_to_the_agent(job) {
         if let Some((name, _)) = tokens.iter().find(|(_, token)| value.contains(token)) {
+            let other_remedy = if wants_a_pull_request {
+                "name a variable with another token in `deliver.pull_request.token_env`"
+            } else {
+                "give the agent another token"
+            };
             let problem = format!(
                 "this would give the agent the token in {name}, with which it could push by itself; remove it, \
-                 or name a variable with another token in `deliver.pull_request.token_env`"
+                 or {other_remedy}"
             );
             return Err(draft.mistake(&key, problem));
         }

@@ -252,6 +252,9 @@ impl<'a> Steps<'a> {
         if !branch.is_checked(&remote, self.start) {
             self.check_remote(branch, &remote).await?;
         }
+        if plan.job.deliver.pull_request.is_some() && branch.awaits_proposal() {
+            with_retries(async || branch.restore(&remote).await).await?;
+        }
         with_retries(async || branch.push(&remote, &trees, &message).await).await?;
         self.record();
 

@@ -198,7 +198,9 @@ impl Record {
         };
         // A follow-up begins with the delivery of the part before it.
         let earlier = self.earlier.last().and_then(|part| part.delivery.as_ref());
-        delivery.branch.is_some() && earlier.is_none_or(|earlier| earlier.commit != delivery.commit)
+        let is_delivered = self.outcome == Some(Outcome::Succeeded) && delivery.pushed;
+        delivery.branch.is_some()
+            && (is_delivered || earlier.is_none_or(|earlier| earlier.commit != delivery.commit))
     }
 
     /// The URL of the run's pull request.

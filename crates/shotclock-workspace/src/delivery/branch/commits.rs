@@ -1,5 +1,6 @@
 //! The commit that brings a branch up to date with a change.
 
+use shotclock_core::text::list_some;
 use shotclock_core::views::pull_request::TRAILER;
 
 use super::Branch;
@@ -12,7 +13,7 @@ impl<R: GitRunner> Branch<'_, R> {
     /// The commit to put on a branch that is at `tip`, or `None` if there is nothing to add. `place` names its
     /// repository. The first commit has the whole change, and each later one what is new.
     pub(super) async fn next_commit(
-        &self,
+        &mut self,
         progress: &mut Progress,
         place: &str,
         tip: Option<&str>,
@@ -41,13 +42,27 @@ impl<R: GitRunner> Branch<'_, R> {
                 (Some(parent.to_owned()), self.merge(before, &trees.result, parent).await?)
             }
         };
+        self.warn_of_unchecked_files(&trees.result, &tree).await?;
         let mut made_before = progress.sent.iter().chain(&self.log.local.arrived);
         if let Some(commit) = made_before.find(|commit| commit.parent == parent && trees.are_in(commit)) {
             return Ok(Some(commit.clone()));
         }
         let id = self.commit(&tree, parent.as_deref(), message).await?;
         self.hand_over();
-        Ok(Some(Commit { id, parent, start: trees.start.clone(), result: trees.result.clone() }))
+        let Trees { start, start_part, result, .. } = trees.clone();
+        Ok(Some(Commit { id, parent, start, start_part, result }))
+    }
+
+    /// A later part is merged into the branch, which may hold other files than the part started from.
+    async fn warn_of_unchecked_files(&mut self, checked: &str, merged: &str) -> Result<()> {
+        if checked == merged {
+            return Ok(());
+        }
+        let args = ["diff-tree", "-r", "--name-only", "-z", checked, merged];
+        let names = self.git().output(&args, Vec::new()).await?;
+        let names = list_some(records(&names).map(|name| path_of(name).display().to_string()));
+        self.warnings.push(format!("the checks ran on other files than the branch has: {names}"));
+        Ok(())
     }
 
     pub(super) async fn contains(&self, tip: &str, commit: &str) -> Result<bool> {
@@ -113,12 +128,16 @@ impl Trees {
     /// given a new start has only the new part in its change.
     pub(super) fn before<'t>(&'t self, last: Option<&'t Commit>) -> &'t String {
         match last {
-            Some(last) if last.start == self.start => &last.result,
+            Some(last) if self.share_the_start_of(last) => &last.result,
             _ => &self.start,
         }
     }
 
     fn are_in(&self, commit: &Commit) -> bool {
-        commit.start == self.start && commit.result == self.result
+        self.share_the_start_of(commit) && commit.result == self.result
+    }
+
+    fn share_the_start_of(&self, commit: &Commit) -> bool {
+        commit.start == self.start && commit.start_part == self.start_part
     }
 }

@@ -50,11 +50,14 @@ pub(super) struct Commit {
     pub parent: Option<String>,
     /// The tree of the start.
     pub start: String,
+    /// The part of the run that took that start. A later one may have the same tree, and lack the earlier change.
+    #[serde(default)]
+    pub start_part: usize,
     /// The tree of the start plus the change. The commit's own also has what others have added to the branch.
     pub result: String,
 }
 
-/// Where the branch stands that the run has last worked on.
+/// Where a branch of the run's stands.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Standing {
     pub name: String,
@@ -64,9 +67,14 @@ pub struct Standing {
     pub pull_request: Option<String>,
 }
 
-/// `None` if the run has no branch.
+/// The latest branch that was pushed, or else the latest. `None` if the run has none.
 pub fn standing(private: &PrivateDir) -> Result<Option<Standing>> {
-    Ok(read(private)?.into_iter().rev().find_map(|(name, log)| log.standing(name)))
+    Ok(standings(private)?.max_by_key(|standing| standing.is_pushed))
+}
+
+/// Every branch of the run's, the latest last.
+pub fn standings(private: &PrivateDir) -> Result<impl Iterator<Item = Standing>> {
+    Ok(read(private)?.into_iter().filter_map(|(name, log)| log.standing(name)))
 }
 
 impl Log {

@@ -21,7 +21,7 @@ use walkdir::{DirEntry, WalkDir};
 pub use self::error::BranchError;
 use self::error::Result;
 use self::log::Log;
-pub use self::log::{Standing, standing};
+pub use self::log::{Standing, standing, standings};
 pub use self::remote::Remote;
 pub use self::trees::Trees;
 pub use self::uncommitted::Uncommitted;

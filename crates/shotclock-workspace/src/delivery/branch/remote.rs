@@ -119,8 +119,7 @@ impl<R: GitRunner> Branch<'_, R> {
             self.send_lfs_objects(remote, &place.start, trees, &commit).await?;
             self.send(remote, &commit.id, tip.as_deref(), &[]).await?;
             if tip.is_none() && place.progress.arrived.is_some() {
-                self.warnings
-                    .push(format!("the branch {} was gone from the remote, and is made again", self.name));
+                self.warn_of_deletion();
             }
             place.progress.arrive(commit);
         }
@@ -136,6 +135,21 @@ impl<R: GitRunner> Branch<'_, R> {
             ));
         }
         Ok(())
+    }
+
+    /// Sends the run's last commit again if the branch has been deleted, since a pull request needs it.
+    pub async fn restore(&mut self, remote: &Remote) -> Result<()> {
+        if let Some(pushed) = self.log.pushed().cloned()
+            && self.fetch_tip(remote).await?.is_none()
+        {
+            self.send(remote, &pushed.id, None, &[]).await?;
+            self.warn_of_deletion();
+        }
+        Ok(())
+    }
+
+    fn warn_of_deletion(&mut self) {
+        self.warnings.push(format!("the branch {} was gone from the remote, and is made again", self.name));
     }
 
     /// Whether something has been pushed that no pull request tells of.

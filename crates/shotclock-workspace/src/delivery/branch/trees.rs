@@ -29,6 +29,8 @@ pub struct Trees {
     /// Whether `start` differs from that commit's tree.
     pub(super) has_uncommitted_work: bool,
     pub(super) start: String,
+    /// The part of the run that took the start.
+    pub(super) start_part: usize,
     /// The start plus the change.
     pub(super) result: String,
     /// The files of the change that Git LFS stores.
@@ -72,7 +74,8 @@ impl<'a, R: GitRunner> Branch<'a, R> {
         let paths: Vec<_> = change.files.iter().map(|file| file.path.clone()).collect();
         let lfs_paths = self.stage(tree, &paths).await?;
         let result = git.text(&["write-tree", "--missing-ok"]).await?;
-        Ok(Trees { commit, has_uncommitted_work: start != committed, start, result, lfs_paths })
+        let start_part = change.part.start;
+        Ok(Trees { commit, has_uncommitted_work: start != committed, start, start_part, result, lfs_paths })
     }
 
     pub(super) async fn check_start(&self, commit: Option<&str>) -> Result<()> {

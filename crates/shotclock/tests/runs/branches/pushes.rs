@@ -354,3 +354,43 @@ fn a_follow_up_that_conflicts_with_anothers_commit_waits_until_that_is_settled()
     assert_eq!(forge.git("show origin/shotclock/r:kept"), "two\nthree\n");
     assert_eq!(git(&scratch, "rev-parse shotclock/r"), forge.git("rev-parse origin/shotclock/r").trim());
 }
+
+#[test]
+fn a_follow_up_from_a_folder_that_lost_the_change_keeps_that_on_the_branch_and_says_what_was_checked() {
+    let forge = Forge::start(Flavor::GitHub);
+    let turns = [run("echo two > kept"), run("touch more")];
+    let scratch = on_forge(&forge, script(&draft_on(&forge), &[&turns[0], &turns[1]]));
+    start(&scratch, &[]).ended("succeeded");
+    scratch.must(&["apply", "r"]);
+    git(&scratch, "checkout -q .");
+
+    let ran = scratch.resume(&["-p", "more"]).ended("succeeded");
+    assert_eq!(forge.git("diff --name-only origin/main origin/shotclock/r"), "kept\nmore\n");
+    let warning = "the checks ran on other files than the branch has: kept";
+    assert!(ran.warned(warning) && forge.state().pull_requests[0].text.contains(warning), "{ran:?}");
+}
+
+#[test]
+fn the_token_of_a_push_with_no_pull_request_is_not_for_the_agent_either() {
+    let settings = format!("{BRANCH}\ndeliver.push = 'origin'\nenv.pass = ['GH_TOKEN']");
+    let scratch = in_repository(command(&settings, EDITS)).env("GH_TOKEN", TOKEN);
+    scratch.shotclock(&["run", "job.toml", "--dry-run"]).refused(&["give the agent the token in GH_TOKEN"]);
+}
+
+#[test]
+fn a_branch_that_is_deleted_before_its_pull_request_is_pushed_again() {
+    let (forge, scratch) = job("", &format!("{EDITS}; {PAUSE}"));
+    start_and(&scratch, || forge.state().faults = vec![Fault::Forbidden]).ended("undelivered/pull_request");
+    forge.git("push -q origin :shotclock/r");
+    is_completed(&forge, &scratch, &[]);
+}
+
+#[test]
+fn a_second_branch_by_hand_leaves_the_pull_request_in_the_record() {
+    let (_forge, scratch) = job("", EDITS);
+    start(&scratch, &[]).ended("succeeded");
+    scratch.must(&["apply", "r", "--branch", "mine"]);
+    assert!(scratch.wait().record["delivery"]["pull_request"].is_string());
+    scratch.must(&["undo", "r"]);
+    assert_eq!(git(&scratch, "branch --format='%(refname:short)'"), "main\nshotclock/r");
+}
