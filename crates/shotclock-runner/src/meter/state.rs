@@ -212,6 +212,7 @@ impl Meter {
             private.change(),
             private.undo(),
             private.dropped(),
+            private.branch(),
             private.preview(),
             private.git(),
             private.sent(),

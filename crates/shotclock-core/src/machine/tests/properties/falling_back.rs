@@ -36,6 +36,8 @@ fn start(entries: &[(&str, Vec<&str>)]) -> Sim {
     let start = json!({ "type": "run_started", "format": 1, "version": "0", "run": "r", "agent": "claude", "sandbox": "full",
                         "workspace": "/w", "max_iterations": 2 });
     sim.append(&serde_json::from_value(start).unwrap());
+    // A run's start clears the record, which counts no time until it hears of an activity.
+    sim.append(&Event::Activity { activity: crate::journal::Activity::Working });
     sim
 }
 
