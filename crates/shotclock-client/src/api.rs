@@ -1,12 +1,16 @@
 //! The API's requests and answers. Their comments are the OpenAPI document's descriptions.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use shotclock_core::approval::Approval;
+use shotclock_core::batch::{Item, Progress};
 use shotclock_core::job::{Job, Kind};
 use shotclock_core::outcome::{Outcome, Reason};
+use shotclock_core::text::one_line;
 use shotclock_core::time::Period;
 use shotclock_core::views::record::{Record, State};
 
@@ -18,6 +22,8 @@ pub const MAX_FILES: usize = 2000;
 pub const MAX_PAGE_SIZE: usize = 1000;
 /// The longest that a request for a record may be held.
 pub const MAX_WAIT_SECONDS: u64 = 60;
+/// How much of a job's name a list keeps, and so compares.
+pub const MAX_LISTED_BYTES: usize = 200;
 
 /// A job, with the files that its relative paths name.
 #[derive(Serialize, JsonSchema)]
@@ -45,6 +51,56 @@ pub enum FileContent {
     },
 }
 
+/// A batch, as the runs that it is to make.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "SentBatch")]
+pub struct SentBatch<J, F> {
+    /// The id of a new batch, or of one to carry on. The default is a random one.
+    #[schemars(regex(pattern = "^[A-Za-z0-9][A-Za-z0-9._-]{0,47}$"))]
+    pub id: Option<String>,
+    /// The most of its runs that are live or queued at once. The default is 4.
+    #[schemars(range(min = 1, max = 1000))]
+    pub jobs: Option<usize>,
+    /// The cap on all of its runs together.
+    pub budget_usd: Option<f64>,
+    /// The files that every job has beside its own.
+    pub files: Option<F>,
+    #[schemars(length(min = 1))]
+    pub runs: Vec<SentItem<J>>,
+}
+
+/// One run of a batch.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "SentItem")]
+pub struct SentItem<J> {
+    /// What tells this run from the others when the batch is carried on.
+    pub item: Item,
+    pub job: J,
+}
+
+/// The query of a request for a batch.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct BatchQuery {
+    /// Whether to add the runs' records. The default is true.
+    pub runs: Option<bool>,
+}
+
+/// How a batch stands.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Batch {
+    #[serde(flatten)]
+    pub progress: Progress,
+    /// For each item that has a run: the one that has passed, or else the latest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub runs: Option<Vec<Record>>,
+    /// What the check of a new batch's jobs has found.
+    #[serde(default)]
+    pub warnings: Vec<String>,
+}
+
 /// The query of a request for a new run.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -55,7 +111,7 @@ pub struct CreateQuery {
 }
 
 /// Which runs to list.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Filter {
     pub state: Option<State>,
@@ -64,6 +120,9 @@ pub struct Filter {
     pub agent: Option<Kind>,
     /// The job's name.
     pub name: Option<String>,
+    pub batch: Option<String>,
+    /// Only the runs that started no longer ago than this, such as `24h`.
+    pub since: Option<Period>,
     /// The most runs on a page. The default is 50.
     #[schemars(range(min = 1, max = MAX_PAGE_SIZE))]
     pub limit: Option<usize>,
@@ -207,6 +266,23 @@ pub struct About {
 pub enum Executor {
     Local,
     Kubernetes,
+}
+
+impl Filter {
+    pub fn matches(&self, record: &Record, now: Timestamp) -> bool {
+        let listed = |name: &str| one_line(name, MAX_LISTED_BYTES);
+        let age = Duration::try_from(now.duration_since(record.started)).unwrap_or_default();
+        self.state.is_none_or(|state| state == record.state)
+            && self.outcome.is_none_or(|outcome| Some(outcome) == record.outcome)
+            && self.reason.is_none_or(|reason| Some(reason) == record.reason)
+            && self.agent.is_none_or(|agent| Some(agent) == record.agent)
+            && self
+                .name
+                .as_deref()
+                .is_none_or(|name| Some(listed(name)) == record.name.as_deref().map(listed))
+            && (self.batch.is_none() || self.batch == record.batch)
+            && self.since.is_none_or(|since| since.0 >= age)
+    }
 }
 
 impl Pending {

@@ -55,3 +55,10 @@ pub struct Orders {
 pub struct LateWarning {
     pub warning: String,
 }
+
+/// All that a pod's run has cost. The server answers with its batch's balance.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Spent {
+    pub cost_usd: f64,
+}

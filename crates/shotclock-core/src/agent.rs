@@ -176,7 +176,9 @@ impl Failure {
     pub fn ending(&self) -> Ending {
         match self.reason {
             Reason::Transport => Ending::at_limit(Outcome::TimedOut, self.reason, self.message.clone()),
-            reason => Ending::new(Outcome::AgentError, reason, &self.message),
+            reason => {
+                Ending { resets: self.resets, ..Ending::new(Outcome::AgentError, reason, &self.message) }
+            }
         }
     }
 }

@@ -4,6 +4,7 @@
 
 pub mod agent;
 pub mod approval;
+pub mod batch;
 pub mod change;
 pub mod command;
 pub mod conclusion;

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::io::Write;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -32,8 +33,11 @@ enum Credentials {
 
 /// Hears the model's answers before the agent does. It must not block.
 pub trait ResponseObserver: fmt::Debug + Send + Sync {
-    /// Why a POST to `path` must not be passed on, as when the run may spend no more.
-    fn objection_to(&self, path: &str) -> Option<&'static str>;
+    /// Why a POST to `path` must not be passed on, as when the run may spend no more. The request waits for this.
+    fn objection_to<'a>(
+        &'a self,
+        path: &'a str,
+    ) -> Pin<Box<dyn Future<Output = Option<&'static str>> + Send + 'a>>;
 
     /// Returns where to copy the body of an answer to a POST to `path`.
     fn on_answer(&self, path: &str, status: u16, retry_after: Option<Duration>) -> Box<dyn Write + Send>;

@@ -167,7 +167,7 @@ impl Relay<'_> {
         }
         // After the wait for a slot, in which the cap may have been reached.
         if let Some(listener) = self.listener_for(route, request.method())
-            && let Some(objection) = listener.objection_to(path)
+            && let Some(objection) = listener.objection_to(path).await
         {
             return Err(Forbidden::Objected(objection).into());
         }

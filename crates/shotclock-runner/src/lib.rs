@@ -7,6 +7,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
+//! | [`batch`] | Accepting a batch, and starting its runs |
 //! | [`offline`] | What can be done to a run that has no runner: queue, command, resume, cancel and apply it |
 //! | `lifecycle` | The stages of a run, and its hooks |
 //! | `announce` | The webhook, and what is owed at a run's next ending |
@@ -18,10 +19,12 @@
 //! | `meter` | Measuring the memory, the processes and the disk that those programs use |
 //! | `services` | The programs that run a job's services inside a sandbox |
 //! | `plan` | Finding and reading what a job names |
-//! | `recorder`, `process`, `cancel`, `blocking` | The journal and logs, child processes, and waiting |
+//! | `recorder`, `process`, `cancel`, `budget`, `blocking` | The journal and logs, child processes, what stops a run from outside, and waiting |
 
 mod announce;
+pub mod batch;
 mod blocking;
+mod budget;
 mod cancel;
 mod environment;
 mod export;

@@ -130,6 +130,7 @@ impl Server {
             .map_err(|cause| ServeError::Watch { path: home.path().into(), cause })?;
         let runs = Runs { home, index: Arc::new(index), mirrors: Arc::new(Mirrors::new()) };
         let unrecovered = runs.mirrors.recover(&runs.home)?;
+        let stalled_batches = executor::batches::recover(&runs.home)?;
         let watched = runs.index.clone();
         std::thread::Builder::new().name("changes".into()).spawn(move || watched.watch())?;
 
@@ -150,6 +151,9 @@ impl Server {
         // Nothing is logged before `ready`, since scripts read the address from the first line of stderr.
         for (run, error) in unrecovered {
             tracing::error!("run {run}: {error}");
+        }
+        for (batch, error) in stalled_batches {
+            tracing::error!("batch {batch}: {error}");
         }
 
         tokio::select! {

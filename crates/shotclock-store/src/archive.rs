@@ -40,7 +40,7 @@ fn is_made_again(name: &OsStr) -> bool {
 
 /// Packs the run's record and its job, and unless a pod has had them, the files that came with it.
 pub fn of_the_job(folder: &RunFolder) -> io::Result<File> {
-    let mut roots = vec![folder.dir.clone(), folder.private.job()];
+    let mut roots = vec![folder.dir.clone(), folder.private.job(), folder.private.membership()];
     if !folder.private.saved_session().exists() {
         roots.extend(session_paths(&folder.private));
     }

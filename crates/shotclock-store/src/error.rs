@@ -20,6 +20,10 @@ pub enum Error {
         "{0:?} cannot name a run; use up to 64 letters, digits, `-`, `_` and `.`, starting with a letter or a digit, and not `last`"
     )]
     BadId(String),
+    #[error(
+        "{0:?} cannot name a batch; use up to 48 letters, digits, `-`, `_` and `.`, starting with a letter or a digit, and not `last`"
+    )]
+    BadBatchId(String),
     #[error("a run named {0} exists already; choose another name")]
     IdInUse(String),
     #[error("no run matches {0:?}; `shotclock ls` lists them")]

@@ -18,7 +18,7 @@ pub fn create_private_dir(path: &Path) -> Result<()> {
 }
 
 /// [`create_private_dir`], for a folder that must outlast a power cut.
-pub(crate) fn create_durable_dir(path: &Path) -> Result<()> {
+pub fn create_durable_dir(path: &Path) -> Result<()> {
     let missing: Vec<_> = path.ancestors().take_while(|folder| !folder.exists()).collect();
     create_private_dir(path)?;
     for folder in missing {

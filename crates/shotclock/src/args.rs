@@ -1,13 +1,18 @@
 //! The command line.
 
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 
 use bytesize::ByteSize;
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
+use serde::de::DeserializeOwned;
+use shotclock_core::batch::{DEFAULT_JOBS, Variation};
+use shotclock_core::job::Kind;
+use shotclock_core::outcome::Outcome;
 use shotclock_core::time::Period;
 
 const EXAMPLE: &str = "Example:\n  shotclock run --agent claude -p \"fix the failing test\" --check \"cargo test\" --timeout 20m";
+const BATCH_EXAMPLE: &str = "Examples:\n  shotclock batch migrate.toml --each repos.csv -j 4 --budget 50\n  shotclock batch fix.toml --each tasks.jsonl --vary agent.kind=claude,codex --repeat 3 --name trial";
 
 #[derive(Debug, Parser)]
 #[command(name = "shotclock", version, about, after_help = EXAMPLE)]
@@ -21,15 +26,11 @@ pub enum Command {
     /// Run an agent on a job, and exit with the outcome's code
     #[command(after_help = EXAMPLE)]
     Run(RunArgs),
+    /// Run a job for each row of a file and each variation, under one budget
+    #[command(after_help = BATCH_EXAMPLE)]
+    Batch(BatchArgs),
     /// List runs, the newest first
-    Ls {
-        /// List every run, not only the newest 20
-        #[arg(long, short)]
-        all: bool,
-        /// Print an array of every run's record
-        #[arg(long)]
-        json: bool,
-    },
+    Ls(ListArgs),
     /// Say how a run ended and where its time went
     Show {
         #[command(flatten)]
@@ -52,11 +53,15 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// Wait for a run to end, print its result, and exit with the outcome's code
+    /// Wait for runs to end, print their results, and exit with the first code that is not 0
     Wait {
-        #[command(flatten)]
-        which: Which,
-        /// Print the run's record
+        /// A run's id, a unique prefix of it, or `last`
+        #[arg(value_name = "RUN", required_unless_present = "batch")]
+        runs: Vec<String>,
+        /// Wait for this batch
+        #[arg(long, value_name = "ID", conflicts_with = "runs")]
+        batch: Option<String>,
+        /// Print each run's record on a line
         #[arg(long)]
         json: bool,
     },
@@ -131,7 +136,14 @@ pub enum Command {
         command: Vec<String>,
     },
     /// End a run, and return once nothing of it is running
-    Cancel(Which),
+    Cancel {
+        /// A run's id, a unique prefix of it, or `last`
+        #[arg(required_unless_present = "batch")]
+        run: Option<String>,
+        /// End this batch's runs, and start no more
+        #[arg(long, value_name = "ID", conflicts_with = "run")]
+        batch: Option<String>,
+    },
     /// Check that a run's journal, record and files are as the runner left them
     Verify {
         #[command(flatten)]
@@ -140,12 +152,8 @@ pub enum Command {
         #[arg(long, value_name = "HASH", value_parser = hash)]
         head: Option<String>,
     },
-    /// Sum up outcomes, durations, cost and retries for each job name
-    Stats {
-        /// Print an array with one object for each name
-        #[arg(long)]
-        json: bool,
-    },
+    /// Sum up pass rates, cost and times, for each job name or as you choose
+    Stats(StatsArgs),
     /// Delete a run that has ended
     Rm(Which),
     /// Delete old runs and spare copies, by age or to fit a size
@@ -187,6 +195,8 @@ pub enum Command {
     Manual { folder: PathBuf },
     #[command(name = shotclock_server::START_QUEUED, hide = true)]
     StartQueued { run: String },
+    #[command(name = shotclock_runner::batch::START_ITEM, hide = true)]
+    StartItem,
     #[command(name = shotclock_runner::offline::announce::SUBCOMMAND, hide = true)]
     Announce { run: String },
 }
@@ -206,8 +216,87 @@ impl Command {
                 | Self::Bridge { .. }
                 | Self::StartServices
                 | Self::HostServices
+                | Self::StartItem
         )
     }
+}
+
+#[derive(Debug, Args)]
+pub struct BatchArgs {
+    /// The job, in which {{column}} stands for a row's value
+    #[arg(value_name = "JOB.toml")]
+    pub job: PathBuf,
+    /// Run it for each row of this CSV or JSON Lines file, or with `-` of stdin
+    #[arg(long, value_name = "FILE")]
+    pub each: Option<PathBuf>,
+    /// Run it with each of these values, such as agent.kind=claude,codex
+    #[arg(long, value_name = "KEY=A,B")]
+    pub vary: Vec<Variation>,
+    /// Run each this many times
+    #[arg(long, value_name = "N", default_value = "1")]
+    pub repeat: NonZeroU32,
+    /// The most runs at once
+    #[arg(long, short, value_name = "N", default_value_t = DEFAULT_JOBS)]
+    pub jobs: usize,
+    /// A hard cap on the cost of all runs together
+    #[arg(long, value_name = "USD", allow_negative_numbers = true)]
+    pub budget: Option<f64>,
+    /// Set any key of the job, such as limits.idle=5m
+    #[arg(long, value_name = "KEY=VALUE", value_parser = assignment)]
+    pub set: Vec<(String, String)>,
+    /// The batch's id; with that of an earlier batch, carry it on
+    #[arg(long, value_name = "ID")]
+    pub name: Option<String>,
+    /// Print the id and leave the batch going in the background
+    #[arg(long)]
+    pub detach: bool,
+    /// Print the batch's id, its runs' records and their usage
+    #[arg(long)]
+    pub json: bool,
+    /// Check and list the runs, and start nothing
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+#[derive(Debug, Args)]
+pub struct ListArgs {
+    /// List every run, not only the newest 20
+    #[arg(long, short)]
+    pub all: bool,
+    /// Only the runs of this batch, and all of them
+    #[arg(long, value_name = "ID")]
+    pub batch: Option<String>,
+    /// Only the runs of the job that has this name
+    #[arg(long, value_name = "NAME")]
+    pub job: Option<String>,
+    /// Only the runs of this kind of agent
+    #[arg(long, value_name = "KIND", value_parser = word::<Kind>)]
+    pub agent: Option<Kind>,
+    /// Only the runs with this outcome
+    #[arg(long, value_name = "OUTCOME", value_parser = word::<Outcome>)]
+    pub outcome: Option<Outcome>,
+    /// Only the runs that started no longer ago than this, such as 24h
+    #[arg(long, value_name = "DUR")]
+    pub since: Option<Period>,
+    /// Print an array of every such run's record
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Debug, Args)]
+pub struct StatsArgs {
+    /// Only the runs of this batch
+    #[arg(long, value_name = "ID")]
+    pub batch: Option<String>,
+    /// Group by name, agent, model, batch, a varied key or a column [default: what the batch varies, or name]
+    #[arg(long, value_name = "FIELDS", value_delimiter = ',')]
+    pub by: Vec<String>,
+    /// Print a row of CSV for each group
+    #[arg(long, conflicts_with = "json")]
+    pub csv: bool,
+    /// Print an array with one object for each group
+    #[arg(long)]
+    pub json: bool,
 }
 
 #[derive(Debug, Args)]
@@ -401,6 +490,11 @@ fn hash(text: &str) -> Result<String, &'static str> {
     let hash = text.trim().to_ascii_lowercase();
     let is_whole = hash.len() == 64 && hash.bytes().all(|digit| digit.is_ascii_hexdigit());
     if is_whole { Ok(hash) } else { Err("give all 64 digits of the record's chain_head") }
+}
+
+/// One of the words that a record has for a `T`.
+fn word<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
+    serde_json::from_value(text.to_lowercase().into())
 }
 
 fn assignment(text: &str) -> Result<(String, String), &'static str> {

@@ -14,6 +14,7 @@ use clap::Parser;
 use shotclock_client::http;
 use shotclock_core::outcome::Outcome;
 use shotclock_runner::StartError;
+use shotclock_runner::batch::BatchError;
 use shotclock_runner::offline::OfflineError;
 use shotclock_runner::offline::delivery::{ApplyError, BranchError, DeliveryError};
 
@@ -74,6 +75,9 @@ fn store_error(error: &anyhow::Error) -> Option<&shotclock_store::Error> {
         return Some(error);
     }
     if let Some(StartError::Store(error)) = error.downcast_ref() {
+        return Some(error);
+    }
+    if let Some(BatchError::Store(error)) = error.downcast_ref() {
         return Some(error);
     }
     error.downcast_ref()

@@ -4,6 +4,7 @@ use shotclock_core::command::CommandError;
 use shotclock_core::job::{Cause, JobError, Kind};
 use shotclock_core::resumption::ResumeError;
 use shotclock_runner::StartError;
+use shotclock_runner::batch::BatchError;
 use shotclock_runner::offline::OfflineError;
 use shotclock_runner::offline::delivery::ApplyError;
 
@@ -14,6 +15,9 @@ pub fn message(error: &anyhow::Error) -> String {
     }
     if let Some(remedy) = error.downcast_ref().and_then(remedy_for_apply) {
         return format!("{error:#}; {remedy}");
+    }
+    if let Some(BatchError::StillRunning(id)) = error.downcast_ref() {
+        return format!("{error}; `shotclock wait --batch {id}` waits for it, and `cancel` ends it");
     }
     match error.downcast_ref().and_then(remedy) {
         Some(remedy) => format!("{error:#}; {remedy}"),

@@ -1,6 +1,7 @@
 //! What is measured, and the target for each: how many times better than the best peer.
 
 mod approvals;
+mod batch;
 mod builds;
 mod deadline;
 mod link;
@@ -58,6 +59,8 @@ pub enum Measure {
     Streams,
     /// Commands, routes and pages among many runs and with a huge journal
     Scale,
+    /// A batch of trivial runs beside `xargs -P`, and its memory
+    Batch,
     /// What a linked run costs its server
     Link,
 }
@@ -87,6 +90,7 @@ impl Measure {
                 rows
             }
             Self::Scale => alone("Scale", scale::timings(bench)),
+            Self::Batch => batch::beside_xargs(bench),
             Self::Link => alone("Link", link::cost(bench)),
             Self::Retry => vec![retry::live_against_fresh(bench)],
         }

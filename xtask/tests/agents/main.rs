@@ -3,6 +3,7 @@
 //! `cargo xtask test-agents` installs the agents and runs this in a network namespace. `cargo xtask
 //! test-toolchains` does so for the module `projects`.
 
+mod batches;
 mod boundaries;
 mod claude;
 mod clouds;

@@ -4,8 +4,10 @@
 mod deployment;
 mod node;
 
+use std::fs;
+
 use serde_json::{Value, json};
-use shotclock_testkit::{Api, eventually};
+use shotclock_testkit::{Api, TOKEN, eventually};
 
 use self::deployment::{API, await_server, kill_server};
 use self::node::{ADDRESS, sh, succeeds};
@@ -204,6 +206,39 @@ fn a_server_that_is_killed_in_mid_run_loses_and_repeats_no_event() {
     assert!(outputs.eq((0..100).map(|number| json!(format!("{number}\n")))));
     API.ended(&just_queued, "succeeded");
     assert_eq!(API.events(&just_queued, "agent_started").len(), 1);
+    await_no_pods();
+}
+
+#[test]
+fn a_batch_keeps_its_cap_through_a_restart_and_is_carried_on() {
+    let spend = "{ usage = { cost_usd = 0.25 } }";
+    // Two runs pass. The next two reach the cap only after the restart.
+    let script = |steps: &str| format!("[[turn]]\nsteps = [{steps}]\n");
+    fs::write("quick.toml", script(&format!("{spend}, {}", run("echo $SHOTCLOCK_ITEM_N > file")))).unwrap();
+    fs::write("slow.toml", script(&format!("{spend}, {{ think = '8s' }}, {spend}, {HANG}"))).unwrap();
+    fs::write("rows.csv", "n,script\n1,quick\n2,quick\n3,slow\n4,slow\n5,quick\n").unwrap();
+    let job = format!(
+        "prompt = 'row {{{{n}}}}'\nagent = {{ kind = 'script', script = '{{{{script}}}}.toml' }}\n\
+         checkout = {{ url = 'git://{ADDRESS}/shop', ref = 'main' }}"
+    );
+    fs::write("job.toml", job).unwrap();
+    let client =
+        |args: &str| format!("SHOTCLOCK_URL={} SHOTCLOCK_TOKEN={TOKEN} $SHOTCLOCK_BIN {args}", API.url);
+    let batch = |flags: &str| client(&format!("batch job.toml --each rows.csv --name b -j 2 {flags}"));
+
+    sh(&batch("--budget 1.5 --detach"));
+    eventually("the slow runs have begun", || API.get("/v1/batches/b").json["usage"]["cost_usd"] == 1.0);
+    kill_server();
+    await_server();
+    assert_eq!(sh(&format!("{}; echo $?", client("wait --batch b"))).trim(), "4");
+    let stopped = API.get("/v1/batches/b").json;
+    assert_eq!(stopped["outcomes"], json!({ "succeeded": 2, "over_budget": 2 }), "{stopped}");
+    assert_eq!((&stopped["usage"]["cost_usd"], &stopped["not_started"]), (&json!(1.5), &json!(1)));
+
+    fs::copy("quick.toml", "slow.toml").unwrap();
+    sh(&batch("--budget 3"));
+    assert_eq!(API.get("/v1/batches/b").json["usage"]["cost_usd"], 2.25);
+    assert!(file("/v1/runs/b-3.2", "changes.patch").contains("+3"));
     await_no_pods();
 }
 

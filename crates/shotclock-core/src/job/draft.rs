@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
 use super::error::{JobError, KeyError, Location};
@@ -57,7 +58,7 @@ impl Override {
 }
 
 /// A job that has not been checked yet.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Draft {
     table: Table,
     file: Option<SourceFile>,
@@ -65,17 +66,21 @@ pub struct Draft {
     base: PathBuf,
     /// Oldest first.
     overridden: Vec<Overridden>,
+    /// Other files that the job was made from, such as a batch's rows.
+    pub sources: Vec<PathBuf>,
 }
 
 /// The job's file, kept to point at its lines.
-#[derive(Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 struct SourceFile {
     path: PathBuf,
+    /// A draft is checked before it is stored.
+    #[serde(skip)]
     text: String,
 }
 
 /// A key that was set from outside the file, and the flag or variable that set it.
-#[derive(Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 struct Overridden {
     key: String,
     source: String,
@@ -87,7 +92,7 @@ impl Draft {
             table: text.parse().map_err(|error| JobError::in_toml(path, &text, &error))?,
             file: Some(SourceFile { path: path.into(), text }),
             base: path.parent().unwrap_or(path).into(),
-            overridden: Vec::new(),
+            ..Self::default()
         })
     }
 

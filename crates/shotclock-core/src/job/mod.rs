@@ -11,6 +11,7 @@ mod defaults;
 mod draft;
 mod error;
 mod flags;
+mod for_batch;
 mod isolation;
 pub mod keys;
 mod kind;
@@ -21,6 +22,7 @@ pub mod template;
 
 pub use self::draft::{Draft, Override};
 pub use self::error::{Cause, JobError, Location};
+pub use self::for_batch::{TextUse, key_for_column, key_meant_by_column};
 pub use self::kind::{Ability, Kind};
 pub use self::resolve::Resolved;
 pub use self::rule::{Rule, RuleError, RuleScope};

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::delivery::{Base, Changes, Delivery};
 use crate::agent::{Call, CallResult, Failure, Json, Task};
 use crate::approval::{Approval, Decision};
+use crate::batch::Item;
 use crate::fallback::AttemptStart;
 use crate::follow_up::StartingPoint;
 use crate::hooks::Hook;
@@ -299,6 +300,10 @@ pub struct RunStart {
     /// The W3C trace context of whoever asked for the run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub traceparent: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub batch: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub item: Option<Item>,
 }
 
 /// How far the runner has got with a task on files. Git's part of the task is not counted.

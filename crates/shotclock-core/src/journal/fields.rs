@@ -23,6 +23,9 @@ impl Event {
         match self {
             Self::RunStarted(start) => {
                 visit_all(&mut start.name, visit);
+                if let Some(item) = &mut start.item {
+                    visit_all(item.values.values_mut().chain(item.vary.values_mut()), visit);
+                }
                 visit_all(&mut start.model, visit);
             }
             Self::Session { session_id, model } => {

@@ -65,6 +65,8 @@ pub enum Input {
     Wrote { bytes: u64 },
     /// What the agent, its checks and the run's other programs use of the machine.
     Measured(Reading),
+    /// The run's batch lets it spend no more.
+    BatchStopped(Ending),
     /// A cancel, or a fault of the runner's: end the run without judging it.
     Abort(Ending),
     /// Skip what is left of the grace.

@@ -34,6 +34,7 @@ use crate::command::{Command, CommandError};
 use crate::job::{Ability, Job};
 use crate::journal::{Event, ValidReport};
 use crate::ledger::{Ledger, RunTime};
+use crate::outcome::Ending;
 use crate::resources::Peak;
 
 /// The rules of one run, for as long as one runner has it.
@@ -55,6 +56,7 @@ pub struct Machine {
     first_excess: Peak,
     /// The report that has passed the checks, while the review is under way.
     report_under_review: Option<ValidReport>,
+    stop_of_batch: Option<Ending>,
 }
 
 impl Machine {
@@ -75,6 +77,7 @@ impl Machine {
             output: OutputCap::new(job.limits.output, bytes_written),
             first_excess: Peak::default(),
             report_under_review: None,
+            stop_of_batch: None,
             recorder: Recorder::new(ledger),
             clock,
             job,
@@ -110,6 +113,7 @@ impl Machine {
             Input::Sampled { cpu } => self.background.on_sample(self.now(), cpu),
             Input::Wrote { bytes } => self.on_wrote(bytes),
             Input::Measured(reading) => self.on_measured(&reading),
+            Input::BatchStopped(ending) => self.stop_of_batch = Some(ending),
             Input::Abort(ending) => self.abort(ending),
             Input::Hurry => self.kill(),
         }

@@ -4,6 +4,7 @@ pub(crate) mod word;
 
 use std::fmt;
 
+use jiff::Timestamp;
 use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize, Serializer};
 
@@ -241,11 +242,14 @@ pub struct Ending {
     /// The limit that stopped the agent or made it wrap up.
     #[serde(default, deserialize_with = "word::any_or_null")]
     pub stopped_by: Option<Reason>,
+    /// When the usage limit resets that has ended the run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resets: Option<Timestamp>,
 }
 
 impl Ending {
     pub fn new(outcome: Outcome, reason: impl Into<Option<Reason>>, message: impl Into<String>) -> Self {
-        Self { outcome, reason: reason.into(), message: message.into(), stopped_by: None }
+        Self { outcome, reason: reason.into(), message: message.into(), stopped_by: None, resets: None }
     }
 
     /// An ending that a limit brought about.

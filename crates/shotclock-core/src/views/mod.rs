@@ -7,4 +7,5 @@ pub mod notification;
 pub mod pull_request;
 pub mod record;
 pub mod span;
+pub mod stats;
 pub mod timeline;

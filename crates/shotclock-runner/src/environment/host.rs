@@ -6,14 +6,16 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
+use shotclock_core::batch::Membership;
 use shotclock_core::job::Job;
 use shotclock_sandbox::Program;
 use shotclock_sandbox::cgroup::Leaf;
-use shotclock_store::{At, Home, RunFolder};
+use shotclock_store::{At, Home, RunFolder, json_file};
 use shotclock_workspace::{Env, WorkspaceLock};
 
 use super::agent_files::AgentFiles;
 use super::variables::{self, Announcement, RunVariables};
+use crate::budget::SharedBudget;
 use crate::meter::{Meter, create_cgroup};
 use crate::plan::Plan;
 use crate::process::{GatewayPort, Process, Stderr, Trees};
@@ -32,6 +34,9 @@ pub(crate) struct Environment {
     pub meter: Meter,
     /// What the user's organisation has set for Claude Code. It is filled in before the agent starts.
     pub managed_settings: OnceLock<Value>,
+    pub membership: Option<Membership>,
+    /// The cap of the run's batch. It is filled in once the run is executing.
+    pub budget: Option<SharedBudget>,
     /// It is removed with this.
     _cgroup: Option<Arc<Leaf>>,
     /// Each keeper holds this too, so that no run starts in the workspace while an old tree is dying.
@@ -57,6 +62,7 @@ pub(crate) struct ScriptHost<'a> {
     pub job: &'a Job,
     pub folder: &'a RunFolder,
     pub workspace: &'a Path,
+    pub membership: Option<&'a Membership>,
 }
 
 impl ScriptHost<'_> {
@@ -72,6 +78,7 @@ impl ScriptHost<'_> {
         let copy = self.folder.output(announced.iteration.max(1));
         let mut env = variables::for_host(self.job, self.workspace);
         RunVariables::new(&self.folder.id, announced, &view.workspace, &copy, &self.job.report_file())
+            .with_item(self.membership)
             .with_patch(&view.patch)
             .add_to(&mut env, &self.job.env.host);
         // Bytecode caches are not protected, so Python must not load one that the agent has planted.
@@ -99,6 +106,8 @@ impl Environment {
             own_program: std::env::current_exe().at("find", Path::new("the shotclock binary"))?,
             meter: Meter::new(&plan.job.limits, home, &folder.private, cgroup.as_ref()),
             managed_settings: OnceLock::new(),
+            membership: json_file::read(&folder.private.membership())?,
+            budget: None,
             _cgroup: cgroup,
             home: home.clone(),
             folder: folder.clone(),
@@ -116,6 +125,7 @@ impl Environment {
     /// The runner's variables, for a program that sees the workspace and the output folder at these paths.
     pub fn run_variables(&self, announced: Announcement, workspace: &Path, output: &Path) -> RunVariables {
         RunVariables::new(&self.folder.id, announced, workspace, output, &self.plan.job.report_file())
+            .with_item(self.membership.as_ref())
     }
 
     pub(super) fn host_env(&self) -> Env {
@@ -123,7 +133,12 @@ impl Environment {
     }
 
     pub fn script_host(&self) -> ScriptHost<'_> {
-        ScriptHost { job: &self.plan.job, folder: &self.folder, workspace: &self.workspace }
+        ScriptHost {
+            job: &self.plan.job,
+            folder: &self.folder,
+            workspace: &self.workspace,
+            membership: self.membership.as_ref(),
+        }
     }
 
     /// Starts a hook that [`ScriptHost::program`] has made.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
+use shotclock_core::batch::Membership;
 use shotclock_core::job::template::{self, RUNNER_PREFIX};
 use shotclock_core::job::{Job, Mode};
 use shotclock_workspace::Env;
@@ -33,7 +34,11 @@ impl Announcement {
 
 /// The `SHOTCLOCK_` variables that the runner sets.
 #[derive(Clone, Debug)]
-pub(crate) struct RunVariables(Vec<(&'static str, String)>);
+pub(crate) struct RunVariables {
+    own: Vec<(&'static str, String)>,
+    /// A row's values, which never change during a run.
+    of_item: Vec<(String, String)>,
+}
 
 impl RunVariables {
     /// `output` is the output folder as the program is to see it.
@@ -44,7 +49,7 @@ impl RunVariables {
         output: &Path,
         report_file: &Path,
     ) -> Self {
-        Self(vec![
+        let own = vec![
             (names::RUN, run.into()),
             (names::ITERATION, announced.iteration.to_string()),
             (names::DEADLINE, announced.deadline.to_string()),
@@ -52,12 +57,18 @@ impl RunVariables {
             (names::WORKSPACE, workspace.display().to_string()),
             (names::OUTPUT_DIR, output.display().to_string()),
             (names::REPORT, output.join(report_file).display().to_string()),
-        ])
+        ];
+        Self { own, of_item: Vec::new() }
+    }
+
+    pub fn with_item(mut self, membership: Option<&Membership>) -> Self {
+        self.of_item.extend(membership.into_iter().flat_map(|membership| membership.item.variables()));
+        self
     }
 
     /// Adds what only host scripts have.
     pub fn with_patch(mut self, patch: &Path) -> Self {
-        self.0.push((names::PATCH, patch.display().to_string()));
+        self.own.push((names::PATCH, patch.display().to_string()));
         self
     }
 
@@ -68,7 +79,7 @@ impl RunVariables {
 
     /// Adds the job's `templates`, and then these variables.
     pub fn add_to(&self, env: &mut Env, templates: &BTreeMap<String, String>) {
-        for (name, value) in self.with(templates) {
+        for (name, value) in self.with(templates).into_iter().chain(self.of_item.clone()) {
             env.push((name.into(), value.into()));
         }
     }
@@ -83,14 +94,14 @@ impl RunVariables {
             let value = template::substitute(text, |name| self.value_of(name)).unwrap_or_default();
             variables.push((name.clone(), value));
         }
-        for (name, value) in &self.0 {
+        for (name, value) in &self.own {
             variables.push((name.to_string(), value.clone()));
         }
         variables
     }
 
     fn value_of(&self, name: &str) -> Option<String> {
-        match self.0.iter().find(|(own, _)| *own == name) {
+        match self.own.iter().find(|(own, _)| *own == name) {
             Some((_, value)) => Some(value.clone()),
             None => host_variable(name),
         }

@@ -84,6 +84,7 @@ impl<'a> Created<'a> {
         let Self { environment, recorder, .. } = *self;
         recorder.warn_of(environment.plan.warnings.clone());
         self.begin_attempt().await?;
+        self.check_budget_of_batch().await?;
         let agent_files = &environment.agent_files;
         agent_files
             .set_up(&environment.own_program, environment.plan.report.as_deref())
@@ -120,6 +121,19 @@ impl<'a> Created<'a> {
                 Err(ending)
             }
         }
+    }
+
+    /// Work that has passed can be delivered at no cost.
+    async fn check_budget_of_batch(&self) -> Result<(), Ending> {
+        let awaits_delivery = self.recorder.ledger().awaits_delivery().is_some();
+        let Some(budget) = self.environment.budget.as_ref().filter(|_| !awaits_delivery) else {
+            return Ok(());
+        };
+        let ending = tokio::select! {
+            ending = budget.check() => ending,
+            () = self.cancels.beyond(0) => self.cancels.ending(),
+        };
+        ending.map_or(Ok(()), Err)
     }
 
     /// Records that a person has changed the agent, and clears its home of any other's sessions.

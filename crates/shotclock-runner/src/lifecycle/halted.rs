@@ -176,7 +176,7 @@ impl<'a> Halted<'a> {
             Halt::Parked { .. } => paths.push(private.path().into()),
             // A session may be large, and must not hold up an ending. A resume can do without it.
             Halt::Ended(ending) if !ending.outcome.is_fine() => {
-                paths.extend([private.job(), private.guarded()])
+                paths.extend([private.job(), private.guarded(), private.membership()])
             }
             Halt::Ended(_) => {}
         }

@@ -9,6 +9,7 @@
 //! | `Halted` | No agent is running, or will be. | Goes back to `Created` for a fallback. Otherwise the audit, the delivery, `on_success`, and the journal's last event |
 //! | `Closed` | Its journal has ended. | `notify` and `on_end` |
 
+mod budget;
 mod closed;
 mod created;
 mod halted;

@@ -25,6 +25,7 @@ use tokio::time::Instant;
 use super::prepared::save_transcripts;
 use super::{managed_settings, start_event, stored_job};
 use crate::blocking::off_thread;
+use crate::budget::SharedBudget;
 use crate::cancel::Cancels;
 use crate::environment::{CopyAccess, Environment, NewSandbox, Sandbox, TimedGit};
 use crate::judge::{Guards, Judge};
@@ -107,6 +108,8 @@ impl Review<'_> {
         // With the author's home, the sandbox hides every run's folders.
         let mut environment = Environment::new(plan, &self.author.home, &folder, None).map_err(fault)?;
         environment.meter.trees = self.author.meter.trees.clone();
+        environment.membership.clone_from(&self.author.membership);
+        environment.budget = self.author.budget.as_ref().map(SharedBudget::for_a_review);
         environment
             .agent_files
             .set_up(&environment.own_program, environment.plan.report.as_deref())
@@ -119,7 +122,7 @@ impl Review<'_> {
 
         let plan = &environment.plan;
         let job = stored_job::to_toml(&plan.job, &[], &folder).map_err(fault)?;
-        let start = start_event(&plan.job, &folder, plan.login(), None);
+        let start = start_event(&plan.job, &folder, plan.login(), None, None);
         let recorder = Recorder::create(claim, &job, plan.redactor(), vec![start]).map_err(fault)?;
         recorder.observe(self.relay());
         recorder.warn_of(plan.warnings.clone());

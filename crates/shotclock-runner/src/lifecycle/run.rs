@@ -5,6 +5,7 @@ use std::io;
 use std::os::unix::net::UnixListener;
 
 use shotclock_client::control;
+use shotclock_core::batch::Membership;
 use shotclock_core::job::SCHEMA_STACK_BYTES;
 use shotclock_core::journal::Event;
 use shotclock_core::outcome::Ending;
@@ -13,6 +14,7 @@ use shotclock_core::views::record::{Record, State};
 use shotclock_sandbox::platform;
 use shotclock_store::{At, Claim, Home, RunFolder, write_atomically};
 
+use super::budget::way_to_budget;
 use super::created::Created;
 use super::listen::Listener;
 use super::start::{
@@ -21,6 +23,7 @@ use super::start::{
 use super::stored_job::{self, StagedJob};
 use super::trial::{Trial, TrialFindings};
 use crate::announce::Duty;
+use crate::budget::SharedBudget;
 use crate::cancel::Cancels;
 use crate::environment::Environment;
 use crate::export::{Exports, Link};
@@ -47,6 +50,18 @@ impl Run {
         Self::create_in(home.claim(name)?, home, plan)
     }
 
+    pub(crate) fn create_in_batch(
+        home: &Home,
+        plan: Plan,
+        membership: &Membership,
+    ) -> Result<Self, StartError> {
+        check_at_rest(&plan.job)?;
+        let claim = home.claim(Some(&membership.key.id_in(&membership.batch)))?;
+        let path = claim.folder.private.membership();
+        write_atomically(&path, &serde_json::to_vec(membership).at("write", &path)?)?;
+        Self::create_in(claim, home, plan)
+    }
+
     fn create_in(claim: Claim, home: &Home, plan: Plan) -> Result<Self, StartError> {
         let folder = claim.folder.clone();
         let lock = lock_workspace(home, &plan.job)?;
@@ -61,7 +76,9 @@ impl Run {
         let socket = bind(&folder)?;
 
         let job = stored_job::to_toml(&plan.job, &[], &folder)?;
-        let start = start_event(&plan.job, &folder, plan.login(), host_variable("TRACEPARENT").as_deref());
+        let traceparent = host_variable("TRACEPARENT");
+        let membership = environment.membership.as_ref();
+        let start = start_event(&plan.job, &folder, plan.login(), traceparent.as_deref(), membership);
         let recorder = Recorder::create(claim, &job, plan.redactor(), vec![start])?;
         Ok(Self::new(environment, recorder, socket, None))
     }
@@ -182,6 +199,8 @@ impl Run {
             environment.folder.id
         );
         recorder.warn_of(warnings);
+        let cost_usd = recorder.so_far().usage.cost_usd.unwrap_or_default();
+        environment.budget = way_to_budget(&environment).map(|report| SharedBudget::start(report, cost_usd));
 
         let is_in_a_pod = on_sigterm.is_some();
         let listener = Listener {

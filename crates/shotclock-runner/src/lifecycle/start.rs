@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use shotclock_client::control;
+use shotclock_core::batch::Membership;
 use shotclock_core::follow_up::{Pass, StartingPoint, starting_point};
 use shotclock_core::job::{CloudProvider, Job, Login};
 use shotclock_core::journal::{Event, FORMAT, RunStart};
@@ -56,6 +57,7 @@ pub(crate) fn start_event(
     folder: &RunFolder,
     login: Option<Login>,
     traceparent: Option<&str>,
+    membership: Option<&Membership>,
 ) -> Event {
     Event::RunStarted(Box::new(RunStart {
         format: FORMAT,
@@ -69,6 +71,8 @@ pub(crate) fn start_event(
         workspace: job.workspace.clone().unwrap_or_else(|| folder.private.workspace()),
         max_iterations: job.validate.max_iterations,
         traceparent: traceparent.and_then(trace_parent),
+        batch: membership.map(|membership| membership.batch.clone()),
+        item: membership.map(|membership| membership.item.shortened()),
     }))
 }
 

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use shotclock_client::control;
+use shotclock_core::batch::RunKey;
 use shotclock_core::retention::{Prune, Pruned, Removed};
-use shotclock_store::{Dependents, DiskUsage, Error, Home, Result, RunFolder};
+use shotclock_store::{Dependents, DiskUsage, Error, Home, Result, RunFolder, remove_tree};
 use shotclock_workspace::{kept_workspaces, remove_kept_workspace};
 
 use super::undelivered::{can_spare_its_clone, holds_undelivered_work};
@@ -62,11 +63,30 @@ pub fn prune(home: &Home, options: &Prune) -> Result<Pruned> {
         // These name all that is in the way.
         pruned = Pruned { undelivered, kept, ..pruned };
     }
+    if !options.dry_run
+        && let Err(error) = remove_empty_batches(home, &rules, total)
+    {
+        pruned.failures.push(error.to_string());
+    }
     if options.needs_sizes() {
         // A file that a kept run also links to has not been freed.
         pruned.bytes_left = Some(if options.dry_run { total } else { total_bytes(home) });
     }
     Ok(pruned)
+}
+
+/// A batch stays for as long as any of its runs does, since that may be resumed under the batch's cap.
+fn remove_empty_batches(home: &Home, rules: &Prune, total: u64) -> Result<()> {
+    for batch in home.batches()? {
+        let Some(_lock) = batch.try_lock()? else { continue };
+        let is_due = batch.last_written().is_some_and(|time| rules.takes(age(time), total));
+        if is_due && !home.runs()?.iter().any(|run| RunKey::from_id(&batch.id, &run.id).is_some()) {
+            // Without its settings, what a kill leaves of the rest is no batch.
+            remove_tree(&batch.settings_file())?;
+            remove_tree(&batch.dir)?;
+        }
+    }
+    Ok(())
 }
 
 fn total_bytes(home: &Home) -> u64 {

@@ -8,14 +8,17 @@ use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
+use shotclock_core::batch::Membership;
 use shotclock_core::conclusion::not_started;
-use shotclock_core::job::{Draft, Job};
+use shotclock_core::job::{Draft, Job, JobError};
 use shotclock_core::journal::Event;
 use shotclock_core::outcome::Reason;
 use shotclock_core::resumption::Changes;
 use shotclock_core::views::record::{Record, State};
 use shotclock_store::{
-    At, Claim, Home, RemoteRun, RunFolder, create_private_dir, json_file, sync_tree, write_atomically,
+    At, Claim, Home, PrivateDir, RemoteRun, RunFolder, create_private_dir, json_file, sync_tree,
+    write_atomically,
 };
 
 use super::error::{OfflineError, Result};
@@ -36,11 +39,14 @@ pub struct Submission {
     pub files: Vec<SentFile>,
     pub traceparent: Option<String>,
     pub is_for_a_pod: bool,
+    pub membership: Option<Membership>,
 }
 
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct SentFile {
     /// Its path below the folder that the job's relative paths start from.
     pub path: PathBuf,
+    #[serde(with = "const_hex::serde")]
     pub content: Vec<u8>,
     pub is_executable: bool,
 }
@@ -57,31 +63,21 @@ impl SentFile {
 
 /// Makes a queued run. Once this returns, the run survives a power cut.
 pub fn submit(claim: Claim, submission: Submission) -> Result<Record> {
-    let Submission { draft, files, traceparent, is_for_a_pod } = submission;
+    let Submission { draft, files, traceparent, is_for_a_pod, membership } = submission;
     let folder = claim.folder.clone();
-    let sent = folder.private.sent();
-    create_private_dir(&sent)?;
-    for file in &files {
-        let path = sent.join(&file.path);
-        file.write_to(&path).at("write", &path)?;
+    unpack(&files, &folder.private)?;
+    if let Some(membership) = &membership {
+        json_file::write(&folder.private.membership(), membership)?;
     }
-
-    let mut draft = draft.based_in(sent);
-    if !draft.has("workspace") && !draft.has("checkout") {
-        create_private_dir(&folder.private.workspace())?;
-        draft.add("workspace", OWN_WORKSPACE);
-    }
-    // A hardened pod has no user namespaces.
-    if is_for_a_pod && !draft.has("sandbox.mode") {
-        draft.add("sandbox.mode", "files");
-    }
+    let draft = with_defaults(draft, &folder.private, is_for_a_pod)?;
     let (job, redactor, login) = if is_for_a_pod {
-        let job = check_for_a_pod(&draft, &folder)?;
+        let job = check_for_a_pod(&draft, &folder.private)?;
         RemoteRun { is_ours: true, ..RemoteRun::default() }.save(&folder)?;
         let redactor = plan::redactor(&job, None).into();
         (job, redactor, None)
     } else {
-        let plan = check_for_this_machine(&draft, &folder)?;
+        check_for_pipes(&draft, &folder.private)?;
+        let plan = Plan::new(&draft)?;
         (plan.job.clone(), plan.redactor(), plan.login())
     };
 
@@ -90,7 +86,7 @@ pub fn submit(claim: Claim, submission: Submission) -> Result<Record> {
     Duty::accept(&folder, &job, None)?;
     sync_tree(folder.private.path())?;
     let events = vec![
-        start_event(&job, &folder, login, traceparent.as_deref()),
+        start_event(&job, &folder, login, traceparent.as_deref(), membership.as_ref()),
         Event::RunQueued { changes: Vec::new(), prompt: None, is_fresh: false },
     ];
     let recorder = Recorder::create(claim, &to_toml(&job, &[], &folder)?, redactor, events)?;
@@ -100,22 +96,48 @@ pub fn submit(claim: Claim, submission: Submission) -> Result<Record> {
     Ok(record)
 }
 
-fn check_for_this_machine(draft: &Draft, folder: &RunFolder) -> Result<Plan> {
+pub(crate) fn unpack(files: &[SentFile], private: &PrivateDir) -> shotclock_store::Result<()> {
+    create_private_dir(&private.sent())?;
+    for file in files {
+        let path = private.sent().join(&file.path);
+        file.write_to(&path).at("write", &path)?;
+    }
+    Ok(())
+}
+
+/// The job of a run whose files are unpacked in `private`.
+pub(crate) fn with_defaults(
+    draft: Draft,
+    private: &PrivateDir,
+    is_for_a_pod: bool,
+) -> shotclock_store::Result<Draft> {
+    let mut draft = draft.based_in(private.sent());
+    if !draft.has("workspace") && !draft.has("checkout") {
+        create_private_dir(&private.workspace())?;
+        draft.add("workspace", OWN_WORKSPACE);
+    }
+    // A hardened pod has no user namespaces.
+    if is_for_a_pod && !draft.has("sandbox.mode") {
+        draft.add("sandbox.mode", "files");
+    }
+    Ok(draft)
+}
+
+pub(crate) fn check_for_pipes(draft: &Draft, private: &PrivateDir) -> std::result::Result<(), JobError> {
     let mut job = draft.resolve()?.job;
     job.for_each_file(|key, path| {
         // Reading a pipe would hold the server up, and leave nothing for the runner.
-        if folder.private.sent().join(&path).metadata().is_ok_and(|metadata| !metadata.is_file()) {
+        if private.sent().join(&path).metadata().is_ok_and(|metadata| !metadata.is_file()) {
             return Err(draft.mistake(key, format!("{} is not a file", path.display())));
         }
         Ok(())
-    })?;
-    Ok(Plan::new(draft)?)
+    })
 }
 
 /// An absolute path is one in the pod's image, and can be checked only there.
-fn check_for_a_pod(draft: &Draft, folder: &RunFolder) -> Result<Job> {
+pub(crate) fn check_for_a_pod(draft: &Draft, private: &PrivateDir) -> std::result::Result<Job, JobError> {
     let check = |key: &str, path: &Path| {
-        if path.is_absolute() || folder.private.sent().join(path).exists() {
+        if path.is_absolute() || private.sent().join(path).exists() {
             return Ok(());
         }
         Err(draft.mistake(key, format!("{} is not among the files that were sent", path.display())))
@@ -199,8 +221,11 @@ mod tests {
         let claim = Home::at(&root.join("home")).unwrap().claim(None).unwrap();
         let folder = claim.folder.clone();
         let draft = Draft::from_table(format!("{JOB}\n{settings}").parse().unwrap());
-        submit(claim, Submission { draft, files: Vec::new(), traceparent: None, is_for_a_pod: true })
-            .unwrap();
+        submit(
+            claim,
+            Submission { draft, files: Vec::new(), traceparent: None, is_for_a_pod: true, membership: None },
+        )
+        .unwrap();
         folder
     }
 

@@ -5,17 +5,16 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use shotclock_agents::SignIn;
-use shotclock_agents::script::Script;
-use shotclock_core::job::{Draft, Job, JobError, Login, MAX_PROMPT_BYTES, Resolved};
+use shotclock_core::job::{Draft, Job, JobError, Login};
 use shotclock_credentials::Origin;
 use shotclock_store::redact::Redactor;
-use shotclock_store::text_file;
 
+use super::inputs::Inputs;
 use super::login_tokens::RenewedTokens;
 use super::network::Reach;
-use super::report::{ReportRules, SCHEMA_BYTES};
+use super::report::ReportRules;
 use super::review::ReviewPlan;
-use super::{cloud, delivery, isolation, own_login, paths, secrets, sign_in, variables};
+use super::{cloud, own_login, paths, secrets, sign_in};
 
 /// A job, with all that it names on this machine.
 #[derive(Debug)]
@@ -30,8 +29,8 @@ pub struct Plan {
     /// The text of `agent.instructions`.
     pub(crate) instructions: Option<String>,
     pub(crate) job_file: Option<PathBuf>,
-    /// The file that the prompt was read from.
-    pub(crate) prompt_file: Option<PathBuf>,
+    /// The files that the prompt and a batch's rows were read from.
+    pub(crate) sources: Vec<PathBuf>,
     pub(crate) report: Option<Arc<ReportRules>>,
     /// The files that the gateway's credentials come from.
     pub(crate) credential_files: Vec<PathBuf>,
@@ -49,23 +48,7 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(draft: &Draft) -> Result<Self, JobError> {
-        let Resolved { mut job, mut warnings } = draft.resolve()?;
-        draft.check_flags(&job.agent)?;
-        paths::resolve(draft, &mut job)?;
-        warnings.extend(isolation::settle(draft, &mut job)?);
-        let prompt_file = job.prompt_file.clone();
-        read_prompt(draft, &mut job)?;
-        if let Some(path) = &job.agent.script {
-            Script::parse(path, &read(draft, "agent.script", path, text_file::MAX_JOB_BYTES)?)?;
-        }
-        let instructions = match &job.agent.instructions {
-            Some(path) => Some(read(draft, "agent.instructions", path, text_file::MAX_JOB_BYTES)?),
-            None => None,
-        };
-        let report = read_report_rules(draft, &job)?;
-        variables::check(draft, &job)?;
-        delivery::check(draft, &job)?;
-
+        let Inputs { job, mut warnings, sources, instructions, report } = Inputs::read(draft)?;
         let cloud = cloud::resolve(draft, &job)?;
         let sign_in = match &cloud {
             Some(cloud) => Some(cloud.sign_in.clone()),
@@ -94,7 +77,7 @@ impl Plan {
             reach,
             instructions,
             job_file: draft.file().and_then(|path| paths::locate(path).ok()),
-            prompt_file,
+            sources,
             report,
             credential_files,
             credentials_origin,
@@ -134,36 +117,4 @@ impl Plan {
     pub(crate) fn shared_login(&self) -> Option<&Path> {
         own_login::shared_file(self.sign_in.as_ref())
     }
-}
-
-/// Reads the file that `key` names.
-pub(super) fn read(draft: &Draft, key: &str, path: &Path, max_bytes: usize) -> Result<String, JobError> {
-    text_file::read(path, max_bytes)
-        .map_err(|error| draft.mistake(key, format!("cannot read {}: {error}", path.display())))
-}
-
-fn read_prompt(draft: &Draft, job: &mut Job) -> Result<(), JobError> {
-    let mut key = "prompt";
-    if let Some(path) = job.prompt_file.take() {
-        key = "prompt_file";
-        job.prompt = read(draft, key, &path, MAX_PROMPT_BYTES)?;
-    }
-    if job.prompt.trim().is_empty() {
-        return Err(draft.mistake(key, "the prompt is empty; say what the agent is to do"));
-    }
-    if job.prompt.len() > MAX_PROMPT_BYTES {
-        let problem = "the prompt is larger than 16 MiB; put the bulk in a file in the workspace";
-        return Err(draft.mistake(key, problem));
-    }
-    Ok(())
-}
-
-fn read_report_rules(draft: &Draft, job: &Job) -> Result<Option<Arc<ReportRules>>, JobError> {
-    let Some(report) = &job.report else { return Ok(None) };
-    let schema = match &report.schema {
-        Some(path) => Some(read(draft, "report.schema", path, SCHEMA_BYTES)?),
-        None => None,
-    };
-    let rules = ReportRules::new(schema).map_err(|error| draft.mistake("report.schema", error))?;
-    Ok(Some(Arc::new(rules)))
 }

@@ -3,6 +3,7 @@
 mod checked;
 mod cloud;
 mod delivery;
+mod inputs;
 mod isolation;
 mod later_runner;
 mod login_tokens;
@@ -19,6 +20,7 @@ pub(crate) mod variables;
 pub(crate) mod webhook;
 
 pub use self::checked::Plan;
+pub(crate) use self::inputs::Inputs;
 pub(crate) use self::network::GATEWAY_PORT;
 pub use self::paths::find_on_path;
 pub(crate) use self::report::{ReportRules, SCHEMA_BYTES};

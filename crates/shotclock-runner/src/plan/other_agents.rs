@@ -20,7 +20,7 @@ impl Plan {
             plan.entry = Some(index);
             plan.job.fallback.clone_from(&self.job.fallback);
             plan.job_file.clone_from(&self.job_file);
-            plan.prompt_file.clone_from(&self.prompt_file);
+            plan.sources.clone_from(&self.sources);
             if self.job.review.as_ref().is_some_and(|review| review.agent.is_some()) {
                 plan.job.review.clone_from(&self.job.review);
                 plan.review.clone_from(&self.review);

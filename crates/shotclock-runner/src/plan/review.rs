@@ -11,7 +11,8 @@ use shotclock_core::review;
 use shotclock_core::time::{Allowance, Period};
 use shotclock_store::text_file;
 
-use super::checked::{Plan, read};
+use super::checked::Plan;
+use super::inputs::read;
 use super::other_agents;
 use super::report::ReportRules;
 

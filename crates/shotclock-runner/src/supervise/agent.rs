@@ -14,7 +14,7 @@ use shotclock_core::text::one_line;
 use shotclock_gateway::ResponseObserver;
 use shotclock_sandbox::procs;
 use shotclock_store::text_file;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
 use super::driver::Driver;
@@ -30,6 +30,7 @@ pub(super) struct Agent<'a> {
     process: Process,
     adapter: Box<dyn Adapter>,
     model_answers: mpsc::UnboundedReceiver<ApiEvent>,
+    model_requests: mpsc::UnboundedReceiver<oneshot::Sender<bool>>,
     wiretap: Arc<Wiretap>,
     router: Router<'a>,
     program: String,
@@ -52,6 +53,8 @@ pub(super) enum AgentInput {
     Process(ProcessEvent),
     /// What the gateway has seen of the model.
     Model(ApiEvent),
+    /// A request to the model waits to hear whether the run's batch has anything left.
+    Request(oneshot::Sender<bool>),
 }
 
 impl<'a> Agent<'a> {
@@ -66,7 +69,9 @@ impl<'a> Agent<'a> {
         let profile = profile(plan.job.agent.kind);
 
         let (sender, model_answers) = mpsc::unbounded_channel();
-        let wiretap = Arc::new(Wiretap::new(sender, &plan.job.limits));
+        let (requests, model_requests) = mpsc::unbounded_channel();
+        let requests = environment.budget.is_some().then_some(requests);
+        let wiretap = Arc::new(Wiretap::new(sender, requests, &plan.job.limits));
         let mut listener: Option<Arc<dyn ResponseObserver>> = None;
         let mut reconciler = None;
         if profile.vendor.is_some() {
@@ -105,6 +110,7 @@ impl<'a> Agent<'a> {
             process: spawned.map_err(|error| not_started(sandbox, &program, &error.into()))?,
             adapter,
             model_answers,
+            model_requests,
             wiretap,
             router,
             program,
@@ -184,19 +190,19 @@ impl<'a> Agent<'a> {
         tokio::select! {
             biased;
             Some(api_event) = self.model_answers.recv() => AgentInput::Model(api_event),
+            Some(answer) = self.model_requests.recv() => AgentInput::Request(answer),
             event = self.process.next() => AgentInput::Process(event),
         }
     }
 
     /// Once this has had [`ProcessEvent::Gone`], the agent is to be dropped.
     pub fn handle(&mut self, input: AgentInput, driver: &mut Driver<'_>) {
-        let event = match input {
-            AgentInput::Process(event) => Some(event),
-            AgentInput::Model(api_event) => {
-                self.router.on_model(api_event, driver);
-                None
-            }
-        };
+        let (mut event, mut request) = (None, None);
+        match input {
+            AgentInput::Process(from_process) => event = Some(from_process),
+            AgentInput::Model(api_event) => self.router.on_model(api_event, driver),
+            AgentInput::Request(answer) => request = Some(answer),
+        }
         while let Ok(api_event) = self.model_answers.try_recv() {
             self.router.on_model(api_event, driver);
         }
@@ -206,6 +212,9 @@ impl<'a> Agent<'a> {
         // The agent's tools have their grace after a cap, and must not spend in it.
         if !driver.is_within_caps() {
             self.wiretap.close_the_route();
+        }
+        if let Some(answer) = request {
+            driver.ask_batch(answer);
         }
     }
 

@@ -7,8 +7,10 @@ use shotclock_client::control::Answer;
 use shotclock_core::command::Command;
 use shotclock_core::machine::{Action, Input, Machine};
 use shotclock_store::Journal;
+use tokio::sync::oneshot;
 use tokio::time::Instant;
 
+use crate::budget::SharedBudget;
 use crate::process::READ_BYTES;
 use crate::recorder::Recorder;
 
@@ -28,11 +30,20 @@ pub(super) struct Driver<'a> {
     task_log_bytes: u64,
     /// The size of everything, as the machine last heard it.
     reported_bytes: u64,
+    budget: Option<&'a SharedBudget>,
+    /// The cost, as the run's batch last heard it.
+    reported_cost: f64,
 }
 
 impl<'a> Driver<'a> {
     /// The machine's time counts from `started`.
-    pub fn new(machine: Machine, started: Instant, recorder: &'a Recorder, max_output_bytes: u64) -> Self {
+    pub fn new(
+        machine: Machine,
+        started: Instant,
+        recorder: &'a Recorder,
+        max_output_bytes: u64,
+        budget: Option<&'a SharedBudget>,
+    ) -> Self {
         Self {
             machine,
             recorder,
@@ -42,6 +53,8 @@ impl<'a> Driver<'a> {
             max_output_bytes,
             task_log_bytes: 0,
             reported_bytes: 0,
+            budget,
+            reported_cost: 0.0,
         }
     }
 
@@ -86,6 +99,23 @@ impl<'a> Driver<'a> {
 
     pub fn is_within_caps(&self) -> bool {
         self.machine.is_within_caps()
+    }
+
+    /// Tells the run's batch what the run has cost, if that is news.
+    pub fn report_cost(&mut self) {
+        if let Some(budget) = self.budget
+            && self.machine.cost_usd() != self.reported_cost
+        {
+            self.reported_cost = self.machine.cost_usd();
+            budget.report(self.reported_cost);
+        }
+    }
+
+    pub fn ask_batch(&mut self, answer: oneshot::Sender<bool>) {
+        self.report_cost();
+        if let Some(budget) = self.budget {
+            budget.ask(answer);
+        }
     }
 
     pub fn has_actions(&self) -> bool {

@@ -10,6 +10,7 @@ use shotclock_core::journal::{Event, Process as LiveProcess, Purpose, Stop};
 use shotclock_core::machine::{
     Action, Briefing, Handover, Input, JudgeScope, KILL_TIMEOUT, Machine, ReviewBudget, Verdict,
 };
+use shotclock_core::outcome::Ending;
 use shotclock_core::resources::Reading;
 use shotclock_core::resumption::warning_of_unknown_cost;
 use shotclock_core::text::{cut_middle, one_line};
@@ -71,6 +72,7 @@ struct Judged {
 /// What has ended one wait of the loop.
 enum Wakeup {
     Cancel,
+    BatchStopped(Ending),
     Command(Caller),
     Notified,
     Measured(Reading),
@@ -140,7 +142,13 @@ impl<'a> Supervisor<'a> {
             guards,
             cancels,
             approval_hook,
-            driver: Driver::new(machine, started, recorder, plan.job.limits.output.0),
+            driver: Driver::new(
+                machine,
+                started,
+                recorder,
+                plan.job.limits.output.0,
+                environment.budget.as_ref(),
+            ),
             agent: None,
             judgement: None,
             review_events: mpsc::unbounded_channel().1,
@@ -160,7 +168,9 @@ impl<'a> Supervisor<'a> {
         let mut alarm = pin!(sleep_until(Instant::now()));
         let environment = self.sandbox.environment();
         let mut sampler = Sampler::start(&environment.meter, &environment.plan, self.recorder);
+        let mut budget = environment.budget.clone();
         let halt = loop {
+            self.driver.report_cost();
             if let Some(halt) = self.catch_up(reviewer) {
                 break halt;
             }
@@ -177,6 +187,7 @@ impl<'a> Supervisor<'a> {
             let wakeup = tokio::select! {
                 biased;
                 () = self.cancels.beyond(self.cancels_seen) => Wakeup::Cancel,
+                Some(ending) = async { budget.as_mut()?.stopped().await } => Wakeup::BatchStopped(ending),
                 caller = commands.next() => Wakeup::Command(caller),
                 Some(()) = self.approval_hook.done.recv() => Wakeup::Notified,
                 Some(reading) = sampler.next() => Wakeup::Measured(reading),
@@ -185,6 +196,7 @@ impl<'a> Supervisor<'a> {
                 Some(input) = async { Some(self.agent.as_mut()?.next().await) } => Wakeup::Agent(input),
                 () = &mut alarm => Wakeup::Timer,
             };
+            budget.take_if(|_| matches!(wakeup, Wakeup::BatchStopped(_)));
             if let Some(reading) = sampler.ceiling_hit().await {
                 self.on_wakeup(Wakeup::Measured(reading)).await;
             }
@@ -231,6 +243,7 @@ impl<'a> Supervisor<'a> {
         }
         match wakeup {
             Wakeup::Cancel => self.on_cancel(),
+            Wakeup::BatchStopped(ending) => self.driver.input(Input::BatchStopped(ending)),
             Wakeup::Command(caller) => self.on_command(caller),
             Wakeup::Notified => self.driver.input(Input::Notified),
             Wakeup::Measured(reading) => self.driver.input(Input::Measured(reading)),

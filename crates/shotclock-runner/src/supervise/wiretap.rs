@@ -1,6 +1,7 @@
 //! Carries what the gateway sees of the model's answers over to the supervisor's thread.
 
 use std::io::{self, Write};
+use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
@@ -9,6 +10,7 @@ use shotclock_agents::wiretap::{AnswerReader, ApiEvent, Billing};
 use shotclock_core::job::Limits;
 use shotclock_gateway::ResponseObserver;
 use tokio::sync::mpsc::UnboundedSender;
+use tokio::sync::oneshot;
 
 /// An answer's content is told of this often at most, so that a fast model cannot flood the supervisor.
 const CONTENT_INTERVAL: Duration = Duration::from_millis(100);
@@ -16,32 +18,54 @@ const CONTENT_INTERVAL: Duration = Duration::from_millis(100);
 #[derive(Debug)]
 pub(super) struct Wiretap {
     sender: UnboundedSender<ApiEvent>,
+    /// Takes each request to the run's batch, if that has a cap.
+    requests: Option<UnboundedSender<oneshot::Sender<bool>>>,
     has_a_cap: bool,
     is_closed: AtomicBool,
 }
 
 impl Wiretap {
-    pub fn new(sender: UnboundedSender<ApiEvent>, limits: &Limits) -> Self {
-        Self { sender, has_a_cap: limits.caps_spending(), is_closed: AtomicBool::new(false) }
+    pub fn new(
+        sender: UnboundedSender<ApiEvent>,
+        requests: Option<UnboundedSender<oneshot::Sender<bool>>>,
+        limits: &Limits,
+    ) -> Self {
+        Self { sender, requests, has_a_cap: limits.caps_spending(), is_closed: AtomicBool::new(false) }
     }
 
     /// Has the gateway refuse every later request for the model.
     pub fn close_the_route(&self) {
         self.is_closed.store(true, Ordering::Relaxed);
     }
+
+    async fn may_spend(&self) -> bool {
+        if let Some(requests) = &self.requests {
+            let (answer, answered) = oneshot::channel();
+            _ = requests.send(answer);
+            if answered.await != Ok(true) {
+                return false;
+            }
+        }
+        !self.is_closed.load(Ordering::Relaxed)
+    }
 }
 
 impl ResponseObserver for Wiretap {
-    fn objection_to(&self, path: &str) -> Option<&'static str> {
-        if self.is_closed.load(Ordering::Relaxed) {
-            Some("the run has reached one of its caps, so the model gets no more requests")
-        } else if self.has_a_cap && Billing::of(path) == Billing::Batch {
-            Some(
-                "a batch cannot be counted toward the run's cap on cost or tokens; send its requests one by one",
-            )
-        } else {
-            None
-        }
+    fn objection_to<'a>(
+        &'a self,
+        path: &'a str,
+    ) -> Pin<Box<dyn Future<Output = Option<&'static str>> + Send + 'a>> {
+        Box::pin(async move {
+            if !self.may_spend().await {
+                Some("the run has reached one of its caps, so the model gets no more requests")
+            } else if self.has_a_cap && Billing::of(path) == Billing::Batch {
+                Some(
+                    "a batch cannot be counted toward the run's cap on cost or tokens; send its requests one by one",
+                )
+            } else {
+                None
+            }
+        })
     }
 
     fn on_answer(&self, path: &str, status: u16, retry_after: Option<Duration>) -> Box<dyn Write + Send> {

@@ -66,7 +66,7 @@ impl PrivateWork {
         if !origin.is_repository {
             return Ok(());
         }
-        let mut inputs = Vec::from_iter(&plan.prompt_file);
+        let mut inputs = Vec::from_iter(&plan.sources);
         for agent in plan.with_fallbacks().map(|plan| &plan.job.agent) {
             inputs.extend(agent.script.iter().chain(&agent.instructions).chain(&agent.skills));
         }

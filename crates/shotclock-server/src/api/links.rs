@@ -14,14 +14,15 @@ use axum::routing::{get, post, put};
 use axum::{Json, Router};
 use serde::Deserialize;
 use shotclock_client::api::MAX_JOB_BYTES;
-use shotclock_client::link::{LateWarning, Orders, Poll, Receipt, Registration};
+use shotclock_client::link::{LateWarning, Orders, Poll, Receipt, Registration, Spent};
 use shotclock_client::secrets;
+use shotclock_core::batch::{Balance, Membership};
 use shotclock_core::journal::{Entry, Event, FORMAT};
 use shotclock_core::views::record::Record;
 use shotclock_runner::offline::announce;
 use shotclock_store::audit::is_late_warning;
 use shotclock_store::{At, Claim, Error as StoreError, RemoteRun, RunFolder, Tip};
-use shotclock_store::{archive, create_private_dir, lines_of, stays_inside, sync_dir};
+use shotclock_store::{archive, create_private_dir, json_file, lines_of, stays_inside, sync_dir};
 use tempfile::{NamedTempFile, TempPath};
 use tokio::io::AsyncWriteExt;
 
@@ -46,6 +47,7 @@ pub(super) fn router(app: &SharedApp) -> Router<SharedApp> {
         .route("/v1/links/{id}/orders", post(poll_orders))
         .route("/v1/links/{id}/files/{*path}", put(receive_file))
         .route("/v1/links/{id}/afterword", post(receive_final_warning))
+        .route("/v1/links/{id}/spending", post(receive_cost))
         .route("/v1/links/{id}/parcel", get(send_job_archive))
         .route("/v1/links/{id}/session", get(send_session).put(receive_session))
 }
@@ -202,6 +204,22 @@ async fn poll_orders(
     JsonBody(poll): JsonBody<Poll>,
 ) -> Json<Orders> {
     Json(app.mirrors.of(&link.folder).poll(poll, POLL_HOLD).await)
+}
+
+async fn receive_cost(
+    State(app): State<SharedApp>,
+    link: Link,
+    JsonBody(Spent { cost_usd }): JsonBody<Spent>,
+) -> Result<Json<Balance>> {
+    let folder = link.require_live_pod()?;
+    blocking(move || {
+        let Some(Membership { batch, key, .. }) = json_file::read(&folder.private.membership())? else {
+            return Err(Problem::conflict("the run is in no batch"));
+        };
+        // A pod must not be able to give its batch money.
+        Ok(Json(app.home.batch(&batch)?.report_cost(key, cost_usd.max(0.0))?))
+    })
+    .await
 }
 
 async fn receive_final_warning(

@@ -1,5 +1,6 @@
 //! The JSON routes. One table makes both the router and the OpenAPI document, so the two cannot differ.
 
+pub(crate) mod batches;
 pub(crate) mod commands;
 mod events;
 mod files;
@@ -8,6 +9,7 @@ mod links;
 mod metrics;
 mod openapi;
 pub(crate) mod runs;
+mod sent_job;
 mod status;
 mod submit;
 
@@ -17,14 +19,15 @@ use axum::http::Method;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
 use shotclock_client::api::{
-    About, Approvals, Audit, CreateQuery, EventsQuery, Files, Filter, Message, Resume, Ruling, Runs, SentJob,
-    WaitQuery,
+    About, Approvals, Audit, Batch, BatchQuery, CreateQuery, EventsQuery, Files, Filter, Message, Resume,
+    Ruling, Runs, SentBatch, SentJob, WaitQuery,
 };
 use shotclock_core::retention::{Prune, Pruned};
 use shotclock_core::views::record::Record;
 
 use self::guard::require;
 use self::openapi::Operation;
+use self::sent_job::SentFiles;
 use crate::access::Privilege::{Operate, Review};
 use crate::http::extract::IDEMPOTENCY_KEY;
 use crate::http::state::SharedApp;
@@ -95,6 +98,21 @@ fn operations() -> Vec<Operation> {
             .needs(Operate)
             .optional_body::<Resume>()
             .returns::<Record>(),
+        Operation::new(Method::POST, "/v1/batches", batches::create)
+            .named("createBatch", "Queue many jobs under one cap, or carry a batch on")
+            .needs(Operate)
+            .header(IDEMPOTENCY_KEY)
+            .body::<SentBatch<SentJob, SentFiles>>()
+            .creates::<Batch>(),
+        Operation::new(Method::GET, "/v1/batches/{id}", batches::show)
+            .named("getBatch", "Get a batch's progress and its runs")
+            .needs(Review)
+            .query::<BatchQuery>()
+            .returns::<Batch>(),
+        Operation::new(Method::POST, "/v1/batches/{id}/cancel", batches::cancel)
+            .named("cancelBatch", "End a batch's runs, and start no more")
+            .needs(Operate)
+            .returns::<Batch>(),
         Operation::new(Method::GET, "/v1/approvals", runs::approvals)
             .named("listApprovals", "List what waits for a person")
             .needs(Review)

@@ -1,8 +1,6 @@
 //! Turning a request into a queued run.
 
-use std::collections::BTreeMap;
 use std::io;
-use std::path::{Path, PathBuf};
 
 use axum::Json;
 use axum::body::Body;
@@ -10,24 +8,17 @@ use axum::extract::{Query, State};
 use axum::http::header::LOCATION;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
-use base64::prelude::*;
-use serde_json::Value;
-use serde_json::value::RawValue;
-use shotclock_client::api::{CreateQuery, Executor, FileContent, MAX_FILES, MAX_JOB_BYTES};
+use shotclock_client::api::{CreateQuery, Executor, MAX_JOB_BYTES};
 use shotclock_client::{control, secrets};
-use shotclock_core::job::Draft;
 use shotclock_core::views::record::Record;
-use shotclock_runner::queue::{self, SentFile, Submission};
-use shotclock_store::{At, Error as StoreError, RunFolder, stays_inside, write_durably};
+use shotclock_runner::queue::{self, Submission};
+use shotclock_store::{At, Error as StoreError, RunFolder, write_durably};
 
+use super::sent_job::{draft_from_json, draft_from_toml, take_files};
 use crate::blocking::blocking;
-use crate::http::extract::{IDEMPOTENCY_KEY, LimitedBody, decode_text, header, parse_object};
+use crate::http::extract::{IDEMPOTENCY_KEY, LimitedBody, header};
 use crate::http::problem::{Problem, Result};
 use crate::http::state::{App, SharedApp};
-
-const MAX_SETTING_BYTES: usize = 256 << 10;
-const MAX_NAME_BYTES: usize = 255;
-const MAX_PATH_BYTES: usize = 1024;
 
 pub(super) async fn create(
     State(app): State<SharedApp>,
@@ -60,10 +51,7 @@ struct CreateRequest {
 impl CreateRequest {
     fn submit(&self, app: &App) -> Result<Record> {
         let submission = self.parse(app.executor)?;
-        // A run that the index would not notice would never start.
-        if let Err(error) = app.index.check_health() {
-            return Err(Problem::unavailable(format!("the server cannot keep runs: {error}")));
-        }
+        check_health(app)?;
         let digest = self.digest();
         let claim = match (app.home.claim(self.run_id().as_deref()), &digest) {
             (Err(StoreError::IdInUse(id)), Some(digest)) => {
@@ -85,7 +73,7 @@ impl CreateRequest {
         let files = take_files(&mut draft)?;
         draft.default_limits_from(std::env::vars_os());
         let is_for_a_pod = executor == Executor::Kubernetes;
-        Ok(Submission { draft, files, traceparent: self.traceparent.clone(), is_for_a_pod })
+        Ok(Submission { draft, files, traceparent: self.traceparent.clone(), is_for_a_pod, membership: None })
     }
 
     /// Without a chosen id the idempotency key gives one, so making the run's folder also records the key.
@@ -93,8 +81,7 @@ impl CreateRequest {
         if self.id.is_some() {
             return self.id.clone();
         }
-        let key = self.idempotency_key.as_ref()?;
-        Some(secrets::fingerprint(key.as_bytes())[..12].into())
+        self.idempotency_key.as_deref().map(id_from_key)
     }
 
     /// What is the same only for a repeat of this request. `None` without an idempotency key.
@@ -123,6 +110,17 @@ impl CreateRequest {
     }
 }
 
+/// A run that the index would not notice would never start.
+pub(super) fn check_health(app: &App) -> Result<()> {
+    app.index
+        .check_health()
+        .map_err(|error| Problem::unavailable(format!("the server cannot keep runs: {error}")))
+}
+
+pub(super) fn id_from_key(idempotency_key: &str) -> String {
+    secrets::fingerprint(idempotency_key.as_bytes())[..12].into()
+}
+
 /// The language that a job is sent in.
 enum JobFormat {
     Json,
@@ -139,94 +137,6 @@ impl JobFormat {
                 StatusCode::UNSUPPORTED_MEDIA_TYPE,
                 "set Content-Type to application/json or application/toml",
             )),
-        }
-    }
-}
-
-fn draft_from_toml(body: &[u8]) -> Result<Draft> {
-    Draft::from_file(Path::new("the job"), decode_text(body)?).map_err(Problem::bad_request)
-}
-
-fn draft_from_json(body: &[u8]) -> Result<Draft> {
-    check_setting_sizes(body)?;
-    let mut job: Value = parse_object(body)?;
-    remove_nulls(&mut job);
-    match serde_json::from_value(job) {
-        Ok(table) => Ok(Draft::from_table(table)),
-        Err(error) => {
-            Err(Problem::unprocessable(format!("the job has a value that TOML cannot hold: {error}")))
-        }
-    }
-}
-
-/// Settings are measured as text before they are parsed, since as a tree they take a hundred times the room.
-fn check_setting_sizes(body: &[u8]) -> Result<()> {
-    let settings: BTreeMap<String, Box<RawValue>> = parse_object(body)?;
-    for (key, value) in &settings {
-        let may_be_large = key == "prompt" || key == "files";
-        if !may_be_large && value.get().len() > MAX_SETTING_BYTES {
-            return Err(Problem::too_large(format!("`{key}` is larger than any setting can be")));
-        }
-    }
-    Ok(())
-}
-
-/// A key that is null is one that is not set.
-fn remove_nulls(value: &mut Value) {
-    if let Value::Object(fields) = value {
-        fields.retain(|_, field| !field.is_null());
-        for field in fields.values_mut() {
-            remove_nulls(field);
-        }
-    }
-}
-
-/// Takes `files` out of the job, since it is no key of a job file.
-fn take_files(draft: &mut Draft) -> Result<Vec<SentFile>> {
-    let Some(files) = draft.take("files") else {
-        return Ok(Vec::new());
-    };
-    let files = files
-        .try_into::<BTreeMap<PathBuf, FileContent>>()
-        .map_err(|error| Problem::unprocessable(format!("`files`: {}", error.message())))?;
-    if files.len() > MAX_FILES {
-        return Err(Problem::unprocessable(format!(
-            "`files`: there are more than {MAX_FILES}; put them in a [checkout]"
-        )));
-    }
-    let mut sent = Vec::new();
-    for (path, content) in &files {
-        check_path(path, &files)?;
-        sent.push(decode_file(path, content)?);
-    }
-    Ok(sent)
-}
-
-fn check_path(path: &Path, files: &BTreeMap<PathBuf, FileContent>) -> Result<()> {
-    let is_too_long =
-        path.as_os_str().len() > MAX_PATH_BYTES || path.iter().any(|name| name.len() > MAX_NAME_BYTES);
-    let leads_through_file = path.ancestors().skip(1).any(|folder| files.contains_key(folder));
-    if !stays_inside(path) || is_too_long || leads_through_file {
-        return Err(Problem::unprocessable(format!(
-            "`files`: {path:?} must be a relative path with no `..`, and not lead through a file"
-        )));
-    }
-    Ok(())
-}
-
-fn decode_file(path: &Path, content: &FileContent) -> Result<SentFile> {
-    let normalised = path.components().collect();
-    match content {
-        FileContent::Text(text) => Ok(SentFile {
-            path: normalised,
-            content: text.clone().into(),
-            is_executable: text.starts_with("#!"),
-        }),
-        FileContent::Bytes { base64, executable } => {
-            let content = BASE64_STANDARD.decode(base64).map_err(|error| {
-                Problem::unprocessable(format!("`files`: {path:?} is not base64: {error}"))
-            })?;
-            Ok(SentFile { path: normalised, content, is_executable: *executable })
         }
     }
 }

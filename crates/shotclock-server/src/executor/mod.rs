@@ -1,5 +1,6 @@
 //! Starting queued runs: as processes on this machine, or as Jobs on Kubernetes.
 
+pub(crate) mod batches;
 mod dispatch;
 pub(crate) mod kubernetes;
 mod local;

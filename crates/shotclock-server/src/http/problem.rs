@@ -9,6 +9,7 @@ use shotclock_core::command::CommandError;
 use shotclock_core::resumption::ResumeError;
 use shotclock_core::text::cut_middle;
 use shotclock_runner::StartError;
+use shotclock_runner::batch::BatchError;
 use shotclock_runner::offline::OfflineError;
 use shotclock_store::Error as StoreError;
 
@@ -110,7 +111,7 @@ impl From<PageError> for Problem {
 impl From<StoreError> for Problem {
     fn from(error: StoreError) -> Self {
         match error {
-            StoreError::BadId(_) => Self::bad_request(error),
+            StoreError::BadId(_) | StoreError::BadBatchId(_) => Self::bad_request(error),
             StoreError::NoSuchRun(_) => Self::not_found(error),
             StoreError::IdInUse(_)
             | StoreError::Ambiguous { .. }
@@ -131,6 +132,20 @@ impl From<MirrorError> for Problem {
             MirrorError::NotLinked { .. } => Self::not_found(error),
             MirrorError::AtRest | MirrorError::TakenByAnotherPod => Self::conflict(error),
             MirrorError::JournalLocked { .. } => Self::unavailable(error),
+        }
+    }
+}
+
+impl From<BatchError> for Problem {
+    fn from(error: BatchError) -> Self {
+        match error {
+            BatchError::Store(error) => error.into(),
+            BatchError::NoSuchBatch(_) => Self::not_found(error),
+            BatchError::StillRunning(_) => Self::conflict(format!("{error}; wait for it, or cancel it")),
+            BatchError::BudgetDropped { .. } | BatchError::RowsEdited { .. } => Self::conflict(error),
+            BatchError::Job(_) | BatchError::Size | BatchError::Jobs | BatchError::Budget => {
+                Self::unprocessable(error)
+            }
         }
     }
 }

@@ -3,12 +3,10 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use shotclock_client::api::Filter;
+use shotclock_client::api::MAX_LISTED_BYTES;
 use shotclock_core::text::one_line;
 use shotclock_core::views::record::{Record, State};
 use shotclock_store::{RemoteRun, RunFolder};
-
-const MAX_TEXT_BYTES: usize = 200;
 
 /// Where a run's runner is, or is to be.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -78,6 +76,7 @@ impl Row {
             at_stop: None,
             chain_head: None,
             session_id: None,
+            item: None,
             ..record
         };
         Self { record, pending, location, is_live }
@@ -95,21 +94,8 @@ impl Row {
     pub fn duration(&self, now: Timestamp) -> Duration {
         if self.record.state == State::Queued { Duration::ZERO } else { self.record.duration(now) }
     }
-
-    pub fn matches(&self, filter: &Filter) -> bool {
-        let record = &self.record;
-        filter.state.is_none_or(|state| state == record.state)
-            && filter.outcome.is_none_or(|outcome| Some(outcome) == record.outcome)
-            && filter.reason.is_none_or(|reason| Some(reason) == record.reason)
-            && filter.agent.is_none_or(|agent| Some(agent) == record.agent)
-            && filter.name.as_ref().is_none_or(|name| self.is_named(name))
-    }
-
-    fn is_named(&self, wanted: &str) -> bool {
-        self.record.name.as_ref().is_some_and(|name| *name == shorten(wanted))
-    }
 }
 
 fn shorten(text: &str) -> String {
-    one_line(text, MAX_TEXT_BYTES)
+    one_line(text, MAX_LISTED_BYTES)
 }

@@ -61,7 +61,8 @@ impl Rows {
             None => Bound::Unbounded,
         };
         let older = self.all.range((Bound::Unbounded, end)).rev().map(|(_, row)| row);
-        let mut matching = older.filter(|row| row.matches(filter));
+        let now = Timestamp::now();
+        let mut matching = older.filter(|row| filter.matches(&row.record, now));
         let rows = matching.by_ref().take(limit).cloned().collect();
         Ok(Page { rows, has_more: matching.next().is_some() })
     }

@@ -79,7 +79,7 @@ impl ListPage {
         let now = Timestamp::now();
         let all = app.index.approximate();
         let page = all.page(&filter)?;
-        let matching = all.newest_first().filter(|row| row.matches(&filter));
+        let matching = all.newest_first().filter(|row| filter.matches(&row.record, now));
         let history = History::of(matching.map(|row| &row.record), now);
         let counts = count_unended(&all);
         drop(all);

@@ -242,8 +242,11 @@ mod tests {
         let claim = Home::at(root.path()).unwrap().claim(None).unwrap();
         let folder = claim.folder.clone();
         let draft = Draft::from_table("prompt = 'p'\nagent.kind = 'claude'".parse().unwrap());
-        submit(claim, Submission { draft, files: Vec::new(), traceparent: None, is_for_a_pod: true })
-            .unwrap();
+        submit(
+            claim,
+            Submission { draft, files: Vec::new(), traceparent: None, is_for_a_pod: true, membership: None },
+        )
+        .unwrap();
 
         let mut page = RunPage::read_as_file(&folder).unwrap();
         let files =

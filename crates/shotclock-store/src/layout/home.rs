@@ -4,8 +4,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, fs, io};
 
+use shotclock_core::batch::MAX_ID_BYTES;
 use shotclock_core::text::list_some;
 
+use super::batch_folder::BatchFolder;
 use super::claim::Claim;
 use super::folder::RunFolder;
 use super::private_dir::PrivateDir;
@@ -89,6 +91,24 @@ impl Home {
     /// What is kept for each workspace, beside its runs. It is among the private folders too.
     pub fn workspaces(&self) -> PathBuf {
         self.folder(".workspaces").private.path().into()
+    }
+
+    fn batches_dir(&self) -> PathBuf {
+        self.folder(".batches").private.path().into()
+    }
+
+    /// The folder of the batch `id`, which need not exist.
+    pub fn batch(&self, id: &str) -> Result<BatchFolder> {
+        if !is_id(id) || id.len() > MAX_ID_BYTES {
+            return Err(Error::BadBatchId(id.into()));
+        }
+        Ok(BatchFolder { id: id.into(), dir: self.batches_dir().join(id) })
+    }
+
+    /// Every batch, in no order.
+    pub fn batches(&self) -> Result<Vec<BatchFolder>> {
+        let named = self.named_in(&self.batches_dir())?;
+        Ok(named.iter().filter_map(|folder| self.batch(&folder.id).ok()).collect())
     }
 
     /// Reserves `name` for a new run, or else an id that is not in use.

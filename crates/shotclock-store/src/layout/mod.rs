@@ -1,5 +1,6 @@
 //! Where a run's files are.
 
+mod batch_folder;
 mod claim;
 mod folder;
 mod home;
@@ -8,6 +9,7 @@ mod private_dir;
 mod remote_run;
 pub(crate) mod result_file;
 
+pub use self::batch_folder::{BatchFolder, BatchLock, BatchRequest, BatchSettings, BatchSite, RoundFolder};
 pub use self::claim::Claim;
 pub use self::folder::RunFolder;
 pub use self::home::Home;

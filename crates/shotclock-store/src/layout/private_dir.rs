@@ -56,6 +56,11 @@ impl PrivateDir {
         self.0.join("job.next.toml")
     }
 
+    /// The run's batch and its item.
+    pub fn membership(&self) -> PathBuf {
+        self.0.join("membership.json")
+    }
+
     /// The files that came with a job over the API.
     pub fn sent(&self) -> PathBuf {
         self.0.join("sent")

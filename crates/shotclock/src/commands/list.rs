@@ -4,10 +4,12 @@ use std::io::{self, Write};
 
 use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
+use shotclock_client::api::Filter;
 use shotclock_core::time::{ago, brief};
 use shotclock_core::views::record::State;
 
 use super::print_json;
+use crate::args::ListArgs;
 use crate::site;
 use crate::view;
 use crate::view::style::{self, DIM, PLAIN, paint};
@@ -15,25 +17,35 @@ use crate::view::table::Table;
 
 /// How many runs the table has without `--all`.
 const DEFAULT_ROWS: usize = 20;
+const ITEM_COLUMNS: usize = 28;
 
-pub fn ls(all: bool, json: bool) -> Result<()> {
-    let limit = if all || json { None } else { Some(DEFAULT_ROWS) };
-    let (records, has_more) = site::current()?.records(limit)?;
+pub fn ls(ListArgs { all, batch, job, agent, outcome, since, json }: ListArgs) -> Result<()> {
+    let filter = Filter { batch, name: job, agent, outcome, since, ..Filter::default() };
+    let is_a_batch = filter.batch.is_some();
+    let limit = if all || json || is_a_batch { None } else { Some(DEFAULT_ROWS) };
+    let (records, has_more) = site::current()?.records(&Filter { limit, ..filter.clone() })?;
     if json {
         return print_json(&records);
     }
     if records.is_empty() {
-        writeln!(anstream::stderr(), "No runs yet. `shotclock init` writes a job to start from.")?;
+        let first_step = "No runs yet. `shotclock init` writes a job to start from.";
+        writeln!(
+            anstream::stderr(),
+            "{}",
+            if filter == Filter::default() { first_step } else { "No run matches." }
+        )?;
         return Ok(());
     }
     let now = Timestamp::now();
-    let mut table =
-        Table::new(["RUN", "OUTCOME", "NAME", "STARTED", "TOOK", "COST", "ITERATIONS", "CHANGES"]);
+    let what = if is_a_batch { "ITEM" } else { "NAME" };
+    let mut table = Table::new(["RUN", "OUTCOME", what, "STARTED", "TOOK", "COST", "ITERATIONS", "CHANGES"]);
     for record in &records {
+        let item =
+            record.item.as_ref().filter(|_| is_a_batch).map(|item| view::fit(&item.label(), ITEM_COLUMNS));
         table.row([
             (PLAIN, record.run.clone()),
             (style::of_outcome(record.outcome), record.status()),
-            (PLAIN, record.name.clone().unwrap_or_else(|| "-".into())),
+            (PLAIN, item.or(record.name.clone()).unwrap_or_else(|| "-".into())),
             (DIM, ago(record.started, now)),
             (PLAIN, brief(record.duration(now))),
             (PLAIN, record.describe_cost()),

@@ -1,5 +1,6 @@
 //! One function for each command.
 
+mod batch;
 mod delivery;
 mod doctor;
 mod doctor_job;
@@ -42,9 +43,9 @@ pub fn dispatch(command: Command) -> Result<ExitCode> {
     }
     match command {
         Command::Run(args) => return run::run(args),
-        Command::Wait { which, json } => {
-            return run::hand_over(&with_run(&which, |site, run| site.wait(run))?, json);
-        }
+        Command::Batch(args) => return batch::batch(args),
+        Command::Wait { batch: Some(id), json, .. } => return batch::wait(&*site::current()?, &id, json),
+        Command::Wait { runs, batch: None, json } => return wait(&runs, json),
         Command::Resume(args) => return people::resume(args),
         Command::Shell { which, command } => return shell::shell(&which, &command),
         Command::Doctor { job: Some(job), set } => return doctor_job::doctor(&job, &set),
@@ -57,7 +58,7 @@ pub fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Bridge { seconds } => return Ok(bridge::run(Duration::from_secs(seconds))?),
         Command::StartServices => match shotclock_runner::start_services()? {},
         Command::HostServices => Ok(shotclock_runner::host_services()?),
-        Command::Ls { all, json } => list::ls(all, json),
+        Command::Ls(args) => list::ls(args),
         Command::Show { which, json, html } => {
             with_run(&which, |site, run| show(site, run, json, html.as_deref()))
         }
@@ -74,11 +75,13 @@ pub fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Approve(pending) => people::decide(pending, Decision::Allow),
         Command::Deny { pending, reason } => people::decide(pending, Decision::Deny { reason }),
         Command::Answer { pending, text } => people::decide(pending, Decision::Answer { answer: text }),
-        Command::Cancel(which) => with_run(&which, cancel),
+        Command::Cancel { batch: Some(id), .. } => batch::cancel(&id),
+        Command::Cancel { run, batch: None } => with_run(&Which { run: run.unwrap_or_default() }, cancel),
         Command::Serve(args) => serve::serve(args),
         Command::StartQueued { run } => serve::start_queued(&run),
+        Command::StartItem => batch::start_item(),
         Command::Announce { run } => serve::announce(&run),
-        Command::Stats { json } => stats::stats(json),
+        Command::Stats(args) => stats::stats(args),
         Command::Prune(args) => prune::prune(args),
         Command::Init => init::init(),
         Command::Completions { shell } => completions(shell),
@@ -92,6 +95,22 @@ pub fn dispatch(command: Command) -> Result<ExitCode> {
 fn with_run<T>(which: &Which, act: impl FnOnce(&dyn Site, &str) -> Result<T>) -> Result<T> {
     let site = site::current()?;
     act(&*site, &site.find(&which.run)?)
+}
+
+fn wait(wanted: &[String], json: bool) -> Result<ExitCode> {
+    let site = site::current()?;
+    // A mistyped id is reported before any wait, and `last` means what it does now.
+    let runs: Vec<String> = wanted.iter().map(|run| site.find(run)).collect::<Result<_>>()?;
+    let mut first_failure = None;
+    for run in &runs {
+        let record = site.wait(run)?;
+        if runs.len() > 1 {
+            _ = writeln!(io::stderr(), "\nrun {}", record.run);
+        }
+        let code = run::hand_over(&record, json)?;
+        first_failure = first_failure.or((code != ExitCode::SUCCESS).then_some(code));
+    }
+    Ok(first_failure.unwrap_or(ExitCode::SUCCESS))
 }
 
 fn show(site: &dyn Site, run: &str, json: bool, html: Option<&Path>) -> Result<()> {

@@ -96,22 +96,23 @@ pub fn attend(
     if detach {
         return leave(record, json);
     }
-    cancel_on_signals(record.run.clone())?;
+    let run = record.run.clone();
+    cancel_on_signals(move || site::current()?.cancel(&run))?;
     let detail = Detail::Brief { width: view::width_of(io::stderr()) };
     // The result does not depend on anyone's being able to watch.
     _ = logs::write_transcript(site, &record.run, Reach::ToRest, detail, since, anstream::stderr());
     hand_over(&site.wait(&record.run)?, json)
 }
 
-/// A second signal gives up on the run's ending.
-fn cancel_on_signals(run: String) -> io::Result<()> {
+/// A second signal gives up on the ending.
+pub fn cancel_on_signals(cancel: impl FnOnce() -> Result<()> + Send + 'static) -> io::Result<()> {
     let mut signals = Signals::new([SIGINT, SIGTERM])?;
     if !platform::hangups_are_ignored() {
         signals.add_signal(SIGHUP)?;
     }
     std::thread::spawn(move || {
         signals.forever().next();
-        std::thread::spawn(move || site::current()?.cancel(&run));
+        std::thread::spawn(cancel);
         signals.forever().next();
         std::process::exit(Outcome::Cancelled.exit_code().into());
     });

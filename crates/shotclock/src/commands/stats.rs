@@ -1,165 +1,59 @@
 //! `shotclock stats`.
 
-use std::collections::BTreeMap;
 use std::io::{self, Write};
-use std::time::Duration;
 
-use anyhow::Result;
-use serde::Serialize;
-use shotclock_core::outcome::Outcome;
-use shotclock_core::text::{count, one_line};
-use shotclock_core::time::{brief, percentile};
-use shotclock_core::usage::dollars;
-use shotclock_core::views::record::{CostSum, Record};
+use anyhow::{Result, ensure};
+use shotclock_client::api::Filter;
+use shotclock_core::views::record::Record;
+use shotclock_core::views::stats::{Group, group_of, varied_keys};
 
 use super::print_json;
-use crate::view::style::{self, BOLD, DIM, paint};
-use crate::{site, view};
+use crate::args::StatsArgs;
+use crate::site;
+use crate::view::{self, stats};
 
-/// The ended runs of one job name.
-#[derive(Debug, Serialize)]
-struct Stats {
-    name: Option<String>,
-    runs: usize,
-    outcomes: BTreeMap<Outcome, usize>,
-    /// Counts of `outcome/reason`.
-    reasons: BTreeMap<String, usize>,
-    seconds: Spread,
-    /// `None` unless the cost of every run is known.
-    cost_usd: Option<f64>,
-    known_cost_usd: Option<f64>,
-    runs_of_unknown_cost: usize,
-    /// Over the runs whose cost is known.
-    mean_cost_usd: Option<f64>,
-    #[serde(skip)]
-    cost: CostSum,
-    retried: usize,
-    /// Retried, and then succeeded.
-    rescued: usize,
-}
+const FIELDS_OF_EVERY_RUN: [&str; 4] = ["name", "agent", "model", "batch"];
 
-/// How long the runs took, in seconds.
-#[derive(Debug, Serialize)]
-struct Spread {
-    median: f64,
-    p90: f64,
-    max: f64,
-}
-
-impl Spread {
-    fn of(records: &[Record]) -> Self {
-        let mut durations: Vec<_> = records.iter().map(|record| record.duration(record.started)).collect();
-        durations.sort();
-        let seconds = |percent| percentile(&durations, percent).as_millis() as f64 / 1000.0;
-        Self { median: seconds(50), p90: seconds(90), max: seconds(100) }
+pub fn stats(StatsArgs { batch, by, csv, json }: StatsArgs) -> Result<()> {
+    let site = site::current()?;
+    let (records, _) = site.records(&Filter { batch: batch.clone(), ..Filter::default() })?;
+    if let Some(id) = batch.as_ref().filter(|_| records.is_empty()) {
+        // This fails for an id that is mistyped.
+        site.batch(id)?;
+    }
+    let compares = batch.is_some() || !by.is_empty();
+    let mut fields = by.iter().map(|field| find_field(field.trim(), &records)).collect::<Result<Vec<_>>>()?;
+    if fields.is_empty() && batch.is_some() {
+        fields = varied_keys(&records);
+    }
+    if fields.is_empty() {
+        fields.push("name".into());
     }
 
-    fn describe(&self) -> [String; 3] {
-        let figures = [("median", self.median), ("p90", self.p90), ("longest", self.max)];
-        figures.map(|(name, seconds)| format!("{name} {}", brief(Duration::from_secs_f64(seconds))))
-    }
-}
-
-impl Stats {
-    fn of(name: Option<String>, records: &[Record]) -> Self {
-        let mut outcomes = BTreeMap::new();
-        let mut reasons = BTreeMap::new();
-        let mut retried = 0;
-        let mut rescued = 0;
-        for record in records {
-            if let Some(outcome) = record.outcome {
-                *outcomes.entry(outcome).or_default() += 1;
-            }
-            if record.reason.is_some() {
-                *reasons.entry(record.status()).or_default() += 1;
-            }
-            if record.iterations > 1 {
-                retried += 1;
-                if record.outcome == Some(Outcome::Succeeded) {
-                    rescued += 1;
-                }
-            }
-        }
-        let cost = CostSum::of(records);
-        Self {
-            name,
-            runs: records.len(),
-            outcomes,
-            reasons,
-            seconds: Spread::of(records),
-            cost_usd: cost.total(),
-            known_cost_usd: cost.known(),
-            runs_of_unknown_cost: cost.unknown_runs(),
-            mean_cost_usd: cost.mean(),
-            cost,
-            retried,
-            rescued,
-        }
-    }
-
-    fn render(&self, width: usize) -> String {
-        let name = one_line(self.name.as_deref().unwrap_or("(unnamed)"), 100);
-        let mut text = format!("{}  {}\n", paint(BOLD, name), paint(DIM, count(self.runs, "run")));
-        text += &view::labelled("outcomes", &self.describe_outcomes(), width);
-        text += &view::labelled("duration", &self.seconds.describe(), width);
-        text += &view::labelled("cost", &self.describe_cost(), width);
-        text += &view::labelled("retries", &[self.describe_retries()], width);
-        text
-    }
-
-    /// A count for each reason, or for the outcome where it has none.
-    fn describe_outcomes(&self) -> Vec<String> {
-        let mut items = Vec::new();
-        for (outcome, runs) in &self.outcomes {
-            let style = style::of_outcome(Some(*outcome));
-            let prefix = format!("{outcome}/");
-            let reasons: Vec<_> =
-                self.reasons.iter().filter(|(status, _)| status.starts_with(&prefix)).collect();
-            if reasons.is_empty() {
-                items.push(paint(style, format!("{runs} {outcome}")));
-            }
-            for (status, runs) in reasons {
-                items.push(paint(style, format!("{runs} {status}")));
-            }
-        }
-        items
-    }
-
-    fn describe_cost(&self) -> Vec<String> {
-        let mut items = vec![self.cost.describe().unwrap_or_else(|| "unknown".into())];
-        if let Some(mean) = self.mean_cost_usd {
-            let which = if self.runs_of_unknown_cost > 0 { " where known" } else { "" };
-            items.push(format!("{} a run{which}", dollars(mean)));
-        }
-        items
-    }
-
-    fn describe_retries(&self) -> String {
-        if self.retried == 0 {
-            return "none needed".into();
-        }
-        format!("rescued {} of {} that had one", self.rescued, count(self.retried, "run"))
-    }
-}
-
-pub fn stats(json: bool) -> Result<()> {
-    let (records, _) = site::current()?.records(None)?;
-    let mut by_name: BTreeMap<_, Vec<Record>> = BTreeMap::new();
-    for record in records {
-        if record.ended.is_some() {
-            by_name.entry(record.name.clone()).or_default().push(record);
-        }
-    }
-    let stats: Vec<_> = by_name.into_iter().map(|(name, records)| Stats::of(name, &records)).collect();
+    let groups = Group::all(records, &fields);
     if json {
-        return print_json(&stats);
+        return print_json(&groups);
     }
-    if stats.is_empty() {
-        writeln!(anstream::stderr(), "No run has ended yet.")?;
-        return Ok(());
+    if csv {
+        return Ok(stats::write_csv(&groups, &fields, io::stdout().lock())?);
+    }
+    if groups.is_empty() {
+        return Ok(writeln!(anstream::stderr(), "No run has ended yet.")?);
     }
     let width = view::width_of(io::stdout());
-    let blocks: Vec<_> = stats.iter().map(|stats| stats.render(width)).collect();
-    write!(anstream::stdout(), "{}", blocks.join("\n"))?;
-    Ok(())
+    let text = if compares { stats::table(groups, &fields, width) } else { stats::blocks(&groups, width) };
+    Ok(write!(anstream::stdout(), "{text}")?)
+}
+
+/// A column's name is in lower case, however its file spells it.
+fn find_field(written: &str, records: &[Record]) -> Result<String> {
+    let is_known = |field: &str| {
+        FIELDS_OF_EVERY_RUN.contains(&field) || records.iter().any(|record| group_of(record, field).is_some())
+    };
+    let field = if is_known(written) { written.to_owned() } else { written.to_lowercase() };
+    ensure!(
+        is_known(&field),
+        "--by: no run has `{written}`; use name, agent, model, batch, a key that a batch varies, or a column"
+    );
+    Ok(field)
 }

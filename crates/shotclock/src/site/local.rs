@@ -4,12 +4,15 @@ use std::io::Write;
 use std::time::Duration;
 
 use anyhow::Result;
-use shotclock_client::api::Audit;
+use jiff::Timestamp;
+use shotclock_client::api::{Audit, Filter};
 use shotclock_client::control;
+use shotclock_core::batch::{Progress, RunKey};
 use shotclock_core::command::Command;
 use shotclock_core::resumption::Changes;
 use shotclock_core::retention::{Prune, Pruned};
 use shotclock_core::views::record::{Record, State};
+use shotclock_runner::batch;
 use shotclock_runner::offline::{self, Done, Taker, Woken, announce};
 use shotclock_store::{Home, RunFolder, Tail};
 
@@ -85,15 +88,25 @@ impl Site for Local {
         Ok(record)
     }
 
-    fn records(&self, limit: Option<usize>) -> Result<(Vec<Record>, bool)> {
-        let runs = if limit.is_some() { self.0.newest_runs()? } else { self.0.runs()? };
-        let (shown, rest) = runs.split_at(limit.unwrap_or(usize::MAX).min(runs.len()));
-        let mut records = read_all(shown);
+    fn records(&self, filter: &Filter) -> Result<(Vec<Record>, bool)> {
+        let limit = filter.limit.unwrap_or(usize::MAX);
+        let mut runs = if filter.limit.is_some() { self.0.newest_runs()? } else { self.0.runs()? };
+        if let Some(batch) = &filter.batch {
+            runs.retain(|run| RunKey::from_id(batch, &run.id).is_some());
+        }
+        if *filter == (Filter { limit: filter.limit, ..Filter::default() }) {
+            runs.truncate(limit.saturating_add(1));
+        }
+        let mut records = read_all(&runs);
         for record in records.iter().filter(|record| record.state == State::Ended) {
             self.announce(&record.run, announce::start);
         }
+        let now = Timestamp::now();
+        records.retain(|record| filter.matches(record, now));
         records.sort_by_cached_key(|record| std::cmp::Reverse(record.started));
-        Ok((records, !rest.is_empty()))
+        let has_more = records.len() > limit;
+        records.truncate(limit);
+        Ok((records, has_more))
     }
 
     fn wait(&self, run: &str) -> Result<Record> {
@@ -176,5 +189,20 @@ impl Site for Local {
 
     fn prune(&self, options: &Prune) -> Result<Pruned> {
         Ok(offline::prune(&self.0, options)?)
+    }
+
+    fn batch(&self, id: &str) -> Result<Progress> {
+        Ok(batch::progress(&self.0, &batch::find(&self.0, id)?)?)
+    }
+
+    fn batch_records(&self, id: &str, visit: &mut dyn FnMut(Record) -> Result<()>) -> Result<()> {
+        batch::each_record(&self.0, &batch::find(&self.0, id)?, visit)
+    }
+
+    fn cancel_batch(&self, id: &str) -> Result<()> {
+        if let Some(driver) = batch::cancel(&self.0, &batch::find(&self.0, id)?)? {
+            driver.run(&mut |_| {})?;
+        }
+        Ok(())
     }
 }

@@ -7,7 +7,8 @@ mod remote;
 use std::io::Write;
 
 use anyhow::Result;
-use shotclock_client::api::Audit;
+use shotclock_client::api::{Audit, Filter};
+use shotclock_core::batch::Progress;
 use shotclock_core::command::Command;
 use shotclock_core::resumption::Changes;
 use shotclock_core::retention::{Prune, Pruned};
@@ -32,8 +33,8 @@ pub trait Site {
     /// The id that an id, a prefix or `last` stands for. The other methods take only what this returns.
     fn find(&self, wanted: &str) -> Result<String>;
     fn record(&self, run: &str) -> Result<Record>;
-    /// The newest first, and whether there are more than `most`.
-    fn records(&self, most: Option<usize>) -> Result<(Vec<Record>, bool)>;
+    /// The newest first, and whether there are more than the filter's limit.
+    fn records(&self, filter: &Filter) -> Result<(Vec<Record>, bool)>;
     /// The record, once the run has ended or parked.
     fn wait(&self, run: &str) -> Result<Record>;
     fn journal(&self, run: &str, reach: Reach, lines: Lines<'_>) -> Result<()>;
@@ -47,6 +48,10 @@ pub trait Site {
     /// Returns whether it did. A run whose `on_end` hook is still running is left alone.
     fn remove(&self, run: &str) -> Result<bool>;
     fn prune(&self, options: &Prune) -> Result<Pruned>;
+    fn batch(&self, id: &str) -> Result<Progress>;
+    /// Calls `visit` with the record of each item's run.
+    fn batch_records(&self, id: &str, visit: &mut dyn FnMut(Record) -> Result<()>) -> Result<()>;
+    fn cancel_batch(&self, id: &str) -> Result<()>;
 }
 
 pub fn current() -> Result<Box<dyn Site>> {

@@ -5,11 +5,14 @@ use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use base64::prelude::*;
-use serde_json::Value;
-use shotclock_client::api::{FileContent, MAX_FILES, MAX_JOB_BYTES, SentJob};
+use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{Map, Value};
+use shotclock_client::api::{FileContent, MAX_FILES, MAX_JOB_BYTES, SentBatch, SentItem, SentJob};
+use shotclock_core::batch::Item;
 use shotclock_core::job::{Draft, Job, JobError, McpServer};
+use shotclock_runner::batch::Options;
 use shotclock_runner::with_home;
 use walkdir::WalkDir;
 
@@ -50,6 +53,49 @@ pub fn pack(draft: &Draft, access: FileAccess) -> Result<Value> {
     let mut body = serde_json::to_value(SentJob { job, files: packer.files })?;
     remove_defaults(draft, &mut body);
     Ok(body)
+}
+
+/// The jobs of a batch, on their way to a server.
+pub struct PackedBatch {
+    access: FileAccess,
+    /// The first job's files. A later job leaves out those that it has too.
+    shared_files: Option<Map<String, Value>>,
+    runs: Vec<SentItem<Box<RawValue>>>,
+    bytes: usize,
+}
+
+impl PackedBatch {
+    pub fn new(access: FileAccess) -> Self {
+        Self { access, shared_files: None, runs: Vec::new(), bytes: 0 }
+    }
+
+    pub fn add(&mut self, item: Item, draft: &Draft) -> Result<()> {
+        let mut job = pack(draft, self.access)?;
+        if let Some(files) = job["files"].as_object_mut() {
+            let shared = self.shared_files.get_or_insert_with(|| files.clone());
+            files.retain(|path, content| shared.get(path) != Some(content));
+        }
+        let job = to_raw_value(&job)?;
+        self.bytes += job.get().len();
+        ensure!(
+            self.bytes < MAX_JOB_BYTES as usize,
+            "a server takes 64 MiB of jobs at once; split the batch"
+        );
+        self.runs.push(SentItem { item, job });
+        Ok(())
+    }
+
+    pub fn into_body(self, options: &Options) -> serde_json::Result<Vec<u8>> {
+        let Options { id, jobs, budget_usd, .. } = options;
+        let (files, runs) = (self.shared_files, self.runs);
+        serde_json::to_vec(&SentBatch {
+            id: id.clone(),
+            jobs: Some(*jobs),
+            budget_usd: *budget_usd,
+            files,
+            runs,
+        })
+    }
 }
 
 fn absolute(draft: &Draft, key: &str, path: &Path) -> io::Result<PathBuf> {

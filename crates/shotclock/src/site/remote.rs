@@ -4,22 +4,25 @@ use std::io::{BufRead, BufReader, Write};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
+use serde::de::DeserializeOwned;
 use shotclock_client::TOKEN_VARIABLE;
 use shotclock_client::api::{
-    About, Audit, Executor, MAX_PAGE_SIZE, Message, Permission, Resume, Ruling, Runs,
+    About, Audit, Batch, Executor, Filter, MAX_PAGE_SIZE, Message, Permission, Resume, Ruling, Runs,
 };
 use shotclock_client::http::{self, Client, escaped};
 use shotclock_client::setting;
 use shotclock_core::approval::Decision;
+use shotclock_core::batch::Progress;
 use shotclock_core::command::{Command, choose_request};
 use shotclock_core::job::Draft;
 use shotclock_core::resumption::Changes;
 use shotclock_core::retention::{Prune, Pruned};
 use shotclock_core::views::record::{Record, State};
+use shotclock_runner::batch::Options;
 use shotclock_runner::offline::{Done, Woken};
 use shotclock_store::{RunFolder, seq_of};
 
-use super::packing::{self, FileAccess};
+use super::packing::{self, FileAccess, PackedBatch};
 use super::{Lines, Reach, Site};
 
 const URL_VARIABLE: &str = "SHOTCLOCK_URL";
@@ -40,6 +43,10 @@ pub struct Remote {
 
 fn path(run: &str, rest: &str) -> String {
     format!("/v1/runs/{}{rest}", escaped(run))
+}
+
+fn batch_path(id: &str, rest: &str) -> String {
+    format!("/v1/batches/{}{rest}", escaped(id))
 }
 
 /// For a call that is safe to repeat, to a server that has answered before and may be restarting.
@@ -84,22 +91,35 @@ impl Remote {
     }
 
     pub fn submit(&self, draft: &Draft, id: Option<&str>) -> Result<Record> {
+        let body = serde_json::to_vec(&packing::pack(draft, self.file_access()?)?)?;
+        match id {
+            Some(id) => self.create(&format!("/v1/runs?id={}", escaped(id)), &body),
+            None => self.create("/v1/runs", &body),
+        }
+    }
+
+    pub fn begin_batch(&self) -> Result<PackedBatch> {
+        Ok(PackedBatch::new(self.file_access()?))
+    }
+
+    pub fn submit_batch(&self, batch: PackedBatch, options: &Options) -> Result<Batch> {
+        self.create("/v1/batches", &batch.into_body(options)?)
+    }
+
+    fn file_access(&self) -> Result<FileAccess> {
         let about: About = self.client.get("/v1/server")?;
         let is_on_this_machine = self.client.is_loopback && about.executor == Executor::Local;
-        let access = if is_on_this_machine { FileAccess::Shared } else { FileAccess::Uploaded };
-        let body = serde_json::to_vec(&packing::pack(draft, access)?)?;
+        Ok(if is_on_this_machine { FileAccess::Shared } else { FileAccess::Uploaded })
+    }
 
-        // The key keeps a retry from making a second run.
+    fn create<T: DeserializeOwned>(&self, path: &str, body: &[u8]) -> Result<T> {
+        // The key keeps a retry from making a second one.
         let key = uuid::Uuid::new_v4().to_string();
         let mut client = self.client.clone().header("idempotency-key", &key)?;
         if let Ok(parent) = std::env::var("TRACEPARENT") {
             client = client.header("traceparent", &parent)?;
         }
-        let path = match id {
-            Some(id) => format!("/v1/runs?id={}", escaped(id)),
-            None => "/v1/runs".into(),
-        };
-        Ok(with_retries(|| client.parse(client.call("POST", &path, "application/json", &body)?))?)
+        Ok(with_retries(|| client.parse(client.call("POST", path, "application/json", body)?))?)
     }
 
     /// Decides the request `id`, or else the only one that is pending.
@@ -132,18 +152,18 @@ impl Site for Remote {
         Ok(self.client.get(&path(run, ""))?)
     }
 
-    fn records(&self, limit: Option<usize>) -> Result<(Vec<Record>, bool)> {
+    fn records(&self, filter: &Filter) -> Result<(Vec<Record>, bool)> {
         let mut records = Vec::new();
-        let mut cursor = String::new();
+        let mut page = filter.clone();
         loop {
-            let page_size = limit.map_or(MAX_PAGE_SIZE, |limit| limit - records.len());
-            let Runs { runs, next } = self.client.get(&format!("/v1/runs?limit={page_size}{cursor}"))?;
+            page.limit = Some(filter.limit.map_or(MAX_PAGE_SIZE, |limit| limit - records.len()));
+            let query = serde_urlencoded::to_string(&page)?;
+            let Runs { runs, next } = self.client.get(&format!("/v1/runs?{query}"))?;
             records.extend(runs);
-            let Some(next) = next else { return Ok((records, false)) };
-            if limit == Some(records.len()) {
-                return Ok((records, true));
+            if next.is_none() || filter.limit == Some(records.len()) {
+                return Ok((records, next.is_some()));
             }
-            cursor = format!("&cursor={}", escaped(&next));
+            page.cursor = next;
         }
     }
 
@@ -238,5 +258,19 @@ impl Site for Remote {
             }
             pruned => Ok(pruned?),
         }
+    }
+
+    fn batch(&self, id: &str) -> Result<Progress> {
+        Ok(with_retries(|| self.client.get::<Batch>(&batch_path(id, "?runs=false")))?.progress)
+    }
+
+    fn batch_records(&self, id: &str, visit: &mut dyn FnMut(Record) -> Result<()>) -> Result<()> {
+        let batch: Batch = with_retries(|| self.client.get(&batch_path(id, "")))?;
+        batch.runs.into_iter().flatten().try_for_each(visit)
+    }
+
+    fn cancel_batch(&self, id: &str) -> Result<()> {
+        self.client.call("POST", &batch_path(id, "/cancel"), "", &[])?;
+        Ok(())
     }
 }

@@ -1,10 +1,13 @@
 //! What a person sees on a terminal or in a CI log.
 
+pub mod batch_summary;
+pub mod batch_table;
 pub mod github;
 pub mod live;
 mod next;
 pub mod patch;
 mod prompt;
+pub mod stats;
 mod status_line;
 pub mod style;
 pub mod summary;

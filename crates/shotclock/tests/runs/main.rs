@@ -5,6 +5,7 @@ mod agents;
 mod audit;
 mod background;
 mod bad_input;
+mod batches;
 mod branches;
 mod clocks;
 mod commands;

@@ -147,7 +147,7 @@ impl Shape {
     }
 
     /// Whether the value is a string, which needs no quotes outside a file.
-    pub(super) fn is_string(self) -> bool {
+    pub(in crate::job) fn is_string(self) -> bool {
         matches!(self, Self::Text | Self::Word | Self::Duration | Self::Size)
     }
 }

@@ -7,7 +7,7 @@
 mod key;
 mod macros;
 mod schema;
-mod suggest;
+pub(super) mod suggest;
 pub(super) mod table;
 
 pub use self::key::{Key, Setting, Shape};

@@ -9,7 +9,7 @@ const MAX_COMPARED_BYTES: usize = 100;
 const SAME_TABLE_BONUS: f64 = 0.2;
 
 /// The real key or table that `path` was most likely meant to be.
-pub(super) fn nearest(root: Shape, path: &str) -> String {
+pub(in crate::job) fn nearest(root: Shape, path: &str) -> String {
     let unknown = head(path, MAX_COMPARED_BYTES).to_lowercase();
     if matches!(unknown.as_str(), "timeout" | "limits.timeout") {
         return "limits.total".into();

@@ -102,6 +102,8 @@ impl Setting for CloudProvider {
     const SHAPE: Shape = Shape::Word;
 }
 
+display_as_serialized!(CloudProvider);
+
 /// What the agent loads from the workspace.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]

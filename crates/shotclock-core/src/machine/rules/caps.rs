@@ -1,4 +1,4 @@
-//! The caps on cost, tokens and output. They hold for the whole run, so no agent starts once one is reached.
+//! The caps on cost, tokens and output, and a batch's. They hold for the whole run, so no agent starts once one is reached.
 
 use crate::journal::Event;
 use crate::machine::Machine;
@@ -23,15 +23,23 @@ impl Machine {
         self.reached_cap().is_none()
     }
 
+    /// What the run has cost, with the answers that are still arriving.
+    pub fn cost_usd(&self) -> f64 {
+        self.usage_so_far().cost_usd.unwrap_or_default()
+    }
+
+    pub(super) fn usage_so_far(&self) -> Usage {
+        self.ledger().all_usage().plus(self.agent.unstated_usage())
+    }
+
     /// The ending that a cap calls for, if one is reached.
     pub(super) fn reached_cap(&self) -> Option<Ending> {
         let over_budget = |limit, message| Some(Ending::at_limit(Outcome::OverBudget, limit, message));
         if self.output.is_exceeded() {
             return over_budget(Reason::Output, self.output.describe_excess());
         }
-        let unstated = self.agent.unstated_usage();
-        let usage = self.ledger().all_usage().plus(unstated);
-        let about = if unstated.output_tokens > 0 { "about " } else { "" };
+        let usage = self.usage_so_far();
+        let about = if self.agent.unstated_usage().output_tokens > 0 { "about " } else { "" };
         if let Some(cap) = self.job.limits.cost_usd
             && let Some(spent) = usage.cost_usd
             && spent >= cap
@@ -47,7 +55,7 @@ impl Machine {
                 format!("agent used {about}{} tokens (limits.tokens: {cap})", usage.counted_tokens());
             return over_budget(Reason::Tokens, message);
         }
-        None
+        self.stop_of_batch.clone()
     }
 
     /// `usage` at the job's prices, if it has any.

@@ -34,7 +34,7 @@ impl Machine {
         }
         let Some(review) = &self.job.review else { return };
         let until = (self.now() + review.timeout.0).min(self.end_of_total());
-        let spent = self.ledger().all_usage().plus(self.agent.unstated_usage());
+        let spent = self.usage_so_far();
         let limits = &self.job.limits;
         let budget = ReviewBudget {
             deadline: self.clock.real_time_of(until).into(),

@@ -10,6 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use super::attempts::Attempt;
 use super::reviews::ReviewRecord;
 use crate::approval::Approval;
+use crate::batch::Item;
 use crate::follow_up::EarlierPart;
 use crate::job::{Kind, Login, Mode};
 use crate::journal::{Activity, Base, Changes, Delivery, Refusal, Stop};
@@ -58,6 +59,10 @@ impl State {
 pub struct Record {
     pub run: String,
     pub name: Option<String>,
+    /// The id of the run's batch.
+    pub batch: Option<String>,
+    /// What the run is for in that batch. A value of more than 1 KiB is shortened.
+    pub item: Option<Item>,
     pub state: State,
     #[serde(deserialize_with = "word::any_or_null")]
     pub outcome: Option<Outcome>,
@@ -66,6 +71,9 @@ pub struct Record {
     pub message: Option<String>,
     #[serde(deserialize_with = "word::any_or_null")]
     pub stopped_by: Option<Reason>,
+    /// When the usage limit that has ended the run resets, if its provider has said.
+    #[schemars(with = "Option<String>")]
+    pub resets: Option<Timestamp>,
     pub iterations: u32,
     pub max_iterations: u32,
     pub session_id: Option<String>,

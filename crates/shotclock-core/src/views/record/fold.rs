@@ -226,6 +226,8 @@ impl Fold {
             format: start.format,
             run: start.run.clone(),
             name: start.name.clone(),
+            batch: start.batch.clone(),
+            item: start.item.clone(),
             agent: Some(start.agent),
             model: start.model.clone(),
             login: start.login,
@@ -260,6 +262,7 @@ impl Fold {
         record.reason = ending.reason;
         record.message = Some(ending.message.clone());
         record.stopped_by = ending.stopped_by;
+        record.resets = ending.resets;
         record.ended = Some(time);
         record.activity = None;
         record.expires = None;
@@ -277,6 +280,7 @@ impl Fold {
         record.reason = None;
         record.message = None;
         record.stopped_by = None;
+        record.resets = None;
         record.at_stop = None;
         record.ended = None;
         record.expires = None;

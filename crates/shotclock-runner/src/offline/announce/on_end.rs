@@ -67,7 +67,13 @@ impl LateHook<'_> {
             view: &view,
             approval: None,
         };
-        let host = ScriptHost { job: self.job, folder: self.folder, workspace: &self.record.workspace };
+        let membership = shotclock_store::json_file::read(&self.folder.private.membership())?;
+        let host = ScriptHost {
+            job: self.job,
+            folder: self.folder,
+            workspace: &self.record.workspace,
+            membership: membership.as_ref(),
+        };
         let result = block_on(call.run_on(&host, &Cancels::default()))?;
         Ok(result.and_then(|result| result.ending).map(|ending| ending.message))
     }

@@ -2,6 +2,7 @@
 
 mod access;
 mod api;
+mod batches;
 mod client;
 mod copies;
 mod crashes;

@@ -1,0 +1,54 @@
+//! `shotclock batch --dry-run`.
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+use serde_json::json;
+use shotclock_core::job::Resolved;
+use shotclock_core::text::count;
+use shotclock_runner::batch::Checker;
+use shotclock_runner::redactor;
+
+use super::items::Items;
+use crate::commands::print_json;
+use crate::view::{self, fit};
+
+/// A batch for a server is checked only as far as this machine can tell.
+pub fn dry_run(items: &Items, is_for_a_server: bool, json: bool) -> Result<()> {
+    let mut checker = Checker::default();
+    let mut runs = Vec::new();
+    let mut first_job = None;
+    items.each(|item, draft| {
+        let Resolved { job, warnings } = draft.resolve()?;
+        checker.warnings.extend(warnings);
+        if is_for_a_server {
+            checker.check_for_elsewhere(&draft, &job)?;
+        } else {
+            checker.check(&draft)?;
+        }
+        if json {
+            let mut run = json!({ "item": item, "job": job });
+            redactor(&job, None).value(&mut run);
+            runs.push(run);
+        }
+        first_job.get_or_insert(job);
+        Ok(())
+    })?;
+    if json {
+        let warnings: Vec<_> = items.template.warnings.iter().chain(&checker.warnings).collect();
+        return print_json(&json!({ "runs": runs, "warnings": warnings }));
+    }
+
+    checker.warnings.iter().for_each(view::warn);
+    let mut stdout = io::BufWriter::new(io::stdout().lock());
+    let width = view::width_of(io::stdout());
+    writeln!(stdout, "# The batch has {}:", count(items.template.len(), "run"))?;
+    for index in 0..items.template.len() {
+        let line = format!("# {:>5}  {}", index + 1, items.template.item(index).label());
+        writeln!(stdout, "{}", fit(line.trim_end(), width))?;
+    }
+    if let Some(job) = first_job {
+        write!(stdout, "\n# The job of the first:\n{}", redactor(&job, None).text(&job.to_toml(&[])?))?;
+    }
+    Ok(stdout.flush()?)
+}
