@@ -29,7 +29,7 @@ use crate::recorder::{Recorder, storage_fault};
 pub(super) struct Agent<'a> {
     process: Process,
     adapter: Box<dyn Adapter>,
-    model_answers: mpsc::UnboundedReceiver<ApiEvent>,
+    model_answers: mpsc::UnboundedReceiver<Vec<ApiEvent>>,
     model_requests: mpsc::UnboundedReceiver<oneshot::Sender<bool>>,
     wiretap: Arc<Wiretap>,
     router: Router<'a>,
@@ -52,7 +52,7 @@ pub(super) struct Resume<'a> {
 pub(super) enum AgentInput {
     Process(ProcessEvent),
     /// What the gateway has seen of the model.
-    Model(ApiEvent),
+    Model(Vec<ApiEvent>),
     /// A request to the model waits to hear whether the run's batch has anything left.
     Request(oneshot::Sender<bool>),
 }
@@ -189,7 +189,7 @@ impl<'a> Agent<'a> {
     pub async fn next(&mut self) -> AgentInput {
         tokio::select! {
             biased;
-            Some(api_event) = self.model_answers.recv() => AgentInput::Model(api_event),
+            Some(api_events) = self.model_answers.recv() => AgentInput::Model(api_events),
             Some(answer) = self.model_requests.recv() => AgentInput::Request(answer),
             event = self.process.next() => AgentInput::Process(event),
         }
@@ -200,11 +200,11 @@ impl<'a> Agent<'a> {
         let (mut event, mut request) = (None, None);
         match input {
             AgentInput::Process(from_process) => event = Some(from_process),
-            AgentInput::Model(api_event) => self.router.on_model(api_event, driver),
+            AgentInput::Model(api_events) => self.router.on_model(api_events, driver),
             AgentInput::Request(answer) => request = Some(answer),
         }
-        while let Ok(api_event) = self.model_answers.try_recv() {
-            self.router.on_model(api_event, driver);
+        while let Ok(api_events) = self.model_answers.try_recv() {
+            self.router.on_model(api_events, driver);
         }
         if let Some(event) = event {
             self.on_process_event(event, driver);
@@ -293,9 +293,11 @@ struct Router<'a> {
 }
 
 impl Router<'_> {
-    fn on_model(&mut self, api_event: ApiEvent, driver: &mut Driver<'_>) {
+    fn on_model(&mut self, api_events: Vec<ApiEvent>, driver: &mut Driver<'_>) {
         if let Some(reconciler) = &mut self.reconciler {
-            reconciler.on_api_event(api_event, &mut |event| driver.input(Input::Agent(event)));
+            for api_event in api_events {
+                reconciler.on_api_event(api_event, &mut |event| driver.input(Input::Agent(event)));
+            }
         }
     }
 

@@ -17,7 +17,7 @@ const CONTENT_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(Debug)]
 pub(super) struct Wiretap {
-    sender: UnboundedSender<ApiEvent>,
+    sender: UnboundedSender<Vec<ApiEvent>>,
     /// Takes each request to the run's batch, if that has a cap.
     requests: Option<UnboundedSender<oneshot::Sender<bool>>>,
     has_a_cap: bool,
@@ -26,7 +26,7 @@ pub(super) struct Wiretap {
 
 impl Wiretap {
     pub fn new(
-        sender: UnboundedSender<ApiEvent>,
+        sender: UnboundedSender<Vec<ApiEvent>>,
         requests: Option<UnboundedSender<oneshot::Sender<bool>>>,
         limits: &Limits,
     ) -> Self {
@@ -72,8 +72,7 @@ impl ResponseObserver for Wiretap {
         let mut outlet = Outlet { sender: self.sender.clone(), last_content: None };
         let now = Timestamp::now();
         let retry_at = retry_after.map(|wait| now + wait);
-        let reader =
-            AnswerReader::start(Billing::of(path), status, now, retry_at, &mut |event| outlet.send(event));
+        let reader = outlet.send(|emit| AnswerReader::start(Billing::of(path), status, now, retry_at, emit));
         Box::new(Body { reader, outlet })
     }
 }
@@ -86,7 +85,7 @@ struct Body {
 
 impl Write for Body {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.reader.read(bytes, &mut |event| self.outlet.send(event));
+        self.outlet.send(|emit| self.reader.read(bytes, emit));
         Ok(bytes.len())
     }
 
@@ -97,24 +96,33 @@ impl Write for Body {
 
 impl Drop for Body {
     fn drop(&mut self) {
-        self.reader.finish(&mut |event| self.outlet.send(event));
+        self.outlet.send(|emit| self.reader.finish(emit));
     }
 }
 
 /// Where the events of one answer go.
 struct Outlet {
-    sender: UnboundedSender<ApiEvent>,
+    sender: UnboundedSender<Vec<ApiEvent>>,
     last_content: Option<Instant>,
 }
 
 impl Outlet {
-    fn send(&mut self, event: ApiEvent) {
-        if event == ApiEvent::Content {
-            if self.last_content.is_some_and(|last| last.elapsed() < CONTENT_INTERVAL) {
-                return;
+    /// Sends all that `read` emits as one message. An estimate is taken back just before its tokens are counted, and a
+    /// run that ended between the two would have neither.
+    fn send<T>(&mut self, read: impl FnOnce(&mut dyn FnMut(ApiEvent)) -> T) -> T {
+        let mut events = Vec::new();
+        let result = read(&mut |event| {
+            if event == ApiEvent::Content {
+                if self.last_content.is_some_and(|last| last.elapsed() < CONTENT_INTERVAL) {
+                    return;
+                }
+                self.last_content = Some(Instant::now());
             }
-            self.last_content = Some(Instant::now());
+            events.push(event);
+        });
+        if !events.is_empty() {
+            _ = self.sender.send(events);
         }
-        _ = self.sender.send(event);
+        result
     }
 }
