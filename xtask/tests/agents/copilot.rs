@@ -19,10 +19,10 @@ fn on_github(settings: &str, steps: impl IntoIterator<Item = Step>) -> (Scratch,
 fn a_github_token_stays_at_the_gateway() {
     for settings in ["", "agent.model = 'github/claude-sonnet-4.6'"] {
         // The record would hide the token itself.
-        let look = Step::bash("cat /proc/[0-9]*/environ | grep -ac 'made_up_0[1]23'; echo found");
+        let look = Step::bash("cat /proc/[0-9]*/environ 2>/dev/null | grep -ac 'made_up_0[1]23'; echo found");
         let (scratch, model) = on_github(settings, [look]);
         let ran = scratch.run().ended("succeeded");
-        assert!(ran.tool_outputs()[0].contains("0\nfound"), "{ran:?}");
+        assert!(ran.tool_outputs()[0].contains("0\nfound"), "{:?}", ran.tool_outputs());
         let request = &model.requests()[0];
         assert_eq!(request.headers["authorization"], format!("Bearer {TOKEN}"));
         assert_eq!(request.body["model"], "claude-sonnet-4.6");
