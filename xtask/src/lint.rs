@@ -81,8 +81,9 @@ fn javascript() -> Result<()> {
         tools::with_node(linters.join("tsc"))?.arg("--noEmit").args(args).args(file).current_dir(dir).run()
     };
     tsc(&["--strict"], Some(&extension), root())?;
+    let types = "crates/shotclock-server/assets/vendor/idiomorph.d.ts";
     tsc(
-        &["--strict", "--allowJs", "--checkJs", "--target", "es2023", "--moduleDetection", "force"],
+        &["--strict", "--allowJs", "--checkJs", "--target", "es2023", "--moduleDetection", "force", types],
         Some(&script),
         root(),
     )?;

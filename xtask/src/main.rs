@@ -42,7 +42,11 @@ enum Task {
         filters: Vec<OsString>,
     },
     /// Use the pages in a real Chromium, and take screenshots of them
-    TestBrowser,
+    TestBrowser {
+        /// Arguments for `node --test`, such as a file
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<OsString>,
+    },
     /// Hold the API against its OpenAPI document, with schemathesis
     TestApi,
     /// Test the Kubernetes executor and the shipped manifests on a real cluster
@@ -98,7 +102,7 @@ fn main() -> ExitCode {
         Task::TestAgents { args } => suites::test_agents(&args),
         Task::TestModel { args } => suites::test_model(&args),
         Task::TestToolchains { filters } => suites::test_toolchains(&filters),
-        Task::TestBrowser => suites::test_browser(),
+        Task::TestBrowser { args } => suites::test_browser(&args),
         Task::TestApi => suites::test_api(),
         Task::TestCluster { args } => cluster::test(&args),
         Task::TestGuest(options) => guest::test(&options),

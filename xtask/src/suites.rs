@@ -125,14 +125,17 @@ pub fn test_toolchains(filters: &[OsString]) -> Result<()> {
     command.envs(tools::usual_toolchains()?).envs(provided).current_dir(root().join("xtask")).run()
 }
 
-pub fn test_browser() -> Result<()> {
+pub fn test_browser(args: &[OsString]) -> Result<()> {
     let chromium = tools::chromium()?;
     let project = tools::npm("browser")?;
     let node = tools::node()?;
     let home = tempfile::tempdir()?;
     let screenshots = root().join("target/screenshots");
-    isolation::command(&node, home.path(), &[])?
-        .args(["--test", "--test-reporter=spec", "pages.test.mjs"])
+    let path = [tools::claude()?, node.clone(), tools::npm("agents")?.join("node_modules/.bin/pi")];
+    isolation::command(&node, home.path(), &path)?
+        // The files' servers have the same port.
+        .args(["--test", "--test-reporter=spec", "--test-concurrency=1"])
+        .args(args)
         .envs([("SHOTCLOCK_BIN", &debug_binary()?), ("CHROMIUM", &chromium), ("SCREENSHOTS", &screenshots)])
         .current_dir(project)
         .run()?;

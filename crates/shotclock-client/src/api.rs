@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use shotclock_core::approval::Approval;
+use shotclock_core::approval::{Approval, Decision};
 use shotclock_core::batch::{Item, Progress};
 use shotclock_core::job::{Job, Kind};
 use shotclock_core::outcome::{Outcome, Reason};
@@ -219,6 +219,42 @@ pub enum Ruling {
 pub enum Permission {
     Allow,
     Deny,
+}
+
+/// What has become of a request.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Decided {
+    #[serde(flatten)]
+    pub decision: Decision,
+    #[schemars(with = "String")]
+    pub time: Timestamp,
+    /// The same in words, such as `approved (2027-01-05 09:30:00 UTC)`.
+    pub description: String,
+}
+
+/// Which change to deliver, and how.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Apply {
+    /// Put the change on this branch, and leave the files as they are.
+    pub branch: Option<String>,
+    /// The record's `chain_head` when the change was read. If the run has moved on since, nothing is done.
+    pub chain_head: Option<String>,
+}
+
+/// Which change to take back.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Undo {
+    /// The record's `chain_head` when it was read. If the run has moved on since, nothing is done.
+    pub chain_head: Option<String>,
+}
+
+/// What an apply or an undo has done.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Applied {
+    pub record: Record,
+    pub warnings: Vec<String>,
 }
 
 /// Every request that waits for a person.

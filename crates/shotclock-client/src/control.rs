@@ -14,6 +14,7 @@ use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType, connec
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use shotclock_core::command::{Command, CommandError};
+use shotclock_core::journal::Process;
 use shotclock_core::outcome::Ending;
 use shotclock_core::views::record::Record;
 use shotclock_core::views::timeline::Timeline;
@@ -33,6 +34,7 @@ pub const MESSAGE_BYTES: usize = 1 << 20;
 pub enum Request {
     Record,
     Timeline,
+    Processes,
     Cancel,
     Command(Command),
 }
@@ -92,6 +94,11 @@ fn quick_record(folder: &RunFolder) -> Option<Record> {
 pub fn timeline(folder: &RunFolder) -> shotclock_store::Result<Timeline> {
     ask(folder, &Request::Timeline, read_timeout(folder))
         .or_else(|_| shotclock_store::stored_timeline(folder))
+}
+
+/// The programs that a live run has on this machine.
+pub fn processes(folder: &RunFolder) -> Vec<Process> {
+    ask(folder, &Request::Processes, read_timeout(folder)).unwrap_or_default()
 }
 
 /// A runner that is stopped is worth waiting for only as long as reading its journal would take.

@@ -9,6 +9,9 @@ use crate::outcome::{Ending, Outcome, Reason, word};
 use crate::text::one_line;
 use crate::usage::Usage;
 
+/// How much of a call's command or path its one line has.
+const MAX_SUBJECT_BYTES: usize = 200;
+
 /// `serde_json` stops at 128 levels, of which the document around a value needs some.
 const MAX_PORTABLE_DEPTH: usize = 100;
 
@@ -251,8 +254,18 @@ pub fn describe_call(tool: &str, input: &str) -> String {
     let fields: CallFields = serde_json::from_str(input).unwrap_or_default();
     match fields.most_telling().as_deref().unwrap_or(input) {
         "{}" | "null" => one_line(tool, 80),
-        subject => format!("{}: {}", one_line(tool, 80), one_line(subject, 200)),
+        subject => format!("{}: {}", one_line(tool, 80), one_line(subject, MAX_SUBJECT_BYTES)),
     }
+}
+
+/// What [`describe_call`] shows the start of, if it has cut that short.
+pub fn cut_subject_of(input: &str) -> Option<String> {
+    if input.len() <= MAX_SUBJECT_BYTES {
+        return None;
+    }
+    let fields: CallFields = serde_json::from_str(input).unwrap_or_default();
+    Some(fields.most_telling().unwrap_or_else(|| input.into()))
+        .filter(|whole| whole.len() > MAX_SUBJECT_BYTES)
 }
 
 /// The fields of an input that may say what a call is about.

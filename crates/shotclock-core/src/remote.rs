@@ -101,7 +101,7 @@ impl RemoteStatus {
 }
 
 fn cancelled() -> Ending {
-    Ending::cancelled("by `shotclock cancel`")
+    Ending::cancelled("on request")
 }
 
 #[cfg(test)]

@@ -53,14 +53,23 @@ display_as_serialized!(ReviewVerdict);
 pub struct ReviewReport {
     pub verdict: ReviewVerdict,
     #[serde(default)]
-    findings: Vec<Finding>,
+    pub findings: Vec<Finding>,
 }
 
+/// One thing that a reviewer objects to.
 #[derive(Debug, Deserialize)]
-struct Finding {
+pub struct Finding {
     file: Option<String>,
     line: Option<serde_json::Number>,
-    problem: String,
+    pub problem: String,
+}
+
+impl Finding {
+    /// Such as `src/lib.rs:12`.
+    pub fn place(&self) -> Option<String> {
+        let file = self.file.as_ref()?;
+        Some(self.line.as_ref().map_or_else(|| file.clone(), |line| format!("{file}:{line}")))
+    }
 }
 
 impl ReviewReport {
@@ -70,12 +79,9 @@ impl ReviewReport {
             return Verdict::Passed(None);
         }
         let mut message = "the reviewer asks for changes".to_owned();
-        for Finding { file, line, problem } in &self.findings {
-            message += &match (file, line) {
-                (Some(file), Some(line)) => format!("\n- {file}:{line}: {problem}"),
-                (Some(file), None) => format!("\n- {file}: {problem}"),
-                (None, _) => format!("\n- {problem}"),
-            };
+        for finding in &self.findings {
+            let place = finding.place().map(|place| place + ": ").unwrap_or_default();
+            message += &format!("\n- {place}{}", finding.problem);
         }
         Verdict::Failed { check: Check::Review, message }
     }

@@ -95,6 +95,11 @@ pub fn list(root: Pid, except: Option<Pid>, limit: usize) -> Vec<(u32, String)> 
     listed
 }
 
+/// The same for all that this process has started.
+pub fn list_below_self(limit: usize) -> Vec<(u32, String)> {
+    list(rustix::process::getpid(), None, limit)
+}
+
 /// `None` for a process that has exited, even before it is reaped.
 pub(crate) fn command_line(pid: Pid) -> Option<String> {
     let command = fs::read(format!("/proc/{pid}/cmdline")).ok().filter(|command| !command.is_empty())?;

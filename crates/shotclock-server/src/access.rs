@@ -8,7 +8,9 @@ use axum::http::header::{AUTHORIZATION, COOKIE};
 use axum::http::{HeaderMap, Method};
 use jiff::Timestamp;
 use shotclock_client::{TOKEN_VARIABLE, secrets};
-use shotclock_store::{At, Home, create_private_dir, sync_tree, write_durably};
+use shotclock_store::{
+    At, Home, create_durable_dir, create_private_dir, remove_tree, sync_tree, write_durably,
+};
 
 /// The variable that holds each role's token.
 pub(crate) const TOKEN_VARIABLES: [(Role, &str); 3] = [
@@ -91,6 +93,8 @@ pub(crate) struct Access {
     pub token_file: Option<PathBuf>,
     tokens: Vec<Token>,
     is_behind_tls: bool,
+    /// Has an empty file for each session that was ended before its time.
+    signed_out: PathBuf,
 }
 
 /// One role's secret.
@@ -123,7 +127,7 @@ impl Access {
         // The folder may be new too, and its secrets last only if its own name does.
         sync_tree(&folder)?;
         let is_behind_tls = public_url.is_some_and(|url| url.starts_with("https:"));
-        Ok(Self { key, token_file, tokens, is_behind_tls })
+        Ok(Self { key, token_file, tokens, is_behind_tls, signed_out: folder.join("signed-out") })
     }
 
     /// Checks that the caller has `privilege`.
@@ -158,12 +162,10 @@ impl Access {
         self.find_role(|secret| secrets::are_same(given, secret))
     }
 
-    fn role_of_session(&self, session: &str) -> Option<Role> {
-        let (expiry, _) = session.split_once('.')?;
-        if expiry.parse::<i64>().ok()? <= Timestamp::now().as_second() {
-            return None;
-        }
-        self.find_role(|secret| secrets::are_same(session, &self.session(secret, expiry)))
+    fn role_of_session(&self, cookie: &str) -> Option<Role> {
+        let (session, _) = cookie.rsplit_once('.')?;
+        let role = self.find_role(|secret| secrets::are_same(cookie, &self.signed(secret, session)))?;
+        (!has_expired(session) && !self.signed_out.join(session).exists()).then_some(role)
     }
 
     /// Tries every token, so that the time taken does not tell which one matched.
@@ -178,19 +180,29 @@ impl Access {
     }
 
     /// A cookie's value. It holds no token, and stops working when the token that it was made from changes.
-    fn session(&self, token: &str, expiry: &str) -> String {
-        format!("{expiry}.{}", self.key.sign(&["session", token, expiry]))
+    fn signed(&self, token: &str, session: &str) -> String {
+        format!("{session}.{}", self.key.sign(&["session", token, session]))
     }
 
     /// The `Set-Cookie` value that signs a browser in.
     pub fn sign_in_cookie(&self, token: &str) -> String {
-        let expiry = (Timestamp::now() + SESSION_LIFETIME).as_second().to_string();
-        self.cookie(&self.session(token, &expiry), SESSION_LIFETIME)
+        let session = format!("{}-{}", (Timestamp::now() + SESSION_LIFETIME).as_second(), secrets::random());
+        self.cookie(&self.signed(token, &session), SESSION_LIFETIME)
     }
 
-    /// The `Set-Cookie` value that signs a browser out.
-    pub fn sign_out_cookie(&self) -> String {
-        self.cookie("", Duration::ZERO)
+    /// Ends the request's sessions, also for a copy of their cookies. Returns the `Set-Cookie` value. It blocks.
+    pub fn sign_out(&self, headers: &HeaderMap) -> shotclock_store::Result<String> {
+        create_durable_dir(&self.signed_out)?;
+        for entry in std::fs::read_dir(&self.signed_out).at("read", &self.signed_out)?.flatten() {
+            if has_expired(&entry.file_name().to_string_lossy()) {
+                remove_tree(&entry.path())?;
+            }
+        }
+        let cookies = sessions_in(headers).filter(|cookie| self.role_of_session(cookie).is_some());
+        for (session, _) in cookies.filter_map(|cookie| cookie.rsplit_once('.')) {
+            write_durably(&self.signed_out.join(session), b"")?;
+        }
+        Ok(self.cookie("", Duration::ZERO))
     }
 
     fn cookie(&self, value: &str, lifetime: Duration) -> String {
@@ -198,6 +210,12 @@ impl Access {
         let secure = if self.is_behind_tls { "; Secure" } else { "" };
         format!("{COOKIE_NAME}={value}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Strict{secure}")
     }
+}
+
+/// A session is named by its end, in Unix seconds, and a random part.
+fn has_expired(session: &str) -> bool {
+    let end = session.split('-').next().and_then(|seconds| seconds.parse::<i64>().ok());
+    end.is_none_or(|end| end <= Timestamp::now().as_second())
 }
 
 pub(crate) fn bearer_token(headers: &HeaderMap) -> Option<&str> {

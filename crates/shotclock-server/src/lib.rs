@@ -27,5 +27,5 @@ mod serve;
 
 pub use self::executor::START_QUEUED;
 pub use self::executor::kubernetes::Settings as Kubernetes;
-pub use self::pages::standalone_page;
+pub use self::pages::{standalone_batch_page, standalone_page};
 pub use self::serve::{ServeError, Settings, serve};

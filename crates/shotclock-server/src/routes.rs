@@ -4,7 +4,7 @@ use axum::Router;
 use axum::extract::State;
 use axum::http::header::{CACHE_CONTROL, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS};
 use axum::http::{HeaderMap, HeaderValue, Method};
-use axum::middleware::map_response;
+use axum::middleware::{from_fn, map_response};
 use axum::response::Response;
 
 use crate::http::problem::{self, Problem};
@@ -16,6 +16,7 @@ pub(crate) fn router(app: &SharedApp) -> Router {
         .merge(pages::router(app))
         .fallback(no_such_route)
         .layer(map_response(problem::wrap_plain_errors))
+        .layer(from_fn(pages::show_problems))
         .layer(map_response(add_security_headers))
         .with_state(app.clone())
 }

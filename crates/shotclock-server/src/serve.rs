@@ -15,6 +15,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::access::{Access, TokenError};
 use crate::executor::kubernetes::{self, PodExecutor};
 use crate::executor::{self, Runs};
+use crate::http::extract::BodyRoom;
 use crate::http::listen;
 use crate::http::slots::Slots;
 use crate::http::state::App;
@@ -117,7 +118,7 @@ impl Server {
         }
 
         let for_streams = (settings.max_tails as u64).saturating_mul(DESCRIPTORS_PER_STREAM);
-        raise_descriptor_limit(for_streams.saturating_add(SPARE_DESCRIPTORS));
+        raise_descriptor_limit(for_streams.saturating_add(SPARE_DESCRIPTORS.max(for_streams)));
         Ok(Self { home, settings, listener, access, approval_signer, pods })
     }
 
@@ -136,11 +137,13 @@ impl Server {
 
         // A client that takes none of its waiting data for this long is cut off.
         let stall_timeout = 2 * settings.heartbeat;
+        let max_streams = settings.max_tails.min(streams_that_fit());
         let app = Arc::new(App {
             home: runs.home.clone(),
             index: runs.index.clone(),
             mirrors: runs.mirrors.clone(),
-            slots: Arc::new(Slots::new(settings.max_tails, stall_timeout)),
+            slots: Arc::new(Slots::new(max_streams, stall_timeout)),
+            body_room: BodyRoom::default(),
             access,
             approval_signer,
             executor: if pods.is_some() { Executor::Kubernetes } else { Executor::Local },
@@ -149,6 +152,11 @@ impl Server {
         });
         ready(listener.local_addr()?, app.access.token_file.as_deref());
         // Nothing is logged before `ready`, since scripts read the address from the first line of stderr.
+        if max_streams < settings.max_tails {
+            tracing::warn!(
+                "the limit on open files leaves room for {max_streams} event streams; raise it for more"
+            );
+        }
         for (run, error) in unrecovered {
             tracing::error!("run {run}: {error}");
         }
@@ -164,6 +172,12 @@ impl Server {
             _ = terminate.recv() => Ok(()),
         }
     }
+}
+
+/// Streams get half of the descriptors at most, so that they cannot keep other requests out.
+fn streams_that_fit() -> usize {
+    let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    (descriptors / 2 / DESCRIPTORS_PER_STREAM).try_into().unwrap_or(usize::MAX)
 }
 
 /// Raises the soft limit toward `wanted`, as far as the hard limit allows.

@@ -34,7 +34,10 @@ pub enum Command {
     /// Say how a run ended and where its time went
     Show {
         #[command(flatten)]
-        which: Which,
+        which: WhichOrLast,
+        /// Show this batch
+        #[arg(long, value_name = "ID", conflicts_with = "run")]
+        batch: Option<String>,
         /// Print the run's record
         #[arg(long)]
         json: bool,
@@ -45,7 +48,10 @@ pub enum Command {
     /// Print what happened in a run
     Logs {
         #[command(flatten)]
-        which: Which,
+        which: WhichOrLast,
+        /// Begin with the last N lines so far
+        #[arg(long, value_name = "N")]
+        tail: Option<usize>,
         /// Keep printing until the run ends
         #[arg(long, short)]
         follow: bool,
@@ -76,7 +82,7 @@ pub enum Command {
     /// Print a run's change as a patch
     Diff {
         #[command(flatten)]
-        which: Which,
+        which: WhichOrLast,
         /// Print only the lines added and removed in each file
         #[arg(long)]
         stat: bool,
@@ -329,6 +335,20 @@ fn size_with_unit(text: &str) -> Result<ByteSize, &'static str> {
 pub struct Which {
     /// A run's id, a unique prefix of it, or `last`
     pub run: String,
+}
+
+/// A command that only looks can do no harm with the wrong run.
+#[derive(Debug, Args)]
+pub struct WhichOrLast {
+    /// A run's id, a unique prefix of it, or `last`
+    #[arg(default_value = "last")]
+    pub run: String,
+}
+
+impl From<WhichOrLast> for Which {
+    fn from(WhichOrLast { run }: WhichOrLast) -> Self {
+        Self { run }
+    }
 }
 
 #[derive(Debug, Args)]

@@ -90,7 +90,7 @@ impl Measure {
                 rows
             }
             Self::Scale => alone("Scale", scale::timings(bench)),
-            Self::Batch => batch::beside_xargs(bench),
+            Self::Batch => batch::beside_xargs(bench).unwrap_or_else(|error| alone("Batch", Err(error))),
             Self::Link => alone("Link", link::cost(bench)),
             Self::Retry => vec![retry::live_against_fresh(bench)],
         }

@@ -29,7 +29,7 @@ pub struct Approval {
 }
 
 /// What has become of an [`Approval`].
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "decision", rename_all = "snake_case")]
 pub enum Decision {
     Allow,
@@ -41,6 +41,33 @@ pub enum Decision {
     },
     /// Nobody decided: the agent stopped asking.
     Withdrawn,
+}
+
+/// A question as Claude Code and Codex put it.
+#[derive(Debug, Deserialize)]
+pub struct MultipleChoice {
+    pub question: String,
+    pub options: Vec<Choice>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Choice {
+    pub label: String,
+    #[serde(default)]
+    pub description: String,
+}
+
+impl Decision {
+    /// Such as `denied: too risky`.
+    pub fn describe(&self) -> String {
+        match self {
+            Self::Allow => "approved".into(),
+            Self::Deny { reason: None } => "denied".into(),
+            Self::Deny { reason: Some(reason) } => format!("denied: {reason}"),
+            Self::Answer { answer } => format!("answered: {answer}"),
+            Self::Withdrawn => "withdrawn".into(),
+        }
+    }
 }
 
 impl Approval {
@@ -60,8 +87,21 @@ impl Approval {
     pub fn in_full(&self) -> String {
         let input: Value = serde_json::from_str(self.input.as_str()).unwrap_or_default();
         let Some(fields) = input.as_object() else { return spell_out_hidden(self.input.as_str()) };
-        let lines: Vec<_> = fields.iter().map(|(name, value)| describe_field(name, value)).collect();
+        let mut lines: Vec<_> = fields.iter().map(|(name, value)| describe_field(name, value)).collect();
+        // An edit reads from its old text to its new.
+        lines.sort_by_key(|line| line.starts_with("new"));
         spell_out_hidden(&lines.join("\n"))
+    }
+
+    /// The question and the answers that it offers, if there is only one question.
+    pub fn multiple_choice(&self) -> Option<MultipleChoice> {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct Input {
+            questions: [MultipleChoice; 1],
+        }
+        let Input { questions: [question] } = serde_json::from_str(self.input.as_str()).ok()?;
+        (self.is_question && !question.options.is_empty()).then_some(question)
     }
 
     pub fn describe(&self) -> String {

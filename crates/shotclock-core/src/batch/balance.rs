@@ -4,6 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::outcome::{Ending, Outcome, Reason};
 use crate::usage::dollars;
+use crate::views::record::Record;
+
+const HAS_SPENT: &str = "its batch has spent";
 
 /// A batch's spending against its cap.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -24,11 +27,16 @@ impl Balance {
         self.budget_usd.is_some_and(|budget| self.spent_usd >= budget)
     }
 
+    /// Whether a batch's budget has ended the run, and not a cap of its own.
+    pub fn has_stopped(record: &Record) -> bool {
+        record.reason == Some(Reason::Cost)
+            && record.message.as_ref().is_some_and(|it| it.contains(HAS_SPENT))
+    }
+
     /// How a run ends that would otherwise go on.
     pub fn ending(&self) -> Option<Ending> {
         let budget = self.budget_usd.filter(|_| self.is_spent())?;
-        let message =
-            format!("its batch has spent {} of a budget of {}", dollars(self.spent_usd), dollars(budget));
+        let message = format!("{HAS_SPENT} {} of a budget of {}", dollars(self.spent_usd), dollars(budget));
         Some(Ending::at_limit(Outcome::OverBudget, Reason::Cost, message))
     }
 }

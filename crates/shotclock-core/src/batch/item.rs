@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::text::{cut_middle, one_line};
+use crate::text::{cut_middle, head, one_line};
 
 /// The start of the variable that holds a column's value.
 pub(super) const VARIABLE_PREFIX: &str = "SHOTCLOCK_ITEM_";
@@ -50,7 +50,10 @@ impl Item {
 
     /// The row's values as variables, less those that are too long for one.
     pub fn variables(&self) -> impl Iterator<Item = (String, String)> {
-        let values = self.values.iter().filter(|(_, value)| value.len() <= MAX_VARIABLE_BYTES);
+        let values = self
+            .values
+            .iter()
+            .filter(|(column, value)| has_a_variable(column) && value.len() <= MAX_VARIABLE_BYTES);
         values.map(|(column, value)| (variable_of(column), value.clone()))
     }
 
@@ -69,17 +72,27 @@ impl Item {
         (values, &self.vary, self.repeat)
     }
 
-    /// Such as `api · codex · #2`.
+    /// Such as `codex · #2 · api`.
     pub fn label(&self) -> String {
-        let mut values: Vec<&str> = self.values.values().map(String::as_str).collect();
-        // A narrow table cuts the end off, and a short value is the likelier to be a name.
-        values.sort_by_key(|value| value.len());
-        let repeat = format!("#{}", self.repeat);
-        let mut parts: Vec<&str> = self.vary.values().map(String::as_str).collect();
-        parts.extend((self.repeat > 1).then_some(repeat.as_str()));
-        parts.extend(values.into_iter().filter(|value| !value.is_empty()));
-        one_line(&parts.join(" · "), MAX_LABEL_BYTES)
+        let repeat = if self.repeat > 1 { format!("#{}", self.repeat) } else { String::new() };
+        join([&self.variation_label(), &repeat, &self.row_label()])
     }
+
+    pub fn variation_label(&self) -> String {
+        join(self.vary.values())
+    }
+
+    pub fn row_label(&self) -> String {
+        let mut values = Vec::from_iter(self.values.values());
+        // A narrow table cuts the end off, and a short word is the likeliest to be a name.
+        values.sort_by_key(|value| (!value.starts_with(char::is_alphabetic), value.len()));
+        join(values)
+    }
+}
+
+fn join<'a>(parts: impl IntoIterator<Item = &'a String>) -> String {
+    let parts = parts.into_iter().filter(|part| !part.is_empty()).map(|part| head(part, MAX_LABEL_BYTES + 1));
+    one_line(&Vec::from_iter(parts).join(" · "), MAX_LABEL_BYTES)
 }
 
 /// What a run of a batch knows of that.
@@ -89,6 +102,11 @@ pub struct Membership {
     pub key: RunKey,
     pub item: Item,
     pub has_budget: bool,
+}
+
+/// A name in another script would leave nothing but underscores.
+pub(super) fn has_a_variable(column: &str) -> bool {
+    column.contains(|c: char| c.is_ascii_alphanumeric())
 }
 
 /// `checkout.url` is `SHOTCLOCK_ITEM_CHECKOUT_URL`.

@@ -59,6 +59,8 @@ impl Rest {
         let has_passed = record.outcome.is_some_and(|outcome| outcome.is_fine())
             || record.outcome == Some(Outcome::Undelivered)
             || record.delivery.as_ref().is_some_and(|delivery| delivery.pushed)
+            // Only a hook or a fault comes between an apply and its success.
+            || (record.outcome == Some(Outcome::RunnerError) && record.is_applied() == Some(true))
             || !record.earlier.is_empty();
         let Record { outcome, reason, started, ended, resets, .. } = *record;
         Some(Self { outcome, reason, has_passed, started, ended, resets })

@@ -66,6 +66,15 @@ pub(super) fn fill(
             let is_text = host_variables_in(&filled) == host_variables_in(&with_plain_values);
             (filled, is_text)
         }
+        TextUse::Path => {
+            let filled = replace(text, |name| value_of(name).cloned());
+            let steps_up = |path: &str| path.split('/').filter(|name| *name == "..").count();
+            // With nothing before it, the value is meant to be the whole path.
+            if !text.starts_with("{{") && steps_up(&filled) > steps_up(text) {
+                return Err(format!("the value of {{{{{column}}}}} would lead out of the folder before it"));
+            }
+            (filled, true)
+        }
         TextUse::Plain => {
             let filled = replace(text, |name| value_of(name).cloned());
             let is_text = !path.starts_with("deliver.")

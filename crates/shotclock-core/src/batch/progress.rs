@@ -132,6 +132,12 @@ impl Progress {
         Some(format!("{} of {}", dollars(self.usage.cost_usd.unwrap_or_default()), dollars(budget)))
     }
 
+    /// Each outcome or `parked`, with how many items stand at it.
+    pub fn standings(&self) -> impl Iterator<Item = (&str, Option<Outcome>, usize)> {
+        let outcome_of = |status: &str| Outcome::ALL.into_iter().find(|outcome| outcome.as_str() == status);
+        self.outcomes.iter().map(move |(status, items)| (status.as_str(), outcome_of(status), *items))
+    }
+
     pub fn exit_code(&self) -> u8 {
         if self.fine() == self.items {
             0

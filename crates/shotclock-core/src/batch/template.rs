@@ -37,6 +37,8 @@ pub enum TemplateError {
     NoSuchKey { column: String, nearest: String },
     #[error("the job uses {wanted}, and the columns are {columns}; mend the header, or add one")]
     NoSuchColumn { wanted: String, columns: String },
+    #[error("the job uses {0}, and there are no rows to fill that")]
+    NoRows(String),
     #[error("line {line}: the value for ${variable} is larger than 100 KiB, which no variable can hold")]
     TooLongForVariable { line: usize, variable: String },
 }
@@ -68,11 +70,13 @@ impl Template {
         let mut template =
             Self { job, variations, repeats, rows: None, placeholders, variables, warnings: Vec::new() };
         if let Some(text) = rows {
-            let mut rows = Rows::parse(text, &|column| template.uses(column))?;
+            let mut rows = Rows::parse(text, &|column| template.names(column))?;
             template.warnings.append(&mut rows.warnings);
             template.check_columns(&rows)?;
             template.check_values(&rows)?;
             template.rows = Some(rows);
+        } else {
+            template.check_without_rows()?;
         }
         template.check_variations()?;
         Ok(template)
@@ -140,10 +144,34 @@ impl Template {
         fill("prompt", text, &item.values).ok().flatten()
     }
 
+    /// Whether the job asks for `column`, in braces or as a variable.
+    fn names(&self, column: &str) -> bool {
+        self.placeholders.contains(column) || self.variables.contains(&variable_of(column))
+    }
+
     fn uses(&self, column: &str) -> bool {
-        self.placeholders.contains(column)
-            || self.variables.contains(&variable_of(column))
-            || key_for_column(column).is_some()
+        self.names(column) || key_for_column(column).is_some()
+    }
+
+    /// The placeholders that look like a column's name and are none, as a list to read.
+    fn unfilled(&self, columns: &[String]) -> String {
+        let is_a_name =
+            |name: &str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_-. ".contains(c));
+        let unfilled = self.placeholders.iter().filter(|name| is_a_name(name) && !columns.contains(name));
+        list_some(unfilled.map(|name| format!("{{{{{name}}}}}")))
+    }
+
+    /// A prompt may quote a template's braces, so those are a mistake only where the batch has no other point.
+    fn check_without_rows(&mut self) -> Result<(), TemplateError> {
+        if let Some(variable) = self.variables.first() {
+            return Err(TemplateError::NoRows(format!("${variable}")));
+        }
+        match self.unfilled(&[]) {
+            unfilled if unfilled.is_empty() => {}
+            unfilled if self.len() == 1 => return Err(TemplateError::NoRows(unfilled)),
+            unfilled => self.warnings.push(format!("there are no rows, so nothing fills {unfilled}")),
+        }
+        Ok(())
     }
 
     fn check_variations(&self) -> Result<(), TemplateError> {
@@ -171,11 +199,7 @@ impl Template {
             return Err(TemplateError::NoSuchColumn { wanted: format!("${variable}"), columns });
         }
 
-        let is_a_word =
-            |name: &str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
-        let unfilled =
-            self.placeholders.iter().filter(|name| is_a_word(name) && !rows.columns.contains(name));
-        let unfilled = list_some(unfilled.map(|name| format!("{{{{{name}}}}}")));
+        let unfilled = self.unfilled(&rows.columns);
         match (rows.columns.iter().any(|column| self.uses(column)), unfilled.is_empty()) {
             (true, true) => {}
             (true, false) => {
@@ -203,7 +227,7 @@ impl Template {
                     .push(format!("${variable} is unset where it would be over 100 KiB, as on line {line}"));
             }
             if let Some(line) = lines_where(str::is_empty).next()
-                && (self.placeholders.contains(column) || self.variables.contains(&variable))
+                && self.names(column)
             {
                 let rows = count(lines_where(str::is_empty).count(), "row");
                 self.warnings.push(format!("`{column}` is empty in {rows}, first on line {line}"));

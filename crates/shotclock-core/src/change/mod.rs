@@ -3,6 +3,7 @@
 //! Paths start from the workspace's top, and may hold any bytes. One that lies elsewhere in the repository
 //! begins with `..`.
 
+mod generated;
 mod globs;
 pub(crate) mod installs;
 mod lock_files;
@@ -15,6 +16,7 @@ mod tests;
 
 use std::path::{Path, PathBuf};
 
+pub use self::generated::is_generated;
 pub use self::globs::{GlobError, Globs};
 pub use self::installs::{Install, frozen_installs};
 pub use self::lock_files::touches_a_lock_file;

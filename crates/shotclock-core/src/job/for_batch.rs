@@ -7,6 +7,21 @@ use super::error::{Cause, JobError, KeyError};
 use super::keys::{Setting, Shape, suggest, table};
 use super::sections::job::Job;
 
+/// The names of the keys that hold paths.
+const PATHS: [&str; 11] = [
+    "prompt_file",
+    "workspace",
+    "script",
+    "instructions",
+    "skills",
+    "rubric",
+    "schema",
+    "file",
+    "files",
+    "read",
+    "write",
+];
+
 /// The key that a column of this name sets, as a job spells it. A section's name is no key.
 pub fn key_for_column(name: &str) -> Option<String> {
     let mut shape = Job::SHAPE;
@@ -35,6 +50,8 @@ pub fn key_meant_by_column(name: &str) -> Option<String> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TextUse {
     Plain,
+    /// It names a file, a folder or a repository.
+    Path,
     /// It is run by a shell, or is a program or one of its arguments.
     Command,
     /// `${NAME}` in it stands for a variable.
@@ -49,6 +66,8 @@ impl TextUse {
             ["validate", "script"] => Self::Command,
             ["hooks", name] if name != "timeout" => Self::Command,
             _ if names.iter().any(|name| matches!(*name, "command" | "args" | "ready")) => Self::Command,
+            ["checkout", "url"] => Self::Path,
+            _ if names.iter().any(|name| PATHS.contains(name)) => Self::Path,
             _ => Self::Plain,
         }
     }

@@ -1,11 +1,13 @@
 //! The line that shows each event, on a terminal or on a page.
 
+use std::borrow::Cow;
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use bytesize::ByteSize;
 use serde::Serialize;
 
-use crate::agent::{CallResult, describe_call};
+use crate::agent::{Call, CallResult, cut_subject_of, describe_call};
 use crate::approval::Decision;
 use crate::follow_up::StartingPoint;
 use crate::journal::{Activity, Base, Event, FileWork, Purpose, RunStart};
@@ -15,6 +17,10 @@ use crate::time::rough;
 use crate::usage::{Usage, dollars};
 
 const SHORT_COMMIT_BYTES: usize = 12;
+/// The result of a call that more than this many have begun after is not traced back to it.
+const MAX_OPEN_CALLS: usize = 64;
+/// How a program ends on SIGTERM, with or without a handler.
+const ON_SIGTERM: [Exit; 2] = [Exit::Signal(15), Exit::Code(143)];
 
 /// The colour of a line, by what it means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -52,7 +58,7 @@ pub struct EventLine<'a> {
     pub mark: &'static str,
     /// Empty for a quote that belongs to an earlier line.
     pub text: String,
-    pub quote: &'a str,
+    pub quote: Cow<'a, str>,
     /// How many of the quote's last lines the brief view shows.
     pub brief_lines: usize,
     /// Whether the brief view leaves the line out.
@@ -60,7 +66,7 @@ pub struct EventLine<'a> {
 }
 
 fn line(tone: Tone, mark: &'static str, text: impl Into<String>) -> EventLine<'static> {
-    EventLine { tone, mark, text: text.into(), quote: "", brief_lines: 0, is_minor: false }
+    EventLine { tone, mark, text: text.into(), quote: "".into(), brief_lines: 0, is_minor: false }
 }
 
 fn note(text: impl Into<String>) -> EventLine<'static> {
@@ -72,8 +78,9 @@ fn warning(text: impl Into<String>) -> EventLine<'static> {
 }
 
 impl EventLine<'_> {
-    fn quoting(self, quote: &str, brief_lines: usize) -> EventLine<'_> {
-        EventLine { quote, brief_lines, ..self }
+    fn quoting<'a>(self, quote: impl Into<Cow<'a, str>>, brief_lines: usize) -> EventLine<'a> {
+        let Self { tone, mark, text, is_minor, .. } = self;
+        EventLine { tone, mark, text, quote: quote.into(), brief_lines, is_minor }
     }
 
     fn minor(self) -> Self {
@@ -89,11 +96,44 @@ pub struct EventFormatter {
     is_applied: bool,
     /// What the latest reviewer has used.
     review_usage: Usage,
+    /// The id and the line of each call that has no result yet, the oldest first.
+    open_calls: VecDeque<(String, String)>,
+    /// The call whose line was the last.
+    just_started: Option<String>,
 }
 
 impl EventFormatter {
     /// The agent's own words and requests for a person get no line, since each view shows them whole.
     pub fn format<'a>(&mut self, event: &'a Event) -> Option<EventLine<'a>> {
+        let line = self.line_of(event)?;
+        self.just_started = if let Event::ToolStarted(call) = event { Some(call.id.clone()) } else { None };
+        Some(line)
+    }
+
+    fn call_started(&mut self, call: &Call) -> EventLine<'static> {
+        let description = describe_call(&call.tool, call.input.as_str());
+        let indent = if call.parent.is_some() { "  " } else { "" };
+        let line = line(Tone::Busy, "▸", format!("{indent}{description}"));
+        self.open_calls.push_back((call.id.clone(), description));
+        self.open_calls.drain(..self.open_calls.len().saturating_sub(MAX_OPEN_CALLS));
+        line.quoting(cut_subject_of(call.input.as_str()).unwrap_or_default(), 0)
+    }
+
+    /// A result that does not come right below its call names that.
+    fn call_ended<'a>(&mut self, result: &'a CallResult) -> EventLine<'a> {
+        let index = self.open_calls.iter().rposition(|(id, _)| *id == result.id);
+        let call = index.and_then(|index| self.open_calls.remove(index));
+        let mut line = output_of(result);
+        if let Some((id, description)) = call
+            && self.just_started != Some(id)
+            && !line.quote.trim().is_empty()
+        {
+            line = EventLine { mark: "↳", text: description, is_minor: !result.failed, ..line };
+        }
+        line
+    }
+
+    fn line_of<'a>(&mut self, event: &'a Event) -> Option<EventLine<'a>> {
         Some(match event {
             Event::RunStarted(start) => run_started(start),
             Event::Hook { hook, exit, output } => program_ended(&format!("hooks.{hook}"), *exit, output),
@@ -108,16 +148,20 @@ impl EventFormatter {
                 note(format!("the budget is {}", rough(Duration::from_secs(*timeout_seconds)))).minor()
             }
             Event::AgentStarted { resumed: true, .. } => note("resuming the session in a new process"),
+            Event::AgentExited { exit } if ON_SIGTERM.contains(exit) => {
+                note("the agent was shut down").minor()
+            }
             Event::AgentExited { exit } => note(format!("the agent {exit}")).minor(),
             Event::MessageSent { purpose, text } => EventLine {
                 is_minor: matches!(purpose, Purpose::Prompt | Purpose::Feedback),
                 ..line(Tone::Runner, "›", purpose_of(*purpose)).quoting(text, 0)
             },
-            Event::ToolStarted(call) => {
-                let indent = if call.parent.is_some() { "  " } else { "" };
-                line(Tone::Busy, "▸", format!("{indent}{}", describe_call(&call.tool, call.input.as_str())))
+            Event::MessageAccepted { text, .. } => {
+                note("a message is stored for the agent").quoting(text, 0).minor()
             }
-            Event::ToolEnded(result) | Event::TaskEnded(result) => call_ended(result),
+            Event::ToolStarted(call) => self.call_started(call),
+            Event::ToolEnded(result) => self.call_ended(result),
+            Event::TaskEnded(result) => output_of(result),
             Event::ToolDenied { tool } => warning(format!("a call to {} was denied", one_line(tool, 80))),
             Event::Tasks { tasks } if tasks.is_empty() => note("no background tasks"),
             Event::Tasks { tasks } => {
@@ -240,8 +284,10 @@ fn program_ended<'a>(name: &str, exit: Option<Exit>, output: &'a str) -> EventLi
     note(text).quoting(output, brief_lines)
 }
 
-fn call_ended(result: &CallResult) -> EventLine<'_> {
-    if result.failed {
+fn output_of(result: &CallResult) -> EventLine<'_> {
+    if result.failed && result.output.trim().is_empty() {
+        line(Tone::Bad, "", "").quoting("(it failed, and printed nothing)", 1)
+    } else if result.failed {
         line(Tone::Bad, "", "").quoting(&result.output, 1)
     } else {
         line(Tone::Dim, "", "").quoting(&result.output, 0)
@@ -249,14 +295,13 @@ fn call_ended(result: &CallResult) -> EventLine<'_> {
 }
 
 fn decided(id: &str, decision: &Decision) -> EventLine<'static> {
-    match decision {
-        Decision::Allow => line(Tone::Good, "✓", format!("{id} approved")),
-        Decision::Deny { reason } => {
-            line(Tone::Warn, "✗", format!("{id} denied {}", reason.as_deref().unwrap_or_default()))
-        }
-        Decision::Answer { answer } => line(Tone::Runner, "›", format!("{id} answered: {answer}")),
-        Decision::Withdrawn => note(format!("{id} withdrawn")),
-    }
+    let (tone, mark) = match decision {
+        Decision::Allow => (Tone::Good, "✓"),
+        Decision::Deny { .. } => (Tone::Warn, "✗"),
+        Decision::Answer { .. } => (Tone::Runner, "›"),
+        Decision::Withdrawn => (Tone::Dim, "·"),
+    };
+    line(tone, mark, format!("{id} {}", decision.describe()))
 }
 
 /// `failure` is a headline, and then the output of the check that failed.

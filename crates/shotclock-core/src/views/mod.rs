@@ -4,6 +4,7 @@ pub mod atif;
 pub mod event_line;
 mod final_text;
 pub mod notification;
+pub mod patch;
 pub mod pull_request;
 pub mod record;
 pub mod span;

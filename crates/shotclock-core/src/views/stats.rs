@@ -1,10 +1,12 @@
 //! What a group of runs says about the job and the agent that made them.
 
+use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
 use super::record::{CostSum, Record};
+use crate::batch::Balance;
 use crate::outcome::Outcome;
 use crate::time::percentile;
 
@@ -18,7 +20,10 @@ pub struct Stats {
     pub outcomes: BTreeMap<Outcome, usize>,
     /// Counts of `outcome/reason`.
     pub reasons: BTreeMap<String, usize>,
-    /// Over the runs that were neither skipped nor cancelled. `None` if there is none.
+    /// The runs that were not skipped, cancelled or stopped by their batch's budget.
+    pub tried: usize,
+    pub succeeded: usize,
+    /// `None` if no run was tried.
     pub pass_rate: Option<f64>,
     /// The 95% Wilson interval of that.
     pub pass_rate_interval: Option<[f64; 2]>,
@@ -75,12 +80,15 @@ impl Stats {
                 }
             }
         }
-        let (passed, tried) = passed_and_tried(&outcomes);
+        let passed = outcomes.get(&Outcome::Succeeded).copied().unwrap_or(0);
+        let tried = records.iter().filter(|record| has_had_its_chance(record)).count();
         let cost = CostSum::of(records);
         Self {
             runs: records.len(),
             outcomes,
             reasons,
+            tried,
+            succeeded: passed,
             pass_rate: (tried > 0).then(|| passed as f64 / tried as f64),
             pass_rate_interval: (tried > 0).then(|| wilson_interval(passed as f64, tried as f64)),
             seconds: Spread::of(records),
@@ -95,14 +103,15 @@ impl Stats {
         }
     }
 
-    pub fn passed_and_tried(&self) -> (usize, usize) {
-        passed_and_tried(&self.outcomes)
+    /// The cheaper success comes first, and one of unknown cost last.
+    pub fn cmp_by_price(&self, other: &Self) -> Ordering {
+        let price = |stats: &Self| stats.cost_per_success_usd.unwrap_or(f64::INFINITY);
+        price(self).total_cmp(&price(other))
     }
 
     /// Such as `7/9 78%`.
     pub fn describe_passes(&self) -> Option<String> {
-        let (passed, tried) = self.passed_and_tried();
-        Some(format!("{passed}/{tried} {:.0}%", self.pass_rate? * 100.0))
+        Some(format!("{}/{} {:.0}%", self.succeeded, self.tried, self.pass_rate? * 100.0))
     }
 
     /// Such as `45-94%`.
@@ -111,12 +120,8 @@ impl Stats {
     }
 }
 
-fn passed_and_tried(outcomes: &BTreeMap<Outcome, usize>) -> (usize, usize) {
-    let count = |outcome| outcomes.get(&outcome).copied().unwrap_or(0);
-    (
-        count(Outcome::Succeeded),
-        outcomes.values().sum::<usize>() - count(Outcome::Skipped) - count(Outcome::Cancelled),
-    )
+fn has_had_its_chance(record: &Record) -> bool {
+    !matches!(record.outcome, Some(Outcome::Skipped | Outcome::Cancelled)) && !Balance::has_stopped(record)
 }
 
 /// Unlike the usual interval, this one is right for a few runs, and for a rate of none or all.

@@ -92,6 +92,7 @@ impl Driver {
             }
             if Instant::now() >= next_refresh {
                 self.refresh()?;
+                self.close_if_spent()?;
                 observer(&self.publish()?);
                 next_refresh = Instant::now() + REFRESH_INTERVAL;
             }
@@ -106,14 +107,21 @@ impl Driver {
 
     fn start_runs(&mut self, exits: &Sender<Exited>) -> Result<()> {
         while let Some(key) = self.round.machine.next(Timestamp::now()) {
-            if self.round.settings.budget_usd.is_some() && self.batch.balance()?.is_spent() {
-                self.round.seen.is_stopped_by_budget = true;
-                self.round.machine.close();
-            } else if !self.has_been_resumed(RunKey { run: key.run - 1, ..key })? {
+            if !self.close_if_spent()? && !self.has_been_resumed(RunKey { run: key.run - 1, ..key })? {
                 self.start(key, exits)?;
             }
         }
         Ok(())
+    }
+
+    /// Returns whether the budget is spent.
+    fn close_if_spent(&mut self) -> Result<bool> {
+        let is_spent = self.round.settings.budget_usd.is_some() && self.batch.balance()?.is_spent();
+        if is_spent {
+            self.round.seen.is_stopped_by_budget = true;
+            self.round.machine.close();
+        }
+        Ok(is_spent)
     }
 
     /// Whether a person has taken up an item's last run, which had failed.

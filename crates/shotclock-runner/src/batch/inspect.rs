@@ -14,13 +14,20 @@ pub fn find(home: &Home, id: &str) -> Result<BatchFolder> {
     batch.ok_or_else(|| BatchError::NoSuchBatch(id.into()))
 }
 
+/// What the batch's driver has last written, which takes no look at its runs.
+pub fn last_progress(batch: &BatchFolder) -> Option<Progress> {
+    let mut progress: Progress =
+        json_file::read(&batch.round(batch.settings().ok()??.round).progress()).ok()??;
+    if progress.state == Phase::Running && !batch.is_live() {
+        progress.state = Phase::Interrupted;
+    }
+    Some(progress)
+}
+
 /// What the batch's driver has last written. Without a driver it is worked out anew, since a run may have been resumed.
 pub fn progress(home: &Home, batch: &BatchFolder) -> Result<Progress> {
     let is_live = batch.is_live();
-    if is_live
-        && let Some(settings) = batch.settings()?
-        && let Ok(Some(progress)) = json_file::read(&batch.round(settings.round).progress())
-    {
+    if is_live && let Some(progress) = last_progress(batch) {
         return Ok(progress);
     }
     let mut progress = Round::load(batch, &History::read(home, batch)?)?.progress(batch.balance()?);

@@ -16,6 +16,6 @@ mod round;
 pub use self::check::Checker;
 pub use self::driver::{Driver, ask_to_cancel, cancel, interrupted_on_server};
 pub use self::error::BatchError;
-pub use self::inspect::{each_record, find, progress};
+pub use self::inspect::{each_record, find, last_progress, progress};
 pub use self::intake::{Intake, Options};
 pub use self::launch::{START_ITEM, create_run};

@@ -6,8 +6,11 @@ use std::io;
 use std::time::Duration;
 
 use shotclock_client::control::{Request, read_request};
+use shotclock_core::journal::Process;
 use shotclock_core::outcome::Ending;
+use shotclock_core::text::one_line;
 use shotclock_sandbox::platform;
+use shotclock_sandbox::procs;
 use tokio::io::AsyncWriteExt;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -17,6 +20,8 @@ use crate::cancel::Cancels;
 use crate::recorder::Recorder;
 use crate::supervise::{Caller, Commands};
 
+const MAX_LISTED_PROCESSES: usize = 100;
+const MAX_COMMAND_BYTES: usize = 1000;
 /// Clients are served one at a time, so a slow one is dropped well before the next would give up.
 const CLIENT_TIMEOUT: Duration = Duration::from_millis(500);
 
@@ -28,6 +33,16 @@ pub(super) struct Listener<'a> {
     pub on_sigterm: Option<Ending>,
     /// The journal is closed and the hooks have run, so there is nothing left for a client to cancel.
     pub is_over: Cell<bool>,
+}
+
+/// Everything below the runner: the agent, its tools, the services and the checks.
+fn live_processes(recorder: &Recorder) -> Vec<Process> {
+    let mut processes = Vec::new();
+    for (pid, command) in procs::list_below_self(MAX_LISTED_PROCESSES) {
+        let command = one_line(&recorder.redactor().text(&command), MAX_COMMAND_BYTES);
+        processes.push(Process { pid, command });
+    }
+    processes
 }
 
 struct Signals {
@@ -117,9 +132,10 @@ impl Listener<'_> {
         let answer = match read_request(&mut client).await? {
             Request::Record => serde_json::to_vec(&self.recorder.record())?,
             Request::Timeline => serde_json::to_vec(&self.recorder.timeline())?,
+            Request::Processes => serde_json::to_vec(&live_processes(self.recorder))?,
             Request::Cancel if self.is_over.get() => return Ok(()),
             Request::Cancel => {
-                self.cancels.add(Ending::cancelled("by `shotclock cancel`"));
+                self.cancels.add(Ending::cancelled("on request"));
                 serde_json::to_vec(&self.recorder.record())?
             }
             Request::Command(command) => {

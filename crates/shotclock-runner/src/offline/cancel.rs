@@ -24,9 +24,7 @@ pub fn cancel(folder: &RunFolder) -> Result<()> {
         if record.state == State::Ended {
             return Err(OfflineError::NothingToCancel { run, status: record.status() });
         }
-        if record.state.is_pending()
-            && folder.end_pending(Ending::cancelled("by `shotclock cancel`"))?.is_some()
-        {
+        if record.state.is_pending() && folder.end_pending(Ending::cancelled("on request"))?.is_some() {
             return Ok(());
         }
         std::thread::sleep(RETRY);

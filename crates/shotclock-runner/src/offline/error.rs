@@ -11,6 +11,8 @@ use crate::lifecycle::StartError;
 /// The messages name no flag or route. Each interface adds its own remedy.
 #[derive(Debug, thiserror::Error)]
 pub enum OfflineError {
+    #[error("its batch has given the work of run {run} to {other} ({status}); look at that one")]
+    ItemIsTaken { run: String, other: String, status: String },
     #[error(transparent)]
     Command(#[from] CommandError),
     #[error(transparent)]

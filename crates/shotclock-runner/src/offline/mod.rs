@@ -9,6 +9,7 @@ mod command;
 pub mod delivery;
 mod error;
 mod git;
+mod membership;
 mod patch;
 pub mod pod;
 mod prune;

@@ -11,6 +11,7 @@ use shotclock_store::{Home, RemoteRun, RunFolder};
 
 use super::announce;
 use super::error::{OfflineError, Result};
+use super::membership::rejoin_batch;
 use super::queue::keys_left_to_the_pod;
 use super::takeover::{stored_job, take_over};
 use crate::announce::Duty;
@@ -111,6 +112,7 @@ impl NextJob {
         changes: &Changes,
         taker: Taker,
     ) -> Result<Woken> {
+        rejoin_batch(home, folder)?;
         match self.site {
             Site::Here(plan) => {
                 let plan = *plan?;

@@ -19,8 +19,12 @@ pub(super) fn settle(draft: &Draft, job: &mut Job) -> Result<Option<String>, Job
     let needs_a_copy =
         if draft.has("sandbox.workspace") { Some("sandbox.workspace") } else { job.key_that_needs_a_copy() };
     if let Some(key) = needs_a_copy {
-        let problem =
-            format!("{overlap}, which rules out the private copy that `{key}` asks for; remove one");
+        let remedy = if key == "sandbox.workspace" {
+            "remove the path, or set that to \"direct\""
+        } else {
+            "remove one"
+        };
+        let problem = format!("{overlap}, which rules out the private copy that `{key}` asks for; {remedy}");
         return Err(draft.mistake("sandbox.write", problem));
     }
     job.sandbox.workspace = Some(Isolation::Direct);

@@ -366,6 +366,10 @@ impl Recorder {
         state.history.fold.record(state.clock.tick())
     }
 
+    pub fn redactor(&self) -> Arc<Redactor> {
+        self.state.borrow().redactor.clone()
+    }
+
     /// The record as it will be if the run ends so.
     pub fn preview(&self, ending: &Ending) -> Record {
         let mut state = self.state.borrow_mut();

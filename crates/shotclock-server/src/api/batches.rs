@@ -26,7 +26,7 @@ pub(super) async fn create(
     headers: HeaderMap,
     body: Body,
 ) -> Result<impl IntoResponse> {
-    let body = LimitedBody::new(body, MAX_JOB_BYTES).read_to_end().await?;
+    let body = LimitedBody::new(body, MAX_JOB_BYTES).read_to_end(&app.body_room).await?;
     let idempotency_key = header(&headers, IDEMPOTENCY_KEY);
     let batch = blocking(move || accept(&app, &body, idempotency_key)).await?;
     let location = format!("/v1/batches/{}", batch.progress.batch);
@@ -98,7 +98,7 @@ pub(super) async fn show(
     blocking(move || read(&app.home, &folder, query.runs != Some(false))).await.map(Json)
 }
 
-pub(crate) async fn cancel(State(app): State<SharedApp>, params: PathParams) -> Result<Json<Batch>> {
+pub(super) async fn cancel(State(app): State<SharedApp>, params: PathParams) -> Result<Json<Batch>> {
     let folder = batch::find(&app.home, params.get("id"))?;
     blocking(move || {
         if let Some(driver) = batch::cancel(&app.home, &folder)? {

@@ -112,7 +112,7 @@ fn lease_of(seconds: u64) -> Duration {
 
 /// Starts a copy of a run that someone else has started.
 async fn register(State(app): State<SharedApp>, body: Body) -> Result<Json<Receipt>> {
-    let body = LimitedBody::new(body, MAX_JOB_BYTES).read_to_end().await?;
+    let body = LimitedBody::new(body, MAX_JOB_BYTES).read_to_end(&app.body_room).await?;
     blocking(move || {
         let registration: Registration = parse_object(&body)?;
         let Some(id) = run_started_by(&registration.first_line) else {
@@ -194,7 +194,7 @@ async fn receive_events(
     Query(query): Query<LeaseQuery>,
     body: Body,
 ) -> Result<Json<Receipt>> {
-    let lines = LimitedBody::new(body, MAX_JOB_BYTES).read_to_end().await?;
+    let lines = LimitedBody::new(body, MAX_JOB_BYTES).read_to_end(&app.body_room).await?;
     blocking(move || append(&app, &link.folder, &lines, lease_of(query.longest_seconds))).await
 }
 

@@ -1,7 +1,9 @@
 //! The JSON routes. One table makes both the router and the OpenAPI document, so the two cannot differ.
 
-pub(crate) mod batches;
-pub(crate) mod commands;
+mod batches;
+mod commands;
+pub(crate) mod decisions;
+mod delivery;
 mod events;
 mod files;
 mod guard;
@@ -19,8 +21,8 @@ use axum::http::Method;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
 use shotclock_client::api::{
-    About, Approvals, Audit, Batch, BatchQuery, CreateQuery, EventsQuery, Files, Filter, Message, Resume,
-    Ruling, Runs, SentBatch, SentJob, WaitQuery,
+    About, Applied, Apply, Approvals, Audit, Batch, BatchQuery, CreateQuery, Decided, EventsQuery, Files,
+    Filter, Message, Resume, Ruling, Runs, SentBatch, SentJob, Undo, WaitQuery,
 };
 use shotclock_core::retention::{Prune, Pruned};
 use shotclock_core::views::record::Record;
@@ -117,11 +119,28 @@ fn operations() -> Vec<Operation> {
             .named("listApprovals", "List what waits for a person")
             .needs(Review)
             .returns::<Approvals>(),
-        Operation::new(Method::POST, "/v1/runs/{id}/approvals/{approval}", commands::decide)
+        Operation::new(Method::POST, "/v1/runs/{id}/approvals/{approval}", decisions::decide)
             .named("decide", "Decide a request")
             .needs(Review)
             .body::<Ruling>()
             .returns::<Record>(),
+        Operation::new(Method::GET, "/v1/runs/{id}/approvals/{approval}", decisions::show)
+            .named("getDecision", "Get what has become of a request")
+            .needs(Review)
+            .returns::<Decided>(),
+        Operation::new(Method::POST, "/v1/runs/{id}/apply", delivery::apply)
+            .named(
+                "applyRun",
+                "Merge a run's change into its folder on the server's machine, or make a branch of it",
+            )
+            .needs(Operate)
+            .optional_body::<Apply>()
+            .returns::<Applied>(),
+        Operation::new(Method::POST, "/v1/runs/{id}/undo", delivery::undo)
+            .named("undoRun", "Take an applied change back out")
+            .needs(Operate)
+            .optional_body::<Undo>()
+            .returns::<Applied>(),
         Operation::new(Method::GET, "/v1/runs/{id}/files", files::list)
             .named("listFiles", "List a run's files")
             .needs(Review)

@@ -28,7 +28,7 @@ pub(super) async fn list(State(app): State<SharedApp>, Query(filter): Query<Filt
 }
 
 fn read_page(app: &App, filter: &Filter) -> Result<Runs> {
-    let page = app.index.current().page(filter)?;
+    let page = app.index.current().page(filter, |_| true)?;
     let mut runs = Vec::new();
     let mut summary_bytes = 0;
     for (index, row) in page.rows.iter().enumerate() {
@@ -89,9 +89,14 @@ pub(super) async fn approvals(State(app): State<SharedApp>) -> Json<Approvals> {
 }
 
 /// Every request that waits for a person, those of the oldest run first. It blocks.
-pub(crate) fn pending_requests(app: &App) -> Vec<Pending> {
+fn pending_requests(app: &App) -> Vec<Pending> {
+    waiting_runs(app).flat_map(Pending::all_of).collect()
+}
+
+/// The records of the runs that have such a request, the oldest first. It blocks.
+pub(crate) fn waiting_runs(app: &App) -> impl Iterator<Item = Record> {
     let rows: Vec<_> = app.index.current().unended().filter(|row| row.pending > 0).cloned().collect();
-    rows.iter().filter_map(|row| full_record(app, row)).flat_map(Pending::all_of).collect()
+    rows.into_iter().filter_map(|row| full_record(app, &row))
 }
 
 pub(super) async fn audit(RunInPath(folder): RunInPath) -> Json<Audit> {
@@ -129,8 +134,8 @@ pub(super) async fn prune(
     Ok(Json(blocking(prune).await?))
 }
 
-/// Comes before a removal, since a run may hold all that can put right an apply whose runner was killed.
-fn recover_deliveries(home: &Home) {
+/// Comes before an apply or a removal, since a run may hold all that can put right an apply whose runner was killed.
+pub(super) fn recover_deliveries(home: &Home) {
     for warning in offline::delivery::recover(home) {
         tracing::warn!("{warning}");
     }

@@ -16,7 +16,7 @@ use shotclock_store::{At, Error as StoreError, RunFolder, write_durably};
 
 use super::sent_job::{draft_from_json, draft_from_toml, take_files};
 use crate::blocking::blocking;
-use crate::http::extract::{IDEMPOTENCY_KEY, LimitedBody, header};
+use crate::http::extract::{IDEMPOTENCY_KEY, LimitedBody, WholeBody, header};
 use crate::http::problem::{Problem, Result};
 use crate::http::state::{App, SharedApp};
 
@@ -28,7 +28,7 @@ pub(super) async fn create(
 ) -> Result<impl IntoResponse> {
     let request = CreateRequest {
         format: JobFormat::of(&headers)?,
-        body: LimitedBody::new(body, MAX_JOB_BYTES).read_to_end().await?,
+        body: LimitedBody::new(body, MAX_JOB_BYTES).read_to_end(&app.body_room).await?,
         id: query.id,
         idempotency_key: header(&headers, IDEMPOTENCY_KEY),
         traceparent: header(&headers, "traceparent"),
@@ -41,7 +41,7 @@ pub(super) async fn create(
 /// A request for a new run.
 struct CreateRequest {
     format: JobFormat,
-    body: Vec<u8>,
+    body: WholeBody,
     /// The id that the client has chosen.
     id: Option<String>,
     idempotency_key: Option<String>,

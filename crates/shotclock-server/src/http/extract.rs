@@ -1,6 +1,8 @@
 //! Reading the parts of a request, within limits.
 
 use std::collections::HashMap;
+use std::ops::Deref;
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::{Body, Bytes, HttpBody};
@@ -10,8 +12,10 @@ use axum::http::{HeaderMap, StatusCode};
 use bytesize::ByteSize;
 use http_body_util::BodyExt;
 use serde::de::DeserializeOwned;
+use shotclock_client::api::MAX_JOB_BYTES;
 use shotclock_client::control::MESSAGE_BYTES;
 use shotclock_store::RunFolder;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::problem::{Problem, Result};
 use super::state::SharedApp;
@@ -22,6 +26,8 @@ pub(crate) const IDEMPOTENCY_KEY: &str = "Idempotency-Key";
 
 /// The longest that a client may stall in the middle of a body.
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
+/// A body up to this size is always taken, so that large ones cannot keep a cancel or a decision out.
+const SMALL_BODY_BYTES: u64 = 1 << 20;
 /// Room for a message in which much is escaped.
 const MAX_JSON_BYTES: u64 = 4 * MESSAGE_BYTES as u64;
 
@@ -55,12 +61,48 @@ impl LimitedBody {
         Ok(Some(chunk))
     }
 
-    pub async fn read_to_end(mut self) -> Result<Vec<u8>> {
-        let mut bytes = Vec::new();
+    pub async fn read_to_end(mut self, room: &BodyRoom) -> Result<WholeBody> {
+        let mut whole = WholeBody { bytes: Vec::new(), share: None };
         while let Some(chunk) = self.next_chunk().await? {
-            bytes.extend_from_slice(&chunk);
+            if self.bytes_read > SMALL_BODY_BYTES && whole.share.is_none() {
+                let length =
+                    self.body.size_hint().exact().map_or(self.max_bytes, |rest| self.bytes_read + rest);
+                whole.share = Some(room.take(length)?);
+                whole.bytes.reserve_exact(length as usize - whole.bytes.len());
+            }
+            whole.bytes.extend_from_slice(&chunk);
         }
-        Ok(bytes)
+        Ok(whole)
+    }
+}
+
+/// Bounds the bytes of all large bodies that are in memory at once.
+pub(crate) struct BodyRoom(Arc<Semaphore>);
+
+impl Default for BodyRoom {
+    fn default() -> Self {
+        Self(Arc::new(Semaphore::new(2 * MAX_JOB_BYTES as usize)))
+    }
+}
+
+impl BodyRoom {
+    fn take(&self, bytes: u64) -> Result<OwnedSemaphorePermit> {
+        let share = self.0.clone().try_acquire_many_owned(bytes as u32);
+        share.map_err(|_| Problem::unavailable("the server is taking in other large requests; try again"))
+    }
+}
+
+/// A body in memory. It has its room until it is dropped.
+pub(crate) struct WholeBody {
+    bytes: Vec<u8>,
+    share: Option<OwnedSemaphorePermit>,
+}
+
+impl Deref for WholeBody {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.bytes
     }
 }
 
@@ -70,8 +112,8 @@ pub(crate) struct JsonBody<T>(pub T);
 impl<T: DeserializeOwned> FromRequest<SharedApp> for JsonBody<T> {
     type Rejection = Problem;
 
-    async fn from_request(request: Request, _: &SharedApp) -> Result<Self> {
-        let body = LimitedBody::new(request.into_body(), MAX_JSON_BYTES).read_to_end().await?;
+    async fn from_request(request: Request, app: &SharedApp) -> Result<Self> {
+        let body = LimitedBody::new(request.into_body(), MAX_JSON_BYTES).read_to_end(&app.body_room).await?;
         let json = if body.is_empty() { "{}".as_bytes() } else { &body };
         parse_object(json).map(Self)
     }

@@ -1,6 +1,6 @@
 //! Errors, as `application/problem+json`. This is where each typed error gets its status and its remedy.
 
-use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use schemars::JsonSchema;
@@ -11,6 +11,7 @@ use shotclock_core::text::cut_middle;
 use shotclock_runner::StartError;
 use shotclock_runner::batch::BatchError;
 use shotclock_runner::offline::OfflineError;
+use shotclock_runner::offline::delivery::{ApplyError, BranchError};
 use shotclock_store::Error as StoreError;
 
 use crate::access::Denial;
@@ -86,9 +87,12 @@ impl IntoResponse for Problem {
             StatusCode::SERVICE_UNAVAILABLE => Some([(RETRY_AFTER, "1")]),
             _ => None,
         };
+        // A client that is turned away must not keep one of the descriptors that the server is short of.
+        let close = (self.code() == StatusCode::SERVICE_UNAVAILABLE).then_some([(CONNECTION, "close")]);
         let body = serde_json::to_vec(&self).unwrap_or_default();
         // The pages take the problem from the extension, to show it as HTML.
-        (self.code(), advice, [(CONTENT_TYPE, MEDIA_TYPE)], axum::Extension(self), body).into_response()
+        (self.code(), advice, close, [(CONTENT_TYPE, MEDIA_TYPE)], axum::Extension(self), body)
+            .into_response()
     }
 }
 
@@ -136,6 +140,16 @@ impl From<MirrorError> for Problem {
     }
 }
 
+impl From<ApplyError> for Problem {
+    fn from(error: ApplyError) -> Self {
+        match error {
+            ApplyError::Offline(error) => error.into(),
+            ApplyError::Branch(BranchError::BadName(_)) => Self::unprocessable(error),
+            _ => Self::conflict(error),
+        }
+    }
+}
+
 impl From<BatchError> for Problem {
     fn from(error: BatchError) -> Self {
         match error {
@@ -170,11 +184,15 @@ fn remedy(error: &OfflineError) -> Option<&'static str> {
     let remedy = match error {
         OfflineError::Command(CommandError::IsAQuestion { .. }) => "give it an `answer`",
         OfflineError::Command(CommandError::NotAQuestion { .. }) => "approve or deny it",
-        OfflineError::Resume(ResumeError::NoRequest { .. }) => "ask for more with `prompt`",
-        OfflineError::Resume(ResumeError::NoTimeLeft) => "add some with `extend`, such as 10m",
-        OfflineError::Resume(ResumeError::CostSpent { .. }) => "raise `limits.cost_usd` with `set`",
-        OfflineError::Resume(ResumeError::TokensSpent { .. }) => "raise `limits.tokens` with `set`",
-        OfflineError::Resume(ResumeError::OutputSpent) => "raise it with `set`",
+        OfflineError::Resume(ResumeError::NoRequest { .. }) => "say what more to do (`prompt`)",
+        OfflineError::Resume(ResumeError::NoTimeLeft) => "give it more time, such as 10m (`extend`)",
+        OfflineError::Resume(ResumeError::CostSpent { .. }) => {
+            "raise its cost cap (`limits.cost_usd` in `set`)"
+        }
+        OfflineError::Resume(ResumeError::TokensSpent { .. }) => {
+            "raise its cap on tokens (`limits.tokens` in `set`)"
+        }
+        OfflineError::Resume(ResumeError::OutputSpent) => "raise that limit (`limits.output` in `set`)",
         OfflineError::Start(StartError::Changed(_)) => "`set` takes that name",
         OfflineError::HasEnded { can_resume: true, .. } => "`resume` can take it up again",
         _ => return None,
@@ -196,6 +214,7 @@ pub(crate) async fn wrap_plain_errors(response: Response) -> Response {
     };
     head.headers.remove(CONTENT_LENGTH);
     head.headers.insert(CONTENT_TYPE, HeaderValue::from_static(MEDIA_TYPE));
-    let body = Problem::new(head.status, detail).into_response().into_body();
-    Response::from_parts(head, body)
+    let problem = Problem::new(head.status, detail);
+    head.extensions.insert(problem.clone());
+    Response::from_parts(head, problem.into_response().into_body())
 }

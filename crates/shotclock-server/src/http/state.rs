@@ -7,6 +7,7 @@ use shotclock_client::api::Executor;
 use shotclock_client::approval_link::ApprovalSigner;
 use shotclock_store::Home;
 
+use super::extract::BodyRoom;
 use super::slots::Slots;
 use crate::access::Access;
 use crate::index::Index;
@@ -18,6 +19,7 @@ pub(crate) struct App {
     pub index: Arc<Index>,
     pub mirrors: Arc<Mirrors>,
     pub slots: Arc<Slots>,
+    pub body_room: BodyRoom,
     pub access: Access,
     /// `None` if the server has no public address, and so makes no approval links.
     pub approval_signer: Option<ApprovalSigner>,

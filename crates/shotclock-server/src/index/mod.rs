@@ -17,7 +17,7 @@ use shotclock_runner::offline::announce::{self, Started};
 use shotclock_store::{At, Home, RunFolder};
 use tokio::sync::{Notify, watch};
 
-pub(crate) use self::row::{Location, Row};
+pub(crate) use self::row::{Location, Place, Row};
 pub(crate) use self::rows::{PageError, Rows};
 pub(crate) use self::totals::{Labelled, Totals};
 use self::watcher::{Freshness, Watcher};

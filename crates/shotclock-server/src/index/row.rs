@@ -1,11 +1,12 @@
 //! What a list needs of a run.
 
-use std::time::Duration;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use jiff::Timestamp;
 use shotclock_client::api::MAX_LISTED_BYTES;
+use shotclock_core::batch::Item;
 use shotclock_core::text::one_line;
-use shotclock_core::views::record::{Record, State};
+use shotclock_core::views::record::Record;
 use shotclock_store::{RemoteRun, RunFolder};
 
 /// Where a run's runner is, or is to be.
@@ -36,11 +37,34 @@ impl Location {
 pub(crate) struct Row {
     /// The run's record, without the fields that may be large.
     pub record: Record,
+    pub place: Option<Place>,
     /// How many of its requests wait for a person.
     pub pending: usize,
     pub location: Location,
     /// The run has a runner, or one is taking it up, or a pod is being made for it.
     pub is_live: bool,
+}
+
+/// Where a run stands in its batch's grid.
+#[derive(Debug)]
+pub(crate) struct Place {
+    /// The row's number when the run was made.
+    pub row: u32,
+    /// A digest of the row's values, which stays when the row is moved.
+    pub row_digest: u64,
+    pub row_label: String,
+    pub variation: String,
+}
+
+impl Place {
+    pub fn of(item: &Item) -> Self {
+        Self {
+            row: item.row,
+            row_digest: BuildHasherDefault::<DefaultHasher>::default().hash_one(&item.values),
+            row_label: item.row_label(),
+            variation: item.variation_label(),
+        }
+    }
 }
 
 /// Orders runs by their start.
@@ -63,6 +87,7 @@ impl Row {
     pub(super) fn new(folder: &RunFolder, record: Record, location: Location) -> Self {
         let is_live = record.has_a_runner() || (!folder.result().exists() && folder.is_live());
         let pending = record.approvals.len();
+        let place = record.item.as_ref().map(Place::of);
         let record = Record {
             run: folder.id.clone(),
             name: record.name.as_deref().map(shorten),
@@ -79,7 +104,7 @@ impl Row {
             item: None,
             ..record
         };
-        Self { record, pending, location, is_live }
+        Self { record, place, pending, location, is_live }
     }
 
     pub(super) fn sort_key(&self) -> SortKey {
@@ -89,10 +114,6 @@ impl Row {
     /// The cursor of the page that begins after this row.
     pub fn cursor(&self) -> String {
         format!("{}_{}", self.record.started.as_millisecond(), self.record.run)
-    }
-
-    pub fn duration(&self, now: Timestamp) -> Duration {
-        if self.record.state == State::Queued { Duration::ZERO } else { self.record.duration(now) }
     }
 }
 

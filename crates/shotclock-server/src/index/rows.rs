@@ -51,7 +51,8 @@ impl Rows {
         self.unended().map(|row| row.pending).sum()
     }
 
-    pub fn page(&self, filter: &Filter) -> Result<Page, PageError> {
+    /// `is_wanted` narrows what `filter` matches.
+    pub fn page(&self, filter: &Filter, is_wanted: impl Fn(&Row) -> bool) -> Result<Page, PageError> {
         let limit = filter.limit.unwrap_or(DEFAULT_PAGE_SIZE);
         if !(1..=MAX_PAGE_SIZE).contains(&limit) {
             return Err(PageError::Limit);
@@ -62,7 +63,7 @@ impl Rows {
         };
         let older = self.all.range((Bound::Unbounded, end)).rev().map(|(_, row)| row);
         let now = Timestamp::now();
-        let mut matching = older.filter(|row| filter.matches(&row.record, now));
+        let mut matching = older.filter(|row| filter.matches(&row.record, now) && is_wanted(row));
         let rows = matching.by_ref().take(limit).cloned().collect();
         Ok(Page { rows, has_more: matching.next().is_some() })
     }

@@ -191,6 +191,7 @@ impl Mirror {
         let json = match request {
             Request::Record => serde_json::to_vec(&self.if_open(LinkedRun::current_record).await?),
             Request::Timeline => serde_json::to_vec(&self.if_open(|run| run.timeline()).await?),
+            Request::Processes => return None,
             Request::Cancel => {
                 serde_json::to_vec(&blocking(move || self.with(LinkedRun::cancel)).await.ok()?)
             }

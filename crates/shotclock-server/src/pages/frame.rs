@@ -14,7 +14,8 @@ use crate::http::problem::Problem;
 use crate::http::state::App;
 
 pub(super) const STYLE: &str = include_str!("../../assets/style.css");
-pub(super) const SCRIPT: &str = include_str!("../../assets/live.js");
+pub(super) const SCRIPT: &str =
+    concat!(include_str!("../../assets/vendor/idiomorph.min.js"), include_str!("../../assets/live.js"));
 /// The script sends this header when it wants only what may have changed.
 const UPDATE_HEADER: &str = "shotclock-update";
 
@@ -55,6 +56,10 @@ impl Frame {
         }
     }
 
+    pub fn of_a_file() -> Self {
+        Self { is_file: true, ..Self::default() }
+    }
+
     pub fn can_operate(&self) -> bool {
         self.role.is_some_and(|role| role.has(Privilege::Operate))
     }
@@ -67,6 +72,8 @@ struct Notice<'a> {
     frame: Frame,
     title: &'a str,
     text: &'a str,
+    /// Whoever sees it may have a token, and so somewhere to go.
+    has_way_back: bool,
 }
 
 pub(super) fn respond(status: StatusCode, page: &impl Template) -> Response {
@@ -79,10 +86,18 @@ pub(super) fn respond(status: StatusCode, page: &impl Template) -> Response {
     (status, policy, challenge, Html(html)).into_response()
 }
 
+/// A page for the holder of an approval link.
 pub(super) fn notice(status: StatusCode, title: &str, text: &str) -> Response {
-    respond(status, &Notice { frame: Frame::default(), title, text })
+    respond(status, &Notice { frame: Frame::default(), title, text, has_way_back: false })
 }
 
 pub(super) fn problem_notice(problem: &Problem) -> Response {
-    notice(problem.code(), problem.title, &problem.detail)
+    let text = match problem.code() {
+        StatusCode::UNAUTHORIZED => "Sign in to see this.",
+        _ => &problem.detail,
+    };
+    respond(
+        problem.code(),
+        &Notice { frame: Frame::default(), title: problem.title, text, has_way_back: true },
+    )
 }

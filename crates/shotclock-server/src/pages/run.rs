@@ -1,56 +1,65 @@
 //! One run's page, served or as a file.
 
-use std::path::Path;
-
 use askama::Template;
 use axum::Extension;
 use axum::extract::{Query, State};
-use axum::http::{HeaderMap, StatusCode};
-use axum::response::{IntoResponse, Response};
+use axum::http::{HeaderMap, StatusCode, Uri};
+use axum::response::{IntoResponse, Redirect, Response};
 use bytesize::ByteSize;
 use jiff::Timestamp;
 use serde::Deserialize;
-use shotclock_client::api::Pending;
 use shotclock_client::control;
 use shotclock_client::http::escaped;
-use shotclock_core::change::needs_a_look;
+use shotclock_core::journal::Process;
+use shotclock_core::outcome::{Outcome, Reason};
 use shotclock_core::resumption;
-use shotclock_core::text::{cut_middle, inert, one_line, path_on_one_line};
+use shotclock_core::text::{count, cut_middle, inert, path_on_one_line};
 use shotclock_core::time::{brief, clock, from_seconds};
 use shotclock_core::views::record::{self, Record};
-use shotclock_store::{At, RunFolder};
+use shotclock_store::{At, RemoteRun, RunFolder};
 
+use super::card::Card;
 use super::drawing::tone;
-use super::excerpt::Excerpt;
+use super::facts::Fact;
 use super::frame::{Frame, respond};
+use super::results::Results;
 use super::timeline::Chart;
-use super::transcript::{Transcript, Window};
+use super::transcript::{Stretch, Transcript, Window};
 use crate::access::Role;
 use crate::blocking::blocking;
-use crate::http::extract::RunInPath;
+use crate::http::extract::{PathParams, RunInPath, header};
 use crate::http::problem::Result;
 use crate::http::state::SharedApp;
 
-const SERVED_WINDOW: Window = Window { max_entries: 400, max_bytes: 512 << 10, after: 0, until: None };
+const SERVED_WINDOW: Window =
+    Window { max_entries: 400, max_bytes: 512 << 10, stretch: Stretch::Latest { after: 0 } };
 const FILE_WINDOW: Window = Window { max_entries: 10_000, max_bytes: 16 << 20, ..SERVED_WINDOW };
+/// How many entries before the one that a link is for are on its page.
+const LEAD_IN: u64 = 20;
 const MAX_FILES_SHOWN: usize = 200;
-const MAX_FEEDBACK_SHOWN: u32 = 20;
 const MAX_PROSE_BYTES: usize = 8 << 10;
-const MAX_DELIVERY_BYTES: usize = 400;
-const MAX_MODEL_BYTES: usize = 100;
-/// A shorter pause, or wait in the queue, is not worth a fact.
-const MIN_WAIT_SECONDS: f64 = 0.5;
-/// The script sends this header once its page shows a run that has ended.
-const ENDED_HEADER: &str = "shotclock-ended";
+/// The script sends the version of the results that it has in this header.
+const RESULTS_HEADER: &str = "shotclock-results";
 
 /// Which of the journal's entries the page is to show, by their `seq`.
 #[derive(Deserialize)]
 pub(super) struct RunQuery {
     after: Option<u64>,
     until: Option<u64>,
+    from: Option<u64>,
     /// Render the page as `show --html` would.
     #[serde(default)]
     file: bool,
+}
+
+impl RunQuery {
+    fn stretch(&self) -> Stretch {
+        match (self.from, self.until) {
+            (Some(seq), _) => Stretch::From(seq),
+            (None, Some(seq)) => Stretch::Until(seq),
+            (None, None) => Stretch::Latest { after: self.after.unwrap_or(0) },
+        }
+    }
 }
 
 /// Everything that is shown of one run.
@@ -59,22 +68,19 @@ pub(super) struct RunQuery {
 struct RunPage {
     frame: Frame,
     record: Record,
-    requests: Vec<Pending>,
+    cards: Vec<Card>,
+    /// `None` if the browser has this version already.
+    results: Option<Results>,
+    results_version: String,
     chart: Option<Chart>,
     transcript: Transcript,
-    /// The transcript stops short of the journal's end.
-    is_past: bool,
-    feedback: Vec<Feedback>,
-    report: Option<Excerpt>,
-    patch: Option<Excerpt>,
+    /// Those that are live, or that were when a limit stopped the agent.
+    processes: Vec<Process>,
     files: Vec<ListedFile>,
+    has_more_files: bool,
+    /// The change is on this machine, where it can be applied.
+    is_here: bool,
     now: Timestamp,
-}
-
-/// What the agent was told after one iteration.
-struct Feedback {
-    iteration: u32,
-    excerpt: Excerpt,
 }
 
 /// One of the run's files.
@@ -83,34 +89,39 @@ struct ListedFile {
     size: ByteSize,
 }
 
-/// One labelled figure under the page's heading.
-struct Fact {
-    name: &'static str,
-    value: String,
-}
-
 impl RunPage {
-    fn read(frame: Frame, folder: &RunFolder, window: Window) -> shotclock_store::Result<Self> {
+    fn read(
+        frame: Frame,
+        folder: &RunFolder,
+        window: Window,
+        known: Option<String>,
+    ) -> shotclock_store::Result<Self> {
         let record = control::reconciled_record(folder)?;
         let now = Timestamp::now();
-        let files = folder.files().take(MAX_FILES_SHOWN);
+        let mut files = folder.files().map(|(name, bytes)| ListedFile { name, size: ByteSize(bytes) });
+        let results_version = Results::version(folder, &record);
+        let is_known = known.as_ref() == Some(&results_version);
         Ok(Self {
-            frame,
-            requests: Pending::all_of(record.clone()).collect(),
+            cards: Card::all_of(folder, &record, false),
+            results: if is_known { None } else { Some(Results::read(folder, &record, frame.is_file)?) },
+            results_version,
             chart: Chart::of(&control::timeline(folder)?, &record, now),
             transcript: Transcript::read(folder, window, record.started)?,
-            is_past: window.until.is_some(),
-            feedback: latest_feedback(folder, record.iterations),
-            report: record.report.as_ref().and_then(|path| Excerpt::of(folder, path)),
-            patch: Excerpt::of(folder, &folder.patch()),
-            files: files.map(|(name, bytes)| ListedFile { name, size: ByteSize(bytes) }).collect(),
+            processes: match &record.at_stop {
+                None if record.has_a_runner() => control::processes(folder),
+                stop => stop.iter().flat_map(|stop| stop.processes.clone()).collect(),
+            },
+            files: files.by_ref().take(MAX_FILES_SHOWN).collect(),
+            has_more_files: files.next().is_some(),
+            is_here: matches!(RemoteRun::read(folder), Ok(None)),
+            frame,
             record,
             now,
         })
     }
 
     fn read_as_file(folder: &RunFolder) -> shotclock_store::Result<Self> {
-        Self::read(Frame { is_file: true, ..Frame::default() }, folder, FILE_WINDOW)
+        Self::read(Frame::of_a_file(), folder, FILE_WINDOW, None)
     }
 
     fn file_url(&self, name: &str) -> String {
@@ -118,106 +129,79 @@ impl RunPage {
         format!("/v1/runs/{}/files/{}", self.record.run, segments.join("/"))
     }
 
-    /// The address of an entry: on this page if it is there, or else on a page that ends a little after it.
+    /// The address of a page that has the entry. The script stays on its own page if that has it too.
     fn entry_url(&self, &seq: &u64) -> String {
-        // An update has only the newest entries, and cannot tell which ones the browser has.
-        let is_shown = !self.frame.is_update && (self.transcript.first..=self.transcript.last).contains(&seq);
-        if is_shown || self.frame.is_file {
-            return format!("#e{seq}");
+        if !self.frame.is_file {
+            format!("?from={}#e{seq}", seq.saturating_sub(LEAD_IN))
+        } else if seq >= self.transcript.first {
+            format!("#e{seq}")
+        } else {
+            "#transcript".into()
         }
-        format!("?until={}#e{seq}", seq + SERVED_WINDOW.max_entries as u64 / 4)
     }
 
     fn prose(&self, text: &str) -> String {
         inert(&cut_middle(text.trim(), MAX_PROSE_BYTES))
     }
 
-    fn needs_a_look(&self, path: &str) -> bool {
-        needs_a_look(Path::new(path))
+    /// The changed files that are too large for the patch.
+    fn paths_not_in(&self, results: &Results) -> Vec<&String> {
+        let is_shown = |path: &&String| results.change.files.iter().any(|shown| shown.file.path == **path);
+        let paths = self.record.changes.iter().flat_map(|changes| &changes.paths);
+        paths.filter(|path| results.change.files_left_out == 0 && !is_shown(path)).collect()
+    }
+
+    /// A record may have come from another machine, so only an address of the web becomes a link.
+    fn pull_request(&self) -> Option<&str> {
+        self.record.pull_request().filter(|url| url.starts_with("https://") || url.starts_with("http://"))
     }
 
     fn is_ended(&self) -> bool {
         self.record.state == record::State::Ended
     }
 
+    fn has_succeeded(&self) -> bool {
+        self.record.outcome == Some(Outcome::Succeeded)
+    }
+
+    fn has_passed(&self) -> bool {
+        matches!(self.record.outcome, Some(Outcome::Succeeded | Outcome::Undelivered))
+    }
+
+    /// Whether a decision has not been able to wake the run.
+    fn is_stalled(&self) -> bool {
+        self.record.state == record::State::Parked && self.cards.is_empty()
+    }
+
     fn can_resume(&self) -> bool {
-        resumption::check_run(&self.record).is_ok() && self.requests.is_empty()
+        resumption::check_run(&self.record).is_ok() && self.cards.is_empty()
     }
 
-    fn facts(&self) -> Vec<Fact> {
-        let record = &self.record;
-        let mut facts = Vec::new();
-        let mut add = |name, value| facts.push(Fact { name, value });
-
-        add(if self.is_ended() { "Took" } else { "So far" }, brief(record.duration(self.now)));
-        if record.iterations > 0 {
-            add(
-                "Iteration",
-                format!("{} of {}", record.iterations, record.max_iterations.max(record.iterations)),
-            );
-        }
-        if record.usage.cost_usd.is_some() {
-            add("Cost", record.describe_cost());
-        }
-        let tokens: Vec<_> = record.usage.describe_tokens().collect();
-        if !tokens.is_empty() {
-            add("Tokens", tokens.join(", ").replace(" tokens", ""));
-        }
-        if record.seconds.paused >= MIN_WAIT_SECONDS {
-            add("Paused", brief(from_seconds(record.seconds.paused)));
-        }
-        if record.seconds.queued >= MIN_WAIT_SECONDS {
-            add("Queued", brief(from_seconds(record.seconds.queued)));
-        }
-        if let Some(agent) = record.agent {
-            add("Agent", agent.to_string());
-        }
-        if let Some(model) = &record.model {
-            add("Model", one_line(model, MAX_MODEL_BYTES));
-        }
-        if let Some(changes) = record.describe_changes() {
-            add("Changes", changes);
-        }
-        if let Some(commits) = record.describe_commits() {
-            add("Commits", one_line(&commits, MAX_DELIVERY_BYTES));
-        }
-        if let Some(url) = record.pull_request() {
-            add("Pull request", one_line(url, MAX_DELIVERY_BYTES));
-        }
-        add("Sandbox", record.sandbox.to_string());
-        add("Started", record.started.strftime("%Y-%m-%d %H:%M UTC").to_string());
-        facts
+    fn can_deliver(&self) -> bool {
+        let is_sound = !matches!(self.record.reason, Some(Reason::Tampered | Reason::Audit));
+        self.is_here && self.is_ended() && is_sound && self.record.is_applied().is_some()
     }
-}
-
-fn latest_feedback(folder: &RunFolder, iterations: u32) -> Vec<Feedback> {
-    let mut feedback = Vec::new();
-    for iteration in iterations.saturating_sub(MAX_FEEDBACK_SHOWN) + 1..=iterations {
-        if let Some(excerpt) = Excerpt::of(folder, &folder.feedback(iteration)) {
-            feedback.push(Feedback { iteration, excerpt });
-        }
-    }
-    feedback
 }
 
 pub(super) async fn page(
     State(app): State<SharedApp>,
     Extension(role): Extension<Role>,
     RunInPath(folder): RunInPath,
-    headers: HeaderMap,
+    (params, uri, headers): (PathParams, Uri, HeaderMap),
     Query(query): Query<RunQuery>,
 ) -> Result<Response> {
+    // `last` or a prefix may mean another run by the time of the page's next update.
+    if params.get("id") != folder.id {
+        let query = uri.query().map(|query| format!("?{query}")).unwrap_or_default();
+        return Ok(Redirect::to(&format!("/runs/{}{query}", folder.id)).into_response());
+    }
     blocking(move || {
         if query.file {
             return Ok(respond(StatusCode::OK, &RunPage::read_as_file(&folder)?));
         }
-        let window = Window { after: query.after.unwrap_or(0), until: query.until, ..SERVED_WINDOW };
-        let page = RunPage::read(Frame::new(&app, role, "runs", &headers), &folder, window)?;
-        let has_seen_end = page.frame.is_update && headers.contains_key(ENDED_HEADER);
-        if has_seen_end && page.is_ended() && page.transcript.last == window.after {
-            return Ok(StatusCode::NO_CONTENT.into_response());
-        }
-        Ok(respond(StatusCode::OK, &page))
+        let frame = Frame::new(&app, role, "runs", &headers);
+        let window = Window { stretch: query.stretch(), ..SERVED_WINDOW };
+        Ok(respond(StatusCode::OK, &RunPage::read(frame, &folder, window, header(&headers, RESULTS_HEADER))?))
     })
     .await
 }
@@ -225,40 +209,4 @@ pub(super) async fn page(
 /// The run's page as one file, which has no script and loads nothing.
 pub fn standalone_page(folder: &RunFolder) -> shotclock_store::Result<String> {
     RunPage::read_as_file(folder)?.render().map_err(std::io::Error::other).at("draw", &folder.dir)
-}
-
-#[cfg(test)]
-mod tests {
-    use shotclock_core::job::Draft;
-    use shotclock_core::journal::{Changes, Delivery, FileStat};
-    use shotclock_runner::offline::queue::{Submission, submit};
-    use shotclock_store::Home;
-
-    use super::*;
-
-    #[test]
-    fn the_changed_files_are_listed_from_those_that_need_a_look() {
-        let root = tempfile::tempdir().unwrap();
-        let claim = Home::at(root.path()).unwrap().claim(None).unwrap();
-        let folder = claim.folder.clone();
-        let draft = Draft::from_table("prompt = 'p'\nagent.kind = 'claude'".parse().unwrap());
-        submit(
-            claim,
-            Submission { draft, files: Vec::new(), traceparent: None, is_for_a_pod: true, membership: None },
-        )
-        .unwrap();
-
-        let mut page = RunPage::read_as_file(&folder).unwrap();
-        let files =
-            ["<b>\u{202e}", "Makefile"].map(|path| FileStat { path: path.into(), added: 1, removed: 0 });
-        page.record.changes = Some(Changes::new(files, ["dist/".to_owned()]));
-        page.record.delivery = Some(Delivery::default());
-        let html = page.render().unwrap();
-        let mut rest = html.split_once("Changed files").unwrap().1;
-        for part in
-            ["2 files, +2 -0, not applied", "Makefile", "needs a look", r"&#60;b&#62;\u{202e}", "dist/"]
-        {
-            rest = rest.split_once(part).unwrap_or_else(|| panic!("no {part} in {rest}")).1;
-        }
-    }
 }

@@ -3,13 +3,15 @@
 use askama::Template;
 use axum::Form;
 use axum::extract::State;
-use axum::http::StatusCode;
 use axum::http::header::SET_COOKIE;
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Redirect, Response};
 use serde::Deserialize;
 
 use super::frame::{Frame, respond};
 use crate::access::Privilege;
+use crate::blocking::blocking;
+use crate::http::problem::Result;
 use crate::http::state::SharedApp;
 
 /// The page that asks for a token.
@@ -52,12 +54,13 @@ pub(super) async fn submit(State(app): State<SharedApp>, Form(sent): Form<SignIn
     ([(SET_COOKIE, app.access.sign_in_cookie(token))], Redirect::to(&next)).into_response()
 }
 
-pub(super) async fn sign_out(State(app): State<SharedApp>) -> impl IntoResponse {
-    (StatusCode::NO_CONTENT, [(SET_COOKIE, app.access.sign_out_cookie())])
+pub(super) async fn sign_out(State(app): State<SharedApp>, headers: HeaderMap) -> Result<impl IntoResponse> {
+    let cookie = blocking(move || app.access.sign_out(&headers)).await?;
+    Ok((StatusCode::NO_CONTENT, [(SET_COOKIE, cookie)]))
 }
 
 /// A redirect to anything else could send the browser to another site.
 fn is_own_page(path: &str) -> bool {
     path.bytes().all(|byte| byte.is_ascii_graphic())
-        && ["/runs/", "/approvals", "/?"].iter().any(|start| path.starts_with(start))
+        && ["/runs/", "/batches", "/approvals", "/?"].iter().any(|start| path.starts_with(start))
 }

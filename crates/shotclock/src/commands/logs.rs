@@ -1,5 +1,6 @@
 //! `shotclock logs`.
 
+use std::collections::VecDeque;
 use std::io::{self, BufWriter, Write};
 
 use anstream::AutoStream;
@@ -12,27 +13,52 @@ use crate::view::transcript::{Detail, Transcript};
 
 const BUFFER_BYTES: usize = 64 << 10;
 
-pub fn logs(site: &dyn Site, run: &str, follow: bool, json: bool) -> Result<()> {
+pub fn logs(site: &dyn Site, run: &str, tail: Option<usize>, follow: bool, json: bool) -> Result<()> {
     let reach = if follow { Reach::ToRest } else { Reach::SoFar };
+    let stdout: Box<dyn Write> =
+        if json { Box::new(io::stdout().lock()) } else { Box::new(AutoStream::auto(io::stdout().lock())) };
+    let mut out = LastLines { out: stdout, max: tail, lines: VecDeque::new() };
     if !json {
-        return write_transcript(
-            site,
-            run,
-            reach,
-            Detail::Full,
-            Timestamp::MIN,
-            AutoStream::auto(io::stdout().lock()),
-        );
+        write_transcript(site, run, reach, Detail::Full, Timestamp::MIN, &mut out)?;
+        return Ok(out.flush()?);
     }
-    let mut stdout = BufWriter::with_capacity(BUFFER_BYTES, io::stdout().lock());
+    let mut out = BufWriter::with_capacity(BUFFER_BYTES, out);
     site.journal(run, reach, &mut |lines| {
         if lines.is_empty() {
-            stdout.flush()?;
+            out.flush()?;
         } else {
-            stdout.write_all(lines)?;
+            out.write_all(lines)?;
         }
         Ok(())
     })
+}
+
+/// Keeps only the last lines until the first flush, which comes when the journal so far has been read.
+struct LastLines<W> {
+    out: W,
+    /// `None` while everything is passed on.
+    max: Option<usize>,
+    lines: VecDeque<Vec<u8>>,
+}
+
+impl<W: Write> Write for LastLines<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let Some(max) = self.max else { return self.out.write(bytes) };
+        for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
+            match self.lines.back_mut() {
+                Some(line) if !line.ends_with(b"\n") => line.extend(piece),
+                _ => self.lines.push_back(piece.into()),
+            }
+            self.lines.drain(..self.lines.len().saturating_sub(max));
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.max = None;
+        self.lines.drain(..).try_for_each(|line| self.out.write_all(&line))?;
+        self.out.flush()
+    }
 }
 
 /// Writes the transcript of what has happened `since` a time.

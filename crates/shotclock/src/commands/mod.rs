@@ -59,14 +59,15 @@ pub fn dispatch(command: Command) -> Result<ExitCode> {
         Command::StartServices => match shotclock_runner::start_services()? {},
         Command::HostServices => Ok(shotclock_runner::host_services()?),
         Command::Ls(args) => list::ls(args),
-        Command::Show { which, json, html } => {
-            with_run(&which, |site, run| show(site, run, json, html.as_deref()))
+        Command::Show { batch: Some(id), json, html, .. } => batch::show(&id, json, html.as_deref()),
+        Command::Show { which, batch: None, json, html } => {
+            with_run(&which.into(), |site, run| show(site, run, json, html.as_deref()))
         }
-        Command::Logs { which, follow, json } => {
-            with_run(&which, |site, run| logs::logs(site, run, follow, json))
+        Command::Logs { which, tail, follow, json } => {
+            with_run(&which.into(), |site, run| logs::logs(site, run, tail, follow, json))
         }
         Command::Export { which, atif: _ } => with_run(&which, export::atif),
-        Command::Diff { which, stat, part } => delivery::diff(&which, stat, part.map(Into::into)),
+        Command::Diff { which, stat, part } => delivery::diff(&which.into(), stat, part.map(Into::into)),
         Command::Apply { which, branch: Some(name), .. } => delivery::make_branch(&which, &name),
         Command::Apply { which, part, branch: None } => delivery::apply(&which, part.map(Into::into)),
         Command::Undo(which) => delivery::undo(&which),
@@ -115,13 +116,17 @@ fn wait(wanted: &[String], json: bool) -> Result<ExitCode> {
 
 fn show(site: &dyn Site, run: &str, json: bool, html: Option<&Path>) -> Result<()> {
     if let Some(file) = html {
-        std::fs::write(file, site.page(run)?).context(format!("could not write {}", file.display()))?;
+        write_page(file, &site.page(run)?)?;
     }
     let record = site.record(run)?;
     if json {
         return print_json(&record);
     }
     Ok(write!(anstream::stdout(), "{}", summary::in_full(&record, view::width_of(io::stdout())))?)
+}
+
+fn write_page(file: &Path, html: &str) -> Result<()> {
+    std::fs::write(file, html).context(format!("could not write {}", file.display()))
 }
 
 fn cancel(site: &dyn Site, run: &str) -> Result<()> {

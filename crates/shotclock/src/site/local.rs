@@ -199,6 +199,11 @@ impl Site for Local {
         batch::each_record(&self.0, &batch::find(&self.0, id)?, visit)
     }
 
+    fn batch_page(&self, id: &str) -> Result<String> {
+        let (records, _) = self.records(&Filter { batch: Some(id.into()), ..Filter::default() })?;
+        Ok(shotclock_server::standalone_batch_page(self.batch(id)?, records)?)
+    }
+
     fn cancel_batch(&self, id: &str) -> Result<()> {
         if let Some(driver) = batch::cancel(&self.0, &batch::find(&self.0, id)?)? {
             driver.run(&mut |_| {})?;

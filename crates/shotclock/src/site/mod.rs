@@ -51,6 +51,7 @@ pub trait Site {
     fn batch(&self, id: &str) -> Result<Progress>;
     /// Calls `visit` with the record of each item's run.
     fn batch_records(&self, id: &str, visit: &mut dyn FnMut(Record) -> Result<()>) -> Result<()>;
+    fn batch_page(&self, id: &str) -> Result<String>;
     fn cancel_batch(&self, id: &str) -> Result<()>;
 }
 

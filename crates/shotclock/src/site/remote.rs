@@ -177,12 +177,10 @@ impl Site for Remote {
     }
 
     fn journal(&self, run: &str, reach: Reach, lines: Lines<'_>) -> Result<()> {
-        let until = match reach {
-            Reach::SoFar => "now",
-            Reach::ToRest => "rest",
-        };
+        let mut has_caught_up = false;
         let mut seq = 0;
         loop {
+            let until = if has_caught_up { "rest" } else { "now" };
             let path = path(run, &format!("/events?after={seq}&until={until}"));
             let stream = with_retries(|| self.client.open(&path))?;
             let mut events = BufReader::with_capacity(STREAM_BUFFER_BYTES, stream);
@@ -195,11 +193,16 @@ impl Site for Remote {
                     lines(data)?;
                     seq = seq_of(data).unwrap_or(seq);
                 }
-                if events.buffer().is_empty() {
+                // A pause on the way to the events so far is no sign that there are no more.
+                if events.buffer().is_empty() && (count == 0 || has_caught_up) {
                     lines(&[])?;
                 }
-                if count == 0 {
+                if count == 0 && (has_caught_up || reach == Reach::SoFar) {
                     return Ok(());
+                }
+                if count == 0 {
+                    has_caught_up = true;
+                    break;
                 }
                 line.clear();
             }
@@ -267,6 +270,10 @@ impl Site for Remote {
     fn batch_records(&self, id: &str, visit: &mut dyn FnMut(Record) -> Result<()>) -> Result<()> {
         let batch: Batch = with_retries(|| self.client.get(&batch_path(id, "")))?;
         batch.runs.into_iter().flatten().try_for_each(visit)
+    }
+
+    fn batch_page(&self, id: &str) -> Result<String> {
+        Ok(std::io::read_to_string(self.client.open(&format!("/batches/{}?file=true", escaped(id)))?)?)
     }
 
     fn cancel_batch(&self, id: &str) -> Result<()> {

@@ -7,44 +7,20 @@ use anstyle::Style;
 use shotclock_core::change::needs_a_look;
 use shotclock_core::journal::{Changes, FileStat};
 use shotclock_core::text::{path_on_one_line, spell_out_hidden};
+use shotclock_core::views::patch::{Line, path_in};
 
 use super::style::{BAD, BOLD, GOOD, PLAIN, TOOL, paint};
 
 /// A longer line is handled in pieces.
 const MAX_PIECE_BYTES: usize = 64 << 10;
 
-/// What a line of a patch is.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Line {
-    FileStart,
-    Header,
-    HunkStart,
-    Added,
-    Removed,
-    Context,
-}
-
-impl Line {
-    fn after(self, line: &[u8]) -> Self {
-        let is_in_a_hunk = !matches!(self, Self::FileStart | Self::Header);
-        match line.first() {
-            _ if line.starts_with(b"diff --git ") => Self::FileStart,
-            _ if line.starts_with(b"@@ ") => Self::HunkStart,
-            _ if !is_in_a_hunk => Self::Header,
-            Some(b'+') => Self::Added,
-            Some(b'-') => Self::Removed,
-            _ => Self::Context,
-        }
-    }
-
-    fn style(self) -> Style {
-        match self {
-            Self::FileStart | Self::Header => BOLD,
-            Self::HunkStart => TOOL,
-            Self::Added => GOOD,
-            Self::Removed => BAD,
-            Self::Context => PLAIN,
-        }
+fn style_of(kind: Line) -> Style {
+    match kind {
+        Line::FileStart | Line::Header => BOLD,
+        Line::HunkStart => TOOL,
+        Line::Added => GOOD,
+        Line::Removed => BAD,
+        Line::Context => PLAIN,
     }
 }
 
@@ -108,7 +84,7 @@ impl<W: Write> PatchView for OnTerminal<W> {
 
     fn rest(&mut self, kind: Line, text: &str) -> io::Result<()> {
         let end = if text.ends_with('\n') { "\n" } else { "" };
-        write!(self.0, "{}{end}", paint(kind.style(), spell_out_hidden(text.trim_end_matches('\n'))))
+        write!(self.0, "{}{end}", paint(style_of(kind), spell_out_hidden(text.trim_end_matches('\n'))))
     }
 }
 
@@ -150,17 +126,6 @@ impl Diffstat {
         }
         text + &Changes::new(self.0, []).diffstat() + "\n"
     }
-}
-
-/// The new path in `diff --git a/OLD b/NEW`. Git's escapes in a quoted one stay.
-fn path_in(header: &str) -> String {
-    let names = header.trim_start_matches("diff --git ").trim_end_matches('\n');
-    if let Some((_, quoted)) = names.rsplit_once(" \"b/") {
-        return quoted.strip_suffix('"').unwrap_or(quoted).into();
-    }
-    // A name may itself hold ` b/`. Unless the file was renamed, the second name starts in the middle.
-    let second = names.get(names.len() / 2..).and_then(|half| half.strip_prefix(" b/"));
-    second.or(names.rsplit_once(" b/").map(|(_, name)| name)).unwrap_or(names).into()
 }
 
 #[cfg(test)]

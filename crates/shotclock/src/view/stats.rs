@@ -82,8 +82,7 @@ fn describe_retries(stats: &Stats) -> String {
 
 /// A row for each group, the one with the cheapest successes first.
 pub fn table(mut groups: Vec<Group>, fields: &[String], width: usize) -> String {
-    let price = |group: &Group| group.stats.cost_per_success_usd.unwrap_or(f64::INFINITY);
-    groups.sort_by(|one, other| price(one).total_cmp(&price(other)));
+    groups.sort_by(|one, other| one.stats.cmp_by_price(&other.stats));
     let figures = ["PASSED", "95% RANGE", "A SUCCESS", "MEDIAN", "P90", "COST"].map(String::from);
     let mut table = Table::new(fields.iter().map(|field| field.to_uppercase()).chain(figures));
     for Group { by, stats, .. } in &groups {
@@ -106,11 +105,10 @@ pub fn write_csv(groups: &[Group], fields: &[String], out: impl Write) -> io::Re
     let mut writer = csv::Writer::from_writer(out);
     writer.write_record(fields.iter().map(|field| as_cell(field)).chain(CSV_FIGURES.map(String::from)))?;
     for Group { by, stats, .. } in groups {
-        let (passed, tried) = stats.passed_and_tried();
         let figures = [
             Some(stats.runs as f64),
-            Some(tried as f64),
-            Some(passed as f64),
+            Some(stats.tried as f64),
+            Some(stats.succeeded as f64),
             stats.pass_rate,
             stats.pass_rate_interval.map(|[low, _]| low),
             stats.pass_rate_interval.map(|[_, high]| high),

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use shotclock_core::change::needs_a_look;
 use shotclock_core::journal::Stop;
 use shotclock_core::outcome::Outcome;
-use shotclock_core::text::{count, list_some, one_line, path_on_one_line};
+use shotclock_core::text::{ELLIPSIS, count, list_some, one_line, path_on_one_line};
 use shotclock_core::time::{brief, clock, from_seconds};
 use shotclock_core::usage::{Usage, dollars};
 use shotclock_core::views::record::{Record, Seconds, State};
@@ -139,8 +139,12 @@ impl Summary<'_> {
         {
             message += &format!("\n{} had stopped the agent or made it wrap up", limit.limit_key());
         }
-        let lines = message.lines().filter(|line| !line.trim().is_empty());
-        for line in lines.take(self.length.max_message_lines()) {
+        let mut lines = Vec::from_iter(message.lines().filter(|line| !line.trim().is_empty()));
+        // The first line says what failed, and a check's last lines say why.
+        if lines.len() > self.length.max_message_lines() {
+            lines.splice(1..lines.len() + 2 - self.length.max_message_lines(), [ELLIPSIS]);
+        }
+        for line in lines {
             for part in wrap(line, self.width.saturating_sub(2)) {
                 self.out += &format!("  {part}\n");
             }

@@ -143,7 +143,7 @@ impl Transcript {
             let width = if line.tone == Tone::Bad { usize::MAX } else { self.text_width() };
             self.add_line(style::of(line.tone), line.mark, &fit(&line.text, width));
         }
-        self.add_quote(line.quote, line.brief_lines);
+        self.add_quote(&line.quote, line.brief_lines);
     }
 
     /// All of `text` in full detail, and otherwise its last `brief_lines`.

@@ -133,3 +133,23 @@ fn no_more_runs_start_for_a_provider_that_has_refused_one() {
     assert_eq!((ran.code, &ran.record["not_started"]), (Some(1), &json!(2)));
     assert!(ran.stderr.contains("is out of quota; no more runs start for it"), "{ran:?}");
 }
+
+#[test]
+fn a_job_that_uses_columns_needs_rows() {
+    numbered("", "", 0).shotclock(&["batch", "job.toml"]).refused(&["{{n}}", "--each"]);
+    let scratch = script("validate.command = 'sh -c \"$SHOTCLOCK_ITEM_TEST\"'", &[""]);
+    scratch.shotclock(&["batch", "job.toml", "--repeat", "2"]).refused(&["$SHOTCLOCK_ITEM_TEST", "--each"]);
+}
+
+#[test]
+fn a_secret_in_a_row_is_not_printed() {
+    let scratch =
+        numbered("", "", 0).file("rows.csv", "n,env.agent.API_TOKEN\n1,made-up-secret-0123456789\n");
+    for flags in [&["--dry-run"][..], &["--dry-run", "--json"], &["--json"]] {
+        let ran = scratch.shotclock(&[&["batch", "job.toml", "--each", "rows.csv"], flags].concat());
+        assert!(
+            ran.code == Some(0) && !format!("{}{}", ran.stdout, ran.stderr).contains("made-up-secret"),
+            "{ran:?}"
+        );
+    }
+}

@@ -46,6 +46,7 @@ mod services;
 mod setup;
 mod survivors;
 mod system_calls;
+mod terminal;
 mod traces;
 mod workspace;
 

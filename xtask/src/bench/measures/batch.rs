@@ -7,34 +7,46 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use super::timed;
+use super::{Reading, alone, timed};
 use crate::bench::Bench;
 use crate::bench::contestants::Shotclock;
 use crate::bench::processes::Runner;
 use crate::bench::table::{Figure, Row, Unit};
 use crate::bench::trial::Scratch;
 
-const BATCH: &str = "exec $0 batch ../job.toml --each ../rows.csv -j 4 --json";
+const BATCH: &str = "exec $0 batch ../job.toml --each ../rows.csv -j 4 --name b --json";
 /// The same runs, with the defaults that a batch gives them.
 const XARGS: &str = "tail -n +2 ../rows.csv | xargs -P 4 -I N $0 run ../job.toml -p 'row N' --json \
                      --set deliver.apply=never";
 
-pub fn beside_xargs(bench: &Bench) -> Vec<Row> {
+pub fn beside_xargs(bench: &Bench) -> Result<Vec<Row>> {
     let few = bench.scaled(1000);
     let many = bench.scaled(10_000);
     let times = bench.medians(3, &[("shotclock", BATCH), ("xargs -P over shotclock run", XARGS)], |text| {
         let scratch = with_rows(few)?;
         timed(1, || peak_memory_of(bench, &scratch, text).map(drop)).map(Figure::of)
     });
-    let memory = bench.medians(1, &[("shotclock", many), ("a tenth of the runs", few)], |runs| {
-        peak_memory_of(bench, &with_rows(runs)?, BATCH).map(|bytes| Figure::of(bytes as f64))
+    let (large, small) = (with_rows(many)?, with_rows(few)?);
+    let memory = bench.medians(1, &[("shotclock", &large), ("a tenth of the runs", &small)], |scratch| {
+        peak_memory_of(bench, scratch, BATCH).map(|bytes| Figure::of(bytes as f64))
     });
-    vec![
+    let mut rows = vec![
         Row::new(format!("A batch of {few} trivial runs in the sandbox, 4 at once"), Unit::Time, times)
             .target(1.0),
         Row::new(format!("A batch of {many}: the command's peak memory (RSS)"), Unit::Memory, memory)
             .within(1.5),
-    ]
+    ];
+    rows.extend(alone("A batch's page", looks_at(bench, &large, many)));
+    Ok(rows)
+}
+
+fn looks_at(bench: &Bench, scratch: &Scratch, runs: usize) -> Result<Vec<Reading>> {
+    let (api, _) = bench.shotclock.serve(scratch, &[])?;
+    let page = timed(5, || {
+        ensure!(api.get("/batches/b").text.contains("all succeeded"), "the page lacks the batch");
+        Ok(())
+    })?;
+    Ok(vec![Reading::seconds(format!("A batch of {runs}: its page"), page)])
 }
 
 fn with_rows(runs: usize) -> Result<Scratch> {

@@ -19,6 +19,12 @@ pub(super) fn is_json(text: &str) -> bool {
 
 pub(super) fn parse(text: &str) -> Result<Rows, RowsError> {
     let objects = objects_in(text)?;
+    if let [(line, object)] = objects[..]
+        && let Some((name, _)) =
+            fields_of(line, object, 1)?.iter().find(|(_, value)| is_a_list_of_objects(value))
+    {
+        return Err(at(line, format!("this is one row, and {name:?} looks like the rows; save only that")));
+    }
     let mut rows = Rows::default();
     for &(line, object) in &objects {
         for (name, _) in fields_of(line, object, 1)? {
@@ -42,6 +48,10 @@ pub(super) fn parse(text: &str) -> Result<Rows, RowsError> {
         }
     }
     Ok(rows)
+}
+
+fn is_a_list_of_objects(value: &str) -> bool {
+    serde_json::from_str::<Vec<Members<'_>>>(value).is_ok_and(|objects| !objects.is_empty())
 }
 
 /// Each row, with the line on which it begins.

@@ -4,7 +4,7 @@ mod json;
 mod separated;
 
 use super::MAX_RUNS;
-use super::item::{MAX_COLUMNS, MAX_NAME_BYTES, variable_of};
+use super::item::{MAX_COLUMNS, MAX_NAME_BYTES, has_a_variable, variable_of};
 use crate::job::key_for_column;
 use crate::text::one_line;
 
@@ -42,7 +42,7 @@ fn at(line: usize, problem: impl Into<String>) -> RowsError {
 }
 
 impl Rows {
-    /// Reads `text`, which has no byte order mark. `is_wanted` says whether the job uses a column of some name, which
+    /// Reads `text`, which has no byte order mark. `is_wanted` says whether the job asks for a column of some name, which
     /// tells the header from a title above it.
     pub fn parse(text: &str, is_wanted: &dyn Fn(&str) -> bool) -> Result<Self, RowsError> {
         let rows = if json::is_json(text) { json::parse(text)? } else { separated::parse(text, is_wanted)? };
@@ -76,7 +76,9 @@ impl Rows {
             return Err(at(line, problem));
         }
         let name = column_name(written);
-        if let Some(other) = self.columns.iter().find(|other| variable_of(other) == variable_of(&name)) {
+        if let Some(other) = self.columns.iter().find(|other| {
+            **other == name || (has_a_variable(&name) && variable_of(other) == variable_of(&name))
+        }) {
             return Err(at(
                 line,
                 format!("the columns {other:?} and {quoted:?} would share a name; rename one"),

@@ -1,10 +1,12 @@
 //! CSV, with commas, semicolons or tabs.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use csv::{ReaderBuilder, StringRecord};
 
 use super::{Rows, RowsError, at, column_name};
+use crate::job::key_for_column;
 
 /// Of two that fit equally well, the earlier is taken.
 const DELIMITERS: [char; 4] = [',', ';', '\t', '|'];
@@ -21,15 +23,32 @@ impl Line {
     fn filled(&self) -> usize {
         self.cells.iter().filter(|cell| !cell.is_empty()).count()
     }
+
+    /// The columns that it would name as a header. One from a file that was joined on has that file's byte order mark.
+    fn names(&self) -> BTreeSet<String> {
+        let filled = self.cells.iter().filter(|cell| !cell.is_empty());
+        filled.map(|cell| column_name(cell.trim_matches(['\u{feff}', '"']))).collect()
+    }
+
+    /// Whether it is the line below the header of a Markdown table.
+    fn is_a_rule(&self) -> bool {
+        let is_dashes = |cell: &String| cell.contains("--") && cell.chars().all(|c| c == '-' || c == ':');
+        self.cells.iter().all(|cell| cell.is_empty() || is_dashes(cell))
+    }
 }
 
 pub(super) fn parse(text: &str, is_wanted: &dyn Fn(&str) -> bool) -> Result<Rows, RowsError> {
     let layouts = DELIMITERS.map(|delimiter| Layout::with(text, delimiter, is_wanted));
-    let best = layouts.into_iter().min_by_key(|layout| Reverse((layout.wanted, layout.columns)));
-    let Layout { delimiter, titles, .. } = best.ok_or(RowsError::Empty)?;
+    let best = layouts.into_iter().min_by_key(|layout| Reverse((layout.fit, layout.columns)));
+    let Layout { delimiter, titles, rival, .. } = best.ok_or(RowsError::Empty)?;
 
     let mut lines = Lines::new(text, delimiter).skip(titles);
     let header = lines.next().ok_or(RowsError::Empty)??;
+    if let Some(line) = rival {
+        let problem =
+            format!("it is not clear which is the header, this or line {}; remove any title", header.number);
+        return Err(at(line, problem));
+    }
     let mut rows = Rows::default();
     if titles > 0 {
         rows.warnings
@@ -38,8 +57,12 @@ pub(super) fn parse(text: &str, is_wanted: &dyn Fn(&str) -> bool) -> Result<Rows
     for name in header.cells.iter().filter(|name| !name.is_empty()) {
         rows.add_column(header.number, name)?;
     }
+    let names = header.names();
     for line in lines {
         let line = line?;
+        if line.names() == names {
+            return Err(at(line.number, "it repeats the header; remove one of the two"));
+        }
         rows.add_row(line.number, &values_under(&header, &line)?)?;
     }
     Ok(rows)
@@ -65,10 +88,6 @@ fn values_under<'a>(header: &Line, line: &'a Line) -> Result<Vec<&'a str>, RowsE
             format!("it has {} of the header's {} cells; add the rest", values.len(), header.filled());
         return Err(at(line.number, problem));
     }
-    let names = header.cells.iter().filter(|name| !name.is_empty());
-    if names.zip(&values).all(|(name, value)| name.eq_ignore_ascii_case(value)) {
-        return Err(at(line.number, "it repeats the header; remove one of the two"));
-    }
     Ok(values)
 }
 
@@ -77,25 +96,32 @@ struct Layout {
     delimiter: char,
     /// How many rows are above the header.
     titles: usize,
-    /// How many of the header's names the job uses.
-    wanted: usize,
+    /// How many of the header's names the job asks for, and how many are keys.
+    fit: (usize, usize),
     columns: usize,
+    /// The line of a later row that has as many keys, where the job asks for no name.
+    rival: Option<usize>,
 }
 
 impl Layout {
-    /// The header is the row with the most names that the job uses. If it uses none, it is the first full row.
+    /// The header is the row that fits best. If none fits at all, it is the first full row.
     fn with(text: &str, delimiter: char, is_wanted: &dyn Fn(&str) -> bool) -> Self {
         let top: Vec<Line> = Lines::new(text, delimiter).take(MAX_TITLE_ROWS).map_while(Result::ok).collect();
-        let mut best = Self { delimiter, titles: 0, wanted: 0, columns: top.first().map_or(0, Line::filled) };
+        let columns = top.first().map_or(0, Line::filled);
+        let mut best = Self { delimiter, titles: 0, fit: (0, 0), columns, rival: None };
         for (titles, line) in top.iter().enumerate() {
-            let wanted = line.cells.iter().filter(|cell| is_wanted(&column_name(cell))).count();
+            let names = line.names();
+            let keys = names.iter().filter(|name| key_for_column(name).is_some()).count();
+            let fit = (names.iter().filter(|name| is_wanted(name)).count(), keys);
             // A title in a spreadsheet has the delimiters of a whole row, which tells it from a lone column's name.
-            let is_first_full = best.wanted == 0
+            let is_first_full = best.fit == (0, 0)
                 && best.columns == 1
                 && line.filled() > 1
                 && top[..titles].iter().all(|above| above.cells.len() == line.cells.len());
-            if wanted > best.wanted || is_first_full {
-                best = Self { delimiter, titles, wanted, columns: line.filled() };
+            if fit > best.fit || is_first_full {
+                best = Self { delimiter, titles, fit, columns: line.filled(), rival: None };
+            } else if fit == best.fit && matches!(fit, (0, 1..)) && names != top[best.titles].names() {
+                best.rival.get_or_insert(line.number);
             }
         }
         best
@@ -165,7 +191,7 @@ impl Iterator for Lines<'_> {
     fn next(&mut self) -> Option<Self::Item> {
         loop {
             match self.read() {
-                Ok(Some(line)) if line.filled() == 0 => {}
+                Ok(Some(line)) if line.filled() == 0 || line.is_a_rule() => {}
                 read => return read.transpose(),
             }
         }

@@ -20,6 +20,8 @@ fn every_ordinary_way_of_saving_gives_the_same_rows() {
         "\n,,\nrepo,task,\n\napi,\"fix a, b\",\n,,\nweb,007,\n,,\n",
         ",repo,task\n,api,\"fix a, b\"\n,web,007\n",
         "Migration, spring\nrepo,task\napi,\"fix a, b\"\nweb,007\n",
+        "| repo | task |\n|---|:---:|\n| api | fix a, b |\n| web | 007 |\n",
+        "Name,Prompt\nrepo,task\napi,\"fix a, b\"\nweb,007\n",
         "Table 1;\n;\nrepo;task\napi;fix a, b\nweb;007\n",
         "{\"repo\": \"api\", \"task\": \"fix a, b\"}\n\n{\"Task\": \"007\", \"repo\": \"web\"}\n",
         "[\n {\"repo\": \"api\",\n  \"task\": \"fix a, b\"},\n {\"repo\": \"web\", \"task\": \"007\"}\n]",
@@ -30,6 +32,7 @@ fn every_ordinary_way_of_saving_gives_the_same_rows() {
 
 #[test]
 fn a_value_is_kept_as_it_was_written() {
+    assert_eq!(read("repo,имя,год\nname,workspace,prompt\n").unwrap()[1], ["name", "workspace", "prompt"]);
     assert_eq!(read("task\n\"two\nlines, \"\"quoted\"\"\"\n").unwrap()[1], ["two\nlines, \"quoted\""]);
     assert_eq!(read("task\na 5\" disk; or | more\n").unwrap()[1], ["a 5\" disk; or | more"]);
     let json = r#"{"task": 1.10, "repo": 12345678901234567890123, "checkout": {"url": "u"}, "no": null}"#;
@@ -47,6 +50,9 @@ fn a_mistake_is_named_with_its_line() {
         ("repo,task\napi,\"open\nweb,x\n", 2, "quote is not closed"),
         ("repo,task\napi,\"a\nb\"\nweb,\"x\" y\n", 4, "quote is not closed"),
         ("repo,task\napi,x\nrepo,task\nweb,y\n", 3, "repeats the header"),
+        ("repo,task\napi,x\n\u{feff}task,repo\ny,web\n", 3, "repeats the header"),
+        ("Name,Spring\nprompt,owner\nfix,bo\n", 2, "which is the header"),
+        ("{\"name\": \"a\", \"rows\": [{\"repo\": \"b\"}]}", 1, "save only that"),
         ("repo,Repo\na,b\n", 1, "would share a name"),
         ("https://example.com/a.git\nhttps://example.com/b.git\n", 1, "not a column's name"),
         ("repo\na\0b\n", 2, "NUL"),

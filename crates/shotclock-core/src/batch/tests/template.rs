@@ -62,6 +62,8 @@ fn a_value_never_becomes_a_command_or_reads_a_variable() {
 #[test]
 fn a_job_and_rows_that_do_not_go_together_are_refused() {
     for (settings, rows, cause) in [
+        ("prompt_file = 'tasks/{{task}}.md'", "task\n../../notes\n", "would lead out"),
+        ("prompt = '{{task name}}'", "task_name\na\n", "the job uses {{task name}}"),
         ("prompt = '{{repo}}'", "api\nweb\n", "the job uses {{repo}}"),
         ("prompt = 'p'\nvalidate.command = 'x $SHOTCLOCK_ITEM_TEST'", "repo\na\n", "$SHOTCLOCK_ITEM_TEST"),
         ("prompt = '{{repo}}'", "repo,checkout.ulr\na,b\n", "did you mean `checkout.url`"),

@@ -2,6 +2,7 @@
 
 use crate::journal::Event;
 use crate::machine::Machine;
+use crate::machine::phase::Phase;
 use crate::outcome::{Ending, Outcome, Reason};
 use crate::usage::{Usage, dollars};
 
@@ -11,8 +12,10 @@ impl Machine {
     /// This follows every input and precedes every launch, so it does not matter in which phase the cap was reached.
     pub(in crate::machine) fn enforce_caps(&mut self) {
         self.enforce_caps_on_review();
+        // Checks cost nothing, so what other runs have spent is no reason to fail work that is done.
+        let is_judging = matches!(self.phase, Phase::Judging { .. });
         if self.phase.will_continue()
-            && let Some(ending) = self.reached_cap()
+            && let Some(ending) = if is_judging { self.reached_own_cap() } else { self.reached_cap() }
         {
             self.stop(ending);
         }
@@ -34,6 +37,10 @@ impl Machine {
 
     /// The ending that a cap calls for, if one is reached.
     pub(super) fn reached_cap(&self) -> Option<Ending> {
+        self.reached_own_cap().or_else(|| self.stop_of_batch.clone())
+    }
+
+    fn reached_own_cap(&self) -> Option<Ending> {
         let over_budget = |limit, message| Some(Ending::at_limit(Outcome::OverBudget, limit, message));
         if self.output.is_exceeded() {
             return over_budget(Reason::Output, self.output.describe_excess());
@@ -55,7 +62,7 @@ impl Machine {
                 format!("agent used {about}{} tokens (limits.tokens: {cap})", usage.counted_tokens());
             return over_budget(Reason::Tokens, message);
         }
-        self.stop_of_batch.clone()
+        None
     }
 
     /// `usage` at the job's prices, if it has any.

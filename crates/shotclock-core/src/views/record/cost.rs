@@ -1,6 +1,7 @@
 //! How much of a cost is known, for one run and for many. A cost that nobody has reported is never taken for zero.
 
 use super::fields::Record;
+use crate::outcome::Reason;
 use crate::text::count;
 use crate::usage::{Usage, describe_cost, dollars};
 
@@ -9,7 +10,10 @@ impl Record {
     pub fn is_cost_known(&self) -> bool {
         match self.usage.cost_usd {
             Some(_) => !self.cost_is_partial,
-            None => self.iterations == 0,
+            // A cap on cost is only for an agent whose cost is counted, so one with no tokens has had none.
+            None => {
+                self.iterations == 0 || (self.reason == Some(Reason::Cost) && self.usage == Usage::default())
+            }
         }
     }
 

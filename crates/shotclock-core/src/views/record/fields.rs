@@ -94,6 +94,9 @@ pub struct Record {
     pub seconds: Seconds,
     pub peak: Option<Peak>,
     pub approvals: Vec<Approval>,
+    /// When the run began to wait for the requests in `approvals`.
+    #[schemars(with = "Option<String>")]
+    pub waiting_since: Option<Timestamp>,
     /// When a parked run gives up waiting.
     #[schemars(with = "Option<String>")]
     pub expires: Option<Timestamp>,
@@ -136,7 +139,7 @@ pub struct TurnUsage {
     pub usage: Usage,
 }
 
-/// Where the time went. `active` is all but `paused` and `queued`; the others do not overlap.
+/// Where the time went. `active` is all but `paused`, `queued` and `ended`; the others do not overlap.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Seconds {
@@ -148,13 +151,25 @@ pub struct Seconds {
     pub validation: f64,
     pub paused: f64,
     pub queued: f64,
+    /// From each ending until the resume after it. It is left out of a run that was never resumed.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub ended: f64,
+}
+
+fn is_zero(seconds: &f64) -> bool {
+    *seconds == 0.0
 }
 
 impl Record {
-    /// From the start to the end, or to `now` while it runs. Hooks count, and the queue does not.
+    /// From the start to the end, or to `now` while it runs. Hooks count. A queue, a pause and the time until a resume do not.
     pub fn duration(&self, now: Timestamp) -> Duration {
+        // Nothing writes the record of such a run while its wait goes on.
+        if self.state.is_pending() {
+            return self.spent();
+        }
         let whole = self.ended.unwrap_or(now).duration_since(self.started).try_into();
-        Duration::saturating_sub(whole.unwrap_or_default(), from_seconds(self.seconds.queued))
+        let Seconds { queued, paused, ended, .. } = self.seconds;
+        Duration::saturating_sub(whole.unwrap_or_default(), from_seconds(queued + paused + ended))
     }
 
     /// How much of `limits.total` has gone.

@@ -59,9 +59,9 @@ impl Fold {
         let Self { mut record, words, report, .. } = fold;
         record.report = report.as_ref().map(|valid| record.dir.join(&valid.report));
         record.summary = report.and_then(|valid| valid.summary).or_else(|| words.into_text());
-        let Seconds { active, model, tools, background, provider, validation, paused, queued } =
+        let Seconds { active, model, tools, background, provider, validation, paused, queued, ended } =
             &mut record.seconds;
-        for seconds in [active, model, tools, background, provider, validation, paused, queued] {
+        for seconds in [active, model, tools, background, provider, validation, paused, queued, ended] {
             *seconds = (*seconds * 1000.0).round() / 1000.0;
         }
         record
@@ -120,10 +120,14 @@ impl Fold {
             }
             Event::ApprovalRequested(approval) => {
                 let input = approval.input.portable();
+                if record.approvals.is_empty() {
+                    record.waiting_since = Some(entry.time);
+                }
                 record.approvals.push(Approval { input, ..Approval::clone(approval) });
             }
             Event::ApprovalResolved { id, decision, .. } => {
                 record.approvals.retain(|approval| approval.id != *id);
+                record.waiting_since.take_if(|_| record.approvals.is_empty());
                 if matches!(decision, Decision::Deny { .. }) {
                     record.denials = record.denials.saturating_add(1);
                 }
@@ -267,6 +271,7 @@ impl Fold {
         record.activity = None;
         record.expires = None;
         record.approvals.clear();
+        record.waiting_since = None;
         if self.turn_usage != Usage::default() {
             self.end_turn(None);
         }
@@ -275,6 +280,9 @@ impl Fold {
     /// Forgets how the run came to rest, since it goes on.
     fn reopen(&mut self, state: State) {
         let record = &mut self.record;
+        if let Some(ended) = record.ended {
+            record.seconds.ended += self.last_time.duration_since(ended).as_secs_f64().max(0.0);
+        }
         record.state = state;
         record.outcome = None;
         record.reason = None;

@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use serde_json::json;
+use shotclock_core::batch::Item;
 use shotclock_core::job::Resolved;
 use shotclock_core::text::count;
 use shotclock_runner::batch::Checker;
@@ -26,11 +27,9 @@ pub fn dry_run(items: &Items, is_for_a_server: bool, json: bool) -> Result<()> {
         } else {
             checker.check(&draft)?;
         }
-        if json {
-            let mut run = json!({ "item": item, "job": job });
-            redactor(&job, None).value(&mut run);
-            runs.push(run);
-        }
+        let mut run = if json { json!({ "item": item, "job": job }) } else { json!(item) };
+        redactor(&job, None).value(&mut run);
+        runs.push(run);
         first_job.get_or_insert(job);
         Ok(())
     })?;
@@ -43,8 +42,8 @@ pub fn dry_run(items: &Items, is_for_a_server: bool, json: bool) -> Result<()> {
     let mut stdout = io::BufWriter::new(io::stdout().lock());
     let width = view::width_of(io::stdout());
     writeln!(stdout, "# The batch has {}:", count(items.template.len(), "run"))?;
-    for index in 0..items.template.len() {
-        let line = format!("# {:>5}  {}", index + 1, items.template.item(index).label());
+    for (item, number) in runs.into_iter().zip(1..) {
+        let line = format!("# {number:>5}  {}", serde_json::from_value::<Item>(item)?.label());
         writeln!(stdout, "{}", fit(line.trim_end(), width))?;
     }
     if let Some(job) = first_job {

@@ -36,6 +36,7 @@ impl Items {
         let template = Template::new(job, args.vary.clone(), args.repeat.get(), rows.as_deref());
         let template = template.map_err(|error| match error {
             TemplateError::TooManyRuns | TemplateError::SetTwice(_) => anyhow!(error),
+            TemplateError::NoRows(_) => anyhow!("{error}; give their file with --each"),
             _ => anyhow!("{}: {error}", rows_file.display()),
         })?;
         Ok(Self { template, rows_file, budget: args.budget })

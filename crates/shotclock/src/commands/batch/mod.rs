@@ -4,6 +4,7 @@ mod dry_run;
 mod items;
 
 use std::io::{self, BufWriter, Write};
+use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -16,8 +17,8 @@ use shotclock_sandbox::platform::{self, Side};
 use shotclock_store::{BatchSite, Home};
 
 use self::items::Items;
-use super::print_json;
 use super::run::cancel_on_signals;
+use super::{print_json, write_page};
 use crate::args::BatchArgs;
 use crate::site::{self, Local, Remote, Site};
 use crate::view::{self, batch_summary, batch_table::LiveTable};
@@ -87,6 +88,18 @@ fn run_on_a_server(server: &Remote, items: Items, options: Options, args: &Batch
 
 pub fn wait(site: &dyn Site, id: &str, json: bool) -> Result<ExitCode> {
     hand_over(site, &watch(site, site.batch(id)?)?, json)
+}
+
+pub fn show(id: &str, json: bool, html: Option<&Path>) -> Result<()> {
+    let site = site::current()?;
+    if let Some(file) = html {
+        write_page(file, &site.batch_page(id)?)?;
+    }
+    let progress = site.batch(id)?;
+    if json {
+        return print_json(&progress);
+    }
+    Ok(write!(anstream::stdout(), "{}", batch_summary::render(&progress, view::width_of(io::stdout())))?)
 }
 
 pub fn cancel(id: &str) -> Result<()> {

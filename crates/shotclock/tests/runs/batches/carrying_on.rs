@@ -120,3 +120,23 @@ fn prune_takes_a_batch_with_its_last_run() {
     scratch.must(&["prune", "--older-than", "0s"]);
     scratch.shotclock(&["wait", "--batch", "b"]).refused(&["no batch named b"]);
 }
+
+#[test]
+fn work_that_is_applied_is_not_done_again() {
+    let scratch =
+        numbered("deliver.apply = 'success'\nhooks.on_success = 'fails'", &run("echo once >> log"), 1)
+            .program("fails", "exit 1");
+    for _ in 0..2 {
+        assert_eq!(batch(&scratch, &[]).code, Some(1));
+    }
+    assert_eq!(scratch.read("work/log"), "once\n");
+}
+
+#[test]
+fn a_run_is_not_resumed_once_another_has_done_its_item() {
+    let scratch = numbered("validate = { command = 'test -e ../signals/go', max_iterations = 1 }", "", 1);
+    batch(&scratch, &[]);
+    scratch.write("signals/go", "");
+    assert_eq!(endings(&batch(&scratch, &[]).record), ["b-1.2 succeeded"]);
+    scratch.shotclock(&["resume", "b-1"]).refused(&["b-1.2"]);
+}

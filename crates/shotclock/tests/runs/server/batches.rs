@@ -104,3 +104,16 @@ fn the_queue_holds_a_providers_runs_until_its_reset() {
     };
     assert!(time(1, "started") >= time(0, "resets"), "{ended}");
 }
+
+#[test]
+fn a_batch_whose_budget_is_spent_waits_for_no_provider() {
+    let scratch = scratch();
+    let server = scratch.serve(&[]);
+    let mut batch = sent("{ fail = { message = 'no', reason = 'auth' } }", 3);
+    batch["jobs"] = json!(1);
+    batch["budget_usd"] = json!(1);
+    batch["runs"][1]["job"]["agent"]["script"] = json!("other.toml");
+    batch["files"] = json!({ "other.toml": format!("[[turn]]\nsteps = [{}]", costing(1.0)) });
+    server.post("/v1/batches", batch).is(201);
+    assert_eq!(await_end(&server)["is_stopped_by_budget"], true);
+}

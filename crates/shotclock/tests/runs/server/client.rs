@@ -54,7 +54,7 @@ fn people_steer_approve_and_resume_through_the_server() {
     for args in [&["send", "last", "hurry"][..], &["approve", "last"]] {
         assert_eq!(server.cli(args).code, Some(0), "{args:?}");
     }
-    server.cli(&["approve", "last", "a1"]).refused(&["already been decided"]);
+    server.cli(&["approve", "last", "a1"]).refused(&["was already approved"]);
     eventually("the call has run", || server.cli(&["logs", "last"]).stdout.contains("│ pushed"));
     assert!(server.cli(&["cancel", "last"]).stderr.contains("ended: cancelled"));
     let resumed = server.cli(&["resume", "last", "--json"]);

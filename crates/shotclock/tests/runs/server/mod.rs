@@ -6,6 +6,7 @@ mod batches;
 mod client;
 mod copies;
 mod crashes;
+mod overload;
 mod pages;
 mod pod_delivery;
 mod queue;

@@ -19,15 +19,15 @@ fn a_runs_page_has_its_whole_story_as_text_and_as_a_file_loads_nothing() {
 
     let file = scratch.read("run.html");
     let server = scratch.serve(&[]);
-    let served = server.get("/runs/last").is(200);
+    let served = server.get(server.get("/runs/last").is(303).header("location")).is(200);
     for page in [&file, &served.text] {
         for part in [
             "iteration 2",
             "k-tool",
             "k-check failed",
-            "Feedback",
-            "&#60;/script&#62; reported",
-            r#"<span class="removed">-one"#,
+            "Checks",
+            "&lt;/script&gt; reported",
+            r#"data-old="1" data-new=""><code>-one"#,
         ] {
             assert!(page.contains(part), "{part} in {page}");
         }
