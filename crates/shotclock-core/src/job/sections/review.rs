@@ -59,6 +59,12 @@ impl Job {
             CAPS.contains(&path.as_str()) || CLOCKS.contains(&name) && !not_for_it.contains(&path)
         });
         limits.insert("total".into(), review.timeout.to_string().into());
+        // The reviewer's job would lower it too, with a warning about keys that nobody wrote.
+        if let Some(idle) = limits.get_mut("idle")
+            && self.limits.idle.0 >= Some(review.timeout.0)
+        {
+            *idle = Period(review.timeout.0 / 2).to_string().into();
+        }
 
         // The clean copy is the author's run's to make.
         let mut sandbox = table_of(&self.sandbox);
