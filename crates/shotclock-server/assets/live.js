@@ -37,18 +37,23 @@ function showError(text) {
 }
 
 /**
- * Makes `old` like `fresh` by changing only what differs, so the reader keeps the caret, the selection and the
- * place. What was typed or unfolded is the reader's, and stays too.
+ * What was typed or unfolded is the reader's, and a form that is busy is the script's.
+ * @param {string} name
+ * @param {Element} element
+ * @returns {boolean}
+ */
+function isTheServersAttribute(name, element) {
+  if (name === "value") return !(element instanceof HTMLInputElement) || element.type === "hidden";
+  return name !== "open" && name !== "aria-busy";
+}
+
+/**
+ * Makes `old` like `fresh` by changing only what differs, so the reader keeps the caret, the selection and the place.
  * @param {Element} old
  * @param {Element} fresh
  */
 function morph(old, fresh) {
-  /** @type {(name: string, element: Element) => boolean} */
-  const beforeAttributeUpdated = (name, element) => {
-    if (name === "value") return !(element instanceof HTMLInputElement) || element.type === "hidden";
-    return name !== "open" && name !== "aria-busy";
-  };
-  Idiomorph.morph(old, fresh, { callbacks: { beforeAttributeUpdated } });
+  Idiomorph.morph(old, fresh, { callbacks: { beforeAttributeUpdated: isTheServersAttribute } });
 }
 
 // The cards of requests. A click must decide only what was read, so cards are not morphed into each other:
@@ -268,14 +273,14 @@ async function keepCurrent() {
 }
 
 /**
- * What a form sends. A field named `set:KEY` goes into the object `set`, and an empty one is left out.
+ * What a form sends. A number whose field is named `set:KEY` goes into the object `set`, and an empty one is left out.
  * @param {HTMLFormElement} form
  * @param {HTMLElement | null} button
  * @returns {Record<string, unknown>}
  */
 function fieldsOf(form, button) {
   const filled = [...new FormData(form, button)].filter(([, value]) => value !== "");
-  const keys = filled.filter(([name]) => name.startsWith("set:")).map(([name, value]) => [name.slice("set:".length), value]);
+  const keys = filled.filter(([name]) => name.startsWith("set:")).map(([name, value]) => [name.slice("set:".length), String(Number(value))]);
   const fields = Object.fromEntries(filled.filter(([name]) => !name.startsWith("set:")));
   return keys.length > 0 ? { ...fields, set: Object.fromEntries(keys) } : fields;
 }

@@ -21,7 +21,7 @@ pub(crate) const TOKEN_VARIABLES: [(Role, &str); 3] = [
 const COOKIE_NAME: &str = "shotclock";
 const SESSION_LIFETIME: Duration = Duration::from_hours(7 * 24);
 /// Another site cannot make a browser send this header, not even one on another port of the same host.
-const CSRF_HEADER: &str = "shotclock-page";
+pub(crate) const PAGE_HEADER: &str = "shotclock-page";
 
 /// Whose token a request has.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -152,7 +152,7 @@ impl Access {
         }
         let role =
             sessions_in(headers).find_map(|session| self.role_of_session(session)).ok_or(Denial::NoToken)?;
-        if !method.is_safe() && !headers.contains_key(CSRF_HEADER) {
+        if !method.is_safe() && !headers.contains_key(PAGE_HEADER) {
             return Err(Denial::CrossSite);
         }
         Ok(role)

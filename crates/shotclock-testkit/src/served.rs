@@ -200,6 +200,12 @@ impl Api {
         self.call("POST", path, &body.to_string())
     }
 
+    /// The page of the run that started last.
+    #[track_caller]
+    pub fn last_page(&self) -> Answer {
+        self.get(self.get("/runs/last").is(303).header("location")).is(200)
+    }
+
     /// A job for the script agent. Each of `turns` is the inside of a list of steps.
     pub fn job(turns: &[&str]) -> Value {
         let script: String = turns.iter().map(|steps| format!("[[turn]]\nsteps = [{steps}]\n")).collect();

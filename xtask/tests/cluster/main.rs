@@ -230,7 +230,7 @@ fn a_batch_keeps_its_cap_through_a_restart_and_is_carried_on() {
     eventually("the slow runs have begun", || API.get("/v1/batches/b").json["usage"]["cost_usd"] == 1.0);
     kill_server();
     await_server();
-    assert_eq!(sh(&format!("{}; echo $?", client("wait --batch b"))).trim(), "4");
+    assert_eq!(sh(&format!("{} || echo $?", client("wait --batch b"))).trim(), "4");
     let stopped = API.get("/v1/batches/b").json;
     assert_eq!(stopped["outcomes"], json!({ "succeeded": 2, "over_budget": 2 }), "{stopped}");
     assert_eq!((&stopped["usage"]["cost_usd"], &stopped["not_started"]), (&json!(1.5), &json!(1)));

@@ -69,7 +69,7 @@ test("a change is a list of files, with the sensitive first and the large and ge
     assert.deepEqual(marked.map((text) => text.trim()), ["round(", "* item.quantity", ", 2)"]);
     const sections = await shown.locator("main h2").evaluateAll((all) => all.map((heading) => heading.firstChild.textContent.trim()));
     assert.deepEqual(sections, ["The change", "Checks", "Review", "Report", "Timeline", "Transcript"]);
-    await shown.locator("#checks [open]").getByText("3 tests passed", { exact: true }).waitFor();
+    await shown.locator("#checks [open]").getByText(/code 0\s+3 tests passed/).waitFor();
     await shown.locator("#reviews").getByText("src/price.py:5 Round the total to cents.").waitFor();
     await shown.locator("#attempts").getByText("agent_error/quota").waitFor();
     await shown.locator("#report strong", { hasText: "quantities" }).waitFor();
@@ -82,6 +82,18 @@ test("a change is a list of files, with the sensitive first and the large and ge
   await tab.locator(".changed summary", { hasText: "data.csv" }).click();
   await tab.getByText("Show 701 lines").click();
   await tab.locator('.added[data-new="700"]').waitFor();
+  await takeScreenshots("changed-file", tab);
+});
+
+test("a rename, a NUL and a byte that is no UTF-8 hide nothing", async (context) => {
+  const workspace = repositoryOf("odd", { "old.txt": "kept\n".repeat(50), "run.sh": "echo hi\n", latin: Buffer.from("caf\xe9\n", "latin1") });
+  await submit("odd", { workspace }, [step("run", String.raw`mv old.txt new.txt; printf '# \000' >> run.sh; printf 'caf\350\n' > latin`)]);
+  await atRest("odd");
+  await onPageAndExport(context, "odd", async (shown) => {
+    assert.match(await shown.locator(".changed").first().textContent(), /run\.sh needs a look binary[^]*its content is not shown/);
+    assert.deepEqual(await shown.locator(".patch :is(.removed, .added)").allTextContents(), [String.raw`-caf\xe9`, String.raw`+caf\xe8`]);
+    assert.doesNotMatch(await shown.locator("#change").textContent(), /not in the patch/);
+  });
 });
 
 test("the operator applies, undoes, makes a branch and follows up", async (context) => {
@@ -140,9 +152,10 @@ test("the list finds runs by part of a name, an id, the agent, failure and the d
   await tab.getByText("No run matches").waitFor();
 });
 
+const cost = (dollars) => step("usage", `{ input_tokens = 9000, cost_usd = ${dollars} }`);
+
 test("a batch's page follows it, and has its spending, a grid and a plot", async (context) => {
   const gate = folderOf("gate", {});
-  const cost = (dollars) => step("usage", `{ input_tokens = 9000, cost_usd = ${dollars} }`);
   const check = `test "$SHOTCLOCK_ITEM_SERVICE" != web || until [ -e ${gate}/open ]; do sleep 0.05; done; test -e fixed -o "$SHOTCLOCK_ITEM_SERVICE" = api`;
   const cwd = folderOf("trial", {
     "job.toml": `prompt = "Fix {{service}}."\nworkspace = "work"\nagent.kind = "script"\nsandbox.write = ["${gate}"]\nvalidate = { command = '${check}', max_iterations = 1 }`,

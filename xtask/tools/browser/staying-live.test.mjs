@@ -101,8 +101,8 @@ test("a resume can raise the cap, and neither it nor a cancel speaks of the comm
   await submit("capped", { limits: { cost_usd: 1 } }, [step("usage", "{ cost_usd = 1.0 }"), step("hang", true)], [step("say", "Back."), step("hang", true)]);
   const { tab } = await openTab(context, "/runs/capped");
   await tab.getByRole("button", { name: "Resume" }).click();
-  assert.match(await tab.locator("#trouble:visible").textContent(), /^(?!.*--).*raise its cost cap/);
-  await tab.getByLabel("A new cost cap").fill("2.5");
+  assert.match(await tab.locator("#trouble:visible").textContent(), /raise its cost cap\s*Close/);
+  await tab.getByLabel("A new cost cap").fill("02.5");
   await tab.getByRole("button", { name: "Resume" }).click();
   await waitFor(tab, "Back.");
   tab.once("dialog", (dialog) => dialog.accept());

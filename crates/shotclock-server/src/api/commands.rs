@@ -14,6 +14,7 @@ use shotclock_runner::offline::{self, Taker};
 use shotclock_store::RunFolder;
 
 use super::runs::{read_record, wait_for_rest};
+use crate::access::PAGE_HEADER;
 use crate::blocking::blocking;
 use crate::http::extract::{IDEMPOTENCY_KEY, JsonBody, RunInPath, header};
 use crate::http::problem::{Problem, Result};
@@ -52,6 +53,7 @@ pub(super) async fn cancel(
 pub(super) async fn resume(
     State(app): State<SharedApp>,
     RunInPath(folder): RunInPath,
+    headers: HeaderMap,
     JsonBody(resume): JsonBody<Resume>,
 ) -> Result<Json<Record>> {
     let changes = Changes {
@@ -62,7 +64,9 @@ pub(super) async fn resume(
         ..Changes::default()
     };
     let resumed = folder.clone();
-    blocking(move || offline::resume(&app.home, &resumed, &changes, Taker::Queue).map(drop)).await?;
+    let result =
+        blocking(move || offline::resume(&app.home, &resumed, &changes, Taker::Queue).map(drop)).await;
+    result.map_err(|error| Problem::of_run(error, headers.contains_key(PAGE_HEADER)))?;
     Ok(Json(read_record(folder).await?))
 }
 

@@ -166,35 +166,47 @@ impl From<BatchError> for Problem {
 
 impl From<OfflineError> for Problem {
     fn from(error: OfflineError) -> Self {
+        Self::of_run(error, false)
+    }
+}
+
+impl Problem {
+    /// A page has fields of its own, so it is not told those of the API.
+    pub fn of_run(error: OfflineError, is_for_a_page: bool) -> Self {
         match error {
             OfflineError::Store(error) | OfflineError::Start(StartError::Store(error)) => error.into(),
             OfflineError::Command(CommandError::NoSuchRequest { .. }) => Self::not_found(error),
             OfflineError::Job(_) => Self::unprocessable(error),
             OfflineError::StaysParked { .. } => Self::new(StatusCode::FAILED_DEPENDENCY, error),
             _ => match remedy(&error) {
-                Some(remedy) => Self::conflict(format!("{error}; {remedy}")),
+                Some((remedy, Some(field))) if !is_for_a_page => {
+                    Self::conflict(format!("{error}; {remedy} ({field})"))
+                }
+                Some((remedy, _)) => Self::conflict(format!("{error}; {remedy}")),
                 None => Self::conflict(error),
             },
         }
     }
 }
 
-/// What to do about `error`. The CLI prints this too, so it uses the words that its flags and the API share.
-fn remedy(error: &OfflineError) -> Option<&'static str> {
+/// What to do about `error`, and with which field. The CLI prints this too, so it uses the words that its flags and the API share.
+fn remedy(error: &OfflineError) -> Option<(&'static str, Option<&'static str>)> {
     let remedy = match error {
-        OfflineError::Command(CommandError::IsAQuestion { .. }) => "give it an `answer`",
-        OfflineError::Command(CommandError::NotAQuestion { .. }) => "approve or deny it",
-        OfflineError::Resume(ResumeError::NoRequest { .. }) => "say what more to do (`prompt`)",
-        OfflineError::Resume(ResumeError::NoTimeLeft) => "give it more time, such as 10m (`extend`)",
+        OfflineError::Command(CommandError::IsAQuestion { .. }) => ("give it an `answer`", None),
+        OfflineError::Command(CommandError::NotAQuestion { .. }) => ("approve or deny it", None),
+        OfflineError::Resume(ResumeError::NoRequest { .. }) => ("say what more to do", Some("`prompt`")),
+        OfflineError::Resume(ResumeError::NoTimeLeft) => ("give it more time, such as 10m", Some("`extend`")),
         OfflineError::Resume(ResumeError::CostSpent { .. }) => {
-            "raise its cost cap (`limits.cost_usd` in `set`)"
+            ("raise its cost cap", Some("`limits.cost_usd` in `set`"))
         }
         OfflineError::Resume(ResumeError::TokensSpent { .. }) => {
-            "raise its cap on tokens (`limits.tokens` in `set`)"
+            ("raise its cap on tokens", Some("`limits.tokens` in `set`"))
         }
-        OfflineError::Resume(ResumeError::OutputSpent) => "raise that limit (`limits.output` in `set`)",
-        OfflineError::Start(StartError::Changed(_)) => "`set` takes that name",
-        OfflineError::HasEnded { can_resume: true, .. } => "`resume` can take it up again",
+        OfflineError::Resume(ResumeError::OutputSpent) => {
+            ("raise that limit", Some("`limits.output` in `set`"))
+        }
+        OfflineError::Start(StartError::Changed(_)) => ("`set` takes that name", None),
+        OfflineError::HasEnded { can_resume: true, .. } => ("`resume` can take it up again", None),
         _ => return None,
     };
     Some(remedy)

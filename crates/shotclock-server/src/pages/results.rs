@@ -87,19 +87,6 @@ impl CheckedIteration {
         let last_line = rest.lines().next_back()?;
         Some(rest).filter(|_| self.log.as_ref().is_none_or(|log| !log.text.contains(last_line)))
     }
-
-    /// Each program's heading and output. The first has no heading if the log's start is cut off.
-    pub fn programs(&self) -> Vec<(&str, &str)> {
-        let Some(log) = &self.log else { return Vec::new() };
-        let mut programs = Vec::new();
-        for (index, part) in log.text.split("\n== ").enumerate() {
-            match if index == 0 { part.strip_prefix("== ") } else { Some(part) } {
-                Some(part) => programs.push(part.split_once('\n').unwrap_or((part, ""))),
-                None => programs.push(("", part)),
-            }
-        }
-        programs
-    }
 }
 
 impl Report {
@@ -115,10 +102,10 @@ impl Report {
         Some(Self { excerpt, is_accepted: false })
     }
 
-    /// `None` unless the report is Markdown.
+    /// `None` unless the report is Markdown that can be shown as such.
     pub fn html(&self) -> Option<String> {
         let extension = Path::new(&self.excerpt.name).extension()?.to_ascii_lowercase();
-        (extension == "md" || extension == "markdown").then(|| markdown::to_html(&self.excerpt.text))
+        (extension == "md" || extension == "markdown").then(|| markdown::to_html(&self.excerpt.text))?
     }
 }
 

@@ -146,7 +146,10 @@ impl RunPage {
 
     /// The changed files that are too large for the patch.
     fn paths_not_in(&self, results: &Results) -> Vec<&String> {
-        let is_shown = |path: &&String| results.change.files.iter().any(|shown| shown.file.path == **path);
+        let files = || results.change.files.iter().map(|shown| &shown.file);
+        let is_shown = |path: &String| {
+            files().any(|file| file.path == *path || file.renamed_from.as_ref() == Some(path))
+        };
         let paths = self.record.changes.iter().flat_map(|changes| &changes.paths);
         paths.filter(|path| results.change.files_left_out == 0 && !is_shown(path)).collect()
     }

@@ -48,9 +48,7 @@ fn an_iteration_without_a_cost_makes_the_runs_cost_partial_in_every_view() {
     let scratch = script(TWO_ITERATIONS, &[UNPRICED, PRICED]);
     let summary = scratch.shotclock(&["run", "job.toml"]).stderr;
     let server = scratch.serve(&[]);
-    for view in
-        [summary, scratch.shotclock(&["ls"]).stdout, server.get("/").text, server.get("/runs/last").text]
-    {
+    for view in [summary, scratch.shotclock(&["ls"]).stdout, server.get("/").text, server.last_page().text] {
         assert!(view.contains("≥$0.25"), "{view}");
     }
     assert_eq!(server.get("/v1/runs/last").json["cost_is_partial"], true);

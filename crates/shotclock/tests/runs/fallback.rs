@@ -262,7 +262,7 @@ fn a_job_that_is_sent_to_a_server_falls_back_and_its_page_shows_who_worked() {
     let scratch = handed_over("", &[&format!("{}, {}", run("touch second"), costing(0.25))]);
     let server = scratch.serve(&[]);
     server.cli(&["run", "job.toml", "--json"]).ended("succeeded");
-    let page = server.get("/runs/last").text;
+    let page = server.last_page().text;
     assert!(page.contains("script, $0.50") && page.contains("script, $0.25"), "{page}");
 }
 

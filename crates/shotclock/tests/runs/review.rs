@@ -202,6 +202,7 @@ fn a_job_that_is_sent_to_a_server_is_reviewed_and_its_page_shows_that() {
     let server = scratch.serve(&[]);
     let ran = server.cli(&["run", "job.toml", "--json"]).ended("succeeded");
     assert!(of_the_reviewer(&ran, "message_sent", "text")[0].contains("Be strict."));
-    let page = server.get(&format!("/runs/{}", ran.text("run"))).text;
+    assert!(!ran.warned("limits.idle"), "{ran:?}");
+    let page = server.last_page().text;
     assert!(page.contains("review by script, $0.25"), "{page}");
 }

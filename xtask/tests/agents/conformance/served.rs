@@ -24,7 +24,7 @@ pub fn a_job_from_the_api_has_its_files_and_a_timeline(kind: &str) {
     let server = scratch.serve(&[]);
     server.ended(&server.submit(&to_send(&scratch)), "succeeded");
     assert!(model.requests()[0].contains("juggling"));
-    let page = server.get("/runs/last").text;
+    let page = server.last_page().text;
     assert!(page.contains(r#"<svg class="k-tool""#), "{page}");
     assert!(page.contains(r#"<svg class="k-model""#), "{page}");
 }

@@ -124,7 +124,8 @@ impl<'a> BatchPage<'a> {
 fn verdict(progress: &Progress) -> (Tone, &'static str) {
     match progress.state {
         Phase::Running => (Tone::Busy, "running"),
-        _ if progress.fine() == progress.items => (Tone::Good, "all succeeded"),
+        _ if progress.count(Outcome::Succeeded) == progress.items => (Tone::Good, "all succeeded"),
+        _ if progress.fine() == progress.items => (Tone::Plain, "none failed"),
         Phase::Interrupted => (Tone::Warn, "interrupted"),
         _ if progress.is_stopped_by_budget => (Tone::Warn, "stopped at its budget"),
         _ if progress.is_cancelled => (Tone::Plain, "cancelled"),

@@ -10,6 +10,7 @@ use shotclock_core::views::patch::{Line, path_in, unquoted};
 /// No header is longer. The rest of a longer line is passed over.
 const MAX_LINE_BYTES: u64 = 64 << 10;
 
+#[derive(Default)]
 pub(in crate::pages) struct ChangedFile {
     /// Its place in the patch, from 1.
     pub number: usize,
@@ -18,6 +19,8 @@ pub(in crate::pages) struct ChangedFile {
     pub removed: usize,
     /// What its header says beside its lines, such as `new` or `renamed from a.txt`.
     pub notes: Vec<String>,
+    pub renamed_from: Option<String>,
+    pub is_binary: bool,
     pub needs_a_look: bool,
     pub is_generated: bool,
     /// Where its hunks are in the patch. A binary file has none.
@@ -28,8 +31,22 @@ pub(in crate::pages) struct ChangedFile {
 impl ChangedFile {
     fn new(number: usize, path: String) -> Self {
         let (needs_a_look, is_generated) = (needs_a_look(Path::new(&path)), is_generated(Path::new(&path)));
-        let (added, removed, notes, hunks, lines) = Default::default();
-        Self { number, path, added, removed, notes, needs_a_look, is_generated, hunks, lines }
+        Self { number, path, needs_a_look, is_generated, ..Self::default() }
+    }
+
+    fn read_header(&mut self, header: &str) {
+        if let Some(old) = header.strip_prefix("rename from ").map(unquoted) {
+            self.notes.push(format!("renamed from {old}"));
+            self.needs_a_look |= needs_a_look(Path::new(&old));
+            self.renamed_from = Some(old);
+        } else if header == "GIT binary patch" || header.starts_with("Binary files ") {
+            // One NUL is enough to hide an edit of a script.
+            self.needs_a_look |= !self.notes.iter().any(|note| note == "new" || note == "deleted");
+            self.notes.push("binary".into());
+            self.is_binary = true;
+        } else {
+            self.notes.extend(note_on_mode(header).map(String::from));
+        }
     }
 
     pub fn bytes(&self) -> u64 {
@@ -55,9 +72,7 @@ pub(super) fn files_in(mut patch: impl BufRead) -> io::Result<Vec<ChangedFile>> 
             (Line::FileStart, _) => {
                 files.push(ChangedFile::new(files.len() + 1, path_in(&String::from_utf8_lossy(&line))));
             }
-            (Line::Header, Some(file)) => {
-                file.notes.extend(note_in(String::from_utf8_lossy(&line).trim_end()))
-            }
+            (Line::Header, Some(file)) => file.read_header(String::from_utf8_lossy(&line).trim_end()),
             (_, Some(file)) => {
                 file.hunks = if file.lines == 0 { start } else { file.hunks.start }..offset;
                 file.lines += 1;
@@ -69,22 +84,16 @@ pub(super) fn files_in(mut patch: impl BufRead) -> io::Result<Vec<ChangedFile>> 
     }
 }
 
-fn note_in(header: &str) -> Option<String> {
-    if let Some(old) = header.strip_prefix("rename from ") {
-        return Some(format!("renamed from {}", unquoted(old)));
-    }
-    let note = match header {
+fn note_on_mode(header: &str) -> Option<&'static str> {
+    Some(match header {
         "new file mode 100644" => "new",
         "new file mode 100755" => "new, executable",
         "new file mode 120000" => "a new link",
+        "new file mode 160000" => "a new submodule",
         "new mode 100755" => "now executable",
         "new mode 100644" => "no longer executable",
-        "GIT binary patch" => "binary",
-        _ if header.starts_with("Binary files ") => "binary",
         _ if header.starts_with("deleted file mode ") => "deleted",
         _ if header.starts_with("index ") && header.ends_with(" 120000") => "a link",
-        _ if header.starts_with("index ") || header.starts_with("old mode ") => return None,
-        _ => return header.contains(" mode ").then(|| header.into()).filter(|_| header.starts_with("new ")),
-    };
-    Some(note.into())
+        _ => return None,
+    })
 }

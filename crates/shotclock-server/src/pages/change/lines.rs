@@ -8,6 +8,8 @@ use similar::{Algorithm, DiffTag, capture_diff_slices};
 
 /// The page says how much of a longer line it leaves out.
 const MAX_LINE_BYTES: usize = 16 << 10;
+/// A line with more hidden characters is marked as a whole, since each mark is an element of the page.
+const MAX_HIDDEN_MARKED: usize = 8;
 /// Comparing two lines takes time by the square of their words.
 const MAX_COMPARED_BYTES: usize = 500;
 
@@ -26,6 +28,12 @@ pub(in crate::pages) struct Piece {
     /// It is characters that leave no mark, spelt out. The page tells them from an escape that the source spells out.
     pub is_hidden: bool,
     pub is_changed: bool,
+}
+
+impl Piece {
+    fn spelt_out(self) -> Self {
+        if self.is_hidden { Self { text: spell_out_hidden(&self.text), ..self } } else { self }
+    }
 }
 
 /// No character of a line is dropped in silence, since the page must show the code that would be applied.
@@ -118,6 +126,9 @@ fn words_in(text: &str) -> Vec<&str> {
 }
 
 fn pieces_of(line: &str, changed: &[Range<usize>]) -> Vec<Piece> {
+    if line.matches(is_hidden).count() > MAX_HIDDEN_MARKED {
+        return vec![Piece { text: line.into(), is_hidden: true, is_changed: false }.spelt_out()];
+    }
     let mut pieces = Vec::<Piece>::new();
     for (offset, character) in line.char_indices() {
         let (is_hidden, is_changed) =
@@ -129,10 +140,7 @@ fn pieces_of(line: &str, changed: &[Range<usize>]) -> Vec<Piece> {
             _ => pieces.push(Piece { text: character.into(), is_hidden, is_changed }),
         }
     }
-    for piece in pieces.iter_mut().filter(|piece| piece.is_hidden) {
-        piece.text = spell_out_hidden(&piece.text);
-    }
-    pieces
+    pieces.into_iter().map(Piece::spelt_out).collect()
 }
 
 #[cfg(test)]

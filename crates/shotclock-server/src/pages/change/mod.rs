@@ -103,7 +103,13 @@ fn read_lines(patch: &File, file: &ChangedFile) -> io::Result<Vec<ShownLine>> {
     let mut bytes = vec![0; file.bytes().min(LARGE.bytes) as usize];
     patch.read_exact_at(&mut bytes, file.hunks.start)?;
     let end = memchr::memchr_iter(b'\n', &bytes).take(LARGE.lines).last().unwrap_or(bytes.len());
-    Ok(lines_in(&String::from_utf8_lossy(&bytes[..end])))
+    let mut hunks = String::new();
+    // Two bytes that are no UTF-8 must not look alike.
+    for chunk in bytes[..end].utf8_chunks() {
+        hunks += chunk.valid();
+        hunks.extend(chunk.invalid().escape_ascii().map(char::from));
+    }
+    Ok(lines_in(&hunks))
 }
 
 /// One file of a change, on a page of its own.

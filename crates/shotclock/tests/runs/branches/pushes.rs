@@ -82,7 +82,10 @@ fn a_run_ends_with_one_draft_and_the_token_is_kept_nowhere() {
         let url = delivery["pull_request"].as_str().unwrap();
         assert!(scratch.read("outputs").contains(&format!("branch=shotclock/r\npull_request={url}\n")));
         scratch.must(&["show", "r", "--html", "page.html"]);
-        assert!(ran.stderr.contains(url) && scratch.read("page.html").contains("Pull request"), "{ran:?}");
+        assert!(
+            ran.stderr.contains(url) && scratch.read("page.html").contains(&format!("href=\"{url}\"")),
+            "{ran:?}"
+        );
         assert!(!forge.git("show origin/shotclock/r:seen").contains(TOKEN));
         assert_eq!(scratch.sh(&format!("grep -rl {TOKEN} . || true")), "");
     }

@@ -230,7 +230,7 @@ fn a_server_follows_up_and_counts_each_token_once() {
     let usage = "{ usage = { output_tokens = 50 } }";
     let path = server.submit(&Api::job(&[&format!("{usage}, {}", run("echo 1 >> count")), usage]));
     let before = server.ended(&path, "succeeded");
-    assert!(server.get("/runs/last").text.contains(">Follow up</button>"));
+    assert!(server.last_page().text.contains(">Follow up</button>"));
     let resume = format!("{path}/resume");
     server.post(&resume, "").is_problem(409, "`prompt`");
 

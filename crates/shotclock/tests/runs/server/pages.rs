@@ -19,7 +19,7 @@ fn a_runs_page_has_its_whole_story_as_text_and_as_a_file_loads_nothing() {
 
     let file = scratch.read("run.html");
     let server = scratch.serve(&[]);
-    let served = server.get(server.get("/runs/last").is(303).header("location")).is(200);
+    let served = server.last_page();
     for page in [&file, &served.text] {
         for part in [
             "iteration 2",
