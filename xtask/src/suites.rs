@@ -47,6 +47,8 @@ pub fn test_agents(args: &[OsString]) -> Result<()> {
     let shotclock = debug_binary()?;
     let agents = cargo_build(&["--package", "xtask", "--test"], "agents")?;
     let needed = [root(), Path::new(env!("CARGO")), &shotclock, &rustup, &node];
+    // Many of the tests wait for a clock.
+    let threads = std::thread::available_parallelism()?.get() * 3 / 2;
 
     for user in [User::Root, User::Ordinary] {
         eprintln!("as {user}");
@@ -55,6 +57,7 @@ pub fn test_agents(args: &[OsString]) -> Result<()> {
             isolation::command_as(user, &needed, tests, home.path(), &path)?
                 .args(args)
                 .envs([("SHOTCLOCK_BIN", &shotclock), ("RUSTUP", &rustup), ("PYTHON_WITH_PYTEST", &python)])
+                .env("RUST_TEST_THREADS", threads.to_string())
                 .env("WHEELS", &wheels)
                 .env("HARBOR", &harbor)
                 .env("POSTGRES", &postgres)
