@@ -26,7 +26,7 @@ use self::lock::RenewalLock;
 
 /// A token is renewed this long before it expires. The agents renew earlier, so they seldom do so at the same time.
 const MARGIN: SignedDuration = SignedDuration::from_secs(60);
-/// If a token as new as this is refused, another would be too.
+/// A token as new as this is not renewed for the cause that it was renewed for, since another would fare no better.
 const NEW_FOR: Duration = Duration::from_secs(10);
 
 /// A subscription in one of the host's login files. Clones are the same login.
@@ -43,8 +43,8 @@ struct Login {
     base_path: String,
     /// The last token that the model's API has refused.
     rejected: Mutex<Option<String>>,
-    /// When this process last renewed the token. It is locked while it does so.
-    renewed: Mutex<Option<Instant>>,
+    /// When this process last renewed the token, and whether a refusal was why. It is locked while it does so.
+    renewed: Mutex<Option<(Instant, bool)>>,
 }
 
 impl fmt::Debug for HostLogin {
@@ -128,7 +128,11 @@ impl Login {
     fn is_good(&self, tokens: &Tokens) -> bool {
         let is_expiring =
             tokens.expires.is_some_and(|expires| expires.duration_since(Timestamp::now()) < MARGIN);
-        !is_expiring && locked(&self.rejected).as_ref() != Some(&tokens.access)
+        !is_expiring && !self.is_refused(tokens)
+    }
+
+    fn is_refused(&self, tokens: &Tokens) -> bool {
+        locked(&self.rejected).as_ref() == Some(&tokens.access)
     }
 
     fn renew(&self) -> Result<String, SignError> {
@@ -137,7 +141,10 @@ impl Login {
         let _lock = RenewalLock::take(&self.file, self.subscription.format())?;
         let before = self.content()?;
         let tokens = self.tokens_in(&before)?;
-        if self.is_good(&tokens) || renewed.is_some_and(|time| time.elapsed() < NEW_FOR) {
+        let is_refused = self.is_refused(&tokens);
+        let is_in_vain =
+            |(time, was_refused): (Instant, bool)| time.elapsed() < NEW_FOR && (was_refused || !is_refused);
+        if self.is_good(&tokens) || renewed.is_some_and(is_in_vain) {
             return Ok(tokens.access);
         }
         let Some(refresh_token) = &tokens.refresh else { return Err(self.signed_out("has expired")) };
@@ -155,7 +162,7 @@ impl Login {
                     .ok_or_else(|| self.signed_out(format!("was not renewed ({error})")));
             }
         };
-        *renewed = Some(Instant::now());
+        *renewed = Some((Instant::now(), is_refused));
         // Other entries may have changed meanwhile. But the old token is spent, so a failed read must not lose the new.
         let mut content = file::read(&self.file).unwrap_or(before);
         self.subscription.store(&grant, Timestamp::now(), &mut content);
