@@ -27,8 +27,8 @@ async function startAgent(context, id, kind, scripts, settings = {}) {
   return tab;
 }
 
-/** The row below the call that has `text`. */
-const resultOf = (tab, text) => tab.locator("#transcript [data-call]", { hasText: text }).locator("+ li");
+/** The first output below the call that has `text`. */
+const resultOf = (tab, text) => tab.locator("#transcript [data-call]", { hasText: text }).locator("~ li:has(pre)").first();
 
 for (const kind of ["claude", "pi"]) {
   test(`each of ${kind}'s parallel calls has its own result below it, live and after a reload`, async (context) => {
@@ -55,7 +55,7 @@ test("a subagent's calls are set in from the agent's own", async (context) => {
   });
   await tab.locator("#verdict", { hasText: "succeeded" }).waitFor();
   await tab.locator("#transcript .nested[data-call]", { hasText: "echo seven files" }).waitFor();
-  assert.match(await resultOf(tab, "echo seven files").getAttribute("class"), /nested/);
+  await tab.locator("#transcript .nested pre", { hasText: /^seven files$/ }).waitFor();
   await tab.locator("#transcript [data-call]:not(.nested)", { hasText: "Count the files" }).waitFor();
   await takeScreenshots("subagent", tab);
 });
