@@ -78,7 +78,9 @@ impl Shotclock {
         let mut job = Self::job(&trial.scratch, &trial.script.to_prompt()?);
         job["agent"] = json!({"kind": self.kind, "command": [trial.agent]});
         // With the vendor's own API, the runner would first ask that for the organisation's settings.
-        job["agent"]["base_url"] = "http://127.0.0.1:1".into();
+        if self.kind == "claude" {
+            job["agent"]["base_url"] = "http://127.0.0.1:1".into();
+        }
         // A known secret makes redaction do more, and this key is the model's for only some kinds.
         job["env"] = json!({"secrets": ["ANTHROPIC_API_KEY"]});
         job["sandbox"] = json!({"mode": self.mode, "write": [trial.script.dir]});
